@@ -8,13 +8,13 @@ from nodesmith.api.core import Address
 from nodesmith.api.machine import MACHINES, NodeRef, Phase
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.provider import Stage
+from nodesmith.controllers.machine.blockers import termination_blocker
 from nodesmith.controllers.machine.decisions import (
     Seen,
     Step,
     known_record,
     next_step,
     on_the_beat,
-    termination_blocker,
 )
 from nodesmith.controllers.report import Report, status_patch
 from tests.support.cluster import patched

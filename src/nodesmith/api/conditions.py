@@ -21,6 +21,10 @@ VIABLE = "Viable"
 INSTANCE_CONFIGURED = "InstanceConfigured"
 NODE_LINKED = "NodeLinked"
 
+# Reasons of Settled under which the cloud's answers say nothing about the Machine.
+WRONG_ACCOUNT = "WrongAccount"  # the credentials open another account than the one where the instance was seen
+ABSENCE_DISPUTED = "AbsenceDisputed"  # the cloud shows no instance, but the Node is Ready
+
 # Ours, on MachineSets.
 SCALABLE = "Scalable"
 MACHINES_UNBLOCKED = "MachinesUnblocked"

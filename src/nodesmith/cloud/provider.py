@@ -35,6 +35,17 @@ class Instance:
     spec_defaults: Json = field(default_factory=dict)  # a merge patch of the providerSpec, where upstream writes back
     cause: str = ""  # why it is gone, if the cloud says
     no_capacity: bool = False  # it is gone because the cloud accepted its launch, and then had no room for it
+    marked: bool = True  # it bears this cluster's mark, or this Machine's launch token
+    other_cluster: str = ""  # the cluster whose mark it bears instead, if the cloud tells
+    account: str = ""  # the id of the account in which this very read saw it
+
+
+@dataclass(frozen=True)
+class Access:
+    """The account that a Machine's credentials open at this moment."""
+
+    account: str  # an AWS account, a subscription, a project or a vCenter
+    credentials: str  # the same for all Machines whose account would change with the same edit of a Secret
 
 
 @dataclass(frozen=True)
@@ -84,6 +95,9 @@ class Environment(Protocol):
 
     async def release_addresses(self, machine: Machine) -> None:
         """Let the Machine's claims go with it. Without permission to, it raises MissingInput with code Forbidden."""
+
+    def vouches_for(self, machine: Machine, provider_id: str) -> bool:
+        """Whether the instance's Node is in this cluster, or the Machine's record says that it once was."""
 
     def wake(self, machine_name: str) -> None:
         """Have this Machine looked at again soon."""

@@ -42,6 +42,9 @@ class StandaloneEnvironment:
     async def release_addresses(self, machine: Machine) -> None:
         pass
 
+    def vouches_for(self, machine: Machine, provider_id: str) -> bool:
+        return False
+
     def wake(self, machine_name: str) -> None:
         pass
 

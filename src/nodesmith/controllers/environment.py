@@ -113,6 +113,9 @@ class ClusterEnvironment:
     async def release_addresses(self, machine: Machine) -> None:
         await self._claims.release(machine)
 
+    def vouches_for(self, machine: Machine, provider_id: str) -> bool:
+        return bool(self._cluster.nodes_by_provider_id[provider_id])
+
     def wake(self, machine_name: str) -> None:
         for wake in self.wakers:
             wake(machine_name)

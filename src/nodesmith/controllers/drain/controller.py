@@ -12,7 +12,7 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import DRAIN_OVERRIDDEN, MachinePolicy, Section
 from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.drain import deadline, decisions
-from nodesmith.controllers.machine.decisions import DRAIN_SKIPPED
+from nodesmith.controllers.machine.blockers import DRAIN_SKIPPED
 from nodesmith.controllers.report import Report, describe_hooks
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue

@@ -13,7 +13,7 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.provider import Instance, Stage, Waiting
 from nodesmith.controllers.cluster import Cluster, own_provider_id
 from nodesmith.controllers.environment import ClusterEnvironment
-from nodesmith.controllers.machine import decisions, reports
+from nodesmith.controllers.machine import blockers, reports
 from nodesmith.controllers.machine.doubts import Doubts
 from nodesmith.controllers.report import Report
 from nodesmith.kube.queue import Outcome, Recheck, Retry
@@ -34,13 +34,13 @@ class Removal:
 
     async def advance(self, machine: Machine, record: Record | None) -> Outcome:
         cluster = self._cluster
-        blocker = decisions.termination_blocker(machine, cluster.node_of(machine), cluster.clock.now())
+        blocker = blockers.termination_blocker(machine, cluster.node_of(machine), cluster.clock.now())
         # Phase Deleting would otherwise read as a sign that some controller has launched.
         record = record or Record(Existence.UNKNOWN)
         report = Report(phase=Phase.DELETING, conditions=(blocker,) if blocker else (), record=record)
         machine = await cluster.report(machine, report)
         if blocker:
-            return Recheck(VOLUME_RECHECK) if blocker.reason == decisions.AWAITING_VOLUMES else None
+            return Recheck(VOLUME_RECHECK) if blocker.reason == blockers.AWAITING_VOLUMES else None
         # Upkeep could otherwise put the instance back into a load balancer that it has just left.
         if self._in_upkeep(machine.name):
             return Recheck(UPKEEP_RECHECK)
