@@ -6,6 +6,7 @@ from nodesmith.api.machine import MACHINES, Machine, NodeRef
 from nodesmith.controllers.cluster import Cluster, own_provider_id
 from nodesmith.controllers.nodelink import decisions
 from nodesmith.controllers.nodelink.decisions import Refusal
+from nodesmith.controllers.readiness import with_readiness
 from nodesmith.controllers.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.queue import Outcome, Retry, WorkQueue
@@ -68,7 +69,7 @@ class NodeLinkController:
             updated_since=node.readiness.last_transition_time if node.readiness else None,
             without=() if refusal else (NODE_LINKED,),
         )
-        await self._cluster.report(machine, report)
+        await self._cluster.report(machine, with_readiness(report, machine, node))
         return refusal
 
 
