@@ -84,7 +84,11 @@ async def test_a_watch_resumes_from_its_last_bookmark(admin, clock, informer, fo
         versions.append(version)
         yield WatchEvent("BOOKMARK", msgspec.Raw(b'{"metadata": {"resourceVersion": "987654321"}, "data": {"a": 1}}'))
 
+    async def as_far_as_the_bookmark(*_arguments):
+        return "987654321"
+
     monkeypatch.setattr(admin.client, "watch", bookmarking)
+    monkeypatch.setattr(admin.client, "current_version", as_far_as_the_bookmark)
     await follow(informer)
     await eventually(lambda: len(versions) > 1, clock)
     assert (versions[1], list(informer)) == ("987654321", [])
@@ -158,3 +162,14 @@ async def test_a_spell_of_404s_empties_nothing(admin, clock, informer, follow, m
         assert names(informer) == ["a"]
     await add(admin, "b")
     await eventually(lambda: names(informer) == ["a", "b"], clock)
+
+
+async def test_removing_the_last_finalizer_is_not_taken_for_a_restore(admin, informer, follow, logs):
+    """The reply to that write keeps the object's old version."""
+    await follow(informer)
+    held = await informer.create({"metadata": {"name": "a", "finalizers": ["example.test/hold"]}})
+    await informer.delete(held)
+    await informer.update(held, lambda _: {"metadata": {"finalizers": None}})
+    await informer.delete(await informer.create({"metadata": {"name": "b"}}))
+    await eventually(lambda: not names(informer))
+    assert logs == []

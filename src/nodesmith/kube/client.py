@@ -99,6 +99,11 @@ class Client:
                 return
             query["continue"] = page.metadata.next_page
 
+    async def current_version(self, resource: Resource[T], namespace: str, selectors: Mapping[str, str]) -> str:
+        """Return the resource version that a list would have now."""
+        reply = await self.request("GET", resource.path(namespace), query={**selectors, "limit": "1"})
+        return msgspec.json.decode(reply, type=_List).metadata.resource_version
+
     async def watch(
         self, resource: Resource[T], namespace: str, selectors: Mapping[str, str], version: str
     ) -> AsyncIterator[WatchEvent]:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import msgspec
 import structlog
@@ -24,10 +24,20 @@ def _version(of: Object) -> int:
     return int(of.metadata.resource_version)
 
 
+def _contradicts(read: Object, known: Object | None, position: int) -> bool:
+    """Tell whether a fresh read is impossible, given what the store held, and had followed up to, before it."""
+    if known is not None and _version(read) <= _version(known):
+        return _version(read) < _version(known) or read.uid != known.uid
+    return _version(read) <= position
+
+
 class Informer(Store[T]):
     """List, then watch. Writes made through it are in the store when they return, so no caller acts twice.
 
     Of a kind that the server does not serve, it stays empty and unsynced until the kind appears.
+
+    A restore of etcd takes resource versions back, and the server accepts a watch from a version that is yet to come
+    without a word. So the informer lists again whenever it lost the server, or a reply contradicts the store.
     """
 
     def __init__(
@@ -45,16 +55,27 @@ class Informer(Store[T]):
         self._position = 0  # the resource version that the store has followed up to; 0 calls for a list
         self._deleted: set[str] = set()  # UIDs that we deleted, and the watch has not yet reported
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._in_doubt = False  # from losing the server until the next list
+        self._list_now = asyncio.Event()
 
     async def run(self) -> None:
+        while True:
+            self._list_now.clear()
+            async with asyncio.TaskGroup() as tasks:
+                following = tasks.create_task(self._follow())
+                await self._list_now.wait()
+                following.cancel()
+
+    async def _follow(self) -> None:
         failures, must_list = 0, not self.synced.is_set()
         while True:
             began = self._clock.monotonic()
             try:
-                if must_list:
+                if must_list or self._in_doubt:
                     await self.relist()
                     must_list = False
                 await self._watch()
+                self._in_doubt |= await self._is_ahead_of_server()
                 self.following = True
             except Expired:
                 must_list = True
@@ -63,7 +84,8 @@ class Informer(Store[T]):
                 must_list = True  # the store stays: a proxy says 404 too, and a removed kind's objects went first
             except ApiError as error:
                 self.following = False
-                must_list = must_list or "ResourceVersionTooLarge" in error.causes
+                # Away from the server, we can miss a restore whose revision then overtakes ours.
+                self._in_doubt |= error.status == 0 or error.status >= 500
                 if not failures:
                     log.warning("cannot watch; retrying", resource=self.resource.qualified_name, error=str(error))
             if self._clock.monotonic() - began > SHORTEST_HEALTHY_WATCH and not must_list:
@@ -73,27 +95,32 @@ class Informer(Store[T]):
                 await self._clock.sleep(backoff(failures, 0.2, 30))
 
     async def relist(self) -> None:
-        # Whatever was written while the pages came is newer than they are, and stays.
         before = {current.name: current for current in self}
+        deleted_before, position_before = set(self._deleted), self._position
         listed: list[T] = []
         position = 0
         async for page in self._client.pages(self.resource, self._namespace, self._selectors):
             listed.extend(filter(None, map(self._decode, page.items)))
             position = int(page.version)
-        self._deleted &= {item.uid for item in listed}
+        if position < position_before or any(
+            item.uid in deleted_before or _contradicts(item, before.get(item.name), position_before) for item in listed
+        ):
+            log.warning("etcd seems to have been restored; listed again", resource=self.resource.qualified_name)
+        self._deleted = (self._deleted - deleted_before) & {item.uid for item in listed}
         self._position = position
         self._keep_only({item.name for item in listed}, before)
         for item in listed:
+            # The list outranks what we knew before it, whatever the versions say, but not what was written meanwhile.
             current = self.get(item.name)
-            # An older version than ours is the truth after etcd was restored.
-            if current is not None and current is before.get(item.name) and _version(current) > position:
+            if current is not None and current is before.get(item.name) and current != item:
                 self._replace(item.name, item)
             self._offer(item)
+        self._in_doubt = False
         self.following = True
         self.synced.set()
 
     async def create(self, body: Json) -> T:
-        return self.absorb(await self._client.create(self.resource, self._namespace, body))
+        return await self._send("", self._client.create(self.resource, self._namespace, body))
 
     async def update(self, target: T, change: Callable[[T], Json | None], subresource: str = "") -> T:
         """Apply the merge patch that `change` gives for the latest state of `target`, if it gives one.
@@ -110,13 +137,15 @@ class Informer(Store[T]):
                 metadata = {**patch.get("metadata", {}), "resourceVersion": latest.metadata.resource_version}
                 patch = {**patch, "metadata": metadata}
                 with contextlib.suppress(Conflict):
-                    patched = await self._client.patch(self.resource, self._namespace, target.name, patch, subresource)
-                    return self.absorb(patched)
+                    request = self._client.patch(self.resource, self._namespace, target.name, patch, subresource)
+                    return await self._send(target.name, request)
                 latest = await self.refresh(target.name)
             raise Conflict(409, f"{self.resource.kind} {target.name} keeps changing")
 
     async def delete(self, target: T) -> None:
         """An object that is already gone, or was replaced, counts as deleted."""
+        if self._in_doubt:  # the caller may have counted objects that a restore took away
+            raise ApiError(503, f"the API server was out of reach, so {self.resource.plural} are being listed again")
         try:
             left = await self._client.delete(self.resource, target)
         except (NotFound, Conflict):
@@ -130,7 +159,7 @@ class Informer(Store[T]):
     async def refresh(self, name: str) -> T | None:
         """Read past the cache."""
         try:
-            return self.absorb(await self._client.get(self.resource, self._namespace, name))
+            return await self._send(name, self._client.get(self.resource, self._namespace, name))
         except NotFound:
             return None
 
@@ -139,6 +168,22 @@ class Informer(Store[T]):
         if _version(reply) > self._position:
             self._offer(reply)
         return reply
+
+    async def _send(self, name: str, request: Awaitable[T]) -> T:
+        """Absorb the reply to a request. One that only a restore explains is believed, and brings on a list."""
+        known, position = self.get(name), self._position
+        reply = await request
+        if not _contradicts(reply, known, position):
+            return self.absorb(reply)
+        self._deleted.discard(reply.uid)
+        self._replace(reply.name, reply)
+        self._in_doubt = True
+        self._list_now.set()
+        return reply
+
+    async def _is_ahead_of_server(self) -> bool:
+        position = self._position
+        return position > int(await self._client.current_version(self.resource, self._namespace, self._selectors))
 
     async def _watch(self) -> None:
         async for event in self._client.watch(self.resource, self._namespace, self._selectors, str(self._position)):
