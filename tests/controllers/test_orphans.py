@@ -13,15 +13,23 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
 from nodesmith.cli import app
 from nodesmith.controllers.orphans.controller import ORPHANS
-from nodesmith.controllers.rivals import LEASE_NAME
 from nodesmith.kube.informer import Informer
-from nodesmith.kube.lease import DURATION, Elector, claim, write_lease
 from nodesmith.kube.meta import Object, Resource, timestamp
 from nodesmith.metrics import Registry
 from tests.providers.aws.backend import provider_id
 from tests.providers.aws.wire import Refusal
 from tests.support.cluster import Admin, add_kind, condition, name_of
-from tests.support.orphans import CLEARED, POOL, STEP, add_policy, listing, reasons, set_ids_apart, until_cleared
+from tests.support.orphans import (
+    CLEARED,
+    POOL,
+    STEP,
+    add_policy,
+    listing,
+    reasons,
+    set_ids_apart,
+    show_deletion,
+    until_cleared,
+)
 
 PLAIN = {"placement": {"tenancy": None, "host": None}}
 
@@ -128,14 +136,10 @@ async def test_a_restore_that_loses_one_worker_is_told_from_a_removed_finalizer(
 
 async def test_a_policy_that_comes_after_a_restore_spares_what_the_restore_lost(world):
     await add_workers(world, 4)
-    client, namespace = world.admin.client, world.admin.namespace
-    restored = claim(None, "", DURATION, world.clock.now() - timedelta(hours=1))
-    await write_lease(client, namespace, LEASE_NAME, None, restored)
     lost = world.backend.add_instance(f"{POOL}-bcdfg")
-    await Elector(client, world.clock, namespace, LEASE_NAME, "next").lead(lambda: asyncio.sleep(0))
     await add_policy(world)
 
-    message = (await until_cleared(world, "Unverified"))["message"]
+    message = (await until_cleared(world, "Reported"))["message"]
     assert all(text in message for text in (lost.tags["Name"], "a restore from a backup"))
     await let_scans_pass(world, 2)
     assert not terminated(world)
@@ -144,16 +148,18 @@ async def test_a_policy_that_comes_after_a_restore_spares_what_the_restore_lost(
 async def test_deletion_is_opt_in_paced_and_counted(world):
     await world.kill()
     backend, registry = world.backend, Registry()
+    with registry.collecting():
+        world.start()
+    began = world.clock.monotonic()
     await add_workers(world, 4)
+    for letter in "bcdf":
+        await show_deletion(world, f"{POOL}-{letter * 5}")
     first, second, strangers, cluster_apis = (backend.add_instance(f"{POOL}-{letter * 5}") for letter in "bcdf")
     elsewhere = await Admin.in_new_namespace(world.admin.client)
     await elsewhere.create(MACHINES, {"metadata": {"name": "m"}, "spec": {"providerID": provider_id(strangers)}})
     await add_cluster_api_machine(elsewhere, provider_id(cluster_apis))
     await add_policy(world, gracePeriod="20m", maxDeletions=1)
     await add_policy(world, "cautious", action="Report")
-    with registry.collecting():
-        world.start()
-    began = world.clock.monotonic()
     await world.until(lambda: backend.sent("DescribeHosts"), STEP)
     assert world.clock.monotonic() - began >= 600
 
@@ -176,6 +182,8 @@ async def test_deletion_is_opt_in_paced_and_counted(world):
 async def test_a_deletion_trusts_neither_cache_nor_listing(world, monkeypatch):
     backend = world.backend
     await add_workers(world, 3)
+    for letter in "bc":
+        await show_deletion(world, f"{POOL}-{letter * 5}")
     given_away, joined = backend.add_instance(f"{POOL}-bbbbb"), backend.add_instance(f"{POOL}-ccccc")
     await add_policy(world, gracePeriod="30m")
     await until_cleared(world, "AwaitingDeletion")

@@ -61,8 +61,6 @@ CASES = {
     "a stranger has its name": (instance(), {"strangers": [machine(NAME)]}, None),
     "a stranger has its providerID": (instance(), {"strangers": [machine("m", f"aws:///z/i-{NAME}")]}, None),
     "strangers cannot be listed": (instance(), {"blind_spot": "grant list"}, "Unverified"),
-    "launched between a backup and its restore": (instance(), {"lapses": [(NOW - 2 * DAY, NOW)]}, "Unverified"),
-    "launched between two lapses": (instance(), {"lapses": [(NOW - 3 * DAY, NOW - 2 * DAY), (NOW, NOW)]}, "NoMachine"),
     "a duplicate": (instance(), {"machines": [machine(NAME, "aws:///z/i-2")]}, "Duplicate"),
     "a Node by providerID": (instance(), {"nodes": [node(provider_id=f"aws:////i-{NAME}")]}, "BacksNode"),
     "a Node by name": (instance(), {"nodes": [node(f"{NAME}.c.project.internal")]}, "BacksNode"),
@@ -150,16 +148,16 @@ PERMITS = {
 
 @pytest.mark.parametrize(("policies", "name", "words"), PERMITS.values(), ids=list(PERMITS))
 def test_objection(policies, name, words):
-    objection = Permits(policies, [GPU, MIGRATED]).objection(instance(name))
+    objection = Permits(policies, [GPU, MIGRATED], {name}).objection(instance(name))
     assert words in objection if words else not objection
 
 
-def test_an_instance_newer_than_its_policy_goes_only_if_its_machine_was_seen_deleted():
-    older = policy("q", metadata={"creationTimestamp": NOW - 2 * DAY})
-    assert "restore" in Permits([older], []).objection(instance())
-    assert not Permits([older], [], {NAME}).objection(instance())
-    assert not Permits([older], []).objection(side())
-    assert "restore" in Permits([policy(), older], []).objection(instance())
+@pytest.mark.parametrize("made", [NOW - 2 * DAY, NOW], ids=["the policy is older", "the policy is newer"])
+def test_an_instance_goes_only_if_its_machine_was_seen_deleted(made):
+    policies = [policy(metadata={"creationTimestamp": made})]
+    assert "restore" in Permits(policies, []).objection(instance())
+    assert not Permits(policies, [], {NAME}).objection(instance())
+    assert not Permits(policies, []).objection(side())
 
 
 def test_the_longest_grace_and_the_smallest_cap_hold():
@@ -173,7 +171,7 @@ def orphans(*assets):
 
 
 def test_the_grace_period_starts_anew_after_a_claim_or_for_a_namesake():
-    ledger, permits, leak = Ledger(), Permits([policy()], []), instance()
+    ledger, permits, leak = Ledger(), Permits([policy()], [], {NAME}), instance()
     for now, seen in ((0, [leak]), (3000, []), (3300, [leak])):
         ledger.observe(orphans(*seen), now, complete=True)
     assert [ledger.is_due(leak, permits, now) for now in (6899, 6900)] == [False, True]
@@ -190,7 +188,8 @@ def test_a_refused_deletion_starves_no_other():
 
 @given(st.integers(1, 4), st.lists(st.tuples(st.integers(1, 3000), st.sampled_from([False] * 5 + [True])), max_size=60))
 def test_the_cap_holds_over_time_and_across_restarts(cap, steps):
-    permits, left = Permits([policy(maxDeletions=cap)], []), [instance(f"w-{number}") for number in range(30)]
+    left = [instance(f"w-{number}") for number in range(30)]
+    permits = Permits([policy(maxDeletions=cap)], [], {each.owner for each in left})
     ledger, now, times = Ledger(), 0, []
     for pause, restarts in steps:
         now, ledger = now + pause, Ledger() if restarts else ledger

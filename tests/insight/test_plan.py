@@ -233,6 +233,12 @@ async def test_a_policy_that_deletes_orphans_and_replaces_the_failed(world, user
     spec = {"selector": {}, "orphans": {"action": "Delete"}, "failedMachines": {}}
     policy = {"apiVersion": POLICIES.api_version, "kind": POLICIES.kind, "metadata": {"name": "tidy"}, "spec": spec}
     plan = await user.plan(files(policy, set_body(world, "broken", 1, PLAIN)))
+    assert named(plan, "delete") == [failed]
+
+    reporting = {"metadata": {"name": "tidy"}, "spec": {"selector": {}, "orphans": {}}}
+    await world.admin.create(POLICIES, reporting)
+    await world.admin.patch(POLICIES, "tidy", {"status": {"leaks": [orphan.id]}}, "status")
+    plan = await user.plan(files(policy, set_body(world, "broken", 1, PLAIN)))
     assert named(plan, "delete") == [failed, orphan.id]
     assert (len(named(plan, "create")), plan.held) == (1, [])
     assert not world.backend.sent("TerminateInstances")

@@ -9,7 +9,7 @@ import uuid
 
 from tests.providers.test_conformance import cloud  # noqa: F401
 from tests.support.backend import CLUSTER_ID
-from tests.support.orphans import POOL, STEP, add_policy, reasons, until_cleared
+from tests.support.orphans import POOL, STEP, add_policy, reasons, show_deletion, until_cleared
 
 LEAKED, WORKING = f"{POOL}-bcdfg", f"{POOL}-wwwww"
 
@@ -22,6 +22,7 @@ async def test_only_the_leak_is_deleted(world, cloud):  # noqa: F811
         return await backend.launch_as_upstream(name, str(uuid.uuid4()), namespace, CLUSTER_ID)
 
     await world.add_set(POOL, 0)
+    await show_deletion(world, LEAKED)
     kept = await bystanders.furnish(backend, namespace)
     await world.add_node("renamed", await launch(WORKING))
     kept["instance", WORKING] = "BacksNode"

@@ -2,6 +2,7 @@
 
 import itertools
 
+from nodesmith.api.machine import MACHINES
 from nodesmith.api.policy import POLICIES
 from nodesmith.insight.orphans import list_orphans
 from nodesmith.insight.reader import reading
@@ -23,6 +24,15 @@ def set_ids_apart(ec2):
 async def add_policy(world, name="orphans", selector=None, **orphans):
     spec = {"orphans": {"action": "Delete", "gracePeriod": "10m"} | orphans}
     await world.admin.create(POLICIES, {"metadata": {"name": name}, "spec": spec | {"selector": selector}})
+
+
+async def show_deletion(world, name):
+    """Let the controllers see a Machine of this name go, before the test makes the instance that it left behind."""
+    metadata = {"name": name, "finalizers": ["example.test/hold"]}
+    await world.admin.create(MACHINES, {"metadata": metadata, "spec": {}})
+    await world.until_machine(name, lambda machine: machine.get("status"))
+    await world.admin.delete(MACHINES, name)
+    await world.admin.patch(MACHINES, name, {"metadata": {"finalizers": None}})
 
 
 async def until_cleared(world, reason, name="orphans"):

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine
-from datetime import datetime, timedelta
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Any
 
 import msgspec
 import structlog
@@ -22,12 +22,8 @@ RENEW_DEADLINE = 10  # a leader stops this long after its last renewal, well bef
 RENEW_EVERY = 4
 RETRY_EVERY = 1
 RELEASE_TIMEOUT = 3
-LAPSES_ANNOTATION = "nodesmith.dev/lapses"
-SHORTEST_LAPSE, MOST_LAPSES = timedelta(minutes=2), 32
 
 Job = Callable[[], Coroutine[Any, Any, None]]
-Moment = Annotated[datetime, msgspec.Meta(tz=True)]
-Lapse = tuple[Moment, Moment]
 
 
 class LeaseSpec(Struct, frozen=True):
@@ -39,14 +35,6 @@ class LeaseSpec(Struct, frozen=True):
 
 class Lease(Object, frozen=True):
     spec: LeaseSpec = LeaseSpec()
-
-    @property
-    def lapses(self) -> list[Lapse]:
-        """From when to when nobody renewed it. A restore of etcd leaves one, which covers all that was lost."""
-        try:
-            return msgspec.json.decode(self.metadata.annotations.get(LAPSES_ANNOTATION, "[]"), type=list[Lapse])
-        except msgspec.DecodeError:
-            return []
 
 
 class _LeaseList(Struct, frozen=True):
@@ -71,14 +59,12 @@ async def list_leases(client: Client, namespace: str) -> tuple[Lease, ...]:
     return msgspec.json.decode(await client.request("GET", LEASES.path(namespace), urgent=True), type=_LeaseList).items
 
 
-async def write_lease(
-    client: Client, namespace: str, name: str, seen: Lease | None, spec: Json, metadata: Json | None = None
-) -> None:
+async def write_lease(client: Client, namespace: str, name: str, seen: Lease | None, spec: Json) -> None:
     """Raises Conflict unless the Lease is still as it was seen."""
     if seen is None:
         await client.request("POST", LEASES.path(namespace), {"metadata": {"name": name}, "spec": spec}, urgent=True)
     else:
-        body = {"metadata": {"resourceVersion": seen.metadata.resource_version, **(metadata or {})}, "spec": spec}
+        body = {"metadata": {"resourceVersion": seen.metadata.resource_version}, "spec": spec}
         await client.request("PATCH", LEASES.path(namespace, name), body, urgent=True)
 
 
@@ -89,13 +75,6 @@ def claim(lease: Lease | None, identity: str, seconds: int, now: datetime) -> Js
     if lease is None or lease.spec.holder_identity != identity:
         spec |= {"acquireTime": moment, "leaseTransitions": lease.spec.lease_transitions + 1 if lease else 0}
     return spec
-
-
-def _lapse_noted(lease: Lease | None, now: datetime) -> Json | None:
-    if lease is None or (renewed := lease.spec.renew_time) is None or now - renewed < SHORTEST_LAPSE:
-        return None
-    lapses = [*lease.lapses, (renewed, now)][-MOST_LAPSES:]
-    return {"annotations": {LAPSES_ANNOTATION: msgspec.json.encode(lapses).decode()}}
 
 
 async def work_during(term: Term, clock: Clock, work: Job, renew: Job, what: str) -> None:
@@ -171,8 +150,7 @@ class Elector:
                 spec = lease.spec if lease else msgspec.structs.replace(self._seen or LeaseSpec(), renew_time=None)
                 if not self._may_take(spec):
                     return None
-                now = self._clock.now()
-                await self._write(lease, claim(lease, self._identity, DURATION, now), _lapse_noted(lease, now))
+                await self._write(lease, claim(lease, self._identity, DURATION, self._clock.now()))
         except Conflict:
             return None
         except (ApiError, TimeoutError) as error:
@@ -196,6 +174,6 @@ class Elector:
                 if lease and lease.spec.holder_identity == self._identity:
                     await self._write(lease, {"holderIdentity": None})
 
-    async def _write(self, lease: Lease | None, spec: Json, metadata: Json | None = None) -> None:
-        await write_lease(self._client, self._namespace, self._name, lease, spec, metadata)
+    async def _write(self, lease: Lease | None, spec: Json) -> None:
+        await write_lease(self._client, self._namespace, self._name, lease, spec)
         self._seen = LeaseSpec(holder_identity=spec["holderIdentity"] or "")

@@ -19,7 +19,7 @@ from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.orphans.decisions import Finding, Reason, View, judge
 from nodesmith.controllers.orphans.permits import Ledger, Permits
-from nodesmith.controllers.orphans.survey import Stock, completed, read_view, take_stock
+from nodesmith.controllers.orphans.survey import Stock, read_view, take_stock, with_strangers
 from nodesmith.controllers.wording import first_few
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import Json
@@ -32,6 +32,7 @@ SCAN_EVERY, LOOK_EVERY = 600.0, 30.0
 LONGEST_PAUSE = 3600.0  # a cluster that never stops scaling is scanned all the same
 SCALE_UP = timedelta(minutes=5)  # for which a new Machine puts a scan off
 MOST_ON_RECORD = 1000  # an object's size is limited
+MOST_REMEMBERED = 20_000  # deletions; only a scan forgets them otherwise, and there may never be one
 
 ORPHANS = Sampled("nodesmith_orphans", "Cloud resources of the cluster that have no Machine.", ("kind", "reason"))
 PROBLEMS = Sampled("nodesmith_orphan_scan_problems", "Things that the last scan for orphans could not read.")
@@ -49,15 +50,17 @@ class OrphanController:
         self._findings: list[Finding] = []
         self._problems: list[str] = []
         self._refusals: dict[str, str] = {}  # by the asset's id
-        self._seen_deleted: set[str] = set()
+        self._seen_deleted: dict[str, None] = {}  # Machines' names, oldest first
         cluster.machines.on_change(self._machine_changed)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
         # One that a restore takes away vanishes without ever having been deleted.
-        if old and old.deleting and new is None and any(each.spec.orphans for each in self._cluster.policies):
-            self._seen_deleted.add(old.name)
+        if old and old.deleting and new is None:
+            self._seen_deleted[old.name] = None
+            if len(self._seen_deleted) > MOST_REMEMBERED:
+                del self._seen_deleted[next(iter(self._seen_deleted))]
         elif new and not new.deleting:
-            self._seen_deleted.discard(new.name)
+            self._seen_deleted.pop(new.name, None)
 
     async def run(self) -> None:
         ORPHANS.offer(self._counts)
@@ -90,7 +93,7 @@ class OrphanController:
             nodes=list(cluster.nodes),
         )
         if findings := self._judge(stock, view, self._permits()):
-            view = await completed(view, cluster.client, cluster.namespace)
+            view = await with_strangers(view, cluster.client, cluster.namespace)
             findings = self._judge(stock, view, self._permits())
         self._findings = self._ledger.observe(findings, self._clock.monotonic(), complete=not stock.problems)
         for problem in stock.problems:
@@ -98,7 +101,8 @@ class OrphanController:
                 log.warning("the scan for orphans is incomplete", problem=problem)
         self._problems = stock.problems
         if not stock.problems:
-            self._seen_deleted -= deleted_before - {asset.owner for asset in stock.assets.values()}
+            for name in deleted_before - {asset.owner for asset in stock.assets.values()}:
+                self._seen_deleted.pop(name, None)
 
         orphans = self._ledger.in_turn(self._findings)
         self._refusals = {each.id: self._refusals[each.id] for each in orphans if each.id in self._refusals}

@@ -20,10 +20,6 @@ MOST_MASTERS = 16
 INSTALLER_NAME = re.compile(r"(^|-)(bootstrap|master)([-_]|$)")
 # The API server draws a generated name's suffix from these characters, and shortens its start to fit 63.
 GENERATED_NAME = re.compile(r"(.+-|.{58})[bcdfghjklmnpqrstvwxz2456789]{5}")
-IN_LAPSE = (
-    "it was launched in a time of which the leader's Lease has no record, so a restore from a backup may have lost "
-    "its Machine; if it is a leak, delete it by hand"
-)
 
 
 class Reason(StrEnum):
@@ -62,7 +58,6 @@ class View:
     nodes: Sequence[Node] = ()
     strangers: Sequence[Machine] = ()  # those of other namespaces, and Cluster API's
     blind_spot: str = ""  # why there may be more strangers
-    lapses: Sequence[tuple[datetime, datetime]] = ()  # in which, as far as it knows, no nodesmith led
 
 
 def judge(assets: Iterable[Asset], view: View, now: datetime, max_deletions: int = 0) -> list[Finding]:
@@ -81,14 +76,7 @@ def judge(assets: Iterable[Asset], view: View, now: datetime, max_deletions: int
             "as after a restore from an old backup"
         )
         return withheld(findings, Reason.TOO_MANY, message)
-    forgotten = {each.asset.id for each in findings if _began_in_lapse(each.asset, view)}
-    findings = withheld(findings, Reason.UNVERIFIED, IN_LAPSE, only=forgotten)
     return withheld(findings, Reason.UNVERIFIED, view.blind_spot) if view.blind_spot else findings
-
-
-def _began_in_lapse(asset: Asset, view: View) -> bool:
-    made = asset.created if asset.kind is Kind.INSTANCE else None
-    return made is not None and any(start <= made <= end for start, end in view.lapses)
 
 
 def believable(known: int, max_deletions: int) -> int:

@@ -14,6 +14,10 @@ from nodesmith.controllers.orphans.decisions import Finding, Reason
 DELETE = "Delete"
 SHORTEST_GRACE = 600.0
 SUFFIX_LENGTH, LONGEST_STEM = 5, 58  # of a generated name
+NEVER_SEEN_DELETED = (
+    "its Machine was never seen being deleted, so a restore from a backup may have lost it "
+    "(if it is a leak, delete it by hand)"
+)
 ONCE_TOO_MANY = "it went missing along with much of the fleet; delete it by hand, or restart nodesmith to judge it anew"
 
 
@@ -58,23 +62,13 @@ class Permits:
                 return f"the MachinePolicy {policy.name} only reports it"
         if (named_after := self._set_of(asset)) and named_after.status.authoritative_api not in ("", "MachineAPI"):
             return f"Cluster API has authority over the MachineSet {named_after.name}"
-        if policy_name := next((each.name for each in covering if self._may_be_lost(asset, each)), None):
-            return (
-                f"a restore from a backup may have lost its Machine, as it is newer than the MachinePolicy "
-                f"{policy_name} and no deletion is on record (if it is a leak, delete it, or create that policy anew)"
-            )
+        if asset.kind is Kind.INSTANCE and not self.is_known_leak(asset):
+            return NEVER_SEEN_DELETED
         return ""
 
     def is_known_leak(self, asset: Asset) -> bool:
         """Whether it is an instance whose Machine was seen to be deleted, by this process or an earlier one."""
         return asset.kind is Kind.INSTANCE and (asset.owner in self._seen_deleted or asset.id in self._on_record)
-
-    def _may_be_lost(self, asset: Asset, policy: MachinePolicy) -> bool:
-        """A backup that holds the policy holds the Machine of every instance that is older, and may lack any other."""
-        if asset.kind is not Kind.INSTANCE or self.is_known_leak(asset):
-            return False
-        made = policy.metadata.creation_timestamp
-        return not (made and asset.created and asset.created.replace(microsecond=0) <= made)
 
     def _set_of(self, asset: Asset) -> MachineSet | None:
         # A side resource's owner may still have its own suffix, such as a disk's number.

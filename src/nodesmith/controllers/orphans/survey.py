@@ -15,11 +15,9 @@ from nodesmith.cloud.provider import Provider
 from nodesmith.controllers.capacity.decisions import stand_in
 from nodesmith.controllers.orphans.decisions import View
 from nodesmith.controllers.permissions import CLUSTER_API_GROUP
-from nodesmith.controllers.rivals import LEASE_NAME
 from nodesmith.errors import MissingExtra
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import Forbidden, NotFound
-from nodesmith.kube.lease import read_lease
 from nodesmith.kube.meta import Object, Resource, Struct
 
 ProviderFor = Callable[[Machine], Awaitable[Provider]]
@@ -71,16 +69,7 @@ async def read_view(client: Client, namespace: str, cluster_id: str) -> View:
         machine_sets=await client.list(MACHINE_SETS, namespace),
         nodes=await client.list(NODES),
     )
-    return await completed(view, client, namespace)
-
-
-async def completed(view: View, client: Client, namespace: str) -> View:
-    """With what no cache holds."""
-    try:
-        lease = await read_lease(client, namespace, LEASE_NAME)
-    except Forbidden:  # a process that takes no Lease need not be allowed to
-        lease = None
-    return await _with_strangers(replace(view, lapses=lease.lapses if lease else ()), client, namespace)
+    return await with_strangers(view, client, namespace)
 
 
 class _StrangerSpec(Struct, frozen=True):
@@ -93,7 +82,8 @@ class _Stranger(Object, frozen=True):
     spec: _StrangerSpec = _StrangerSpec()
 
 
-async def _with_strangers(view: View, client: Client, namespace: str) -> View:
+async def with_strangers(view: View, client: Client, namespace: str) -> View:
+    """Add the Machines that no cache holds: those of other namespaces, and Cluster API's."""
     wanted = {MACHINES.api_version: {"fieldSelector": f"metadata.namespace!={namespace}"}}
     if version := await _cluster_api_version(client):
         wanted[version] = {}

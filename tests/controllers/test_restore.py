@@ -1,0 +1,53 @@
+"""etcd is restored from a snapshot under live controllers, which take no Lease."""
+
+import pytest
+
+from nodesmith.api.core import CONFIG_MAPS
+from nodesmith.api.crds import definitions
+from nodesmith.clock import Clock
+from nodesmith.kube.client import connect
+from nodesmith.kube.credentials import load_credentials
+from nodesmith.sandbox.control_plane import start_control_plane
+from tests.support.cluster import Admin, name_of, prepare_cluster
+from tests.support.orphans import POOL, STEP, add_policy, until_cleared
+from tests.support.restore import restore_snapshot, save_snapshot
+
+pytestmark = pytest.mark.full
+
+PLAIN = {"placement": {"tenancy": None, "host": None}}
+
+
+@pytest.fixture
+async def api_server(tmp_path):
+    async with start_control_plane(tmp_path / "plane", workloads=False) as plane:
+        async with connect(load_credentials(plane.kubeconfig), Clock()) as client:
+            await prepare_cluster(Admin(client, ""), plane, definitions())
+        yield plane
+
+
+async def test_a_scale_down_works_and_the_worker_that_the_backup_lacks_is_only_reported(world, tmp_path):
+    backed_up = await world.running_set(POOL, 3, provider=PLAIN)
+    await save_snapshot(world.plane, snapshot := tmp_path / "snapshot")
+    for number in range(100):  # so that the restored revision does not catch up
+        await world.admin.create(CONFIG_MAPS, {"metadata": {"name": f"filler-{number}"}})
+    await world.scale(POOL, 4)
+    fleet = await world.until_fleet(["Running"] * 3 + ["Provisioned"])
+    [lost] = [each for each in fleet if name_of(each) not in map(name_of, backed_up)]
+    await world.join(name_of(lost))
+
+    await restore_snapshot(world.plane, snapshot)
+    await world.scale(POOL, 2)
+    await world.until_fleet(["Running"] * 2)
+    noticed = [entry["resource"] for entry in world.logs if "restored" in entry["event"]]
+    assert noticed.count("machines.machine.openshift.io") == 1
+
+    await add_policy(world)
+    for _ in range(2):
+        assert name_of(lost) in (await until_cleared(world, "Reported"))["message"]
+        await world.restart()
+        goal = len(world.backend.sent("DescribeHosts")) + 3
+        await world.until(lambda goal=goal: len(world.backend.sent("DescribeHosts")) >= goal, STEP)
+    terminated = {each for query in world.backend.sent("TerminateInstances") for each in query["InstanceId"]}
+    assert len(terminated) == 1
+    assert lost["status"]["providerStatus"]["instanceId"] not in terminated
+    assert len(world.backend.sent("RunInstances")) == 4
