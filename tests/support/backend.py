@@ -20,6 +20,7 @@ class CloudInstance:
     provider_id: str
     instance_type: str | None
     user_data: bytes
+    in_other_account: bool = False
 
 
 class Backend(Protocol):
@@ -27,6 +28,7 @@ class Backend(Protocol):
     traffic: Traffic
     environ: dict[str, str]  # variables that point the provider at this back end
     credentials_secret: str  # the name that `provider_spec` uses
+    accounts: tuple[str, str]  # the ids of the usual account and of the other, as conditions name them
     type_field: str | None  # the key of the providerSpec that names the instance type
     malformed: tuple[dict, str]  # a merge patch that breaks the providerSpec, and the field that the error must name
     unknown_image: dict  # a merge patch that names an image which does not exist
@@ -40,6 +42,9 @@ class Backend(Protocol):
     def credentials(self) -> dict[str, str]:
         """The data of a Secret that works now."""
 
+    async def other_account_credentials(self) -> dict[str, str]:
+        """The data of a Secret for a valid, empty second account, in which launches would succeed."""
+
     def secret_values(self) -> list[str]:
         """Every key and password handed out so far, none of which may reach a log, Event or status."""
 
@@ -47,10 +52,10 @@ class Backend(Protocol):
         """Revoke the current key, with its tokens and logins. `credentials` gives the new one from here on."""
 
     async def instances(self) -> list[CloudInstance]:
-        """The truth, whatever the faults: every instance that still exists."""
+        """The truth, whatever the faults: every instance that still exists, in either account."""
 
     async def leftovers(self) -> list[str]:
-        """Every instance and side resource that exists now and did not at the start."""
+        """Every instance and side resource that exists now and did not at the start, in either account."""
 
     async def destroy(self, provider_id: str) -> None:
         """Remove an instance behind the controller's back."""

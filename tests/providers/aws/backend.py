@@ -10,7 +10,7 @@ from aiohttp import web
 from botocore import xform_name
 
 from nodesmith.sandbox.simulators.faults import Faults, Traffic
-from tests.providers.aws.ec2 import GROUP, IMAGE, REGION, SUBNET, ZONE, Ec2
+from tests.providers.aws.ec2 import ACCOUNT, GROUP, IMAGE, OTHER_ACCOUNT, REGION, SUBNET, ZONE, Ec2
 from tests.providers.aws.wire import Refusal, error_body, reply_body, unflatten
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET, CloudInstance
 
@@ -30,6 +30,7 @@ class Request:
 
 class AwsBackend:
     credentials_secret = "aws-cloud-credentials"
+    accounts = (ACCOUNT, OTHER_ACCOUNT)
     type_field = "instanceType"
     malformed = ({"blockDevices": [{"ebs": {"volumeSize": "large"}}]}, "blockDevices[0].ebs.volumeSize")
     unknown_image = {"ami": {"id": "ami-0000000000000dead"}}
@@ -37,10 +38,12 @@ class AwsBackend:
     def __init__(self, clock):
         self.faults, self.traffic = Faults(), Traffic()
         self.ec2 = Ec2(clock, self.faults)
+        self.other_ec2 = Ec2(clock, self.faults, OTHER_ACCOUNT, first_number=0x8000)
         self.url, self.environ = "", {}
         self.requests = []
         self.refusals = {}  # by action: a Refusal, or a function that makes a whole response
         self._keys = [_new_key()]
+        self._other_key = _new_key()
 
     def plain_spec(self):
         """What an installer writes: no side resources."""
@@ -68,8 +71,11 @@ class AwsBackend:
     def credentials(self):
         return dict(self._keys[-1])
 
+    async def other_account_credentials(self):
+        return dict(self._other_key)
+
     def secret_values(self):
-        return [value for key in self._keys for value in key.values()]
+        return [value for key in (*self._keys, self._other_key) for value in key.values()]
 
     async def rotate_credentials(self):
         self._keys.append(_new_key())
@@ -81,17 +87,18 @@ class AwsBackend:
                 provider_id(each),
                 each.request["InstanceType"],
                 base64.b64decode(each.request.get("UserData", "")),
+                each.id in self.other_ec2.instances,
             )
-            for each in self.ec2.instances.values()
+            for each in (self.ec2.instances | self.other_ec2.instances).values()
             if each.state != "terminated"
         ]
 
     async def leftovers(self):
-        hosts = [host.id for host in self.ec2.hosts.values() if host.state != "released"]
+        hosts = [host.id for host in (self.ec2.hosts | self.other_ec2.hosts).values() if host.state != "released"]
         return [each.provider_id for each in await self.instances()] + hosts
 
     async def destroy(self, provider_id):
-        self.ec2.instances[provider_id.rpartition("/")[2]].state = "terminated"
+        (self.ec2.instances | self.other_ec2.instances)[provider_id.rpartition("/")[2]].state = "terminated"
 
     async def launch_as_upstream(self, machine_name, machine_uid, namespace, cluster_id):
         host = self.add_host({"Name": machine_name, f"kubernetes.io/cluster/{cluster_id}": "owned"})
@@ -131,7 +138,8 @@ class AwsBackend:
             return make_response()
         try:
             self._admit(action, key_id, changing)
-            answer = getattr(self.ec2, xform_name(action))(query)
+            ec2 = self.other_ec2 if key_id == self._other_key["aws_access_key_id"] else self.ec2
+            answer = getattr(ec2, xform_name(action))(query)
         except Refusal as refusal:
             delay = self.faults.retry_after if refusal.code == "RequestLimitExceeded" else None
             headers = {"Retry-After": str(delay)} if delay else {}
@@ -146,7 +154,7 @@ class AwsBackend:
     def _admit(self, action, key_id, changing):
         if self.faults.outage:
             raise Refusal("Unavailable", "The server is overloaded and can't handle the request.", 503)
-        if key_id != self._keys[-1]["aws_access_key_id"]:
+        if key_id not in (key["aws_access_key_id"] for key in (self._keys[-1], self._other_key)):
             raise Refusal("AuthFailure", f"AWS was not able to validate the provided access credentials {key_id}", 401)
         if self.faults.throttle_changes if changing else self.faults.throttle_reads:
             raise Refusal("RequestLimitExceeded", "Request limit exceeded.", 503)

@@ -8,6 +8,7 @@ from ipaddress import IPv4Address
 from tests.providers.aws.wire import Refusal, filtered, paged, tag_dict, tag_fields, tag_set
 
 REGION, ZONE, WAVELENGTH_ZONE = "us-east-1", "us-east-1a", "us-east-1-wl1-bos-wlz-1"
+ACCOUNT, OTHER_ACCOUNT = "111122223333", "444455556666"
 IMAGE, SUBNET, GROUP = "ami-0000000000000000a", "subnet-0000000000000000a", "sg-0000000000000000a"
 VPC, DHCP_OPTIONS = "vpc-0000000000000000a", "dopt-0000000000000000a"
 TYPES = {  # vCPUs, MiB, GPUs and architectures
@@ -79,8 +80,8 @@ class Host:
 class Ec2:
     """Each action is the method of its name, in snake case."""
 
-    def __init__(self, clock, faults):
-        self.clock, self.faults = clock, faults
+    def __init__(self, clock, faults, account=ACCOUNT, first_number=1):
+        self.clock, self.faults, self.account = clock, faults, account
         self.page_limit = 1000
         self.regions = [REGION]
         self.domain_name = "ec2.internal"
@@ -90,7 +91,7 @@ class Ec2:
         self.hosts = {}
         self.console_log = ""  # of every instance
         self._instances = {}
-        self._numbers = itertools.count(1)
+        self._numbers = itertools.count(first_number)
 
     @property
     def instances(self):
@@ -99,6 +100,14 @@ class Ec2:
             if now >= instance.settles_at:
                 instance.state = NEXT_STATE.get(instance.state, instance.state)
         return self._instances
+
+    def get_caller_identity(self, query):
+        """STS's action, served at the same address."""
+        arn = f"arn:aws:iam::{self.account}:user/machine-api"
+        return {"GetCallerIdentityResult": {"Account": self.account, "Arn": arn, "UserId": "AIDAEXAMPLE"}}
+
+    def _reservation(self, instance):
+        return {"ownerId": self.account, "instancesSet": [instance.description()]}
 
     def get_console_output(self, query):
         instance = _one(self.instances, query["InstanceId"], "InvalidInstanceID.NotFound")
@@ -111,7 +120,7 @@ class Ec2:
         zone = _one(self.subnets, interface["SubnetId"], "InvalidSubnetID.NotFound")["zone"]
         # A token holds within one zone only.
         if earlier := _repeated(query, [each for each in self.instances.values() if each.zone == zone]):
-            return {"instancesSet": [earlier.description()]}
+            return self._reservation(earlier)
         _one(self.images, query["ImageId"], "InvalidAMIID.NotFound")
         for group in interface["SecurityGroupId"]:
             _one(self.groups, group, "InvalidGroup.NotFound")
@@ -137,7 +146,7 @@ class Ec2:
             settles_at=now + TRANSITION,
         )
         self._instances[instance.id] = instance
-        return {"instancesSet": [instance.description()]}
+        return self._reservation(instance)
 
     def describe_instances(self, query):
         direct = any(entry["Name"] in ("tag:Name", "instance-id") for entry in query.get("Filter", []))
@@ -147,7 +156,7 @@ class Ec2:
             list(visible.values()),
             lambda each: {"instance-id": [each.id], "instance-state-name": [each.state], **tag_fields(each.tags)},
         )
-        reservations = [{"instancesSet": [instance.description()]} for instance in found]
+        reservations = [self._reservation(instance) for instance in found]
         return paged(query, "reservationSet", reservations, self.page_limit)
 
     def terminate_instances(self, query):

@@ -10,7 +10,7 @@ from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET, CloudInstance
 
 PROJECT, REGION, ZONE = "test-project", "us-central1", "us-central1-a"
 ZONE_PATH, REGION_PATH = f"projects/{PROJECT}/zones/{ZONE}", f"projects/{PROJECT}/regions/{REGION}"
-OTHER_ZONE = "us-central1-b"
+OTHER_ZONE, OTHER_PROJECT = "us-central1-b", "second-project"
 IMAGE = "projects/rhcos-cloud/global/images/rhcos-9"
 NETWORK, SUBNETWORK = f"{CLUSTER_ID}-network", f"{CLUSTER_ID}-worker-subnet"
 BOOT_DISK = {"boot": True, "autoDelete": True, "image": IMAGE, "sizeGb": 128, "type": "pd-ssd"}
@@ -19,13 +19,14 @@ INTERFACE = {"network": NETWORK, "subnetwork": SUBNETWORK}
 
 class GcpBackend(Audited):
     credentials_secret = "gcp-cloud-credentials"
+    accounts = (PROJECT, OTHER_PROJECT)
     type_field = "machineType"
     malformed = ({"disks": [BOOT_DISK | {"sizeGb": "large"}]}, "disks[0].sizeGb")
     unknown_image = {"disks": [BOOT_DISK | {"image": "no-such-image"}]}
 
     def __init__(self, clock):
         super().__init__(Simulator(clock))
-        self.keys = []
+        self.keys, self._other_keys = [], []
         self.state.zones |= {ZONE_PATH, f"projects/{PROJECT}/zones/{OTHER_ZONE}"}
         self.state.add(f"projects/{PROJECT}/global/networks/{NETWORK}")
         self.state.add(f"{REGION_PATH}/subnetworks/{SUBNETWORK}")
@@ -58,8 +59,19 @@ class GcpBackend(Audited):
     def credentials(self):
         return {"service_account.json": json.dumps(self.keys[-1])}
 
+    async def other_account_credentials(self):
+        """A spec without `projectID` would launch in the key's project."""
+        if not self._other_keys:
+            self.state.zones.add(f"projects/{OTHER_PROJECT}/zones/{ZONE}")
+            self.state.add(f"projects/{OTHER_PROJECT}/global/networks/{NETWORK}")
+            self.state.add(f"projects/{OTHER_PROJECT}/regions/{REGION}/subnetworks/{SUBNETWORK}")
+        self._other_keys.append(key := self.gce.identities.new_key(OTHER_PROJECT, self.url + TOKEN_PATH))
+        self.gce.identities.confine(key)
+        return {"service_account.json": json.dumps(key)}
+
     def secret_values(self):
-        keys = [text for key in self.keys for text in (key["private_key_id"], key["private_key"].splitlines()[5])]
+        issued = self.keys + self._other_keys
+        keys = [text for key in issued for text in (key["private_key_id"], key["private_key"].splitlines()[5])]
         return keys + self.gce.identities.issued
 
     async def rotate_credentials(self):
@@ -69,7 +81,13 @@ class GcpBackend(Audited):
     async def instances(self):
         self.state.catch_up()
         return [
-            CloudInstance(each["name"], provider_id(each), name_of(each["machineType"]), user_data(each).encode())
+            CloudInstance(
+                each["name"],
+                provider_id(each),
+                name_of(each["machineType"]),
+                user_data(each).encode(),
+                own_path(each).startswith(f"projects/{OTHER_PROJECT}/"),
+            )
             for each in self.state.every("instances")
         ]
 

@@ -43,6 +43,8 @@ class Identities:
         self._clock = clock
         self._public_keys: dict[str, bytes] = {}
         self._expiries: dict[str, float] = {}
+        self._confined: dict[str, str] = {}  # by service account: the only project in which it has a role
+        self._holders: dict[str, str] = {}  # by token: its service account
 
     def new_key(self, project: str, token_url: str) -> Json:
         """A service account's key file."""
@@ -56,6 +58,14 @@ class Identities:
             "client_email": f"machine-api@{project}.iam.gserviceaccount.com",
             "token_uri": token_url,
         }
+
+    def confine(self, key: Json) -> None:
+        """Give the key's service account a role in its own project alone. Others have one in every project."""
+        self._confined[key["client_email"]] = key["project_id"]
+
+    def may_use(self, authorization: str, project: str) -> bool:
+        holder = self._holders.get(authorization.removeprefix("Bearer "), "")
+        return self._confined.get(holder, project) == project
 
     def revoke_all(self) -> None:
         self._public_keys.clear()
@@ -80,7 +90,9 @@ class Identities:
             raise GrantRefusal("invalid_grant", "Invalid JWT Signature.")
         if claims.get("scope") != SCOPE:
             raise GrantRefusal("invalid_scope", "Invalid OAuth scope or ID token audience provided.")
-        return {"access_token": self.issue(), "expires_in": LIFETIME, "token_type": "Bearer"}
+        token = self.issue()
+        self._holders[token] = claims.get("iss", "")
+        return {"access_token": token, "expires_in": LIFETIME, "token_type": "Bearer"}
 
     def exchange(self, form: Mapping[str, str]) -> Json:
         if form.get("audience") != POOL_AUDIENCE:

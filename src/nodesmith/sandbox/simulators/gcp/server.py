@@ -101,6 +101,7 @@ class Simulator:
         request = Request(http.path.removeprefix(COMPUTE_ROOT), dict(http.query), body, await http.read())
         self.traffic.note(route.action, changing=route.changing)
         self._admit(route, http.headers.get("Authorization", ""))
+        self._check_role(route, request.path, http.headers.get("Authorization", ""))
         self._check_place(request.path)
         self.state.catch_up()
         reply: Json = masked(
@@ -120,6 +121,12 @@ class Simulator:
             raise Refusal(403, "rateLimitExceeded", "Rate Limit Exceeded")
         if refusal := self.refusals.get(route.action):
             raise refusal.with_traceback(None)
+
+    def _check_role(self, route: Route, path: str, authorization: str) -> None:
+        """Images are public. What lies in a zone or a region takes a role in its project."""
+        if ("/zones/" in path or "/regions/" in path) and "/imageFamilyViews/" not in path:
+            if not self.identities.may_use(authorization, name_of(project_of(path))):
+                raise Refusal(403, "forbidden", f"Required 'compute.{route.action}' permission for '{path}'")
 
     def _check_place(self, path: str) -> None:
         """A project that only publishes images has no zones."""
