@@ -21,6 +21,7 @@ from tests.controllers.test_drain import DAEMON, add_pod, add_strict_budget, is_
 from tests.controllers.test_health import add_check
 from tests.controlplane.samples import HOOKS, control_plane_set
 from tests.controlplane.test_controller import MASTERS, PLAIN, add_masters, set_hooks
+from tests.policy.test_controller import policy
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import condition, name_of, patched, phase
 from tests.support.orphans import set_ids_apart
@@ -242,3 +243,26 @@ async def test_a_policy_that_deletes_orphans_and_replaces_the_failed(world, user
     assert named(plan, "delete") == [failed, orphan.id]
     assert (len(named(plan, "create")), plan.held) == (1, [])
     assert not world.backend.sent("TerminateInstances")
+
+
+async def test_more_machines_than_the_limit_are_refused_before_any_is_rehearsed(world, user):
+    await world.kill()
+    with pytest.raises(UserError, match=r"sets.yaml:\d+: spec.replicas: 2000000000 is more than the 10,000"):
+        await user.plan(files(set_body(world, "huge", 2_000_000_000)))
+    with pytest.raises(UserError, match="would create 200,000 Machines, and a plan covers at most 10,000"):
+        await user.plan(files(*(set_body(world, f"set{number}", 10_000) for number in range(20))))
+
+    await world.add_set("stored", 2_000_000_000)
+    plan = await user.plan()
+    assert plan.changes == []
+    assert [(each.name, each.reason) for each in plan.held] == [("stored", "InvalidSpec")]
+
+
+@pytest.mark.parametrize("bound", ["MOST_CHANGES", "MOST_VISITS"])
+async def test_a_rollout_that_never_ends_is_cut_short(world, user, monkeypatch, bound):
+    await world.kill()
+    monkeypatch.setattr(f"nodesmith.insight.plan.world.{bound}", 30)
+    endless = policy(rollout={"maxAge": "2s", "readyTimeout": "1s", "maxSurge": "100%"})
+    plan = await user.plan(files(set_body(world, "workers", 5), endless), ask_cloud=False)
+    assert len(plan.changes) < 100
+    assert any("a plan counts only the first" in note for note in plan.notes)

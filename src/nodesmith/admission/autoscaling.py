@@ -17,7 +17,7 @@ from nodesmith.api.autoscaling import (
 from nodesmith.api.capacity import parse_count
 from nodesmith.api.duration import parse_duration
 from nodesmith.api.findings import Finding, error, warning
-from nodesmith.api.machineset import MACHINE_SETS
+from nodesmith.api.machineset import MACHINE_SETS, MAX_REPLICAS, excess_of
 
 # As Go reads one, less the negatives: the autoscaler is given the text as it is written.
 DECIMAL = re.compile(r"\+?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -29,10 +29,14 @@ def check_machine_autoscaler(autoscaler: MachineAutoscaler) -> Iterator[Finding]
     spec, target = autoscaler.spec, autoscaler.spec.scale_target_ref
     if spec.min_replicas < 0:
         yield error(("spec", "minReplicas"), "must not be negative")
+    elif excess := excess_of(spec.min_replicas):
+        yield error(("spec", "minReplicas"), excess, "lower it")
     if spec.max_replicas < 1:
         yield error(("spec", "maxReplicas"), "must be at least 1")
     elif spec.max_replicas < spec.min_replicas:
         yield error(("spec", "maxReplicas"), f"must be at least minReplicas, which is {spec.min_replicas}")
+    elif excess := excess_of(spec.max_replicas):
+        yield warning(("spec", "maxReplicas"), f"{excess}, so it counts as {MAX_REPLICAS:,}")
     if target.api_version != MACHINE_SETS.api_version:
         yield error(("spec", "scaleTargetRef", "apiVersion"), f"must be {MACHINE_SETS.api_version}")
     if target.kind != MACHINE_SETS.kind:
@@ -53,7 +57,7 @@ def check_cluster_autoscaler(autoscaler: ClusterAutoscaler) -> Iterator[Finding]
 
 
 def check_bounds(annotations: Mapping[str, str]) -> Iterator[Finding]:
-    """Warnings about a MachineSet's own annotations. The autoscaler reads a missing bound as 0."""
+    """Judge a MachineSet's own annotations. The autoscaler reads a missing bound as 0."""
     written = {key: annotations.get(key, "0") for key in (MIN_SIZE, MAX_SIZE)}
     problems = {key: f"{text!r} is not a count" for key, text in written.items() if parse_count(text) is None}
     if not problems and (least := int(written[MIN_SIZE])) > int(written[MAX_SIZE]):
@@ -63,6 +67,8 @@ def check_bounds(annotations: Mapping[str, str]) -> Iterator[Finding]:
             problems[MIN_SIZE] = f"needs the annotation {MAX_SIZE} beside it"
     for key, problem in problems.items():
         yield warning(("metadata", "annotations", key), f"{problem}; {STOPS_AUTOSCALING}")
+    if excess := excess_of(parse_count(written[MAX_SIZE]) or 0):
+        yield error(("metadata", "annotations", MAX_SIZE), excess, "lower it")
 
 
 def _check_limits(limits: ResourceLimits) -> Iterator[Finding]:

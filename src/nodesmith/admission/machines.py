@@ -5,6 +5,7 @@ from nodesmith.admission.blueprint import Blueprint
 from nodesmith.admission.selectors import check_metadata, label_problem, read_selector
 from nodesmith.api import keys
 from nodesmith.api.findings import Severity, nearest
+from nodesmith.api.machineset import excess_of
 from nodesmith.cloud.fields import Field
 from nodesmith.cloud.rules import Context
 
@@ -18,6 +19,8 @@ def validate_own_fields(blueprint: Blueprint, context: Context) -> None:
         _selector(blueprint)
         if (replicas := blueprint.root["spec"]["replicas"]).number < 0:
             replicas.report(Severity.DOOMED, "must not be negative")
+        elif excess := excess_of(replicas.number):
+            replicas.refuse(excess, "lower it")
         check_metadata(blueprint.machine["metadata"], Severity.DOOMED)
         blueprint.findings.extend(check_bounds(blueprint.root["metadata"]["annotations"].value or {}))
     else:

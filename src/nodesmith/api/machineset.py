@@ -7,6 +7,15 @@ from nodesmith.api.machine import API_VERSION, EmbeddedMeta
 from nodesmith.api.selector import Selector
 from nodesmith.kube.meta import Json, Object, Resource, Struct
 
+MAX_REPLICAS = 10_000  # twice the Nodes that Kubernetes supports in a cluster
+
+
+def excess_of(replicas: float) -> str | None:
+    """Say what is wrong with a number of replicas that is past the limit."""
+    if replicas <= MAX_REPLICAS:
+        return None
+    return f"{replicas} is more than the {MAX_REPLICAS:,} replicas that a MachineSet may have"
+
 
 class Template(Struct, frozen=True):
     metadata: EmbeddedMeta = EmbeddedMeta()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nodesmith.api import keys
 from nodesmith.api.machine import API_VERSION, MACHINES
-from nodesmith.api.machineset import MACHINE_SETS
+from nodesmith.api.machineset import MACHINE_SETS, excess_of
 from nodesmith.api.manifests import Manifest, read_manifests
 from nodesmith.cloud.plugin import Plugin, installed_plugins
 from nodesmith.errors import UserError
@@ -50,6 +50,8 @@ def load_scenario(paths: Sequence[Path]) -> Scenario:
     if not (blueprints := list(filter(_is_blueprint, manifests))):
         kinds = ", ".join(sorted({repr(manifest.kind) for manifest in manifests})) or "nothing"
         raise UserError(f"the files hold {kinds}, and no MachineSet or Machine: add one, or give no files for a demo")
+    for blueprint in blueprints:
+        _check_size(blueprint)
     plugins = installed_plugins()
     return Scenario(
         manifests,
@@ -89,6 +91,12 @@ def _check_spelling(manifest: Manifest) -> None:
             for field, wanted in (("kind", kind), ("apiVersion", API_VERSION)):
                 if manifest.text(field) != wanted:
                     raise manifest.error((field,), f"{manifest.text(field)!r} must be exactly {wanted}")
+
+
+def _check_size(blueprint: Manifest) -> None:
+    replicas = blueprint.mapping("spec").get("replicas")
+    if isinstance(replicas, int | float) and (excess := excess_of(replicas)):
+        raise blueprint.error(("spec", "replicas"), f"{excess}; lower it")
 
 
 def _cluster_id(blueprint: Manifest) -> str:

@@ -10,6 +10,7 @@ from nodesmith.admission.autoscaling import check_machine_autoscaler
 from nodesmith.api import capacity
 from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS, TARGET_FINALIZER, MachineAutoscaler, TargetRef
 from nodesmith.api.core import Json
+from nodesmith.api.findings import Severity
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.machineautoscaler import decisions
@@ -79,7 +80,7 @@ class MachineAutoscalerController:
         return None
 
     async def _apply(self, autoscaler: MachineAutoscaler) -> Outcome:
-        if problems := list(check_machine_autoscaler(autoscaler)):
+        if problems := [each for each in check_machine_autoscaler(autoscaler) if each.severity is Severity.ERROR]:
             return self._warn(autoscaler, "FailedValidation", "; ".join(map(str, problems)))
         target = autoscaler.spec.scale_target_ref
         if former := decisions.targets(autoscaler) - {target.name}:
@@ -97,7 +98,7 @@ class MachineAutoscalerController:
         await self._record(autoscaler, target)
         if decisions.claim(autoscaler, machine_set):
             await self._cluster.machine_sets.update(machine_set, functools.partial(decisions.claim, autoscaler))
-            bounds = f"{autoscaler.spec.min_replicas} to {autoscaler.spec.max_replicas}"
+            bounds = f"{autoscaler.spec.min_replicas} to {decisions.maximum_of(autoscaler)}"
             message = f"the MachineSet {target.name} may be scaled from {bounds} replicas"
             self._cluster.events.normal(MACHINE_AUTOSCALERS, autoscaler, "SuccessfulUpdate", message)
         return self._review(autoscaler, self._cluster.machine_sets.get(target.name) or machine_set)

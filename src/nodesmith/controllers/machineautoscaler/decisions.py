@@ -5,7 +5,7 @@ from collections.abc import Callable
 from nodesmith.api import capacity
 from nodesmith.api.autoscaling import MAX_SIZE, MIN_SIZE, OWNER, MachineAutoscaler, is_label_value
 from nodesmith.api.core import Json
-from nodesmith.api.machineset import MachineSet
+from nodesmith.api.machineset import MAX_REPLICAS, MachineSet
 
 
 def identity(autoscaler: MachineAutoscaler) -> str:
@@ -27,9 +27,14 @@ def rival(
     return other if other and machine_set.name in targets(other) else None
 
 
+def maximum_of(autoscaler: MachineAutoscaler) -> int:
+    """Return the bound that the cluster autoscaler is given. Past the limit, the set would stop scaling."""
+    return min(autoscaler.spec.max_replicas, MAX_REPLICAS)
+
+
 def claim(autoscaler: MachineAutoscaler, machine_set: MachineSet) -> Json | None:
     spec = autoscaler.spec
-    wanted = {MIN_SIZE: str(spec.min_replicas), MAX_SIZE: str(spec.max_replicas), OWNER: identity(autoscaler)}
+    wanted = {MIN_SIZE: str(spec.min_replicas), MAX_SIZE: str(maximum_of(autoscaler)), OWNER: identity(autoscaler)}
     return None if wanted.items() <= machine_set.metadata.annotations.items() else {"metadata": {"annotations": wanted}}
 
 

@@ -8,7 +8,7 @@ from nodesmith.api import conditions, keys
 from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import Machine
-from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus
+from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus, excess_of
 from nodesmith.api.policy import REPLACES_ANNOTATION, TEMPLATE_ANNOTATION
 from nodesmith.controllers.machineset import surge
 from nodesmith.controllers.wording import first_few
@@ -33,6 +33,8 @@ def problem(machine_set: MachineSet) -> str | None:
     spec = machine_set.spec
     if spec.replicas < 0:
         return f"spec.replicas: {spec.replicas} is negative"
+    if excess := excess_of(spec.replicas):
+        return f"spec.replicas: {excess}; the set creates and deletes nothing until you lower it"
     if spec.selector.empty:
         return "spec.selector: must not be empty, or it would claim every Machine"
     if malformed := spec.selector.problem():

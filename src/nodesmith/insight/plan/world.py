@@ -1,5 +1,6 @@
 """What a rehearsal takes to happen outside the controllers: instances start, Nodes join, and drains end."""
 
+from collections import Counter
 from datetime import timedelta
 
 from nodesmith.api import keys
@@ -7,14 +8,16 @@ from nodesmith.api.conditions import SETTLED, met, unmet
 from nodesmith.api.controlplane import ETCD_HOOK
 from nodesmith.api.core import NODES, Node
 from nodesmith.api.machine import MACHINES, Machine, NodeRef, Phase
+from nodesmith.api.machineset import MAX_REPLICAS
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput
 from nodesmith.controllers.cluster import Cluster, is_paused
 from nodesmith.controllers.drain.decisions import DRAIN_ERROR
 from nodesmith.controllers.machine import decisions, reports
 from nodesmith.controllers.machine.decisions import Step
-from nodesmith.controllers.machineset.decisions import trouble_of
+from nodesmith.controllers.machineset.decisions import problem, trouble_of
 from nodesmith.controllers.report import Report
+from nodesmith.errors import UserError
 from nodesmith.insight.diagnosis import drain_deadline
 from nodesmith.insight.plan.instances import Found, Instances
 from nodesmith.insight.plan.journal import Action, Journal
@@ -23,6 +26,9 @@ from nodesmith.insight.plan.replica import Replica
 from nodesmith.kube.meta import Json, timestamp
 
 KIND = MACHINES.kind
+# These keep a plan short whatever the files say. Replacing the largest set once stays within them.
+MOST_CHANGES = 3 * MAX_REPLICAS
+MOST_VISITS = 30 * MAX_REPLICAS  # to a Machine, over all steps
 
 
 class World:
@@ -45,10 +51,12 @@ class World:
         self._cluster_id = cluster_id  # empty if only the controller's flag says
         self._known_ids: set[str] = set()  # the labels of Machines that have instances now
         self._stuck: set[tuple[str, bool]] = set()  # by UID, and whether it is its deletion that is stuck
+        self._visits = 0
 
     async def take_stock(self) -> None:
         """Note what the Machine controller would do about the Machines that exist."""
         cluster, living = self._cluster, []
+        _refuse_too_many(cluster)
         self._known_ids = {machine.cluster_id for machine in cluster.machines if machine.provisioned}
         for machine in filter(lambda each: not is_paused(each), cluster.machines):
             trouble = trouble_of(machine)
@@ -68,9 +76,14 @@ class World:
             await self._reconcile(machine, found)
 
     async def advance(self) -> bool:
-        """Finish all that is under way. False if nothing was."""
+        """Finish all that is under way. False if nothing was, or if the plan has grown too long."""
+        if len(self._journal.changes) > MOST_CHANGES or self._visits > MOST_VISITS:
+            step = self._journal.step
+            self._origin.reader.note(f"it may go on: for so many Machines, a plan counts only the first {step} steps")
+            return False
         cluster, moved = self._cluster, False
         for machine in cluster.machines:
+            self._visits += 1
             if _state(machine) in self._stuck or is_paused(machine):
                 continue
             if machine.deleting:
@@ -159,6 +172,18 @@ class World:
     async def _fail(self, machine: Machine, report: Report) -> None:
         self._journal.add(Action.FAIL, KIND, machine, report.error_message)
         await self._cluster.report(machine, report)
+
+
+def _refuse_too_many(cluster: Cluster) -> None:
+    """Raise UserError if the sets together lack more Machines than one plan can make."""
+    members = Counter(machine.controller.uid for machine in cluster.machines if machine.controller)
+    scaling = (each for each in cluster.machine_sets if not (problem(each) or is_paused(each) or each.deleting))
+    missing = sum(max(each.spec.replicas - members[each.uid], 0) for each in scaling)
+    if missing > MAX_REPLICAS:
+        raise UserError(
+            f"the MachineSets would create {missing:,} Machines, and a plan covers at most {MAX_REPLICAS:,} new ones: "
+            "check their spec.replicas, or plan fewer sets at a time"
+        )
 
 
 def _state(machine: Machine) -> tuple[str, bool]:
