@@ -5,15 +5,26 @@ import shlex
 import sys
 from dataclasses import dataclass
 
+from nodesmith.text import shortened
+
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal, whatever a file, an object or a cloud held."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    """Return one short line that cannot steer a terminal, whatever a file, an object or a cloud held."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in shortened(text))
 
 
 def print_json(document: object) -> None:
     """In ASCII, so that no text in it can steer a terminal either."""
-    sys.stdout.write(json.dumps(document, indent=2).replace("\x7f", "\\u007f") + "\n")
+    sys.stdout.write(json.dumps(with_short_text(document), indent=2).replace("\x7f", "\\u007f") + "\n")
+
+
+def with_short_text(document: object) -> object:
+    """Return a JSON document with each long string cut."""
+    if isinstance(document, dict):
+        return {key: with_short_text(value) for key, value in document.items()}
+    if isinstance(document, list | tuple):
+        return [with_short_text(item) for item in document]
+    return shortened(document) if isinstance(document, str) else document
 
 
 @dataclass(frozen=True)

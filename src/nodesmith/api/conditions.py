@@ -7,6 +7,7 @@ from enum import StrEnum
 from msgspec.structs import replace
 
 from nodesmith.kube.meta import Struct, timestamp
+from nodesmith.text import shortened
 
 # Upstream's, on Machines.
 INSTANCE_EXISTS = "InstanceExists"
@@ -57,7 +58,12 @@ def met(kind: str, message: str = "") -> Condition:
 
 
 def unmet(kind: str, reason: str, message: str, severity: Severity = Severity.WARNING) -> Condition:
-    return Condition(type=kind, status="False", reason=reason, severity=severity, message=message[:MAX_MESSAGE_LENGTH])
+    return bounded(Condition(type=kind, status="False", reason=reason, severity=severity, message=message))
+
+
+def bounded(condition: Condition) -> Condition:
+    """Return the condition with its message cut to the length that is stored."""
+    return replace(condition, message=shortened(condition.message, MAX_MESSAGE_LENGTH))
 
 
 def find(conditions: Iterable[Condition], kind: str) -> Condition | None:
@@ -71,7 +77,7 @@ def merged(
     by_type = {condition.type: condition for condition in current}
     for kind in without:
         by_type.pop(kind, None)
-    for condition in wanted:
+    for condition in map(bounded, wanted):
         old = by_type.get(condition.type)
         if old is None or replace(old, last_transition_time="") != condition:
             by_type[condition.type] = replace(condition, last_transition_time=timestamp(now))

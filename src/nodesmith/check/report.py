@@ -10,7 +10,7 @@ from nodesmith.api.manifests import Document, Manifest, ManifestError
 from nodesmith.check.objects import Checked
 from nodesmith.controllers.wording import counted
 from nodesmith.install.config.reader import Reading
-from nodesmith.terminal import printable
+from nodesmith.terminal import printable, with_short_text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +92,8 @@ class Report:
     def as_json(self) -> str:
         counts = {"checked": self.checked, "passedOver": self.passed_over}
         counts |= {"errors": self.errors, "warnings": self.warnings}
-        return json.dumps({**counts, "problems": [*map(asdict, self._in_order())]}, indent=2) + "\n"
+        problems = with_short_text([*map(asdict, self._in_order())])
+        return json.dumps({**counts, "problems": problems}, indent=2) + "\n"
 
     def _in_order(self) -> list[Problem]:
         return sorted(self.problems, key=lambda problem: (problem.file, problem.line or 0))

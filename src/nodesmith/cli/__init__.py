@@ -17,6 +17,7 @@ from nodesmith.cli.termination_handler import termination_handler
 from nodesmith.cli.webhooks import webhooks
 from nodesmith.cli.why import why
 from nodesmith.errors import UserError
+from nodesmith.text import shortened
 
 app = typer.Typer(
     help="OpenShift's Machine API for any Kubernetes: apply a MachineSet, get Nodes.",
@@ -37,5 +38,5 @@ def main(prog_name: str = "nodesmith") -> None:
     try:
         app(prog_name=prog_name)
     except UserError as error:
-        one_line = "".join(c if c.isprintable() else " " for c in str(error))
+        one_line = "".join(c if c.isprintable() else " " for c in shortened(str(error)))
         raise SystemExit(f"nodesmith: {one_line}") from None

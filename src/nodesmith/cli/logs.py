@@ -4,6 +4,10 @@ import logging
 import sys
 from enum import StrEnum
 
+from nodesmith.text import LONGEST_MESSAGE, shortened
+
+LONGEST_TRACEBACK = 32_000
+
 
 class LogFormat(StrEnum):
     TEXT = "text"
@@ -24,10 +28,17 @@ def configure_logging(log_format: LogFormat, level: int = logging.INFO) -> None:
         """Messages quote users' text, which must not steer a terminal or forge a line."""
         return {k: repr(v)[1:-1] if isinstance(v, str) and not v.isprintable() else v for k, v in entry.items()}
 
+    def cut_long_text(_logger: object, _method: str, entry: EventDict) -> EventDict:
+        for key, value in entry.items():
+            text = str(value)
+            if (short := shortened(text, LONGEST_TRACEBACK if key == "exception" else LONGEST_MESSAGE)) != text:
+                entry[key] = short
+        return entry
+
     stamps: list[Processor] = [add_log_level, TimeStamper(fmt="iso")]
-    rendering: list[Processor] = [JSONRenderer()]
+    rendering: list[Processor] = [cut_long_text, JSONRenderer()]
     if log_format is LogFormat.TEXT:
-        rendering = [escape_controls, LogfmtRenderer(key_order=["timestamp", "level", "event"])]
+        rendering = [cut_long_text, escape_controls, LogfmtRenderer(key_order=["timestamp", "level", "event"])]
     structlog.configure(
         processors=[*stamps, format_exc_info, *rendering],
         wrapper_class=structlog.make_filtering_bound_logger(level),

@@ -6,6 +6,10 @@ import msgspec
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
+from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.cloud.spec import SPEC_PATH
+
+LARGEST_PLAN = 128 * 1024  # bytes of JSON. The whole Machine must fit in etcd's 1.5 MiB
 
 
 class StoredPlan(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -21,5 +25,12 @@ class StoredPlan(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True
             return None
 
     def stored(self) -> Json:
+        """Return the plan as JSON. One that is too large raises InvalidConfiguration, since it cannot be cut."""
         stored: Json = msgspec.to_builtins(self)
+        if (size := len(msgspec.json.encode(stored))) > LARGEST_PLAN:
+            largest = max(stored, key=lambda key: len(msgspec.json.encode(stored[key])))
+            raise InvalidConfiguration(
+                f"{SPEC_PATH}: the launch's plan takes {size:,} bytes, and at most {LARGEST_PLAN:,} are stored; "
+                f"shorten what gives its {largest}"
+            )
         return stored

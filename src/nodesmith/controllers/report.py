@@ -11,6 +11,7 @@ from nodesmith.api.core import Address, Json
 from nodesmith.api.machine import Hook, Machine, NodeRef, Phase
 from nodesmith.api.record import RECORD_KEY, Record
 from nodesmith.kube.meta import merge_patch, timestamp
+from nodesmith.text import shortened
 
 AWAITING_NODE = "AwaitingNode"
 USUAL_WAIT_LIMIT = timedelta(minutes=20)
@@ -49,7 +50,7 @@ def status_patch(machine: Machine, report: Report, now: datetime) -> Json | None
 
     error = (status.error_reason, status.error_message)
     if report.phase is not None:
-        error = (report.error_reason, report.error_message)
+        error = (report.error_reason, shortened(report.error_message, conditions.MAX_MESSAGE_LENGTH))
     fields = {
         "phase": (status.phase, phase),
         "conditions": (status.conditions, conditions.merged(status.conditions, wanted, now, report.without)),
@@ -104,7 +105,7 @@ def _provider_status_patch(machine: Machine, report: Report, now: datetime) -> J
 def _with_provider_condition(stored: object, wanted: Condition, now: datetime) -> list[Json]:
     """providerStatus has no schema, so its conditions are handled as they come."""
     entries = [entry for entry in stored if isinstance(entry, dict)] if isinstance(stored, list) else []
-    new: Json = msgspec.to_builtins(wanted)
+    new: Json = msgspec.to_builtins(conditions.bounded(wanted))
     if any(new.items() <= entry.items() for entry in entries):
         return entries
     others = [entry for entry in entries if entry.get("type") != wanted.type]

@@ -55,7 +55,10 @@ async def console_tail(reader: Reader, machine: Machine) -> list[str]:
 
 def tail(log: str) -> list[str]:
     """Secrets go before anything is cut, so that no part of one is left unrecognised."""
-    text = SECRETS.sub(REDACTED, ESCAPES.sub("", log[-CONSOLE_BYTES:]))
+    if len(log.encode(errors="replace")) >= CONSOLE_BYTES:
+        # The cloud may have cut it already, so its first line may begin in the middle of a secret.
+        log = log[-CONSOLE_BYTES:].partition("\n")[2]
+    text = SECRETS.sub(REDACTED, ESCAPES.sub("", log))
     text = ENCODED.sub(_unless_a_path, NAMED_SECRET.sub(rf"\1{REDACTED}", text))
     lines = [line.rstrip().expandtabs()[:LONGEST_LINE] for line in text.splitlines() if line.strip()]
     return lines[-LINES:]

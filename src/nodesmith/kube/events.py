@@ -12,6 +12,7 @@ from nodesmith.clock import Clock
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.meta import Json, Object, Resource, T, timestamp
+from nodesmith.text import shortened
 
 log = structlog.get_logger()
 
@@ -50,20 +51,20 @@ class Recorder:
         """A Normal Event that every object gets in its turn. In a flood it is only logged."""
         now = self._clock.monotonic()
         if (paid_until := max(self._routine_paid_until, now) + ROUTINE_GAP) > now + ROUTINE_BURST * ROUTINE_GAP:
-            log.info(message, kind=resource.kind, name=about.name, reason=reason)
+            log.info(shortened(message, MAX_MESSAGE_LENGTH), kind=resource.kind, name=about.name, reason=reason)
         else:
             self._routine_paid_until = paid_until
             self.normal(resource, about, reason, message)
 
     def normal(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
         if series := self._due(resource, about, "Normal", reason, message):
-            log.info(message, kind=resource.kind, name=about.name, reason=reason)
+            log.info(series.body["message"], kind=resource.kind, name=about.name, reason=reason)
             if self._outbox.qsize() < BACKLOG_FOR_NORMAL:
                 self._outbox.put_nowait(series)
 
     def warning(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
         if series := self._due(resource, about, "Warning", reason, message):
-            log.warning(message, kind=resource.kind, name=about.name, reason=reason)
+            log.warning(series.body["message"], kind=resource.kind, name=about.name, reason=reason)
             if self._outbox.qsize() < BACKLOG:
                 self._outbox.put_nowait(series)
 
@@ -71,6 +72,7 @@ class Recorder:
         await asyncio.gather(*(self._send_forever() for _ in range(SENDERS)))
 
     def _due(self, resource: Resource[T], about: T, kind: str, reason: str, message: str) -> _Series | None:
+        message = shortened(message, MAX_MESSAGE_LENGTH)
         key = (about.uid, reason, message)
         if (series := self._series.get(key)) is None:
             subject = {"apiVersion": resource.api_version, "kind": resource.kind, "name": about.name, "uid": about.uid}
@@ -79,7 +81,7 @@ class Recorder:
                 "involvedObject": {**subject, "namespace": about.namespace},
                 "type": kind,
                 "reason": reason,
-                "message": message[:MAX_MESSAGE_LENGTH],
+                "message": message,
                 "source": {"component": self._component},
                 "firstTimestamp": timestamp(self._clock.now()),
             }
