@@ -14,6 +14,7 @@ from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.controllers.cluster import Cluster
+from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.health import decisions
 from nodesmith.controllers.health.controller import RECOVERING, HealthController
 from nodesmith.kube.errors import ApiError, Forbidden
@@ -93,7 +94,7 @@ async def test_f09_a_partition_deletes_nothing_and_a_single_failure_is_remediate
     assert "Ready=Unknown" in (await world.until_event("MachineDeleted"))["message"]
 
 
-async def test_with_no_limit_a_partition_costs_a_third_of_a_set_until_replacements_join(world):
+async def test_with_no_limit_a_partition_costs_a_third_of_a_set_until_replacements_are_ready(world):
     names = set(map(name_of, await world.running_set("workers", 6)))
     await add_check(world)
     for name in names:
@@ -260,7 +261,7 @@ async def test_a_nodes_change_assesses_one_machine_in_any_fleet(fleet, monkeypat
     for name in map(str, range(fleet)):
         cluster.nodes.absorb(objects.node(name, status=objects.readiness("True"), resourceVersion="1"))
         cluster.machines.absorb(objects.machine(name, status={"nodeRef": {"name": name}}, resourceVersion="1"))
-    controller = HealthController(cluster)
+    controller = HealthController(cluster, DisruptionController(cluster))
     check = {"metadata": {"name": "check", "resourceVersion": "1"}, "spec": {"unhealthyConditions": UNREACHABLE}}
     controller._checks.absorb(msgspec.convert(check, healthcheck.HealthCheck))
     assessed, published, assess = [], [], decisions.assess
@@ -285,7 +286,7 @@ class Bench:
         cluster = Cluster(None, clock, "ns")
         for machine in machines:
             cluster.machines.absorb(machine)
-        self._controller = HealthController(cluster)
+        self._controller = HealthController(cluster, DisruptionController(cluster))
         check = {"metadata": {"name": "check", "resourceVersion": "1"}, "status": {"conditions": conditions}}
         self._controller._checks.absorb(msgspec.convert(check, healthcheck.HealthCheck))
         cluster.machines.delete, self._controller._checks.update = self._delete, self._update

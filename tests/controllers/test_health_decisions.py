@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nodesmith.api.disruption import Cause
 from nodesmith.api.duration import parse_duration
-from nodesmith.api.healthcheck import BACKOFF_ANNOTATION, BARE_METAL_ANNOTATION, HealthCheck, HealthCheckSpec
+from nodesmith.api.healthcheck import BARE_METAL_ANNOTATION, HealthCheck, HealthCheckSpec
 from nodesmith.api.manifests import read_manifests
-from nodesmith.controllers.health import pacing
-from nodesmith.controllers.health.decisions import LONG_AGO, Ailment, Rules, Verdict, assess, limit, permission
+from nodesmith.controllers.health.decisions import LONG_AGO, Rules, Verdict, assess, limit, permission
 from nodesmith.controllers.health.tally import Tally
-from tests.support.objects import NOW, ago, machine, machine_set, node, readiness
+from nodesmith.controllers.readiness import NEVER_READY
+from tests.support.objects import NOW, ago, machine, node, readiness
 from tests.support.shared import shared
 
 CONDITIONS = [
@@ -37,18 +38,18 @@ VERDICTS = {
     "unreachable": (
         machine(status=LINKED),
         node(status=readiness("Unknown", 100)),
-        (False, Ailment.SUSPECT, due_in(200)),
+        (False, Cause.UNHEALTHY, due_in(200)),
     ),
-    "given notice": (machine(status=LINKED), node(status=TERMINATING), (False, Ailment.ENDING, due_in(-1))),
-    "its Node deleted": (machine(status=LINKED), None, (False, Ailment.SUSPECT, due_in(60))),
-    "no instance yet": (machine(creationTimestamp=ago(50)), None, (False, Ailment.NEVER_JOINED, due_in(550))),
+    "given notice": (machine(status=LINKED), node(status=TERMINATING), (False, Cause.SPOT, due_in(-1))),
+    "its Node deleted": (machine(status=LINKED), None, (False, Cause.UNHEALTHY, due_in(60))),
+    "no instance yet": (machine(creationTimestamp=ago(50)), None, (False, Cause.NEVER_JOINED, due_in(550))),
     "booting after a long queue": (
         machine(creationTimestamp=ago(900), status=SEEN),
         None,
-        (False, Ailment.NEVER_JOINED, due_in(500)),
+        (False, Cause.NEVER_JOINED, due_in(500)),
     ),
-    "failed to launch": (machine(status={"phase": "Failed"}), None, (False, Ailment.NEVER_JOINED, LONG_AGO)),
-    "lost its instance": (machine(status=LINKED | {"phase": "Failed"}), node(), (False, Ailment.ENDING, LONG_AGO)),
+    "failed to launch": (machine(status={"phase": "Failed"}), None, (False, Cause.NEVER_JOINED, LONG_AGO)),
+    "lost its instance": (machine(status=LINKED | {"phase": "Failed"}), node(), (False, Cause.FAILED, LONG_AGO)),
     "leaving": (machine(status=LINKED, deletionTimestamp=ago(1)), node(), (False, None, None)),
     "being rebooted": (machine(status=LINKED, annotations={BARE_METAL_ANNOTATION: ""}), node(), (False, None, None)),
 }
@@ -57,14 +58,14 @@ VERDICTS = {
 @pytest.mark.parametrize(("subject", "its_node", "expected"), VERDICTS.values(), ids=list(VERDICTS))
 def test_assess(subject, its_node, expected):
     verdict = assess(rules(), subject, its_node, NOW)
-    assert (verdict.healthy, verdict.ailment, verdict.due) == expected
+    assert (verdict.healthy, verdict.cause, verdict.due) == expected
 
 
-@pytest.mark.parametrize(("since", "ailment"), [(900, Ailment.NEVER_JOINED), (400, Ailment.SUSPECT)])
-def test_a_node_that_was_never_ready_points_to_its_template(since, ailment):
+@pytest.mark.parametrize(("conditions", "cause"), [([NEVER_READY], Cause.NEVER_JOINED), ([], Cause.UNHEALTHY)])
+def test_a_node_that_was_never_ready_points_to_its_template(conditions, cause):
     not_ready = rules(unhealthyConditions=[{"type": "Ready", "status": "False", "timeout": "300s"}])
-    its_node = node(creationTimestamp=ago(900), status=readiness("False", since))
-    assert assess(not_ready, machine(status=LINKED), its_node, NOW).ailment is ailment
+    its_node = node(creationTimestamp=ago(900), status=readiness("False", 900))
+    assert assess(not_ready, machine(status=LINKED | {"conditions": conditions}), its_node, NOW).cause is cause
 
 
 def test_without_a_startup_timeout_a_booting_machine_is_neither_healthy_nor_ever_due():
@@ -128,26 +129,7 @@ def test_a_tally_equals_a_recount(changes):
         assert news == (before != after)
 
 
-def test_rounds_come_at_doubling_intervals_until_the_template_changes():
-    annotations, waits = {}, []
-    for _ in range(9):
-        backoff = pacing.after_round(machine_set(annotations=annotations), "cause", NOW)
-        annotations = pacing.annotation_patch(machine_set(), backoff)["metadata"]["annotations"]
-        waits.append((backoff.next_round - NOW).total_seconds())
-    assert waits == [30, 60, 120, 240, 480, 960, 1800, 1800, 1800]
-    assert pacing.backoff_of(machine_set(spec={"replicas": 7}, annotations=annotations)).rounds == 9
-    assert pacing.backoff_of(machine_set(spec={"template": {"spec": {"new": 1}}}, annotations=annotations)) is None
-    assert pacing.backoff_of(machine_set(annotations={BACKOFF_ANNOTATION: "{"})) is None
-
-
-@pytest.mark.parametrize(
-    ("replicas", "joined", "allowed"), [(1, 1, 1), (3, 3, 1), (3, 2, 0), (10, 10, 4), (10, 7, 1), (0, 1, 1)]
-)
-def test_a_third_of_a_set_may_be_replaced_at_once(replicas, joined, allowed):
-    assert pacing.suspects_allowed(replicas, joined) == allowed
-
-
-def test_a_machine_that_is_due_already_is_news_when_its_ailment_changes():
+def test_a_machine_that_is_due_already_is_news_when_its_cause_changes():
     tally = Tally(HealthCheck())
-    ailments = (Ailment.SUSPECT, Ailment.SUSPECT, Ailment.ENDING)
-    assert [tally.note("a", Verdict(False, each, "", LONG_AGO), NOW) for each in ailments] == [True, False, True]
+    causes = (Cause.UNHEALTHY, Cause.UNHEALTHY, Cause.SPOT)
+    assert [tally.note("a", Verdict(False, each, "", LONG_AGO), NOW) for each in causes] == [True, False, True]

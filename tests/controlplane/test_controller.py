@@ -10,6 +10,7 @@ from nodesmith.api.policy import POLICIES
 from nodesmith.controllers import manager
 from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.controlplane.controller import ControlPlaneController
+from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.permissions import needed_permissions
 from nodesmith.controllers.settings import Settings
 from nodesmith.kube.credentials import load_credentials
@@ -97,7 +98,8 @@ class Frozen:
 
     def __init__(self, world, infrastructure=None):
         self.cluster = Cluster(world.admin.client, world.clock, world.admin.namespace)
-        self.controller = ControlPlaneController(self.cluster, {"cluster": infrastructure}, CLUSTER_ID)
+        disruptions = DisruptionController(self.cluster)
+        self.controller = ControlPlaneController(self.cluster, disruptions, {"cluster": infrastructure}, CLUSTER_ID)
 
     async def catch_up(self):
         for informer in (self.cluster.machines, self.cluster.nodes, self.controller._sets):

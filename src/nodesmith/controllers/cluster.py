@@ -1,5 +1,8 @@
 """The caches and writers that all controllers share."""
 
+from dataclasses import replace
+
+from nodesmith.api.conditions import Condition
 from nodesmith.api.core import NODES, Node
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
@@ -31,6 +34,8 @@ class Cluster:
         self.machines_by_provider_id = self.machines.index(lambda machine: [own_provider_id(machine)])
         self.machines_by_node = self.machines.index(lambda m: [m.status.node_ref.name] if m.status.node_ref else [])
         self.nodes_by_provider_id = self.nodes.index(lambda node: [node.spec.provider_id])
+        # By UID: who asked for a Machine's deletion. It goes with the next status write, and so costs none of its own.
+        self.deletion_causes: dict[str, Condition] = {}
 
     def node_of(self, machine: Machine) -> Node | None:
         """The Machine's own Node, and never a later one that took its name."""
@@ -56,6 +61,8 @@ class Cluster:
         return max(SHORTEST_GATHER, self.machines.count() / MACHINES_A_GATHERED_SECOND)
 
     async def report(self, machine: Machine, report: Report) -> Machine:
+        if machine.deleting and (cause := self.deletion_causes.get(machine.uid)):
+            report = replace(report, conditions=(*report.conditions, cause))
         return await self.machines.update(
             machine, lambda latest: status_patch(latest, report, self.clock.now()), "status"
         )

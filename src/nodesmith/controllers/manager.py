@@ -17,6 +17,7 @@ from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.clusterautoscaler.controller import ClusterAutoscalerController
 from nodesmith.controllers.controlplane.controller import ControlPlaneController
 from nodesmith.controllers.csr.controller import CsrController
+from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.drain.controller import DrainController
 from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.health.controller import HealthController
@@ -31,6 +32,7 @@ from nodesmith.controllers.nodelink.controller import NodeLinkController
 from nodesmith.controllers.orphans.controller import OrphanController
 from nodesmith.controllers.permissions import optional_permissions
 from nodesmith.controllers.policy.controller import PolicyController
+from nodesmith.controllers.policy.scale_down import ScaleDownGuard
 from nodesmith.controllers.policy.vetting import FallbackVetting
 from nodesmith.controllers.preflight import preflight
 from nodesmith.controllers.rivals import LEASE_NAME
@@ -117,14 +119,17 @@ async def _control(client: Client, clock: Clock, settings: Settings, has_infrast
                 tasks.create_task(CsrController(cluster, env, tokens, settings).run())
             tasks.create_task(MachineController(cluster, env).run())
             tasks.create_task(DrainController(cluster).queue.run())
-            sets = MachineSetController(cluster)
+            disruptions = DisruptionController(cluster)
+            tasks.create_task(disruptions.queue.run())
+            sets = MachineSetController(cluster, disruptions)
             tasks.create_task(sets.queue.run())
-            tasks.create_task(PolicyController(cluster, sets, lambda: env.context).queue.run())
+            tasks.create_task(PolicyController(cluster, sets, disruptions, lambda: env.context).queue.run())
+            tasks.create_task(ScaleDownGuard(cluster).queue.run())
             tasks.create_task(FallbackVetting(cluster, env).queue.run())
             tasks.create_task(NodeLinkController(cluster).queue.run())
             tasks.create_task(OrphanController(cluster, env, metered=bool(settings.metrics_port)).run())
-            tasks.create_task(HealthController(cluster).run())
-            tasks.create_task(ControlPlaneController(cluster, infrastructure, settings.cluster_id).run())
+            tasks.create_task(HealthController(cluster, disruptions).run())
+            tasks.create_task(ControlPlaneController(cluster, disruptions, infrastructure, settings.cluster_id).run())
             capacity = CapacityController(cluster, env).queue
             tasks.create_task(capacity.run())
             tasks.create_task(MachineAutoscalerController(cluster, capacity.is_pending).run())

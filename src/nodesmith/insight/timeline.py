@@ -6,6 +6,7 @@ from datetime import datetime
 
 from nodesmith.api import conditions
 from nodesmith.api.core import Node
+from nodesmith.api.disruption import DISRUPTED
 from nodesmith.api.machine import Machine
 from nodesmith.insight.blocker import changed_at
 from nodesmith.insight.kinds import EVENTS, Event
@@ -29,7 +30,8 @@ async def timeline_of(reader: Reader, subject: Object, node: Node | None = None)
     events = await reader.listed(
         EVENTS, subject.namespace or "default", "the timeline has gaps", fieldSelector=selector
     )
-    events = [event for event in events if event.message != f"Created Machine {subject.name}"]  # see InstanceExists
+    repeats = (f"Created Machine {subject.name}", _who_deleted(subject))  # of the milestones
+    events = [event for event in events if event.message not in repeats]
     milestones = [Entry(time, reason, message) for time, reason, message in _milestones(subject, node) if time]
     return sorted([*milestones, *entries_of(events)], key=lambda entry: entry.time)
 
@@ -60,4 +62,9 @@ def _milestones(subject: Object, node: Node | None) -> Iterator[tuple[datetime |
             yield node.metadata.creation_timestamp, "Joined", f"as Node {node.name}"
     if node and (readiness := node.readiness):
         yield readiness.last_transition_time, "NodeReady" if node.ready else "NodeNotReady", ""
-    yield subject.metadata.deletion_timestamp, "DeletionRequested", ""
+    yield subject.metadata.deletion_timestamp, "DeletionRequested", _who_deleted(subject)
+
+
+def _who_deleted(subject: Object) -> str:
+    disrupted = subject.condition(DISRUPTED) if isinstance(subject, Machine) else None
+    return disrupted.message if disrupted else ""

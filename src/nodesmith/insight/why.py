@@ -201,7 +201,7 @@ def _of_health(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | 
             when = f"in {age(survey.clock.now(), verdict.due)}" if verdict.due > survey.clock.now() else "now"
             survey.reader.note(f"unless it recovers, the health check {check.name} is due to remediate it {when}")
         elif blocker.reason in remedies.SICK:
-            held = replace(held, stuck=True, message=f"{verdict.cause}, but it is not replaced: {held.message}")
+            held = replace(held, stuck=True, message=f"{verdict.why}, but it is not replaced: {held.message}")
             return remedies.for_check(survey, check, held)
         else:
             survey.reader.note(f"the health check {check.name} does not replace it: {held.reason}")

@@ -20,6 +20,7 @@ from nodesmith.api.controlplane import (
     ControlPlaneStatus,
 )
 from nodesmith.api.core import NODES, Infrastructure, Json, Node
+from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.cloud.plugin import installed_plugins
 from nodesmith.cloud.rules import ON_ARM
@@ -28,11 +29,12 @@ from nodesmith.controllers.controlplane import clusteroperator, objects
 from nodesmith.controllers.controlplane.decisions import Create, Delete, Halt, Wait
 from nodesmith.controllers.controlplane.status import stamped, status_of
 from nodesmith.controllers.controlplane.survey import Survey, survey
+from nodesmith.controllers.disruption.controller import DisruptionController
+from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.permissions import control_plane_permissions
 from nodesmith.kube.access import missing_permissions
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import ApiError, NotFound
-from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Object, OwnerReference, Resource, merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 from nodesmith.kube.store import Store
@@ -45,12 +47,19 @@ GATHER_SECONDS = 0.5
 
 
 class ControlPlaneController:
-    def __init__(self, cluster: Cluster, infrastructure: Store[Infrastructure], cluster_id: str) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        disruptions: DisruptionController,
+        infrastructure: Store[Infrastructure],
+        cluster_id: str,
+    ) -> None:
         self._cluster = cluster
+        self._disruptions = disruptions
         self._infrastructure = infrastructure
         self._cluster_id = cluster_id
         self._plugins = installed_plugins()
-        self._sets = Informer(cluster.client, cluster.clock, CONTROL_PLANE_SETS, cluster.namespace)
+        self._sets = disruptions.control_plane_sets
         self._queue = WorkQueue("controlplane", self._reconcile, cluster.clock, workers=1, longest_retry=30)
         self._been_ready: set[str] = set()
         self._errors = Counter[str]()  # the last one, and how often it came in a row
@@ -170,7 +179,12 @@ class ControlPlaneController:
         nodes: Sequence[Node],
         node_of: Callable[[Machine], Node | None],
     ) -> Survey:
-        return survey(subject, machines, nodes, node_of, self._reviewer(), self._cluster.clock.now(), self._been_ready)
+        def held(machine: Machine) -> str:
+            hold = self._disruptions.hold_on(_request(machine, "it would be replaced"))
+            return hold.message if hold else ""
+
+        now = self._cluster.clock.now()
+        return survey(subject, machines, nodes, node_of, self._reviewer(), now, self._been_ready, held)
 
     async def _publish(self, subject: ControlPlaneSet, found: Survey) -> Json:
         cluster = self._cluster
@@ -225,9 +239,9 @@ class ControlPlaneController:
             await cluster.machines.update(created, lambda _: objects.admission(created, found, step.index))
         elif isinstance(step, Delete):
             doomed = next(machine for machine in machines if machine.name == step.name)
-            await cluster.machines.delete(doomed)
-            cluster.events.normal(MACHINES, doomed, "Replaced", f"deleted by its set, as {step.why}")
-            cluster.events.normal(CONTROL_PLANE_SETS, live, "Deleted", f"deleted {step.name}, as {step.why}")
+            if await self._disruptions.delete(request := _request(doomed, step.why)) is None:
+                cluster.events.normal(MACHINES, doomed, "Replaced", request.message)
+                cluster.events.normal(CONTROL_PLANE_SETS, live, "Deleted", f"deleted {step.name}, as {step.why}")
 
     async def _let_go(self, subject: ControlPlaneSet) -> None:
         if FINALIZER not in subject.metadata.finalizers:
@@ -240,6 +254,10 @@ class ControlPlaneController:
                 with contextlib.suppress(NotFound):
                     await cluster.machines.update(cluster.machines.absorb(machine), objects.release)
         await self._sets.update(subject, _without_finalizer)
+
+
+def _request(machine: Machine, why: str) -> Disruption:
+    return Disruption(machine, Cause.ROLLOUT, Asker(CONTROL_PLANE_SETS.kind, NAME), why)
 
 
 def _inputs(subject: ControlPlaneSet) -> tuple[object, ...]:

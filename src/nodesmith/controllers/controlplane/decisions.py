@@ -25,6 +25,7 @@ class Member:
     hooked: bool = True
     error: str = ""  # why it is Failed
     other_owner: str = ""
+    held: str = ""  # why the disruption gate would not let it go now
 
     @property
     def ready(self) -> bool:
@@ -145,11 +146,15 @@ def _halt(seen: Seen) -> Halt | None:
 def _roll(seen: Seen) -> Step:
     removals = [removal for slot in seen.slots if (removal := _removal(slot))]
     for member, why in removals:
-        if not member.unguarded:
+        if not (member.unguarded or member.held):
             return Delete(member.name, why)
-    # Empty indexes are filled first, so the one Machine above the count is always the only surge.
-    if len(seen.members) <= seen.replicas and (repair := _repair(seen.slots)):
+    held = [member for member, _ in removals if not member.unguarded]
+    # Empty indexes are filled first, so the one Machine above the count is the only surge. One that the gate holds
+    # does not count, since it may be waiting for this very repair.
+    if len(seen.members) - len(held) <= seen.replicas and (repair := _repair(seen.slots)):
         return repair
+    if held:
+        return Wait(held[0].held)
     if removals:
         return Wait(refusal([member.name for member, _ in removals]))
     return _under_way(seen) or _update(seen)

@@ -47,8 +47,12 @@ def survey(
     reviewer: Reviewer,
     now: datetime,
     been_ready: Collection[str] = (),
+    held: Callable[[Machine], str] = lambda _machine: "",
 ) -> Survey:
-    """`machines` and `nodes` may hold others too. `been_ready` has the UIDs of Nodes that were once seen Ready."""
+    """`machines` and `nodes` may hold others too. `been_ready` has the UIDs of Nodes that were once seen Ready.
+
+    `held` says why the disruption gate would keep a Machine.
+    """
     spec = subject.spec
     selected = sorted(
         (machine for machine in machines if spec.selector.matches(machine.metadata.labels)),
@@ -72,6 +76,7 @@ def survey(
             hooked=any(hook.name == ETCD_HOOK for hook in machine.spec.lifecycle_hooks.pre_drain),
             error=(machine.status.error_message or "no reason given") if machine.failed else "",
             other_owner=f"{owner.kind} {owner.name}" if owner and owner.kind != CONTROL_PLANE_SETS.kind else "",
+            held=held(machine),
         )
 
     managed = {node.name for node in own_nodes.values() if node}

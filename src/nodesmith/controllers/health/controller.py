@@ -10,6 +10,7 @@ import msgspec
 from nodesmith.api import conditions, healthcheck
 from nodesmith.api.conditions import Condition, Severity
 from nodesmith.api.core import Json, Node
+from nodesmith.api.disruption import Cause
 from nodesmith.api.healthcheck import (
     HEALTH_CHECKS,
     REMEDIATION_ALLOWED,
@@ -20,16 +21,19 @@ from nodesmith.api.healthcheck import (
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.controllers.cluster import Cluster
+from nodesmith.controllers.disruption.controller import DisruptionController
+from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold
 from nodesmith.controllers.health import decisions
-from nodesmith.controllers.health.decisions import Ailment
+from nodesmith.controllers.health.decisions import Verdict
 from nodesmith.controllers.health.external import converge_requests
-from nodesmith.controllers.health.replacement import Hold, Patient, Replacement
 from nodesmith.controllers.health.tally import Tally
 from nodesmith.controllers.monitoring.checks import export_checks
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+
+Patient = tuple[Machine, Verdict]
 
 GATHER_SECONDS = 1  # many Machines' changes share one status write
 RECOVERY = timedelta(minutes=2)
@@ -38,14 +42,16 @@ OPTIONAL_CONDITIONS = {REMEDIATION_PROMPT, healthcheck.TEMPLATE_AVAILABLE, healt
 
 
 class HealthController:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, disruptions: DisruptionController) -> None:
         self._cluster = cluster
+        self._disruptions = disruptions
         self._clock = cluster.clock
         self._checks = Informer(cluster.client, cluster.clock, HEALTH_CHECKS, cluster.namespace)
         self._tallies: dict[str, Tally] = {}
         self._node_missed: dict[str, datetime] = {}
         self._began = cluster.clock.now()
-        self._replacement = Replacement(cluster, export_checks(self._checks).add)
+        self._remediations = export_checks(self._checks)
+        disruptions.on_deleted.append(self._count_remediation)
         self._queue = WorkQueue("health", self._reconcile, cluster.clock, workers=4)
         self._deadlines = WorkQueue("health deadline", self._deadline_passed, cluster.clock, workers=1)
         cluster.machines.on_change(self._machine_changed)
@@ -55,7 +61,7 @@ class HealthController:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for job in (self._checks, self._queue, self._deadlines, self._replacement.queue):
+            for job in (self._checks, self._queue, self._deadlines):
                 tasks.create_task(job.run())
 
     def _check_changed(self, old: HealthCheck | None, new: HealthCheck | None) -> None:
@@ -102,11 +108,12 @@ class HealthController:
                 verdict = decisions.assess(tally.rules, machine, node, self._node_missed.get(name, self._began))
                 if verdict.due is not None and verdict.due > now:
                     self._deadlines.add_after(name, (verdict.due - now).total_seconds())
-                    if verdict.ailment is Ailment.SUSPECT:  # a Machine that is booting is not news
+                    if verdict.cause is Cause.UNHEALTHY:  # a Machine that is booting is not news
                         self._cluster.events.normal(
-                            MACHINES, machine, "DetectedUnhealthy", f"{check_name}: {verdict.cause}"
+                            MACHINES, machine, "DetectedUnhealthy", f"{check_name}: {verdict.why}"
                         )
-            if tally.note(name, verdict, now):
+            # Any Machine's change may end a hold.
+            if tally.note(name, verdict, now) or tally.due:
                 self._queue.add_after(check_name, GATHER_SECONDS)
 
     async def _reconcile(self, name: str) -> Outcome:
@@ -131,7 +138,7 @@ class HealthController:
             (machine, verdict)
             for machine_name, verdict in sorted(tally.due.items())
             if (machine := self._cluster.machines.get(machine_name))
-            and not (recovery and verdict.ailment is Ailment.SUSPECT)
+            and not (recovery and verdict.cause is Cause.UNHEALTHY)
         ]
         try:
             found, holds = await self._remediate(check, tally, patients)
@@ -144,7 +151,7 @@ class HealthController:
             found = [condition for condition in found if condition.type != REMEDIATION_PROMPT]
             found.append(conditions.unmet(REMEDIATION_PROMPT, holds[0].reason, holds[0].message))
         await self._publish(check, tally, [allowed, *found])
-        wait = min((hold.seconds for hold in holds if hold.seconds is not None), default=None)
+        wait = min((hold.seconds for hold in holds), default=None)
         return Retry() if failed else None if wait is None else Recheck(wait)
 
     def _recovery_left(self, check: HealthCheck, allowed_before: Condition | None) -> float:
@@ -173,7 +180,26 @@ class HealthController:
                 if not machine.failed:
                     await self._ask_for_reboot(machine)
             patients = [patient for patient in patients if patient[0].failed]
-        return [], await self._replacement.replace(check, patients)
+        return [], await self._replace(check, patients)
+
+    async def _replace(self, check: HealthCheck, patients: Sequence[Patient]) -> list[Hold]:
+        """Ask for the deletion of each Machine that has an owner to make another."""
+        cluster = self._cluster
+        requests, holds = [], []
+        for machine, verdict in patients:
+            assert verdict.cause is not None
+            if machine.controller is None:
+                message = f"{verdict.why}, but it has no controller to replace it, so {check.name} leaves it"
+                cluster.events.normal(MACHINES, machine, "SkippedNoController", message)
+                holds.append(Hold("NoController", f"Machine {machine.name}: {message}"))
+            else:
+                by = Asker(HEALTH_CHECKS.kind, check.name)
+                requests.append(Disruption(machine, verdict.cause, by, verdict.why, cluster.node_of(machine)))
+        return holds + await self._disruptions.delete_each(requests)
+
+    def _count_remediation(self, request: Disruption) -> None:
+        if request.by.kind == HEALTH_CHECKS.kind and (check := self._checks.get(request.by.name)):
+            self._remediations.add(check)
 
     async def _ask_for_reboot(self, machine: Machine) -> None:
         key, events = healthcheck.BARE_METAL_ANNOTATION, self._cluster.events

@@ -2,32 +2,27 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from enum import Enum, auto
 
 from nodesmith.api import conditions, keys
 from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Node
+from nodesmith.api.disruption import Cause
 from nodesmith.api.duration import parse_duration
 from nodesmith.api.healthcheck import BARE_METAL_ANNOTATION, REMEDIATION_ALLOWED, HealthCheckSpec
 from nodesmith.api.machine import Machine
+from nodesmith.controllers.disruption.gate import failure_of, why_failed
+from nodesmith.controllers.readiness import has_been_ready
 
 REREGISTRATION_GRACE = timedelta(minutes=1)
 LINKING_GRACE = timedelta(minutes=1)
-REGISTRATION_SKEW = timedelta(seconds=10)
 LONG_AGO = datetime.fromtimestamp(0, UTC)
-
-
-class Ailment(Enum):
-    NEVER_JOINED = auto()  # it holds no workload, and its replacement may fare no better
-    ENDING = auto()  # the cloud has taken the instance, or is about to
-    SUSPECT = auto()  # its Node looks sick from here, and may be working all the same
 
 
 @dataclass(frozen=True)
 class Verdict:
     healthy: bool = False
-    ailment: Ailment | None = None
-    cause: str = ""
+    cause: Cause | None = None
+    why: str = ""
     due: datetime | None = None  # when to remediate
 
 
@@ -60,14 +55,12 @@ def assess(rules: Rules, machine: Machine, node: Node | None, missing_since: dat
     """`missing_since` is when the Machine's Node was first missed or, if it never had one, when this process began."""
     if machine.deleting:
         return Verdict()
-    joined = machine.status.node_ref is not None
     if machine.failed:
-        cause = f"it failed: {machine.status.error_message or machine.status.error_reason}"
-        return Verdict(False, Ailment.ENDING if joined else Ailment.NEVER_JOINED, cause, LONG_AGO)
-    if not joined:
+        return Verdict(False, failure_of(machine, node), why_failed(machine), LONG_AGO)
+    if machine.status.node_ref is None:
         return _starting(rules, machine, missing_since)
     if node is None:
-        return Verdict(False, Ailment.SUSPECT, "its Node was deleted", missing_since + REREGISTRATION_GRACE)
+        return Verdict(False, Cause.UNHEALTHY, "its Node was deleted", missing_since + REREGISTRATION_GRACE)
     symptoms = [
         ((condition.last_transition_time or LONG_AGO) + timeout, kind, status)
         for kind, status, timeout in rules.timeouts
@@ -77,16 +70,11 @@ def assess(rules: Rules, machine: Machine, node: Node | None, missing_since: dat
     if not symptoms:
         return Verdict(healthy=BARE_METAL_ANNOTATION not in machine.metadata.annotations)
     due, kind, status = min(symptoms)
-    if (kind, status) == ("Ready", "False") and _never_ready(node):
-        return Verdict(False, Ailment.NEVER_JOINED, f"Node {node.name} registered, but never became Ready", due)
-    ending = any(symptom[1:] == (keys.TERMINATING_CONDITION, "True") for symptom in symptoms)
-    return Verdict(False, Ailment.ENDING if ending else Ailment.SUSPECT, f"Node {node.name} has {kind}={status}", due)
-
-
-def _never_ready(node: Node) -> bool:
-    """A kubelet registers its Node as not ready, so the condition still dates from then."""
-    since, created = node.readiness and node.readiness.last_transition_time, node.metadata.creation_timestamp
-    return isinstance(since, datetime) and created is not None and since - created < REGISTRATION_SKEW
+    if any(symptom[1:] == (keys.TERMINATING_CONDITION, "True") for symptom in symptoms):
+        return Verdict(False, Cause.SPOT, f"Node {node.name} has {kind}={status}", due)
+    if not (node.ready or has_been_ready(machine)):
+        return Verdict(False, Cause.NEVER_JOINED, f"Node {node.name} registered, but never became Ready", due)
+    return Verdict(False, Cause.UNHEALTHY, f"Node {node.name} has {kind}={status}", due)
 
 
 def _starting(rules: Rules, machine: Machine, watched_since: datetime) -> Verdict:
@@ -96,10 +84,10 @@ def _starting(rules: Rules, machine: Machine, watched_since: datetime) -> Verdic
     record = machine.record()
     since = (record.seen_at if record else None) or machine.metadata.creation_timestamp or LONG_AGO
     settled = machine.condition(conditions.SETTLED)
-    cause = f"it got no Node in {rules.startup}" + (f": {settled.message}" if settled and settled.message else "")
+    why = f"it got no Node in {rules.startup}" + (f": {settled.message}" if settled and settled.message else "")
     # A Node that joined while we were down may be at work, and only not linked yet.
     due = max(since + rules.startup, watched_since + min(rules.startup, LINKING_GRACE))
-    return Verdict(False, Ailment.NEVER_JOINED, cause, due)
+    return Verdict(False, Cause.NEVER_JOINED, why, due)
 
 
 def limit(max_unhealthy: int | str, total: int) -> int:

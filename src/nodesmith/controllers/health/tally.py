@@ -30,5 +30,5 @@ class Tally:
                 self.due[name] = verdict
         is_due = self.due.get(name)
         if was_due and is_due:
-            return was_due.ailment is not is_due.ailment  # the ailment decides the pace
+            return was_due.cause is not is_due.cause  # the cause decides the pace
         return (old and old.healthy, was_due) != (verdict and verdict.healthy, is_due)

@@ -9,11 +9,15 @@ import msgspec
 from nodesmith.api import conditions
 from nodesmith.api.conditions import SCALABLE, Condition
 from nodesmith.api.core import Json, Node
+from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.policy import MachinePolicy, Section, governing
 from nodesmith.controllers.cluster import Cluster, authority_patch, is_paused
+from nodesmith.controllers.disruption.controller import DisruptionController
+from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.machineset import decisions
+from nodesmith.controllers.wording import counted
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
@@ -24,8 +28,9 @@ OWNERLESS = "none"
 
 
 class MachineSetController:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, disruptions: DisruptionController) -> None:
         self._cluster = cluster
+        self._disruptions = disruptions
         self._by_owner = cluster.machines.index(lambda m: [m.controller.uid if m.controller else OWNERLESS])
         self._unsure: set[str] = set()  # sets with a request that was never answered
         self._relabelling: dict[tuple[object, ...], str] = {}  # sets whose new Machines something altered, and how
@@ -153,6 +158,7 @@ class MachineSetController:
         cluster = self._cluster
         shortfall, surplus = self._scaling(machine_set)
         total = shortfall or len(surplus)
+        why = f"the set has more Machines than {counted(machine_set.spec.replicas, 'replica')}"
         if surplus:
             for machine in filter(decisions.has_empty_mark, self.claims(machine_set).members):
                 message = f"the delete-machine annotation of Machine {machine.name} is empty, so it marks nothing"
@@ -164,7 +170,7 @@ class MachineSetController:
             if shortfall > 0:
                 await gather_all(self._create(machine_set) for _ in range(size))
             else:
-                await gather_all(map(cluster.machines.delete, surplus[:size]))
+                await gather_all(self._delete(machine_set, machine, why) for machine in surplus[:size])
                 del surplus[:size]
         return total <= MOST_IN_A_PASS and _inputs(machine_set) not in self._relabelling
 
@@ -176,8 +182,12 @@ class MachineSetController:
                 "spec.selector: a new Machine came back with labels that do not match it, so no more are made "
                 "until the set is edited; look for a webhook or policy that changes labels"
             )
-            await self._cluster.machines.delete(machine)
+            await self._delete(machine_set, machine, "it came back with labels that the selector does not match")
         return machine
+
+    async def _delete(self, machine_set: MachineSet, machine: Machine, why: str) -> None:
+        by = Asker(MACHINE_SETS.kind, machine_set.name)
+        await self._disruptions.delete(Disruption(machine, Cause.SCALE_DOWN, by, why))
 
     async def _publish(self, machine_set: MachineSet, scalable: Condition) -> Outcome:
         cluster = self._cluster

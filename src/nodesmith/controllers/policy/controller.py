@@ -1,8 +1,7 @@
 """Takes each policy's steps, and keeps its status."""
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -10,13 +9,15 @@ from msgspec.structs import replace
 from nodesmith.api import conditions
 from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Json, Node
+from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import FAILURES_REPLACED, POLICIES, RETIRED_ANNOTATION, UP_TO_DATE, MachinePolicy, Section
 from nodesmith.api.policy_rules import rollout_problems
 from nodesmith.cloud.rules import Context
 from nodesmith.controllers.cluster import Cluster
-from nodesmith.controllers.health import pacing
+from nodesmith.controllers.disruption.controller import REQUEST_FAILED, DisruptionController
+from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold
 from nodesmith.controllers.machineset.controller import MachineSetController, gather_all
 from nodesmith.controllers.machineset.surge import predecessor_of
 from nodesmith.controllers.policy import failures, rollout
@@ -24,17 +25,23 @@ from nodesmith.controllers.policy.acceptance import acceptance, governed
 from nodesmith.controllers.policy.drift import Template
 from nodesmith.controllers.policy.rollout import Action, Decision, Step
 from nodesmith.controllers.policy.survey import SetState
-from nodesmith.kube.errors import ApiError, NotFound
+from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 
 MOST_AT_ONCE = 64
-REQUEST_FAILED = "RequestFailed"
 
 
 class PolicyController:
-    def __init__(self, cluster: Cluster, sets: MachineSetController, context: Callable[[], Context]) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        sets: MachineSetController,
+        disruptions: DisruptionController,
+        context: Callable[[], Context],
+    ) -> None:
         self._cluster = cluster
+        self._disruptions = disruptions
         self._sets = sets
         self._context = context
         self._selected: dict[str, set[str]] = {}  # by policy: the UIDs of its sets
@@ -96,20 +103,19 @@ class PolicyController:
         selected = sorted(filter(policy.selects, cluster.machine_sets), key=lambda each: each.name)
         self._selected[name] = {machine_set.uid for machine_set in selected} if policy.spec.sections else set()
         states = [self._state(each) for each in governed(policy, Section.ROLLOUT, selected, policies)]
-        rounds, now = [], cluster.clock.now()
-        for machine_set in governed(policy, Section.FAILED_MACHINES, selected, policies):
-            members = self._sets.claims(machine_set).members
-            rounds.append((machine_set, failures.next_round(machine_set, members, cluster.node_of, policies, now)))
-
         found, decision = [acceptance(policy, selected, policies)], None
+        steps: list[Step] = []
+        holds: list[Hold] = []
         if policy.spec.rollout and not any(rollout_problems(policy.spec.rollout)):
-            decision = rollout.decide(policy, states, cluster.node_of, now)
-            found.append(decision.condition)
+            decision = rollout.decide(policy, states, cluster.node_of, cluster.clock.now())
+            steps, holds = self._admitted_steps(policy, decision.steps)
+            found.append(rollout.with_holds(decision.condition, holds))
+        failed, failed_holds = self._admitted_failures(
+            policy, governed(policy, Section.FAILED_MACHINES, selected, policies)
+        )
         if policy.spec.failed_machines:
-            holds = [each.hold for _, each in rounds if each.hold]
-            found.append(min(holds, key=lambda hold: hold.severity, default=conditions.met(FAILURES_REPLACED)))
-        steps = decision.steps[:MOST_AT_ONCE] if decision else []
-        to_do = {UP_TO_DATE: bool(steps), FAILURES_REPLACED: any(each.to_delete for _, each in rounds)}
+            found.append(failures.condition(failed_holds))
+        to_do = {UP_TO_DATE: bool(steps), FAILURES_REPLACED: bool(failed)}
         before = self._refusals.pop(name, {})
         # A refusal stays on show while it is retried, or the two messages would alternate.
         found = [before.get(each.type, each) if to_do.get(each.type) else each for each in found]
@@ -125,21 +131,42 @@ class PolicyController:
                     await gather_all(self._take(policy, step) for step in batch)
         except ApiError as error:
             refusals[UP_TO_DATE] = conditions.unmet(UP_TO_DATE, REQUEST_FAILED, f"{error} (retrying)")
-        for machine_set, due in rounds:
-            try:
-                await self._replace_failed(policy, machine_set, due)
-            except ApiError as error:
-                message = f"MachineSet {machine_set.name}: {error} (retrying)"
-                refusals[FAILURES_REPLACED] = conditions.unmet(FAILURES_REPLACED, REQUEST_FAILED, message)
+        if refusal := await self._replace_failed(failed):
+            refusals[FAILURES_REPLACED] = conditions.unmet(FAILURES_REPLACED, REQUEST_FAILED, refusal)
         if refusals:
             await self._publish(policy, len(selected), [refusals.get(each.type, each) for each in found], decision)
             return Retry()
         if any(to_do.values()):
             return Recheck(cluster.gather_seconds)
-        waits = [decision.recheck if decision else None, *(each.recheck for _, each in rounds)]
+        waits = [decision.recheck if decision else None, *(hold.seconds for hold in (*holds, *failed_holds))]
         wait = min(filter(None, waits), default=None)
         # Each Machine has moments of its own, and a pass for each would cost the square of the pool.
         return Recheck(max(wait, cluster.gather_seconds)) if wait else None
+
+    def _admitted_steps(self, policy: MachinePolicy, wanted: Sequence[Step]) -> tuple[list[Step], list[Hold]]:
+        """Return the first steps that the gate would let through, and why it holds others."""
+        steps, holds = [], []
+        for step in wanted:
+            hold = None if step.action is Action.SURGE else self._disruptions.hold_on(_request(policy, step))
+            if hold:
+                holds.append(hold)
+            else:
+                steps.append(step)
+        return steps[:MOST_AT_ONCE], holds
+
+    def _admitted_failures(
+        self, policy: MachinePolicy, sets: Iterable[MachineSet]
+    ) -> tuple[list[Disruption], list[Hold]]:
+        """Return the Failed Machines that the gate would let go, and why it holds others."""
+        admitted, holds = [], []
+        for machine_set in sets:
+            members = self._sets.claims(machine_set).members
+            for request in failures.requests(Asker(POLICIES.kind, policy.name), members, self._cluster.node_of):
+                if hold := self._disruptions.hold_on(request):
+                    holds.append(hold)
+                else:
+                    admitted.append(request)
+        return admitted, holds
 
     def _state(self, machine_set: MachineSet) -> SetState:
         uid, sets = machine_set.uid, self._sets
@@ -167,27 +194,22 @@ class PolicyController:
         }
 
     async def _take(self, policy: MachinePolicy, step: Step) -> None:
-        machine, machines = step.machine, self._cluster.machines
+        machine = step.machine
         if step.action is Action.SURGE:
             successor = await self._sets.create_successor(step.machine_set, machine)
             message = f"MachinePolicy {policy.name} made Machine {successor.name} to replace it, because {step.why}"
             self._cluster.events.normal(MACHINES, machine, "ReplacementCreated", message)
             return
-        if step.action is Action.RETIRE:
-            with contextlib.suppress(NotFound):
-                await machines.update(machine, lambda _: {"metadata": {"annotations": {RETIRED_ANNOTATION: step.why}}})
-        await self._delete(policy, machine, step.why)
+        annotations = {RETIRED_ANNOTATION: step.why} if step.action is Action.RETIRE else {}
+        await self._disruptions.delete(_request(policy, step), annotations)
 
-    async def _replace_failed(self, policy: MachinePolicy, machine_set: MachineSet, due: failures.Round) -> None:
-        if due.backoff:
-            await self._cluster.machine_sets.update(machine_set, lambda new: pacing.annotation_patch(new, due.backoff))
-        for machine in due.to_delete:
-            await self._delete(policy, machine, failures.cause(machine))
-
-    async def _delete(self, policy: MachinePolicy, machine: Machine, why: str) -> None:
-        await self._cluster.machines.delete(machine)
-        message = f"MachinePolicy {policy.name} deleted it, because {why}"
-        self._cluster.events.normal(MACHINES, machine, "MachineDeleted", message)
+    async def _replace_failed(self, requests: Sequence[Disruption]) -> str | None:
+        """Return what the API server refused, if anything. The next pass reports any other hold."""
+        try:
+            holds = await self._disruptions.delete_each(requests)
+        except ApiError as error:
+            return f"{error} (retrying)"
+        return next((hold.message for hold in holds if hold.reason == REQUEST_FAILED), None)
 
     async def _publish(
         self, policy: MachinePolicy, sets: int, found: Sequence[Condition], decision: Decision | None
@@ -215,3 +237,7 @@ class PolicyController:
             return {"status": patch} if patch else None
 
         await self._cluster.policies.update(policy, change, "status")
+
+
+def _request(policy: MachinePolicy, step: Step) -> Disruption:
+    return Disruption(step.machine, Cause.ROLLOUT, Asker(POLICIES.kind, policy.name), step.why)

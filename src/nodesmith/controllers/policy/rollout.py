@@ -13,13 +13,14 @@ from nodesmith.api.conditions import Condition, Severity, unmet
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import DAYS, UP_TO_DATE, MachinePolicy, Rollout, SetProgress
+from nodesmith.controllers.disruption.gate import Hold, Veto
 from nodesmith.controllers.machineset.decisions import NodeOf, is_being_emptied, is_marked, trouble_of
 from nodesmith.controllers.machineset.surge import Slot
 from nodesmith.controllers.policy import windows
 from nodesmith.controllers.policy.survey import SetState, Survey
 from nodesmith.controllers.wording import counted, first_few
 
-HALTED = "Halted"
+HALTED, ROLLING = "Halted", "Rolling"
 
 
 class Action(Enum):
@@ -97,6 +98,15 @@ def decide(policy: MachinePolicy, sets: Sequence[SetState], node_of: NodeOf, now
         outdated=outdated,
         recheck=min(waits, default=None),
     )
+
+
+def with_holds(condition: Condition, holds: Sequence[Hold]) -> Condition:
+    """Add to a rollout's condition why the gate holds its steps. Waiting for replacements is a rollout's usual pace."""
+    if condition.reason != ROLLING or not holds:
+        return condition
+    if unusual := next((hold for hold in holds if hold.reason != Veto.AWAITING_REPLACEMENTS), None):
+        return unmet(UP_TO_DATE, unusual.reason, unusual.message)
+    return unmet(UP_TO_DATE, ROLLING, f"{condition.message}; {holds[0].message}", Severity.INFO)
 
 
 def _forestalling(survey: Survey) -> Iterator[Step]:
@@ -204,4 +214,4 @@ def _condition(rollout: Rollout, pool: Sequence[Survey], outdated: int, opening:
         "sets that are not Scalable or are scaling": unsteady,
     }
     details = [f"{what}: {first_few(names)}" for what, names in awaited.items() if names]
-    return unmet(UP_TO_DATE, "Rolling", "; ".join([left, *details]), Severity.INFO)
+    return unmet(UP_TO_DATE, ROLLING, "; ".join([left, *details]), Severity.INFO)

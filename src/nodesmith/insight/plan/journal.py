@@ -8,8 +8,10 @@ from enum import StrEnum
 
 import msgspec
 
+from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.policy import REPLACES_ANNOTATION
+from nodesmith.controllers.disruption.gate import Disruption
 from nodesmith.insight.evictions import Eviction
 from nodesmith.kube.events import Recorder
 from nodesmith.kube.meta import Json, Object, Resource, T
@@ -58,26 +60,25 @@ class Change:
 
 
 class Journal(Recorder):
-    """It stands in for the Event recorder too, since Events give the reasons."""
+    """Lists a rehearsal's changes. It stands in for the Event recorder too, and drops the Events."""
 
     def __init__(self) -> None:
         self.step = 0
         self.changes: list[Change] = []
         self._made: set[str] = set()
-        self._unexplained: dict[str, Change] = {}
 
     def add(self, action: Action, kind: str, subject: Object, *details: str) -> Change:
         self.changes.append(change := Change(self.step, action, subject, kind, list(details)))
         return change
 
     def normal(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
-        if change := self._unexplained.pop(about.uid, None):
-            change.details = [message]
+        pass
 
-    def warning(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
-        self.normal(resource, about, reason, message)
+    warning = routine = normal
 
-    routine = warning
+    def note_disruption(self, request: Disruption) -> None:
+        action = Action.REMEDIATE if request.by.kind == HEALTH_CHECKS.kind else Action.DELETE
+        self.add(action, MACHINES.kind, request.machine, request.message).drained = request.machine
 
     def note_write(self, old: Json | None, new: Json | None) -> None:
         latest = new or old or {}
@@ -93,10 +94,8 @@ class Journal(Recorder):
         before = msgspec.convert(old, Object)
         remedy = writer is Writer.HEALTH and kind == MACHINES.kind
         if (new is None or subject.deleting) and not before.deleting:
-            change = self.add(Action.REMEDIATE if remedy else Action.DELETE, kind, subject)
-            self._unexplained[subject.uid] = change
-            if kind == MACHINES.kind:
-                change.details, change.drained = ["its set has too many"], MACHINES.decode(msgspec.json.encode(old))
+            if kind != MACHINES.kind:  # the gate tells of those, with their causes
+                self.add(Action.DELETE, kind, subject)
         elif new is None or subject.uid in self._made:
             pass
         elif before.controller is None and subject.controller:

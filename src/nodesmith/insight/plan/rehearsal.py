@@ -19,6 +19,7 @@ from nodesmith.cloud.errors import MissingInput
 from nodesmith.cloud.plugin import Plugin, installed_plugins
 from nodesmith.cloud.provider import Provider
 from nodesmith.controllers.controlplane.controller import NAMESPACES, ControlPlaneController
+from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.health.controller import HealthController
 from nodesmith.controllers.health.decisions import LINKING_GRACE
@@ -145,14 +146,18 @@ class _Rehearsal:
                 self._note("a changed template replaces no Machine, unless a MachinePolicy's rollout selects the set")
 
     def _start_controllers(self, env: ClusterEnvironment) -> None:
-        cluster, sets = self._cluster, MachineSetController(self._cluster)
-        self._start(Writer.HEALTH, HealthController(cluster).run())
+        cluster = self._cluster
+        disruptions = DisruptionController(cluster)
+        disruptions.on_deleted.append(self._journal.note_disruption)
+        sets = MachineSetController(cluster, disruptions)
+        self._start(Writer.HEALTH, HealthController(cluster, disruptions).run())
         for work in (
+            disruptions.queue.run(),
             sets.queue.run(),
-            PolicyController(cluster, sets, lambda: env.context).queue.run(),
+            PolicyController(cluster, sets, disruptions, lambda: env.context).queue.run(),
             NodeLinkController(cluster).queue.run(),
             MachineAutoscalerController(cluster, lambda _name: False).run(),
-            ControlPlaneController(cluster, self._infrastructure, env.cluster_id).run(),
+            ControlPlaneController(cluster, disruptions, self._infrastructure, env.cluster_id).run(),
         ):
             self._start(Writer.OTHER, work)
 

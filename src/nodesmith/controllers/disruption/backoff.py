@@ -1,7 +1,6 @@
-"""How fast one set's Machines may be replaced."""
+"""The rounds in which a set's Machines that never joined are replaced, at growing intervals."""
 
 import hashlib
-import math
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
@@ -17,7 +16,6 @@ from nodesmith.kube.meta import timestamp
 
 FIRST_WAIT, LONGEST_WAIT = 30, 1800
 FROZEN = "Frozen"
-SHARE_AT_ONCE = 1 / 3
 MAX_CAUSE_LENGTH = 500
 
 
@@ -81,11 +79,6 @@ def condition_patch(machine_set: MachineSet, now: datetime, policies: Iterable[M
     old = machine_set.status.conditions
     new = conditions.merged(old, wanted, now, without=() if wanted else (REPLACEMENTS_JOIN,))
     return {"status": {"conditions": new}} if new != old else None
-
-
-def suspects_allowed(replicas: int, joined: int) -> int:
-    """How many Machines with a Node may go now. A partition thus costs a third of a set, rounded up."""
-    return max(math.ceil(max(replicas, 1) * SHARE_AT_ONCE) - max(replicas - joined, 0), 0)
 
 
 def _fingerprint(machine_set: MachineSet) -> str:

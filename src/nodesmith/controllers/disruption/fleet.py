@@ -1,0 +1,155 @@
+"""Reads what the gate needs from the caches, at a cost that does not grow with the fleet."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from nodesmith.api import controlplane
+from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ETCD_HOOK, ControlPlaneSet
+from nodesmith.api.core import Node
+from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION
+from nodesmith.api.machine import Machine
+from nodesmith.controllers.cluster import Cluster, own_provider_id
+from nodesmith.controllers.disruption import backoff
+from nodesmith.controllers.disruption.gate import ControlPlane, FleetState, Master, Pool
+from nodesmith.controllers.machineset.surge import predecessor_of
+from nodesmith.controllers.readiness import has_been_ready
+from nodesmith.kube.store import Store
+
+ALL = "all"  # the one value of an index that only filters
+
+
+class FleetReader:
+    """Builds the `FleetState` of a Machine."""
+
+    def __init__(self, cluster: Cluster, control_plane_sets: Store[ControlPlaneSet]) -> None:
+        self._cluster = cluster
+        self._control_plane_sets = control_plane_sets
+        machines = cluster.machines
+        self._by_owner = machines.index(lambda machine: [_owner_uid(machine)])
+        self._filling = machines.index(lambda machine: [_owner_uid(machine)] if _fills_a_replica(machine) else [])
+        self._successors = machines.index(lambda machine: [predecessor_of(machine)])
+        self._labelled_masters = machines.index(lambda machine: [ALL] if _declares_master(machine) else [])
+        self._master_nodes = cluster.nodes.index(lambda node: [ALL] if node.control_plane else [])
+        self._full_pairs: dict[str, set[str]] = defaultdict(set)  # by owner: the older of two that both fill a replica
+        machines.on_change(self._machine_changed)
+
+    def state_of(self, machine: Machine) -> FleetState:
+        return FleetState(
+            node=self.node_of(machine),
+            pool=self._pool(machine),
+            control_plane=self._control_plane(machine) if self.is_master(machine) else None,
+        )
+
+    def node_of(self, machine: Machine) -> Node | None:
+        """Return the Machine's Node or, while it is not clear which that is, a Ready one that may be."""
+        candidates = self._cluster.nodes_by_provider_id[own_provider_id(machine)]
+        return self._cluster.node_of(machine) or next((node for node in candidates if node.ready), None)
+
+    def is_master(self, machine: Machine) -> bool:
+        node = self.node_of(machine)
+        return _declares_master(machine) or (node is not None and node.control_plane)
+
+    def masters(self) -> list[Machine]:
+        found = {machine.name: machine for machine in self._labelled_masters[ALL]}
+        for node in self._master_nodes[ALL]:
+            for machine in self._cluster.machines_by_node[node.name]:
+                found[machine.name] = machine
+        return [found[name] for name in sorted(found)]
+
+    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
+        for machine in filter(None, (old, new)):
+            for name in filter(None, (machine.name, predecessor_of(machine))):
+                self._recount_pair(_owner_uid(machine), name)
+
+    def _recount_pair(self, owner_uid: str, name: str) -> None:
+        older = self._cluster.machines.get(name)
+        owned = older is not None and _owner_uid(older) == owner_uid
+        if older and owned and _fills_a_replica(older) and _first_to_fill(self._successors[name], older):
+            self._full_pairs[owner_uid].add(name)
+        elif owner_uid in self._full_pairs:
+            self._full_pairs[owner_uid].discard(name)
+            if not self._full_pairs[owner_uid]:
+                del self._full_pairs[owner_uid]
+
+    def _partner(self, machine: Machine) -> Machine | None:
+        """Return the Machine that fills the same replica during a replacement, if one does."""
+        predecessor = self._cluster.machines.get(predecessor_of(machine))
+        return _first_to_fill([*self._successors[machine.name], *filter(None, [predecessor])], machine)
+
+    def _pool(self, machine: Machine) -> Pool | None:
+        owner = machine.controller
+        if owner is None or owner.kind == CONTROL_PLANE_SETS.kind:
+            return None
+        partner = self._partner(machine)
+        partner_node = self.node_of(partner) if partner else None
+        filled = self._filling.count(owner.uid) - len(self._full_pairs.get(owner.uid, ()))
+        if _fills_a_replica(machine) and partner is None:
+            filled -= 1
+        machine_set = self._cluster.set_of(machine)
+        return Pool(
+            name=f"{owner.kind} {owner.name}",
+            replicas=machine_set.spec.replicas if machine_set else self._by_owner.count(owner.uid),
+            filled=filled,
+            has_stand_in=partner_node is not None and partner_node.ready,
+            backoff=backoff.backoff_of(machine_set) if machine_set else None,
+            frozen=backoff.frozen(machine_set, self._cluster.policies) if machine_set else None,
+        )
+
+    def _control_plane(self, subject: Machine) -> ControlPlane:
+        machines = [subject, *(machine for machine in self.masters() if machine.uid != subject.uid)]
+        managed = {node.name for node in map(self.node_of, machines) if node}
+        unmanaged = [node for node in self._master_nodes[ALL] if node.name not in managed]
+        return ControlPlane(
+            subject=self._master(subject),
+            others=(
+                *map(self._master, machines[1:]),
+                *(Master(name=node.name, ready=node.ready) for node in unmanaged),
+            ),
+            replicas=self._wanted_masters(machines),
+            stale_members=_stale_members(machines),
+        )
+
+    def _master(self, machine: Machine) -> Master:
+        node = self.node_of(machine)
+        ready = node is not None and node.ready
+        return Master(
+            name=machine.name,
+            ready=ready,
+            joined=bool(node or machine.status.node_ref),
+            has_been_ready=ready or has_been_ready(machine),
+            deleting=machine.deleting,
+            hooked=any(hook.name == ETCD_HOOK for hook in machine.spec.lifecycle_hooks.pre_drain),
+        )
+
+    def _wanted_masters(self, masters: Iterable[Machine]) -> int:
+        if control_plane_set := self._control_plane_sets.get(controlplane.NAME):
+            return control_plane_set.spec.replicas
+        sets = {machine_set.uid: machine_set for machine_set in map(self._cluster.set_of, masters) if machine_set}
+        return sum(machine_set.spec.replicas for machine_set in sets.values())
+
+
+def _owner_uid(machine: Machine) -> str:
+    return machine.controller.uid if machine.controller else ""
+
+
+def _fills_a_replica(machine: Machine) -> bool:
+    return has_been_ready(machine) and not machine.deleting
+
+
+def _first_to_fill(candidates: Iterable[Machine], beside: Machine) -> Machine | None:
+    for machine in candidates:
+        if machine.uid != beside.uid and _owner_uid(machine) == _owner_uid(beside) and _fills_a_replica(machine):
+            return machine
+    return None
+
+
+def _declares_master(machine: Machine) -> bool:
+    return machine.is_master or (machine.controller is not None and machine.controller.kind == CONTROL_PLANE_SETS.kind)
+
+
+def _stale_members(masters: list[Machine]) -> tuple[str, ...]:
+    """A name is noted before its deletion is sent, so it counts only once the Machine has gone."""
+    noted: set[str] = set()
+    for machine in masters:
+        noted.update(machine.metadata.annotations.get(STALE_MEMBERS_ANNOTATION, "").split())
+    return tuple(sorted(noted - {machine.name for machine in masters}))

@@ -1,0 +1,253 @@
+"""Whether a Machine may be deleted now.
+
+Each asker keeps its own arithmetic, such as `maxUnhealthy` or `maxUnavailable`. The vetoes here hold whoever asks, and
+go by what the Machine is rather than by what the asker calls it.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from nodesmith.api import conditions, keys
+from nodesmith.api.controlplane import ETCD_HOOK
+from nodesmith.api.core import Node
+from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION, Cause
+from nodesmith.api.machine import Machine
+from nodesmith.controllers.disruption.backoff import Backoff
+from nodesmith.controllers.readiness import has_been_ready
+from nodesmith.controllers.wording import first_few
+from nodesmith.kube.meta import timestamp
+
+ALWAYS_PASS = (Cause.SCALE_DOWN, Cause.SPOT)
+RECHECK = 30  # seconds, for a hold whose end its asker may not be watching for
+
+
+@dataclass(frozen=True)
+class Asker:
+    """The check, policy or set that wants a Machine deleted."""
+
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@dataclass(frozen=True)
+class Disruption:
+    """A request to delete a Machine."""
+
+    machine: Machine
+    cause: Cause
+    by: Asker
+    why: str
+    node: Node | None = None  # as a health check saw it
+
+    @property
+    def message(self) -> str:
+        return f"{self.by} deleted it, because {self.why}"
+
+
+class Veto(StrEnum):
+    """The reason of a hold, which the asker shows in its own condition."""
+
+    NODE_READY = "NodeReady"
+    NODE_CHANGED = "NodeChanged"
+    ACCOUNT_IN_DOUBT = "AccountInDoubt"
+    ONE_MASTER_AT_A_TIME = "OneMasterAtATime"
+    NO_ETCD_HOOK = "NoEtcdHook"
+    QUORUM_AT_RISK = "QuorumAtRisk"
+    AWAITING_REPLACEMENTS = "AwaitingReplacements"
+    BACKING_OFF = "BackingOff"
+    FROZEN = "Frozen"
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Why a Machine stays for now, and in how many seconds to ask again."""
+
+    reason: str
+    message: str
+    seconds: float = RECHECK
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool:
+    """The Machines that have the same owner as the one in question, which is left out of the counts."""
+
+    name: str  # with its kind
+    replicas: int
+    filled: int  # replicas that have a Machine which has been Ready, and is not being deleted
+    has_stand_in: bool = False  # another Machine shares its replica, and is Ready now
+    backoff: Backoff | None = None
+    frozen: str | None = None  # why no more Machines that never joined are replaced
+
+
+@dataclass(frozen=True, kw_only=True)
+class Master:
+    """A control-plane Machine, or a control-plane Node that has none."""
+
+    name: str
+    ready: bool
+    joined: bool = True  # it has had a Node, and so may be a member of etcd
+    has_been_ready: bool = True
+    deleting: bool = False
+    hooked: bool = True  # an operator takes its member out of etcd before it is drained
+
+
+@dataclass(frozen=True, kw_only=True)
+class ControlPlane:
+    """The masters, for a request about one of them."""
+
+    subject: Master
+    others: tuple[Master, ...]
+    replicas: int = 0  # 0 if no set says
+    stale_members: tuple[str, ...] = ()  # masters that are gone, and that etcd may still count
+
+
+@dataclass(frozen=True, kw_only=True)
+class FleetState:
+    """All that bears on one Machine's deletion."""
+
+    node: Node | None = None
+    pool: Pool | None = None
+    control_plane: ControlPlane | None = None  # None for a worker
+
+
+def admit(request: Disruption, fleet: FleetState, now: datetime) -> Hold | None:
+    """Return what stands in the way of the deletion, or None if it may go ahead."""
+    if request.cause in ALWAYS_PASS:
+        return None
+    return (
+        _working_node(request, fleet.node)
+        or _doubtful_account(request)
+        or _masters(request, fleet.control_plane)
+        or _third_of_a_set(request, fleet)
+        or _rounds(request, fleet.pool, now)
+    )
+
+
+def failure_of(machine: Machine, node: Node | None) -> Cause:
+    """Say under which cause a Failed Machine is replaced."""
+    if machine.status.node_ref is None:
+        return Cause.NEVER_JOINED
+    return Cause.SPOT if node and has_notice(node) else Cause.FAILED
+
+
+def why_failed(machine: Machine) -> str:
+    return f"it failed: {machine.status.error_message or machine.status.error_reason}"
+
+
+def has_notice(node: Node) -> bool:
+    return any((each.type, each.status) == (keys.TERMINATING_CONDITION, "True") for each in node.status.conditions)
+
+
+def most_lost(replicas: int) -> int:
+    """Return how many of a set's replicas may lack a working Machine through our doing."""
+    return max(replicas // 3, 1)
+
+
+def _working_node(request: Disruption, node: Node | None) -> Hold | None:
+    machine = request.machine
+    if node is None:
+        return None
+    unseen = request.cause is Cause.NEVER_JOINED or (request.cause is Cause.UNHEALTHY and request.node is None)
+    if node.ready and (machine.failed or unseen):
+        state = "is Failed" if machine.failed else "is linked to no Node"
+        message = (
+            f"Machine {machine.name} {state}, but is kept while Node {node.name} is Ready. "
+            "If that lasts, find out why, and delete the Machine yourself if the Node should go"
+        )
+        return Hold(Veto.NODE_READY, message)
+    judged = request.node.status.conditions if request.node else None
+    if request.cause is Cause.UNHEALTHY and judged != node.status.conditions:
+        return Hold(Veto.NODE_CHANGED, f"Node {node.name} has just changed, and is being judged again", 1)
+    return None
+
+
+def _doubtful_account(request: Disruption) -> Hold | None:
+    """No replacement could be bought, and the instance could not be ended."""
+    machine = request.machine
+    settled = machine.condition(conditions.SETTLED)
+    if settled is None or settled.reason not in (conditions.WRONG_ACCOUNT, conditions.ABSENCE_DISPUTED):
+        return None
+    # A rollout must be able to withdraw its surge, or the autoscaler would take a replica for it.
+    if request.cause is Cause.ROLLOUT and not machine.provisioned:
+        return None
+    return Hold(Veto.ACCOUNT_IN_DOUBT, f"Machine {machine.name} is kept: {settled.message}")
+
+
+def _masters(request: Disruption, plane: ControlPlane | None) -> Hold | None:
+    if plane is None:
+        return None
+    subject = plane.subject
+    # A replacement that went wrong must be able to go while the master that it was meant for waits to leave.
+    surplus = not subject.has_been_ready and 0 < plane.replicas <= len(plane.others)
+    if not subject.joined and (surplus or not request.machine.provisioned):
+        return None
+    if not surplus and (change := _change_under_way(plane)):
+        return Hold(Veto.ONE_MASTER_AT_A_TIME, f"{subject.name} is kept, as masters go one at a time: {change}")
+    if subject.ready and not subject.hooked:
+        message = (
+            f"{subject.name} is kept, as it is Ready and lacks the preDrain hook {ETCD_HOOK}; "
+            "run an etcd operator that keeps that hook, or move etcd's member and delete the Machine yourself"
+        )
+        return Hold(Veto.NO_ETCD_HOOK, message)
+    return _quorum(plane, surplus=surplus)
+
+
+def _change_under_way(plane: ControlPlane) -> str | None:
+    if leaving := [master.name for master in plane.others if master.deleting]:
+        return f"waiting for {first_few(leaving)} to go"
+    if len(plane.others) + 1 < plane.replicas:
+        return f"waiting for there to be {plane.replicas} again"
+    starting = [master.name for master in plane.others if not master.has_been_ready]
+    if starting and plane.subject.has_been_ready:
+        return f"waiting for {first_few(starting)} to become Ready"
+    return None
+
+
+def _quorum(plane: ControlPlane, *, surplus: bool) -> Hold | None:
+    """The others must be a majority of etcd even if the subject's member is never taken out."""
+    subject = plane.subject
+    stale = () if subject.hooked else plane.stale_members
+    members = sum(master.joined for master in plane.others) + len(stale)
+    if subject.joined and not (surplus and subject.hooked):
+        members += 1
+    members = max(members, plane.replicas)
+    ready = sum(master.ready for master in plane.others)
+    if 2 * ready > members:
+        return None
+    advice = "Add a master, or delete the Machine yourself"
+    if sick := [master.name for master in plane.others if master.joined and not master.ready]:
+        advice = f"Look for a common cause with {first_few(sick)}"
+    elif stale:
+        advice = (
+            f"etcd may still count {first_few(stale)}: take that out of etcd, "
+            f"and then the annotation {STALE_MEMBERS_ANNOTATION} off the masters"
+        )
+    message = f"{subject.name} is kept, as only {ready} of etcd's {members} members would be Ready without it. {advice}"
+    return Hold(Veto.QUORUM_AT_RISK, message)
+
+
+def _third_of_a_set(request: Disruption, fleet: FleetState) -> Hold | None:
+    """A sick Machine fills its replica, since it may only be cut off. A new one does so once it has been Ready."""
+    pool = fleet.pool
+    may_hold_work = has_been_ready(request.machine) or (fleet.node is not None and fleet.node.ready)
+    if pool is None or pool.has_stand_in or not may_hold_work:
+        return None
+    if pool.replicas - pool.filled <= most_lost(pool.replicas):
+        return None
+    message = f"a third of {pool.name} is missing or has yet to be Ready; more go once replacements are Ready"
+    return Hold(Veto.AWAITING_REPLACEMENTS, message)
+
+
+def _rounds(request: Disruption, pool: Pool | None, now: datetime) -> Hold | None:
+    if request.cause is not Cause.NEVER_JOINED or pool is None:
+        return None
+    if pool.frozen:
+        return Hold(Veto.FROZEN, pool.frozen)
+    if pool.backoff and now < (next_round := pool.backoff.next_round):
+        message = f"{pool.name}'s Machines keep failing; the next round is at {timestamp(next_round)}"
+        return Hold(Veto.BACKING_OFF, message, (next_round - now).total_seconds())
+    return None

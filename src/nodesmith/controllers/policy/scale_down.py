@@ -1,0 +1,75 @@
+"""Keeps the cluster autoscaler away from both Nodes of a replacement.
+
+The two Machines fill one replica. The new Node is empty until the old one is drained, so the autoscaler would remove
+it and lower the replicas, and that would take the old Machine too.
+"""
+
+import contextlib
+
+from nodesmith.api.core import Json, Node
+from nodesmith.api.machine import Machine
+from nodesmith.controllers.cluster import Cluster
+from nodesmith.controllers.machineset.surge import predecessor_of
+from nodesmith.kube.errors import NotFound
+from nodesmith.kube.queue import Outcome, WorkQueue
+
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+# On a Node: the annotation above is ours, so we may take it off again.
+OURS_ANNOTATION = "nodesmith.dev/scale-down-disabled"
+
+
+class ScaleDownGuard:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._successors = cluster.machines.index(lambda machine: [predecessor_of(machine)])
+        self.queue = WorkQueue("scale-down guard", self._reconcile, cluster.clock, workers=4)
+        cluster.machines.on_change(self._machine_changed)
+        cluster.nodes.on_change(self._node_changed)
+
+    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
+        for machine in filter(None, (old, new)):
+            partners = self._partners(machine)
+            for each in (machine, *partners) if partners or predecessor_of(machine) else ():
+                if each.status.node_ref:
+                    self.queue.add(each.status.node_ref.name)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new is None or (old and old.metadata.annotations == new.metadata.annotations):
+            return
+        if self._patch(new):
+            self.queue.add(new.name)
+
+    def _partners(self, machine: Machine) -> list[Machine]:
+        predecessor = self._cluster.machines.get(predecessor_of(machine))
+        related = [*self._successors[machine.name], *filter(None, [predecessor])]
+        return [other for other in related if other.uid != machine.uid and other.controller == machine.controller]
+
+    def _is_paired(self, machine: Machine) -> bool:
+        """A pair lasts until the old Machine is gone, since its pods need the new Node for as long as it drains."""
+        for partner in self._partners(machine):
+            successor = partner if predecessor_of(partner) == machine.name else machine
+            if not successor.deleting:
+                return True
+        return False
+
+    def _patch(self, node: Node) -> Json | None:
+        machines = self._cluster.machines_by_node[node.name]
+        declared = any(SCALE_DOWN_DISABLED in machine.spec.metadata.annotations for machine in machines)
+        changes = annotation_changes(node, paired=any(map(self._is_paired, machines)), declared=declared)
+        return {"metadata": {"annotations": changes}} if changes else None
+
+    async def _reconcile(self, name: str) -> Outcome:
+        if node := self._cluster.nodes.get(name):
+            with contextlib.suppress(NotFound):
+                await self._cluster.nodes.update(node, self._patch)
+        return None
+
+
+def annotation_changes(node: Node, *, paired: bool, declared: bool) -> Json:
+    """Return the annotations to set or remove. A value that a person or the Machine's spec gave is left as it is."""
+    value, ours = node.metadata.annotations.get(SCALE_DOWN_DISABLED), OURS_ANNOTATION in node.metadata.annotations
+    if declared or value not in (None, "true"):
+        return {OURS_ANNOTATION: None} if ours else {}
+    if paired:
+        return {SCALE_DOWN_DISABLED: "true", OURS_ANNOTATION: "true"} if value is None else {}
+    return {SCALE_DOWN_DISABLED: None, OURS_ANNOTATION: None} if ours else {}
