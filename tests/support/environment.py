@@ -14,6 +14,7 @@ class StaticEnvironment:
         self.platforms = {}  # by name, as in Infrastructure's platformStatus
         self.secrets = {}  # (namespace, name) to {key: str or bytes}
         self.config_maps = {}
+        self.vouched = set()  # the providerIDs of the cluster's Nodes
         self.woken = []
         self.forgetters = []
         self._tasks = []
@@ -31,6 +32,9 @@ class StaticEnvironment:
 
     async def render_user_data(self, machine, template):
         return template
+
+    def vouches_for(self, machine, provider_id):
+        return provider_id in self.vouched
 
     def wake(self, machine_name):
         self.woken.append(machine_name)

@@ -3,10 +3,22 @@
 import base64
 import contextlib
 import importlib
+import json
 
 from nodesmith.sandbox.simulators.azure import simulate
 from nodesmith.sandbox.simulators.azure.compute import provider_id
-from nodesmith.sandbox.simulators.azure.store import DISKS, IMAGES, NICS, PUBLIC_IPS, SETS, VMS, resource_id
+from nodesmith.sandbox.simulators.azure.identity import OTHER_CLIENT
+from nodesmith.sandbox.simulators.azure.store import (
+    DISKS,
+    IMAGES,
+    NICS,
+    OTHER_SUBSCRIPTION,
+    PUBLIC_IPS,
+    SETS,
+    SUBSCRIPTION,
+    VMS,
+    resource_id,
+)
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET, CloudInstance
 
 REGION, GROUP, NETWORK_GROUP = "eastus", "Cluster-RG", "network-rg"
@@ -25,6 +37,7 @@ def instances_in(store):
             provider_id(vm),
             vm.request["properties"]["hardwareProfile"]["vmSize"],
             base64.b64decode(vm.request["properties"]["osProfile"].get("customData", "")),
+            vm.subscription == OTHER_SUBSCRIPTION,
         )
         for vm in store.all(VMS)
     ]
@@ -32,6 +45,7 @@ def instances_in(store):
 
 class AzureBackend:
     credentials_secret = "azure-cloud-credentials"
+    accounts = (SUBSCRIPTION, OTHER_SUBSCRIPTION)
     type_field = "vmSize"
     malformed = ({"osDisk": {"diskSizeGB": "large"}}, "osDisk.diskSizeGB")
     unknown_image = {"image": {"resourceID": f"{IMAGE}-missing"}}
@@ -84,9 +98,20 @@ class AzureBackend:
     def credentials(self):
         return self.azure.credentials(REGION, GROUP)
 
+    async def other_account_credentials(self):
+        """Another subscription, whose groups, network and image have the same names."""
+        for each in (self.image, self.subnet, self.balancer):
+            body = json.loads(json.dumps(each.body).replace(SUBSCRIPTION, OTHER_SUBSCRIPTION))
+            self.store.add(each.kind, body["id"], body)
+        return self.credentials() | {
+            "azure_subscription_id": OTHER_SUBSCRIPTION,
+            "azure_client_id": OTHER_CLIENT,
+            "azure_client_secret": self.azure.identity.other_secret,
+        }
+
     def secret_values(self):
         passwords = [body["properties"]["osProfile"]["adminPassword"] for body in self.sent("virtualMachines")]
-        return [*self.azure.identity.secrets, *self.azure.identity.tokens, *passwords]
+        return [*self.azure.identity.secrets, self.azure.identity.other_secret, *self.azure.identity.tokens, *passwords]
 
     async def rotate_credentials(self):
         self.azure.identity.rotate()

@@ -10,6 +10,8 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Stage
 from nodesmith.providers.azure.provider import AzureProvider
+from nodesmith.sandbox.simulators.azure.store import VMS, resource_id
+from tests.providers.azure.backend import GROUP
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
 from tests.support.clock import SteppedClock
 from tests.support.cluster import patched
@@ -93,6 +95,14 @@ class Subject:
     async def find(self):
         return await self.rig.provider.find(self.object)
 
+    def owns(self, instance):
+        return instance.marked or self.rig.env.vouches_for(self.object, instance.provider_id)
+
+    def join(self):
+        """As if the VM of its name had become a Node."""
+        path = resource_id(GROUP.lower(), VMS, self.object.name)
+        self.rig.env.vouched.add(f"azure://{path}")
+
     async def plan(self):
         provider = self.rig.provider
         self._store(location=await provider.locate(self.object), plan=await provider.plan(self.object))
@@ -115,7 +125,9 @@ class Subject:
     async def retire(self):
         """One reconcile of a deleting Machine. True once nothing is left."""
         self.patch({"metadata": {"deletionTimestamp": "2025-01-01T00:00:00Z"}})
-        self._note(wait := await self.rig.provider.terminate(self.object, await self.find()))
+        if (instance := await self.find()) and not self.owns(instance):
+            return True
+        self._note(wait := await self.rig.provider.terminate(self.object, instance))
         return wait is None
 
     async def until(self, step, *, tolerate=(), tick=2):

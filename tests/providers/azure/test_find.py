@@ -10,7 +10,7 @@ from nodesmith.cloud.provider import Stage
 from nodesmith.providers.azure.instance import state_of
 from nodesmith.providers.azure.replies import InstanceView, Status, Vm, VmProperties
 from nodesmith.sandbox.simulators.azure.network import DNS_SUFFIX
-from nodesmith.sandbox.simulators.azure.store import NICS, SUBSCRIPTION, VMS, Refusal, resource_id
+from nodesmith.sandbox.simulators.azure.store import NICS, OTHER_SUBSCRIPTION, SUBSCRIPTION, VMS, Refusal, resource_id
 from tests.providers.azure.backend import GROUP, NETWORK_GROUP, REGION, SIZE
 from tests.support.backend import CLUSTER_ID
 
@@ -74,22 +74,43 @@ async def test_a_master_is_told_its_internal_balancer(rig, backend, role, defaul
     assert (await rig.machine(labels={keys.ROLE_LABEL: role}).find()).spec_defaults == defaults
 
 
-@pytest.mark.parametrize(
-    ("tagged", "labelled", "recorded", "adopted"),
-    [
-        pytest.param(None, CLUSTER_ID, False, True, id="untagged, as installers leave masters"),
-        pytest.param("neighbour", CLUSTER_ID, True, False, id="another cluster's"),
-        pytest.param("neighbour", "neighbour", False, False, id="a label alone reaches no other cluster"),
-        pytest.param("real-id", "real-id", True, True, id="a mistyped cluster id disowns nothing"),
-    ],
-)
-async def test_whose_a_namesake_is(rig, backend, tagged, labelled, recorded, adopted):
-    backend.add_vm("m1", tagged)
-    machine = rig.machine(labels={keys.CLUSTER_LABEL: labelled})
-    if recorded:
-        machine.patch({"status": {"addresses": [{"type": "Hostname", "address": "m1"}]}})
+OURS, THEIRS = {f"kubernetes.io_cluster.{CLUSTER_ID}": "owned"}, {"kubernetes.io_cluster.prod": "owned"}
+CLUSTER_API = "sigs.k8s.io_cluster-api-provider-azure_cluster_"
+# The VM's tags, the Machine's label, whether its Node joined; then its mark, the other cluster, and if it is adopted.
+NAMESAKES = {
+    "this cluster's": (OURS, "mislabelled", False, (True, "", True)),
+    "a master that openshift-install made": ({CLUSTER_API + CLUSTER_ID: "owned"}, CLUSTER_ID, False, (True, "", True)),
+    "another cluster's master": ({f"{CLUSTER_API}prod": "owned"}, CLUSTER_ID, False, (False, "prod", False)),
+    "an untagged master, whose Node is here": ({}, CLUSTER_ID, True, (False, "", True)),
+    "somebody's untagged VM": ({}, CLUSTER_ID, False, (False, "", False)),
+    "another cluster's": (THEIRS, CLUSTER_ID, False, (False, "prod", False)),
+    "a label and a status reach no other cluster": (THEIRS, "prod", False, (False, "prod", False)),
+    "a mistyped cluster id disowns no Node": (THEIRS, "prod", True, (False, "prod", True)),
+    "another cluster's, in the place of a Node's lost VM": (THEIRS, CLUSTER_ID, True, None),
+}
 
-    assert (await machine.find() is not None) == adopted
+
+@pytest.mark.parametrize(("tags", "label", "joined", "expected"), NAMESAKES.values(), ids=list(NAMESAKES))
+async def test_whose_a_namesake_is(rig, backend, tags, label, joined, expected):
+    backend.add_vm("m1").body["tags"] = tags
+    machine = rig.machine(labels={keys.CLUSTER_LABEL: label})
+    machine.patch({"status": {"addresses": [{"type": "Hostname", "address": "m1"}]}})
+    if joined:
+        machine.join()
+
+    found = await machine.find()
+    assert (found and (found.marked, found.other_cluster, machine.owns(found))) == expected
+
+
+async def test_the_account_is_the_secrets_subscription_and_costs_no_call(rig, backend):
+    machine = rig.machine()
+    assert (await machine.create()).account == SUBSCRIPTION
+    rig.set_credentials(**await backend.other_account_credentials())
+    calls = backend.traffic.total()
+
+    assert (await rig.provider.access(machine.object)).account == OTHER_SUBSCRIPTION
+    assert backend.traffic.total() == calls
+    assert (await rig.machine("m2").create()).account == OTHER_SUBSCRIPTION
 
 
 async def test_a_provider_id_outranks_the_spec_and_the_secret(rig, backend):

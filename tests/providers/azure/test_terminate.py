@@ -137,6 +137,7 @@ async def test_a_machine_that_never_had_a_vm_takes_only_a_tagged_disk(rig, backe
     backend.azure.compute.add_disk(GROUP, "m1_OSDisk", REGION)
     backend.azure.compute.add_disk(GROUP, "m2_OSDisk", REGION, {f"kubernetes.io_cluster.{CLUSTER_ID}": "owned"})
     backend.add_vm("installers", cluster=None)
+    rig.machine("installers").join()
     for name in ("m1", "m2", "installers"):
         await rig.machine(name).delete()
     assert await backend.leftovers() == ["m1_OSDisk"]

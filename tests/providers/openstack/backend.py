@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.providers.openstack.proxy import OpenStackProxy
-from tests.providers.openstack.testbed import project, until
+from tests.providers.openstack.testbed import other_project, project, until
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET, CloudInstance
 
 # Whichever test comes first installs and starts the cloud.
@@ -28,7 +28,12 @@ class OpenStackBackend:
     def __init__(self, project, proxy):
         self.project, self.proxy = project, proxy
         self.faults, self.traffic = proxy.faults, proxy.traffic
+        self.projects = [project]  # and the other account's, once a test has asked for it
         self._keys = []
+
+    @property
+    def accounts(self):
+        return tuple(f"{each.id}/RegionOne" for each in (self.project, other_project()))
 
     def plain_spec(self):
         """What the installer writes, less the trunk."""
@@ -66,8 +71,13 @@ class OpenStackBackend:
     def credentials(self):
         return {"clouds.yaml": self.clouds_yaml()}
 
+    async def other_account_credentials(self):
+        self.projects[1:] = [other := await to_thread(other_project)]
+        auth = {"user_id": other.user_id, "password": other.password, "project_id": other.id}
+        return {"clouds.yaml": self.clouds_yaml(auth)}
+
     def secret_values(self):
-        return [self.project.password, *(key["secret"] for key in self._keys)]
+        return [*(each.password for each in self.projects), *(key["secret"] for key in self._keys)]
 
     async def add_key(self):
         self._keys.append(await to_thread(self.project.add_application_credential))
@@ -86,12 +96,14 @@ class OpenStackBackend:
                 f"openstack:///{server['id']}",
                 server["flavor"]["original_name"],
                 base64.b64decode(server["OS-EXT-SRV-ATTR:user_data"] or ""),
+                each is not self.project,
             )
-            for server in await to_thread(self.project.servers)
+            for each in self.projects
+            for server in await to_thread(each.servers)
         ]
 
     async def leftovers(self):
-        return [" ".join(each) for each in await to_thread(self.project.holdings)]
+        return [" ".join(held) for each in self.projects for held in await to_thread(each.holdings)]
 
     async def destroy(self, provider_id):
         path = f"servers/{provider_id.rpartition('/')[2]}"
@@ -118,12 +130,15 @@ class OpenStackBackend:
 @contextlib.asynccontextmanager
 async def start(clock, tmp_path, tls=None):
     own = await to_thread(project)
+    used = [own]
     try:
         async with OpenStackProxy(own.auth_url, clock).serving(tls) as proxy:
             backend = OpenStackBackend(own, proxy)
+            used = backend.projects
             await backend.add_key()
             with mock.patch("tests.support.clock.PATIENCE", PATIENCE):
                 yield backend
             await proxy.drain()
     finally:
-        await to_thread(own.empty)
+        for each in used:
+            await to_thread(each.empty)

@@ -10,7 +10,7 @@ from nodesmith.clock import Clock
 from nodesmith.cloud.errors import Transient, Unauthorized
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.threads import Threads
-from nodesmith.providers.openstack.account import Account
+from nodesmith.providers.openstack.account import Account, ScopeChanged
 from nodesmith.providers.openstack.lookups import Named
 from nodesmith.providers.openstack.sdk import Service
 from tests.support.environment import StaticEnvironment
@@ -72,9 +72,20 @@ async def test_one_login_serves_until_it_is_refused_or_the_secret_changes(cloud)
     await cloud.servers()
     assert cloud.calls[-1].headers["X-Auth-Token"] == "token-2"
 
-    cloud.configure(region_name="two", endpoint_type="internalURL")
+    cloud.configure(region_name="one", endpoint_type="internalURL")
     await cloud.servers()
-    assert (len(cloud.logins), cloud.calls[-1].action) == (3, "/two/internal/v2.1/servers/detail")
+    assert (len(cloud.logins), cloud.calls[-1].action) == (3, "/one/internal/v2.1/servers/detail")
+
+
+async def test_the_region_is_chosen_from_the_catalogue_and_no_call_goes_to_another(cloud):
+    cloud.configure(region_name="two")
+    await cloud.servers()
+    assert cloud.calls[-1].action == "/two/public/v2.1/servers/detail"
+
+    cloud.configure(region_name="one")
+    with pytest.raises(ScopeChanged):
+        await cloud.servers()
+    assert cloud.calls[-1].kind is Kind.LOGIN
 
 
 async def test_a_file_as_people_write_it(cloud):

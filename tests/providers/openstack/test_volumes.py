@@ -52,7 +52,7 @@ async def test_a_volume_that_will_not_go_by_itself_says_what_to_do_and_holds_up_
     other = ROOT | {"id": "v2", "status": "error_extending"}
     async with cinder(clock, ROOT | state, other) as (cloud, volumes):
         with pytest.raises(Transient, match=advice):
-            await volumes.release(MACHINE, ["m1-root"], only_live_exists)
+            await volumes.release(MACHINE, ["m1-root"], only_live_exists, joined=True)
         assert [call.action for call in cloud.changes()] == ["DELETE volumes/v2"]
 
 

@@ -176,3 +176,4 @@ def new_project():
 
 
 project = functools.cache(new_project)  # one for each test process
+other_project = functools.cache(new_project)

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import ssl
+from dataclasses import replace
 
 import pytest
 import trustme
@@ -23,7 +24,8 @@ class VSphereBackend:
     malformed = ({"dataDisks": [{"name": "scratch", "sizeGiB": "large"}]}, "dataDisks[0].sizeGiB")
     unknown_image = {"template": "no-such-template"}
 
-    def __init__(self, vcenter, proxy, server, environ):
+    def __init__(self, vcenter, proxy, server, environ, start_another=None):
+        self._start_another, self.other = start_another, None
         self.vcenter, self.proxy, self.server, self.environ = vcenter, proxy, server, environ
         self.faults, self.traffic = proxy.faults, proxy.traffic
         self.cluster = vcenter.at("DC0/host/DC0_C0")
@@ -38,6 +40,11 @@ class VSphereBackend:
         self.zones = vcenter.add_category("openshift-zone")
         vcenter.add_tag(self.zones, "north-a", self.cluster)
         self.note_start()
+
+    @property
+    def accounts(self):
+        """The second is there once its credentials have been asked for."""
+        return f"{USERNAME} on {self.vcenter.content.about.instanceUuid}", self.other and self.other.accounts[0]
 
     def note_start(self):
         """What exists now is no leftover."""
@@ -81,8 +88,15 @@ class VSphereBackend:
     def credentials(self):
         return {f"{self.server}.username": USERNAME, f"{self.server}.password": self.proxy.passwords[-1]}
 
+    async def other_account_credentials(self):
+        """Their password leads to a second vCenter under the same host name, furnished like the first."""
+        if self.other is None:
+            self.other = await self._start_another()
+            self.proxy.other = self.other.proxy
+        return self.other.credentials()
+
     def secret_values(self):
-        return self.proxy.passwords
+        return self.proxy.passwords + (self.other.secret_values() if self.other else [])
 
     async def rotate_credentials(self):
         self.proxy.revoke()
@@ -91,11 +105,15 @@ class VSphereBackend:
         return [vm for vm in self.vcenter.vms() if vm not in self._vms]
 
     async def instances(self):
-        return [instance_of(vm) for vm in self.new_vms()]
+        here = [instance_of(vm) for vm in self.new_vms()]
+        elsewhere = await self.other.instances() if self.other else []
+        return here + [replace(each, in_other_account=True) for each in elsewhere]
 
     async def leftovers(self):
         members = [f"{vm._moId} in {GROUP}" for vm in self.vcenter.group(self.cluster, GROUP)]
-        return [vm.name for vm in self.new_vms()] + sorted(set(self.vcenter.disk_files()) - self._files) + members
+        files = sorted(set(self.vcenter.disk_files()) - self._files)
+        elsewhere = await self.other.leftovers() if self.other else []
+        return [vm.name for vm in self.new_vms()] + files + members + elsewhere
 
     async def destroy(self, wanted):
         vm = next(vm for vm in self.new_vms() if provider_id(vm) == wanted)
@@ -129,8 +147,12 @@ async def start(clock, tmp_path, server="127.0.0.1", api_version="7.0.0.0"):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert(server).configure_cert(tls)
     authority.cert_pem.write_to_path(trusted := tmp_path / "trusted.pem", append=True)
-    async with (
-        simulate(tmp_path / f"vcsim-{server}", api_version) as vcenter,
-        VCenterProxy(vcenter, clock).serving(tls, vcenter.tls) as proxy,
-    ):
-        yield VSphereBackend(vcenter, proxy, server, {"SSL_CERT_FILE": str(trusted), "no_proxy": "*"})
+    environ = {"SSL_CERT_FILE": str(trusted), "no_proxy": "*"}
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def serve(name):
+            vcenter = await stack.enter_async_context(simulate(tmp_path / f"vcsim-{name}", api_version))
+            proxy = await stack.enter_async_context(VCenterProxy(vcenter, clock).serving(tls, vcenter.tls))
+            return VSphereBackend(vcenter, proxy, server, environ, lambda: serve(f"{name}-other"))
+
+        yield await serve(server)

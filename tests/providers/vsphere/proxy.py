@@ -60,6 +60,8 @@ class VCenterProxy(FaultProxy):
         self.tagging_delay = 0
         self.page_size = None
         self.upload_origin = "https://*"  # vCenter names an ESXi host in a lease's URLs, and vcsim itself
+        self.other = None  # the proxy of a second vCenter, which answers whoever logs in with its password
+        self.cookies = set()  # of the SOAP sessions
         self._pages = {}
         self._hidden_until = {}
 
@@ -97,7 +99,18 @@ class VCenterProxy(FaultProxy):
     def refusal(self, call, fault):
         return Reply(503, b"no healthy upstream") if fault == "outage" else Reply(429, b"too many requests")
 
+    def is_addressed_by(self, call):
+        """Whether the call bears this vCenter's password, or one of its sessions."""
+        basic = b64decode(call.headers.get("Authorization", "").removeprefix("Basic "))
+        return (
+            self.passwords[-1].encode() in call.body + basic
+            or call.headers.get("Cookie") in self.cookies
+            or call.headers.get("vmware-api-session-id") in self.rest_sessions
+        )
+
     async def answer(self, call):
+        if self.other and self.other.is_addressed_by(call):
+            return await self.other.answer(call)
         if call.action in self.refusals:
             return self.refusals[call.action]
         if call.url.path.startswith("/rest/"):
@@ -122,7 +135,9 @@ class VCenterProxy(FaultProxy):
         if call.action == "Login":
             if (password := f">{self.passwords[-1]}<".encode()) not in call.body:
                 return soap_fault("InvalidLogin", "Cannot complete login due to an incorrect user name or password.")
-            return await self.forward(replace(call, body=call.body.replace(password, f">{PASSWORD}<".encode())))
+            reply = await self.forward(replace(call, body=call.body.replace(password, f">{PASSWORD}<".encode())))
+            self.cookies.add(reply.headers.get("Set-Cookie", "none").partition(";")[0])
+            return reply
         if call.action == "ContinueRetrievePropertiesEx":
             return self._page(call.action, self._pages.pop(re.search(rb"<token[^>]*>(\w+)", call.body)[1].decode()))
         fault = SHORTAGE if call.kind is Kind.LAUNCH and self.faults.no_capacity else self.failures.get(call.action)

@@ -13,6 +13,7 @@ from tests.support.proxy import Reply
 PASSWORD = "correct-horse"
 CONTENT = (
     '<returnval><propertyCollector type="PropertyCollector">collector</propertyCollector>'
+    "<about><instanceUuid>vcenter-1</instanceUuid></about>"
     '<sessionManager type="SessionManager">manager</sessionManager></returnval>'
 )
 
@@ -25,7 +26,7 @@ async def client(kind, clock, reply):
         body = await request.text()
         answers = {
             "RetrieveServiceContent" in body: soap_reply("RetrieveServiceContent", CONTENT),
-            "<Login" in body: soap_reply("Login"),
+            "<Login" in body: soap_reply("Login", "<returnval><userName>user</userName></returnval>"),
             request.path.endswith("/session"): Reply.of_json(200, {"value": "token"}),
         }
         answer = answers.get(True) or (reply(request, body) if callable(reply) else reply)

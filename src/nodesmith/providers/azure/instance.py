@@ -9,7 +9,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError, Transient
 from nodesmith.cloud.provider import Instance, Stage
 from nodesmith.cloud.spec import parse_spec
-from nodesmith.providers.azure import names
+from nodesmith.providers.azure import names, tags
 from nodesmith.providers.azure.errors import failure
 from nodesmith.providers.azure.plan import Plan
 from nodesmith.providers.azure.replies import FAILED, SUCCEEDED, Nic, PublicIp, Vm
@@ -38,7 +38,7 @@ def stage_of(vm: Vm, machine: Machine) -> Stage:
 async def describe(site: Site, machine: Machine, vm: Vm) -> Instance:
     stage, state, host = stage_of(vm, machine), state_of(vm), vm.properties.os_profile.computer_name or vm.name
     addresses, defaults = None, {}
-    if stage is Stage.STARTED and not machine.deleting:
+    if stage is Stage.STARTED and not machine.deleting and site.owns_vm(machine, vm):
         try:
             nics = await nics_of(site, machine, vm)
             addresses = await _addresses(site, machine, host, nics)
@@ -59,6 +59,9 @@ async def describe(site: Site, machine: Machine, vm: Vm) -> Instance:
         status={"vmId": vm.id, "vmState": state},
         spec_defaults=defaults,
         cause=str(failure("starting the VM", vm.failure.problem, from_spec=True)) if stage is Stage.GONE else "",
+        marked=tags.is_marked(vm, [site.env.cluster_id]),
+        other_cluster=tags.other_owner(vm, [site.env.cluster_id]) or "",
+        account=site.group.subscription.lower(),
     )
 
 

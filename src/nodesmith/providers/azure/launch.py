@@ -45,8 +45,8 @@ class Memory:
 async def prepare(site: Site, machine: Machine, spec: AzureSpec, plan: Plan) -> tuple[Order, bytes]:
     """The order and the user data. It changes nothing, and raises whatever would stop the launch."""
     if (namesake := await site.fleet.vms.peek(machine.name, machine.name)) is not None:
-        _refuse_foreign(site, machine, namesake)
-    all_tags = tags.wanted(site.cluster, site.settings.tags, spec.tags)
+        _require_own_vm(site, machine, namesake)
+    all_tags = tags.wanted(site.env.cluster_id, site.settings.tags, spec.tags)
     await site.lookups.require_group()
     order = Order(
         name=machine.name,
@@ -73,7 +73,7 @@ class Launch:
 
     async def step(self) -> Waiting:
         if (vm := await self._fleet.vms.peek(self._name, self._name)) is not None:
-            _refuse_foreign(self._site, self._machine, vm)
+            _require_own_vm(self._site, self._machine, vm)
             return await self._follow(vm)
         if (plan := Plan.of(self._machine)) is None:
             raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
@@ -189,6 +189,15 @@ class Launch:
         self._fleet.vms.expect(self._name, self._name, lambda now: now != vm)
         error.ends_attempt = True
         raise error
+
+
+def _require_own_vm(site: Site, machine: Machine, vm: Vm) -> None:
+    _refuse_foreign(site, machine, vm)
+    if not site.owns_vm(machine, vm):
+        raise InvalidConfiguration(
+            f"metadata.name: the resource group {site.group.name} has a VM {vm.name} without this cluster's tag: "
+            "rename the Machine"
+        )
 
 
 def _refuse_foreign(site: Site, machine: Machine, resource: Resource) -> None:

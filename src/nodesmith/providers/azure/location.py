@@ -22,7 +22,7 @@ STORED_KEYS = ("subscription", "resourceGroup", "cluster", "credentialsNamespace
 @dataclass(frozen=True)
 class Location:
     group: Group
-    cluster: str  # the cluster's id, never the Machine's label: a label must not reach another cluster's VM
+    cluster: str  # the cluster's id when the location was stored, which is part of the public address's name
     secret: SecretRef
 
     @classmethod

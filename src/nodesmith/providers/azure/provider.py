@@ -9,16 +9,17 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.catalogue import wanted_type
 from nodesmith.cloud.errors import CloudError, NoInstance, Transient
 from nodesmith.cloud.orphans import Register
-from nodesmith.cloud.provider import Capacity, Environment, Instance, Stage, Waiting
+from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.cloud.spec import parse_spec, salvage
 from nodesmith.providers.azure.console import serial_log
+from nodesmith.providers.azure.credentials import SUBSCRIPTION, SecretValues
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.inspection import inspect
 from nodesmith.providers.azure.instance import describe, nics_of
 from nodesmith.providers.azure.launch import Launch, Memory, prepare
 from nodesmith.providers.azure.location import Location, canonical_region
 from nodesmith.providers.azure.orphans import AddressRegister, DiskRegister, NicRegister, VmRegister
-from nodesmith.providers.azure.plan import make_plan, region_of
+from nodesmith.providers.azure.plan import Plan, make_plan, region_of
 from nodesmith.providers.azure.replies import FAILED, Nic, Vm
 from nodesmith.providers.azure.resources import NICS, Target
 from nodesmith.providers.azure.site import Site, Sites
@@ -45,6 +46,11 @@ class AzureProvider:
         region = (record.location.get("region") if record else None) or specified
         return place | {"region": region} if region else place
 
+    async def access(self, machine: Machine) -> Access:
+        secret = (await Location.of(machine, self._env)).secret
+        values = await SecretValues.read(self._env, secret)
+        return Access(values.identifier(SUBSCRIPTION).lower(), "/".join(secret))
+
     async def find(self, machine: Machine) -> Instance | None:
         site = await self._sites.of(machine)
         if machine.provisioned or machine.deleting:
@@ -53,7 +59,7 @@ class AzureProvider:
             memory.vacant = False
             if await site.fleet.vms.peek(machine.name, machine.name) is None:
                 return None
-        if (vm := await _own_vm(site, machine)) is None:
+        if (vm := await _namesake(site, machine)) is None or _stands_in_the_way(site, machine, vm):
             return None
         instance = await describe(site, machine, vm)
         if instance.stage is not Stage.LAUNCHING:
@@ -112,11 +118,26 @@ class AzureProvider:
         await self._sites.close()
 
 
-async def _own_vm(site: Site, machine: Machine) -> Vm | None:
+async def _namesake(site: Site, machine: Machine) -> Vm | None:
+    """The VM of the Machine's name. Only a direct read shows that it is somebody else's."""
     vm = await site.fleet.vm(machine.name)
-    if vm and site.other_owner(machine, vm):
-        vm = await site.fleet.vms.get(machine.name, machine.name, fresh=True)  # as any absence takes a direct read
-    return vm if vm and not site.other_owner(machine, vm) else None
+    if vm and not site.owns_vm(machine, vm):
+        return await site.fleet.vms.get(machine.name, machine.name, fresh=True)
+    return vm
+
+
+async def _own_vm(site: Site, machine: Machine) -> Vm | None:
+    vm = await _namesake(site, machine)
+    return vm if vm and site.owns_vm(machine, vm) else None
+
+
+def _stands_in_the_way(site: Site, machine: Machine, vm: Vm) -> bool:
+    """Whether somebody else's VM has taken the name since the Machine's own was lost, or its launch began.
+
+    The Machine then has no VM, and may have side resources to delete.
+    """
+    launching = Plan.of(machine) is not None and not machine.provisioned
+    return not site.owns_vm(machine, vm) and (launching or site.has_joined(machine))
 
 
 async def _rewrite(site: Site, machine: Machine, nic: Nic) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.azure import tags
+from nodesmith.providers.azure import names, tags
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.availability import AvailabilitySets
 from nodesmith.providers.azure.catalogue import Catalogue
@@ -42,8 +42,22 @@ class Site:
 
     def other_owner(self, machine: Machine, resource: Resource) -> str | None:
         """The cluster that a namesake belongs to, if not to ours."""
-        # Where a controller has already vouched for the label, a mistyped --cluster-id must not disown the VM.
-        return tags.other_owner(resource, {self.cluster, machine.cluster_id if machine.status.addresses else ""})
+        return tags.other_owner(resource, self._own_clusters(machine))
+
+    def is_marked(self, machine: Machine, resource: Resource) -> bool:
+        return tags.is_marked(resource, self._own_clusters(machine))
+
+    def has_joined(self, machine: Machine) -> bool:
+        """Whether a VM of the Machine's name is, or was, a Node of this cluster."""
+        return self.env.vouches_for(machine, names.provider_id(self.group, machine.name))
+
+    def owns_vm(self, machine: Machine, vm: Resource) -> bool:
+        """A providerID holds only a name, so a Node is no evidence for a VM that another cluster has tagged."""
+        return self.is_marked(machine, vm) or (self.has_joined(machine) and not self.other_owner(machine, vm))
+
+    def _own_clusters(self, machine: Machine) -> set[str]:
+        # A mistyped --cluster-id must not disown the VM of one of our Nodes.
+        return {self.env.cluster_id, *((self.cluster, machine.cluster_id) if self.has_joined(machine) else ())}
 
 
 class Sites:

@@ -6,6 +6,7 @@ from nodesmith.cloud.spec import invalid
 from nodesmith.providers.azure.replies import Resource
 
 CLUSTER_PREFIX = "kubernetes.io_cluster."
+INSTALLER_PREFIX = "sigs.k8s.io_cluster-api-provider-azure_cluster_"  # on masters that Cluster API made
 OWNED = "owned"
 MOST_USER_TAGS = 45
 
@@ -24,8 +25,13 @@ def wanted(cluster: str, from_cluster: Mapping[str, str], from_spec: Mapping[str
 
 def other_owner(resource: Resource, clusters: Collection[str]) -> str | None:
     """The cluster that owns it, unless one of these does too. Installers leave some resources untagged."""
-    found = owners(resource)
-    return min(found) if found and found.isdisjoint(cluster.lower() for cluster in clusters) else None
+    found = _marks(resource)
+    return min(found) if found and not is_marked(resource, clusters) else None
+
+
+def is_marked(resource: Resource, clusters: Collection[str]) -> bool:
+    """Whether a controller or an installer has tagged it as owned by one of these clusters."""
+    return not _marks(resource).isdisjoint(cluster.lower() for cluster in clusters)
 
 
 def owners(resource: Resource) -> set[str]:
@@ -35,6 +41,11 @@ def owners(resource: Resource) -> set[str]:
 
 def is_claimed(resource: Resource) -> bool:
     return any(_claims(key, value) for key, value in (resource.tags or {}).items())
+
+
+def _marks(resource: Resource) -> set[str]:
+    owned = (key.lower() for key, value in (resource.tags or {}).items() if value == OWNED)
+    return owners(resource) | {key.removeprefix(INSTALLER_PREFIX) for key in owned if key.startswith(INSTALLER_PREFIX)}
 
 
 def _claims(key: str, value: str | None) -> bool:

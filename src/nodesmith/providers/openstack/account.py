@@ -1,12 +1,14 @@
 """Calling OpenStack as one entry of a clouds.yaml."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from nodesmith.api.core import Json
+from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.errors import CloudError, Transient, Unauthorized
 from nodesmith.cloud.inputs import SecretRef, read_credentials
 from nodesmith.cloud.provider import Environment
@@ -20,8 +22,18 @@ from nodesmith.providers.openstack.sdk import NO_ENDPOINT, Connection, Query, Re
 Item = TypeVar("Item")
 
 
+class ScopeChanged(Transient):
+    """The Secret now opens another project or region than the one that the Account serves."""
+
+    def __init__(self) -> None:
+        super().__init__("the credentials have changed to another project or region")
+
+
 class Account:
-    """Every call uses the Secret and certificates of that moment. It raises only CloudError."""
+    """Every call uses the Secret and certificates of that moment. It raises only CloudError.
+
+    It serves only the first project that it logs in to, so no cached answer is ever another project's.
+    """
 
     def __init__(self, env: Environment, threads: Threads, secret: SecretRef, cloud: str) -> None:
         self._env = env
@@ -30,12 +42,22 @@ class Account:
         self._cloud = cloud
         self._inputs: tuple[bytes | None, bytes] | None = None
         self._connection: Connection | None = None
+        self._scope = ""
+        self._checked: Connection | None = None  # the last that was seen to open that scope
+        self._superseded = False
+        self._logins = Batcher(env, self._log_in, 1)  # a refused login is not repeated for each Machine
         # Refused changes must not slow reads down, nor one service another.
         self._limiters: dict[tuple[Service, bool], RateLimiter] = defaultdict(lambda: RateLimiter(env.clock))
 
     async def send(self, request: Request) -> Json:
         async with self._limiters[request.service, request.method == "GET"].call("openstack", request.action):
-            return await self._threads.run((await self._connect()).send, request)
+            return await self._threads.run(self._send, await self._connect(), request)
+
+    async def scope(self) -> str:
+        """The project's id and region. Only new credentials take a call. Raises ScopeChanged."""
+        if (connection := await self._connect()) is not self._checked:
+            await self._logins.submit(connection)
+        return self._scope
 
     async def fetch(self, request: Request, key: str, shape: type[Item]) -> Item:
         """What the reply holds under `key`."""
@@ -101,7 +123,25 @@ class Account:
         if self._connection:
             self._connection.close()
 
+    def _send(self, connection: Connection, request: Request) -> Json:
+        self._check_scope(connection)
+        return connection.send(request)
+
+    async def _log_in(self, connections: Sequence[Connection]) -> dict[Connection, str]:
+        return {each: await self._threads.run(self._check_scope, each) for each in connections}
+
+    def _check_scope(self, connection: Connection) -> str:
+        scope = connection.scope()
+        self._scope = self._scope or scope
+        if scope != self._scope:
+            self._superseded = True
+            raise ScopeChanged
+        self._checked = connection
+        return scope
+
     async def _connect(self) -> Connection:
+        if self._superseded:
+            raise ScopeChanged
         secret = await read_credentials(self._env, *self._secret)
         inputs = document, ca_bundle = secret.get(CLOUDS_KEY), await read_ca_bundle(self._env, secret)
         if self._connection is None or inputs != self._inputs:

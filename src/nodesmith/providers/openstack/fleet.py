@@ -57,9 +57,8 @@ class Fleet:
 
     def note_launch(self, claim: Claim, server_id: str) -> None:
         """Until the next poll, Nova's acceptance stands for the server."""
-        self._inventory.put(
-            Key("name", claim.name), claim.name, (Server(id=server_id, name=claim.name, status="BUILD"),)
-        )
+        server = Server(id=server_id, name=claim.name, status="BUILD", tags=frozenset(self._marks.tags()))
+        self._inventory.put(Key("name", claim.name), claim.name, (server,))
 
     def expect_launch(self, claim: Claim) -> None:
         self._inventory.expect(Key("name", claim.name), claim.name, lambda found: bool(claim.among(found or ())))

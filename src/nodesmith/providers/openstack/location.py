@@ -19,7 +19,7 @@ USUAL_SECRET, USUAL_CLOUD = "openstack-cloud-credentials", "openstack"
 class Location:
     secret: SecretRef
     cloud: str  # an entry of the Secret's clouds.yaml
-    marks: Marks
+    marks: Marks  # what to search by. They come from the Machine's label, and so prove nothing
     # Every name that the spec has given since the first launch, since an edit must not hide what was made before it.
     ports: tuple[str, ...]
     volumes: tuple[str, ...]

@@ -34,6 +34,11 @@ class Marks:
             return self.tag in tags or description == self.description
         return self.tag in tags or self.installer_tag in tags
 
+    def cluster_in(self, tags: Collection[str]) -> str:
+        """The cluster that the tags name, by the same ranking; empty if they name none."""
+        prefix = f"{self.namespace}-" if PROVIDER_TAG in tags else f"{INSTALLER_KEY}="
+        return min((tag.removeprefix(prefix) for tag in tags if tag.startswith(prefix)), default="")
+
 
 def by_a_controller(tags: Collection[str], description: str) -> bool:
     return PROVIDER_TAG in tags or description.startswith(DESCRIPTION_PREFIX)

@@ -1,17 +1,19 @@
 """The Provider protocol, on Nova, Neutron and Cinder."""
 
 import math
+from dataclasses import replace
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.errors import CloudError, NoInstance, Transient
+from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoInstance, Transient
 from nodesmith.cloud.orphans import Register
-from nodesmith.cloud.provider import Capacity, Environment, Instance, Stage, Waiting
+from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.cloud.spec import parse_spec, salvage
 from nodesmith.providers.openstack import floating
 from nodesmith.providers.openstack.capacity import capacity_of
 from nodesmith.providers.openstack.claim import Claim
 from nodesmith.providers.openstack.console import console_output
+from nodesmith.providers.openstack.evidence import Evidence
 from nodesmith.providers.openstack.inspection import inspect
 from nodesmith.providers.openstack.launch import READ_LAG, Launch, Watch, plan_for
 from nodesmith.providers.openstack.location import Location
@@ -35,16 +37,27 @@ class OpenStackProvider:
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
 
+    async def access(self, machine: Machine) -> Access:
+        site, location = await self._site(machine)
+        return Access(await site.account.scope(), "/".join((*location.secret, location.cloud)))
+
     async def find(self, machine: Machine) -> Instance | None:
         site, _ = await self._site(machine)
         began = self._env.clock.monotonic()
         servers = await site.fleet.servers(Claim.of(machine))
-        instance = published(servers[0], machine, await site.account.region()) if servers else None
+        evidence, instance = Evidence(self._env, machine, site.marks), None
+        if server := evidence.to_report(servers):
+            instance = replace(
+                published(server, machine, await site.account.region()),
+                marked=evidence.is_marked(server),
+                other_cluster=evidence.other_cluster(server),
+                account=await site.account.scope(),
+            )
         if machine.provisioned or machine.deleting or (instance and instance.stage is not Stage.LAUNCHING):
             self._watches.pop(machine.uid, None)
         else:
             watch = self._watch(machine)
-            watch.looked_at, watch.found = began, servers
+            watch.looked_at, watch.found = began, evidence.own(servers)
         return instance
 
     async def plan(self, machine: Machine) -> Json:
@@ -53,11 +66,14 @@ class OpenStackProvider:
         return (await plan_for(self._env, *await self._site(machine), machine)).stored()
 
     async def launch(self, machine: Machine) -> Waiting:
-        return await Launch(self._env, *await self._site(machine), machine, self._watch(machine)).advance()
+        site, location = await self._site(machine)
+        if (cluster := location.marks.cluster) != self._env.cluster_id:
+            raise InvalidConfiguration(f"its launch began in the cluster {cluster}, and this is {self._env.cluster_id}")
+        return await Launch(self._env, site, location, machine, self._watch(machine)).advance()
 
     async def maintain(self, machine: Machine) -> Waiting | None:
         site, location = await self._site(machine)
-        if machine.deleting or not (servers := await site.fleet.servers(Claim.of(machine))):
+        if machine.deleting or not (servers := await self._own_servers(site, machine)):
             return None
         server, *duplicates = servers
         if server.status == "ERROR":
@@ -73,9 +89,12 @@ class OpenStackProvider:
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         site, location = await self._site(machine)
-        if instance and (servers := await site.fleet.servers(Claim.of(machine))):
+        if instance and (servers := await self._own_servers(site, machine)):
             return await delete_servers(site, location, machine, servers, self._env.clock.now())
-        return await sweep(site, location, machine)
+        evidence = Evidence(self._env, machine, site.marks)
+        if not (joined := evidence.has_joined()):  # then what bears the label's marks may be another cluster's
+            site = await self._sites.at(replace(location, marks=evidence.marks))
+        return await sweep(site, location, machine, joined=joined)
 
     async def capacity(self, machine: Machine) -> Capacity:
         site, _ = await self._site(machine)
@@ -92,7 +111,7 @@ class OpenStackProvider:
 
     async def console(self, machine: Machine) -> str:
         site, _ = await self._site(machine)
-        if not (servers := await site.fleet.servers(Claim.of(machine))):
+        if not (servers := await self._own_servers(site, machine)):
             raise NoInstance
         return await console_output(site.account, servers[0].id)
 
@@ -101,7 +120,10 @@ class OpenStackProvider:
 
     async def _site(self, machine: Machine) -> tuple[Site, Location]:
         location = await Location.of(machine, self._env)
-        return self._sites.at(location), location
+        return await self._sites.at(location), location
+
+    async def _own_servers(self, site: Site, machine: Machine) -> list[Server]:
+        return Evidence(self._env, machine, site.marks).own(await site.fleet.servers(Claim.of(machine)))
 
     def _watch(self, machine: Machine) -> Watch:
         # An earlier process may have sent a request just before this one started.

@@ -38,9 +38,12 @@ async def delete_servers(
     return Waiting("Terminating", f"waiting for Nova to delete the server{trouble}")
 
 
-async def sweep(site: Site, location: Location, machine: Machine) -> Waiting | None:
-    """None once the Machine's ports, trunks and volumes are gone. Only what bears the cluster's marks is deleted."""
-    claim, plan = Claim.of(machine), Plan.of(machine)
+async def sweep(site: Site, location: Location, machine: Machine, *, joined: bool = False) -> Waiting | None:
+    """None once the Machine's ports, trunks and volumes are gone. Only what bears the site's marks is deleted.
+
+    `joined`: the Machine's server was a Node of this cluster.
+    """
+    claim, plan = Claim.of(machine), Plan.of(machine) if site.marks == location.marks else None
     namesakes = await site.ports.having("name", location.ports)
     if server := await hidden_server(site, claim, namesakes):
         progress = _progress(machine) | {SERVER_NOTE: server.id}
@@ -56,7 +59,7 @@ async def sweep(site: Site, location: Location, machine: Machine) -> Waiting | N
         else:
             await site.ports.hand_back(port)
     if location.volumes and await site.account.offers(Service.CINDER):
-        return await site.volumes.release(machine, location.volumes, partial(site.fleet.read, claim))
+        return await site.volumes.release(machine, location.volumes, partial(site.fleet.read, claim), joined=joined)
     return None
 
 

@@ -129,6 +129,15 @@ class Connection:
         except (KeyError, ValueError):
             raise Transient("Keystone: the reply is no token: check auth_url") from None
 
+    def scope(self) -> str:
+        """The project that the login opens, and the region of its servers if the catalogue names one."""
+        project = self.project_id()
+        endpoints = self._auth.get_access(self._session).service_catalog.get_endpoint_data_list(
+            Service.NOVA.catalogue_type, self.cloud.endpoint_interface, self.cloud.region_name
+        )
+        region = endpoints[0].region_name if endpoints else self.cloud.region_name
+        return f"{project}/{region}" if region else project
+
     def new_token(self) -> str:
         """With all of its lifetime ahead."""
         self._auth.invalidate()

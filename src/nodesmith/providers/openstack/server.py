@@ -69,9 +69,14 @@ class Server(msgspec.Struct, frozen=True, kw_only=True):
         """For one in ERROR."""
         return f"the server {self.id} is in ERROR: {stable(self.fault.message or 'Nova gives no reason')}"
 
+    @property
+    def marking(self) -> set[str]:
+        """Its tags. Early installers marked their servers in metadata alone."""
+        cluster = self.metadata.get(INSTALLER_KEY)
+        return {*self.tags, f"{INSTALLER_KEY}={cluster}"} if cluster else set(self.tags)
+
     def bears(self, marks: Marks) -> bool:
-        """Early installers marked their servers in metadata alone."""
-        return marks.are_on({*self.tags, f"{INSTALLER_KEY}={self.metadata.get(INSTALLER_KEY)}"})
+        return marks.are_on(self.marking)
 
 
 def published(server: Server, machine: Machine, region: str) -> Instance:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -36,6 +37,11 @@ class Volume(msgspec.Struct, frozen=True, kw_only=True):
     created_at: str = ""
     metadata: dict[str, str] = {}
     attachments: tuple[_Attachment, ...] = ()
+
+    def is_younger_than(self, machine: Machine) -> bool:
+        """Cinder writes its times in UTC, without saying so."""
+        born = machine.metadata.creation_timestamp
+        return bool(born and self.created_at and datetime.fromisoformat(self.created_at).replace(tzinfo=UTC) >= born)
 
     def check_deletable(self) -> None:
         if self.status == "error_deleting":
@@ -82,12 +88,17 @@ class Volumes:
         return [volume.id for volume in volumes]
 
     async def release(
-        self, machine: Machine, names: Iterable[str], server_exists: Callable[[str], Awaitable[object]]
+        self,
+        machine: Machine,
+        names: Iterable[str],
+        server_exists: Callable[[str], Awaitable[object]],
+        *,
+        joined: bool = False,
     ) -> Waiting | None:
         """Delete those that Nova did not. None once no volume of the Machine is left."""
         found = await asyncio.gather(*(self._inventory.get(name, machine.name, fresh=True) for name in names))
         left = []
-        for volume in (volume for namesakes in found for volume in self._own(machine, namesakes)):
+        for volume in (volume for namesakes in found for volume in self._own(machine, namesakes, joined=joined)):
             # One that the user has attached to another server is theirs now.
             if volume.attachments and (not (holder := volume.attachments[0].server_id) or await server_exists(holder)):
                 continue
@@ -128,8 +139,12 @@ class Volumes:
         self._inventory.expect(name, machine.name, lambda found: any(each.id == made.id for each in found or ()))
         return made
 
-    def _own(self, machine: Machine, namesakes: Namesakes | None) -> list[Volume]:
-        """Upstream's bear no mark of their cluster, so one that is in use may be another cluster's."""
+    def _own(self, machine: Machine, namesakes: Namesakes | None, *, joined: bool = False) -> list[Volume]:
+        """The volumes that were made for the Machine.
+
+        Upstream's bear no mark of their cluster. One counts only if it is not in use, and either the Machine's server
+        joined this cluster, or it was made after the Machine, whose label is this cluster's.
+        """
 
         def is_own(volume: Volume) -> bool:
             device = (volume.name or "").removeprefix(f"{machine.name}-")
@@ -137,7 +152,8 @@ class Volumes:
                 return False
             if cluster := volume.metadata.get(CLUSTER_KEY):
                 return cluster == self._marks.tag
-            return volume.status in IDLE | BEING_MADE | LEAVING
+            made_here = joined or (machine.cluster_id == self._marks.cluster and volume.is_younger_than(machine))
+            return made_here and volume.status in IDLE | BEING_MADE | LEAVING
 
         return list(filter(is_own, namesakes or ()))
 

@@ -20,6 +20,13 @@ BAD_REQUESTS = (
 )
 
 
+class AccountChanged(Transient):
+    """The Secret, or the host name, now leads to another user or vCenter than the one that a connection serves."""
+
+    def __init__(self) -> None:
+        super().__init__("the credentials have changed to another user or vCenter")
+
+
 class LoggedOut(Unauthorized):
     """The session has ended, and the call did nothing."""
 

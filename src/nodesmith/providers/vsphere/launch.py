@@ -62,6 +62,8 @@ class Launch:
             return STRAY_CLONE
         # Only now does finding no VM prove that no clone will make one.
         if not notes.untried and (vm := await fleet.vm_of(machine)):
+            if not (await self._site.evidence.of(machine, vm)).proven:
+                return Waiting("Cloning", f"the VM {vm.name} was not made for this Machine; looking again", 1)
             return await self._start(plan, vm)
         return await self._clone(plan)
 

@@ -47,6 +47,10 @@ class Login:
         except LoggedOut:
             return await call(await self._current(session))
 
+    async def open(self) -> None:
+        """Log in, unless there is a session for the credentials of this moment."""
+        await self._current(None)
+
     async def close(self) -> None:
         if self._renewal:
             await asyncio.wait([self._renewal])

@@ -26,6 +26,7 @@ class Notes:
     clock: Clock
     used: float = 0
     vm: Ref | None = None
+    marked: Ref | None = None  # the VM that has been seen to bear this cluster's mark
     untried: bool = False  # no controller has ever sent a clone for the Machine
     clone: Ref | None = None  # the task of the latest clone
     clone_ended: bool = False  # and that has been acted on

@@ -17,7 +17,7 @@ from nodesmith.providers.vsphere.state import SCHEME, Vm
 from nodesmith.providers.vsphere.termination import DESTROY, DOING, step_to_destroy
 
 CREATED, BOOTED = "config.createDate", "summary.runtime.bootTime"
-WANTED = {vim.VirtualMachine: (*Vm.PATHS, "config.template", "config.annotation", "config.managedBy", CREATED, BOOTED)}
+WANTED = {vim.VirtualMachine: (*Vm.PATHS, "config.template", "config.managedBy", CREATED, BOOTED)}
 
 
 class _Landmarks(NamedTuple):
@@ -74,7 +74,7 @@ class VmRegister:
     ) -> Asset | None:
         vm, cluster = Vm.of(found, properties), self.site.env.cluster_id
         # The Machine API annotates a VM with its name. A copy keeps the annotation, and gets another name.
-        cloned = properties.get("config.annotation") == vm.name
+        cloned = vm.annotation == vm.name
         if properties.get("config.template") or (not cloned and vm.name == self.template.rpartition("/")[2]):
             return None
         if not tagged:

@@ -1,14 +1,16 @@
 """The Provider protocol, on vCenter."""
 
 import asyncio
+from dataclasses import replace
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.orphans import Register
-from nodesmith.cloud.provider import Capacity, Environment, Instance, Waiting
+from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Waiting
 from nodesmith.cloud.spec import parse_spec, salvage
 from nodesmith.providers.vsphere.addressing import wanted_claims
+from nodesmith.providers.vsphere.errors import AccountChanged
 from nodesmith.providers.vsphere.launch import READ_LAG, Launch
 from nodesmith.providers.vsphere.location import Location
 from nodesmith.providers.vsphere.orphans import VmRegister
@@ -30,13 +32,24 @@ class VSphereProvider:
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
 
+    async def access(self, machine: Machine) -> Access:
+        location = await Location.of(machine, self._env)
+        site = await self._logged_in(location)
+        return Access(await site.soap.account(), "/".join((*location.secret, location.server)))
+
     async def find(self, machine: Machine) -> Instance | None:
         site = await self._site(machine)
         if (vm := await site.fleet.vm_of(machine)) is None:
             return None
+        ownership = await site.evidence.of(machine, vm)
         # Labels come from tags, which may be slow. They are published when they come, and `maintain` tells of errors.
-        labels = None if machine.deleting else await site.labels(machine, vm)
-        return published(vm, machine, {} if labels is None or isinstance(labels, CloudError) else labels)
+        labels = await site.labels(machine, vm) if ownership.proven and not machine.deleting else None
+        return replace(
+            published(vm, machine, {} if labels is None or isinstance(labels, CloudError) else labels),
+            marked=ownership.marked,
+            other_cluster=ownership.other_cluster,
+            account=await site.soap.account(),
+        )
 
     async def plan(self, machine: Machine) -> Json:
         return await Launch(await self._site(machine), machine).plan()
@@ -46,7 +59,7 @@ class VSphereProvider:
 
     async def maintain(self, machine: Machine) -> Waiting | None:
         site = await self._site(machine)
-        if machine.deleting or (vm := await site.fleet.vm_of(machine)) is None:
+        if machine.deleting or (vm := await site.own_vm(machine)) is None:
             return None
         outcomes = (site.tagged(machine, vm), site.grouped(machine, vm), await site.labels(machine, vm))
         if claims := wanted_claims(machine):
@@ -56,7 +69,8 @@ class VSphereProvider:
         return Waiting("Configuring", "tags or the VM group are being seen to") if None in outcomes else None
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
-        termination = Termination(await self._site(machine), machine)
+        # No login here: a Machine that can have left nothing is deleted even with broken credentials.
+        termination = Termination(self.site_at(await Location.of(machine, self._env)), machine)
         return await (termination.end_vm() if instance else termination.end_rest())
 
     async def capacity(self, machine: Machine) -> Capacity:
@@ -82,7 +96,18 @@ class VSphereProvider:
             await self._transport.close()
 
     async def _site(self, machine: Machine) -> Site:
-        return self.site_at(await Location.of(machine, self._env))
+        return await self._logged_in(await Location.of(machine, self._env))
+
+    async def _logged_in(self, location: Location) -> Site:
+        """The site of the account that the Secret opens now. All that was known of another account is dropped."""
+        site = self.site_at(location)
+        try:
+            await site.soap.account()
+        except AccountChanged:
+            if self._sites.get(location) is site:
+                await self._sites.pop(location).close()
+            await (site := self.site_at(location)).soap.account()
+        return site
 
     def site_at(self, location: Location) -> Site:
         if location not in self._sites:

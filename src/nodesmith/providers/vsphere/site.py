@@ -16,6 +16,7 @@ from nodesmith.providers.vsphere.chore import Chore
 from nodesmith.providers.vsphere.cloudconf import read_cloud_conf
 from nodesmith.providers.vsphere.disks import read_storage
 from nodesmith.providers.vsphere.errors import fault_error
+from nodesmith.providers.vsphere.evidence import Evidence
 from nodesmith.providers.vsphere.feed import Feed
 from nodesmith.providers.vsphere.fleet import Fleet
 from nodesmith.providers.vsphere.location import Location
@@ -45,11 +46,17 @@ class Site:
         self.fleet = Fleet(env, self.soap, self.feed, self.lookups, self.notebook)
         self.starts = Batcher(env, functools.partial(power.start_together, self.soap), VMS_PER_CALL)
         self.storage = Batcher(env, functools.partial(read_storage, self.soap), VMS_PER_CALL)
-        self.tagging = Tagging(env.clock, transport, endpoint)
+        self.tagging = Tagging(env.clock, transport, self.soap.checked_endpoint)
         self.tags = Tags(env.clock, self.tagging)
+        self.evidence = Evidence(env, self.notebook, self.tags)
         self._tags = Chore(env, self.tags.converge)
         self._groups = Chore(env, functools.partial(groups.converge, self.soap, self.feed))
         self._zones = Chore(env, functools.partial(zones.labels_of, self.soap, self.tagging))
+
+    async def own_vm(self, machine: Machine) -> Vm | None:
+        """The Machine's VM, if there is evidence that it is this cluster's. Unlike side work, this waits."""
+        vm = await self.fleet.vm_of(machine)
+        return vm if vm and (await self.evidence.of(machine, vm)).proven else None
 
     def tagged(self, machine: Machine, vm: Vm) -> bool | CloudError | None:
         # Another cluster's tag would have that cluster's teardown destroy the VM.

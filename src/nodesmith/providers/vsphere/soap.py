@@ -3,6 +3,7 @@
 pyvmomi's own transport hides Retry-After, and its long poll would hold a thread, and so the process, past a stop.
 """
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -15,9 +16,9 @@ from pyVmomi import SoapAdapter, vim, vmodl
 
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
-from nodesmith.cloud.errors import Transient, redacted
+from nodesmith.cloud.errors import CloudError, Transient, redacted
 from nodesmith.cloud.ratelimit import RateLimiter
-from nodesmith.providers.vsphere.errors import fault_error
+from nodesmith.providers.vsphere.errors import AccountChanged, fault_error
 from nodesmith.providers.vsphere.login import Login, Session
 from nodesmith.providers.vsphere.transport import Endpoint, Transport
 
@@ -62,21 +63,38 @@ def id_of(reference: Ref) -> str:
 
 
 class Soap:
-    """One account on one vCenter. It raises only CloudError."""
+    """One account on one vCenter. It raises only CloudError.
+
+    It serves only the first account that it logs in to: a reference such as vm-42 is another VM on another vCenter.
+    """
 
     def __init__(self, clock: Clock, transport: Transport, endpoint: Callable[[], Awaitable[Endpoint]]) -> None:
         self._transport = transport
         self._endpoint = endpoint
-        self._login = Login(clock, endpoint, self._log_in, self._log_out)
+        self._account = ""
+        self._superseded = False
+        self._login = Login(clock, self._current_endpoint, self._log_in, self._log_out)
         self._content = Cache[None, Any](clock, math.inf)
         self._limiters: dict[str, RateLimiter] = defaultdict(lambda: RateLimiter(clock))
+
+    async def account(self) -> str:
+        """The user and the vCenter's instance UUID. Only a new session takes a call. Raises AccountChanged.
+
+        The user is part of it, since vCenter denies that a VM exists to a user who may not see it.
+        """
+        await self._login.open()
+        return self._account
+
+    async def checked_endpoint(self) -> Endpoint:
+        """For vCenter's other APIs, which must not go to another account either."""
+        await self._login.open()
+        return await self._endpoint()
 
     async def content(self) -> Any:
         """The ServiceContent, which names vCenter's managers."""
 
         async def load() -> Any:
-            request = ref(vim.ServiceInstance, "ServiceInstance").RetrieveContent()
-            return (await self._exchange(Session(await self._endpoint(), ""), request))[0]
+            return await self._read_content(Session(await self._current_endpoint(), ""))
 
         return await self._content.get(None, load)
 
@@ -88,9 +106,33 @@ class Soap:
     async def close(self) -> None:
         await self._login.close()
 
+    async def _current_endpoint(self) -> Endpoint:
+        if self._superseded:
+            raise AccountChanged
+        return await self._endpoint()
+
+    async def _read_content(self, session: Session) -> Any:
+        request = ref(vim.ServiceInstance, "ServiceInstance").RetrieveContent()
+        return (await self._exchange(session, request))[0]
+
     async def _log_in(self, endpoint: Endpoint) -> str:
         request = (await self.content()).sessionManager.Login(endpoint.username, endpoint.password, "en_US")
-        return (await self._exchange(Session(endpoint, ""), request))[1]
+        user, token = await self._exchange(Session(endpoint, ""), request)
+        try:
+            await self._check_account(Session(endpoint, token), user.userName)
+        except CloudError:
+            with contextlib.suppress(CloudError):
+                await self._log_out(Session(endpoint, token))
+            raise
+        return token
+
+    async def _check_account(self, session: Session, user: str) -> None:
+        """The UUID is read in each new session, since another vCenter may have taken the host name."""
+        account = f"{user} on {(await self._read_content(session)).about.instanceUuid}".lower()
+        self._account = self._account or account
+        if account != self._account:
+            self._superseded = True
+            raise AccountChanged
 
     async def _log_out(self, session: Session) -> None:
         await self._exchange(session, (await self.content()).sessionManager.Logout())

@@ -23,6 +23,7 @@ class Vm:
         "parent",
         "config.uuid",
         "config.instanceUuid",
+        "config.annotation",
         "runtime.powerState",
         "runtime.host",
         "guest.net",
@@ -34,6 +35,7 @@ class Vm:
     host: Ref | None
     uuid: str  # the BIOS UUID. Both UUIDs are empty while vCenter cannot read the VM's files
     instance_uuid: str
+    annotation: str
     power_state: str
     ips: tuple[str, ...]
 
@@ -49,6 +51,7 @@ class Vm:
             host=properties.get("runtime.host"),
             uuid=properties.get("config.uuid", "").lower(),
             instance_uuid=properties.get("config.instanceUuid", "").lower(),
+            annotation=properties.get("config.annotation", ""),
             power_state=str(properties.get("runtime.powerState", "")),
             ips=tuple(dict.fromkeys(str(ip) for nic in cards for ip in nic.ipAddress)),
         )

@@ -66,6 +66,17 @@ class Tags:
 
         return await self._cluster_tags.get(cluster, find) if cluster else None
 
+    async def clusters_of(self, vms: Sequence[Ref]) -> dict[Ref, list[str]]:
+        """The clusters whose tags each VM bears. Only the tags on these VMs are read."""
+        attached = await self._tagging.attached(vms)
+        return {vm: [name for each in attached[vm] if (name := await self._cluster_named_by(each))] for vm in vms}
+
+    async def _cluster_named_by(self, tag_id: str) -> str | None:
+        with contextlib.suppress(MissingInput):
+            tag = await self._tagging.tag(tag_id)
+            return tag.name if await self._is_category_of(tag.category_id, tag.name) else None
+        return None
+
     async def _among(self, tag_ids: Iterable[str], cluster: str) -> str | None:
         for tag_id in tag_ids:
             with contextlib.suppress(MissingInput):

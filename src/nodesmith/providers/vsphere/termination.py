@@ -39,7 +39,7 @@ class Termination:
     async def end_vm(self) -> Waiting:
         site, machine = self._site, self._machine
         site.stop_tagging(machine)
-        if (vm := await site.fleet.vm_of(machine)) is None:
+        if (vm := await site.own_vm(machine)) is None:
             return LOOK_AGAIN
         # The task is read before the VM, so that the VM shows whatever the task did.
         step, last = self._notes.step, None

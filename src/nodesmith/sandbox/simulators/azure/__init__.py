@@ -16,7 +16,7 @@ from nodesmith.sandbox.simulators.azure.compute import Compute
 from nodesmith.sandbox.simulators.azure.identity import CLIENT, MANAGED_IDENTITY_PATH, TENANT, Identity
 from nodesmith.sandbox.simulators.azure.manager import SERIAL_LOG, Answer, Call, ResourceManager
 from nodesmith.sandbox.simulators.azure.network import Network
-from nodesmith.sandbox.simulators.azure.store import SUBSCRIPTION, Refusal, Store
+from nodesmith.sandbox.simulators.azure.store import OTHER_SUBSCRIPTION, SUBSCRIPTION, Refusal, Store
 from nodesmith.sandbox.simulators.faults import Faults, Traffic
 from nodesmith.sandbox.simulators.serving import drop_reply, serve, server_context
 
@@ -97,6 +97,9 @@ class AzureSimulator:
             raise Refusal(503, "ServiceUnavailable", f"The service is unavailable as of {now}. Please retry later.")
         if not self.identity.accepts(call.headers.get("Authorization", "")):
             raise Refusal(401, "InvalidAuthenticationToken", f"The access token is invalid at '{now}'.")
+        by_other = call.headers["Authorization"].removeprefix("Bearer ") in self.identity.other_tokens
+        if call.url.path.lower().startswith(f"/subscriptions/{SUBSCRIPTION if by_other else OTHER_SUBSCRIPTION}"):
+            raise Refusal(403, "AuthorizationFailed", "The client does not have authorization over this scope.")
         if self.faults.throttles(changing=call.changing):
             problem = (
                 "The server rejected the request because too many requests have been received for this subscription."

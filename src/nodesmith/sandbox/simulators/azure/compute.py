@@ -6,7 +6,17 @@ from collections.abc import Iterator
 
 from nodesmith.kube.meta import Json
 from nodesmith.sandbox.simulators.azure.sizes import SIZES, zones_of
-from nodesmith.sandbox.simulators.azure.store import DISKS, SETS, VMS, Refusal, Resource, Store, resource_id
+from nodesmith.sandbox.simulators.azure.store import (
+    DISKS,
+    SETS,
+    SUBSCRIPTION,
+    VMS,
+    Refusal,
+    Resource,
+    Store,
+    resource_id,
+    subscription_of,
+)
 
 CREATION_SECONDS, DELETION_SECONDS, DISK_SECONDS = 2.0, 1.0, 0.5
 NIC_RESERVATION = 180
@@ -33,7 +43,7 @@ class Compute:
             return old
         body = copy.deepcopy(request)
         try:
-            self._check(vm_id.split("/")[4], body)
+            self._check(vm_id, body)
         except Refusal:
             for nic in nics:
                 nic.reserved_until = self._store.clock.monotonic() + NIC_RESERVATION
@@ -81,7 +91,9 @@ class Compute:
         """As a guest's shutdown does, this leaves the provisioning state alone."""
         vm.view["statuses"][1:] = [{"code": f"PowerState/{power}", "level": "Info"}]
 
-    def add_disk(self, group: str, name: str, region: str, tags: Json | None = None) -> Resource:
+    def add_disk(
+        self, group: str, name: str, region: str, tags: Json | None = None, subscription: str = SUBSCRIPTION
+    ) -> Resource:
         properties = {
             "creationData": {"createOption": "Empty"},
             "diskState": "Unattached",
@@ -89,7 +101,7 @@ class Compute:
             "timeCreated": self._store.clock.now().isoformat(),
         }
         body = {"location": region, "tags": tags or {}, "properties": properties}
-        return self._store.add(DISKS, resource_id(group, DISKS, name), body, lagging=True)
+        return self._store.add(DISKS, resource_id(group, DISKS, name, subscription), body, lagging=True)
 
     def attach(self, vm: Resource, disk: Resource) -> None:
         """As a CSI driver attaches a persistent volume."""
@@ -124,8 +136,8 @@ class Compute:
             raise Refusal(400, "ReferencedResourceNotProvisioned", f"Resource {nic_id} is not in Succeeded state.")
         return nic
 
-    def _check(self, group: str, body: Json) -> None:
-        properties = body["properties"]
+    def _check(self, vm_id: str, body: Json) -> None:
+        group, properties = vm_id.split("/")[4], body["properties"]
         if (size := properties["hardwareProfile"]["vmSize"]).lower() not in SIZES:
             raise Refusal(400, "InvalidParameter", f"The value {size} provided for the VM size is not valid.")
         if not set(body.get("zones", ())) <= set(zones_of(body["location"])):
@@ -142,7 +154,7 @@ class Compute:
                     400, "BadRequest", "Virtual Machine cannot be in an Availability Zone and an Availability Set."
                 )
         for disk in _disks_of(body):
-            if self._store.get(resource_id(group, DISKS, disk["name"])):
+            if self._store.get(resource_id(group, DISKS, disk["name"], subscription_of(vm_id))):
                 problem = f"Disk {disk['name']} already exists in {group}. Only CreateOption.Attach is supported."
                 raise Refusal(409, "ConflictingUserInput", problem)
         if self._store.faults.no_capacity:
@@ -158,7 +170,9 @@ class Compute:
             raise Refusal(404, "PlatformImageNotFound", f"The platform image '{urn}' is not available.")
 
     def _make_disk(self, vm: Resource, entry: Json) -> None:
-        _bind(vm, entry, self.add_disk(vm.group, entry["name"], vm.body["location"], vm.body.get("tags")))
+        _bind(
+            vm, entry, self.add_disk(vm.group, entry["name"], vm.body["location"], vm.body.get("tags"), vm.subscription)
+        )
 
     def _set_of(self, vm: Resource) -> Json | None:
         link = vm.properties.get("availabilitySet")
@@ -188,7 +202,7 @@ def is_running(vm: Resource) -> bool:
 
 def provider_id(vm: Resource) -> str:
     """As the cloud controller manager spells it on the VM's Node."""
-    return f"azure://{resource_id(vm.group.lower(), VMS, vm.name)}"
+    return f"azure://{resource_id(vm.group.lower(), VMS, vm.name, vm.subscription)}"
 
 
 def _bind(vm: Resource, entry: Json, disk: Resource) -> None:

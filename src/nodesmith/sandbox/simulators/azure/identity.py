@@ -11,13 +11,17 @@ from nodesmith.clock import Clock
 
 TENANT = "7e4a4700-0000-4000-8000-7e4a47000000"
 CLIENT = "c11e4700-0000-4000-8000-c11e47000000"
+OTHER_CLIENT = "07e4c11e-0000-4000-8000-07e4c11e0000"
 MANAGED_IDENTITY_PATH = "/metadata/identity/oauth2/token"
 TOKEN_PATHS = (f"/{TENANT}/oauth2/v2.0/token", "/adfs/oauth2/token")
 ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 
 class Identity:
-    """One application, which may prove itself by secret, by federated token or by running on a VM."""
+    """One application, which may prove itself by secret, by federated token or by running on a VM.
+
+    A second one, for the other subscription, has only a secret.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -27,6 +31,8 @@ class Identity:
         self.federated_token = ""
         self.sign_ins: list[str] = []  # how each token was obtained
         self.tokens: dict[str, str | None] = {}  # the audience of each, until it is revoked
+        self.other_secret = f"secret~{secrets.token_hex(12)}"
+        self.other_tokens: set[str] = set()  # those of the second application
         self.rotate()
 
     def rotate(self) -> None:
@@ -40,6 +46,10 @@ class Identity:
     def sign_in(self, path: str, form: Mapping[str, object]) -> web.Response:
         if path not in TOKEN_PATHS:
             return self._refusal(400, "invalid_request", f"AADSTS90002: Tenant '{path.split('/')[1]}' not found.")
+        audience = str(form.get("scope")).removesuffix("/.default")
+        if (form.get("client_id"), form.get("client_secret")) == (OTHER_CLIENT, self.other_secret):
+            self.other_tokens.add(token := self._issue("client secret", audience))
+            return self._grant(token)
         if form.get("grant_type") != "client_credentials" or form.get("client_id") != CLIENT:
             return self._refusal(
                 400, "unauthorized_client", "AADSTS700016: Application was not found in the directory."
@@ -54,7 +64,9 @@ class Identity:
             how = "client secret"
         else:
             return self._refusal(401, "invalid_client", "AADSTS7000215: Invalid client secret provided.")
-        token = self._issue(how, str(form.get("scope")).removesuffix("/.default"))
+        return self._grant(self._issue(how, audience))
+
+    def _grant(self, token: str) -> web.Response:
         return web.json_response({"token_type": "Bearer", "expires_in": self.token_lifetime, "access_token": token})
 
     def sign_in_as_vm(self, request: web.BaseRequest) -> web.Response:

@@ -14,6 +14,7 @@ from nodesmith.sandbox.simulators.azure.sizes import REGIONS, skus
 from nodesmith.sandbox.simulators.azure.store import (
     DISKS,
     NICS,
+    OTHER_SUBSCRIPTION,
     PUBLIC_IPS,
     SETS,
     SUBSCRIPTION,
@@ -22,6 +23,7 @@ from nodesmith.sandbox.simulators.azure.store import (
     Resource,
     Store,
     group_id,
+    subscription_of,
 )
 
 PATH = re.compile(
@@ -101,7 +103,7 @@ class ResourceManager:
         if call.method != "GET":
             raise Refusal(405, "MethodNotAllowed", f"The simulator does not serve {call.action}.")
         if group and not path["provider"]:
-            return Answer(200, {"id": group_id(group), "name": group})
+            return Answer(200, {"id": group_id(group, path["subscription"]), "name": group})
         if path["collection"] == "skus":
             return self._skus(call)
         if (urn := MARKETPLACE.search(call.url.path)) and ":".join(urn.groups()[1:]).lower() in self._marketplace:
@@ -117,7 +119,7 @@ class ResourceManager:
             raise Refusal(400, "MissingApiVersionParameter", "The api-version query parameter is required.")
         if self.stack_hub and version > NEWEST_ON_STACK_HUB:
             raise Refusal(400, "NoRegisteredProviderFound", f"No resource provider found for API version '{version}'.")
-        if path["subscription"].lower() != SUBSCRIPTION:
+        if path["subscription"].lower() not in (SUBSCRIPTION, OTHER_SUBSCRIPTION):
             raise Refusal(404, "SubscriptionNotFound", f"The subscription '{path['subscription']}' could not be found.")
         if path["group"] and path["group"].lower() not in self._store.groups:
             raise Refusal(404, "ResourceGroupNotFound", f"Resource group '{path['group']}' could not be found.")
@@ -143,7 +145,9 @@ class ResourceManager:
         shown = (
             resource
             for resource in self._store.after(kind, call.url.query.get("$skiptoken", ""))
-            if self._store.visible(resource) and (group is None or resource.group.lower() == group.lower())
+            if self._store.visible(resource)
+            and resource.subscription == subscription_of(call.url.path)
+            and (group is None or resource.group.lower() == group.lower())
         )
         found = itertools.islice(shown, 0 if self._store.faults.hide_from_listings else self.page_size + 1)
         surveying = call.url.query.get("statusOnly") == "true" and group is None
@@ -190,7 +194,7 @@ class ResourceManager:
         if not resource.operation:
             return {}
         provider, region = resource.kind.partition("/")[0], resource.body["location"]
-        operations = f"/subscriptions/{SUBSCRIPTION}/providers/{provider}/locations/{region}/operations"
+        operations = f"/subscriptions/{resource.subscription}/providers/{provider}/locations/{region}/operations"
         url = call.url.with_path(f"{operations}/{resource.operation['name']}", keep_query=True)
         return {"Azure-AsyncOperation": str(url)}
 

@@ -1,4 +1,4 @@
-"""The resources of one subscription, and the operations that change them as time passes."""
+"""The resources of the subscriptions, and the operations that change them as time passes."""
 
 import heapq
 import itertools
@@ -11,6 +11,7 @@ from nodesmith.kube.meta import Json
 from nodesmith.sandbox.simulators.faults import Faults
 
 SUBSCRIPTION = "5a4db0c5-0000-4000-8000-5a4db0c50000"
+OTHER_SUBSCRIPTION = "07e45ab5-0000-4000-8000-07e45ab50000"
 VMS, DISKS = "Microsoft.Compute/virtualMachines", "Microsoft.Compute/disks"
 SETS, IMAGES = "Microsoft.Compute/availabilitySets", "Microsoft.Compute/images"
 NICS, PUBLIC_IPS = "Microsoft.Network/networkInterfaces", "Microsoft.Network/publicIPAddresses"
@@ -31,12 +32,16 @@ class Refusal(Exception):
         return {"code": self.code, "message": str(self)}
 
 
-def group_id(group: str) -> str:
-    return f"/subscriptions/{SUBSCRIPTION}/resourceGroups/{group}"
+def subscription_of(path: str) -> str:
+    return path.split("/")[2].lower()
 
 
-def resource_id(group: str, kind: str, name: str) -> str:
-    return f"{group_id(group)}/providers/{kind}/{name}"
+def group_id(group: str, subscription: str = SUBSCRIPTION) -> str:
+    return f"/subscriptions/{subscription}/resourceGroups/{group}"
+
+
+def resource_id(group: str, kind: str, name: str, subscription: str = SUBSCRIPTION) -> str:
+    return f"{group_id(group, subscription)}/providers/{kind}/{name}"
 
 
 @dataclass
@@ -56,6 +61,10 @@ class Resource:
     @property
     def name(self) -> str:
         return str(self.body["name"])
+
+    @property
+    def subscription(self) -> str:
+        return subscription_of(self.id)
 
     @property
     def group(self) -> str:

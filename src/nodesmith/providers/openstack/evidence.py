@@ -1,0 +1,49 @@
+"""What shows that a server is this cluster's. A Machine's label, name and providerID only say where to look."""
+
+from collections.abc import Sequence
+
+from nodesmith.api.machine import Machine
+from nodesmith.cloud.errors import Transient
+from nodesmith.cloud.provider import Environment
+from nodesmith.providers.openstack.claim import Claim
+from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.server import UNKNOWN, Server
+
+
+class Evidence:
+    """For one Machine. `searched` are the marks of its location."""
+
+    def __init__(self, env: Environment, machine: Machine, searched: Marks) -> None:
+        self.marks = Marks(machine.namespace, env.cluster_id)
+        self._env = env
+        self._machine = machine
+        self._claim = Claim.of(machine)
+        self._searched = searched
+
+    def is_marked(self, server: Server) -> bool:
+        """Whether it bears this cluster's marks, or Nova gave its id to a launch in this cluster."""
+        return server.bears(self.marks) or (server.id == self._claim.noted and self._searched == self.marks)
+
+    def other_cluster(self, server: Server) -> str:
+        return "" if self.is_marked(server) else self.marks.cluster_in(server.marking)
+
+    def has_joined(self) -> bool:
+        """Whether the server in the Machine's providerID is, or was, a Node of this cluster."""
+        return bool(self._claim.published) and self._env.vouches_for(self._machine, self._machine.spec.provider_id)
+
+    def own(self, servers: Sequence[Server]) -> list[Server]:
+        return [server for server in servers if self.is_marked(server) or self._is_node(server)]
+
+    def to_report(self, servers: Sequence[Server]) -> Server | None:
+        """The server that the Machine follows, or else the stranger that its providerID or its label leads to."""
+        own = self.own(servers)
+        named = [server for server in servers if server.id == self._claim.published]
+        server = next(iter(named or own or ([] if self._claim.published else servers)), None)
+        if server and server not in own and server.status == UNKNOWN and not server.tags:
+            raise Transient(f"Nova cannot read the server {server.id}; its cell may be down")
+        return server
+
+    def _is_node(self, server: Server) -> bool:
+        if server.id == self._claim.published:
+            return self.has_joined()
+        return self._env.vouches_for(self._machine, f"openstack:///{server.id}")

@@ -1,0 +1,45 @@
+"""What shows that a VM is this cluster's. A Machine's name and providerID only say where to look."""
+
+from typing import NamedTuple
+
+from nodesmith.api.machine import Machine
+from nodesmith.cloud.batch import Batcher
+from nodesmith.cloud.errors import Transient
+from nodesmith.cloud.installed import installer_mark
+from nodesmith.cloud.provider import Environment
+from nodesmith.providers.vsphere.chore import BATCH_SIZE
+from nodesmith.providers.vsphere.notes import Notebook
+from nodesmith.providers.vsphere.state import SCHEME, Vm, bios_uuid
+from nodesmith.providers.vsphere.tags import Tags
+
+
+class Ownership(NamedTuple):
+    marked: bool = False
+    joined: bool = False  # its Node is, or was, in this cluster
+    other_cluster: str = ""
+
+    @property
+    def proven(self) -> bool:
+        return self.marked or self.joined
+
+
+class Evidence:
+    def __init__(self, env: Environment, notebook: Notebook, tags: Tags) -> None:
+        self._env = env
+        self._notebook = notebook
+        self._clusters = Batcher(env, tags.clusters_of, BATCH_SIZE)
+
+    async def of(self, machine: Machine, vm: Vm) -> Ownership:
+        """Tags can be very slow, so they are read only where nothing else tells."""
+        notes, cluster = self._notebook.on(machine), self._env.cluster_id
+        if vm.ref == notes.marked or vm.instance_uuid == machine.uid or vm.annotation == installer_mark(cluster):
+            notes.marked = vm.ref
+            return Ownership(marked=True)
+        if (uuid := vm.uuid or bios_uuid(machine)) and self._env.vouches_for(machine, f"{SCHEME}{uuid}"):
+            return Ownership(joined=True)
+        if cluster in (tagged := await self._clusters.submit(vm.ref)):
+            notes.marked = vm.ref
+            return Ownership(marked=True)
+        if not vm.uuid:
+            raise Transient("vCenter cannot read the VM's configuration: check its host and its datastore")
+        return Ownership(other_cluster=min(tagged, default=""))
