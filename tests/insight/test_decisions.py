@@ -50,8 +50,8 @@ def decoded(resource, **body):
     return resource.decode(msgspec.json.encode(body))
 
 
-def budget(allowed=0, healthy=1, **spec):
-    status = {"disruptionsAllowed": allowed, "currentHealthy": healthy, "desiredHealthy": 2}
+def budget(allowed=0, healthy=1, status=None, **spec):
+    status = status or {"disruptionsAllowed": allowed, "currentHealthy": healthy, "desiredHealthy": 2}
     return decoded(BUDGETS, spec={"selector": {}} | spec, status=status)
 
 

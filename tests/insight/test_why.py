@@ -93,6 +93,10 @@ async def test_only_an_honest_pending_request_is_offered_for_approval(world, use
         assert (answer.kind, answer.blocker.name) == ("Node", honest)
         await user.run(*answer.blocker.commands)
         assert [await is_pending(world, name) for name in (forged, honest)] == [True, False]
+        for command in blocker.commands:
+            await user.run(command)
+        assert not await is_pending(world, forged)
+        assert [each.irreversible for each in (*blocker.remedies, *answer.blocker.remedies)] == [False, True, True]
     finally:
         await world.admin.client.request("DELETE", CSRS.path())
 
@@ -107,6 +111,7 @@ async def test_a_hook_and_then_a_budget_hold_a_drain(world, user):
     await world.until_reason("m1", "Drained", "HookPresent")
     answer = await user.why("m1")
     assert "\x1b" not in user.sees(answer.draw)
+    assert "This cannot be undone" in user.sees(answer.draw)
     await user.run(*answer.blocker.commands)
 
     await world.until_reason("m1", "Drained", "DrainError")

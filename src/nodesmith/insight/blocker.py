@@ -1,11 +1,12 @@
 """What holds an object up."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from nodesmith.api.conditions import Condition
+from nodesmith.insight.commands import Command
 from nodesmith.kube.meta import Json, Object, Resource, T, timestamp
 
 
@@ -19,12 +20,20 @@ class Blocker:
     condition: str = ""  # the type of the one that reports it, if any does
     stuck: bool = True  # if not, it is an ordinary wait
     advice: str = ""
-    commands: tuple[str, ...] = ()
+    remedies: tuple[Command, ...] = ()
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        return tuple(remedy.text for remedy in self.remedies)
 
     def as_json(self) -> Json:
         """Public."""
         since = self.since and timestamp(self.since)
         return {"kind": self.kind, "name": self.name, "reason": self.reason, "message": self.message, "since": since}
+
+
+def advised(blocker: Blocker, advice: str, *remedies: Command) -> Blocker:
+    return replace(blocker, advice=advice, remedies=remedies)
 
 
 def from_condition(resource: Resource[T], subject: Object, condition: Condition, *, stuck: bool = True) -> Blocker:

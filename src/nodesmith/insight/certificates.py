@@ -10,9 +10,9 @@ from nodesmith.controllers.csr import decisions
 from nodesmith.controllers.csr.decisions import Approve, Hold, Kind, Request, Seen, Verdict
 from nodesmith.controllers.csr.identity import Malformed, requested_identity
 from nodesmith.controllers.join.decisions import token_id
-from nodesmith.insight.blocker import Blocker, ref
+from nodesmith.insight.blocker import Blocker, advised, ref
+from nodesmith.insight.commands import Command, irreversible, look
 from nodesmith.insight.kinds import EVENTS
-from nodesmith.insight.remedies import advised
 from nodesmith.insight.survey import Survey
 
 ANY_TIME = timedelta(days=36500)
@@ -47,20 +47,24 @@ async def pending_request(survey: Survey, node_names: Collection[str]) -> Blocke
 
 
 def _advise(survey: Survey, csr: Csr, verdict: Verdict, blocker: Blocker) -> Blocker:
-    def kubectl(*words: str) -> str:
-        return survey.target.command("kubectl", *words, namespace="")
+    def final(*words: str, loss: str) -> Command:
+        return irreversible(survey.target, *words, loss=loss, namespace="")
 
     subject = f"csr/{csr.name}"
+    describe = look(survey.target, "describe", subject, namespace="")
     if isinstance(verdict, Approve):
         advice = "Its names and addresses are the Machine's. If you expect this kubelet now, approve it:"
-        return advised(blocker, advice, kubectl("certificate", "approve", subject))
+        approve = final("certificate", "approve", subject, loss="Kubernetes cannot revoke a certificate")
+        return advised(blocker, advice, approve)
     if isinstance(verdict, Hold) and verdict.reason == "NodeExists":
         stale = ref(NODES, requested_identity(csr.spec.request).node_name)
-        return advised(blocker, "If that Node is left from an earlier instance:", kubectl("delete", stale))
+        delete = final("delete", stale, loss="the Node's labels and taints are lost, and its pods are removed")
+        return advised(blocker, "If that Node is left from an earlier instance:", delete)
     if not isinstance(verdict, Hold) or verdict.reason in UNPROVEN:
-        return advised(blocker, "No Machine vouches for it. See who asks for what:", kubectl("describe", subject))
+        return advised(blocker, "No Machine vouches for it. See who asks for what:", describe)
     advice = "Approving it would hand out an identity that is not this Machine's. Look, and deny it:"
-    return advised(blocker, advice, kubectl("describe", subject), kubectl("certificate", "deny", subject))
+    deny = final("certificate", "deny", subject, loss="a denied request stays denied, though its kubelet may ask again")
+    return advised(blocker, advice, describe, deny)
 
 
 def _asks_for(csr: Csr, node_names: Collection[str]) -> Kind | None:

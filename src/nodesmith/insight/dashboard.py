@@ -68,7 +68,7 @@ def _draw_causes(overview: Overview, page: Page, blockers: Iterable[Blocker]) ->
         page.prose(shorten(first.message, LONGEST_MESSAGE, placeholder=" ..."), "  ")
         if first.kind == LEASES.kind:
             page.prose(first.advice, "  ")
-            page.command(first.commands[0])
+            page.remedy(first.remedies[0])
         elif first.stuck:
             name = first.name if first.kind == "Machine" else f"{first.kind.lower()}/{first.name}"
             page.command(overview.target.command("nodesmith", "why", name))

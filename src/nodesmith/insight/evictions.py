@@ -40,12 +40,12 @@ def consulted(pod: Pod, budgets: Iterable[Budget]) -> list[Budget]:
     if pod.deleting or pod.status.phase in ("Succeeded", "Failed", "Pending"):
         return []
     matching = [b for b in budgets if b.spec.selector is not None and b.spec.selector.matches(pod.metadata.labels)]
-    if len(matching) == 1 and not _is_ready(pod):
+    if len(matching) == 1 and not is_ready(pod):
         spec, status = matching[0].spec, matching[0].status
         if spec.unhealthy_pod_eviction_policy == "AlwaysAllow" or status.current_healthy >= status.desired_healthy > 0:
             return []
     return matching
 
 
-def _is_ready(pod: Pod) -> bool:
+def is_ready(pod: Pod) -> bool:
     return isinstance(pod, ProbedPod) and any((c.type, c.status) == ("Ready", "True") for c in pod.status.conditions)

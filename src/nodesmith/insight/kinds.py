@@ -17,6 +17,8 @@ class Event(Object, frozen=True):
 
 class _BudgetSpec(Struct, frozen=True):
     selector: Selector | None = None  # None selects nothing, and an empty one everything
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
     unhealthy_pod_eviction_policy: str = ""
 
 
@@ -24,6 +26,8 @@ class _BudgetStatus(Struct, frozen=True):
     disruptions_allowed: int = 0
     current_healthy: int = 0
     desired_healthy: int = 0
+    expected_pods: int = 0
+    observed_generation: int = 0
 
 
 class Budget(Object, frozen=True):
@@ -47,6 +51,15 @@ class SizedNode(Node, frozen=True):
     status: _SizedStatus = _SizedStatus()
 
 
+class _ScaledSpec(Struct, frozen=True):
+    replicas: int = 1
+
+
+class Deployment(Object, frozen=True):
+    spec: _ScaledSpec = _ScaledSpec()
+
+
+DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", Deployment)
 EVENTS = Resource("v1", "Event", "events", Event)
 BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Budget)
 PROBED_PODS = Resource(PODS.api_version, PODS.kind, PODS.plural, ProbedPod)

@@ -1,12 +1,15 @@
 """Whether any nodesmith is acting."""
 
+import contextlib
 from dataclasses import dataclass
 
-from nodesmith.controllers.rivals import LEASE_NAME, blocking_leases, is_recent
+from nodesmith.controllers.rivals import LEASE_NAME, Rival, blocking_leases, is_recent
 from nodesmith.controllers.wording import first_few
 from nodesmith.insight.blocker import Blocker
+from nodesmith.insight.commands import Command, look
+from nodesmith.insight.kinds import DEPLOYMENTS
 from nodesmith.insight.reader import Reader
-from nodesmith.kube.errors import Forbidden
+from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.lease import LEASES, read_lease
 
 NO_LEADER = "NoLeader"
@@ -38,11 +41,7 @@ async def read_leadership(reader: Reader) -> Leadership:
             reason="GoControllerLeads",
             message=f"nodesmith does not act while Go controllers hold Leases: {first_few([*map(str, rivals)])}",
             advice="To take over, follow the takeover guide, or OpenShift will restore them. The first to stop is:",
-            commands=(
-                target.command(
-                    "kubectl", "scale", f"deployment/{first.deployment}", "--replicas=0", namespace=first.namespace
-                ),
-            ),
+            remedies=(await _stop(reader, first),),
         )
         return Leadership(leader, blocker)
     if leader or (lease is None and reader.sandbox is not None):  # a sandbox's lone process takes no Lease
@@ -56,6 +55,19 @@ async def read_leadership(reader: Reader) -> Leadership:
         since=lease.spec.renew_time if lease else None,
         stuck=lease is not None,
         advice="Start it, or see why it stopped:",
-        commands=(target.command("kubectl", "logs", "-l", "app.kubernetes.io/name=nodesmith"),),
+        remedies=(look(target, "logs", "-l", "app.kubernetes.io/name=nodesmith"),),
     )
     return Leadership("", blocker)
+
+
+async def _stop(reader: Reader, rival: Rival) -> Command:
+    """Return the command that stops a Go controller. kubectl refuses it if the undo's count would be wrong."""
+    replicas = 1  # as OpenShift runs each of them
+    with contextlib.suppress(Forbidden, NotFound):
+        replicas = (await reader.client.get(DEPLOYMENTS, rival.namespace, rival.deployment)).spec.replicas
+
+    def scale(old: int, new: int) -> str:
+        words = ("scale", f"deployment/{rival.deployment}", f"--current-replicas={old}", f"--replicas={new}")
+        return reader.target.command("kubectl", *words, namespace=rival.namespace)
+
+    return Command(scale(replicas, 0), undo=scale(0, replicas))

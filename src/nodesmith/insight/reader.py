@@ -45,8 +45,9 @@ class Reader:
         try:
             yield
         except NotFound:
+            apply = self.target.command("kubectl", "apply", "-f", "-", namespace="")
             raise UserError(
-                f"the cluster has no {resource.kind} CRD: check --context, or run `nodesmith crds | kubectl apply -f -`"
+                f"the cluster has no {resource.kind} CRD: check --context, or run `nodesmith crds | {apply}`"
             ) from None
         except Forbidden:
             where = f"the namespace {self.target.namespace}"

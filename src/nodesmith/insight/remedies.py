@@ -1,8 +1,7 @@
 """What to do about a blocker that a controller reported. Nothing here does I/O."""
 
-import json
+import math
 import re
-from dataclasses import replace
 from typing import Any
 
 from nodesmith.admission.selectors import DNS_NAME
@@ -20,7 +19,8 @@ from nodesmith.cloud.spec import salvage
 from nodesmith.controllers.orphans.controller import ORPHANS_CLEARED
 from nodesmith.controllers.report import AWAITING_NODE
 from nodesmith.insight import diagnosis
-from nodesmith.insight.blocker import Blocker, ref
+from nodesmith.insight.blocker import Blocker, advised, ref
+from nodesmith.insight.commands import Command, compact, edit, irreversible, look, set_field
 from nodesmith.insight.survey import Survey
 from nodesmith.kube.meta import Resource
 from nodesmith.terminal import Target
@@ -30,94 +30,137 @@ SICK = (diagnosis.NODE_NOT_READY, diagnosis.NODE_MISSING)
 EDITABLE: tuple[Resource[Any], ...] = (MACHINE_SETS, HEALTH_CHECKS, POLICIES, CONTROL_PLANE_SETS)
 
 
-def advised(blocker: Blocker, advice: str, *commands: str) -> Blocker:
-    return replace(blocker, advice=advice, commands=commands)
-
-
-def patch_command(target: Target, subject: str, patch: object, namespace: str | None = None) -> str:
-    kind, text = "json" if isinstance(patch, list) else "merge", json.dumps(patch, separators=(",", ":"))
-    return target.command("kubectl", "patch", subject, f"--type={kind}", "-p", text, namespace=namespace)
-
-
 def for_machine(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker:
-    target, reason, owner = survey.target, blocker.reason, _replacer(survey, machine)
-    own = ref(MACHINES, machine.name)
-    edit, delete = target.command("kubectl", "edit", own), target.command("kubectl", "delete", own)
-    edit_set = [target.command("kubectl", "edit", owner)] if owner else []
+    """Return the blocker with the first advice that fits it."""
+    advisers = [_for_access, _for_holds]
+    if not machine.deleting:
+        advisers += [_for_unguarded_member, _for_capacity, _for_failure, _for_node, _for_own_spec]
+    for adviser in advisers:
+        if found := adviser(survey, machine, blocker):
+            return found
+    return blocker
 
+
+def _for_access(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+    target = survey.target
     if absent := ABSENT_SECRET.search(blocker.message):
-        create = ("create", "secret", "generic", absent[2], "--from-file=FOLDER")
-        advice = "Put a file for each of the Secret's keys in a folder, and create it:"
-        return advised(blocker, advice, target.command("kubectl", *create, namespace=absent[1]))
-    if reason == Unauthorized.reason:
-        advice = "Give the credentials the permission that the message names, or replace them. The retry is immediate:"
-        return advised(blocker, advice, _edit_secret(target, machine, _credentials_field(machine)) or edit)
-    if reason == "HookPresent":
-        return _for_hook(target, machine, blocker)
-    if reason == diagnosis.FINALIZERS:
-        return advised(blocker, "If their controllers are gone for good, remove them from metadata.finalizers:", edit)
-    if machine.deleting:
-        return blocker
-    if _is_unguarded_member(survey, machine) and (machine.failed or reason in SICK):
-        advice = (
-            "No hook guards etcd here, and deleting this Machine could cost the quorum or the cluster's data. "
-            "Mend it if you can, or else take its member out of etcd first. See the control plane:"
+        namespace, name = absent.groups()
+        create = Command(
+            target.command("kubectl", "create", "secret", "generic", name, "--from-file=FOLDER", namespace=namespace),
+            undo=target.command("kubectl", "delete", ref(SECRETS, name), namespace=namespace),
         )
-        return advised(blocker, advice, target.command("kubectl", "get", "nodes", "-o", "wide", namespace=""))
-    if reason == NoCapacity.reason and owner:
-        if policy := survey.policy_for(machine, Section.FALLBACK):
-            advice = f"Raise the quota or wait. Or give the policy {policy.name} more types to fall back on:"
-            return advised(blocker, advice, target.command("kubectl", "edit", ref(POLICIES, policy.name)))
-        advice = "Raise the quota or wait. Or choose another type or zone, and have the set replace this Machine:"
-        return advised(blocker, advice, *edit_set, delete)
-    if reason == NoCapacity.reason:
-        return advised(blocker, "Raise the quota or wait. Or choose another type or zone:", edit)
+        return advised(blocker, "Put a file for each of the Secret's keys in a folder, and create it:", create)
+    if blocker.reason == Unauthorized.reason:
+        advice = "Give the credentials the permission that the message names, or replace them. The retry is immediate:"
+        return advised(blocker, advice, _edit_credentials(target, machine))
+    return None
+
+
+def _for_holds(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+    if blocker.reason == "HookPresent":
+        return _for_hook(survey.target, machine, blocker)
+    if blocker.reason == diagnosis.FINALIZERS and machine.metadata.finalizers:
+        first = machine.metadata.finalizers[0]
+        loss = "a Machine that is being deleted takes no new finalizer, and what this one was to clean up stays"
+        remove = _remove_first(survey.target, machine, "/metadata/finalizers/0", "", first, loss)
+        return advised(blocker, f"If the controller of {first} is gone for good, remove its finalizer:", remove)
+    return None
+
+
+def _for_unguarded_member(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+    if not (_is_unguarded_member(survey, machine) and (machine.failed or blocker.reason in SICK)):
+        return None
+    advice = (
+        "No hook guards etcd here, and deleting this Machine could cost the quorum or the cluster's data. "
+        "Mend it if you can, or else take its member out of etcd first. See the control plane:"
+    )
+    return advised(blocker, advice, _list_nodes(survey.target))
+
+
+def _for_capacity(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+    target = survey.target
+    if blocker.reason != NoCapacity.reason:
+        return None
+    if not (owner := _replacer(survey, machine)):
+        advice = "Raise the quota or wait. Or choose another type or zone:"
+        return advised(blocker, advice, edit(target, ref(MACHINES, machine.name)))
+    if policy := survey.policy_for(machine, Section.FALLBACK):
+        advice = f"Raise the quota or wait. Or give the policy {policy.name} more types to fall back on:"
+        return advised(blocker, advice, edit(target, ref(POLICIES, policy.name)))
+    advice = "Raise the quota or wait. Or choose another type or zone, and have the set replace this Machine:"
+    return advised(blocker, advice, edit(target, owner), _delete(target, machine))
+
+
+def _for_failure(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+    owner, delete = _replacer(survey, machine), _delete(survey.target, machine)
     if machine.failed and not owner:
         return advised(blocker, "Nothing replaces it. Delete it, and apply a corrected one:", delete)
-    if reason in (InvalidConfiguration.reason, "Incomplete") and owner and not machine.status.node_ref:
-        return advised(blocker, "Correct the template, and have the set replace this Machine:", *edit_set, delete)
-    if machine.failed or reason == diagnosis.NODE_MISSING:
+    if blocker.reason in (InvalidConfiguration.reason, "Incomplete") and owner and not machine.status.node_ref:
+        advice = "Correct the template, and have the set replace this Machine:"
+        return advised(blocker, advice, edit(survey.target, owner), delete)
+    if machine.failed or blocker.reason == diagnosis.NODE_MISSING:
         return advised(blocker, "Have it replaced:" if owner else "Delete it, and apply it again:", delete)
-    if reason == AWAITING_NODE and blocker.stuck:
+    return None
+
+
+def _for_node(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+    target, delete = survey.target, _delete(survey.target, machine)
+    if blocker.reason == AWAITING_NODE and blocker.stuck:
         advice = "Correct the user data, or the network path to the API server. Then replace the Machine:"
         return advised(blocker, advice, *filter(None, [_edit_secret(target, machine, "userDataSecret")]), delete)
-    if reason == diagnosis.NODE_NOT_READY and blocker.stuck and machine.status.node_ref:
-        look = target.command("kubectl", "describe", ref(NODES, machine.status.node_ref.name), namespace="")
-        then = "have it replaced" if owner else "delete it, and apply it again"
-        return advised(blocker, f"See what its kubelet last said. If it will not recover, {then}:", look, delete)
-    if reason in (InvalidConfiguration.reason, MissingInput.reason, "Incomplete", "NodeUpdateRefused"):
-        return advised(blocker, "Supply what the message names, or correct the spec:", edit)
-    if reason in ("ProviderIDConflict", "AmbiguousMatch"):
-        nodes = target.command("kubectl", "get", "nodes", "-o", "wide", namespace="")
-        return advised(blocker, "Find the stale Node, and delete it:", nodes)
-    return blocker
+    if blocker.reason == diagnosis.NODE_NOT_READY and blocker.stuck and machine.status.node_ref:
+        describe = look(target, "describe", ref(NODES, machine.status.node_ref.name), namespace="")
+        then = "have it replaced" if _replacer(survey, machine) else "delete it, and apply it again"
+        return advised(blocker, f"See what its kubelet last said. If it will not recover, {then}:", describe, delete)
+    if blocker.reason in ("ProviderIDConflict", "AmbiguousMatch"):
+        return advised(blocker, "Find the stale Node, and delete it:", _list_nodes(target))
+    return None
+
+
+def _for_own_spec(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+    if blocker.reason not in (InvalidConfiguration.reason, MissingInput.reason, "Incomplete", "NodeUpdateRefused"):
+        return None
+    advice = "Supply what the message names, or correct the spec:"
+    return advised(blocker, advice, edit(survey.target, ref(MACHINES, machine.name)))
 
 
 def for_check(survey: Survey, check: HealthCheck, blocker: Blocker) -> Blocker:
     target, subject, status = survey.target, ref(HEALTH_CHECKS, check.name), check.status
     if blocker.reason == PAUSED:
-        resume = target.command("kubectl", "annotate", subject, f"{healthcheck.PAUSED_ANNOTATION}-")
-        return advised(blocker, "Resume it:", resume)
-    if blocker.reason == "TooManyUnhealthy":
-        unhealthy = (status.expected_machines or 0) - (status.current_healthy or 0)
-        advice = (
-            f"Rule out a common cause, such as a network fault. Then let it act (it is {check.spec.max_unhealthy}):"
+        key = healthcheck.PAUSED_ANNOTATION
+        resume = Command(
+            target.command("kubectl", "annotate", subject, f"{key}-"),
+            undo=target.command("kubectl", "annotate", subject, f"{key}={check.metadata.annotations.get(key, '')}"),
         )
-        return advised(blocker, advice, patch_command(target, subject, {"spec": {"maxUnhealthy": unhealthy}}))
+        return advised(blocker, "Resume it. What it then deletes stays deleted:", resume)
+    if blocker.reason == "TooManyUnhealthy" and status.expected_machines:
+        old = check.spec.max_unhealthy
+        new = least_max_unhealthy(old, status.expected_machines, status.current_healthy or 0)
+        advice = "Rule out a common cause, such as a network fault. Then let it act. What it deletes stays deleted:"
+        return advised(blocker, advice, set_field(target, subject, "spec.maxUnhealthy", old, new))
     return for_spec(survey, blocker)
+
+
+def least_max_unhealthy(written: int | str, total: int, healthy: int) -> int | str:
+    """Return the least maxUnhealthy that lets a check act, in the form in which it is written."""
+    unhealthy = total - healthy
+    if isinstance(written, int):
+        return unhealthy
+    # A check rounds its percentage down.
+    return f"{math.ceil(100 * unhealthy / total)}%" if written.endswith("%") else str(unhealthy)
 
 
 def for_spec(survey: Survey, blocker: Blocker) -> Blocker:
     """Of a set, check or policy, whose conditions say what to change."""
     subject = ref(next(each for each in EDITABLE if each.kind == blocker.kind), blocker.name)
     if blocker.kind == POLICIES.kind and blocker.reason == PAUSED:
-        resume = patch_command(survey.target, subject, {"spec": {"rollout": {"paused": False}}})
-        return advised(blocker, "Resume it:", resume)
+        resume = set_field(survey.target, subject, "spec.rollout.paused", old=True, new=False)
+        return advised(blocker, "Resume it. What it then replaces stays replaced:", resume)
     if blocker.condition == ORPHANS_CLEARED:
-        return advised(blocker, "See them, with the evidence:", survey.target.command("nodesmith", "orphans"))
+        return advised(blocker, "See them, with the evidence:", Command(survey.target.command("nodesmith", "orphans")))
     if not blocker.stuck or blocker.reason in ("RequestFailed", "Recovering", "AwaitingReplacements"):
         return blocker
-    return advised(blocker, "If the cause is in its spec:", survey.target.command("kubectl", "edit", subject))
+    return advised(blocker, "If the cause is in its spec:", edit(survey.target, subject))
 
 
 def _replacer(survey: Survey, machine: Machine) -> str:
@@ -141,13 +184,32 @@ def _for_hook(target: Target, machine: Machine, blocker: Blocker) -> Blocker:
     stage, present = ("preDrain", hooks.pre_drain) if draining else ("preTerminate", hooks.pre_terminate)
     if any(hook.name == controlplane.ETCD_HOOK for hook in present):
         advice = "That hook guards etcd's quorum: never remove it by hand. It goes once a replacement has joined etcd:"
-        return advised(blocker, advice, target.command("kubectl", "describe", "clusteroperator/etcd", namespace=""))
+        return advised(blocker, advice, look(target, "describe", "clusteroperator/etcd", namespace=""))
     if not present:
         return blocker
-    path = f"/spec/lifecycleHooks/{stage}/0"
-    patch = [{"op": "test", "path": f"{path}/name", "value": present[0].name}, {"op": "remove", "path": path}]
+    loss = "the deletion goes on at once, and takes no new hook"
+    remove = _remove_first(target, machine, f"/spec/lifecycleHooks/{stage}/0", "/name", present[0].name, loss)
     advice = f"Ask {present[0].owner} what it is waiting for. If it will never let go, remove its hook:"
-    return advised(blocker, advice, patch_command(target, ref(MACHINES, machine.name), patch))
+    return advised(blocker, advice, remove)
+
+
+def _remove_first(target: Target, machine: Machine, path: str, key: str, expected: str, loss: str) -> Command:
+    """Return a patch that removes a list's first entry, and fails if another has taken its place."""
+    patch = [{"op": "test", "path": path + key, "value": expected}, {"op": "remove", "path": path}]
+    return irreversible(target, "patch", ref(MACHINES, machine.name), "--type=json", "-p", compact(patch), loss=loss)
+
+
+def _delete(target: Target, machine: Machine) -> Command:
+    loss = "the Machine goes, with any instance that it has and the data on it"
+    return irreversible(target, "delete", ref(MACHINES, machine.name), loss=loss)
+
+
+def _list_nodes(target: Target) -> Command:
+    return look(target, "get", "nodes", "-o", "wide", namespace="")
+
+
+def _edit_credentials(target: Target, machine: Machine) -> Command:
+    return _edit_secret(target, machine, _credentials_field(machine)) or edit(target, ref(MACHINES, machine.name))
 
 
 def _credentials_field(machine: Machine) -> str:
@@ -157,11 +219,11 @@ def _credentials_field(machine: Machine) -> str:
         return "credentialsSecret"
 
 
-def _edit_secret(target: Target, machine: Machine, field: str) -> str | None:
+def _edit_secret(target: Target, machine: Machine, field: str) -> Command | None:
     """The Secret that found the instance outranks the spec's."""
     spec, stored = machine.provider_spec(), (record.location if (record := machine.record()) else {})
     name = stored.get(field) or salvage(spec, field, "name") or ""
     namespace = (stored.get(field) and stored.get("credentialsNamespace")) or salvage(spec, field, "namespace")
     if not re.fullmatch(DNS_NAME, name):
         return None
-    return target.command("kubectl", "edit", ref(SECRETS, name), namespace=namespace or machine.namespace)
+    return edit(target, ref(SECRETS, name), namespace or machine.namespace)

@@ -7,6 +7,7 @@ from textwrap import wrap
 from rich.console import Console
 from rich.text import Text
 
+from nodesmith.insight.commands import Command
 from nodesmith.terminal import printable
 
 GAP = 2
@@ -49,6 +50,15 @@ class Page:
 
     def command(self, command: str, indent: int = 2) -> None:
         self.line(" " * indent, (command, "cyan"))
+
+    def remedy(self, remedy: Command) -> None:
+        """Show a command, and below it the way back."""
+        self.command(remedy.text)
+        if remedy.irreversible:
+            self.prose(f"This cannot be undone: {remedy.caution}.", "    ", style="yellow")
+        elif remedy.undo:
+            self.prose(f"To undo it, {remedy.caution}:" if remedy.caution else "To undo it:", "    ", style="dim")
+            self.line("    ", (remedy.undo, "dim"))
 
     def notes(self, notes: Iterable[str]) -> None:
         for number, note in enumerate(notes):

@@ -16,13 +16,13 @@ from nodesmith.controllers.csr.decisions import claimed_names
 from nodesmith.controllers.drain.decisions import DRAIN_ERROR, has_begun
 from nodesmith.controllers.orphans.controller import ORPHANS_CLEARED
 from nodesmith.controllers.report import AWAITING_NODE
-from nodesmith.insight import diagnosis, remedies
-from nodesmith.insight.blocker import Blocker, ref
+from nodesmith.insight import budgets, diagnosis, remedies
+from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.certificates import pending_request
+from nodesmith.insight.commands import Command, look
 from nodesmith.insight.console_log import console_tail
 from nodesmith.insight.evictions import evictions_on
 from nodesmith.insight.reader import reading
-from nodesmith.insight.remedies import advised, patch_command
 from nodesmith.insight.screen import Page, age
 from nodesmith.insight.subjects import resolve
 from nodesmith.insight.survey import Survey
@@ -49,7 +49,7 @@ class Explanation:
             "kind": self.kind,
             "name": self.name,
             "timeline": [{"time": timestamp(e.time), "reason": e.reason, "message": e.message} for e in self.timeline],
-            "blocker": blocker and blocker.as_json() | {"stuck": blocker.stuck, "commands": list(blocker.commands)},
+            "blocker": blocker and _with_advice(blocker),
             "console": self.console,
             "notes": self.notes,
         }
@@ -80,8 +80,17 @@ class Explanation:
         if blocker.advice:
             page.gap()
             page.prose(blocker.advice)
-        for command in blocker.commands:
-            page.command(command)
+        for remedy in blocker.remedies:
+            page.remedy(remedy)
+
+
+def _with_advice(blocker: Blocker) -> Json:
+    return blocker.as_json() | {
+        "stuck": blocker.stuck,
+        "advice": blocker.advice,
+        "commands": list(blocker.commands),
+        "remedies": [remedy.as_json() for remedy in blocker.remedies],
+    }
 
 
 async def explain(target: Target, name: str, clock: Clock, *, ask_cloud: bool = True) -> Explanation:
@@ -141,9 +150,9 @@ async def _blocker(survey: Survey, subject: Object) -> Blocker | None:
     assert isinstance(subject, Node)
     if (pending := await pending_request(survey, {subject.name})) or subject.ready:
         return pending
-    look = survey.target.command("kubectl", "describe", ref(NODES, subject.name), namespace="")
+    describe = look(survey.target, "describe", ref(NODES, subject.name), namespace="")
     sick = Blocker(kind=NODES.kind, name=subject.name, reason=diagnosis.NODE_NOT_READY, message="it is not ready")
-    return advised(sick, "See what its kubelet last said:", look)
+    return advised(sick, "See what its kubelet last said:", describe)
 
 
 async def _of_set(survey: Survey, machine_set: MachineSet) -> Blocker | None:
@@ -187,7 +196,7 @@ async def _of_machine(survey: Survey, machine: Machine) -> Blocker | None:
         for other in survey.machines:
             if other.deleting and has_begun(other) and (node := survey.node_of(other)) and node.control_plane:
                 ask = survey.target.command("nodesmith", "why", ref(MACHINES, other.name))
-                return advised(blocker, "See what holds that one:", ask)
+                return advised(blocker, "See what holds that one:", Command(ask))
     return _of_health(survey, machine, blocker) or remedies.for_machine(survey, machine, blocker)
 
 
@@ -210,20 +219,9 @@ def _of_health(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | 
 
 async def _of_drain(survey: Survey, node: Node, blocker: Blocker) -> Blocker:
     target, evictions = survey.target, (await evictions_on(survey.reader, [node]))[0]
-    for eviction in evictions:
-        if len(holders := eviction.holders) > 1:
-            advice = f"Kubernetes evicts no pod that has several budgets. Leave {eviction.pod.name} with one:"
-            edit = target.command("kubectl", "edit", f"pdb/{holders[0].name}", namespace=holders[0].namespace)
-            return advised(blocker, advice, edit)
-        for budget in holders:
-            healthy, wanted = budget.status.current_healthy, budget.status.desired_healthy
-            patch = {"spec": {"minAvailable": max(healthy - 1, 0), "maxUnavailable": None}}
-            advice = (
-                f"The budget {budget.name} wants {wanted} healthy, and has {healthy}. "
-                "Add replicas or room for them. Or accept one pod fewer for now:"
-            )
-            return advised(blocker, advice, patch_command(target, f"pdb/{budget.name}", patch, budget.namespace))
+    if held := next((eviction for eviction in evictions if eviction.holders), None):
+        return budgets.for_eviction(target, held, blocker)
     for pod in (eviction.pod for eviction in evictions if eviction.pod.deleting):
-        look = target.command("kubectl", "describe", f"pod/{pod.name}", namespace=pod.namespace)
-        return advised(blocker, "See what keeps the pod from ending:", look)
-    return advised(blocker, "See the budgets:", target.command("kubectl", "get", "pdb", "-A", namespace=""))
+        describe = look(target, "describe", f"pod/{pod.name}", namespace=pod.namespace)
+        return advised(blocker, "See what keeps the pod from ending:", describe)
+    return advised(blocker, "See the budgets:", look(target, "get", "pdb", "-A", namespace=""))

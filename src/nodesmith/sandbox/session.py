@@ -104,14 +104,20 @@ def _suggest(display: Display, cluster: Cluster, own_kubectl: Path) -> None:
     if not shutil.which("kubectl"):
         commands.append(f'export PATH={shlex.quote(str(own_kubectl.parent))}:"$PATH"')
     commands.append("kubectl get machinesets,machines,nodes")
+    changes = {}  # each with its undo
     if machine_set := next(iter(cluster.machine_sets), None):
-        commands.append(f"kubectl scale machineset {machine_set.name} --replicas={machine_set.spec.replicas + 2}")
-    commands += ["kubectl create deployment web --image=nginx --replicas=6", "kubectl delete machine NAME"]
-    commands.append(f"kubectl annotate node NAME {UNHEALTHY_ANNOTATION}=true")
+        scale, replicas = f"kubectl scale machineset {machine_set.name}", machine_set.spec.replicas
+        changes[f"{scale} --replicas={replicas + 2}"] = f"{scale} --replicas={replicas}"
+    changes["kubectl create deployment web --image=nginx --replicas=6"] = "kubectl delete deployment web"
+    changes["kubectl delete machine NAME"] = "none, but its set makes another"
+    annotate = f"kubectl annotate node NAME {UNHEALTHY_ANNOTATION}"
+    changes[f"{annotate}=true"] = f"{annotate}-"
     display.say()
     display.say("Try these in another terminal. Ctrl-C here stops everything.")
-    for command in commands:
+    for command in [*commands, *changes]:
         display.say(f"  {command}", "cyan")
+        if command in changes:
+            display.say(f"    undo: {changes[command]}", "dim")
 
 
 async def _watch(cluster: Cluster, display: Display, clock: Clock) -> NoReturn:
