@@ -303,11 +303,10 @@ async def test_no_edit_fails_a_running_machine_or_blocks_its_deletion(world, dam
     await assert_deletes_cleanly(world, "m1")
 
 
-@pytest.mark.parametrize("cluster_id", [CLUSTER_ID, "mislabelled"])
-async def test_upstreams_instance_is_adopted_unchanged_and_deleted(world, cluster_id):
+async def test_upstreams_instance_is_adopted_unchanged_and_deleted(world):
     await world.kill()
-    uid = (await world.add_machine("m1", metadata={"labels": {keys.CLUSTER_LABEL: cluster_id}}))["metadata"]["uid"]
-    provider_id = await world.backend.launch_as_upstream("m1", uid, world.admin.namespace, cluster_id)
+    uid = (await world.add_machine("m1"))["metadata"]["uid"]
+    provider_id = await world.backend.launch_as_upstream("m1", uid, world.admin.namespace, CLUSTER_ID)
     world.backend.traffic.changes.clear()
     world.start()
 

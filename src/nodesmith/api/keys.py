@@ -19,6 +19,7 @@ INTERRUPTIBLE_LABEL = "machine.openshift.io/interruptible-instance"
 
 INSTANCE_STATE_ANNOTATION = "machine.openshift.io/instance-state"
 EXCLUDE_DRAIN_ANNOTATION = "machine.openshift.io/exclude-node-draining"
+ABANDON_ACCOUNT_ANNOTATION = "nodesmith.dev/abandon-account"
 DELETE_ANNOTATIONS = ("machine.openshift.io/delete-machine", "machine.openshift.io/cluster-api-delete-machine")
 
 NODE_MACHINE_ANNOTATION = "machine.openshift.io/machine"

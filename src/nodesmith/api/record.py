@@ -17,7 +17,7 @@ class Existence(StrEnum):
     IN_DOUBT = "InDoubt"  # a launch may have been sent, and no read has shown its instance yet
     SEEN = "Seen"
     GONE = "Gone"
-    FOREIGN = "Foreign"  # the Machine is a copy, and its providerID names the original's instance
+    FOREIGN = "Foreign"  # the instance that the Machine points at is another Machine's, or not this cluster's
 
 
 class Substitute(Struct, frozen=True):
@@ -30,6 +30,14 @@ class Substitute(Struct, frozen=True):
 class Shortage(StrEnum):
     REFUSED = "Refused"  # the next plan is for the policy's next option
     CLEARING = "Clearing"  # the same, once the instance that never started is removed
+
+
+class Proof(Struct, frozen=True):
+    """An instance that was shown to be a cluster's own. In any other cluster it proves nothing."""
+
+    cluster: str
+    instance: str  # its providerID
+    other_cluster: str = ""  # the cluster whose mark it bore by mistake
 
 
 class Record(Struct, frozen=True):
@@ -48,3 +56,10 @@ class Record(Struct, frozen=True):
     # How the plan departs from the spec, and whether the cloud had no capacity for it. Both need a MachinePolicy.
     fallback: Substitute | None = None
     shortage: Shortage | None = None
+    # The account in which the instance was seen or launched, and the credentials that opened it.
+    account: str = ""
+    credentials: str = ""
+    # Kept because the evidence may go before the instance does, as a Node can.
+    proof: Proof | None = None
+    # The providerID of an instance that was left alone for lack of evidence. Its Node may yet join.
+    unproven: str = ""

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
+from nodesmith.api import conditions
+
 
 class CloudError(Exception):
     """The root of the five causes. Only `InvalidConfiguration` fails a Machine; the others are retried."""
@@ -48,6 +50,18 @@ class Unauthorized(CloudError):
     """Credentials are missing, refused, or lack a permission."""
 
     reason = "Unauthorized"
+
+
+class WrongAccount(Unauthorized):
+    """The credentials are another account's than the one that holds the instance."""
+
+    reason = conditions.WRONG_ACCOUNT
+
+
+class AbsenceDisputed(Unauthorized):
+    """The credentials show no instance where a Ready Node says that there is one."""
+
+    reason = conditions.ABSENCE_DISPUTED
 
 
 class Transient(CloudError):

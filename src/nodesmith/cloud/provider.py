@@ -44,8 +44,10 @@ class Instance:
 class Access:
     """The account that a Machine's credentials open at this moment."""
 
-    account: str  # an AWS account, a subscription, a project or a vCenter
-    credentials: str  # the same for all Machines whose account would change with the same edit of a Secret
+    account: str  # an AWS account, a subscription, a project or a vCenter; empty if it cannot be learnt
+    credentials: (
+        str  # the same for all Machines whose account would change with the same edit of a Secret; it is stored
+    )
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ class Environment(Protocol):
     def platform_status(self, platform: str) -> Json:
         """One entry of Infrastructure's `status.platformStatus`, such as "aws"; empty if there is none."""
 
-    async def secret(self, namespace: str, name: str) -> Mapping[str, bytes] | None: ...
+    async def secret(self, namespace: str, name: str) -> Mapping[str, bytes] | None:
+        """Raises Transient if the Secret has changed since the controller began its current step."""
 
     async def config_map(self, namespace: str, name: str) -> Mapping[str, str] | None: ...
 
@@ -126,9 +129,16 @@ class Provider(Protocol):
         Raises InvalidConfiguration only if neither record, providerID, spec nor cluster can tell.
         """
 
-    async def find(self, machine: Machine) -> Instance | None:
-        """The Machine's instance, whoever launched it. None only if a direct read found nothing.
+    async def access(self, machine: Machine) -> Access:
+        """The account that the Machine's credentials open now.
 
+        It reads the Secret each time, but asks the cloud once for each set of credentials, and never for each Machine.
+        """
+
+    async def find(self, machine: Machine) -> Instance | None:
+        """The instance that the Machine points at, whoever launched it. None only if a direct read found nothing.
+
+        Unless it is `marked` or the cluster vouches for it, the controller calls neither `maintain` nor `terminate`.
         A later change to the instance wakes the Machine. Asking again about a settled one makes no call.
         """
 

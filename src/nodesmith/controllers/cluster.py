@@ -18,6 +18,7 @@ from nodesmith.kube.meta import Json
 
 SHORTEST_GATHER = 0.5
 MACHINES_A_GATHERED_SECOND = 500
+SCHEMES_WITH_IDS = ("aws", "openstack")
 
 
 class Cluster:
@@ -34,6 +35,7 @@ class Cluster:
         self.machines_by_provider_id = self.machines.index(lambda machine: [own_provider_id(machine)])
         self.machines_by_node = self.machines.index(lambda m: [m.status.node_ref.name] if m.status.node_ref else [])
         self.nodes_by_provider_id = self.nodes.index(lambda node: [node.spec.provider_id])
+        self.nodes_by_instance = self.nodes.index(lambda node: [instance_key(node.spec.provider_id)])
         # By UID: who asked for a Machine's deletion. It goes with the next status write, and so costs none of its own.
         self.deletion_causes: dict[str, Condition] = {}
 
@@ -71,6 +73,15 @@ class Cluster:
 def own_provider_id(machine: Machine) -> str:
     record = machine.record() if machine.spec.provider_id else None
     return "" if record and record.existence is Existence.FOREIGN else machine.spec.provider_id
+
+
+def instance_key(provider_id: str) -> str:
+    """Return what all spellings of a providerID share. Cloud providers vary the letter case, and may omit the zone."""
+    scheme, _, path = provider_id.lower().partition("://")
+    # An id is unique by itself. A name is unique only with its project or resource group.
+    if scheme in SCHEMES_WITH_IDS:
+        return f"{scheme}://{path.rpartition('/')[2]}"
+    return provider_id.lower()
 
 
 def authority_patch(subject: Machine | MachineSet) -> Json | None:

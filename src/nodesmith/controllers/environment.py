@@ -1,24 +1,26 @@
 """The cluster as providers see it, and the providers themselves."""
 
 import asyncio
+import contextlib
 import math
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import structlog
 
 from nodesmith.admission.review import context_of
-from nodesmith.api.core import CONFIG_MAPS, SECRETS, Infrastructure, InfrastructureStatus, Json
+from nodesmith.api.core import CONFIG_MAPS, SECRETS, Infrastructure, InfrastructureStatus, Json, Secret
 from nodesmith.api.ipam import Assignment, Pool
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
-from nodesmith.cloud.errors import MissingInput
+from nodesmith.cloud.errors import MissingInput, Transient
 from nodesmith.cloud.plugin import Plugin, installed_plugins, plugin_for
 from nodesmith.cloud.provider import Provider
 from nodesmith.cloud.rules import ON_ARM, Context
 from nodesmith.controllers.addresses import AddressClaims
-from nodesmith.controllers.cluster import Cluster
+from nodesmith.controllers.cluster import Cluster, instance_key
 from nodesmith.errors import MissingExtra
 from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.informer import Informer
@@ -29,6 +31,17 @@ log = structlog.get_logger()
 
 ASK_PERMISSION_AGAIN = 600
 CLOSE_TIMEOUT = 5
+
+
+@dataclass(eq=False)
+class _Step:
+    """One step of a controller, with the Secrets that it has read, and those that have changed since it began."""
+
+    read: set[tuple[str, str]] = field(default_factory=set)
+    changed: set[tuple[str, str]] = field(default_factory=set)
+
+
+_STEP: ContextVar[_Step | None] = ContextVar("step", default=None)
 
 
 class ClusterEnvironment:
@@ -56,6 +69,8 @@ class ClusterEnvironment:
         self._watches = Cache[tuple[str, str, str], Store[Any]](self.clock, math.inf)
         self._readable = Cache[tuple[str, str], bool](self.clock, ASK_PERMISSION_AGAIN)
         self._claims = AddressClaims(cluster, self.spawn, self.wake)
+        self._steps: set[_Step] = set()
+        self.secrets.on_change(self._secret_changed)
         self.secrets.on_change(self._input_changed)
         infrastructure.on_change(self._input_changed)
 
@@ -83,8 +98,29 @@ class ClusterEnvironment:
             )
         except ApiError as error:
             raise MissingInput(f"cannot read the Secret {namespace}/{name}: {error}") from error
+        if step := _STEP.get():
+            step.read.add((namespace, name))
+        self.require_unchanged_secrets()
         secret = store.get(name)
         return None if secret is None else {key: value or b"" for key, value in secret.data.items()}
+
+    @contextlib.contextmanager
+    def unchanged_secrets(self) -> Iterator[None]:
+        """Refuse to read a Secret once it has changed, so that all calls in the block go to the same account."""
+        step = _Step()
+        self._steps.add(step)
+        token = _STEP.set(step)
+        try:
+            yield
+        finally:
+            _STEP.reset(token)
+            self._steps.remove(step)
+            step.changed.clear()  # background tasks that began in the block have inherited the step
+
+    def require_unchanged_secrets(self) -> None:
+        """Raise Transient if a Secret that the current block has read has changed since."""
+        if (step := _STEP.get()) and (stale := step.read & step.changed):
+            raise Transient(f"the Secret {'/'.join(min(stale))} changed while it was in use")
 
     async def config_map(self, namespace: str, name: str) -> Mapping[str, str] | None:
         """These are OpenShift's and optional, so elsewhere we need no permission to look for them."""
@@ -114,7 +150,19 @@ class ClusterEnvironment:
         await self._claims.release(machine)
 
     def vouches_for(self, machine: Machine, provider_id: str) -> bool:
-        return bool(self._cluster.nodes_by_provider_id[provider_id])
+        if not (key := instance_key(provider_id)):
+            return False
+        if self._cluster.nodes_by_instance.count(key):
+            return True
+        proof = record.proof if (record := machine.record()) else None
+        if proof and proof.cluster == self.cluster_id:
+            return instance_key(proof.instance) == key
+        # A Node without a providerID was linked by its address. No manifest brings a Node's UID to another cluster.
+        ref = machine.status.node_ref
+        node = self._cluster.nodes.get(ref.name) if ref else None
+        if not (ref and node and node.uid == ref.uid):
+            return False
+        return not node.spec.provider_id and instance_key(machine.spec.provider_id) == key
 
     def wake(self, machine_name: str) -> None:
         for wake in self.wakers:
@@ -153,11 +201,18 @@ class ClusterEnvironment:
         async def begin() -> Store[T]:
             informer = Informer(self._cluster.client, self.clock, resource, namespace, name)
             await informer.relist()
+            if resource is SECRETS:
+                informer.on_change(self._secret_changed)  # type: ignore[arg-type]
             informer.on_change(self._input_changed)
             self.spawn(informer.run())
             return informer
 
         return await self._watches.get((resource.plural, namespace, name), begin)
+
+    def _secret_changed(self, old: Secret | None, new: Secret | None) -> None:
+        if old and (new is None or new.data != old.data):
+            for step in self._steps:
+                step.changed.add((old.namespace, old.name))
 
     def _input_changed(self, _old: object, _new: object) -> None:
         for notify in self.on_input_change:

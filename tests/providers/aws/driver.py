@@ -98,7 +98,10 @@ class DrivenMachine:
 
     async def terminate(self):
         self.deleting = True
-        return await self.cloud.provider.terminate(self.object, await self.find())
+        instance = await self.find()
+        if instance and not (instance.marked or instance.provider_id in self.cloud.env.vouched):
+            return None
+        return await self.cloud.provider.terminate(self.object, instance)
 
     async def delete(self):
         async def step():

@@ -46,7 +46,7 @@ async def test_a_terminated_namesake_does_not_stand_in_a_new_machines_way(cloud,
 
 
 @pytest.mark.parametrize("clue", ["providerID", "instanceId"])
-async def test_an_instance_that_lost_its_tags_is_found_by_id_and_gets_them_back(cloud, backend, clue):
+async def test_an_instance_that_lost_its_tags_is_found_by_id_and_gets_them_back_on_evidence(cloud, backend, clue):
     machine = cloud.machine()
     instance = backend.add_instance(machine.name)
     tags, instance.tags = instance.tags, {"Name": "renamed"}
@@ -55,7 +55,12 @@ async def test_an_instance_that_lost_its_tags_is_found_by_id_and_gets_them_back(
     else:
         machine.status["instanceId"] = instance.id
 
-    assert (await machine.find()).provider_id == provider_id(instance)
+    found = await machine.find()
+    assert (found.provider_id, found.marked) == (provider_id(instance), False)
+    await machine.maintain()
+    assert not backend.traffic.changes
+
+    cloud.env.vouched.add(provider_id(instance))
     await machine.maintain()
     assert instance.tags == tags
 
@@ -92,9 +97,30 @@ async def test_a_copied_provider_id_takes_no_other_machines_instance(cloud, back
     machine = cloud.machine("worker-a")
     machine.provider_id = provider_id(backend.add_instance(name, cluster))
 
-    assert await machine.find() is None
+    found = await machine.find()
+    assert found is None if cluster == CLUSTER_ID else (found.marked, found.other_cluster) == (False, cluster)
     await machine.delete()
     assert not backend.traffic.changes
+
+
+async def test_of_several_namesakes_only_those_with_evidence_are_followed_and_ended(cloud, backend):
+    machine = cloud.machine()
+    machine.labels[keys.CLUSTER_LABEL] = "neighbour"
+    ours, theirs = (provider_id(backend.add_instance(machine.name, "neighbour")) for _ in range(2))
+    cloud.env.vouched.add(ours)
+
+    assert (await machine.find()).provider_id == ours
+    await machine.delete()
+    assert await backend.leftovers() == [theirs]
+
+
+async def test_a_copied_status_releases_no_host_of_another_cluster(cloud, backend):
+    host = backend.add_host({"Name": "worker-a", "kubernetes.io/cluster/neighbour": "owned"})
+    machine = cloud.machine()
+    machine.status["dedicatedHost"] = {"id": host.id}
+
+    await machine.delete()
+    assert host.state == "available"
 
 
 async def test_a_name_is_no_pattern(cloud, backend):

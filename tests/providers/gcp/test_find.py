@@ -1,9 +1,8 @@
 import pytest
 from aiohttp import web
-from msgspec.structs import replace
 
 from nodesmith.api import keys
-from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, Transient
+from nodesmith.cloud.errors import InvalidConfiguration, Transient
 from nodesmith.cloud.provider import Stage
 from tests.providers.gcp.backend import PROJECT, REGION, ZONE
 from tests.support.backend import CLUSTER_ID
@@ -58,7 +57,7 @@ async def test_an_unlabelled_instance_is_a_machines_only_by_its_provider_id(proj
         await machine.create()
 
     machine.provider_id = PROVIDER_ID
-    assert await machine.find()
+    assert not (await machine.find()).marked
 
 
 async def test_a_provisioned_machine_with_another_clusters_instance_says_so_and_never_deletes_it(project, backend):
@@ -66,8 +65,8 @@ async def test_a_provisioned_machine_with_another_clusters_instance_says_so_and_
     machine = project.machine()
     machine.provider_id = PROVIDER_ID
 
-    with pytest.raises(MissingInput, match="belongs to the cluster neighbour"):
-        await machine.find()
+    found = await machine.find()
+    assert (found.marked, found.other_cluster) == (False, "neighbour")
     await machine.delete()
     assert backend.instance("worker-a")["status"] == "RUNNING"
 
@@ -96,17 +95,11 @@ async def test_a_proxys_page_is_no_proof_of_absence(project, backend, status):
         await project.machine().find()
 
 
-async def test_another_clusters_label_reaches_only_an_instance_that_the_machine_may_have_launched(project, backend):
-    backend.add_instance("worker-a", "neighbour")
+async def test_a_stale_node_does_not_vouch_for_a_stranger_that_took_the_name(project, backend):
     machine = project.machine()
-    machine.labels[keys.CLUSTER_LABEL] = "neighbour"
+    project.env.vouched.add((await machine.create()).provider_id)
+    await backend.destroy(PROVIDER_ID)
+    backend.add_instance("worker-a", "neighbour")
+    await project.restart()
 
-    def made_now():
-        return replace(
-            machine.object, metadata=replace(machine.object.metadata, creation_timestamp=project.clock.now())
-        )
-
-    original = made_now()
-    project.clock.advance(3600)
-    assert await project.provider.find(made_now()) is None
-    assert await project.provider.find(original)
+    assert await machine.find() is None

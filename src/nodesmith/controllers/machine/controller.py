@@ -3,14 +3,16 @@
 import asyncio
 
 from nodesmith.api import keys
-from nodesmith.api.conditions import DRAINED, SETTLED, unmet
-from nodesmith.api.core import Json
+from nodesmith.api.conditions import DRAINED, SETTLED, VIABLE, unmet
+from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.policy import MachinePolicy
+from nodesmith.api.record import Record
 from nodesmith.cloud.errors import NoCapacity
-from nodesmith.controllers.cluster import Cluster, authority_patch, is_paused
+from nodesmith.controllers.cluster import Cluster, authority_patch, instance_key, is_paused
 from nodesmith.controllers.environment import ClusterEnvironment
-from nodesmith.controllers.machine import decisions, reports
+from nodesmith.controllers.machine import decisions, ownership, reports
+from nodesmith.controllers.machine.accounts import Accounts
 from nodesmith.controllers.machine.doubts import Doubts
 from nodesmith.controllers.machine.provisioning import Provisioning
 from nodesmith.controllers.machine.removal import Removal
@@ -25,12 +27,16 @@ WORKERS = 200  # Machines in flight together share their reads, so more workers 
 class MachineController:
     def __init__(self, cluster: Cluster, env: ClusterEnvironment) -> None:
         self._cluster = cluster
+        self._env = env
+        self._by_unproven = cluster.machines.index(_unproven_instance)
         self._doubts = Doubts(cluster.clock)
         self._upkeep = Upkeep(cluster, env)
-        self._provisioning = Provisioning(cluster, env, self._doubts, self._upkeep.request)
-        self._removal = Removal(cluster, env, self._doubts, self._upkeep.queue.is_active)
+        accounts = Accounts(cluster, env)
+        self._provisioning = Provisioning(cluster, env, accounts, self._doubts, self._upkeep.request)
+        self._removal = Removal(cluster, env, accounts, self._doubts, self._upkeep.queue.is_active)
         self._queue = WorkQueue("machine", self._reconcile, cluster.clock, workers=WORKERS)
         cluster.machines.on_change(self._machine_changed)
+        cluster.nodes.on_change(self._node_changed)
         cluster.policies.on_change(self._policy_changed)
         env.wakers.append(self._queue.add)
         env.on_input_change.append(self._queue.retry_now)
@@ -46,6 +52,16 @@ class MachineController:
                 if (settled := machine.condition(SETTLED)) and settled.reason == NoCapacity.reason:
                     self._queue.add(machine.name)
 
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        """A Node that joins is evidence of ownership, and one that stops being Ready no longer disputes an absence."""
+        if new and (old is None or old.spec.provider_id != new.spec.provider_id):
+            for machine in self._by_unproven[instance_key(new.spec.provider_id)]:
+                self._queue.add(machine.name)
+        if old and old.ready and not (new and new.ready):
+            for machine in self._cluster.machines_by_node[old.name]:
+                if machine.deleting or self._queue.is_retrying(machine.name):
+                    self._queue.add(machine.name)
+
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
         if new is not None and (old is None or _inputs(old) != _inputs(new)):
             self._queue.add(new.name)
@@ -58,7 +74,8 @@ class MachineController:
         if machine is None or (machine.deleting and keys.FINALIZER not in machine.metadata.finalizers):
             return None
         try:
-            return await self._advance(machine)
+            with self._env.unchanged_secrets():
+                return await self._advance(machine)
         except (Conflict, NotFound):
             raise
         except ApiError as error:
@@ -75,12 +92,30 @@ class MachineController:
         if not is_paused(machine):
             machine = await cluster.machines.update(machine, _with_finalizer)
             record = decisions.known_record(machine, cluster.machines_by_provider_id[machine.spec.provider_id])
+            if record and record.unproven and self._has_joined(machine, record.unproven):
+                machine, record = await self._reclaim(machine, record)
             if machine.deleting:
                 return await self._removal.advance(machine, record)
             if machine.status.phase != Phase.FAILED:
                 return await self._provisioning.advance(machine, record)
         await cluster.report(machine, Report())  # keeps the conditions for hooks and pausing true
         return None
+
+    def _has_joined(self, machine: Machine, provider_id: str) -> bool:
+        """Say whether the instance now has a Node here, and no other Machine has taken it meanwhile."""
+        return self._env.vouches_for(machine, provider_id) and not self._cluster.machines_by_provider_id[provider_id]
+
+    async def _reclaim(self, machine: Machine, disowned: Record) -> tuple[Machine, Record]:
+        """Take back a failure that was for lack of evidence alone. The Node has yet to be drained."""
+        record = ownership.reclaimed(disowned)
+        phase = Phase.DELETING if machine.deleting else Phase.PROVISIONING
+        report = Report(phase=phase, record=record, without=(VIABLE, SETTLED, DRAINED))
+        return await self._cluster.report(machine, report), record
+
+
+def _unproven_instance(machine: Machine) -> list[str]:
+    record = machine.record() if machine.failed or machine.deleting else None
+    return [instance_key(record.unproven)] if record else []
 
 
 def _inputs(machine: Machine) -> tuple[object, ...]:
@@ -92,7 +127,9 @@ def _inputs(machine: Machine) -> tuple[object, ...]:
         metadata.deletion_timestamp,
         metadata.finalizers,
         machine.cluster_id,
+        metadata.annotations.get(keys.ABANDON_ACCOUNT_ANNOTATION),
         machine.status.authoritative_api,
+        machine.deleting and machine.provider_status().get("nodesmithDrain"),  # which Node was drained
         drained is not None and drained.status == "True",
     )
 

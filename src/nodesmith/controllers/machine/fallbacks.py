@@ -79,17 +79,19 @@ class Fallbacks:
         certain = remnant or record.existence is Existence.UNLAUNCHED
         return Recheck(0) if certain else Retry(error.retry_after or 0)
 
-    async def clear(self, machine: Machine, record: Record, provider: Provider) -> Outcome:
+    async def clear(self, machine: Machine, record: Record, provider: Provider, remnant: Instance | None) -> Outcome:
         """Remove what a failed launch left, by the very steps of a deletion."""
         now = self._cluster.clock.now()
-        leaving = replace(machine, metadata=replace(machine.metadata, deletion_timestamp=now))
-        if wait := await provider.terminate(leaving, await provider.find(leaving)):
+        if wait := await provider.terminate(self.as_leaving(machine), remnant):
             message = f"removing what a launch without capacity left, to try the next option: {wait.message}"
             settled = reports.waiting("Launching", message, machine.metadata.creation_timestamp, now)
             await self._cluster.report(machine, Report(conditions=(settled,), record=reports.noted(record, wait)))
             return Recheck(wait.recheck)
         await self._cluster.report(machine, Report(record=self._concluded(machine, record)))
         return Recheck(0)
+
+    def as_leaving(self, machine: Machine) -> Machine:
+        return replace(machine, metadata=replace(machine.metadata, deletion_timestamp=self._cluster.clock.now()))
 
     def _concluded(self, machine: Machine, record: Record) -> Record:
         self._doubts.dispel(machine)

@@ -1,5 +1,6 @@
 """A Machine's life until it is deleted: find its instance or launch one, and keep the record true."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,10 +15,11 @@ from nodesmith.clock import jittered
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoCapacity, Throttled
 from nodesmith.cloud.fallback import Option, describe, substituted, vet
 from nodesmith.cloud.plugin import Plugin
-from nodesmith.cloud.provider import Instance, Provider, Stage, Waiting
+from nodesmith.cloud.provider import Access, Instance, Provider, Stage, Waiting
 from nodesmith.controllers.cluster import Cluster, is_paused
 from nodesmith.controllers.environment import ClusterEnvironment
-from nodesmith.controllers.machine import decisions, reports
+from nodesmith.controllers.machine import decisions, ownership, reports
+from nodesmith.controllers.machine.accounts import Accounts
 from nodesmith.controllers.machine.decisions import Seen, Step
 from nodesmith.controllers.machine.doubts import Doubts
 from nodesmith.controllers.machine.fallbacks import Fallbacks
@@ -37,17 +39,24 @@ class _Pass:
     record: Record
     plugin: Plugin
     provider: Provider
+    access: Access
     instance: Instance | None
     doubtful: bool  # as of before the read, since a doubt that lapsed during it says nothing of its answer
 
 
 class Provisioning:
     def __init__(
-        self, cluster: Cluster, env: ClusterEnvironment, doubts: Doubts, on_started: Callable[[str], None]
+        self,
+        cluster: Cluster,
+        env: ClusterEnvironment,
+        accounts: Accounts,
+        doubts: Doubts,
+        on_started: Callable[[str], None],
     ) -> None:
         self._cluster = cluster
         self._clock = cluster.clock
         self._env = env
+        self._accounts = accounts
         self._doubts = doubts
         self._on_started = on_started
         self._fallbacks = Fallbacks(cluster, doubts, env.wake)
@@ -61,10 +70,13 @@ class Provisioning:
             self._cluster.events.warning(MACHINES, machine, "FailedValidate", omission)
             await self._cluster.report(machine, Report(conditions=(unmet(SETTLED, "Incomplete", omission),)))
             return None
+        clearing = record is not None and record.shortage is Shortage.CLEARING and not machine.provisioned
         try:
-            if record and record.shortage is Shortage.CLEARING and not machine.provisioned:
-                return await self._fallbacks.clear(machine, record, (await self._env.provider_for(machine))[1])
-            current = await self._look(machine, record)
+            current = await self._look(self._fallbacks.as_leaving(machine) if clearing else machine, record)
+            if refusal := self._not_ours(current):
+                return await self._fail(machine, refusal)
+            if clearing:
+                return await self._fallbacks.clear(machine, current.record, current.provider, current.instance)
         except CloudError as error:
             if never_launched and isinstance(error, InvalidConfiguration):
                 return await self._fail(machine, reports.invalid(None, record, str(error)))
@@ -77,12 +89,29 @@ class Provisioning:
         plugin, provider = await self._env.provider_for(machine)
         location = await provider.locate(machine)
         doubtful = self._doubts.remaining(machine, record, provider.read_lag) > 0
-        instance = await provider.find(machine)
         record = record or Record(Existence.UNLAUNCHED)
+        reading = await self._accounts.read(machine, record, provider)
         # Until something is there, a corrected spec may still move the Machine.
-        if instance is not None:
+        if reading.instance is not None:
             record = replace(record, provider=plugin.name, location=location)
-        return _Pass(machine, record, plugin, provider, instance, doubtful)
+            record = ownership.sighted(record, reading.instance, self._env.cluster_id, reading.access.credentials)
+        return _Pass(machine, record, plugin, provider, reading.access, reading.instance, doubtful)
+
+    def _not_ours(self, current: _Pass) -> Report | None:
+        """Return the failure of a Machine whose instance, or whose launch under way, is another cluster's."""
+        machine, record, instance, cluster_id = current.machine, current.record, current.instance, self._env.cluster_id
+        if instance is not None:
+            if ownership.is_proven(self._env, machine, instance):
+                return None
+            message = ownership.lack_of_evidence(instance, cluster_id)
+            return reports.invalid(None, ownership.disowned(record, instance), message)
+        if record.plan is None or machine.provisioned or ownership.may_clear_up(self._env, machine, record):
+            return None
+        message = (
+            f"status.providerStatus: the launch was planned by the cluster {ownership.claimed_cluster(machine, record)}"
+            f", but this cluster is {cluster_id}"
+        )
+        return reports.invalid(None, record, message)
 
     async def _act(self, current: _Pass) -> Outcome:
         machine, record, instance = current.machine, current.record, current.instance
@@ -180,6 +209,8 @@ class Provisioning:
             attempt=old.attempt + (old.plan is not None and (old.plan, old.fallback) != (plan, option)),
             fallback=option,
             shortage=None,
+            account=current.access.account,
+            credentials=current.access.credentials,
         )
         unchanged = True
 
@@ -207,6 +238,9 @@ class Provisioning:
             self._doubts.note_launch(machine, self._clock.monotonic() if may_have_acted else before)
         if isinstance(wait, CloudError):
             return await self._launch_refused(current, wait)
+        if not current.record.account:  # an empty account may have had no way to tell its id before
+            with contextlib.suppress(CloudError):
+                current.record = replace(current.record, account=(await current.provider.access(machine)).account)
         if current.record.shortage:  # it has been accepted after all
             current.record = replace(current.record, shortage=None)
         await self._cluster.report(machine, reports.launching(machine, current.record, wait, self._clock.now()))

@@ -9,11 +9,13 @@ from nodesmith.api.conditions import DRAINED, SETTLED
 from nodesmith.api.core import Json
 from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.record import Existence, Record
-from nodesmith.cloud.errors import CloudError, InvalidConfiguration
-from nodesmith.cloud.provider import Instance, Stage, Waiting
+from nodesmith.cloud.errors import AbsenceDisputed, CloudError, InvalidConfiguration, Throttled, WrongAccount
+from nodesmith.cloud.plugin import Plugin
+from nodesmith.cloud.provider import Instance, Provider, Stage, Waiting
 from nodesmith.controllers.cluster import Cluster, own_provider_id
 from nodesmith.controllers.environment import ClusterEnvironment
-from nodesmith.controllers.machine import blockers, reports
+from nodesmith.controllers.machine import blockers, ownership, reports
+from nodesmith.controllers.machine.accounts import Accounts, is_abandoned
 from nodesmith.controllers.machine.doubts import Doubts
 from nodesmith.controllers.report import Report
 from nodesmith.kube.queue import Outcome, Recheck, Retry
@@ -25,36 +27,68 @@ UPKEEP_RECHECK = 1
 
 class Removal:
     def __init__(
-        self, cluster: Cluster, env: ClusterEnvironment, doubts: Doubts, in_upkeep: Callable[[str], bool]
+        self,
+        cluster: Cluster,
+        env: ClusterEnvironment,
+        accounts: Accounts,
+        doubts: Doubts,
+        in_upkeep: Callable[[str], bool],
     ) -> None:
         self._cluster = cluster
         self._env = env
+        self._accounts = accounts
         self._doubts = doubts
         self._in_upkeep = in_upkeep
 
     async def advance(self, machine: Machine, record: Record | None) -> Outcome:
         cluster = self._cluster
-        blocker = blockers.termination_blocker(machine, cluster.node_of(machine), cluster.clock.now())
+        node = cluster.node_of(machine)
+        blocker = blockers.termination_blocker(machine, node, cluster.clock.now())
         # Phase Deleting would otherwise read as a sign that some controller has launched.
         record = record or Record(Existence.UNKNOWN)
         report = Report(phase=Phase.DELETING, conditions=(blocker,) if blocker else (), record=record)
         machine = await cluster.report(machine, report)
+        if blocker and node and not node.ready and not _is_drained(machine):
+            await self._notice_end(machine, record)
         if blocker:
-            return Recheck(VOLUME_RECHECK) if blocker.reason == blockers.AWAITING_VOLUMES else None
+            return Recheck(VOLUME_RECHECK if blocker.reason == blockers.AWAITING_VOLUMES else LONGEST_RECHECK)
         # Upkeep could otherwise put the instance back into a load balancer that it has just left.
         if self._in_upkeep(machine.name):
             return Recheck(UPKEEP_RECHECK)
         try:
             wait = await self._terminate(machine, record)
         except CloudError as error:
-            cluster.events.warning(MACHINES, machine, "FailedDelete", f"{error.reason}: {error}")
-            cluster.failures.delete.add(machine, error.reason)
-            await cluster.report(machine, Report(conditions=(reports.obstacle(SETTLED, error),)))
-            return Retry(error.retry_after or 0)
+            if not _gives_up(machine, record, error):
+                cluster.events.warning(MACHINES, machine, "FailedDelete", f"{error.reason}: {error}")
+                cluster.failures.delete.add(machine, error.reason)
+                await cluster.report(machine, Report(conditions=(reports.obstacle(SETTLED, error),)))
+                return Retry(error.retry_after or 0)
+            cluster.events.warning(MACHINES, machine, "AccountAbandoned", _left_behind(machine, error))
+            wait = None
         if wait is not None:
             return Recheck(wait.recheck)
         await self._release(machine)
         return None
+
+    async def _notice_end(self, machine: Machine, record: Record) -> None:
+        """Record the end of the instance during its drain. No budget protects a pod on an instance that is gone."""
+        if record.existence in (Existence.GONE, Existence.FOREIGN):
+            return
+        try:
+            _, provider = await self._env.provider_for(machine)
+            reading = await self._accounts.read(machine, record, provider)
+        except CloudError as error:
+            ended = _gives_up(machine, record, error)
+            self._cluster.events.warning(MACHINES, machine, "FailedDelete", f"{error.reason}: {error}")
+        else:
+            instance = reading.instance
+            ended = self._doubts.long_missing(machine, provider.read_lag, missing=instance is None)
+            if instance and ownership.is_proven(self._env, machine, instance):
+                record = ownership.sighted(record, instance, self._env.cluster_id, reading.access.credentials)
+                ended = instance.stage is Stage.GONE
+        if ended:
+            record = replace(record, existence=Existence.GONE)
+        await self._cluster.report(machine, Report(record=record))
 
     async def _terminate(self, machine: Machine, record: Record) -> Waiting | None:
         """None once nothing of the Machine is left in the cloud."""
@@ -72,27 +106,61 @@ class Removal:
             raise
         doubt = self._doubts.remaining(machine, record, provider.read_lag)
         try:
-            instance = await provider.find(machine)
-        except CloudError:
-            # A refused call is never absence, but it does not undo what is already known.
-            if record.existence not in (Existence.UNLAUNCHED, Existence.GONE) or self._just_adopted(machine, record):
+            reading = await self._accounts.read(machine, record, provider)
+        except CloudError as error:
+            if untouched:
+                return None
+            if not self._is_known_absent(machine, record, error):
                 raise
-            instance = None
-        if instance is None and untouched:
+            return await self._remove(machine, record, plugin, provider, None, doubt)
+        if (instance := reading.instance) is None:
+            return None if untouched else await self._remove(machine, record, plugin, provider, None, doubt)
+        if not ownership.is_proven(self._env, machine, instance):
+            message = ownership.lack_of_evidence(instance, self._env.cluster_id)
+            self._cluster.events.warning(MACHINES, machine, "InstanceLeftAlone", message)
             return None
+        if await self._reveals_node(machine, instance):
+            return Waiting("Draining", "the instance turns out to have a Node", 0)
+        record = ownership.sighted(record, instance, self._env.cluster_id, reading.access.credentials)
+        return await self._remove(machine, record, plugin, provider, instance, doubt)
 
+    def _is_known_absent(self, machine: Machine, record: Record, error: CloudError) -> bool:
+        """A refused call is never absence, but it does not undo what is already known."""
+        if isinstance(error, WrongAccount | AbsenceDisputed) or is_abandoned(machine, record):
+            return False
+        if record.existence is Existence.UNLAUNCHED:
+            return not machine.provisioned  # the providerID is written a moment before the record
+        # A loss that was recorded without an account may have been seen in the wrong one.
+        node = self._cluster.node_of(machine)
+        return record.existence is Existence.GONE and bool(record.account or not (node and node.ready))
+
+    async def _remove(
+        self,
+        machine: Machine,
+        record: Record,
+        plugin: Plugin,
+        provider: Provider,
+        instance: Instance | None,
+        doubt: float,
+    ) -> Waiting | None:
+        """Take the provider's next step. `doubt` is the seconds for which reads may still miss a launch."""
         now = self._cluster.clock.now()
         if instance is not None:
-            if await self._reveals_node(machine, instance):
-                return Waiting("Draining", "the instance turns out to have a Node", 0)
             self._doubts.dispel(machine)
             existence = Existence.GONE if instance.stage is Stage.GONE else Existence.SEEN
             record = replace(record, existence=existence, seen_at=record.seen_at or now.replace(microsecond=0))
+        elif not ownership.may_clear_up(self._env, machine, record):
+            return None
         elif record.seen_at is not None:
             # One read that showed a new instance does not mean that the next will.
             doubt = max(doubt, provider.read_lag - (now - record.seen_at).total_seconds())
 
+        # A Node may have joined while the cloud was read.
+        latest = self._cluster.machines.get(machine.name) or machine
+        if blocker := blockers.termination_blocker(latest, self._cluster.node_of(latest), now):
+            return Waiting(blocker.reason, blocker.message, 0)
         wait = await provider.terminate(machine, instance)
+        self._env.require_unchanged_secrets()  # or side resources may have been looked for in another account
         if instance is None and wait is None and doubt > 0 and record.existence is not Existence.GONE:
             message = "the launch is so recent that reads may be missing its instance; waiting for them to catch up"
             wait = Waiting("LaunchInDoubt", message, min(doubt, LONGEST_RECHECK))
@@ -112,11 +180,6 @@ class Removal:
         await self._cluster.report(machine, Report(without=(DRAINED,)))
         return True
 
-    @staticmethod
-    def _just_adopted(machine: Machine, record: Record) -> bool:
-        """The providerID is written a moment before the record."""
-        return record.existence is Existence.UNLAUNCHED and machine.provisioned
-
     async def _release(self, machine: Machine) -> None:
         cluster = self._cluster
         nodes = cluster.nodes_by_provider_id[own_provider_id(machine)]
@@ -129,6 +192,21 @@ class Removal:
             ):
                 await cluster.nodes.delete(node)
         await cluster.machines.update(machine, _without_finalizer)
+
+
+def _is_drained(machine: Machine) -> bool:
+    return (drained := machine.condition(DRAINED)) is not None and drained.status == "True"
+
+
+def _gives_up(machine: Machine, record: Record, error: CloudError) -> bool:
+    """An account that limits our calls is not gone."""
+    return is_abandoned(machine, record) and not isinstance(error, Throttled)
+
+
+def _left_behind(machine: Machine, error: CloudError) -> str:
+    account = machine.metadata.annotations[keys.ABANDON_ACCOUNT_ANNOTATION]
+    instance = machine.spec.provider_id or f"named {machine.name}, if one was launched,"
+    return f"the instance {instance} and its side resources are left behind in the account {account}: {error}"
 
 
 def _without_finalizer(machine: Machine) -> Json:

@@ -10,7 +10,15 @@ from nodesmith.api.conditions import INSTANCE_EXISTS, SETTLED, VIABLE, Condition
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, Phase
 from nodesmith.api.record import Existence, Record
-from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoCapacity, Throttled, Unauthorized
+from nodesmith.cloud.errors import (
+    AbsenceDisputed,
+    CloudError,
+    InvalidConfiguration,
+    NoCapacity,
+    Throttled,
+    Unauthorized,
+    WrongAccount,
+)
 from nodesmith.cloud.plugin import Plugin
 from nodesmith.cloud.provider import Instance, Stage, Waiting
 from nodesmith.controllers.report import AWAITING_NODE, USUAL_WAIT_LIMIT, Report
@@ -23,6 +31,11 @@ ADVICE: dict[type[CloudError], str] = {
     NoCapacity: "raise the quota, or choose another type or zone",
     Throttled: "the cloud is limiting our calls, and we have slowed down",
     Unauthorized: "check the credentials Secret and its permissions",
+    WrongAccount: (
+        "put the credentials Secret right, or if that account is gone for good, annotate its Machines with "
+        f"{keys.ABANDON_ACCOUNT_ANNOTATION}=ACCOUNT and delete them"
+    ),
+    AbsenceDisputed: "check that the credentials Secret is for the account that holds the cluster",
 }
 
 

@@ -5,9 +5,11 @@ from datetime import datetime
 from nodesmith.api.conditions import INSTANCE_CONFIGURED, unmet
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.cloud.errors import CloudError
+from nodesmith.cloud.provider import Waiting
 from nodesmith.controllers.cluster import Cluster, is_paused
 from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.machine import reports
+from nodesmith.controllers.machine.accounts import require_account
 from nodesmith.controllers.report import USUAL_WAIT_LIMIT, Report
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 
@@ -37,8 +39,7 @@ class Upkeep:
             self._waiting_since.pop(name, None)
             return None
         try:
-            _, provider = await self._env.provider_for(machine)
-            wait = await provider.maintain(machine)
+            wait = await self._maintain(machine)
         except CloudError as error:
             self._cluster.events.warning(MACHINES, machine, "FailedUpdate", f"{error.reason}: {error}")
             self._cluster.failures.update.add(machine, error.reason)
@@ -58,3 +59,11 @@ class Upkeep:
             await self._cluster.report(machine, Report(without=(INSTANCE_CONFIGURED,)))
             self._env.wake(name)  # what was withheld can now be published
         return None if wait is None else Recheck(wait.recheck)
+
+    async def _maintain(self, machine: Machine) -> Waiting | None:
+        """Another account may have load balancers of the same names."""
+        with self._env.unchanged_secrets():
+            _, provider = await self._env.provider_for(machine)
+            if record := machine.record():
+                require_account(record, (await provider.access(machine)).account)
+            return await provider.maintain(machine)

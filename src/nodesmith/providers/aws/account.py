@@ -1,15 +1,21 @@
 """Calling AWS as one identity, in one region."""
 
+import contextlib
 from collections import defaultdict
 from typing import Any
 
 from nodesmith.api.core import Json
+from nodesmith.cloud.cache import Cache
+from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.inputs import SecretRef, read_credentials
 from nodesmith.cloud.provider import Environment
 from nodesmith.cloud.ratelimit import RateLimiter
 from nodesmith.providers.aws.cluster import ClusterSettings, read_ca_bundle
 from nodesmith.providers.aws.credentials import as_secret
 from nodesmith.providers.aws.sdk import Connection, Sdk, Settings
+
+ASK_AGAIN = 5.0  # seconds for which all Machines share a failure to learn the account's id
+SMALLEST_PAGE = 5
 
 
 class Account:
@@ -22,6 +28,7 @@ class Account:
         self._region = region
         self._role = role
         self._connection: Connection | None = None
+        self._inquiries: Cache[Connection, CloudError | None] = Cache(env.clock, ASK_AGAIN)
         # EC2 keeps a bucket for each action, so refused launches do not slow reads down.
         self._limiters: dict[tuple[str, str], RateLimiter] = defaultdict(lambda: RateLimiter(env.clock))
 
@@ -38,6 +45,32 @@ class Account:
             page = await self.call("ec2", action, **parameters, NextToken=token)
             items += page.get(key, ())
         return items
+
+    @property
+    def last_id(self) -> str:
+        """The account that answered the latest calls, if it is known."""
+        return self._connection.account if self._connection else ""
+
+    async def id(self) -> str:
+        """Return the id of the account that the credentials open, or nothing if AWS cannot be made to tell."""
+        connection = await self._connect()
+        if not connection.account and (error := await self._inquiries.get(connection, self._inquire)):
+            raise error.with_traceback(None)
+        return connection.account
+
+    async def _inquire(self) -> CloudError | None:
+        """Any instance tells its owner. STS is the last resort, since a private VPC often has no way to it."""
+        try:
+            connection = await self._connect()
+            await self.call("ec2", "DescribeInstances", MaxResults=SMALLEST_PAGE)
+        except CloudError as error:
+            return error
+        # A cluster that names its own endpoint for EC2, and none for STS, may not want its keys at the public one.
+        settings = connection.settings
+        if not connection.account and (settings.endpoint("sts") or not settings.endpoint("ec2")):
+            with contextlib.suppress(CloudError):
+                await self.call("sts", "GetCallerIdentity")
+        return None
 
     async def keys(self) -> dict[str, bytes]:
         """The credentials of this moment, as a Secret would hold them."""

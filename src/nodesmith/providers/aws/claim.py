@@ -1,11 +1,12 @@
 """Which instances are a Machine's, and which of them its status follows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.provider import launch_token
+from nodesmith.cloud.provider import Environment, launch_token
 from nodesmith.cloud.spec import salvage
 from nodesmith.providers.aws import tags
 from nodesmith.providers.aws.instance import Ec2Instance
@@ -17,22 +18,26 @@ class Claim:
     """What a Machine knows of its instance, whichever controller launched it."""
 
     name: str
-    cluster: str
+    cluster: str  # whose tag is looked for, which the Machine's label may have chosen
+    this_cluster: str
     named_id: str | None  # in spec.providerID, which a copy of a Machine inherits
     recorded_id: str | None  # in providerStatus, which only a controller writes
     token: str
     deleting: bool
+    vouched: Callable[[str], bool]  # whether the cluster vouches for a providerID
 
     @classmethod
-    def of(cls, machine: Machine, cluster: str) -> Self:
+    def of(cls, machine: Machine, cluster: str, env: Environment) -> Self:
         provider_id = PROVIDER_ID.fullmatch(machine.spec.provider_id)
         return cls(
             name=machine.name,
             cluster=cluster,
+            this_cluster=env.cluster_id,
             named_id=provider_id["id"] if provider_id else None,
             recorded_id=salvage(machine.provider_status(), "instanceId"),
             token=launch_token(machine),
             deleting=machine.deleting,
+            vouched=partial(env.vouches_for, machine),
         )
 
     @property
@@ -42,19 +47,35 @@ class Claim:
     def is_tagged(self, instance: Ec2Instance) -> bool:
         return tags.owner(instance.tags, self.cluster) == self.name
 
+    def is_marked(self, instance: Ec2Instance) -> bool:
+        return self.this_cluster in tags.clusters(instance.tags) or instance.client_token == self.token
+
+    def is_proven(self, instance: Ec2Instance) -> bool:
+        """Whether the instance may be changed."""
+        return self.is_marked(instance) or self.vouched(instance.provider_id)
+
     def among(self, candidates: Iterable[Ec2Instance]) -> list[Ec2Instance]:
-        """Of instances with the Machine's tags or ids, those that count as its own: the one to follow comes first."""
+        """Of instances with the Machine's tags or ids, those that it points at: the one to follow comes first."""
         return sorted(filter(self._covers, candidates), key=self._rank, reverse=True)
 
     def _covers(self, instance: Ec2Instance) -> bool:
         if instance.id == self.recorded_id or instance.client_token == self.token:
             return True
         if instance.id == self.named_id:
-            return self.is_tagged(instance) or not tags.is_owned(instance.tags)
+            # One that this cluster owns under another name is another Machine's.
+            return instance.tags.get(tags.NAME) == self.name or self.this_cluster not in tags.clusters(instance.tags)
         # A namesake on its way out was an earlier Machine's, unless it is a duplicate that this deletion ended.
         return not instance.gone if self.deleting else instance.alive
 
     def _rank(self, instance: Ec2Instance) -> tuple[object, ...]:
         recorded = [instance.id == known for known in self.ids]
         running = instance.state == "running"
-        return instance.alive, not instance.gone, recorded, running, instance.launch_time, instance.id
+        return (
+            self.is_proven(instance),
+            instance.alive,
+            not instance.gone,
+            recorded,
+            running,
+            instance.launch_time,
+            instance.id,
+        )

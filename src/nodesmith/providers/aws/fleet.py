@@ -27,19 +27,27 @@ class Key(NamedTuple):
 
 class Fleet:
     def __init__(self, env: Environment, account: Account, cluster: str) -> None:
+        self._account = account
         self._inventory = Inventory(env, _Source(account, cluster))
 
     async def instances(self, claim: Claim) -> list[Ec2Instance]:
         """The Machine's instances, with the one to follow first. None are reported without a direct read."""
         name = Key("name", claim.name)
-        namesakes = await self._inventory.get(name, claim.name)
+        namesakes = await self._get(name, claim)
         if namesakes and not claim.among(namesakes):
             namesakes = await self._inventory.get(name, claim.name, fresh=True)
         found = list(namesakes or ())
         for instance_id in claim.ids:
             if all(instance.id != instance_id for instance in found):
-                found += await self._inventory.get(Key("id", instance_id), claim.name) or ()
+                found += await self._get(Key("id", instance_id), claim) or ()
         return claim.among(found)
+
+    async def _get(self, key: Key, claim: Claim) -> Instances | None:
+        """Read again what was listed while the Secret opened another account."""
+        found = await self._inventory.get(key, claim.name)
+        if found and self._account.last_id not in ("", found[0].account):
+            return await self._inventory.get(key, claim.name, fresh=True)
+        return found
 
     def expect_launch(self, claim: Claim) -> None:
         self._inventory.expect(Key("name", claim.name), claim.name, lambda found: bool(claim.among(found or ())))

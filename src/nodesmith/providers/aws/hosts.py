@@ -41,6 +41,7 @@ def may_have_host(machine: Machine) -> bool:
 
 class Hosts:
     def __init__(self, env: Environment, account: Account, cluster: str) -> None:
+        self._env = env
         self._account = account
         self._cluster = cluster
         self._listing: Batcher[str, list[Json]] = Batcher(env, self._list_by_owner, sys.maxsize)
@@ -81,8 +82,17 @@ class Hosts:
     async def _allocated_for(self, machine: Machine) -> list[Json]:
         hosts = await self._listing.submit(machine.name)
         if (recorded := _recorded_id(machine)) and all(host["HostId"] != recorded for host in hosts):
-            hosts = hosts + await by_id(self._account, recorded)
+            # A status can be copied from another cluster, whose tag the host then bears.
+            named = await by_id(self._account, recorded)
+            hosts = hosts + [host for host in named if self._is_ours(host, machine)]
         return hosts
+
+    def _is_ours(self, host: Json, machine: Machine) -> bool:
+        return (
+            self._cluster in tags.clusters(tags_of(host))
+            or host.get("ClientToken") == launch_token(machine)
+            or self._env.vouches_for(machine, machine.spec.provider_id)
+        )
 
     async def _list_by_owner(self, machine_names: Sequence[str]) -> dict[str, list[Json]]:
         by_owner: dict[str, list[Json]] = {name: [] for name in machine_names}

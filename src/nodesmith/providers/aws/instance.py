@@ -23,6 +23,7 @@ class Ec2Instance:
     vpc_id: str = ""
     launch_time: str = ""  # ISO 8601 in UTC, so it sorts
     client_token: str = ""
+    account: str = ""
     spot: bool = False
     tags: Mapping[str, str] = field(default_factory=dict)
     interface_ips: tuple[str, ...] = ()  # for each interface in use, its IPv6 and then its IPv4 addresses
@@ -65,6 +66,7 @@ def published(instance: Ec2Instance, region: str, domains: Sequence[str] | None)
         status=instance.status(),
         cause=instance.state_reason if instance.gone else "",
         no_capacity=no_capacity and instance.gone,
+        account=instance.account,
     )
 
 

@@ -42,8 +42,7 @@ class _Region:
         for prefix, manager in MANAGERS.items():
             if any(key.startswith(prefix) for key in found):
                 return f"its tags show that {manager} made it"
-        owned = (key for key, value in found.items() if key.startswith(tags.CLUSTER_PREFIX) and value == tags.OWNED)
-        return shared_with([name for key in owned if (name := key.removeprefix(tags.CLUSTER_PREFIX)) != self.cluster])
+        return shared_with(sorted(tags.clusters(found) - {self.cluster}))
 
 
 class InstanceRegister(_Region):

@@ -1,5 +1,6 @@
 """The Provider protocol, on EC2."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import structlog
@@ -10,7 +11,7 @@ from nodesmith.cloud.batch import together
 from nodesmith.cloud.catalogue import wanted_type
 from nodesmith.cloud.errors import CloudError, NoInstance
 from nodesmith.cloud.orphans import Register
-from nodesmith.cloud.provider import Capacity, Environment, Instance, Stage, Waiting
+from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.cloud.spec import parse_spec, salvage_each
 from nodesmith.providers.aws import tags
 from nodesmith.providers.aws.balancers import network_balancers
@@ -41,9 +42,15 @@ class AwsProvider:
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
 
+    async def access(self, machine: Machine) -> Access:
+        site = await self._site(machine)
+        account = "" if await self._is_nowhere(site, machine) else await site.account.id()
+        return Access(account, f"aws:{site.location.secret.name}")
+
     async def find(self, machine: Machine) -> Instance | None:
         site = await self._site(machine)
-        if await self._is_nowhere(site, machine) or not (instances := await site.fleet.instances(site.claim(machine))):
+        claim = site.claim(machine)
+        if await self._is_nowhere(site, machine) or not (instances := await site.fleet.instances(claim)):
             return None
         instance = instances[0]
         # An instance loses its addresses as it ends, and no look-up may stand in a deletion's way.
@@ -53,7 +60,11 @@ class AwsProvider:
                 domains = await site.domains.of(instance.vpc_id)
             except CloudError:  # `maintain` reports it
                 domains = None if machine.status.addresses else []
-        return published(instance, site.location.region, domains)
+        return replace(
+            published(instance, site.location.region, domains),
+            marked=claim.is_marked(instance),
+            other_cluster=min(tags.clusters(instance.tags) - {claim.this_cluster}, default=""),
+        )
 
     async def plan(self, machine: Machine) -> Json:
         spec, site = parse_spec(AwsSpec, machine.provider_spec()), await self._site(machine)
@@ -68,7 +79,7 @@ class AwsProvider:
 
     async def maintain(self, machine: Machine) -> Waiting | None:
         site = await self._site(machine)
-        instances = await site.fleet.instances(site.claim(machine))
+        instances = await _own_instances(site, machine)
         if machine.deleting or not instances or not (instance := instances[0]).alive:
             return None
         balancers = salvage_each(LoadBalancer, machine.provider_spec(), "loadBalancers")
@@ -80,7 +91,7 @@ class AwsProvider:
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         site = await self._site(machine)
         if instance and instance.stage is not Stage.GONE:
-            instances = await site.fleet.instances(site.claim(machine))
+            instances = await _own_instances(site, machine)
             await together(self._end(site, machine, each) for each in instances if each.alive)
             return Waiting("Terminating", "waiting for EC2 to terminate the instance")
         if may_have_host(machine) and not await self._is_nowhere(site, machine):
@@ -103,7 +114,7 @@ class AwsProvider:
 
     async def console(self, machine: Machine) -> str:
         site = await self._site(machine)
-        if not (instances := await site.fleet.instances(site.claim(machine))):
+        if not (instances := await _own_instances(site, machine)):
             raise NoInstance
         return await console_output(site.account, instances[0].id)
 
@@ -142,3 +153,9 @@ class AwsProvider:
                 )
         await site.terminator.terminate(instance.id)
         site.fleet.expect_change(site.claim(machine), instance, lambda now: now.gone)
+
+
+async def _own_instances(site: Site, machine: Machine) -> list[Ec2Instance]:
+    """Each of several needs evidence of its own."""
+    claim = site.claim(machine)
+    return [instance for instance in await site.fleet.instances(claim) if claim.is_proven(instance)]

@@ -4,6 +4,7 @@ import io
 import re
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from xml.etree.ElementTree import Element, iterparse
 
 from nodesmith.api.core import Json
@@ -12,8 +13,9 @@ from nodesmith.providers.aws.instance import Ec2Instance
 
 
 def read_instances(body: bytes) -> Json:
-    """`Instances` holds those of every reservation."""
-    return _read(body, "Instances", "instancesSet", _instance)
+    """`Instances` holds those of every reservation. EC2 shows a caller only its own, so they have one `OwnerId`."""
+    reply = _read(body, "Instances", "instancesSet", _instance)
+    return reply | {"Instances": [replace(each, account=reply["OwnerId"]) for each in reply["Instances"]]}
 
 
 def read_types(body: bytes) -> Json:
@@ -34,7 +36,9 @@ def _read(body: bytes, key: str, set_tag: str, read_item: Callable[[Element], ob
         if element.tag == set_tag:
             items += map(read_item, element)
             element.clear()  # a whole page as a tree is ten times the size of its text
-    return {key: items, "NextToken": element.findtext("nextToken")}  # the root ends last
+    root = element  # which ends last
+    owner = _shared(root, "ownerId") or _shared(root, "reservationSet/item/ownerId")
+    return {key: items, "NextToken": root.findtext("nextToken"), "OwnerId": owner}
 
 
 def _instance(item: Element) -> Ec2Instance:

@@ -48,6 +48,7 @@ ENDPOINT_NAMES = {
     "route53": ("route 53", "route53"),
 }
 GLOBAL_SERVICES = ("iam", "route53")
+ACCOUNT_FIELDS = {"DescribeInstances": "OwnerId", "RunInstances": "OwnerId", "GetCallerIdentity": "Account"}
 SDK_ERRORS = (BotoCoreError, ClientError, ResponseParserError)
 
 
@@ -114,6 +115,7 @@ class Connection:
 
     def __init__(self, sdk: Sdk, settings: Settings) -> None:
         self.settings = settings
+        self.account = ""  # the id of the account, once a reply has told it
         self._sdk = sdk
         self._session: Session | None = None
         self._clients: dict[str, Any] = {}
@@ -125,6 +127,8 @@ class Connection:
             reply: Json = getattr(self._client(service), xform_name(action))(**parameters)
         except (*SDK_ERRORS, ParseError) as error:
             raise call_error(action, error, (keys.access_key, keys.secret_key, keys.token)) from None
+        if action in ACCOUNT_FIELDS:
+            self.account = reply.get(ACCOUNT_FIELDS[action]) or self.account
         return reply
 
     def keys(self) -> ReadOnlyCredentials:

@@ -29,6 +29,7 @@ class Site:
     """Making one costs nothing: each part calls AWS only when it is asked something."""
 
     def __init__(self, env: Environment, location: Location, account: Account) -> None:
+        self._env = env
         self.location = location
         self.account = account
         self.fleet = Fleet(env, account, location.cluster)
@@ -39,7 +40,7 @@ class Site:
         self.balancers = Balancers(env.clock, account)
 
     def claim(self, machine: Machine) -> Claim:
-        return Claim.of(machine, self.location.cluster)
+        return Claim.of(machine, self.location.cluster, self._env)
 
 
 class Sites:

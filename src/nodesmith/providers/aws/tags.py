@@ -20,9 +20,10 @@ def owner(tags: Mapping[str, str], cluster: str) -> str | None:
     return tags.get(NAME) if tags.get(cluster_key(cluster)) == OWNED else None
 
 
-def is_owned(tags: Mapping[str, str]) -> bool:
-    """By any cluster."""
-    return any(key.startswith(CLUSTER_PREFIX) and value == OWNED for key, value in tags.items())
+def clusters(tags: Mapping[str, str]) -> set[str]:
+    """The clusters that own a resource with these tags."""
+    owned = (key for key, value in tags.items() if key.startswith(CLUSTER_PREFIX) and value == OWNED)
+    return {key.removeprefix(CLUSTER_PREFIX) for key in owned}
 
 
 def wanted(machine_name: str, cluster: str, from_spec: Iterable[Tag], settings: ClusterSettings) -> dict[str, str]:

@@ -9,6 +9,7 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoCapacity,
 
 # A refused call gives its reason in camel case, and a failed operation its code in capitals.
 NOT_FOUND = frozenset({"notFound", "RESOURCE_NOT_FOUND", "NOT_FOUND"})
+FORBIDDEN = frozenset({"forbidden", "PERMISSION_DENIED"})
 ALREADY_EXISTS = frozenset({"alreadyExists", "RESOURCE_ALREADY_EXISTS"})
 NOT_READY = frozenset({"resourceNotReady", "RESOURCE_NOT_READY"})
 CONDITION_NOT_MET = frozenset({"conditionNotMet", "CONDITION_NOT_MET"})

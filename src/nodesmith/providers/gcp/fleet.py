@@ -1,21 +1,21 @@
 """One cluster's instances in one project and zone."""
 
-from collections.abc import Sequence
-from datetime import timedelta
+import contextlib
+from collections.abc import AsyncIterator, Sequence
 
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.errors import CloudError
+from nodesmith.cloud.errors import CloudError, WrongAccount
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.gcp.account import PAGE_SIZE, Account, Call
-from nodesmith.providers.gcp.errors import NOT_FOUND
+from nodesmith.providers.gcp.credentials import Identity
+from nodesmith.providers.gcp.errors import FORBIDDEN, NOT_FOUND
 from nodesmith.providers.gcp.instance import FIELDS, GceInstance
 from nodesmith.providers.gcp.labels import OWNED, owner_key, owners
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.names import NAME
 
 PARALLEL_READS = 16
-CLOCK_SKEW = timedelta(minutes=1)
 
 
 class Fleet:
@@ -24,7 +24,7 @@ class Fleet:
     def __init__(self, env: Environment, account: Account, location: Location) -> None:
         self._env = env
         self._location = location
-        self._inventory = Inventory(env, _Source(account, location), parallel_reads=PARALLEL_READS)
+        self._inventory = Inventory(env, _Source(env, account, location), parallel_reads=PARALLEL_READS)
 
     async def named(self, name: str, *, fresh: bool = False) -> GceInstance | None:
         """The instance of this name, whoever owns it. None comes from a direct read."""
@@ -34,12 +34,23 @@ class Fleet:
     def last_seen(self, name: str) -> GceInstance | None:
         return self._inventory.last_seen(name)
 
-    def belongs(self, instance: GceInstance, machine: Machine) -> bool:
-        """By its label or, if no cluster claims it, by the Machine's providerID."""
-        if claimants := owners(instance.labels):
-            mislabelled = self._location.cluster in claimants and _may_have_launched(machine, instance)
-            return self._env.cluster_id in claimants or mislabelled
+    def is_claimed(self, instance: GceInstance, machine: Machine) -> bool:
+        """Whether the Machine points at the instance by more than its name. That is not yet evidence."""
+        claimants, record = owners(instance.labels), machine.record()
+        if claimants & {self._env.cluster_id, self._location.cluster}:
+            return True
+        # Once the instance has been seen, a label that it did not have then shows that the name was taken again.
+        if claimants and record and record.location:
+            return record.proof is not None and record.proof.other_cluster in claimants
         return machine.spec.provider_id == self._location.provider_id(instance.name)
+
+    def is_marked(self, instance: GceInstance) -> bool:
+        return self._env.cluster_id in owners(instance.labels)
+
+    def belongs(self, instance: GceInstance, machine: Machine) -> bool:
+        """Whether the instance may be changed for this Machine."""
+        vouched = self._env.vouches_for(machine, self._location.provider_id(instance.name))
+        return self.is_marked(instance) or (vouched and self.is_claimed(instance, machine))
 
     def expect_arrival(self, name: str) -> None:
         self._inventory.expect(name, name, lambda instance: instance is not None)
@@ -51,19 +62,12 @@ class Fleet:
         self._inventory.expect(name, name, lambda _: True)
 
 
-def _may_have_launched(machine: Machine, instance: GceInstance) -> bool:
-    """A Machine copied from another cluster bears that one's label too, but has no status, and is the younger."""
-    if machine.status.addresses or ((record := machine.record()) and record.location):
-        return True
-    made, born = instance.creation_timestamp, machine.metadata.creation_timestamp
-    return made is not None and born is not None and made >= born - CLOCK_SKEW
-
-
 class _Source:
     page_size = PAGE_SIZE
     read_size = 1
 
-    def __init__(self, account: Account, location: Location) -> None:
+    def __init__(self, env: Environment, account: Account, location: Location) -> None:
+        self._env = env
         self._account = account
         self._location = location
         self._path = f"{location.zone_path}/instances"
@@ -72,14 +76,16 @@ class _Source:
         if (key := owner_key(self._location.cluster)) is None:
             return {}
         query = {"filter": f"labels.{key} = {OWNED}", "fields": f"items({FIELDS}),nextPageToken"}
-        listed = await self._account.collect(Call("instances.list", self._path, query=query), GceInstance)
+        async with self._naming_projects():
+            listed = await self._account.collect(Call("instances.list", self._path, query=query), GceInstance)
         return {instance.name: instance for instance in listed}
 
     async def read(self, keys: Sequence[str]) -> dict[str, GceInstance]:
         [name] = keys
         call = Call("instances.get", f"{self._path}/{name}", query={"fields": FIELDS})
         try:
-            return {name: await self._account.call(call, GceInstance)}
+            async with self._naming_projects():
+                return {name: await self._account.call(call, GceInstance)}
         except CloudError as error:
             # A project that cannot be found may yet be restored, with its instances.
             if error.code not in NOT_FOUND or self._location.fault(error):
@@ -88,3 +94,17 @@ class _Source:
 
     def in_flight(self, item: GceInstance) -> bool:
         return item.in_transition
+
+    @contextlib.asynccontextmanager
+    async def _naming_projects(self) -> AsyncIterator[None]:
+        """Every call names the project, so another project's key is refused, and never shown an empty list."""
+        try:
+            yield
+        except CloudError as error:
+            if error.code not in FORBIDDEN:
+                raise
+            project, key = self._location.project, await Identity.read(self._env, self._location.secret)
+            if key.project in ("", project):
+                raise
+            message = f"the credentials are from the project {key.project}, and may not read the project {project}"
+            raise WrongAccount(f"{message}: {error}", code=error.code) from None

@@ -6,15 +6,16 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, Phase
 from nodesmith.cloud.batch import together
 from nodesmith.cloud.catalogue import wanted_type
-from nodesmith.cloud.errors import CloudError, MissingInput, NoInstance
+from nodesmith.cloud.errors import CloudError, NoInstance
 from nodesmith.cloud.orphans import Register
-from nodesmith.cloud.provider import Capacity, Environment, Instance, Stage, Waiting
-from nodesmith.cloud.spec import parse_spec, salvage_each
+from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
+from nodesmith.cloud.spec import parse_spec, salvage, salvage_each
 from nodesmith.providers.gcp.balancers import pools_in
 from nodesmith.providers.gcp.console import serial_output
 from nodesmith.providers.gcp.inspection import inspect
 from nodesmith.providers.gcp.instance import GceInstance, published
-from nodesmith.providers.gcp.launch import INSERT, READ_LAG, attempts_operation, launch, namesake_message, plan_launch
+from nodesmith.providers.gcp.labels import owners
+from nodesmith.providers.gcp.launch import INSERT, READ_LAG, attempts_operation, launch, plan_launch
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.orphans import DiskRegister, InstanceRegister
 from nodesmith.providers.gcp.plan import Plan
@@ -35,11 +36,23 @@ class GcpProvider:
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
 
+    async def access(self, machine: Machine) -> Access:
+        """A spec that names no project takes the key's, so only such Machines move with an edit of the Secret."""
+        location = await Location.of(machine, self._env)
+        await self._env.secret(*location.secret)  # it fails if the Secret has changed under the controller
+        named = location.project if salvage(machine.provider_spec(), "projectID") else ""
+        return Access(location.project, f"gcp:{location.secret.name}:{named}")
+
     async def find(self, machine: Machine) -> Instance | None:
         site = await self._site(machine)
-        if (instance := await _own_instance(site, machine)) is None:
+        if (instance := await _claimed_instance(site, machine)) is None:
             return None
-        return published(instance, await _stage(site, machine, instance), machine, site.location)
+        return replace(
+            published(instance, await _stage(site, machine, instance), machine, site.location),
+            marked=site.fleet.is_marked(instance),
+            other_cluster=min(owners(instance.labels) - {self._env.cluster_id}, default=""),
+            account=site.location.project,
+        )
 
     async def plan(self, machine: Machine) -> Json:
         return (await plan_launch(await self._site(machine), machine)).stored()
@@ -92,6 +105,11 @@ class GcpProvider:
 
 
 async def _own_instance(site: Site, machine: Machine) -> GceInstance | None:
+    instance = await _claimed_instance(site, machine)
+    return instance if instance and site.fleet.belongs(instance, machine) else None
+
+
+async def _claimed_instance(site: Site, machine: Machine) -> GceInstance | None:
     try:
         instance = await site.fleet.named(machine.name)
     except CloudError as error:
@@ -99,13 +117,7 @@ async def _own_instance(site: Site, machine: Machine) -> GceInstance | None:
         if site.location.fault(error) and not machine.provisioned and Plan.of(machine) is None:
             return None
         raise
-    if instance is None or site.fleet.belongs(instance, machine):
-        return instance
-    # Another controller may have made it under a label that was corrected since. Giving it up would cost a Node.
-    never_seen = (record := machine.record()) is None or not record.location
-    if machine.provisioned and never_seen and not machine.deleting:
-        raise MissingInput(namesake_message(instance, site))
-    return None
+    return instance if instance and site.fleet.is_claimed(instance, machine) else None
 
 
 async def _stage(site: Site, machine: Machine, instance: GceInstance) -> Stage:

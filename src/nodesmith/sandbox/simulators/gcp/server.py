@@ -124,9 +124,9 @@ class Simulator:
 
     def _check_role(self, route: Route, path: str, authorization: str) -> None:
         """Images are public. What lies in a zone or a region takes a role in its project."""
-        if ("/zones/" in path or "/regions/" in path) and "/imageFamilyViews/" not in path:
-            if not self.identities.may_use(authorization, name_of(project_of(path))):
-                raise Refusal(403, "forbidden", f"Required 'compute.{route.action}' permission for '{path}'")
+        private = ("/zones/" in path or "/regions/" in path) and "/imageFamilyViews/" not in path
+        if private and not self.identities.may_use(authorization, name_of(project_of(path))):
+            raise Refusal(403, "forbidden", f"Required 'compute.{route.action}' permission for '{path}'")
 
     def _check_place(self, path: str) -> None:
         """A project that only publishes images has no zones."""

@@ -1,0 +1,49 @@
+"""Whether an instance is this cluster's. A label or a providerID is no evidence: a copied manifest has both."""
+
+from msgspec.structs import replace
+
+from nodesmith.api.machine import Machine
+from nodesmith.api.record import Existence, Proof, Record
+from nodesmith.cloud.provider import Environment, Instance
+
+
+def is_proven(env: Environment, machine: Machine, instance: Instance) -> bool:
+    return instance.marked or env.vouches_for(machine, instance.provider_id)
+
+
+def claimed_cluster(machine: Machine, record: Record) -> str:
+    """Return the cluster whose marks the provider looks for. A stored location outranks the label."""
+    return record.location.get("cluster") or machine.cluster_id
+
+
+def may_clear_up(env: Environment, machine: Machine, record: Record) -> bool:
+    """Say whether the side resources of a Machine that has no instance are this cluster's to delete."""
+    if claimed_cluster(machine, record) in ("", env.cluster_id):
+        return True
+    proven_here = record.proof is not None and record.proof.cluster == env.cluster_id
+    return proven_here or env.vouches_for(machine, machine.spec.provider_id)
+
+
+def sighted(record: Record, instance: Instance, cluster_id: str, credentials: str) -> Record:
+    """Return the record with the proof of ownership, and with the account in which the instance was seen."""
+    proof = Proof(cluster_id, instance.provider_id, "" if instance.marked else instance.other_cluster)
+    return replace(record, proof=proof, account=instance.account or record.account, credentials=credentials)
+
+
+def disowned(record: Record, instance: Instance) -> Record:
+    return Record(Existence.FOREIGN, provider=record.provider, unproven=instance.provider_id)
+
+
+def reclaimed(record: Record) -> Record:
+    """Return the record of a disowned instance whose Node has joined after all."""
+    return Record(Existence.SEEN, provider=record.provider)
+
+
+def lack_of_evidence(instance: Instance, cluster_id: str) -> str:
+    whose = (
+        f"is marked as the cluster {instance.other_cluster}'s" if instance.other_cluster else "has no cluster's mark"
+    )
+    return (
+        f"the instance {instance.provider_id} {whose}, and its Node is not in this cluster, {cluster_id}; "
+        "the instance is left alone, also when the Machine is deleted"
+    )

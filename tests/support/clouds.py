@@ -1,0 +1,14 @@
+"""Parameters that run a test on several clouds."""
+
+import pytest
+
+from nodesmith.cloud.plugin import installed_plugins
+from tests.support.backend import marks_of
+
+
+def every_cloud(quick=None):
+    """With `quick`, the clouds that it does not name are left to the full suite."""
+    return [
+        pytest.param(name, marks=[*marks_of(name), *([] if quick is None or name in quick else [pytest.mark.full])])
+        for name in (plugin.name for plugin in installed_plugins())
+    ]
