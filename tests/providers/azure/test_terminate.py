@@ -4,6 +4,7 @@ import pytest
 
 from nodesmith.api import keys
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity, Transient
+from nodesmith.sandbox.simulators.azure.compute import provider_id
 from nodesmith.sandbox.simulators.azure.store import DISKS, NICS, SETS, VMS, Refusal, resource_id
 from tests.providers.azure.backend import GROUP, KEPT_DISK, REGION, SCRATCH_DISK
 from tests.support.backend import CLUSTER_ID
@@ -210,3 +211,91 @@ async def test_a_set_that_the_user_made_under_the_automatic_name_stays(rig, back
 
     await machine.delete()
     assert await backend.leftovers() == [name]
+
+
+async def test_an_unreadable_namesake_disk_survives_a_launch_that_was_tried_again(rig, backend):
+    backend.azure.refusals["GET disks"], machine = DENIED, rig.machine()
+    backend.azure.compute.add_disk(GROUP, "m1_OSDisk", REGION)
+    machine.patch({"status": {"providerStatus": {"nodesmith": {"existence": "Unlaunched", "attempt": 1}}}})
+    with pytest.raises(InvalidConfiguration, match="m1_OSDisk already exists"):
+        await machine.create()
+
+    await machine.delete(tick=60)
+    assert await backend.leftovers() == ["m1_OSDisk"]
+
+
+@pytest.mark.parametrize("launched_by", ["nodesmith", "upstream"])
+async def test_so_does_one_that_azure_objects_to_only_after_accepting_the_vm(rig, backend, launched_by):
+    backend.azure.refusals["GET disks"], machine = DENIED, rig.machine()
+    backend.store.failures["PUT virtualMachines"] = Refusal(409, "ConflictingUserInput", "m1_OSDisk already exists.")
+    with pytest.raises(InvalidConfiguration, match="m1_OSDisk already exists"):
+        await machine.create()
+    del backend.resource(VMS, "m1").properties["storageProfile"]["osDisk"]["deleteOption"]  # it never had the disk
+    backend.resource(DISKS, "m1_OSDisk").body["tags"] = {}
+    if launched_by == "upstream":
+        machine.patch({"status": None})
+
+    await machine.delete(tick=60)
+    assert await backend.leftovers() == ["m1_OSDisk"]
+
+
+@pytest.mark.parametrize("denied", ["", "GET disks"])
+async def test_a_disk_that_took_the_name_after_the_vm_was_lost_survives(rig, backend, denied):
+    backend.azure.refusals[denied], machine = DENIED, rig.machine()
+    await backend.destroy((await machine.create()).provider_id)
+    backend.azure.compute.add_disk(GROUP, "m1_OSDisk", REGION)
+    await rig.restart()
+
+    await machine.delete()
+    assert await backend.leftovers() == ["m1_OSDisk"]
+
+
+LOST = {
+    "untagged, and only a providerID claims them": (None, False, False),
+    "untagged, of a VM that was a Node here": (None, True, True),
+    "this cluster's": (CLUSTER_ID, False, True),
+    "another cluster's": ("prod", False, False),
+}
+
+
+@pytest.mark.parametrize("denied", ["", "GET disks"])
+@pytest.mark.parametrize(("cluster", "joined", "deleted"), LOST.values(), ids=list(LOST))
+async def test_what_a_lost_vm_left_goes_only_on_evidence(rig, backend, cluster, joined, deleted, denied):
+    lost = provider_id(backend.add_vm("m1", cluster))
+    await backend.destroy(lost)
+    backend.azure.refusals[denied], machine = DENIED, rig.machine(labels={keys.CLUSTER_LABEL: cluster or CLUSTER_ID})
+    machine.patch({"spec": {"providerID": lost}, "status": {"addresses": [{"type": "Hostname", "address": "m1"}]}})
+    if joined:
+        machine.join()
+    before = await backend.leftovers()
+
+    await machine.delete()
+    assert "m1_OSDisk" in before
+    assert await backend.leftovers() == ([] if deleted else before)
+
+
+@pytest.mark.parametrize("label", ["renamed", None])
+@pytest.mark.parametrize("lost", [False, True])
+async def test_an_automatic_set_goes_though_the_machines_set_label_has_changed(rig, backend, label, lost):
+    body = {"location": "westus", "properties": {"platformFaultDomainCount": 2}}
+    backend.azure.compute.put_set(resource_id(GROUP, SETS, users := f"{CLUSTER_ID}_by-hand-as"), body)
+    machine = rig.machine(**IN_A_SET)
+    instance = await machine.create()
+    # As if upstream had launched it.
+    machine.patch({"metadata": {"labels": {keys.MACHINE_SET_LABEL: label}}, "status": {"providerStatus": None}})
+    if lost:
+        await backend.destroy(instance.provider_id)
+        await rig.restart()
+
+    await machine.delete()
+    assert await backend.leftovers() == [users]
+
+
+async def test_an_untagged_nic_of_the_machines_name_is_neither_rewritten_nor_deleted(rig, backend):
+    backend.azure.compute.remove_vm(backend.add_vm("m1", cluster=None))
+    before, machine = await backend.leftovers(), rig.machine()
+    with pytest.raises(InvalidConfiguration, match=r"m1-nic .* lacks this cluster's tag"):
+        await machine.create()
+
+    await machine.delete()
+    assert (backend.changes, await backend.leftovers()) == ([], before)

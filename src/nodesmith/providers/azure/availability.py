@@ -38,6 +38,9 @@ class AvailabilitySets:
     async def read(self, name: str) -> AvailabilitySet | None:
         return await self._account.get(self._group.one(AVAILABILITY_SETS, name), AvailabilitySet)
 
+    async def listing(self) -> list[AvailabilitySet]:
+        return await self._account.collect(self._group.all(AVAILABILITY_SETS), AvailabilitySet)
+
     async def delete(self, name: str) -> None:
         await self._account.delete(self._group.one(AVAILABILITY_SETS, name))
         self.forget(name)

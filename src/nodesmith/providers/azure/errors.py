@@ -20,6 +20,7 @@ from nodesmith.providers.azure.replies import FAILED, Failure, Problem
 
 # A 404 with any other code, or with none, is no proof of absence.
 ABSENT = {"NotFound", "ResourceNotFound", "ParentResourceNotFound", "ResourceGroupNotFound"}
+DISK_EXISTS = "ConflictingUserInput"  # a new VM's disk would take the name of one that exists
 
 # The first pattern that matches the whole code decides.
 CAUSES: tuple[tuple[str, type[CloudError]], ...] = (
@@ -30,6 +31,7 @@ CAUSES: tuple[tuple[str, type[CloudError]], ...] = (
     ("SpotPriceGreaterThanProvidedMaxPrice", NoCapacity),
     ("AnotherOperationInProgress|Canceled.*|Conflict|OperationPreempted|Retryable.*|.*NotProvisioned", Transient),
     ("Internal.*|Nic(InUse|Reserved).*|ResourceGroupBeingDeleted|ScopeLocked|", Transient),
+    (DISK_EXISTS, InvalidConfiguration),
     ("BadRequest|Invalid.*|.*NotFound|.*InvalidInput|.*Marketplace.*|RequestDisallowedByPolicy", InvalidConfiguration),
 )
 SHORTAGE = re.compile("quota|spot price", re.IGNORECASE)  # OperationNotAllowed means many things

@@ -101,7 +101,7 @@ class Launch:
         found = await inventory.peek(target.name.lower(), self._name)
         sent, operation = self._memory.sent.get(target, (None, None))
         if found:
-            _refuse_foreign(self._site, self._machine, found)
+            _require_mark(self._site, self._machine, found)
             if found.busy:
                 return False
             if found.state == FAILED and sent:
@@ -192,11 +192,16 @@ class Launch:
 
 
 def _require_own_vm(site: Site, machine: Machine, vm: Vm) -> None:
-    _refuse_foreign(site, machine, vm)
     if not site.owns_vm(machine, vm):
+        _require_mark(site, machine, vm)
+
+
+def _require_mark(site: Site, machine: Machine, resource: Resource) -> None:
+    _refuse_foreign(site, machine, resource)
+    if not site.is_marked(machine, resource):
         raise InvalidConfiguration(
-            f"metadata.name: the resource group {site.group.name} has a VM {vm.name} without this cluster's tag: "
-            "rename the Machine"
+            f"metadata.name: {resource.name} in the resource group {site.group.name} lacks this cluster's tag: "
+            "delete it, or rename the Machine"
         )
 
 

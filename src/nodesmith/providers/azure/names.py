@@ -28,5 +28,10 @@ def automatic_set(machine: Machine) -> str | None:
     return f"{stem[:LONGEST_SET_STEM]}-as"
 
 
+def is_automatic_set(name: str, cluster: str) -> bool:
+    """Whether it is the name of some MachineSet's availability set."""
+    return name.lower().startswith(cluster.lower()) and name.lower().endswith("-as")
+
+
 def provider_id(group: Group, computer_name: str) -> str:
     return "azure://" + Group(group.subscription.lower(), group.name.lower()).one(VMS, computer_name).id

@@ -1,4 +1,4 @@
-"""Deletion: the VM, and then whatever bears the Machine's name, whether or not a VM ever existed."""
+"""Deletion: the VM, and then this cluster's resources of the Machine's name, whether or not a VM ever existed."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,9 @@ from nodesmith.cloud.provider import Waiting
 from nodesmith.cloud.spec import salvage
 from nodesmith.providers.azure import disks, names, tags
 from nodesmith.providers.azure.deletions import Deletions
-from nodesmith.providers.azure.errors import failure
+from nodesmith.providers.azure.errors import DISK_EXISTS, failure
 from nodesmith.providers.azure.plan import Plan
-from nodesmith.providers.azure.replies import DELETING, FAILED, Disk, Nic, PublicIp, Resource, Vm
+from nodesmith.providers.azure.replies import DELETING, FAILED, AvailabilitySet, Disk, Nic, PublicIp, Resource, Vm
 from nodesmith.providers.azure.resources import DISKS, NICS, PUBLIC_IPS, VMS, Target, same
 from nodesmith.providers.azure.site import Site
 
@@ -18,7 +18,9 @@ SWEEP_RECHECK = 5
 RESERVATION_RECHECK = 30
 FAILURE_PAUSE = 60
 STATUS = {"vmState": DELETING}
-SENT = "deleteSent"  # a key of the record's progress
+# Keys of the record's progress.
+SENT = "deleteSent"
+DISK_REFUSED = "diskRefused"  # the VM failed because a disk of its disk's name existed
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,13 @@ class Termination:
         return self.site.group.one(VMS, self.machine.name)
 
     @property
+    def _progress(self) -> dict[str, str]:
+        return record.progress if (record := self.machine.record()) else {}
+
+    @property
     def _had_vm(self) -> bool:
-        record = self.machine.record()
-        return self.machine.provisioned or bool(record and SENT in record.progress)
+        """Whether a VM of the Machine's name is known to have been this cluster's. A providerID does not show that."""
+        return SENT in self._progress or self.site.has_joined(self.machine)
 
     @property
     def _attempt(self) -> int:
@@ -49,17 +55,20 @@ class Termination:
         if vm is None or vm.state != DELETING:
             # A listing may be minutes old: too old to say that no DELETE is under way, or whose the name is.
             vm = await vms.get(name, name, fresh=True)
-        if vm is None or self.site.other_owner(self.machine, vm):
+        if vm is None or not self.site.owns_vm(self.machine, vm):
             return Waiting("Terminating", "the VM is gone", recheck=0, status=STATUS)
         if vm.state != DELETING:
             self._report_recent_failure(vm)
             await self.site.account.delete(self._vm)
             vms.expect(name, name, lambda now: now != vm)
-        return Waiting("Terminating", "waiting for Azure to delete the VM", status=STATUS, progress={SENT: "true"})
+        progress = self._progress | {SENT: "true"}
+        if vm.state == FAILED and vm.failure.problem.code == DISK_EXISTS:
+            progress[DISK_REFUSED] = "true"
+        return Waiting("Terminating", "waiting for Azure to delete the VM", status=STATUS, progress=progress)
 
     def _report_recent_failure(self, vm: Vm) -> None:
-        record, status = self.machine.record(), vm.failure
-        if not (vm.state == FAILED and status.time and record and SENT in record.progress):
+        status = vm.failure
+        if not (vm.state == FAILED and status.time and SENT in self._progress):
             return
         if (rest := FAILURE_PAUSE - (self.site.env.clock.now() - status.time).total_seconds()) > 0:
             error = failure("deleting the VM", status.problem, from_spec=False)
@@ -67,47 +76,65 @@ class Termination:
             raise error
 
     async def _sweep(self) -> Waiting | None:
-        namesake = await self.site.fleet.vms.peek(self.machine.name, self.machine.name)
-        gone_vm = None if namesake and self.site.other_owner(self.machine, namesake) else self._vm
+        site, machine = self.site, self.machine
+        namesake = await site.fleet.vms.peek(machine.name, machine.name)
+        gone_vm = None if namesake and not site.owns_vm(machine, namesake) else self._vm
+        nic = await site.account.get(site.group.one(NICS, names.nic(machine.name)), Nic)
+        # Of a VM that was lost before any controller of ours saw it, the NIC's tag may be the only evidence left.
+        by_nic = not self._had_vm and machine.provisioned and nic is not None and site.is_marked(machine, nic)
         # Disks are billed, so they do not wait for a NIC that Azure holds on to.
-        disk_wait = await self._sweep_disks(gone_vm)
-        return await self._sweep_network(gone_vm) or disk_wait or await self._sweep_set(gone_vm)
+        disk_wait = await self._sweep_disks(gone_vm, had_vm=self._had_vm or by_nic)
+        if disk_wait and by_nic:
+            return disk_wait
+        return await self._sweep_network(nic, gone_vm) or disk_wait or await self._sweep_sets(gone_vm)
 
-    async def _sweep_disks(self, gone_vm: Target | None) -> Waiting | None:
+    async def _sweep_disks(self, gone_vm: Target | None, *, had_vm: bool) -> Waiting | None:
         # Elsewhere, upstream's VMs take their disposable data disks with them, and an edit of the spec adds none.
         known = Plan.of(self.machine) or self.site.settings.stack_hub
         suffixes = [names.OS_DISK_SUFFIX, *(disks.disposable_suffixes(self.machine) if known else ())]
-        waits = [await self._sweep_disk(suffix, gone_vm) for suffix in suffixes]
+        had_disks = had_vm and DISK_REFUSED not in self._progress
+        waits = [await self._sweep_disk(suffix, gone_vm, had_disks=had_disks) for suffix in suffixes]
         return next(filter(None, waits), None)
 
-    async def _sweep_disk(self, suffix: str, gone_vm: Target | None) -> Waiting | None:
+    async def _sweep_disk(self, suffix: str, gone_vm: Target | None, *, had_disks: bool) -> Waiting | None:
+        """`had_disks`: a VM of this cluster's is known to have had disks of these names."""
         target = self.site.group.one(DISKS, names.disk(self.machine.name, suffix))
         holds_data = suffix != names.OS_DISK_SUFFIX
         try:
             disk = await disks.read(self.site.account, target)
         except disks.Unreadable:
-            # Delete unseen no more than upstream does, and nothing after a launch that Azure only ever refused.
-            refused = Plan.of(self.machine) and not (self._had_vm or self._attempt)
-            if gone_vm is None or refused or (holds_data and not self.site.settings.stack_hub):
+            # Azure deletes the disks of our own VMs with them, so one that is still there is somebody else's.
+            left_by_vm = self.site.settings.stack_hub or not (Plan.of(self.machine) or holds_data)
+            if not (gone_vm and had_disks and left_by_vm):
                 return None
             return _deleting(target) if await self.deletions.pursue(self.site.account, target) else None
-        return await self._remove(target, disk, gone_vm) if disk and self._is_own(disk, holds_data) else None
+        if disk is None or not self._is_own_disk(disk, holds_data=holds_data, had_disks=had_disks):
+            return None
+        return await self._remove(target, disk, gone_vm)
 
-    def _is_own(self, disk: Disk, holds_data: bool) -> bool:
+    def _is_own_disk(self, disk: Disk, *, holds_data: bool, had_disks: bool) -> bool:
         if not Plan.of(self.machine):  # an installer's VM is older than its Machine, and may be untagged
-            return self._had_vm or tags.is_claimed(disk)
-        booted_from = self.machine.provisioned and not holds_data
-        return booted_from or disks.made_by_launch(disk, self.machine, stack_hub=self.site.settings.stack_hub)
+            return had_disks or self.site.is_marked(self.machine, disk)
+        stack_hub = self.site.settings.stack_hub
+        booted_from = (
+            self.machine.provisioned and not holds_data and (had_disks if stack_hub else tags.is_claimed(disk))
+        )
+        return booted_from or disks.made_by_launch(disk, self.machine, stack_hub=stack_hub)
 
-    async def _sweep_network(self, gone_vm: Target | None) -> Waiting | None:
+    async def _sweep_network(self, nic: Nic | None, gone_vm: Target | None) -> Waiting | None:
         site, name = self.site, self.machine.name
         nic_target = site.group.one(NICS, names.nic(name))
-        nic = await site.account.get(nic_target, Nic)
-        if nic and (wait := await self._remove(nic_target, nic, gone_vm)):
+        if nic and self._is_own(nic) and (wait := await self._remove(nic_target, nic, gone_vm)):
             return wait
         address_target = site.group.one(PUBLIC_IPS, names.public_ip(site.cluster, name))
         address = await site.account.get(address_target, PublicIp)
-        return await self._remove(address_target, address, None if nic else nic_target) if address else None
+        if address is None or not self._is_own(address):
+            return None
+        return await self._remove(address_target, address, None if nic else nic_target)
+
+    def _is_own(self, found: Resource) -> bool:
+        """Installers and early releases of upstream left some resources untagged. Our own launches leave none."""
+        return self.site.is_marked(self.machine, found) or (self._had_vm and not Plan.of(self.machine))
 
     async def _remove(self, target: Target, found: Resource, gone_user: Target | None) -> Waiting | None:
         """None if the resource is someone else's, or has been put to another use."""
@@ -124,25 +151,36 @@ class Termination:
             return Waiting("Terminating", message, RESERVATION_RECHECK, STATUS)
         return _deleting(target)
 
-    async def _sweep_set(self, gone_vm: Target | None) -> Waiting | None:
-        if not (name := self._automatic_set()) or not (found := await self.site.sets.read(name)):
-            return None
-        # Every set that a launch of ours makes is tagged. Early releases of upstream tagged none.
-        if self.site.other_owner(self.machine, found) or (Plan.of(self.machine) and not tags.is_claimed(found)):
-            return None
-        if not (members := found.properties.virtual_machines):
-            await self.site.sets.delete(name)
-        # Each Machine waits until the set has let go of its VM, so the last one finds it empty.
-        return _detaching(name) if gone_vm and any(same(each.id, gone_vm.id) for each in members) else None
+    async def _sweep_sets(self, gone_vm: Target | None) -> Waiting | None:
+        wait = None
+        for found in await self._automatic_sets():
+            if self.site.other_owner(self.machine, found) or not self._is_own(found):
+                continue
+            if not (members := found.properties.virtual_machines):
+                await self.site.sets.delete(found.name)
+            # Each Machine waits until the set has let go of its VM, so the last one finds it empty.
+            if gone_vm and any(same(each.id, gone_vm.id) for each in members):
+                wait = _detaching(found.name)
+        return wait
 
-    def _automatic_set(self) -> str | None:
-        plan, spec, name = Plan.of(self.machine), self.machine.provider_spec(), names.automatic_set(self.machine)
-        if plan and (plan.automatic_set or not self._attempt):
-            return plan.automatic_set
+    async def _automatic_sets(self) -> list[AvailabilitySet]:
+        """Those that the Machine's VMs may have been in. A set that the spec names is the user's."""
+        plan, spec = Plan.of(self.machine), self.machine.provider_spec()
+        if plan and not self._attempt:
+            found = await self.site.sets.read(plan.automatic_set) if plan.automatic_set else None
+            return [found] if found else []
         named = salvage(spec, "availabilitySet") or ""
-        if plan:  # that of an earlier attempt may have made one
-            return None if name and same(named, name) else name
-        return None if named or salvage(spec, "zone") else name
+        if not plan and (named or salvage(spec, "zone")):
+            return []
+        # Upstream's launch, or an earlier attempt, named its set after a label that may have changed since.
+        return [
+            each for each in await self.site.sets.listing() if self._is_automatic(each) and not same(each.name, named)
+        ]
+
+    def _is_automatic(self, found: AvailabilitySet) -> bool:
+        if same(found.name, names.automatic_set(self.machine) or ""):
+            return True
+        return names.is_automatic_set(found.name, self.site.cluster) and self.site.is_marked(self.machine, found)
 
 
 def _detaching(name: str) -> Waiting:
