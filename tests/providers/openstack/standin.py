@@ -15,8 +15,8 @@ class StandIn(FaultProxy):
         self.collections = collections
         self.created = {}  # the reply to a change
 
-    def secret(self):
-        auth = {"auth_url": self.url, "username": "demo", "password": "hunter2", "project_id": "p"}
+    def secret(self, project="p"):
+        auth = {"auth_url": self.url, "username": "demo", "password": "hunter2", "project_id": project}
         return {"clouds.yaml": yaml.safe_dump({"clouds": {"openstack": {"auth": auth}}}).encode()}
 
     def changes(self):
@@ -32,7 +32,8 @@ class StandIn(FaultProxy):
             return Reply.of_json(202, self.created)
         if call.kind is Kind.LOGIN:
             catalogue = [{"type": each, "endpoints": [{"interface": "public", "url": self.url}]} for each in TYPES]
-            token = {"methods": [], "expires_at": "2999-01-01T00:00:00Z", "project": {"id": "p"}, "catalog": catalogue}
+            project = call.json()["auth"]["scope"]["project"]
+            token = {"methods": [], "expires_at": "2999-01-01T00:00:00Z", "project": project, "catalog": catalogue}
             reply = Reply.of_json(201, {"token": token})
             reply.headers["X-Subject-Token"] = "token"
             return reply

@@ -34,6 +34,10 @@ class Evidence:
     def own(self, servers: Sequence[Server]) -> list[Server]:
         return [server for server in servers if self.is_marked(server) or self._is_node(server)]
 
+    def may_own(self, server: Server) -> bool:
+        """For a server that holds a port with the marks that were searched for. Nova may be unable to read it."""
+        return self._searched == self.marks or bool(self.own([server]))
+
     def to_report(self, servers: Sequence[Server]) -> Server | None:
         """The server that the Machine follows, or else the stranger that its providerID or its label leads to."""
         own = self.own(servers)

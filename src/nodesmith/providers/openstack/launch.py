@@ -12,6 +12,7 @@ from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim
 from nodesmith.providers.openstack.cluster import ClusterSettings
 from nodesmith.providers.openstack.errors import OVER_QUOTA
+from nodesmith.providers.openstack.evidence import Evidence
 from nodesmith.providers.openstack.floating import find_floating_ip
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.lookups import Named
@@ -152,7 +153,8 @@ class Launch:
                 return MissingInput(f"{refusal}; the next try uses what the spec names now", ends_attempt=True)
         # The Machine is about to fail, and its addresses and volumes would be held until somebody deleted it.
         with contextlib.suppress(CloudError):
-            await sweep(self._site, self._location, self._machine)
+            evidence = Evidence(self._env, self._machine, self._site.marks)
+            await sweep(self._site, self._location, self._machine, evidence)
         return InvalidConfiguration(str(refusal), ends_attempt=True)
 
 

@@ -92,9 +92,9 @@ class OpenStackProvider:
         if instance and (servers := await self._own_servers(site, machine)):
             return await delete_servers(site, location, machine, servers, self._env.clock.now())
         evidence = Evidence(self._env, machine, site.marks)
-        if not (joined := evidence.has_joined()):  # then what bears the label's marks may be another cluster's
+        if not evidence.has_joined():  # then what bears the label's marks may be another cluster's
             site = await self._sites.at(replace(location, marks=evidence.marks))
-        return await sweep(site, location, machine, joined=joined)
+        return await sweep(site, location, machine, evidence)
 
     async def capacity(self, machine: Machine) -> Capacity:
         site, _ = await self._site(machine)

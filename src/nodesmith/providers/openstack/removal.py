@@ -8,6 +8,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim
+from nodesmith.providers.openstack.evidence import Evidence
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.plan import Plan
 from nodesmith.providers.openstack.ports import NeutronPort
@@ -38,14 +39,11 @@ async def delete_servers(
     return Waiting("Terminating", f"waiting for Nova to delete the server{trouble}")
 
 
-async def sweep(site: Site, location: Location, machine: Machine, *, joined: bool = False) -> Waiting | None:
-    """None once the Machine's ports, trunks and volumes are gone. Only what bears the site's marks is deleted.
-
-    `joined`: the Machine's server was a Node of this cluster.
-    """
+async def sweep(site: Site, location: Location, machine: Machine, evidence: Evidence) -> Waiting | None:
+    """None once the Machine's ports, trunks and volumes are gone. Only what bears the site's marks is deleted."""
     claim, plan = Claim.of(machine), Plan.of(machine) if site.marks == location.marks else None
     namesakes = await site.ports.having("name", location.ports)
-    if server := await hidden_server(site, claim, namesakes):
+    if (server := await hidden_server(site, claim, namesakes)) and evidence.may_own(server):
         progress = _progress(machine) | {SERVER_NOTE: server.id}
         return Waiting("Terminating", f"the server {server.id} still holds a port", 1, progress=progress)
     ports = {port.id: port for port in namesakes + await site.ports.having("id", _noted_ports(machine))}
@@ -59,7 +57,9 @@ async def sweep(site: Site, location: Location, machine: Machine, *, joined: boo
         else:
             await site.ports.hand_back(port)
     if location.volumes and await site.account.offers(Service.CINDER):
-        return await site.volumes.release(machine, location.volumes, partial(site.fleet.read, claim), joined=joined)
+        return await site.volumes.release(
+            machine, location.volumes, partial(site.fleet.read, claim), joined=evidence.has_joined()
+        )
     return None
 
 

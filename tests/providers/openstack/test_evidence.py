@@ -1,0 +1,123 @@
+"""A copied Machine reaches nothing of another cluster's, and no project answers for another."""
+
+from datetime import UTC, datetime
+
+import pytest
+from msgspec.structs import replace
+
+from nodesmith.cloud.errors import Transient
+from nodesmith.providers.openstack.marks import PROVIDER_TAG
+from nodesmith.providers.openstack.provider import OpenStackProvider
+from tests.providers.openstack.standin import StandIn
+from tests.support.environment import StaticEnvironment, machine_object
+
+ID, TWIN = "0e9c1f52-7d3b-4a86-9c41-5b2f8e6a7d10", "1e9c1f52-7d3b-4a86-9c41-5b2f8e6a7d11"
+PROVIDER_ID = f"openstack:///{ID}"
+SPEC = {"cloudsSecret": {"name": "clouds"}, "cloudName": "openstack", "ports": [{}], "rootVolume": {"diskSize": 1}}
+BORN = datetime(2025, 1, 2, tzinfo=UTC)
+
+
+@pytest.fixture
+async def cloud():
+    async with StandIn().serving() as cloud:
+        yield cloud
+
+
+@pytest.fixture
+def env(clock, cloud):
+    env = StaticEnvironment(clock, "test")
+    env.secrets["ns", "clouds"] = cloud.secret()
+    return env
+
+
+@pytest.fixture
+async def provider(env):
+    yield (provider := OpenStackProvider(env))
+    await env.close()
+    await provider.close()
+
+
+def marked(cluster, **fields):
+    return {"tags": [PROVIDER_TAG, f"ns-{cluster}"]} | fields
+
+
+def server(cluster, server_id=ID):
+    return marked(cluster, id=server_id, name="m1", status="ACTIVE")
+
+
+def machine(label, name="m1", stored=None, deleting=False, **spec):
+    record = {"existence": "Seen", "location": {"cluster": stored}}
+    made = machine_object(
+        name, label, SPEC, "ns", {"providerStatus": {"nodesmith": record}} if stored else None, **spec
+    )
+    times = {"creation_timestamp": BORN, "deletion_timestamp": BORN if deleting else None}
+    return replace(made, metadata=replace(made.metadata, **times))
+
+
+COPIES = {
+    "by its label": machine("prod"),
+    "with its providerID": machine("prod", providerID=PROVIDER_ID),
+    "renamed and relabelled": machine("test", "copy", providerID=PROVIDER_ID),
+    "by a location that was stored from the label": machine("test", stored="prod"),
+}
+
+
+@pytest.mark.parametrize("copy", COPIES.values(), ids=list(COPIES))
+async def test_another_clusters_server_is_reported_as_such_and_never_changed(cloud, provider, copy):
+    cloud.collections["servers"] = [server("prod")]
+    found = await provider.find(copy)
+    assert (found.marked, found.other_cluster, found.account) == (False, "prod", "p")
+
+    await provider.maintain(copy)
+    await provider.terminate(copy, found)
+    assert not cloud.changes()
+
+
+async def test_of_a_mislabelled_machines_servers_only_the_one_that_joined_is_deleted(cloud, env, provider):
+    cloud.collections["servers"] = [server("prod"), server("prod", TWIN)]
+    env.vouched.add(f"openstack:///{TWIN}")
+    leaving = machine("prod", deleting=True)
+
+    found = await provider.find(leaving)
+    assert found.provider_id == f"openstack:///{TWIN}"
+    await provider.terminate(leaving, found)
+    assert [call.action for call in cloud.changes()] == [f"DELETE servers/{TWIN}"]
+
+
+async def test_a_server_that_nova_cannot_read_is_not_called_a_strangers(cloud, provider):
+    cloud.collections["servers"] = [{"id": ID, "status": "UNKNOWN"}]
+    with pytest.raises(Transient, match="its cell may be down"):
+        await provider.find(machine("test", providerID=PROVIDER_ID))
+
+
+# The Machine's label, whether its server joined, the port's cluster, the day of upstream's volume; and what goes.
+SWEEPS = {
+    "this cluster's": ("test", False, "test", 3, ["ports/p1", "volumes/v1"]),
+    "another cluster's, by its label": ("prod", False, "prod", 3, []),
+    "another cluster's, by a relabelled copy": ("test", False, "prod", 1, []),
+    "a mislabelled Machine's, whose server joined": ("prod", True, "prod", 1, ["ports/p1", "volumes/v1"]),
+}
+
+
+@pytest.mark.parametrize(("label", "joined", "owner", "day", "deleted"), SWEEPS.values(), ids=list(SWEEPS))
+async def test_what_a_lost_server_left_goes_only_on_evidence(cloud, env, provider, label, joined, owner, day, deleted):
+    volume = {"id": "v1", "name": "m1-root", "description": "Root volume for m1", "size": 1, "status": "available"}
+    cloud.collections["volumes"] = [volume | {"created_at": f"2025-01-0{day}T00:00:00.000000"}]
+    cloud.collections["ports"] = [marked(owner, id="p1", name="m1-0", network_id="n1")]
+    env.vouched = {PROVIDER_ID} if joined else set()
+
+    await provider.terminate(machine(label, deleting=True, providerID=PROVIDER_ID), None)
+    assert [call.action for call in cloud.changes()] == [f"DELETE {path}" for path in deleted]
+
+
+async def test_what_was_seen_in_one_project_is_never_credited_to_another(cloud, env, provider):
+    cloud.collections["servers"], subject = [server("test")], machine("test", providerID=PROVIDER_ID)
+    seen = await provider.find(subject)
+    calls = len(cloud.calls)
+    assert (seen.marked, (await provider.access(subject)).account, len(cloud.calls)) == (True, "p", calls)
+
+    env.secrets["ns", "clouds"], cloud.collections["servers"] = cloud.secret("other"), []
+    assert (await provider.find(subject), (await provider.access(subject)).account) == (None, "other")
+
+    env.secrets["ns", "clouds"], cloud.collections["servers"] = cloud.secret(), [server("test")]
+    assert await provider.find(subject) == seen
