@@ -50,7 +50,6 @@ func main() {
 
 	model := simulator.VPX()
 	model.ServiceContent.About.ApiVersion = os.Args[3]
-	model.ServiceContent.About.InstanceUuid = uuid.New().String()
 	must(model.Create())
 	// The stock VMs serve as templates, and OpenShift takes none below version 15.
 	for _, vm := range simulator.Map.All("VirtualMachine") {

@@ -35,6 +35,7 @@ class VSphereBackend:
         vcenter.set_group(self.cluster, GROUP, [], "add")
         self.category = vcenter.add_category(f"openshift-{CLUSTER_ID}")
         self.tag = vcenter.add_tag(self.category, CLUSTER_ID, self.folder, self.template)
+        self._cluster_tags = {CLUSTER_ID: self.tag, "mislabelled": None}  # no installer made a tag for a mistake
         self.regions = vcenter.add_category("openshift-region")
         vcenter.add_tag(self.regions, "north", vcenter.at("DC0"))
         self.zones = vcenter.add_category("openshift-zone")
@@ -44,7 +45,7 @@ class VSphereBackend:
     @property
     def accounts(self):
         """The second is there once its credentials have been asked for."""
-        return f"{USERNAME} on {self.vcenter.content.about.instanceUuid}", self.other and self.other.accounts[0]
+        return f"{USERNAME} on {self.proxy.uuid}", self.other and self.other.accounts[0]
 
     def note_start(self):
         """What exists now is no leftover."""
@@ -126,8 +127,11 @@ class VSphereBackend:
         settings = options({"guestinfo.hostname": machine_name})
         vm = self.add_vm(machine_name, annotation=machine_name, instanceUuid=machine_uid, extraConfig=settings)
         self.vcenter.set_group(self.cluster, GROUP, [*self.vcenter.group(self.cluster, GROUP), vm])
-        if cluster_id == CLUSTER_ID:
-            self.vcenter.set_tag(self.tag, vm)
+        if cluster_id not in self._cluster_tags:
+            category = self.vcenter.add_category(f"openshift-{cluster_id}")
+            self._cluster_tags[cluster_id] = self.vcenter.add_tag(category, cluster_id)
+        if tag := self._cluster_tags[cluster_id]:
+            self.vcenter.set_tag(tag, vm)
         return provider_id(vm)
 
 

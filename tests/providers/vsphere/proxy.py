@@ -60,6 +60,7 @@ class VCenterProxy(FaultProxy):
         self.tagging_delay = 0
         self.page_size = None
         self.upload_origin = "https://*"  # vCenter names an ESXi host in a lease's URLs, and vcsim itself
+        self.uuid = str(uuid.uuid4())  # every vcsim announces the same
         self.other = None  # the proxy of a second vCenter, which answers whoever logs in with its password
         self.cookies = set()  # of the SOAP sessions
         self._pages = {}
@@ -162,6 +163,8 @@ class VCenterProxy(FaultProxy):
     def _edited(self, call, reply):
         text, blind = reply.body.decode(), self.faults.hide_from_listings
         hidden = [f">{vm}<" for vm, until in self._hidden_until.items() if until > self.clock.monotonic()]
+        if call.action == "RetrieveServiceContent":
+            return replace(reply, body=text.replace(self.vcenter.content.about.instanceUuid, self.uuid).encode())
         if call.action.startswith("Find") and any(vm in text for vm in hidden):
             return soap_reply(call.action)
         if call.action == "WaitForUpdatesEx" and blind:

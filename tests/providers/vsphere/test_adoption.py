@@ -40,6 +40,7 @@ async def test_the_installers_manifests_reach_running_and_leave_nothing(world, b
     for entity, name in names.items():
         done(entity.Rename(name))
     tag = vcenter.add_tag(vcenter.add_category(f"openshift-{world.cluster_id}"), world.cluster_id)
+    vcenter.set_tag(tag, installed)
     await world.restart()
 
     await world.admin.create(MACHINES, master)
@@ -73,12 +74,17 @@ async def test_a_namesake_is_never_adopted_or_destroyed(world, backend, vcenter)
     assert [vm.runtime.powerState for vm in namesakes] == ["poweredOn"] * 3
 
 
-async def test_a_provider_id_adopts_a_vm_of_any_name_in_any_folder(world, backend, vcenter):
+async def test_a_provider_id_adopts_a_tagged_vm_of_any_name_in_any_folder(world, backend, vcenter):
     vm = backend.add_vm("built-by-hand", vcenter.at("DC0/vm"))
+    vcenter.set_tag(backend.tag, vm)
     await world.add_machine("m1", providerID=f"vsphere://{vm.config.uuid.upper()}")
 
     assert (await world.until_phase("m1", "Provisioned"))["spec"]["providerID"] == provider_id(vm)
     assert not backend.traffic.changes["CloneVM_Task"]
+
+    await world.kill()
+    done(vm.Rename("renamed-while-nobody-looked"))
+    world.start()
     await delete_cleanly(world, "m1")
 
 

@@ -1,7 +1,6 @@
 """A replica has its original's BIOS UUID. It must not be taken for the original, or for its successor."""
 
 import pytest
-from msgspec.structs import replace
 from pyVmomi import vim
 
 from nodesmith.api.machine import MACHINES
@@ -12,42 +11,43 @@ from nodesmith.providers.vsphere.state import Vm
 from tests.providers.vsphere.backend import MARKS, provider_id
 from tests.providers.vsphere.steps import until_held
 from tests.providers.vsphere.vcenter import done
+from tests.support.cluster import condition
 from tests.support.environment import machine_object
 
 PLAN = {"datacenter": "datacenter-1", "folder": "group-1", "template": "vm-0"}
 HOME, AWAY = ref(vim.Folder, "group-1"), ref(vim.Folder, "group-2")
 
 
-def machine(last_name=None, plan=None, deleting=False):
+def machine(last_name=None, plan=None, uuid=None):
     status = {
         "addresses": [{"type": "InternalDNS", "address": last_name}] if last_name else [],
-        "providerStatus": {"nodesmith": {"existence": "Seen", "plan": plan}},
+        "providerStatus": {"instanceUuid": uuid, "nodesmith": {"existence": "Seen", "plan": plan}},
     }
-    made = machine_object("m1", "c1", {}, status=status)
-    return replace(made, metadata=replace(made.metadata, deletion_timestamp="2025-01-01")) if deleting else made
+    return machine_object("m1", "c1", {}, status=status)
 
 
-def vm(name, folder, power):
+def vm(name, folder, power, annotation=""):
     properties = {"name": name, "parent": folder, "runtime.powerState": f"powered{power}"}
-    return Vm.of(ref(vim.VirtualMachine, "vm-1"), properties)
+    return Vm.of(ref(vim.VirtualMachine, "vm-1"), properties | {"config.annotation": annotation})
 
 
 ALONE = {
     "a replica of a clone that is lost": (machine("m1", PLAN), vm("m1_replica", HOME, "On"), True),
     "a replica of the same name, standing by": (machine("m1", PLAN), vm("m1", AWAY, "Off"), True),
-    "a replica of an installer's VM that is lost": (machine("m1"), vm("m1_replica", AWAY, "Off"), True),
-    "a running replica, at a deletion": (machine("m1", deleting=True), vm("m1_replica", AWAY, "On"), True),
-    "a clone that was restored in its place": (machine("m1", PLAN), vm("m1", HOME, "Off"), False),
-    "a clone that was restored elsewhere, and runs": (machine("m1", PLAN), vm("m1", AWAY, "On"), False),
-    "an adopted VM of another name": (machine("by-hand", deleting=True), vm("by-hand", AWAY, "Off"), False),
-    "an adopted VM that was renamed": (machine("by-hand"), vm("renamed", AWAY, "On"), False),
-    "a VM that was never seen": (machine(deleting=True), vm("by-hand", AWAY, "Off"), False),
+    "a replica of the same name, running": (machine("m1", PLAN), vm("m1", AWAY, "On"), True),
+    "a running replica of an installer's VM": (machine("m1"), vm("m1_replica", AWAY, "On"), True),
+    "the same, under the original's name": (machine("m1", uuid="u1"), vm("m1", AWAY, "On"), True),
+    "a running replica of upstream's clone": (machine("m1"), vm("m1", AWAY, "On", "m1"), True),
+    "a replica, for a Machine restored without status": (machine(), vm("m1_replica", HOME, "On", "m1"), True),
+    "a clone that was restored in its place": (machine("m1", PLAN, "u1"), vm("m1", HOME, "Off", "m1"), False),
+    "an adopted VM of another name": (machine("by-hand"), vm("by-hand", AWAY, "Off"), False),
+    "a VM that was never seen": (machine(), vm("by-hand", AWAY, "Off"), False),
 }
 
 
 @pytest.mark.parametrize(("subject", "found", "copy"), ALONE.values(), ids=list(ALONE))
 def test_what_a_bios_uuid_alone_proves(subject, found, copy):
-    assert is_copy(found, subject) is copy
+    assert is_copy(found, subject, HOME) is copy
 
 
 PAIRS = {
@@ -75,6 +75,7 @@ async def test_a_replica_of_the_same_name_outlasts_a_deletion_that_a_crash_inter
     replica = backend.add_vm("m1", backend.vcenter.at("DC0/vm"), power_on=False)
     done(replica.Reconfigure(vim.vm.ConfigSpec(uuid=original.config.uuid)))
     assert provider_id(replica) == provider_id(original)
+    backend.vcenter.set_tag(backend.tag, original)
     await world.add_machine("m1", providerID=provider_id(original), provider={"workspace": {"vmGroup": None}})
     await world.until_phase("m1", "Provisioned")
 
@@ -87,3 +88,25 @@ async def test_a_replica_of_the_same_name_outlasts_a_deletion_that_a_crash_inter
     world.start()
     await world.until_gone("m1", step=1)
     assert backend.new_vms() == [replica]
+
+
+def replicate(backend, original, name):
+    """A running one, in another folder."""
+    replica = backend.add_vm(name, backend.vcenter.at("DC0/vm"), annotation=original.config.annotation)
+    done(replica.Reconfigure(vim.vm.ConfigSpec(uuid=original.config.uuid)))
+    return replica
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=MARKS) for name in ("m1", "failover-test")])
+async def test_a_running_replica_never_takes_the_place_of_a_vm_that_was_taken_over(world, backend, name):
+    original = backend.add_vm("m1")
+    backend.vcenter.set_tag(backend.tag, original)
+    await world.add_machine("m1", providerID=(lost := provider_id(original)), provider={"workspace": {"vmGroup": None}})
+    await world.join("m1")
+    replica = replicate(backend, original, name)
+    await backend.destroy(lost)
+
+    await world.until_machine("m1", lambda m: condition(m, "InstanceExists")["status"] != "True", step=2)
+    await world.admin.delete(MACHINES, "m1")
+    await world.until_gone("m1", step=5)
+    assert (backend.new_vms(), replica.runtime.powerState) == ([replica], "poweredOn")

@@ -6,7 +6,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import Transient
 from nodesmith.providers.vsphere.plan import Plan
 from nodesmith.providers.vsphere.soap import Ref, id_of
-from nodesmith.providers.vsphere.state import POWERED_OFF, Vm
+from nodesmith.providers.vsphere.state import POWERED_OFF, Vm, last_instance_uuid
 
 ENDING_NOTE = "endingVm"
 
@@ -17,14 +17,19 @@ def ending_uuid(machine: Machine) -> str:
     return record.progress.get(ENDING_NOTE, "") if record else ""
 
 
-def is_copy(vm: Vm, machine: Machine) -> bool:
-    """Of a VM that only its BIOS UUID ties to the Machine. A replica is off for as long as it stands by."""
-    if not (names := _known_names(machine)):
+def is_copy(vm: Vm, machine: Machine, folder: Ref | None) -> bool:
+    """Whether a VM that only its BIOS UUID ties to the Machine is a replica. `folder` is the Machine's."""
+    cloned = vm.annotation == machine.name  # as the Machine API annotates a clone, and as its copies stay
+    if not _is_named(vm, machine):
+        return cloned or bool(_known_names(machine))
+    if folder is not None and vm.folder == folder:  # only the original, or its restored backup, can stand there
         return False
-    named, off = vm.name in {*names, machine.name}, vm.power_state == POWERED_OFF
-    if plan := Plan.of(machine):  # its own clone would have its UID, so this can only be one that was restored
-        return not named or (off and not (vm.folder and id_of(vm.folder) == plan.folder))
-    return not named and (off or machine.deleting)  # one that was adopted may have been renamed since
+    return cloned or bool(Plan.of(machine) or last_instance_uuid(machine))
+
+
+def may_have_moved(vm: Vm, machine: Machine) -> bool:
+    """Whether a VM that looks like a copy could be the original in another folder, of a Machine with a new UID."""
+    return _is_named(vm, machine) and not last_instance_uuid(machine)
 
 
 def original_among(twins: Sequence[Vm], machine: Machine, folder: Ref | None) -> Vm:
@@ -43,6 +48,10 @@ def original_among(twins: Sequence[Vm], machine: Machine, folder: Ref | None) ->
             "move that one into workspace.folder, and its copies out"
         )
     return first
+
+
+def _is_named(vm: Vm, machine: Machine) -> bool:
+    return vm.name in {*_known_names(machine), machine.name}
 
 
 def _known_names(machine: Machine) -> set[str]:

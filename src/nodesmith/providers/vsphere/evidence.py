@@ -42,4 +42,13 @@ class Evidence:
             return Ownership(marked=True)
         if not vm.uuid:
             raise Transient("vCenter cannot read the VM's configuration: check its host and its datastore")
-        return Ownership(other_cluster=min(tagged, default=""))
+        return Ownership(other_cluster=min(tagged, default=_installed_for(vm)))
+
+    async def is_tagged(self, vm: Vm) -> bool:
+        return self._env.cluster_id in await self._clusters.submit(vm.ref)
+
+
+def _installed_for(vm: Vm) -> str:
+    """The cluster for which our installer made the VM; empty if it did not."""
+    prefix = installer_mark("")
+    return vm.annotation.removeprefix(prefix) if vm.annotation.startswith(prefix) else ""

@@ -6,24 +6,29 @@ from pyVmomi import vim
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
-from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.cloud.errors import InvalidConfiguration, Transient, Unauthorized
 from nodesmith.cloud.provider import Environment
 from nodesmith.cloud.spec import salvage
-from nodesmith.providers.vsphere.copies import ending_uuid, is_copy, original_among
+from nodesmith.providers.vsphere.copies import ending_uuid, is_copy, may_have_moved, original_among
+from nodesmith.providers.vsphere.errors import NOT_FOUND
+from nodesmith.providers.vsphere.evidence import Evidence
 from nodesmith.providers.vsphere.feed import Feed
 from nodesmith.providers.vsphere.lookups import Lookups
 from nodesmith.providers.vsphere.notes import Notebook
 from nodesmith.providers.vsphere.plan import Plan
 from nodesmith.providers.vsphere.properties import read, retrieve, traversal
-from nodesmith.providers.vsphere.soap import Ref, Soap, ref
-from nodesmith.providers.vsphere.state import Task, Vm, bios_uuid
+from nodesmith.providers.vsphere.soap import Ref, Soap, id_of, ref
+from nodesmith.providers.vsphere.state import Task, Vm, bios_uuid, last_instance_uuid
 
 CLONE_NOTE = "cloneTask"
 LISTING_LIFETIME = 120.0
 
 
 class Fleet:
-    def __init__(self, env: Environment, soap: Soap, feed: Feed, lookups: Lookups, notebook: Notebook) -> None:
+    def __init__(
+        self, env: Environment, soap: Soap, feed: Feed, lookups: Lookups, notebook: Notebook, evidence: Evidence
+    ) -> None:
+        self._evidence = evidence
         self._env = env
         self._soap = soap
         self._feed = feed
@@ -40,9 +45,12 @@ class Fleet:
         # A known reference may have gone while the VM has not: one that is registered anew gets another.
         for search in (self._known, self._by_instance_uuid, self._by_bios_uuid, self._installed):
             if (found := await search(machine)) and (vm := await self._feed.vm(found, machine.name)):
+                if not vm.name:  # vCenter withholds every property
+                    raise Unauthorized(f"the account may no longer read the VM {id_of(found)}")
                 notes.vm, notes.untried, notes.clone_ended = found, False, True
                 return vm
         notes.vm = None
+        await self._require_sight(machine)
         return None
 
     async def clone_of(self, machine: Machine) -> Task | None:
@@ -73,6 +81,16 @@ class Fleet:
     async def namesake(self, folder: Ref, machine: Machine) -> Ref | None:
         return await self._soap.call((await self._soap.content()).searchIndex.FindChild(folder, machine.name))
 
+    async def _require_sight(self, machine: Machine) -> None:
+        """A search leaves out what the account may not see, so it shows no loss if the clone's folder is hidden."""
+        if not machine.provisioned or ending_uuid(machine) or (plan := Plan.of(machine)) is None:
+            return
+        try:
+            await read(self._soap, ref(vim.Folder, plan.folder), "name")
+        except Transient as error:
+            if error.code != NOT_FOUND:
+                raise
+
     async def _known(self, machine: Machine) -> Ref | None:
         if known := self._notebook.on(machine).vm:
             return known
@@ -89,10 +107,10 @@ class Fleet:
             found = await retrieve(self._soap, [folder], wanted, traversal(vim.Folder, "childEntity"))
             return {properties.get("config.instanceUuid", ""): vm for vm, properties in found.items()}
 
-        return (await self._listings.get(folder, load)).get(machine.uid)
+        return (await self._listings.get(folder, load)).get(_instance_uuid(machine))
 
     async def _by_instance_uuid(self, machine: Machine) -> Ref | None:
-        index, uuid = (await self._soap.content()).searchIndex, ending_uuid(machine) or machine.uid
+        index, uuid = (await self._soap.content()).searchIndex, _instance_uuid(machine)
         return await self._soap.call(index.FindByUuid(None, uuid, vmSearch=True, instanceUuid=True))
 
     async def _by_bios_uuid(self, machine: Machine) -> Ref | None:
@@ -101,10 +119,15 @@ class Fleet:
         index = (await self._soap.content()).searchIndex
         found = await self._soap.call(index.FindAllByUuid(None, uuid, vmSearch=True, instanceUuid=False))
         vms = [await self._feed.vm(each, machine.name) for each in found or ()]
-        twins = [vm for vm in vms if vm and not is_copy(vm, machine)]
+        twins = [vm for vm in vms if vm and await self._may_be_original(vm, machine)]
         if len(twins) > 1:
             return original_among(twins, machine, await self._folder_of(machine)).ref
         return twins[0].ref if twins else None
+
+    async def _may_be_original(self, vm: Vm, machine: Machine) -> bool:
+        if not is_copy(vm, machine, await self._folder_of(machine)):
+            return True
+        return may_have_moved(vm, machine) and await self._evidence.is_tagged(vm)
 
     async def _installed(self, machine: Machine) -> Ref | None:
         """An installer makes VMs before their Machines, and only the name links them. That alone proves nothing."""
@@ -130,6 +153,10 @@ class Fleet:
 
 def made_by_set(machine: Machine) -> bool:
     return machine.controller is not None and machine.controller.kind == "MachineSet"
+
+
+def _instance_uuid(machine: Machine) -> str:
+    return ending_uuid(machine) or last_instance_uuid(machine) or machine.uid
 
 
 def _recorded_task(machine: Machine) -> str | None:

@@ -9,11 +9,13 @@ from pyVmomi import vim
 from nodesmith.api.core import Address
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.provider import Instance, Stage
+from nodesmith.cloud.spec import salvage
 from nodesmith.providers.vsphere.properties import Properties
 from nodesmith.providers.vsphere.soap import Ref
 
 SCHEME = "vsphere://"
 POWERED_OFF = "poweredOff"
+UUID_FIELD = "instanceUuid"  # of providerStatus, and not upstream's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +84,11 @@ def bios_uuid(machine: Machine) -> str:
     return provider_id.removeprefix(SCHEME) if provider_id.startswith(SCHEME) else ""
 
 
+def last_instance_uuid(machine: Machine) -> str:
+    """The instance UUID of the VM that the Machine last had, which no copy shares. Empty before its first sighting."""
+    return salvage(machine.provider_status(), UUID_FIELD) or ""
+
+
 def published(vm: Vm, machine: Machine, labels: Mapping[str, str]) -> Instance:
     uuid = vm.uuid or bios_uuid(machine)
     # A VM that is switched off later stays off, and so does one that was not cloned for this Machine.
@@ -92,5 +99,9 @@ def published(vm: Vm, machine: Machine, labels: Mapping[str, str]) -> Instance:
         state=vm.power_state,
         addresses=(*(Address("InternalIP", ip) for ip in vm.ips), Address("InternalDNS", vm.name)),
         labels=labels,
-        status={"instanceId": uuid, "instanceState": vm.power_state},
+        status={
+            "instanceId": uuid,
+            "instanceState": vm.power_state,
+            UUID_FIELD: vm.instance_uuid or last_instance_uuid(machine),
+        },
     )
