@@ -24,6 +24,7 @@ TRAITS = {
     "down": {"health": Health.DOWN},
     "deleting": {"deleting": True},
     "unhooked": {"hooked": False},
+    "held": {"held": "the gate keeps it"},
     "owned": {"other_owner": "MachineSet workers"},
 }
 
@@ -75,6 +76,9 @@ ROLLING = {
     "until the template is corrected": ("old+deleting old+failed|old|old", "delete 0b"),
     "no roll without the hook": ("old|old|old+unhooked", "nothing guards etcd's quorum"),
     "no deletion once the hook is lost": ("old+unhooked ok|old|old", "nothing guards etcd's quorum"),
+    "a deletion that the gate holds says why": ("old+held ok|ok|ok", "the gate keeps it"),
+    "and does not hold up the repair that it waits for": ("old+held ok|deleting|ok", "create 1"),
+    "or another deletion": ("old+held ok|old+deleting old+failed|ok", "delete 1b"),
     "a repair needs no hook": ("unhooked|unhooked|", "create 2"),
     "nothing is made for a control plane that is down": ("down|unready|", "NoReadyMachines"),
     "nor for one without Machines": ("||", "NoReadyMachines"),

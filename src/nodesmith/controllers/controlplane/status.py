@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from nodesmith.text import shortened
 from nodesmith.api.conditions import MAX_MESSAGE_LENGTH
 from nodesmith.api.controlplane import AVAILABLE, DEGRADED, ERROR, PROGRESSING, QUORUM_GUARDED, ControlPlaneSet
 from nodesmith.api.core import Json
@@ -15,7 +16,7 @@ CONTINUOUS_ERRORS = 15
 
 
 def condition(kind: str, holds: bool, reason: str, message: str = "") -> Json:
-    return {"type": kind, "status": str(holds), "reason": reason, "message": message[:MAX_MESSAGE_LENGTH]}
+    return {"type": kind, "status": str(holds), "reason": reason, "message": shortened(message, MAX_MESSAGE_LENGTH)}
 
 
 def describe(step: Step) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from nodesmith.text import shortened
 from nodesmith.api import conditions
 from nodesmith.api.core import Json
 from nodesmith.api.healthcheck import BACKOFF_ANNOTATION, REPLACEMENTS_JOIN
@@ -43,7 +44,7 @@ def backoff_of(machine_set: MachineSet) -> Backoff | None:
 
 def after_round(machine_set: MachineSet, cause: str, now: datetime) -> Backoff:
     before = backoff_of(machine_set)
-    return Backoff(before.rounds + 1 if before else 1, now, _fingerprint(machine_set), cause[:MAX_CAUSE_LENGTH])
+    return Backoff(before.rounds + 1 if before else 1, now, _fingerprint(machine_set), shortened(cause, MAX_CAUSE_LENGTH))
 
 
 def annotation_patch(machine_set: MachineSet, backoff: Backoff | None) -> Json | None:

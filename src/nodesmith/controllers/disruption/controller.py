@@ -159,8 +159,7 @@ class DisruptionController:
     async def _send(self, request: Disruption) -> None:
         cluster, machine = self._cluster, request.machine
         if self._latest(machine):
-            message = request.message[: conditions.MAX_MESSAGE_LENGTH]
-            cluster.deletion_causes[machine.uid] = Condition(DISRUPTED, "True", request.cause, message=message)
+            cluster.deletion_causes[machine.uid] = Condition(DISRUPTED, "True", request.cause, message=request.message)
         try:
             await cluster.machines.delete(machine)
         except ApiError as error:

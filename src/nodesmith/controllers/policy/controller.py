@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from nodesmith.text import shortened
 from nodesmith.api import conditions
 from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Json, Node
@@ -200,7 +201,8 @@ class PolicyController:
             message = f"MachinePolicy {policy.name} made Machine {successor.name} to replace it, because {step.why}"
             self._cluster.events.normal(MACHINES, machine, "ReplacementCreated", message)
             return
-        annotations = {RETIRED_ANNOTATION: step.why} if step.action is Action.RETIRE else {}
+        why = shortened(step.why, conditions.MAX_MESSAGE_LENGTH)
+        annotations = {RETIRED_ANNOTATION: why} if step.action is Action.RETIRE else {}
         await self._disruptions.delete(_request(policy, step), annotations)
 
     async def _replace_failed(self, requests: Sequence[Disruption]) -> str | None:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from nodesmith.text import shortened
 from nodesmith.api import conditions
 from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.machine import Machine
@@ -173,7 +174,7 @@ class Survey:
             what = f"did not become Ready in {policy.spec.rollout.ready_timeout}"
             cause = machine.condition(conditions.SETTLED)
         return f"Machine {machine.name} {what}" + (
-            f": {cause.message[:LONGEST_CAUSE]}" if cause and cause.message else ""
+            f": {shortened(cause.message, LONGEST_CAUSE)}" if cause and cause.message else ""
         )
 
 
