@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from nodesmith.text import shortened
 from nodesmith.api.conditions import MAX_MESSAGE_LENGTH
 from nodesmith.api.controlplane import AVAILABLE, DEGRADED, ERROR, PROGRESSING, QUORUM_GUARDED, ControlPlaneSet
 from nodesmith.api.core import Json
 from nodesmith.controllers.controlplane.decisions import Create, Delete, Halt, Seen, Step, refusal, unguarded
 from nodesmith.controllers.wording import first_few
 from nodesmith.kube.meta import timestamp
+from nodesmith.text import shortened
 
 AS_EXPECTED = "AsExpected"
 CONTINUOUS_ERRORS = 15

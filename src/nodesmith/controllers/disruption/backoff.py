@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from nodesmith.text import shortened
 from nodesmith.api import conditions
 from nodesmith.api.core import Json
 from nodesmith.api.healthcheck import BACKOFF_ANNOTATION, REPLACEMENTS_JOIN
@@ -14,6 +13,7 @@ from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import MachinePolicy, Section, governing
 from nodesmith.controllers.wording import counted
 from nodesmith.kube.meta import timestamp
+from nodesmith.text import shortened
 
 FIRST_WAIT, LONGEST_WAIT = 30, 1800
 FROZEN = "Frozen"

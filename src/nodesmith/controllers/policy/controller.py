@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from nodesmith.text import shortened
 from nodesmith.api import conditions
 from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Json, Node
@@ -29,6 +28,7 @@ from nodesmith.controllers.policy.survey import SetState
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.text import shortened
 
 MOST_AT_ONCE = 64
 

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from nodesmith.text import shortened
 from nodesmith.api import conditions
 from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.machine import Machine
@@ -23,6 +22,7 @@ from nodesmith.controllers.machineset.decisions import (
 )
 from nodesmith.controllers.policy.drift import Template, made_from
 from nodesmith.controllers.wording import first_few
+from nodesmith.text import shortened
 
 MOST_TRIED = 32
 LONGEST_CAUSE = 1000
