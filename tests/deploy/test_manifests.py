@@ -11,6 +11,8 @@ from nodesmith.cli import app
 from nodesmith.controllers.csr.renewal import AUTHORITIES
 from nodesmith.controllers.permissions import READ, needed_permissions
 from nodesmith.controllers.settings import Approval, Settings
+from nodesmith.controllers.uninstall.decisions import COPY_NAME
+from nodesmith.controllers.uninstall.policies import standing_name
 from nodesmith.deploy import Installation, manifests
 from nodesmith.deploy.rbac import OPENSHIFT_ONLY, access
 from nodesmith.errors import UserError
@@ -46,9 +48,10 @@ def test_the_roles_hold_what_those_settings_need_and_little_more(openshift, webh
     )
     needed = rights_in(needed_permissions(settings, () if openshift else OPENSHIFT_ONLY))
     assert needed <= granted
-    for _, _, resource, _, verb in granted - needed:
-        assert verb in READ or resource == "leases"
-        assert resource != "secrets"
+    for _, _, resource, name, verb in granted - needed:
+        if name not in (COPY_NAME, standing_name(settings.namespace)):
+            assert verb in READ or resource == "leases"
+            assert resource != "secrets"
     assert not {"*", "escalate", "bind", "impersonate"} & {word for right in granted for word in right}
     for (namespace, name), wanted in ((CA_CONFIG_MAP, True), (AUTHORITIES, approval is not Approval.NONE)):
         assert ((namespace, "", "configmaps", name, "watch") in granted) == (openshift and wanted)

@@ -51,6 +51,14 @@
   rule: {"apiGroups": ["machine.openshift.io"], "resources": ["machines"], "verbs": ["list"]}
 - namespace: ''
   rule: {"apiGroups": ["cluster.x-k8s.io"], "resources": ["machines"], "verbs": ["list"]}
+- namespace: ''
+  rule: {"apiGroups": ["admissionregistration.k8s.io"], "resources": ["validatingadmissionpolicies"], "verbs": ["get", "create", "patch", "delete"], "resourceNames": ["nodesmith-machines-in-{{ .Release.Namespace }}"]}
+- namespace: ''
+  rule: {"apiGroups": ["admissionregistration.k8s.io"], "resources": ["validatingadmissionpolicybindings"], "verbs": ["get", "create", "patch", "delete"], "resourceNames": ["nodesmith-machines-in-{{ .Release.Namespace }}"]}
+- namespace: ''
+  rule: {"apiGroups": ["machine.openshift.io"], "resources": ["machines"], "verbs": ["get"]}
+- namespace: {{ .Release.Namespace | quote }}
+  rule: {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "create", "patch", "delete"], "resourceNames": ["nodesmith-kept-credentials"]}
 {{- if and $on.approveServing }}
 - namespace: ''
   rule: {"apiGroups": ["certificates.k8s.io"], "resources": ["certificatesigningrequests"], "verbs": ["get", "list", "watch"]}
@@ -60,6 +68,10 @@
   rule: {"apiGroups": ["certificates.k8s.io"], "resources": ["signers"], "verbs": ["approve"], "resourceNames": ["kubernetes.io/kubelet-serving"]}
 - namespace: default
   rule: {"apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]}
+- namespace: ''
+  rule: {"apiGroups": ["networking.k8s.io"], "resources": ["servicecidrs"], "verbs": ["list"]}
+- namespace: ''
+  rule: {"apiGroups": [""], "resources": ["services"], "verbs": ["get"], "resourceNames": ["kubernetes"]}
 {{- end }}
 {{- if and $on.approveClient }}
 - namespace: ''

@@ -38,6 +38,173 @@ spec:
       app.kubernetes.io/name: nodesmith
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodesmith-removal-guard
+  labels:
+    app.kubernetes.io/part-of: nodesmith
+spec:
+  paramKind:
+    apiVersion: machine.openshift.io/v1beta1
+    kind: Machine
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - namespaces
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - customresourcedefinitions
+  matchConditions:
+  - name: guarded
+    expression: oldObject.metadata.name in ["{{ .Release.Namespace }}", "machines.machine.openshift.io", "machinesets.machine.openshift.io",
+      "controlplanemachinesets.machine.openshift.io", "machinepolicies.nodesmith.dev", "machinehealthchecks.machine.openshift.io",
+      "machineautoscalers.autoscaling.openshift.io", "clusterautoscalers.autoscaling.openshift.io"]
+  validations:
+  - expression: 'false'
+    message: Machines exist in {{ .Release.Namespace }}, and this would delete them or what governs them. To remove nodesmith and
+      keep them, leave the Namespace and the CRDs. To terminate their instances too, have nodesmith running (apply it again
+      if it is gone), run `kubectl delete -n {{ .Release.Namespace }} controlplanemachinesets,machineautoscalers,machinesets.machine.openshift.io,machines.machine.openshift.io
+      --all`, and try again
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodesmith-removal-guard
+  labels:
+    app.kubernetes.io/part-of: nodesmith
+spec:
+  policyName: nodesmith-removal-guard
+  paramRef:
+    namespace: {{ .Release.Namespace | quote }}
+    selector: {}
+    parameterNotFoundAction: Allow
+  validationActions:
+  - Deny
+{{- if and $on.kubernetes }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodesmith-removal-guard-machineautoscalers
+  labels:
+    app.kubernetes.io/part-of: nodesmith
+spec:
+  paramKind:
+    apiVersion: autoscaling.openshift.io/v1beta1
+    kind: MachineAutoscaler
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - namespaces
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - customresourcedefinitions
+  matchConditions:
+  - name: guarded
+    expression: oldObject.metadata.name in ["{{ .Release.Namespace }}", "machineautoscalers.autoscaling.openshift.io"]
+  validations:
+  - expression: '!has(params.metadata.finalizers) || !(''machinetarget.autoscaling.openshift.io'' in params.metadata.finalizers)'
+    message: a MachineAutoscaler in {{ .Release.Namespace }} has a finalizer, on which this would hang once nodesmith is gone. Have
+      nodesmith running (apply it again if it is gone), run `kubectl delete -n {{ .Release.Namespace }} machineautoscalers --all`,
+      and try again
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodesmith-removal-guard-machineautoscalers
+  labels:
+    app.kubernetes.io/part-of: nodesmith
+spec:
+  policyName: nodesmith-removal-guard-machineautoscalers
+  paramRef:
+    namespace: {{ .Release.Namespace | quote }}
+    selector: {}
+    parameterNotFoundAction: Allow
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodesmith-removal-guard-controlplanemachinesets
+  labels:
+    app.kubernetes.io/part-of: nodesmith
+spec:
+  paramKind:
+    apiVersion: machine.openshift.io/v1
+    kind: ControlPlaneMachineSet
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - namespaces
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - DELETE
+      resources:
+      - customresourcedefinitions
+  matchConditions:
+  - name: guarded
+    expression: oldObject.metadata.name in ["{{ .Release.Namespace }}", "controlplanemachinesets.machine.openshift.io"]
+  validations:
+  - expression: '!has(params.metadata.finalizers) || !(''controlplanemachineset.machine.openshift.io'' in params.metadata.finalizers)'
+    message: a ControlPlaneMachineSet in {{ .Release.Namespace }} has a finalizer, on which this would hang once nodesmith is gone.
+      Have nodesmith running (apply it again if it is gone), run `kubectl delete -n {{ .Release.Namespace }} controlplanemachinesets
+      --all`, and try again
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodesmith-removal-guard-controlplanemachinesets
+  labels:
+    app.kubernetes.io/part-of: nodesmith
+spec:
+  policyName: nodesmith-removal-guard-controlplanemachinesets
+  paramRef:
+    namespace: {{ .Release.Namespace | quote }}
+    selector: {}
+    parameterNotFoundAction: Allow
+  validationActions:
+  - Deny
+{{- end }}
 {{- if and $on.kubernetes $on.webhooks }}
 ---
 apiVersion: v1
@@ -170,6 +337,9 @@ webhooks:
   - v1
   failurePolicy: Fail
   sideEffects: None
+  matchConditions:
+  - name: not-being-deleted
+    expression: '!has(object.metadata.deletionTimestamp)'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

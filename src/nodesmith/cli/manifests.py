@@ -17,7 +17,7 @@ def manifests(
     openshift: Annotated[
         bool | None, Option(help="Leave OpenShift's own objects alone. Default: ask the cluster.", show_default=False)
     ] = None,
-    crds: Annotated[bool, Option(help="The CRDs and the Namespace. Never pipe these to `kubectl delete`.")] = True,
+    crds: Annotated[bool, Option(help="The CRDs and the Namespace. Leave them out to remove nodesmith alone.")] = True,
     webhooks: Annotated[bool, Option(help="The admission webhooks.")] = True,
     termination_handler: Annotated[bool, Option(help="The DaemonSet for spot Nodes.")] = True,
     approve_certificates: Annotated[

@@ -19,7 +19,6 @@ from nodesmith.controllers.controlplane.controller import ControlPlaneController
 from nodesmith.controllers.csr.controller import CsrController
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.drain.controller import DrainController
-from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.health.controller import HealthController
 from nodesmith.controllers.join.tokens import BootstrapTokens
 from nodesmith.controllers.join.userdata import UserDataRenderer
@@ -38,6 +37,8 @@ from nodesmith.controllers.preflight import preflight
 from nodesmith.controllers.rivals import LEASE_NAME
 from nodesmith.controllers.settings import Approval, Settings
 from nodesmith.controllers.takeover import Takeover
+from nodesmith.controllers.uninstall.environment import EnvironmentWithKeptCredentials
+from nodesmith.controllers.uninstall.guard import RemovalGuard
 from nodesmith.controllers.webhooks import Webhooks
 from nodesmith.errors import UserError
 from nodesmith.kube.access import missing_permissions
@@ -97,7 +98,7 @@ async def _control(client: Client, clock: Clock, settings: Settings, has_infrast
     export_watches(cluster.machines, cluster.machine_sets)
     infrastructure = Informer(client, clock, INFRASTRUCTURES, name="cluster")
     tasks = asyncio.TaskGroup()
-    env = ClusterEnvironment(cluster, tasks, infrastructure, settings.cluster_id)
+    env = EnvironmentWithKeptCredentials(cluster, tasks, infrastructure, settings.cluster_id)
     informers: list[Informer[Any]] = [cluster.machines, cluster.machine_sets, cluster.nodes, env.secrets]
     if has_infrastructure:
         informers.append(infrastructure)
@@ -112,6 +113,8 @@ async def _control(client: Client, clock: Clock, settings: Settings, has_infrast
             await _await_policies(cluster, settings)
             export_fleet(cluster.machines, cluster.machine_sets, clock)
             tasks.create_task(cluster.events.run())
+            tasks.create_task(RemovalGuard(cluster).queue.run())
+            tasks.create_task(env.kept_credentials.run())
             tokens = BootstrapTokens(cluster, settings.join_window)
             env.user_data_renderer = UserDataRenderer(cluster, tokens, settings.approve_certificates).render
             tasks.create_task(tokens.run())

@@ -15,11 +15,14 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.policy import POLICIES
 from nodesmith.controllers.rivals import APPROVER, rivals_of
 from nodesmith.controllers.settings import Approval, Settings
+from nodesmith.controllers.uninstall.decisions import COPY_NAME
+from nodesmith.controllers.uninstall.policies import ADMISSION_POLICIES, BINDINGS, standing_name
 from nodesmith.kube.access import Permission
 from nodesmith.kube.lease import LEASES
 from nodesmith.kube.meta import Resource
 
 READ = ("get", "list", "watch")
+KEEP = ("get", "create", "patch", "delete")
 CLUSTER_API_GROUP = "cluster.x-k8s.io"
 BOOTSTRAP_TOKEN_PERMISSIONS = [
     Permission("", "secrets", (*READ, "create", "patch", "delete"), "kube-system"),
@@ -105,10 +108,33 @@ def control_plane_permissions(namespace: str) -> list[Permission]:
 
 def welcome_permissions(settings: Settings) -> list[Permission]:
     """Shipped, but not demanded at the start: the controllers make do without."""
-    return [
+    welcome = [
         Permission(LEASES.group, LEASES.plural, ("list",), settings.namespace),
         # No orphan is deleted unless it is known that no Machine anywhere has it.
         *(Permission(group, "machines", ("list",)) for group in (MACHINES.group, CLUSTER_API_GROUP)),
+        *guard_permissions(settings.namespace),
+        *copy_permissions(settings.namespace),
+    ]
+    if settings.approve_certificates is not Approval.NONE:  # no worker's certificate may have a Service's address
+        welcome += [
+            Permission("networking.k8s.io", "servicecidrs", ("list",)),
+            Permission("", "services", ("get",), name="kubernetes"),
+        ]
+    return welcome
+
+
+def guard_permissions(namespace: str) -> list[Permission]:
+    name = standing_name(namespace)
+    return [
+        *(Permission(kind.group, kind.plural, KEEP, name=name) for kind in (ADMISSION_POLICIES, BINDINGS)),
+        Permission(MACHINES.group, "machines", ("get",)),  # whoever writes a policy must be able to read its params
+    ]
+
+
+def copy_permissions(namespace: str) -> list[Permission]:
+    return [
+        Permission("", "secrets", KEEP, namespace, COPY_NAME),
+        Permission("", "namespaces", ("get",), namespace),
     ]
 
 

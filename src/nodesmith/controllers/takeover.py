@@ -5,6 +5,7 @@ could lapse, so the Go controllers get no turn in between.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import datetime
@@ -174,7 +175,8 @@ class Takeover:
         names = ",".join(map(str, blockers))
         if self._settings.leader_elect and names != self._published:
             patch = {"metadata": {"annotations": {BLOCKED_BY: names or None}}}
-            await self._client.patch(LEASES, self._settings.namespace, LEASE_NAME, patch)
+            with contextlib.suppress(NotFound):  # a namespace that is being deleted has no Lease
+                await self._client.patch(LEASES, self._settings.namespace, LEASE_NAME, patch)
             self._published = names
 
 

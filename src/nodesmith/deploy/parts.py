@@ -2,6 +2,7 @@
 
 from nodesmith.admission.webhook import hooks
 from nodesmith.api.crds import definitions
+from nodesmith.controllers.uninstall.policies import SHIPPED_NAME, finalizer_guards, machine_guard
 from nodesmith.deploy.installation import Feature, Needs
 from nodesmith.deploy.objects import (
     HANDLER,
@@ -42,6 +43,8 @@ def fixed_parts(namespace: str) -> list[tuple[Needs, list[Json]]]:
                 _budget(namespace),
             ],
         ),
+        ((), machine_guard(SHIPPED_NAME, namespace)),
+        ((Feature.KUBERNETES,), finalizer_guards(namespace)),
         ((Feature.KUBERNETES, Feature.WEBHOOKS), [webhook_service, *hooks.configurations(namespace)]),
         ((Feature.OPENSHIFT,), [_network_policy(namespace)]),
         ((Feature.TERMINATION_HANDLER,), _handler_access(namespace)),

@@ -35,7 +35,7 @@ def grants(namespace: str) -> list[tuple[Needs, list[Permission]]]:
 
     def plain(settings: Settings) -> list[Permission]:
         needed = permissions.needed_permissions(settings, absent=OPENSHIFT_ONLY)
-        return [*needed, *permissions.welcome_permissions(settings)]
+        return list(dict.fromkeys([*needed, *permissions.welcome_permissions(settings)]))
 
     def openshift(settings: Settings) -> list[Permission]:
         return [*permissions.needed_permissions(settings), *permissions.openshift_permissions(settings)]

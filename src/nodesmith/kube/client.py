@@ -25,6 +25,7 @@ REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)  # the server
 WATCH_SECONDS = 120  # short, since only a watch's end reveals a connection that died silently
 WATCH_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=WATCH_SECONDS * 1.5)
 LINE_BUFFER = 4 * 2**20  # a watch event is one line, and an object may be 3 MiB
+APPLY_QUERY = {"fieldManager": "nodesmith", "force": "true"}
 
 
 class _ListMeta(msgspec.Struct, rename="camel"):
@@ -83,6 +84,12 @@ class Client:
         """A JSON merge patch. One that holds `metadata.resourceVersion` applies only to that version."""
         return resource.decode(await self.request("PATCH", resource.path(namespace, name, subresource), patch))
 
+    async def apply(self, resource: Resource[T], namespace: str, body: Json) -> T:
+        """Create or overwrite the object by server-side apply. Unlike `create`, a role can limit this to one name."""
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
+        path = resource.path(namespace, body["metadata"]["name"])
+        return resource.decode(await self.request("PATCH", path, body, APPLY_QUERY))
+
     async def delete(self, resource: Resource[T], target: Object) -> T | None:
         """Delete this very object and no namesake. Returns it if something holds it back."""
         options = {"preconditions": {"uid": target.uid}}
@@ -140,7 +147,7 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if self.read_only and method != "GET":
             raise ApiError(405, f"this client only reads, and does not send {method} {path}")
-        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        content_type = _content_type(method, query)
         refused: Access | None = None
         for tries in itertools.count(1):
             access = await self._current_access(refused)
@@ -187,6 +194,12 @@ class Client:
         now = self._clock.now()
         self._access = access
         self._renew_at = now + (REREAD_CREDENTIALS if access.expiry is None else (access.expiry - now) * 0.8)
+
+
+def _content_type(method: str, query: Mapping[str, str] | None) -> str:
+    if method != "PATCH":
+        return "application/json"
+    return "application/apply-patch+yaml" if query == APPLY_QUERY else "application/merge-patch+json"
 
 
 @contextlib.asynccontextmanager

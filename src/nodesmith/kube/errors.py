@@ -30,6 +30,11 @@ class ApiError(Exception):
     def may_have_acted(self) -> bool:
         return self.status == 0 or self.status >= 500
 
+    @property
+    def in_terminating_namespace(self) -> bool:
+        """Whether a creation was refused because its namespace is being deleted."""
+        return "NamespaceTerminating" in self.causes
+
 
 class Forbidden(ApiError):
     pass

@@ -102,7 +102,8 @@ class Recorder:
             try:
                 await self._send(series)
             except ApiError as error:
-                log.warning("cannot record an Event", reason=series.body["reason"], error=str(error))
+                if not error.in_terminating_namespace:
+                    log.warning("cannot record an Event", reason=series.body["reason"], error=str(error))
 
     async def _send(self, series: _Series) -> None:
         latest = {"count": series.count, "lastTimestamp": timestamp(self._clock.now())}

@@ -12,7 +12,7 @@ import structlog
 from nodesmith.clock import Clock, jittered
 from nodesmith.fence import Term, fenced_by
 from nodesmith.kube.client import Client
-from nodesmith.kube.errors import ApiError, Conflict, NotFound
+from nodesmith.kube.errors import ApiError, Conflict, Forbidden, NotFound
 from nodesmith.kube.meta import Json, Object, Resource, Struct
 
 log = structlog.get_logger()
@@ -60,9 +60,18 @@ async def list_leases(client: Client, namespace: str) -> tuple[Lease, ...]:
 
 
 async def write_lease(client: Client, namespace: str, name: str, seen: Lease | None, spec: Json) -> None:
-    """Raises Conflict unless the Lease is still as it was seen."""
+    """Raises Conflict unless the Lease is still as it was seen.
+
+    A namespace that is being deleted can have no Lease, and its deletion waits for our work. Nothing can be created
+    there, so all that is left is to delete, which several processes may do at once. Each counts as the holder.
+    """
     if seen is None:
-        await client.request("POST", LEASES.path(namespace), {"metadata": {"name": name}, "spec": spec}, urgent=True)
+        try:
+            new = {"metadata": {"name": name}, "spec": spec}
+            await client.request("POST", LEASES.path(namespace), new, urgent=True)
+        except Forbidden as error:
+            if not error.in_terminating_namespace:
+                raise
     else:
         body = {"metadata": {"resourceVersion": seen.metadata.resource_version}, "spec": spec}
         await client.request("PATCH", LEASES.path(namespace, name), body, urgent=True)

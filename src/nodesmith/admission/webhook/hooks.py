@@ -64,6 +64,8 @@ def configurations(namespace: str, url: str = "") -> list[Json]:
         service = {"namespace": namespace, "name": SERVICE, "port": 443, "path": hook.path}
         group, _, version = hook.resource.api_version.partition("/")
         rule = {"apiGroups": [group], "apiVersions": [version], "resources": [hook.resource.plural]}
+        # A deleted namespace takes the Service first, and a finalizer must still come off after that.
+        living = {"name": "not-being-deleted", "expression": "!has(object.metadata.deletionTimestamp)"}
         return {
             "name": hook.name,
             "clientConfig": {"url": url.rstrip("/") + hook.path} if url else {"service": service},
@@ -71,6 +73,7 @@ def configurations(namespace: str, url: str = "") -> list[Json]:
             "admissionReviewVersions": ["v1"],
             "failurePolicy": hook.failure_policy,
             "sideEffects": "None",
+            **({"matchConditions": [living]} if hook.failure_policy == "Fail" else {}),
         }
 
     return [

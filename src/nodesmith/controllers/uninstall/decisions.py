@@ -1,0 +1,34 @@
+"""Which credentials must outlive a deleted namespace, and how one Secret holds a copy of them all."""
+
+from collections.abc import Iterable, Mapping
+
+from nodesmith.api.core import Secret
+from nodesmith.api.machine import Machine
+from nodesmith.cloud.spec import salvage
+
+COPY_NAME = "nodesmith-kept-credentials"
+COPY_FINALIZER = "nodesmith.dev/kept-credentials"
+CREDENTIALS_FIELDS = ("credentialsSecret", "cloudsSecret")
+SEPARATOR = "_"  # a key may hold it, and a Secret's name may not
+
+
+def credentials_of(machine: Machine) -> set[str]:
+    """Return the names of the Secrets that the Machine's spec gives, and that its instance was found with."""
+    spec, record = machine.provider_spec(), machine.record()
+    names = set()
+    for field in CREDENTIALS_FIELDS:
+        names.add(salvage(spec, field, "name") or "")
+        if record:
+            names.add(record.location.get(field, "").rpartition("/")[2])
+    return names - {"", COPY_NAME}
+
+
+def packed(secrets: Iterable[Secret]) -> dict[str, bytes]:
+    """Return the data of the copy."""
+    return {f"{each.name}{SEPARATOR}{key}": value or b"" for each in secrets for key, value in each.data.items()}
+
+
+def unpacked(copy: Mapping[str, bytes | None], name: str) -> dict[str, bytes]:
+    """Return one Secret's data from the copy, or nothing if the copy lacks it."""
+    prefix = f"{name}{SEPARATOR}"
+    return {key.removeprefix(prefix): value or b"" for key, value in copy.items() if key.startswith(prefix)}
