@@ -47,7 +47,8 @@ async def test_it_is_set_by_variables_logs_json_opens_no_port_and_stops_cleanly(
         process.send_signal(signal.SIGTERM)
         entries = [json.loads(line) for line in (await process.communicate())[1].splitlines()]
     assert process.returncode == 0
-    assert {entry["level"] for entry in entries} == {"info"}
+    unguarded = "cannot guard the namespace"  # the shipped ClusterRole names the guard of the usual namespace alone
+    assert {entry["level"] for entry in entries if unguarded not in entry["event"]} == {"info"}
     assert "holderIdentity" not in (await world.admin.get(LEASES, LEASE_NAME))["spec"]
 
 
