@@ -2,12 +2,14 @@
 
 import pytest
 
-from nodesmith.api import keys
 from nodesmith.api.conditions import WRONG_ACCOUNT
 from nodesmith.api.machine import MACHINES
 from nodesmith.controllers.cluster import instance_key
+from nodesmith.controllers.orphans.survey import take_stock
+from tests.providers.aws.driver import Cloud
 from tests.providers.aws.wire import Refusal
-from tests.providers.test_accounts import forget_account, record_of, write_other_account
+from tests.providers.test_accounts import abandon, forget_account, record_of, write_other_account
+from tests.providers.test_ownership import apply_copy, prods_machine
 from tests.support.cluster import condition, phase
 
 UUID = "4210c1f5-7d3b-4a86-9c41-5b2f8e6a7d10"
@@ -70,8 +72,34 @@ async def test_a_launch_goes_to_the_new_account_once_the_old_one_is_given_up(wor
     await world.add_machine("m2")
     await world.until_reason("m2", "Settled", WRONG_ACCOUNT)
 
-    await world.admin.patch(MACHINES, "m1", {"metadata": {"annotations": {keys.ABANDON_ACCOUNT_ANNOTATION: account}}})
+    await abandon(world, "m1", account)
     assert record_of(await world.until_phase("m2", "Provisioned", step=2))["account"] == world.backend.accounts[1]
+
+
+async def test_a_status_copied_from_a_cluster_in_another_account_stops_no_launch(world):
+    original = await prods_machine(world)
+    await apply_copy(world, original, status=original["status"])
+    await write_other_account(world)
+    await world.add_machine("m2")
+    world.start()
+
+    await world.until_phase("m2", "Provisioned")
+
+
+async def test_no_orphan_is_looked_for_in_another_account(world):
+    await world.running_machine("m1")
+    machines = await world.admin.client.list(MACHINES, world.admin.namespace)
+    cloud = Cloud(world.clock, {}, {})
+    secret = world.admin.namespace, world.backend.credentials_secret
+    cloud.env.secrets[secret] = await world.backend.other_account_credentials()
+
+    async def provider_for(_machine):
+        return cloud.provider
+
+    stock = await take_stock(machines, [], provider_for)
+    await cloud.close()
+    assert stock.scanned == []
+    assert all(account in stock.problems[0] for account in world.backend.accounts)
 
 
 async def test_an_old_record_gains_its_account_in_one_write(world):

@@ -31,6 +31,10 @@ async def forget_account(world, name):
     await world.admin.patch(MACHINES, name, {"status": {"providerStatus": {"nodesmith": newer}}}, "status")
 
 
+async def abandon(world, name, account):
+    await world.admin.patch(MACHINES, name, {"metadata": {"annotations": {keys.ABANDON_ACCOUNT_ANNOTATION: account}}})
+
+
 async def until_held(world, name, step=1):
     """Where calls name the account, the cloud refuses the key, and there is no absence to dispute."""
     reasons = (WRONG_ACCOUNT, ABSENCE_DISPUTED)
@@ -129,17 +133,12 @@ async def test_giving_up_on_an_account_lets_its_machine_go_and_says_what_is_left
     await (world.backend.rotate_credentials() if credentials == "dead" else write_other_account(world))
     await world.restart()
 
-    async def abandon(account):
-        await world.admin.patch(
-            MACHINES, "m1", {"metadata": {"annotations": {keys.ABANDON_ACCOUNT_ANNOTATION: account}}}
-        )
-
-    await abandon("some-other-account")
+    await abandon(world, "m1", "some-other-account")
     await world.admin.delete(MACHINES, "m1")
     await world.until_event("FailedDelete")
     assert await phases(world) == ["Deleting"]
 
-    await abandon(record_of(machine)["account"])
+    await abandon(world, "m1", record_of(machine)["account"])
     await world.until_gone("m1", step=1)
     assert machine["spec"]["providerID"] in (await world.until_event("AccountAbandoned"))["message"]
     assert sorted(await world.backend.leftovers()) == before
@@ -148,7 +147,7 @@ async def test_giving_up_on_an_account_lets_its_machine_go_and_says_what_is_left
 
 async def test_giving_up_on_an_account_that_still_answers_leaks_nothing(world):
     account = record_of(await world.running_machine("m1"))["account"]
-    await world.admin.patch(MACHINES, "m1", {"metadata": {"annotations": {keys.ABANDON_ACCOUNT_ANNOTATION: account}}})
+    await abandon(world, "m1", account)
     await world.admin.delete(MACHINES, "m1")
 
     await world.until_gone("m1", step=1)

@@ -112,7 +112,8 @@ async def test_a_mislabelled_machine_is_adopted_by_its_node_and_deleted_even_onc
     world.backend.traffic.changes.clear()
     if joins == "after":
         world.start()
-        await world.until_phase("m1", "Failed")
+        # On Azure and vSphere, upstream's instance bears evidence whatever the label says.
+        await world.until_machine("m1", lambda machine: phase(machine) in ("Failed", "Provisioned"))
     await world.add_node("m1", provider_id)
     if joins == "before":
         world.start()

@@ -27,8 +27,9 @@ class Accounts:
     def __init__(self, cluster: Cluster, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
-        self._recorded: dict[str, dict[str, set[str]]] = {}  # Machines' names, by credentials and then by account
-        self._entries: dict[str, Access] = {}  # the same, by name
+        # Machines' names by cluster and credentials, and then by account. A status may be another cluster's.
+        self._recorded: dict[tuple[str, str], dict[str, set[str]]] = {}
+        self._entries: dict[str, tuple[str, Access]] = {}  # by name: the cluster, and the rest
         self._opened: dict[str, str] = {}  # by credentials: the account that they opened last
         self._unrecorded: set[str] = set()  # Machines that have had an instance, in an account that nobody noted
         cluster.machines.on_change(self._machine_changed)
@@ -49,6 +50,10 @@ class Accounts:
             require_account(record, access.account)
         return Reading(instance, access)
 
+    def _sharing(self, access: Access) -> dict[str, set[str]]:
+        """Return the names of this cluster's Machines that have these credentials, by their recorded account."""
+        return self._recorded.get((self._env.cluster_id, access.credentials), {})
+
     def _is_same_instance(self, machine: Machine, instance: Instance) -> bool:
         """Credentials that show the very instance will do, whatever their account is called. A namesake will not."""
         same = instance_key(instance.provider_id) == instance_key(machine.spec.provider_id)
@@ -58,13 +63,13 @@ class Accounts:
         """When credentials begin to open another account, have all their Machines look again."""
         if self._opened.setdefault(access.credentials, access.account) != access.account:
             self._opened[access.credentials] = access.account
-            for names in self._recorded.get(access.credentials, {}).values():
+            for names in self._sharing(access).values():
                 for name in names:
                     self._env.wake(name)
 
     async def _check_absence(self, machine: Machine, access: Access) -> None:
         """Judge the absence of an instance that has no recorded account, by the other Machines and by the Nodes."""
-        recorded = self._recorded.get(access.credentials, {})
+        recorded = self._sharing(access)
         for account in sorted(recorded):
             if account != access.account:
                 raise wrong_account(access.account, account, "other Machines with these credentials are")
@@ -104,18 +109,21 @@ class Accounts:
         if record.existence is Existence.FOREIGN or is_abandoned(new, record):
             return
         if record.account and record.existence in MAY_HAVE_LAUNCHED:
-            self._entries[new.name] = Access(record.account, record.credentials)
-            self._recorded.setdefault(record.credentials, {}).setdefault(record.account, set()).add(new.name)
+            cluster_id = record.proof.cluster if record.proof else ownership.claimed_cluster(new, record)
+            self._entries[new.name] = cluster_id, Access(record.account, record.credentials)
+            by_account = self._recorded.setdefault((cluster_id, record.credentials), {})
+            by_account.setdefault(record.account, set()).add(new.name)
         elif new.provisioned:
             self._unrecorded.add(new.name)
 
     def _forget(self, name: str) -> None:
         self._unrecorded.discard(name)
         if entry := self._entries.pop(name, None):
-            by_account = self._recorded[entry.credentials]
-            by_account[entry.account].remove(name)
-            if not by_account[entry.account]:
-                del by_account[entry.account]
+            cluster_id, access = entry
+            by_account = self._recorded[cluster_id, access.credentials]
+            by_account[access.account].remove(name)
+            if not by_account[access.account]:
+                del by_account[access.account]
 
 
 def is_abandoned(machine: Machine, record: Record) -> bool:

@@ -13,6 +13,7 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.orphans import Asset, Register, Surveyor
 from nodesmith.cloud.provider import Provider
 from nodesmith.controllers.capacity.decisions import stand_in
+from nodesmith.controllers.machine.accounts import wrong_account
 from nodesmith.controllers.orphans.decisions import View
 from nodesmith.controllers.permissions import CLUSTER_API_GROUP
 from nodesmith.errors import MissingExtra
@@ -37,11 +38,13 @@ async def take_stock(machines: Iterable[Machine], sets: Iterable[MachineSet], pr
     """One call at a time, in every place where a Machine is or a set would put one."""
     stock, registers, problems = Stock(), dict[Register, None](), dict[str, str]()
     subjects: list[MachineSet | Machine] = [*sets, *machines]
+    recorded = _recorded_accounts(subjects)
     for subject in subjects:
         await asyncio.sleep(0)  # a large fleet must not hold the event loop
         try:
             machine = stand_in(subject) if isinstance(subject, MachineSet) else subject
             if isinstance(provider := await provider_for(machine), Surveyor):
+                await _require_recorded_account(provider, machine, recorded)
                 registers |= dict.fromkeys(await provider.registers(machine))
         except (InvalidConfiguration, msgspec.ValidationError):
             pass  # it names no place, so it has launched nothing
@@ -59,6 +62,23 @@ async def take_stock(machines: Iterable[Machine], sets: Iterable[MachineSet], pr
     stock.scanned = sorted(set(stock.scanned))
     stock.problems = sorted(f"{what}: {why}" for why, what in problems.items())
     return stock
+
+
+def _recorded_accounts(subjects: Iterable[MachineSet | Machine]) -> dict[str, set[str]]:
+    """Return the accounts in which instances were seen, by the credentials that showed them."""
+    recorded: dict[str, set[str]] = {}
+    for subject in subjects:
+        if isinstance(subject, Machine) and (record := subject.record()) and record.proof and record.account:
+            recorded.setdefault(record.credentials, set()).add(record.account)
+    return recorded
+
+
+async def _require_recorded_account(provider: Provider, machine: Machine, recorded: dict[str, set[str]]) -> None:
+    """Another account may hold a twin of the cluster, all of which would look orphaned."""
+    if recorded:
+        access = await provider.access(machine)
+        if (accounts := recorded.get(access.credentials)) and access.account not in accounts:
+            raise wrong_account(access.account, min(accounts), "the Machines are")
 
 
 async def read_view(client: Client, namespace: str, cluster_id: str) -> View:
