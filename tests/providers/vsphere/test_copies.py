@@ -23,7 +23,7 @@ def machine(last_name=None, plan=None, uuid=None):
         "addresses": [{"type": "InternalDNS", "address": last_name}] if last_name else [],
         "providerStatus": {"instanceUuid": uuid, "nodesmith": {"existence": "Seen", "plan": plan}},
     }
-    return machine_object("m1", "c1", {}, status=status)
+    return machine_object("m1", "c1", {}, status=status, providerID="vsphere://bios")
 
 
 def vm(name, folder, power, annotation=""):

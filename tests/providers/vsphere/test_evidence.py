@@ -11,6 +11,7 @@ from nodesmith.providers.vsphere.provider import VSphereProvider
 from tests.providers.vsphere import backend as backends
 from tests.providers.vsphere.backend import MARKS, provider_id
 from tests.providers.vsphere.proxy import soap_reply
+from tests.providers.vsphere.vcenter import options
 from tests.support.backend import CLUSTER_ID
 from tests.support.environment import StaticEnvironment, machine_object
 
@@ -53,19 +54,22 @@ async def test_what_marks_a_vm(backend, vcenter, env, provider):
     vms = {name: backend.add_vm(name) for name in ("tagged", "prods", "nobodys", "a-node")}
     vms["installed"] = backend.add_vm("installed", annotation=installer_mark(CLUSTER_ID))
     vms["prods-master"] = backend.add_vm("prods-master", annotation=installer_mark("prod"))
+    for name, cluster in (("cloned", CLUSTER_ID), ("prods-clone", "prod")):
+        vms[name] = backend.add_vm(name, extraConfig=options({"nodesmith.cluster": cluster}))
     vcenter.set_tag(backend.tag, vms["tagged"])
     vcenter.add_tag(vcenter.add_category("openshift-prod"), "prod", vms["prods"])
     vcenter.add_tag(vcenter.add_category("backup"), CLUSTER_ID, vms["nobodys"])
     env.vouched.add(provider_id(vms["a-node"]))
 
     found = {name: await provider.find(machine_for(backend, vm)) for name, vm in vms.items()}
-    assert {name for name, each in found.items() if each.marked} == {"tagged", "installed"}
+    assert {name for name, each in found.items() if each.marked} == {"tagged", "installed", "cloned"}
     assert {name: each.other_cluster for name, each in found.items() if each.other_cluster} == {
         "prods": "prod",
         "prods-master": "prod",
+        "prods-clone": "prod",
     }
 
-    for name in ("prods", "prods-master", "nobodys"):
+    for name in ("prods", "prods-master", "prods-clone", "nobodys"):
         machine = machine_for(backend, vms[name])
         assert await provider.maintain(machine) is None
         await provider.terminate(machine, found[name])

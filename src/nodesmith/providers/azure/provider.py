@@ -7,7 +7,7 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.catalogue import wanted_type
-from nodesmith.cloud.errors import CloudError, NoInstance, Transient
+from nodesmith.cloud.errors import CloudError, NoInstance, Transient, Unauthorized, WrongAccount
 from nodesmith.cloud.orphans import Register
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.cloud.spec import parse_spec, salvage
@@ -53,6 +53,16 @@ class AzureProvider:
 
     async def find(self, machine: Machine) -> Instance | None:
         site = await self._sites.of(machine)
+        try:
+            return await self._find(site, machine)
+        except Unauthorized as error:
+            opened, expected = (await self.access(machine)).account, site.group.subscription.lower()
+            if opened == expected:
+                raise
+            message = f"the credentials open the account {opened}, but this Machine is in the account {expected}"
+            raise WrongAccount(message, code=error.code) from None
+
+    async def _find(self, site: Site, machine: Machine) -> Instance | None:
         if machine.provisioned or machine.deleting:
             self._launches.pop(machine.uid, None)
         elif (memory := self._launches.get(machine.uid)) and memory.vacant:
@@ -110,7 +120,7 @@ class AzureProvider:
 
     async def console(self, machine: Machine) -> str:
         site = await self._sites.of(machine)
-        if await _own_vm(site, machine) is None:
+        if (vm := await _namesake(site, machine)) is None or site.other_owner(machine, vm):
             raise NoInstance
         return await serial_log(site, machine.name)
 

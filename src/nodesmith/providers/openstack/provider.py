@@ -111,7 +111,7 @@ class OpenStackProvider:
 
     async def console(self, machine: Machine) -> str:
         site, _ = await self._site(machine)
-        if not (servers := await self._own_servers(site, machine)):
+        if not (servers := await site.fleet.servers(Claim.of(machine))):
             raise NoInstance
         return await console_output(site.account, servers[0].id)
 

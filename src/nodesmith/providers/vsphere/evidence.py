@@ -1,6 +1,10 @@
 """What shows that a VM is this cluster's. A Machine's name and providerID only say where to look."""
 
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from pyVmomi import vim
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.batch import Batcher
@@ -9,8 +13,14 @@ from nodesmith.cloud.installed import installer_mark
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.vsphere.chore import BATCH_SIZE
 from nodesmith.providers.vsphere.notes import Notebook
+from nodesmith.providers.vsphere.properties import retrieve
+from nodesmith.providers.vsphere.soap import Ref, Soap
 from nodesmith.providers.vsphere.state import SCHEME, Vm, bios_uuid
 from nodesmith.providers.vsphere.tags import Tags
+
+# Stored data, in a clone's extra configuration. A tag comes only after the clone, and many clusters have none.
+CLUSTER_KEY = "nodesmith.cluster"
+SETTINGS_PER_CALL = 20  # they include the user data
 
 
 class Ownership(NamedTuple):
@@ -24,9 +34,10 @@ class Ownership(NamedTuple):
 
 
 class Evidence:
-    def __init__(self, env: Environment, notebook: Notebook, tags: Tags) -> None:
+    def __init__(self, env: Environment, soap: Soap, notebook: Notebook, tags: Tags) -> None:
         self._env = env
         self._notebook = notebook
+        self._makers = Batcher(env, functools.partial(_read_makers, soap), SETTINGS_PER_CALL)
         self._clusters = Batcher(env, tags.clusters_of, BATCH_SIZE)
 
     async def of(self, machine: Machine, vm: Vm) -> Ownership:
@@ -37,15 +48,28 @@ class Evidence:
             return Ownership(marked=True)
         if (uuid := vm.uuid or bios_uuid(machine)) and self._env.vouches_for(machine, f"{SCHEME}{uuid}"):
             return Ownership(joined=True)
-        if cluster in (tagged := await self._clusters.submit(vm.ref)):
+        maker = await self._makers.submit(vm.ref)
+        tagged = [] if maker == cluster else await self._clusters.submit(vm.ref)
+        if cluster and cluster in (maker, *tagged):
             notes.marked = vm.ref
             return Ownership(marked=True)
         if not vm.uuid:
             raise Transient("vCenter cannot read the VM's configuration: check its host and its datastore")
-        return Ownership(other_cluster=min(tagged, default=_installed_for(vm)))
+        return Ownership(other_cluster=maker or min(tagged, default=_installed_for(vm)))
 
     async def is_tagged(self, vm: Vm) -> bool:
         return self._env.cluster_id in await self._clusters.submit(vm.ref)
+
+
+async def _read_makers(soap: Soap, vms: Sequence[Ref]) -> dict[Ref, str]:
+    """The cluster for which nodesmith cloned each VM; empty if it did not."""
+    found = await retrieve(soap, vms, {vim.VirtualMachine: ("config.extraConfig",)})
+
+    def maker(vm: Ref) -> str:
+        settings = found.get(vm, {}).get("config.extraConfig", ())
+        return next((str(each.value) for each in settings if each.key == CLUSTER_KEY), "")
+
+    return {vm: maker(vm) for vm in vms}
 
 
 def _installed_for(vm: Vm) -> str:

@@ -16,6 +16,7 @@ from nodesmith.providers.vsphere import power
 from nodesmith.providers.vsphere.addressing import addressing, claims_condition, wanted_claims
 from nodesmith.providers.vsphere.clone import Blueprint, clone_spec, resolve
 from nodesmith.providers.vsphere.errors import NOT_FOUND, fault_error
+from nodesmith.providers.vsphere.evidence import CLUSTER_KEY
 from nodesmith.providers.vsphere.fleet import CLONE_NOTE, made_by_set
 from nodesmith.providers.vsphere.guest import guest_for
 from nodesmith.providers.vsphere.notes import Step
@@ -100,7 +101,8 @@ class Launch:
         guest = guest_for(machine.name, machine.uid, await self._user_data(blueprint), cards)
         # A VM that is annotated with its name is its Machine's alone, and the installer's are there to be adopted.
         annotation = installer_mark(site.env.cluster_id) if self._installing else machine.name
-        request = clone_spec(blueprint, annotation=annotation, uid=machine.uid, guest=guest.settings, macs=guest.macs)
+        settings = {**guest.settings, CLUSTER_KEY: site.env.cluster_id}
+        request = clone_spec(blueprint, annotation=annotation, uid=machine.uid, guest=settings, macs=guest.macs)
         untried, notes.untried = notes.untried, False
         try:
             task = await site.soap.call(blueprint.template.ref.CloneVM_Task(blueprint.folder, machine.name, request))
@@ -120,7 +122,7 @@ class Launch:
         if await self._site.fleet.namesake(blueprint.folder, self._machine):
             raise InvalidConfiguration(
                 f"the folder already holds something named {self._machine.name}, which is not this Machine's VM: "
-                "choose another name, or adopt it with spec.providerID vsphere://<its BIOS UUID>"
+                "choose another name, or let its Node join and adopt it with spec.providerID vsphere://<its BIOS UUID>"
             )
 
     def _cloning(self) -> Waiting:

@@ -47,7 +47,7 @@ class Site:
         self.storage = Batcher(env, functools.partial(read_storage, self.soap), VMS_PER_CALL)
         self.tagging = Tagging(env.clock, transport, self.soap.checked_endpoint)
         self.tags = Tags(env.clock, self.tagging)
-        self.evidence = Evidence(env, self.notebook, self.tags)
+        self.evidence = Evidence(env, self.soap, self.notebook, self.tags)
         self.fleet = Fleet(env, self.soap, self.feed, self.lookups, self.notebook, self.evidence)
         self._tags = Chore(env, self.tags.converge)
         self._groups = Chore(env, functools.partial(groups.converge, self.soap, self.feed))

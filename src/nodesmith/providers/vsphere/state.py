@@ -86,7 +86,8 @@ def bios_uuid(machine: Machine) -> str:
 
 def last_instance_uuid(machine: Machine) -> str:
     """The instance UUID of the VM that the Machine last had, which no copy shares. Empty before its first sighting."""
-    return salvage(machine.provider_status(), UUID_FIELD) or ""
+    stored = salvage(machine.provider_status(), UUID_FIELD)
+    return stored if stored and bios_uuid(machine) else ""  # a copied status does not point a Machine at a VM
 
 
 def published(vm: Vm, machine: Machine, labels: Mapping[str, str]) -> Instance:
