@@ -75,6 +75,10 @@ class Launch:
         instance = await self._provider.find(self._machine)
         if instance is None:
             return self._unfinished if self._record.plan is not None else Presence.ABSENT
+        if not instance.marked:
+            raise InvalidConfiguration(
+                f"{instance.provider_id} has this name, and lacks this cluster's mark: remove it"
+            )
         if instance.stage is Stage.GONE:
             if self._record.plan is None and self._record.attempt + 1 < MAX_ATTEMPTS:
                 # It is an earlier run's. The cloud would go on answering that token with it.

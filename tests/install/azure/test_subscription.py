@@ -194,3 +194,15 @@ async def test_preflight_names_every_fault_at_once(site):
     for words in ("demoabcdesa", "record api.demo", "other owns", "no subnet c", "is outside", "too small"):
         assert words in said
     assert not backend.traffic.changes
+
+
+async def test_another_clusters_vm_is_never_taken_for_a_master(site):
+    directory = site.openshift_directory(
+        patched(await site.backend.config("demo", "openshift"), ONE_MASTER), "demo-abcde"
+    )
+    await site.create(directory)
+    site.backend.named(VMS, "demo-abcde-master-0").body["tags"] = {"kubernetes.io_cluster.prod": "owned"}
+
+    with pytest.raises(InfrastructureError) as failure:
+        await site.create(directory)
+    assert "lacks this cluster's mark" in f"{failure.value} {failure.value.details}"

@@ -44,7 +44,9 @@ def backoff_of(machine_set: MachineSet) -> Backoff | None:
 
 def after_round(machine_set: MachineSet, cause: str, now: datetime) -> Backoff:
     before = backoff_of(machine_set)
-    return Backoff(before.rounds + 1 if before else 1, now, _fingerprint(machine_set), shortened(cause, MAX_CAUSE_LENGTH))
+    return Backoff(
+        before.rounds + 1 if before else 1, now, _fingerprint(machine_set), shortened(cause, MAX_CAUSE_LENGTH)
+    )
 
 
 def annotation_patch(machine_set: MachineSet, backoff: Backoff | None) -> Json | None:
