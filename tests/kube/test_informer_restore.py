@@ -1,13 +1,14 @@
 """The informer, when the API server goes back to an earlier state."""
 
 import asyncio
+import contextlib
 
 import msgspec
 import pytest
 
 from nodesmith.api.core import CONFIG_MAPS
 from nodesmith.kube.client import Page
-from nodesmith.kube.errors import ApiError
+from nodesmith.kube.errors import ApiError, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
 from tests.support.clock import eventually
 
@@ -20,6 +21,7 @@ class Server:
         self.endings = asyncio.Queue()  # for the watch: an error, or None to end it cleanly
         self.answering = asyncio.Event()
         self.answering.set()
+        self.refusal = None  # of a list
 
     def put(self, name, value=""):
         self.revision += 1
@@ -42,6 +44,8 @@ class Server:
 
     async def pages(self, *_):
         await self.answering.wait()
+        if self.refusal:
+            raise self.refusal
         yield Page(list(self.objects.values()), str(self.revision))
 
     async def current_version(self, *_):
@@ -126,6 +130,25 @@ async def test_it_deletes_nothing_between_losing_the_server_and_listing_again(in
     await assert_it_catches_up(informer, server, clock, logs)
     await informer.delete(informer.get("same"))
     assert "same" not in server.objects
+
+
+@pytest.mark.parametrize("answer", [None, Forbidden(403, "refused"), NotFound(404, "not served")])
+async def test_it_writes_nothing_while_a_store_that_it_is_decided_with_is_in_doubt(informer, server, clock, answer):
+    dependent = Informer(Server(), clock, CONFIG_MAPS)
+    dependent.decided_with = [informer]
+    server.answering.clear()
+    server.endings.put_nowait(BROKEN)
+    await eventually(lambda: not informer.following)
+    with pytest.raises(ApiError, match="listed again"):
+        await dependent.create({"metadata": {"name": "new"}})
+
+    async def is_created():
+        with contextlib.suppress(ApiError):
+            return await dependent.create({"metadata": {"name": "new"}})
+
+    server.refusal = answer
+    server.answering.set()
+    await eventually(is_created, clock)
 
 
 async def test_an_ordinary_outage_is_not_called_a_restore(server, clock, logs):

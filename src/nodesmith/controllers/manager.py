@@ -94,6 +94,7 @@ async def _await_policies(cluster: Cluster, settings: Settings) -> None:
 
 async def _control(client: Client, clock: Clock, settings: Settings, has_infrastructure: bool) -> None:
     cluster = Cluster(client, clock, settings.namespace)
+    cluster.machines.decided_with = [cluster.machine_sets, cluster.policies, cluster.nodes]
     LEADER.offer(lambda: [((), 1)])
     export_watches(cluster.machines, cluster.machine_sets)
     infrastructure = Informer(client, clock, INFRASTRUCTURES, name="cluster")

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import weakref
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import msgspec
 import structlog
@@ -47,6 +48,7 @@ class Informer(Store[T]):
         self.resource = resource
         self.synced = asyncio.Event()
         self.following = False  # False from a failure until the server next says something
+        self.decided_with: list[Informer[Any]] = []  # the other stores by which callers create and delete here
         self._client = client
         self._clock = clock
         self._namespace = namespace
@@ -80,12 +82,14 @@ class Informer(Store[T]):
             except Expired:
                 must_list = True
             except NotFound:
-                self.following = False
+                self.following = self._in_doubt = False  # a kind that is not served must not hold up the others
                 must_list = True  # the store stays: a proxy says 404 too, and a removed kind's objects went first
             except ApiError as error:
                 self.following = False
                 # Away from the server, we can miss a restore whose revision then overtakes ours.
+                must_list = must_list or self._in_doubt
                 self._in_doubt |= error.status == 0 or error.status >= 500
+                self._in_doubt &= error.status != 403  # nor must one that we may not read
                 if not failures:
                     log.warning("cannot watch; retrying", resource=self.resource.qualified_name, error=str(error))
             if self._clock.monotonic() - began > SHORTEST_HEALTHY_WATCH and not must_list:
@@ -120,6 +124,7 @@ class Informer(Store[T]):
         self.synced.set()
 
     async def create(self, body: Json) -> T:
+        self._require_no_doubt()
         return await self._send("", self._client.create(self.resource, self._namespace, body))
 
     async def update(self, target: T, change: Callable[[T], Json | None], subresource: str = "") -> T:
@@ -144,8 +149,7 @@ class Informer(Store[T]):
 
     async def delete(self, target: T) -> None:
         """An object that is already gone, or was replaced, counts as deleted."""
-        if self._in_doubt:  # the caller may have counted objects that a restore took away
-            raise ApiError(503, f"the API server was out of reach, so {self.resource.plural} are being listed again")
+        self._require_no_doubt()
         try:
             left = await self._client.delete(self.resource, target)
         except (NotFound, Conflict):
@@ -168,6 +172,11 @@ class Informer(Store[T]):
         if _version(reply) > self._position:
             self._offer(reply)
         return reply
+
+    def _require_no_doubt(self) -> None:
+        """After a restore, the caller may have counted objects of the lost state against those of the restored one."""
+        if stale := [each.resource.plural for each in (self, *self.decided_with) if each._in_doubt]:
+            raise ApiError(503, f"the API server was out of reach, so {stale[0]} are being listed again")
 
     async def _send(self, name: str, request: Awaitable[T]) -> T:
         """Absorb the reply to a request. One that only a restore explains is believed, and brings on a list."""
