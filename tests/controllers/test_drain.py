@@ -9,11 +9,13 @@ from nodesmith.api.core import NODES, PODS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.kube.meta import timestamp
+from tests.joining.steps import address
 from tests.support import objects
 from tests.support.cluster import BUDGETS, condition, name_of
 
 CONTROL_PLANE = {keys.CONTROL_PLANE_LABELS[0]: ""}
 HOOK = {"name": "etcd-quorum", "owner": "etcd-operator"}
+UNBALANCED = "node.kubernetes.io/exclude-from-external-load-balancers"
 DAEMON = {"ownerReferences": objects.controlled_by("DaemonSet")}
 
 
@@ -28,6 +30,24 @@ async def add_pod(world, name, node, **metadata):
     await world.admin.create(PODS, {"metadata": {"name": name, **metadata}, "spec": spec})
     running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
     await world.admin.patch(PODS, name, {"status": running}, "status")
+
+
+async def stop_pod(world, name):
+    await world.admin.delete(PODS, name, gracePeriodSeconds=0)
+
+
+async def until_drained(world, name):
+    await world.until_machine(name, lambda machine: condition(machine, "Drained").get("status") == "True")
+
+
+async def remove_hooks(world, name):
+    await world.admin.patch(MACHINES, name, {"spec": {"lifecycleHooks": None}})
+
+
+async def assert_held_by_the_budget(world, name):
+    assert "db-budget" in (await world.until_reason(name, "Drained", "DrainError"))["message"]
+    await world.until_reason(name, "Settled", "Draining", step=2)
+    assert len(await world.backend.instances()) == 1
 
 
 async def add_strict_budget(world):
@@ -63,14 +83,147 @@ async def test_the_instance_stays_until_evicted_pods_have_stopped(world):
     assert "web has outlived its grace period" in overdue["message"]
     assert len(await world.backend.instances()) == 1
 
-    await add_pod(world, "tolerates-the-cordon", "m1")
-    await world.admin.delete(PODS, "web", gracePeriodSeconds=0)
+    await stop_pod(world, "web")
     await world.until_gone("m1", step=1)
-    assert [await is_evicted(world, name) for name in ("agent", "elsewhere", "tolerates-the-cordon")] == [
-        False,
-        False,
-        True,
-    ]
+    assert [await is_evicted(world, name) for name in ("agent", "elsewhere")] == [False, False]
+
+
+async def test_a_pod_that_lands_during_the_drain_is_awaited(world):
+    await world.running_machine("m1")
+    await add_pod(world, "web", "m1")
+    await world.admin.delete(MACHINES, "m1")
+    await world.until_reason("m1", "Drained", "Draining")
+    await add_pod(world, "late", "m1")
+    await stop_pod(world, "web")
+
+    overdue = await world.until_reason("m1", "Drained", "DrainError", step=20)
+    assert "late has outlived its grace period" in overdue["message"]
+    assert len(await world.backend.instances()) == 1
+    await stop_pod(world, "late")
+    await world.until_gone("m1", step=1)
+
+
+async def test_a_pod_that_keeps_coming_back_cannot_hold_the_drain_across_restarts(world):
+    await world.running_machine("m1")
+    await add_pod(world, "back-0", "m1")
+    await world.admin.delete(MACHINES, "m1")
+    for number in range(3):
+        wanted = f"back-{number} has outlived"
+        await world.until_machine("m1", lambda m, text=wanted: text in condition(m, "Drained").get("message", ""), 60)
+        await world.kill()
+        await stop_pod(world, f"back-{number}")
+        await add_pod(world, f"back-{number + 1}", "m1")
+        world.start()
+
+    await world.until_gone("m1", step=1)
+    assert await is_evicted(world, "back-3")
+
+
+async def test_a_finished_pod_with_a_finalizer_is_not_awaited(world):
+    await world.running_machine("m1")
+    await add_pod(world, "job", "m1", finalizers=["example.test/report"])
+    await world.admin.patch(PODS, "job", {"status": {"phase": "Succeeded"}}, "status")
+    await world.admin.delete(MACHINES, "m1")
+
+    await world.until_gone("m1")
+    assert await is_evicted(world, "job")
+
+
+@pytest.mark.parametrize("by", ["providerID", "address", "providerID, while the controllers are down"])
+async def test_a_node_that_joins_a_held_machine_is_drained(world, by):
+    await world.add_machine("m1", lifecycleHooks={"preTerminate": [HOOK]})
+    booting = await world.until_phase("m1", "Provisioned")
+    await world.admin.delete(MACHINES, "m1")
+    await until_drained(world, "m1")
+    await add_pod(world, "db-0", "m1", labels={"app": "db"})
+    await add_strict_budget(world)
+
+    if by == "address":
+        await world.add_node("m1", ip=address(booting, "InternalIP"))
+        await world.until_object(NODES, "m1", lambda node: node["spec"].get("unschedulable"))
+        await remove_hooks(world, "m1")
+    else:
+        if down := by != "providerID":
+            await world.kill()
+        await world.add_node("m1", booting["spec"]["providerID"])
+        await remove_hooks(world, "m1")
+        if down:
+            world.start()
+
+    await assert_held_by_the_budget(world, "m1")
+    assert (await world.admin.get(NODES, "m1"))["spec"]["unschedulable"]
+
+
+async def test_a_node_that_registers_again_after_its_drain_is_drained_again(world):
+    provider_id = (await world.running_machine("m1", lifecycleHooks={"preTerminate": [HOOK]}))["spec"]["providerID"]
+    await world.admin.delete(MACHINES, "m1")
+    await until_drained(world, "m1")
+    await world.admin.delete(NODES, "m1")
+    await add_pod(world, "db-0", "m1", labels={"app": "db"})
+    await add_strict_budget(world)
+    await world.add_node("m1", provider_id)
+
+    await assert_held_by_the_budget(world, "m1")
+    assert (await world.admin.get(NODES, "m1"))["spec"]["unschedulable"]
+
+
+async def test_a_pod_that_lands_under_a_hook_is_left_until_the_hook_goes_and_then_drained(world):
+    await world.running_machine("m1", lifecycleHooks={"preTerminate": [HOOK]})
+    await world.admin.delete(MACHINES, "m1")
+    await until_drained(world, "m1")
+    await add_pod(world, "backup", "m1")
+    await world.restart()
+    await world.clock.elapse(30)
+    assert not await is_evicted(world, "backup")
+
+    await remove_hooks(world, "m1")
+    await until_evicted(world, "backup")
+    await world.until_reason("m1", "Drained", "Draining")
+    assert len(await world.backend.instances()) == 1
+    await stop_pod(world, "backup")
+    await world.until_gone("m1", step=1)
+
+
+async def test_a_machine_waits_while_it_is_unclear_which_node_to_drain(world):
+    await world.add_machine("m1")
+    provider_id = (await world.until_phase("m1", "Provisioned"))["spec"]["providerID"]
+    await world.kill()
+    for name in ("one", "two"):
+        await world.add_node(name, provider_id)
+    await add_pod(world, "web", "two")
+    await world.admin.delete(MACHINES, "m1")
+    world.start()
+
+    assert "one, two" in (await world.until_reason("m1", "Drained", "AmbiguousNode"))["message"]
+    await world.admin.delete(NODES, "one")
+    await until_evicted(world, "web")
+
+
+async def test_a_node_leaves_load_balancers_once_no_budget_keeps_a_pod_on_it(world):
+    await world.running_machine("m1")
+    await add_pod(world, "db-0", "m1", labels={"app": "db"})
+    await add_strict_budget(world)
+    await world.admin.delete(MACHINES, "m1")
+    await assert_held_by_the_budget(world, "m1")
+    assert UNBALANCED not in (await world.admin.get(NODES, "m1"))["metadata"].get("labels", {})
+
+    await world.admin.delete(BUDGETS, "db-budget")
+    await world.until_object(NODES, "m1", lambda node: UNBALANCED in node["metadata"].get("labels", {}), step=2)
+    assert len(await world.backend.instances()) == 1
+
+
+@pytest.mark.parametrize("annotations", [{}, {keys.EXCLUDE_DRAIN_ANNOTATION: ""}], ids=["empty", "excluded"])
+async def test_a_node_with_nothing_to_evict_leaves_load_balancers_before_termination(world, annotations):
+    await world.running_machine("m1", metadata={"annotations": annotations})
+    labels = []
+
+    async def after_change(_action):
+        labels.append((await world.admin.get(NODES, "m1"))["metadata"].get("labels", {}))
+
+    world.backend.traffic.after_change = after_change
+    await world.admin.delete(MACHINES, "m1")
+    await world.until_gone("m1")
+    assert labels[0] == {UNBALANCED: "true"}
 
 
 async def test_f08_a_dead_kubelet_does_not_hang_the_drain(world):

@@ -1,7 +1,9 @@
 import pytest
 
 from nodesmith.api import keys
-from nodesmith.controllers.drain.decisions import pods_to_move, progress, seconds_left
+from nodesmith.api.drain import DRAIN_KEY, DrainRecord, DrainStage
+from nodesmith.controllers.drain.decisions import has_turn, pods_to_move, progress, record_when_empty, seconds_left
+from nodesmith.controllers.machine.blockers import termination_blocker
 from tests.support.objects import NOW, ago, controlled_by, machine, node, pod, readiness
 
 DAEMON = {"ownerReferences": controlled_by("DaemonSet")}
@@ -9,6 +11,7 @@ MOVES = {
     "a bare pod": (pod(), "True", True),
     "a DaemonSet's pod": (pod(**DAEMON), "True", False),
     "a DaemonSet's finished pod": (pod(status={"phase": "Failed"}, **DAEMON), "True", True),
+    "finished, and held by a finalizer": (pod(status={"phase": "Succeeded"}, deletionTimestamp=ago(5)), "True", False),
     "a static pod": (pod(annotations={keys.MIRROR_POD_ANNOTATION: "x"}), "True", False),
     "stopping, on a Node that is not ready": (pod(deletionTimestamp=ago(5)), "False", True),
     "stopping, on an unreachable Node": (pod(deletionTimestamp=ago(5)), "Unknown", False),
@@ -33,3 +36,47 @@ def test_a_notice_that_the_node_has_outlived_overrides_no_budget(past, ready, le
     conditions = [{"type": "Ready", "status": ready}, {"type": keys.TERMINATING_CONDITION, "status": "True"}]
     marked = node(status={"conditions": conditions}, annotations={keys.TERMINATION_DEADLINE_ANNOTATION: ago(past)})
     assert seconds_left(marked, NOW) == left
+
+
+SKIPPED, FINISHED = "Node drain skipped", "Drain finished successfully"
+EXCLUDED = {keys.EXCLUDE_DRAIN_ANNOTATION: ""}
+
+
+def drained(message, of=None, stage="Done", existence="Seen", **metadata):
+    """`of` is the UID of the Node that the drain was for, or None if another controller drained it."""
+    stored = {"nodesmith": {"existence": existence}} | ({} if of is None else {DRAIN_KEY: {"node": of, "stage": stage}})
+    condition = {"type": "Drained", "status": "True", "message": message, "lastTransitionTime": ago(0)}
+    return machine(status={"conditions": [condition], "providerStatus": stored}, **metadata)
+
+
+def with_volume(ready):
+    return node(status=readiness(ready) | {"volumesAttached": [{"name": "pv"}]})
+
+
+VERDICTS = {
+    "of this Node": (drained(FINISHED, "uid-x"), node(), None),
+    "of an earlier Node": (drained(FINISHED, "uid-earlier"), node(), "Draining"),
+    "from before the Node joined": (drained(SKIPPED, ""), node(), "Draining"),
+    "the same, by another controller": (drained(SKIPPED), node(), "Draining"),
+    "skipped on request, so that volumes stay": (drained(SKIPPED, annotations=EXCLUDED), with_volume("True"), None),
+    "from before a wait": (drained(FINISHED, "uid-x", "Held"), node(), "Draining"),
+    "of a Node that has gone since": (drained(FINISHED, "uid-x", "Held"), None, None),
+    "a lost instance unmounts nothing": (drained(FINISHED, "uid-x", existence="Gone"), with_volume("False"), None),
+    "a Ready Node is not lost": (drained(FINISHED, "uid-x", existence="Gone"), with_volume("True"), "AwaitingVolumes"),
+}
+
+
+@pytest.mark.parametrize(("subject", "its_node", "reason"), VERDICTS.values(), ids=list(VERDICTS))
+def test_which_verdicts_let_the_instance_go(subject, its_node, reason):
+    blocker = termination_blocker(subject, its_node, NOW)
+    assert (blocker and blocker.reason) == reason
+
+
+def test_a_drain_that_was_skipped_before_the_node_joined_gives_no_turn():
+    assert has_turn(drained(FINISHED, "uid-x", "Held"), node())
+    assert not has_turn(drained(SKIPPED, ""), node())
+
+
+@pytest.mark.parametrize(("stage", "then"), [("Evicting", "Held"), ("Rechecking", "Done")])
+def test_the_wait_for_volumes_is_followed_by_one_more_check_only(stage, then):
+    assert record_when_empty(DrainRecord("uid-x", DrainStage(stage)), machine(), with_volume("True")).stage == then

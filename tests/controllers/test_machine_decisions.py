@@ -98,7 +98,6 @@ BLOCKERS = {
     "a volume is attached": (drained(179), with_volume("True"), "AwaitingVolumes"),
     "a volume never detaches": (drained(180), with_volume("True"), None),
     "a dead kubelet cannot unmount": (drained(), with_volume("Unknown"), None),
-    "pods that were not evicted keep their volumes": (drained(0, "Node drain skipped"), with_volume("True"), None),
 }
 
 

@@ -80,6 +80,10 @@ class Pod(Object, frozen=True):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
 
 class Secret(Object, frozen=True):
     data: dict[str, bytes | None] = {}

@@ -25,6 +25,7 @@ DELETE_ANNOTATIONS = ("machine.openshift.io/delete-machine", "machine.openshift.
 NODE_MACHINE_ANNOTATION = "machine.openshift.io/machine"
 NODE_APPLIED_ANNOTATION = "nodesmith.dev/applied"
 CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+EXCLUDE_FROM_BALANCERS_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 AUTOSCALER_REMOVAL_TAINT = "ToBeDeletedByClusterAutoscaler"
 TERMINATING_CONDITION = "Terminating"
 TERMINATION_DEADLINE_ANNOTATION = "nodesmith.dev/termination-deadline"

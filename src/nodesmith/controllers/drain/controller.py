@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from nodesmith.api import keys
 from nodesmith.api.conditions import DRAINED, Condition, met, unmet
 from nodesmith.api.core import PODS, Json, Node, Pod
+from nodesmith.api.drain import DRAIN_KEY, DrainRecord, DrainStage
 from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import DRAIN_OVERRIDDEN, MachinePolicy, Section
-from nodesmith.controllers.cluster import Cluster
+from nodesmith.controllers.cluster import Cluster, own_provider_id
 from nodesmith.controllers.drain import deadline, decisions
-from nodesmith.controllers.machine.blockers import DRAIN_SKIPPED
+from nodesmith.controllers.machine import blockers
 from nodesmith.controllers.report import Report, describe_hooks
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
@@ -20,13 +21,14 @@ from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 WORKERS = 32
 POD_RECHECK = 2
 TURN_RECHECK = 20
+FINISHED = met(DRAINED, "Drain finished successfully")
+NO_NODE = DrainRecord("", DrainStage.DONE)
 
 
 class DrainController:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._control_plane_turn = asyncio.Lock()
-        self._first_pods: dict[str, set[str]] = {}  # by Machine UID: the UIDs of the pods that its drain began with
         self.queue = WorkQueue(
             "drain", self._reconcile, cluster.clock, workers=WORKERS, first_retry=5, longest_retry=20
         )
@@ -34,95 +36,160 @@ class DrainController:
         cluster.nodes.on_change(self._node_changed)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        """A spot notice cannot wait out a backoff."""
-        if old and new and old.status.conditions != new.status.conditions:
-            for machine in filter(_needs_drain, self._cluster.machines_by_node[new.name]):
+        """A spot notice cannot wait out a backoff, and a Node that joins late needs a drain of its own."""
+        if (node := new or old) is None or (old and new and _node_inputs(old) == _node_inputs(new)):
+            return
+        cluster = self._cluster
+        for machine in (*cluster.machines_by_node[node.name], *cluster.machines_by_provider_id[node.spec.provider_id]):
+            if _is_leaving(machine):
                 self.queue.add(machine.name)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        if new is None and old is not None:
-            self._first_pods.pop(old.uid, None)
-        elif new is not None and _needs_drain(new) and (old is None or _inputs(old) != _inputs(new)):
+        if new is not None and _is_leaving(new) and (old is None or _inputs(old) != _inputs(new)):
             self.queue.add(new.name)
 
     async def _reconcile(self, name: str) -> Outcome:
         machine = self._cluster.machines.get(name)
-        if machine is None or not _needs_drain(machine):
+        if machine is None or not _is_leaving(machine):
             return None
-        node = self._cluster.node_of(machine)
-        if node is None and machine.status.node_ref is None:
-            return await self._skip(machine)
-        # Hooks guard more than pods (etcd's quorum, for one), so the annotation does not bypass them.
+        if (node := self._cluster.node_of(machine)) is None:
+            await self._without_node(machine)
+            return None
+        if finished := blockers.finished_drain(machine, node):
+            if machine.spec.lifecycle_hooks.pre_terminate:
+                # Pods are left alone meanwhile: the hook's owner may be running one here.
+                await self._report(machine, record=DrainRecord(node.uid, DrainStage.HELD))
+                return None
+            if finished.stage is DrainStage.DONE:
+                return None
+            if blockers.termination_blocker(machine, node, self._cluster.clock.now()) != blockers.UNDRAINED:
+                return Recheck(POD_RECHECK)
+        return await self._advance(machine, node)
+
+    async def _without_node(self, machine: Machine) -> None:
+        cluster, provider_id = self._cluster, own_provider_id(machine)
+        sole_owner = len(cluster.machines_by_provider_id[provider_id]) == 1
+        if sole_owner and (unclear := decisions.ambiguity(machine, cluster.nodes_by_provider_id[provider_id])):
+            await self._report(machine, unclear)
+        elif blockers.finished_drain(machine, None):
+            return
+        elif machine.status.node_ref is None:
+            await self._skip(machine, None)
+        elif not await self._awaits_hooks(machine):
+            if keys.EXCLUDE_DRAIN_ANNOTATION in machine.metadata.annotations:
+                await self._skip(machine, None)
+            else:
+                await self._finish(machine, NO_NODE)
+
+    async def _advance(self, machine: Machine, node: Node) -> Outcome:
+        cluster = self._cluster
+        if await self._awaits_hooks(machine):
+            return None
+        takes_turns = node.control_plane and not blockers.instance_is_gone(machine, node)
+        if takes_turns and not await self._take_turn(machine, node):
+            return Recheck(TURN_RECHECK)
+        if keys.EXCLUDE_DRAIN_ANNOTATION in machine.metadata.annotations:
+            await self._skip(machine, node)
+            return None
+        cluster.events.routine(MACHINES, machine, "DrainProceeds", "Node drain proceeds")
+        record = decisions.record_to_resume(machine, node)
+        try:
+            condition, record = await self._drain(machine, node, record)
+        except ApiError as error:
+            condition = unmet(DRAINED, decisions.DRAIN_ERROR, f"cannot drain Node {node.name}: {error} (retrying)")
+        if condition is None:
+            cluster.events.routine(MACHINES, machine, "Deleted", f'Node "{node.name}" drained')
+            await self._finish(machine, decisions.record_when_empty(record, machine, node))
+            return None
+        await self._report(machine, condition, record)
+        if not condition.troubled:
+            return Recheck(POD_RECHECK)
+        cluster.events.normal(MACHINES, machine, "DrainRequeued", condition.message)
+        if decisions.seconds_left(node, cluster.clock.now()) is not None:
+            return Recheck(POD_RECHECK)
+        left = self._until_deadline(cluster.machines.get(machine.name) or machine, node)
+        return Retry() if left is None else Recheck(min(max(left, POD_RECHECK), TURN_RECHECK))
+
+    async def _awaits_hooks(self, machine: Machine) -> bool:
+        """Hooks guard more than pods (etcd's quorum, for one), so no annotation and no lost instance bypasses them."""
         if hooks := machine.spec.lifecycle_hooks.pre_drain:
             message = f"waiting for the owners to remove these preDrain hooks: {describe_hooks(hooks)}"
             self._cluster.events.normal(MACHINES, machine, "DrainBlocked", message)
             await self._report(machine, unmet(DRAINED, "HookPresent", message))
-            return None
-        if node is not None and node.control_plane and not await self._take_turn(machine):
-            return Recheck(TURN_RECHECK)
-        if keys.EXCLUDE_DRAIN_ANNOTATION in machine.metadata.annotations:
-            return await self._skip(machine)
-        if node is not None:
-            self._cluster.events.routine(MACHINES, machine, "DrainProceeds", "Node drain proceeds")
-            try:
-                condition = await self._drain(machine, node)
-            except ApiError as error:
-                condition = unmet(DRAINED, decisions.DRAIN_ERROR, f"cannot drain Node {node.name}: {error} (retrying)")
-            if condition is not None:
-                await self._report(machine, condition)
-                if not condition.troubled:
-                    return Recheck(POD_RECHECK)
-                self._cluster.events.normal(MACHINES, machine, "DrainRequeued", condition.message)
-                if decisions.seconds_left(node, self._cluster.clock.now()) is not None:
-                    return Recheck(POD_RECHECK)
-                left = self._until_deadline(self._cluster.machines.get(name) or machine, node)
-                return Retry() if left is None else Recheck(min(max(left, POD_RECHECK), TURN_RECHECK))
-            self._cluster.events.routine(MACHINES, machine, "Deleted", f'Node "{node.name}" drained')
+        return bool(hooks)
+
+    async def _finish(self, machine: Machine, record: DrainRecord) -> None:
         self._cluster.events.routine(MACHINES, machine, "DrainSucceeded", "Node drain succeeded")
-        await self._report(machine, met(DRAINED, "Drain finished successfully"))
-        return None
+        await self._report(machine, FINISHED, record)
 
-    async def _skip(self, machine: Machine) -> Outcome:
-        self._cluster.events.routine(MACHINES, machine, "DrainSkipped", DRAIN_SKIPPED)
-        await self._report(machine, met(DRAINED, DRAIN_SKIPPED))
-        return None
+    async def _skip(self, machine: Machine, node: Node | None) -> None:
+        if node is None:
+            record = NO_NODE
+        elif machine.spec.lifecycle_hooks.pre_terminate:
+            record = DrainRecord(node.uid, DrainStage.HELD)  # its pods serve until the hooks go
+        else:
+            record = DrainRecord(node.uid, DrainStage.DONE)
+            try:
+                await self._withdraw(node, cordon=False, leave_balancers=True)
+            except ApiError as error:
+                # The annotation is the way out of any stuck drain, so a refusal must not hold the Machine.
+                if error.may_have_acted:
+                    raise
+                message = f"cannot take Node {node.name} out of load balancers: {error}"
+                self._cluster.events.warning(MACHINES, machine, "FailedUpdate", message)
+        self._cluster.events.routine(MACHINES, machine, "DrainSkipped", blockers.DRAIN_SKIPPED)
+        await self._report(machine, met(DRAINED, blockers.DRAIN_SKIPPED), record)
 
-    async def _take_turn(self, machine: Machine) -> bool:
+    async def _take_turn(self, machine: Machine, node: Node) -> bool:
         cluster = self._cluster
+        if decisions.has_turn(machine, node):
+            return True
         async with self._control_plane_turn:
-            leaving = (
-                m for m in cluster.machines if m.deleting and (node := cluster.node_of(m)) and node.control_plane
-            )
+            leaving = (m for m in cluster.machines if m.deleting and (its := cluster.node_of(m)) and its.control_plane)
             if other := decisions.ahead_of(machine, leaving):
                 message = f"control-plane Machines leave one at a time, and {other.name} is not gone yet"
                 await self._report(machine, unmet(DRAINED, "AwaitingTurn", message))
-            elif not decisions.has_begun(machine):
+            else:
                 await self._report(machine, decisions.DRAINING)
             return other is None
 
-    async def _drain(self, machine: Machine, node: Node) -> Condition | None:
-        """One pass. None once the Node is empty."""
+    async def _drain(self, machine: Machine, node: Node, record: DrainRecord) -> tuple[Condition | None, DrainRecord]:
+        """Make one pass. The condition is None once nothing is left to wait for."""
         cluster = self._cluster
         policy = cluster.policy_for(machine, Section.DRAIN)
         if deadline.limit_of(policy, node):
             machine = await cluster.machines.update(machine, lambda new: deadline.start_patch(new, cluster.clock.now()))
-        await cluster.nodes.update(node, _cordon)
-        pods = decisions.pods_to_move(await cluster.client.list(PODS, fieldSelector=f"spec.nodeName={node.name}"), node)
+        if not node.spec.unschedulable:
+            # An empty Node takes one write for both. Pods are listed again, since one may land before the cordon.
+            await self._withdraw(node, cordon=True, leave_balancers=not await self._pods_on(node))
+        pods = await self._pods_on(node)
         left = decisions.seconds_left(node, cluster.clock.now())
         running = [pod for pod in pods if not pod.deleting]
         answers = await asyncio.gather(*(self._move(machine, pod, node, left) for pod in running))
-        refusals = [answer for answer in answers if answer]
-        if left is not None and left <= 0:
-            return None
-        # A pod that tolerates the cordon can come back for ever, so latecomers are evicted but not awaited.
-        first = self._first_pods.setdefault(machine.uid, {pod.uid for pod in pods})
-        awaited = [pod for pod in pods if pod.uid in first]
-        if not (awaited or refusals):
-            return None
-        if policy and (until := self._until_deadline(machine, node)) is not None and until <= 0:
-            refused = [(pod, answer) for pod, answer in zip(running, answers, strict=True) if answer]
-            return await self._override(machine, policy, refused, [pod for pod in awaited if pod.deleting])
-        return decisions.progress(machine, awaited, refusals, cluster.clock.now())
+        refused = [(pod, answer) for pod, answer in zip(running, answers, strict=True) if answer and not pod.finished]
+        record = decisions.with_awaited(record, pods)
+        awaited = [pod for pod in pods if pod.uid in record.awaited and not pod.finished]
+
+        too_late = (left is not None and left <= 0) or blockers.instance_is_gone(machine, node)
+        if too_late or not (awaited or refused):
+            condition = None
+        elif policy and (until := self._until_deadline(machine, node)) is not None and until <= 0:
+            condition = await self._override(machine, policy, refused, [pod for pod in awaited if pod.deleting])
+        else:
+            condition = decisions.progress(machine, awaited, [why for _, why in refused], cluster.clock.now())
+        # A pod that a budget keeps here may get its traffic through this Node alone (externalTrafficPolicy: Local).
+        if condition is None or not refused:
+            await self._withdraw(node, cordon=True, leave_balancers=True)
+        return condition, record
+
+    async def _pods_on(self, node: Node) -> list[Pod]:
+        pods = await self._cluster.client.list(PODS, fieldSelector=f"spec.nodeName={node.name}")
+        return decisions.pods_to_move(pods, node)
+
+    async def _withdraw(self, node: Node, *, cordon: bool, leave_balancers: bool) -> None:
+        await self._cluster.nodes.update(
+            node, lambda latest: decisions.node_patch(latest, cordon=cordon, leave_balancers=leave_balancers)
+        )
 
     def _until_deadline(self, machine: Machine, node: Node) -> float | None:
         limit = deadline.limit_of(self._cluster.policy_for(machine, Section.DRAIN), node)
@@ -175,19 +242,31 @@ class DrainController:
                 return decisions.refusal(pod, error)
         return None
 
-    async def _report(self, machine: Machine, condition: Condition) -> None:
-        await self._cluster.report(machine, Report(conditions=(condition,)))
+    async def _report(
+        self, machine: Machine, condition: Condition | None = None, record: DrainRecord | None = None
+    ) -> None:
+        stored = {DRAIN_KEY: record} if record else {}
+        await self._cluster.report(
+            machine, Report(conditions=(condition,) if condition else (), provider_status=stored)
+        )
 
 
-def _needs_drain(machine: Machine) -> bool:
-    drained = machine.condition(DRAINED)
-    return machine.deleting and machine.status.phase == Phase.DELETING and (drained is None or drained.status != "True")
+def _is_leaving(machine: Machine) -> bool:
+    return machine.deleting and machine.status.phase == Phase.DELETING
 
 
 def _inputs(machine: Machine) -> tuple[object, ...]:
-    excluded = keys.EXCLUDE_DRAIN_ANNOTATION in machine.metadata.annotations
-    return _needs_drain(machine), machine.spec.lifecycle_hooks.pre_drain, excluded
+    drained, record = machine.condition(DRAINED), machine.record()
+    return (
+        _is_leaving(machine),
+        drained is not None and drained.status == "True",
+        machine.spec.lifecycle_hooks,
+        machine.spec.provider_id,
+        machine.status.node_ref,
+        keys.EXCLUDE_DRAIN_ANNOTATION in machine.metadata.annotations,
+        record and record.existence,
+    )
 
 
-def _cordon(node: Node) -> Json | None:
-    return None if node.spec.unschedulable else {"spec": {"unschedulable": True}}
+def _node_inputs(node: Node) -> tuple[object, ...]:
+    return node.uid, node.spec.provider_id, node.status.conditions

@@ -8,6 +8,7 @@ from nodesmith.api.core import Json, Node, Pod
 from nodesmith.api.machine import Machine
 from nodesmith.api.policy import DRAIN_OVERRIDDEN, DRAIN_STARTED_ANNOTATION, MachinePolicy, span
 from nodesmith.kube.meta import timestamp
+from nodesmith.text import shortened
 
 LAST_GRACE = 30  # seconds that a pod has to stop once the deadline has passed
 LAST_WAIT = timedelta(seconds=LAST_GRACE + 5)
@@ -37,7 +38,7 @@ def overridden(policy: MachinePolicy, refusals: Sequence[str], stopping: Sequenc
     assert policy.spec.drain
     what = [*sorted(refusals), *sorted(f"pod {pod.namespace}/{pod.name} has not stopped" for pod in stopping)]
     message = f"MachinePolicy {policy.name}'s deadline of {policy.spec.drain.deadline} overrode: {'; '.join(what)}"
-    return Condition(DRAIN_OVERRIDDEN, "True", "DeadlinePassed", message=message[:MAX_MESSAGE_LENGTH])
+    return Condition(DRAIN_OVERRIDDEN, "True", "DeadlinePassed", message=shortened(message, MAX_MESSAGE_LENGTH))
 
 
 def is_over(override: Condition, now: datetime) -> bool:

@@ -4,10 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
+
 from nodesmith.api import keys
 from nodesmith.api.conditions import DRAINED, Condition, Severity, unmet
-from nodesmith.api.core import Node, Pod
+from nodesmith.api.core import Json, Node, Pod
+from nodesmith.api.drain import DrainRecord, DrainStage, stored_drain
 from nodesmith.api.machine import Machine
+from nodesmith.controllers.machine import blockers
 from nodesmith.controllers.report import USUAL_WAIT_LIMIT
 from nodesmith.controllers.wording import first_few
 from nodesmith.kube.errors import ApiError
@@ -16,6 +20,7 @@ from nodesmith.kube.meta import timestamp
 DRAIN_ERROR = "DrainError"
 DRAINING = unmet(DRAINED, "Draining", "evicting pods, and waiting for them to stop", Severity.INFO)
 OVERSTAY = timedelta(minutes=1)  # past the end of a pod's own grace period
+ROUNDS = 3  # of waiting for pods. One that tolerates the cordon can come back for ever
 UNREACHABLE_GRACE = 1
 LAST_CALL = 30  # seconds before a spot instance ends, at which budgets stop counting
 OUTLIVED = 600  # seconds past a deadline at which a Node that is Ready must have been started again
@@ -42,14 +47,57 @@ def grace_period(pod: Pod, node: Node, left: float | None) -> int | None:
 
 
 def pods_to_move(pods: Iterable[Pod], node: Node) -> list[Pod]:
-    """Those that `kubectl drain --force --ignore-daemonsets --delete-emptydir-data` evicts and awaits."""
-    return [pod for pod in pods if not _stays(pod) and not (pod.deleting and node.unreachable)]
+    """Return the pods that are still to be evicted, or to stop, as `kubectl drain --ignore-daemonsets` picks them."""
+    return [pod for pod in pods if not _stays(pod) and not (pod.deleting and (node.unreachable or pod.finished))]
 
 
 def _stays(pod: Pod) -> bool:
-    finished = pod.status.phase in ("Succeeded", "Failed")
     daemon = pod.controller is not None and pod.controller.kind == "DaemonSet"
-    return keys.MIRROR_POD_ANNOTATION in pod.metadata.annotations or (daemon and not finished)
+    return keys.MIRROR_POD_ANNOTATION in pod.metadata.annotations or (daemon and not pod.finished)
+
+
+def record_to_resume(machine: Machine, node: Node) -> DrainRecord:
+    """Return the record that the next pass over the Node starts from."""
+    if blockers.finished_drain(machine, node):
+        return DrainRecord(node.uid, DrainStage.RECHECKING)
+    stored = stored_drain(machine)
+    if stored and stored.node == node.uid and stored.stage in (DrainStage.EVICTING, DrainStage.RECHECKING):
+        return stored
+    return DrainRecord(node.uid, DrainStage.EVICTING)
+
+
+def with_awaited(record: DrainRecord, pods: Iterable[Pod]) -> DrainRecord:
+    """Begin the next round if this one's pods have stopped, others have landed, and a round is left."""
+    present = {pod.uid for pod in pods if not pod.finished}
+    if present and present.isdisjoint(record.awaited) and record.round < ROUNDS:
+        return replace(record, round=record.round + 1, awaited=tuple(sorted(present)))
+    return record
+
+
+def record_when_empty(record: DrainRecord, machine: Machine, node: Node) -> DrainRecord:
+    """Return the record of a Node that has been emptied. If termination must wait, the Node is checked again after."""
+    # Volumes call for one more check only, or a pod that keeps coming back would renew their wait for ever.
+    awaits_volumes = record.stage is DrainStage.EVICTING and blockers.expects_detach(machine, node)
+    held = awaits_volumes or machine.spec.lifecycle_hooks.pre_terminate
+    return DrainRecord(node.uid, DrainStage.HELD if held else DrainStage.DONE)
+
+
+def node_patch(node: Node, *, cordon: bool, leave_balancers: bool) -> Json:
+    patch: Json = {}
+    if cordon and not node.spec.unschedulable:
+        patch["spec"] = {"unschedulable": True}
+    if leave_balancers and keys.EXCLUDE_FROM_BALANCERS_LABEL not in node.metadata.labels:
+        patch["metadata"] = {"labels": {keys.EXCLUDE_FROM_BALANCERS_LABEL: "true"}}
+    return patch
+
+
+def ambiguity(machine: Machine, claiming: Sequence[Node]) -> Condition | None:
+    """Hold a Machine that is linked to none of the Nodes with its providerID, while one of them may be running pods."""
+    if keys.EXCLUDE_DRAIN_ANNOTATION in machine.metadata.annotations or not any(node.ready for node in claiming):
+        return None
+    names = first_few(sorted(node.name for node in claiming))
+    message = f"several Nodes have this Machine's providerID ({names}); delete all but the one to drain"
+    return unmet(DRAINED, "AmbiguousNode", message)
 
 
 def has_begun(machine: Machine) -> bool:
@@ -58,10 +106,16 @@ def has_begun(machine: Machine) -> bool:
     return drained is not None and (drained.status == "True" or drained.reason in (DRAINING.reason, DRAIN_ERROR))
 
 
+def has_turn(machine: Machine, node: Node) -> bool:
+    """Tell whether this Node's drain has begun. A drain that was skipped before the Node joined gives it no turn."""
+    drained = machine.condition(DRAINED)
+    if drained is not None and drained.status == "True":
+        return blockers.finished_drain(machine, node) is not None
+    return has_begun(machine)
+
+
 def ahead_of(machine: Machine, deleting_control_plane: Iterable[Machine]) -> Machine | None:
     """Control-plane Machines leave one at a time. A Node that is merely cordoned neither holds nor has a turn."""
-    if has_begun(machine):
-        return None
     return next((other for other in deleting_control_plane if other.uid != machine.uid and has_begun(other)), None)
 
 
