@@ -8,23 +8,41 @@ from ipaddress import ip_address
 import aiohttp
 import pytest
 import trustme
+from aiohttp import web
 
+from nodesmith.api import keys
 from nodesmith.api.certificates import CSRS
 from nodesmith.api.core import CONFIG_MAPS, NODES
 from nodesmith.clock import Clock
 from nodesmith.controllers.csr.decisions import Approve
+from nodesmith.controllers.csr.discovery import SERVICE_CIDRS, discover_reserved
 from nodesmith.controllers.csr.identity import Identity
 from nodesmith.controllers.csr.renewal import AUTHORITIES, HOST_SUBNETS, NETWORKS, check_renewal
 from nodesmith.controllers.permissions import needed_permissions
 from nodesmith.controllers.settings import Approval, Settings
+from nodesmith.kube.client import connect
+from nodesmith.kube.credentials import Access
 from nodesmith.kube.errors import Conflict, NotFound
 from nodesmith.sandbox.enrolment import Accounts
 from tests.joining.steps import address, as_node, ask, node_certificate, until_approved, until_held
+from tests.providers.aws import ec2
 from tests.support.cluster import CRDS, NAMESPACES, Admin, free_form_definition
 from tests.support.environment import StaticEnvironment
 from tests.support.joining import csr_spec
 
 LOOPBACK = "127.0.0.1"
+
+
+@pytest.fixture(autouse=True)
+def instance_ip(monkeypatch):
+    """The address of the next instance, which nothing dials. The back end's own are loopback, and never approved."""
+
+    def set_to(ip):
+        monkeypatch.setattr(ec2, "Instance", lambda **fields: make(**fields | {"ip": ip}))
+
+    make = ec2.Instance
+    set_to("192.0.2.1")
+    return set_to
 
 
 @pytest.fixture
@@ -40,13 +58,13 @@ async def provisioned(world, name):
 
 
 async def test_f06_early_requests_are_approved_once_the_machine_catches_up(world, bootstrapper):
-    name, ip = "ip-127-1-0-1.ec2.internal", "127.1.0.1"
+    name, ip = "ip-192-0-2-1.ec2.internal", "192.0.2.1"
     await world.add_machine("m1", {"credentialsSecret": {"name": "late"}, "placement": {"tenancy": None, "host": None}})
     client_csr = await ask(world, bootstrapper, name)
     await until_held(world, client_csr, "NoMachine")
     await world.add_node(name, "aws:///us-east-1a/i-00000000000000001")
     async with as_node(world, name) as kubelet:
-        good, greedy = await ask(world, kubelet, name, name, ip), await ask(world, kubelet, name, name, "127.9.9.9")
+        good, greedy = await ask(world, kubelet, name, name, ip), await ask(world, kubelet, name, name, "192.0.2.9")
     await world.clock.elapse(120)
     await until_held(world, good, "NoMachine")
 
@@ -54,7 +72,7 @@ async def test_f06_early_requests_are_approved_once_the_machine_catches_up(world
     await world.until_phase("m1", "Running")
 
     await until_approved(world, good)
-    assert await until_held(world, greedy, "ForeignAddress") == "not approved: Machine m1 does not have 127.9.9.9"
+    assert await until_held(world, greedy, "ForeignAddress") == "not approved: Machine m1 does not have 192.0.2.9"
     await until_held(world, client_csr, "NodeExists")
     assert (await world.until_event("CertificatePending"))["involvedObject"]["name"] == "m1"
 
@@ -75,6 +93,52 @@ async def test_a_node_that_claims_a_strangers_provider_id_gets_none_of_its_addre
         await kubelet.create(NODES, "", {"metadata": {"name": "intruder"}, "spec": {"providerID": provider_id}})
         await world.until_phase("victim", "Running")
         await until_held(world, await ask(world, kubelet, "intruder", name, ip), "ForeignName")
+
+
+@pytest.fixture
+async def added_service_range(admin):
+    added = {"metadata": {"name": "added"}, "spec": {"cidrs": ["198.51.100.0/24"]}}
+    created = await admin.client.create(SERVICE_CIDRS, "", added)
+    yield
+    assert await admin.client.delete(SERVICE_CIDRS, created) is None
+
+
+@pytest.mark.usefixtures("added_service_range")
+@pytest.mark.parametrize(
+    ("reported", "what"),
+    [
+        ("127.255.0.1", "the API server's"),
+        ("198.51.100.7", "a Service address"),
+        ("192.0.2.101", "the API server's"),
+        ("127.1.0.1", "a loopback address"),
+    ],
+    ids=["the kubernetes Service", "an added Service range", "a master", "loopback"],
+)
+async def test_a_worker_gets_no_reserved_address_though_its_machine_lists_it(world, instance_ip, reported, what):
+    await world.add_node("master", "", "192.0.2.101", labels={keys.CONTROL_PLANE_LABELS[0]: ""})
+    instance_ip(reported)
+    provider_id, name, _ = await provisioned(world, "m1")
+    await world.add_node(name, provider_id)
+    async with as_node(world, name) as kubelet:
+        await until_held(world, await ask(world, kubelet, name, name, reported), "ReservedAddress", what)
+        await until_approved(world, await ask(world, kubelet, name, name))
+
+
+@pytest.mark.parametrize(
+    ("names", "known"), [(("kubernetes.default.svc", "10.96.0.1"), True), (("api.example.test",), False)]
+)
+async def test_with_no_permission_the_api_servers_certificate_is_the_source(names, known):
+    async def forbid(_request):
+        return web.Response(status=403)
+
+    authority, serving, trusting = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context()
+    authority.issue_cert(LOOPBACK, *names).configure_cert(serving)
+    authority.configure_trust(trusting)
+    async with await asyncio.get_running_loop().create_server(web.Server(forbid), LOOPBACK, 0, ssl=serving) as server:
+        access = Access(f"https://{LOOPBACK}:{server.sockets[0].getsockname()[1]}", trusting, None)
+        async with connect(lambda: access, Clock()) as client:
+            reserved = await discover_reserved(client)
+    assert (reserved.api, reserved.has_api_service) == ({LOOPBACK, *names}, known)
 
 
 async def test_a_flood_holds_good_requests_only_until_it_is_denied(world, bootstrapper):
@@ -114,7 +178,7 @@ async def kubelet_serving(world, name, certificate):
         tls.load_cert_chain(file)
     async with await asyncio.start_server(lambda _, writer: writer.close(), LOOPBACK, 0, ssl=tls) as server:
         if await world.admin.get(NODES, name) is None:
-            await world.add_node(name)
+            await world.add_node(name, labels={keys.CONTROL_PLANE_LABELS[0]: ""})  # no worker may serve on loopback
         endpoints = {"kubeletEndpoint": {"Port": server.sockets[0].getsockname()[1]}}
         status = {"addresses": [{"type": "InternalIP", "address": LOOPBACK}], "daemonEndpoints": endpoints}
         await world.admin.patch(NODES, name, {"status": status}, "status")
@@ -145,6 +209,16 @@ async def test_a_node_without_a_machine_renews_just_what_it_serves(world, publis
         await until_approved(world, same)
         more = await ask(world, kubelet, "pet", LOOPBACK, "pet", "127.9.9.9")
         await until_held(world, more, "NoMachine", "other names or addresses")
+
+
+async def test_a_worker_without_a_machine_renews_no_reserved_address(world, publish_authority):
+    await publish_authority()
+    await world.add_node("pet")
+    async with (
+        kubelet_serving(world, "pet", node_certificate(world, "pet", LOOPBACK)),
+        as_node(world, "pet") as kubelet,
+    ):
+        await until_held(world, await ask(world, kubelet, "pet", LOOPBACK), "ReservedAddress")
 
 
 async def test_a_certificate_from_another_authority_proves_nothing(world, publish_authority):

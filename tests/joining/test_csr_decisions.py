@@ -16,10 +16,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodesmith.api import certificates as names
+from nodesmith.api import keys
 from nodesmith.api.certificates import CLIENT_SIGNER, CSRS, SERVING_SIGNER
 from nodesmith.controllers.csr import decisions
 from nodesmith.controllers.csr.decisions import Approve, Hold, Seen
 from nodesmith.controllers.csr.identity import Identity
+from nodesmith.controllers.csr.reserved import Reserved
 from tests.support import objects
 from tests.support.joining import KEY, request_pem, subject
 from tests.support.objects import NOW, ago
@@ -30,11 +32,17 @@ OWN = {
     "InternalDNS": "Host-K.internal.",
     "Hostname": "host-k",
     "ExternalDNS": "k.example.test",
-    "InternalIP": "127.1.0.1",
+    "InternalIP": "192.0.2.1",
     "ExternalIP": "2001:DB8:0::1",
 }
-OWN_ALTERNATIVES = (NAME, "host-k", "k.example.test", "127.1.0.1", "2001:db8::1")
-OTHERS = {"InternalDNS": "host-b.internal", "InternalIP": "127.1.0.2"}
+OWN_ALTERNATIVES = (NAME, "host-k", "k.example.test", "192.0.2.1", "2001:db8::1")
+OTHERS = {"InternalDNS": "host-b.internal", "InternalIP": "192.0.2.2"}
+MASTER = objects.node("cp-1", status={"addresses": [{"type": "InternalIP", "address": "192.0.2.101"}]})
+RESERVED = Reserved(
+    service_ranges=(ip_network("10.96.0.0/12"), ip_network("fd00:96::/108")),
+    api=frozenset({"api.example.test", "192.0.2.100"}),
+    has_api_service=True,
+).with_control_plane([MASTER])
 NODE = objects.node(NAME)
 LINK = {"name": NAME, "uid": NODE.uid}
 
@@ -64,6 +72,7 @@ class Case:
     pem: bytes | None = None
     machines: tuple = (machine(),)
     node: object = None
+    reserved: Reserved = RESERVED
     tokens: dict = field(default_factory=lambda: {"system:bootstrap:aaaaaa": "a", "system:bootstrap:bbbbbb": "b"})
 
     def request(self):
@@ -87,6 +96,7 @@ class Case:
             namesakes=[each for each in machines if identity.node_name in decisions.claimed_names(each)],
             token_holder=next((each for each in machines if each.name == self.tokens.get(self.username)), None),
             sharers=[each for each in machines if wanted & decisions.addresses(each)],
+            reserved=self.reserved,
         )
 
     def but(self, **changes):
@@ -117,7 +127,9 @@ GOOD = {
         common_name=f"system:node:{LONG_NAME}", machines=(machine(addresses={"InternalDNS": LONG_NAME}),)
     ),
     "CRLF": CLIENT.but(pem=CLIENT.request().replace(b"\n", b"\r\n")),
+    "client after a stranger was linked": CLIENT.but(machines=(machine(nodeRef={"name": "stranger"}),)),
     "token": TOKEN,
+    "token after a stranger was linked": TOKEN.but(machines=(machine(nodeRef={"name": "stranger"}),)),
     "token for the Machine's own name": TOKEN.but(common_name="system:node:a"),
     "token for the Hostname": TOKEN.but(common_name="system:node:host-k"),
     "token after a long wait for capacity": TOKEN.but(machines=(machine(age=86400),)),
@@ -129,7 +141,7 @@ GOOD = {
     "serving for a Node named after its Machine": SERVING.but(
         username="system:node:a",
         common_name="system:node:a",
-        alternatives=("a", "127.1.0.1"),
+        alternatives=("a", "192.0.2.1"),
         node=objects.node("a"),
         machines=(machine(nodeRef={"name": "a"}),),
     ),
@@ -193,14 +205,14 @@ ANY_KIND = {
 }
 ANY_CLIENT = {
     "a DNS name": ({"alternatives": (NAME,)}, "MalformedRequest"),
-    "an IP address": ({"alternatives": ("127.1.0.1",)}, "MalformedRequest"),
+    "an IP address": ({"alternatives": ("192.0.2.1",)}, "MalformedRequest"),
     "another PEM type": ({"pem": CLIENT.request().replace(b" CERT", b" NEW CERT")}, "MalformedRequest"),
     "two PEM blocks": ({"pem": CLIENT.request() * 2}, "MalformedRequest"),
     "a false signature": ({"pem": as_pem(CLIENT_DER[:-1] + bytes([CLIENT_DER[-1] ^ 1]))}, "MalformedRequest"),
     "no signature usage": ({"usages": ("key encipherment", "client auth")}, "WrongUsages"),
     "a Node's renewal": ({"username": USER, "groups": SERVING.groups}, "Ignored"),
     "the Node exists": ({"node": NODE}, "NodeExists"),
-    "the Machine had a Node": ({"machines": (machine(nodeRef={"name": "gone"}),)}, "MachineHasNode"),
+    "the Machine had a Node": ({"machines": (machine(nodeRef={"name": "host-k"}),)}, "MachineHasNode"),
     "the Machine is deleted": ({"machines": (machine(deleting=True),)}, "MachineEnding"),
     "the Machine failed": ({"machines": (machine(phase="Failed"),)}, "MachineEnding"),
     "two Machines have the name": ({"machines": (machine(), machine("twin"))}, "AmbiguousMachine"),
@@ -239,21 +251,21 @@ REFUSALS = {
     "serving: a third usage": (SERVING.but(usages=(*SERVING.usages, "cert sign")), "WrongUsages"),
     "serving: no names": (SERVING.but(alternatives=()), "MalformedRequest"),
     "serving: a wildcard": (SERVING.but(alternatives=("*.internal",)), "MalformedRequest"),
-    "serving: a network": (SERVING.but(alternatives=(x509.IPAddress(ip_network("127.1.0.1/32")),)), "MalformedRequest"),
+    "serving: a network": (SERVING.but(alternatives=(x509.IPAddress(ip_network("192.0.2.1/32")),)), "MalformedRequest"),
     "serving: a foreign name": (SERVING.but(alternatives=(NAME, "kubernetes.default")), "ForeignAddress"),
-    "serving: a foreign IP": (SERVING.but(alternatives=(NAME, "127.1.0.2")), "ForeignAddress"),
-    "serving: its IP as a name": (SERVING.but(alternatives=(x509.DNSName("127.1.0.1"),)), "ForeignAddress"),
+    "serving: a foreign IP": (SERVING.but(alternatives=(NAME, "192.0.2.2")), "ForeignAddress"),
+    "serving: its IP as a name": (SERVING.but(alternatives=(x509.DNSName("192.0.2.1"),)), "ForeignAddress"),
     "serving: no Node": (SERVING.but(node=None), "NoNode"),
     "serving: not linked yet": (SERVING.but(machines=(machine(),)), "NotLinked"),
     "serving: linked to an earlier Node": (SERVING.but(machines=(machine(nodeRef=LINK | {"uid": "x"}),)), "NotLinked"),
     "serving: no addresses yet": (SERVING.but(machines=(machine(addresses={}, nodeRef=LINK),)), "ForeignName"),
     "serving: the Machine failed": (SERVING.but(machines=(machine(nodeRef=LINK, phase="Failed"),)), "MachineEnding"),
     "serving: a deleted Machine's address has passed to another": (
-        SERVING.but(machines=(machine(nodeRef=LINK, deleting=True), machine("heir", {"InternalIP": "127.1.0.1"}))),
+        SERVING.but(machines=(machine(nodeRef=LINK, deleting=True), machine("heir", {"InternalIP": "192.0.2.1"}))),
         "SharedAddress",
     ),
     "serving: a guest reports another Machine's address": (
-        SERVING.but(machines=(*SERVING.machines, machine("victim", {"InternalIP": "127.1.0.1"}))),
+        SERVING.but(machines=(*SERVING.machines, machine("victim", {"InternalIP": "192.0.2.1"}))),
         "SharedAddress",
     ),
     "serving: two Machines": (
@@ -261,15 +273,15 @@ REFUSALS = {
         "AmbiguousMachine",
     ),
     "serving: linked to a stranger by its providerID": (
-        SERVING.but(alternatives=("127.1.0.2",), machines=(machine("c", OTHERS, nodeRef=LINK),)),
+        SERVING.but(alternatives=("192.0.2.2",), machines=(machine("c", OTHERS, nodeRef=LINK),)),
         "ForeignName",
     ),
     "serving: linked to its own Machine and a stranger": (
-        SERVING.but(alternatives=("127.1.0.2",), machines=(machine("c", OTHERS, nodeRef=LINK), *SERVING.machines)),
+        SERVING.but(alternatives=("192.0.2.2",), machines=(machine("c", OTHERS, nodeRef=LINK), *SERVING.machines)),
         "ForeignAddress",
     ),
     "serving: no Machine, but a Machine's address": (
-        SERVING.but(machines=(), alternatives=("127.1.0.2",)),
+        SERVING.but(machines=(), alternatives=("192.0.2.2",)),
         "NotLinked",
     ),
     "serving: no Machine at all": (SERVING.but(machines=()), "AskKubelet"),
@@ -279,6 +291,37 @@ REFUSALS = {
 @pytest.mark.parametrize(("case", "outcome"), REFUSALS.values(), ids=list(REFUSALS))
 def test_not_approved(case, outcome):
     assert case.outcome() == outcome
+
+
+def reporting(kind, address):
+    """A request for an address that the Machine does list, as it does whatever a vSphere guest reports."""
+    listing = machine(addresses={"InternalDNS": NAME, kind: address}, nodeRef=LINK)
+    return SERVING.but(alternatives=(NAME, address), machines=(listing,))
+
+
+RESERVED_IPS = (
+    *("10.96.0.1", "10.100.3.4", "::ffff:10.96.0.1", "fd00:96::1"),
+    *("127.0.0.1", "127.8.8.8", "::1", "::ffff:127.0.0.1", "0.0.0.0", "::"),
+    *("169.254.1.1", "::ffff:169.254.1.1", "fe80::1"),
+    *("192.0.2.100", "::ffff:192.0.2.100", "192.0.2.101"),
+)
+RESERVED_NAMES = (
+    *("kubernetes", "kubernetes.default", "Kubernetes.Default.svc", "kubernetes.default.svc.corp.test", "db.prod.svc"),
+    *("localhost", "api.example.test", "cp-1"),
+)
+
+
+@pytest.mark.parametrize("address", [*RESERVED_IPS, *RESERVED_NAMES])
+def test_a_reserved_address_is_approved_for_a_master_alone(address):
+    case = reporting("InternalIP" if address in RESERVED_IPS else "Hostname", address)
+    assert case.outcome() == "ReservedAddress"
+    assert case.but(node=objects.node(NAME, labels={keys.CONTROL_PLANE_LABELS[0]: ""})).outcome() == "Approve"
+
+
+def test_no_service_range_is_assumed():
+    assert reporting("InternalIP", "10.96.0.1").but(reserved=Reserved(has_api_service=True)).outcome() == "Approve"
+    assert SERVING.but(reserved=Reserved()).outcome() == "ServiceAddressUnknown"
+    assert SERVING.but(reserved=Reserved(), alternatives=(NAME,)).outcome() == "Approve"
 
 
 @pytest.mark.parametrize("first", [STANDARD, MICROSOFT])
@@ -313,7 +356,7 @@ def one_changed(values):
 
 FOREIGN_ALTERNATIVES = st.one_of(
     st.ip_addresses().map(x509.IPAddress),
-    st.sampled_from([EMAIL, URI, "127.1.0.2", "::ffff:127.1.0.1", "host-b.internal"]),
+    st.sampled_from([EMAIL, URI, "192.0.2.2", "::ffff:192.0.2.1", "host-b.internal"]),
     near(NAME).filter(str.isascii).map(x509.DNSName),
 ).filter(lambda name: str(getattr(name, "value", name)).lower() not in OWN_ALTERNATIVES)
 
@@ -349,19 +392,19 @@ def identity(*ips, name=NAME, dns=(NAME,)):
 
 
 RENEWALS = {
-    "the same": (identity("127.1.0.2", "127.1.0.1"), [], True),
-    "another Node": (identity("127.1.0.1", "127.1.0.2", name="other"), [], False),
-    "a name more": (identity("127.1.0.1", "127.1.0.2", dns=(NAME, "x")), [], False),
-    "an IP more": (identity("127.1.0.1", "127.1.0.2", "127.9.0.1"), [], False),
-    "an IP fewer": (identity("127.1.0.1"), [], False),
-    "an egress IP in place of another": (identity("127.1.0.1", "127.9.0.1"), ["127.9.0.0/24"], True),
-    "an IP outside the egress range": (identity("127.1.0.1", "127.8.0.1"), ["127.9.0.0/24", "::1"], False),
+    "the same": (identity("192.0.2.2", "192.0.2.1"), [], True),
+    "another Node": (identity("192.0.2.1", "192.0.2.2", name="other"), [], False),
+    "a name more": (identity("192.0.2.1", "192.0.2.2", dns=(NAME, "x")), [], False),
+    "an IP more": (identity("192.0.2.1", "192.0.2.2", "127.9.0.1"), [], False),
+    "an IP fewer": (identity("192.0.2.1"), [], False),
+    "an egress IP in place of another": (identity("192.0.2.1", "127.9.0.1"), ["127.9.0.0/24"], True),
+    "an IP outside the egress range": (identity("192.0.2.1", "127.8.0.1"), ["127.9.0.0/24", "::1"], False),
 }
 
 
 @pytest.mark.parametrize(("wanted", "egress", "approved"), RENEWALS.values(), ids=list(RENEWALS))
 def test_renewal(wanted, egress, approved):
-    verdict = decisions.judge_renewal(wanted, identity("127.1.0.1", "127.1.0.2"), list(map(ip_network, egress)))
+    verdict = decisions.judge_renewal(wanted, identity("192.0.2.1", "192.0.2.2"), list(map(ip_network, egress)))
     assert isinstance(verdict, Approve) is approved
 
 

@@ -8,25 +8,38 @@ from nodesmith.api.core import NODES
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.csr import decisions
 from nodesmith.controllers.csr.decisions import Approve, Hold, Kind, Request, Seen, Verdict
+from nodesmith.controllers.csr.discovery import discover_reserved
 from nodesmith.controllers.csr.identity import Malformed, requested_identity
+from nodesmith.controllers.csr.reserved import Reserved
 from nodesmith.controllers.join.decisions import token_id
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, irreversible, look
 from nodesmith.insight.kinds import EVENTS
 from nodesmith.insight.survey import Survey
+from nodesmith.kube.errors import ApiError
 
 ANY_TIME = timedelta(days=36500)
 QUIET = timedelta(seconds=10)
 # The fault is the cluster's, and the request may be honest.
-UNPROVEN = ("NoMachine", "NoNode", "NotLinked", "AmbiguousMachine", "MachineHasNode", "MachineEnding")
+UNPROVEN = (
+    "NoMachine",
+    "NoNode",
+    "NotLinked",
+    "AmbiguousMachine",
+    "MachineHasNode",
+    "MachineEnding",
+    "ServiceAddressUnknown",
+)
 
 
 async def pending_request(survey: Survey, node_names: Collection[str]) -> Blocker | None:
     """The oldest that stands a chance, or else the oldest."""
     found = await survey.reader.listed(CSRS, "", "no pending certificate is shown")
-    judged = [(csr, _judge(survey, kind, csr)) for csr in found if (kind := _asks_for(csr, node_names))]
-    if not judged:
+    requests = [(csr, kind) for csr in found if (kind := _asks_for(csr, node_names))]
+    if not requests:
         return None
+    reserved = await _reserved(survey)
+    judged = [(csr, _judge(survey, kind, csr, reserved)) for csr, kind in requests]
     csr, verdict = min(judged, key=lambda each: (isinstance(each[1], Hold), str(each[0].metadata.creation_timestamp)))
     selector = f"involvedObject.uid={csr.uid}"
     said = await survey.reader.listed(
@@ -44,6 +57,14 @@ async def pending_request(survey: Survey, node_names: Collection[str]) -> Blocke
         stuck=since is None or survey.clock.now() - since > QUIET,
     )
     return _advise(survey, csr, verdict, blocker)
+
+
+async def _reserved(survey: Survey) -> Reserved:
+    try:
+        reserved = await discover_reserved(survey.client)
+    except ApiError:
+        reserved = Reserved()
+    return reserved.with_control_plane(node for node in survey.nodes if node.control_plane)
 
 
 def _advise(survey: Survey, csr: Csr, verdict: Verdict, blocker: Blocker) -> Blocker:
@@ -75,7 +96,7 @@ def _asks_for(csr: Csr, node_names: Collection[str]) -> Kind | None:
     return decisions.kind_of(csr) if wanted else None
 
 
-def _judge(survey: Survey, kind: Kind, csr: Csr) -> Verdict:
+def _judge(survey: Survey, kind: Kind, csr: Csr, reserved: Reserved) -> Verdict:
     """By the approver's own checks, without its flags and limits."""
     if not isinstance(request := decisions.examine(kind, csr), Request):
         return request
@@ -88,6 +109,7 @@ def _judge(survey: Survey, kind: Kind, csr: Csr) -> Verdict:
         namesakes=namesakes,
         token_holder=next((machine for machine in machines if _holds_token(machine, csr)), None),
         sharers=sharers + survey.machines_by_provider_id[node.spec.provider_id if node else None],
+        reserved=reserved,
     )
     return decisions.judge(request, seen, ANY_TIME)
 

@@ -13,6 +13,7 @@ import msgspec
 from nodesmith.clock import Clock, jittered
 from nodesmith.errors import UserError
 from nodesmith.fence import check_fence
+from nodesmith.kube.certificate import served_certificate
 from nodesmith.kube.credentials import Access, Credentials
 from nodesmith.kube.errors import ApiError, api_error
 from nodesmith.kube.meta import Json, Object, Resource, T
@@ -67,6 +68,9 @@ class Client:
     @property
     def sandbox(self) -> dict[str, str] | None:
         return self._access.sandbox
+
+    async def server_certificate(self) -> bytes:
+        return await served_certificate(await self._current_access(None))
 
     async def get(self, resource: Resource[T], namespace: str, name: str) -> T:
         return resource.decode(await self.request("GET", resource.path(namespace, name)))

@@ -5,7 +5,6 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from ipaddress import ip_address
 from pathlib import Path
 from ssl import create_default_context
 
@@ -91,10 +90,9 @@ class Enrolment:
     async def ask_to_serve(self, guest: Guest, client: Client) -> None:
         """Once. Nothing is served, so the certificate is never collected."""
         if not self._asked_to_serve:
-            alternatives = {
-                x509.IPAddress(ip_address(each.address)) if each.type.endswith("IP") else x509.DNSName(each.address)
-                for each in guest.addresses
-            }
+            # Simulated instances have loopback addresses, which are never approved, so only names are asked for.
+            dns_names = {guest.node_name, *(each.address for each in guest.addresses if not each.type.endswith("IP"))}
+            alternatives = map(x509.DNSName, sorted(dns_names))
             await self._ask(client, guest, names.SERVING_SIGNER, "server auth", list(alternatives))
             self._asked_to_serve = True
 

@@ -10,10 +10,13 @@ import structlog
 from nodesmith.api.certificates import CSRS, TOKEN_USER_PREFIX, Csr, CsrCondition
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import MACHINES, Machine
+from nodesmith.cloud.cache import Cache
 from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.csr import decisions
 from nodesmith.controllers.csr.decisions import Approve, AskKubelet, Hold, Kind, Request, Seen, Verdict
+from nodesmith.controllers.csr.discovery import discover_reserved
 from nodesmith.controllers.csr.renewal import check_renewal
+from nodesmith.controllers.csr.reserved import Reserved
 from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.join.tokens import BootstrapTokens
 from nodesmith.controllers.settings import Approval, Settings
@@ -33,6 +36,7 @@ DIALLERS = 8
 QUIET_SECONDS = 10  # most requests that come before their Machine is ready need no Event
 RECOUNT_SECONDS = 1
 CROWDED_RECHECK = 5
+REDISCOVER_SECONDS = 60
 CLIENTS_OFF = Hold("ApprovalDisabled", "client certificates are not approved, as --approve-certificates is serving")
 CROWDED = Hold(
     "TooManyPending",
@@ -60,6 +64,9 @@ class CsrController:
         self._by_node_name: dict[str, set[str]] = {}
         self._machines_by_name = cluster.machines.index(decisions.claimed_names)
         self._machines_by_address = cluster.machines.index(decisions.addresses)
+        self._nodes_by_role = cluster.nodes.index(lambda node: ["control-plane"] if node.control_plane else [])
+        self._discoveries = Cache[str, Reserved](cluster.clock, REDISCOVER_SECONDS)
+        self._reserved = Reserved()
         self._counted_at, self._crowded = -math.inf, False
         self._queue = WorkQueue("csr", self._reconcile, cluster.clock, workers=WORKERS)
         # Kubelets that do not answer must not hold up the Nodes that are joining.
@@ -121,6 +128,8 @@ class CsrController:
         try:
             if request.kind is Kind.TOKEN:
                 await self._tokens.load()
+            elif request.kind is Kind.SERVING:
+                self._reserved = await self._discoveries.get("", lambda: discover_reserved(self._cluster.client))
             verdict = self._judge(request)
             if isinstance(verdict, Approve):
                 verdict = await self._confirm(request, verdict)
@@ -169,6 +178,7 @@ class CsrController:
             namesakes=self._machines_by_name[identity.node_name],
             token_holder=self._tokens.holder(token_id) if request.kind is Kind.TOKEN else None,
             sharers=sharers + cluster.machines_by_provider_id[node.spec.provider_id if node else None],
+            reserved=self._reserved.with_control_plane(self._nodes_by_role["control-plane"]),
         )
         return decisions.judge(request, seen, self._settings.join_window)
 

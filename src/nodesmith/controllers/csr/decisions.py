@@ -6,7 +6,7 @@ where a Machine has them, and the requester only as the API server authenticated
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from ipaddress import IPv4Network, IPv6Network, ip_address
@@ -16,6 +16,7 @@ from nodesmith.api.certificates import Csr
 from nodesmith.api.core import Node
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.csr.identity import Identity, Ip, Malformed, requested_identity
+from nodesmith.controllers.csr.reserved import Reserved
 from nodesmith.controllers.wording import first_few
 
 APPROVAL_REASON = "NodeCSRApprove"
@@ -46,6 +47,7 @@ class Seen:
     namesakes: Sequence[Machine] = ()  # those whose `claimed_names` include it
     token_holder: Machine | None = None
     sharers: Sequence[Machine] = ()  # those with any requested address, or with the Node's providerID
+    reserved: Reserved = field(default_factory=Reserved)
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ def judge(request: Request, seen: Seen, window: timedelta) -> Verdict:
         return _ambiguous(name, [machine, *rivals])
     if seen.node is not None:
         return Hold("NodeExists", f"Node {name} exists already; if it is stale, delete it", machine)
-    if ref := machine.status.node_ref:
+    if (ref := machine.status.node_ref) and has_joined(machine):
         return Hold("MachineHasNode", f"Machine {machine.name} has had Node {ref.name}; replace the Machine", machine)
     # A token has a life of its own. The shared account has none, so time is all that limits it.
     if request.kind is Kind.BOOTSTRAPPER and not _in_window(request.csr, machine, window):
@@ -158,7 +160,7 @@ def _judge_serving(identity: Identity, seen: Seen) -> Verdict:
         if concerned := [*seen.namesakes, *seen.sharers]:
             message = f"Node {name} is not linked to Machine {concerned[0].name}, whose name or address it asks for"
             return Hold("NotLinked", message, concerned[0])
-        return AskKubelet()
+        return _reserved_hold(identity, node, None, seen.reserved) or AskKubelet()
     # A Node can get itself linked to any new Machine, by claiming its providerID. It cannot choose its own name.
     owners = [machine for machine in linked if name in node_names(machine)]
     if not owners:
@@ -175,7 +177,23 @@ def _judge_serving(identity: Identity, seen: Seen) -> Verdict:
     if others := [m for m in _lasting(seen.sharers) if m.uid != machine.uid and _asks_for_any(identity, m)]:
         message = f"Machine {others[0].name} has a requested address, as well as Machine {machine.name}"
         return Hold("SharedAddress", message, machine)
-    return Approve(f"every name and address is one of Machine {machine.name}", machine)
+    approval = Approve(f"every name and address is one of Machine {machine.name}", machine)
+    return _reserved_hold(identity, node, machine, seen.reserved) or approval
+
+
+def _reserved_hold(identity: Identity, node: Node, machine: Machine | None, reserved: Reserved) -> Hold | None:
+    # A master has the API server's addresses, and its key too. No kubelet can give itself the role's label.
+    if node.control_plane or (machine is not None and machine.is_master):
+        return None
+    if offences := reserved.offences(identity):
+        return Hold("ReservedAddress", f"{first_few(offences)}, which no worker may serve", machine)
+    if identity.ips and not reserved.has_api_service:
+        message = (
+            "the API's Service address is unknown, so no IP address is approved; "
+            "let nodesmith get the Service default/kubernetes and list servicecidrs, as `nodesmith manifests` does"
+        )
+        return Hold("ServiceAddressUnknown", message, machine)
+    return None
 
 
 def judge_renewal(wanted: Identity, served: Identity, egress: Sequence[IPv4Network | IPv6Network]) -> Approve | Hold:
@@ -209,6 +227,12 @@ def backlog_limit(machines: int, nodes: int) -> int:
 def node_names(machine: Machine) -> set[str]:
     """What the Machine's Node may be called."""
     return {machine.name} | _dns_names(machine, "InternalDNS", "Hostname")
+
+
+def has_joined(machine: Machine) -> bool:
+    """Tell whether a Node of the Machine's own name was linked. Any other may be a stranger that came first."""
+    ref = machine.status.node_ref
+    return ref is not None and ref.name in node_names(machine)
 
 
 def claimed_names(machine: Machine) -> set[str]:
