@@ -1,36 +1,105 @@
+import json
+
 import pytest
 
 from nodesmith.api import keys
-from nodesmith.api.core import NODES
+from nodesmith.api.core import NODES, PODS
 from nodesmith.api.machine import MACHINES
-from nodesmith.controllers.nodelink.decisions import Refusal, match
+from nodesmith.controllers.nodelink.decisions import Refusal, match, node_patch
+from tests.controllers.test_drain import add_pod, until_evicted
+from tests.joining.steps import address
 from tests.support.cluster import condition
-from tests.support.objects import machine, node
+from tests.support.objects import machine, node, readiness
 
 OURS = {"key": "dedicated", "value": "gpu", "effect": "NoSchedule"}
 BY_HAND = {"key": "maintenance", "effect": "NoSchedule"}
 LIFECYCLE = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute", "timeAdded": "2030-01-01T00:00:00Z"}
 
-ME = machine("me", spec={"providerID": "aws:///a/i-1"})
-LINKED = machine("me", spec={"providerID": "aws:///a/i-1"}, status={"nodeRef": {"name": "two", "uid": "uid-two"}})
-ONE, TWO = (node(name, spec={"providerID": "aws:///a/i-1"}) for name in ("one", "two"))
+RESTRICTED = {"node-restriction.kubernetes.io/pool": "pci", "team.node-restriction.kubernetes.io/id": "a"}
 
+ID, ADDRESSES = {"providerID": "aws:///a/i-1"}, {"addresses": [{"type": "InternalIP", "address": "127.1.0.1"}]}
+ME = machine("me", ID, ADDRESSES)
+ONE, TWO, NAMED = (node(name, ID) for name in ("one", "two", "me"))
+BARE, NAMED_BARE = (node(name, status=ADDRESSES) for name in ("bare", "me"))
+BOTH, COPYCAT = (node(name, ID, ADDRESSES) for name in ("both", "copycat"))
+DEAD_NAMED = node("me", status=ADDRESSES | readiness("Unknown"))
+
+# The Nodes that are found, the one that is linked, and the outcome.
 MATCHES = {
-    "by providerID": (ME, [ONE], [node("other")], [ME], "one"),
-    "by address": (ME, [], [node("bare")], [ME], "bare"),
-    "by address, with the id respelled": (ME, [], [node("n", spec={"providerID": "AWS:////I-1"})], [ME], "n"),
-    "a reused address": (ME, [], [node(spec={"providerID": "aws:///a/i-2"})], [ME], "ProviderIDConflict"),
-    "two Nodes": (ME, [ONE, TWO], [], [ME], "AmbiguousMatch"),
-    "two Nodes, of which one is linked": (LINKED, [ONE, TWO], [], [LINKED], "two"),
-    "two Machines": (ME, [], [node("bare")], [ME, machine("rival")], "AmbiguousMatch"),
-    "a Node that is being deleted": (ME, [node(deletionTimestamp="2030-01-01T00:00:00Z")], [], [ME], None),
+    "by providerID": ([ONE, BARE], None, "one"),
+    "by address": ([BARE], None, "bare"),
+    "by address, with the id respelled": ([node("n", {"providerID": "AWS:////I-1"}, ADDRESSES)], None, "n"),
+    "a reused address": ([node(spec={"providerID": "aws:///a/i-2"})], None, "ProviderIDConflict"),
+    "two Nodes": ([ONE, TWO], None, "AmbiguousMatch"),
+    "two Nodes, of which one is linked": ([ONE, TWO], TWO, "two"),
+    "a Node that is being deleted": ([node(spec=ID, deletionTimestamp="2030-01-01T00:00:00Z")], None, None),
+    "the name wins at once": ([BOTH, NAMED], None, "me"),
+    "the name wins later": ([BOTH, NAMED], BOTH, "me"),
+    "the name wins before it has a providerID": ([BOTH, NAMED_BARE], BOTH, "me"),
+    "the name keeps its link": ([BOTH, NAMED], NAMED, "me"),
+    "the address wins at once": ([ONE, BOTH], None, "both"),
+    "the address wins later": ([ONE, BOTH], ONE, "both"),
+    "an address alone takes no link": ([ONE, BARE], ONE, "one"),
+    "a providerID alone takes no link": ([ONE, BARE], BARE, "bare"),
+    "nor from a Machine that is leaving, and finds no Node by address": ([ONE], BARE, None),
+    "an equal claim takes no link": ([BOTH, COPYCAT], BOTH, "both"),
+    "a dead Node takes no link": ([ONE, node("me", ID, readiness("Unknown"))], ONE, "one"),
+    "an earlier instance's Node of the same name gives way": ([DEAD_NAMED, BOTH], DEAD_NAMED, "both"),
 }
 
 
-@pytest.mark.parametrize(("subject", "by_id", "by_ip", "claimants", "expected"), MATCHES.values(), ids=list(MATCHES))
-def test_match(subject, by_id, by_ip, claimants, expected):
-    found = match(subject, by_id, by_ip, lambda _: claimants)
-    assert (found.reason if isinstance(found, Refusal) else found and found.name) == expected
+@pytest.mark.parametrize(("nodes", "linked", "expected"), MATCHES.values(), ids=list(MATCHES))
+def test_match(nodes, linked, expected):
+    found = match(ME, nodes, linked, lambda _: [ME])
+    assert (found.reason if isinstance(found, Refusal) else found and found.node.name) == expected
+
+
+def test_a_node_that_two_machines_match_is_linked_to_neither():
+    assert match(ME, [BARE], None, lambda _: [ME, machine("rival")]).reason == "AmbiguousMatch"
+
+
+def test_a_node_with_a_custom_name_keeps_the_restricted_labels_that_it_has():
+    declaring = machine("me", ID | {"metadata": {"labels": RESTRICTED}})
+    annotations = {keys.NODE_APPLIED_ANNOTATION: json.dumps({"labels": list(RESTRICTED)})}
+    patch = node_patch(declaring, node("custom", ID, labels=RESTRICTED, annotations=annotations))
+    assert patch["metadata"]["labels"] == {}
+
+
+@pytest.mark.parametrize("name", ["m1", "custom"], ids=["by name", "by address"])
+async def test_the_machines_own_node_takes_the_link_from_a_stranger_and_is_the_one_drained(world, name):
+    await world.add_machine("m1", taints=[OURS])
+    await world.admin.patch(MACHINES, "m1", {"spec": {"metadata": {"labels": RESTRICTED | {"pool": "gpu"}}}})
+    booting = await world.until_phase("m1", "Provisioned")
+    provider_id = booting["spec"]["providerID"]
+    await world.add_node("stranger", provider_id, "127.9.9.9", labels={"mine": "kept"})
+    await world.until_phase("m1", "Running")
+    assert (await world.admin.get(NODES, "stranger"))["metadata"]["labels"] == {"mine": "kept", "pool": "gpu"}
+    assert "node-restriction" in (await world.until_reason("m1", "NodeLinked", "LabelsWithheld"))["message"]
+
+    await world.add_node(name, provider_id, address(booting, "InternalIP"))
+    linked = await world.until_machine("m1", lambda machine: machine["status"]["nodeRef"]["name"] == name)
+    assert "Node stranger also" in condition(linked, "NodeLinked")["message"]
+    own, stranger = [await world.admin.get(NODES, each) for each in (name, "stranger")]
+    assert own["spec"]["taints"] == [OURS]
+    assert own["metadata"]["labels"] == {"pool": "gpu"} | (RESTRICTED if name == "m1" else {})
+    assert stranger["metadata"]["labels"] == {"mine": "kept"}
+    assert not stranger["metadata"].get("annotations")
+    assert not stranger["spec"].get("taints")
+
+    await add_pod(world, "web", name)
+    await world.admin.delete(MACHINES, "m1")
+    await until_evicted(world, "web")
+    assert "unschedulable" not in (await world.admin.get(NODES, "stranger"))["spec"]
+    await world.admin.delete(PODS, gracePeriodSeconds=0)
+
+
+async def test_a_stranger_that_reports_the_address_is_named_until_it_goes(world):
+    ip = address(await world.running_machine("m1"), "InternalIP")
+    await world.add_node("stranger", ip=ip)
+    assert "linked to Node m1" in (await world.until_reason("m1", "NodeLinked", "RivalNode"))["message"]
+
+    await world.admin.delete(NODES, "stranger")
+    await world.until_machine("m1", lambda machine: not condition(machine, "NodeLinked"))
 
 
 async def test_f14_other_peoples_taints_and_labels_stay(world):

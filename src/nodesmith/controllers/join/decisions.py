@@ -10,6 +10,7 @@ from nodesmith.api.certificates import TOKEN_GROUP
 from nodesmith.api.conditions import INSTANCE_EXISTS
 from nodesmith.api.core import Json, Secret
 from nodesmith.api.machine import Machine
+from nodesmith.controllers.csr.decisions import has_joined
 from nodesmith.kube.meta import timestamp
 
 SECRET_PREFIX = "bootstrap-token-"
@@ -33,7 +34,7 @@ class Step(Enum):
 
 
 def next_step(token: Secret, holder: Machine | None, now: datetime, window: timedelta) -> Step:
-    if holder is None or holder.deleting or holder.failed or holder.status.node_ref:
+    if holder is None or holder.deleting or holder.failed or has_joined(holder):
         return Step.REVOKE
     # Counted from the instance's start, so that a long wait for capacity does not use the window up.
     exists = holder.condition(INSTANCE_EXISTS)

@@ -1,11 +1,16 @@
 """Sets each Machine's nodeRef, and keeps its Node's labels, annotations and taints."""
 
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 from nodesmith.api.conditions import NODE_LINKED, unmet
-from nodesmith.api.core import Node
+from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import MACHINES, Machine, NodeRef
 from nodesmith.controllers.cluster import Cluster, own_provider_id
 from nodesmith.controllers.nodelink import decisions
-from nodesmith.controllers.nodelink.decisions import Refusal
+from nodesmith.controllers.nodelink.decisions import Link, Refusal
 from nodesmith.controllers.readiness import with_readiness
 from nodesmith.controllers.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
@@ -30,7 +35,8 @@ class NodeLinkController:
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old is None or new is None or _node_inputs(old) != _node_inputs(new):
             for node in filter(None, (old, new)):
-                for machine in self._claimants(node):
+                by_provider_id = self._cluster.machines_by_provider_id[node.spec.provider_id]
+                for machine in (*by_provider_id, *self._machines_by_ip[node.internal_ip]):
                     self.queue.add(machine.name)
 
     def _claimants(self, node: Node) -> list[Machine]:
@@ -40,37 +46,55 @@ class NodeLinkController:
         cluster = self._cluster
         if (machine := cluster.machines.get(name)) is None:
             return None
-        by_ip = {node.uid: node for ip in decisions.internal_ips(machine) for node in self._nodes_by_ip[ip]}
-        by_provider_id = cluster.nodes_by_provider_id[own_provider_id(machine)]
-        found = decisions.match(machine, by_provider_id, list(by_ip.values()), self._claimants)
-        if isinstance(found, Node):
-            found = await self._link(machine, found)
-        elif found is None and machine.condition(NODE_LINKED):
+        by_ip = [node for ip in decisions.internal_ips(machine) for node in self._nodes_by_ip[ip]]
+        nodes = {node.uid: node for node in (*cluster.nodes_by_provider_id[own_provider_id(machine)], *by_ip)}
+        found = decisions.match(machine, list(nodes.values()), self._linked_node(machine), self._claimants)
+        if isinstance(found, Link):
+            return await self._link(machine, found)
+        if found is not None:
+            await cluster.report(machine, self._warn(machine, found))
+            return Retry()
+        if machine.condition(NODE_LINKED):
             await cluster.report(machine, Report(without=(NODE_LINKED,)))
-        if found is None:
-            return None
-        cluster.events.warning(MACHINES, machine, "FailedLink", found.message)
-        await cluster.report(machine, Report(conditions=(unmet(NODE_LINKED, found.reason, found.message),)))
-        return Retry()
+        return None
 
-    async def _link(self, machine: Machine, node: Node) -> Refusal | None:
-        """The Node is written first: its taints should be there before anyone sees the Machine Running."""
-        refusal = None
+    def _linked_node(self, machine: Machine) -> Node | None:
+        ref = machine.status.node_ref
+        node = self._cluster.nodes.get(ref.name) if ref else None
+        return node if ref and node and node.uid == ref.uid else None
+
+    async def _link(self, machine: Machine, link: Link) -> Outcome:
+        """The Nodes are written first: taints should be there before anyone sees the Machine Running."""
+        node = link.node
+        refusals = [await self._write(node, partial(decisions.node_patch, machine))]
+        for other in link.others:
+            # A Node that keeps rewriting itself must not keep the link that way. Its changes bring another try.
+            with contextlib.suppress(NotFound, Conflict):
+                refusals.append(await self._write(other, partial(decisions.withdrawal_patch, machine)))
+        refusal = next(filter(None, refusals), None)
+        trouble = refusal or decisions.concern(machine, link)
+        report = replace(
+            self._warn(machine, trouble) if trouble else Report(without=(NODE_LINKED,)),
+            node_ref=NodeRef("Node", node.name, node.uid),
+            updated_since=node.readiness.last_transition_time if node.readiness else None,
+        )
+        await self._cluster.report(machine, with_readiness(report, machine, node))
+        return Retry() if refusal else None
+
+    async def _write(self, node: Node, change: Callable[[Node], Json]) -> Refusal | None:
         try:
-            await self._cluster.nodes.update(node, lambda latest: decisions.node_patch(machine, latest))
+            await self._cluster.nodes.update(node, change)
         except (Conflict, NotFound):
             raise
         except ApiError as error:
             if error.may_have_acted:
                 raise
-            refusal = Refusal("NodeUpdateRefused", f"{error}; check spec.metadata and spec.taints")
-        report = Report(
-            node_ref=NodeRef("Node", node.name, node.uid),
-            updated_since=node.readiness.last_transition_time if node.readiness else None,
-            without=() if refusal else (NODE_LINKED,),
-        )
-        await self._cluster.report(machine, with_readiness(report, machine, node))
-        return refusal
+            return Refusal("NodeUpdateRefused", f"{error}; check spec.metadata and spec.taints")
+        return None
+
+    def _warn(self, machine: Machine, trouble: Refusal) -> Report:
+        self._cluster.events.warning(MACHINES, machine, "FailedLink", trouble.message)
+        return Report(conditions=(unmet(NODE_LINKED, trouble.reason, trouble.message),))
 
 
 def _machine_inputs(machine: Machine) -> tuple[object, ...]:
@@ -79,4 +103,11 @@ def _machine_inputs(machine: Machine) -> tuple[object, ...]:
 
 def _node_inputs(node: Node) -> tuple[object, ...]:
     """Heartbeats change none of these."""
-    return node.metadata.labels, node.metadata.annotations, node.deleting, node.spec, node.internal_ip, node.readiness
+    return (
+        node.metadata.labels,
+        node.metadata.annotations,
+        node.deleting,
+        node.spec,
+        node.status.addresses,
+        node.readiness,
+    )

@@ -8,13 +8,23 @@ import msgspec
 from nodesmith.api import keys
 from nodesmith.api.core import Json, Node, Taint
 from nodesmith.api.machine import Machine
+from nodesmith.api.record import Existence
+from nodesmith.controllers.csr.decisions import node_names
 from nodesmith.controllers.wording import first_few
+
+RESTRICTED_DOMAIN = "node-restriction.kubernetes.io"  # no kubelet can give itself a label in or below it
 
 
 @dataclass(frozen=True)
 class Refusal:
     reason: str
     message: str
+
+
+@dataclass(frozen=True)
+class Link:
+    node: Node
+    others: Sequence[Node] = ()  # they claim the Machine too, and lost
 
 
 class Applied(msgspec.Struct, omit_defaults=True):
@@ -26,40 +36,107 @@ class Applied(msgspec.Struct, omit_defaults=True):
 
 
 def internal_ips(machine: Machine) -> list[str]:
-    """A Machine that failed or is leaving may have lost its addresses to a newer one."""
-    if machine.failed or machine.deleting:
+    """Return the addresses to find a Node by. A Machine that failed or is leaving may have lost them to another."""
+    if machine.failed or (machine.deleting and not _is_held(machine)):
         return []
     return [entry.address for entry in machine.status.addresses if entry.type == "InternalIP"]
 
 
+def _is_held(machine: Machine) -> bool:
+    record = machine.record()
+    return bool(machine.spec.lifecycle_hooks.pre_terminate and record and record.existence is Existence.SEEN)
+
+
 def match(
-    machine: Machine, by_provider_id: Sequence[Node], by_ip: Sequence[Node], claimants: Callable[[Node], list[Machine]]
-) -> Node | Refusal | None:
-    """`claimants` gives the Machines with a Node's providerID or, if there are none, with its address."""
-    candidates = [node for node in by_provider_id or by_ip if not node.deleting]
-    ref = machine.status.node_ref
-    if linked := next((node for node in candidates if ref and node.uid == ref.uid), None):
-        return linked
+    machine: Machine, found: Sequence[Node], linked: Node | None, claimants: Callable[[Node], list[Machine]]
+) -> Link | Refusal | None:
+    """Choose among the Nodes `found` by the Machine's providerID or address, and the one that it is `linked` to.
+
+    `claimants` gives the Machines with a Node's providerID or, if there are none, with its address.
+    """
+    candidates = [node for node in found if not node.deleting]
     fitting = [node for node in candidates if same_instance(machine.spec.provider_id, node.spec.provider_id)]
-    if candidates and not fitting:
+    if linked is None or linked.deleting:
+        return _first_link(machine, candidates, fitting, claimants)
+    others = [node for node in fitting if node.uid != linked.uid and not _rivals(machine, node, claimants)]
+    stronger = [node for node in others if not node.unreachable and _claim(machine, node) > _claim(machine, linked)]
+    if stronger:
+        winner = max(stronger, key=lambda node: (_claim(machine, node), node.name))
+        return Link(winner, [linked, *(node for node in others if node is not winner)])
+    # A Node that no longer matches may be another Machine's by now, so it is not written to.
+    return Link(linked, others) if any(node.uid == linked.uid for node in candidates) else None
+
+
+def _first_link(
+    machine: Machine, candidates: Sequence[Node], fitting: Sequence[Node], claimants: Callable[[Node], list[Machine]]
+) -> Link | Refusal | None:
+    if not candidates:
+        return None
+    if not fitting:
         message = (
             f"Node {candidates[0].name} has this Machine's address, but providerID {candidates[0].spec.provider_id}"
         )
         return Refusal("ProviderIDConflict", f"{message}; if that Node is stale, delete it")
-    if len(fitting) > 1:
-        names = first_few(sorted(node.name for node in fitting))
-        return Refusal("AmbiguousMatch", f"several Nodes match ({names}); delete the stale ones")
-    if not fitting:
-        return None
-    node = fitting[0]
-    rivals = [
+    ranks = {node.name: (_claim(machine, node), bool(node.spec.provider_id)) for node in fitting}
+    best = [node for node in fitting if ranks[node.name] == max(ranks.values())]
+    if len(best) > 1:
+        return Refusal("AmbiguousMatch", f"several Nodes match ({_names(best)}); delete the stale ones")
+    if rivals := _rivals(machine, best[0], claimants):
+        return Refusal("AmbiguousMatch", f"Node {best[0].name} also matches Machine {first_few(sorted(rivals))}")
+    return Link(best[0], [node for node in fitting if node is not best[0]])
+
+
+def _claim(machine: Machine, node: Node) -> tuple[bool, int]:
+    """Rank a Node's claim. It writes its own providerID and addresses, but its name is fixed by its certificate."""
+    ours, theirs = machine.spec.provider_id, node.spec.provider_id
+    identified = bool(ours and theirs) and same_instance(ours, theirs)
+    addressed = any(entry.type == "InternalIP" and entry in machine.status.addresses for entry in node.status.addresses)
+    # Names can follow addresses, so a dead Node with no providerID may be left from an earlier instance.
+    named = node.name in node_names(machine) and (identified or not (theirs or node.unreachable))
+    return named, identified + addressed
+
+
+def _rivals(machine: Machine, node: Node, claimants: Callable[[Node], list[Machine]]) -> list[str]:
+    return [
         other.name
         for other in claimants(node)
         if other.uid != machine.uid and same_instance(other.spec.provider_id, node.spec.provider_id)
     ]
-    if rivals:
-        return Refusal("AmbiguousMatch", f"Node {node.name} also matches Machine {first_few(sorted(rivals))}")
-    return node
+
+
+def _names(nodes: Sequence[Node]) -> str:
+    return first_few(sorted(node.name for node in nodes))
+
+
+def concern(machine: Machine, link: Link) -> Refusal | None:
+    """Say what a person should know about a link that was made."""
+    if link.others:
+        message = (
+            f"linked to Node {link.node.name}, but Node {_names(link.others)} also has this Machine's providerID or "
+            "address; find out what registered it, and delete it"
+        )
+        return Refusal("RivalNode", message)
+    if withheld := machine.spec.metadata.labels.keys() - _labels_for(machine, link.node).keys():
+        message = (
+            f"Node {link.node.name} has none of this Machine's names ({first_few(sorted(node_names(machine)))}), so it "
+            f"does not get {first_few(sorted(withheld))}; if it is the Machine's own, label it yourself"
+        )
+        return Refusal("LabelsWithheld", message)
+    return None
+
+
+def _labels_for(machine: Machine, node: Node) -> dict[str, str]:
+    """Any Node can claim a providerID, so one of another name gets no restricted label. It keeps those that it has."""
+    declared = machine.spec.metadata.labels
+    if node.name in node_names(machine):
+        return declared
+    present = node.metadata.labels
+    return {key: value for key, value in declared.items() if not _is_restricted(key) or present.get(key) == value}
+
+
+def _is_restricted(label: str) -> bool:
+    domain, slash, _ = label.partition("/")
+    return bool(slash) and f".{domain}".endswith(f".{RESTRICTED_DOMAIN}")
 
 
 def same_instance(one: str, other: str) -> bool:
@@ -70,18 +147,39 @@ def same_instance(one: str, other: str) -> bool:
 def node_patch(machine: Machine, node: Node) -> Json:
     """Add what the Machine declares, and withdraw what it once declared. Everyone else's keys and taints stay."""
     before, declared = _applied(node), machine.spec.metadata
+    labels = _labels_for(machine, node)
     taints, our_taints = _taints(node.spec.taints, machine.spec.taints, before.taints)
-    applied = Applied(sorted(declared.labels), sorted(declared.annotations), our_taints)
-    annotations = {**declared.annotations, keys.NODE_MACHINE_ANNOTATION: f"{machine.namespace}/{machine.name}"}
+    applied = Applied(sorted(labels), sorted(declared.annotations), our_taints)
+    annotations = {**declared.annotations, keys.NODE_MACHINE_ANNOTATION: _reference(machine)}
     if applied != Applied():
         annotations[keys.NODE_APPLIED_ANNOTATION] = msgspec.json.encode(applied).decode()
-    metadata = {
-        "labels": _changes(node.metadata.labels, declared.labels, before.labels),
-        "annotations": _changes(
-            node.metadata.annotations, annotations, [*before.annotations, keys.NODE_APPLIED_ANNOTATION]
-        ),
-    }
-    patch: Json = {"metadata": metadata} if any(metadata.values()) else {}
+    label_changes = _changes(node.metadata.labels, labels, before.labels)
+    ours = [*before.annotations, keys.NODE_APPLIED_ANNOTATION]
+    return _patch(node, label_changes, _changes(node.metadata.annotations, annotations, ours), taints)
+
+
+def withdrawal_patch(machine: Machine, node: Node) -> Json:
+    """Take back all that the Machine gave a Node that turns out not to be its own."""
+    ref = machine.status.node_ref
+    was_linked = ref is not None and ref.name == node.name
+    if not was_linked and node.metadata.annotations.get(keys.NODE_MACHINE_ANNOTATION) != _reference(machine):
+        return {}
+    before = _applied(node)
+    # A Node can edit its own annotations, and so hide what was applied.
+    labels = [*before.labels, *filter(_is_restricted, machine.spec.metadata.labels)]
+    annotations = [*before.annotations, keys.NODE_APPLIED_ANNOTATION, keys.NODE_MACHINE_ANNOTATION]
+    taints, _ = _taints(node.spec.taints, (), before.taints)
+    return _patch(
+        node, _changes(node.metadata.labels, {}, labels), _changes(node.metadata.annotations, {}, annotations), taints
+    )
+
+
+def _reference(machine: Machine) -> str:
+    return f"{machine.namespace}/{machine.name}"
+
+
+def _patch(node: Node, labels: Json, annotations: Json, taints: tuple[Taint, ...]) -> Json:
+    patch: Json = {"metadata": {"labels": labels, "annotations": annotations}} if labels or annotations else {}
     if taints != node.spec.taints:
         patch["spec"] = {"taints": taints}
     return patch
