@@ -53,7 +53,7 @@ def test_a_console_log_does_not_begin_in_the_middle_of_a_secret():
     assert tail(f"join abcdef.0123{kept}") == tail(kept) == ["login:"]
 
 
-@pytest.mark.parametrize("cloud", ["aws", "azure", "gcp"])
+@pytest.mark.parametrize("cloud", ["aws", *(pytest.param(each, marks=pytest.mark.full) for each in ("azure", "gcp"))])
 async def test_a_huge_instance_type_fails_its_machine_in_few_words(world):
     await world.add_set("workers", 1, {world.backend.type_field: WORD})
     [failed] = await world.until_fleet(["Failed"])
@@ -93,6 +93,7 @@ def test_check_and_the_webhook_answer_briefly(body):
     assert len(json.dumps(_verdict(reviewer().validate(body)))) < SMALL
 
 
+@pytest.mark.full
 def test_a_fatal_error_is_one_short_line(tmp_path):
     (tmp_path / "set.yaml").write_text(yaml.safe_dump({"apiVersion": "v1", "kind": WORD}))
     ended = subprocess.run([sys.executable, "-m", "nodesmith", "sandbox", tmp_path], capture_output=True, text=True)

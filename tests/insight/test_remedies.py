@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from nodesmith.api import keys
 from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.healthcheck import HEALTH_CHECKS, PAUSED_ANNOTATION
 from nodesmith.api.machine import MACHINES
@@ -12,8 +13,10 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
 from nodesmith.controllers.clusterautoscaler.parts import DEPLOYMENTS
 from nodesmith.controllers.health.decisions import limit
+from nodesmith.controllers.uninstall.credentials import LOST
 from nodesmith.insight import budgets, remedies
 from nodesmith.kube.lease import LEASES, claim
+from nodesmith.kube.meta import timestamp
 from tests.controllers.test_drain import add_pod
 from tests.controllers.test_health import add_check, until_check
 from tests.insight.test_decisions import budget
@@ -108,6 +111,7 @@ async def test_a_health_check_is_loosened_and_resumed_and_put_back(world, user):
     await there_and_back(user, "mhc/check", HEALTH_CHECKS, "check")
 
 
+@pytest.mark.full
 async def test_a_policy_is_resumed_and_a_set_is_edited_and_both_are_put_back(world, user):
     await world.running_set("workers", 1)
     await world.admin.create(POLICIES, policy(rollout={"paused": True}))
@@ -124,6 +128,7 @@ async def test_a_policy_is_resumed_and_a_set_is_edited_and_both_are_put_back(wor
     assert (await there_and_back(user, "workers", MACHINE_SETS, "workers", editors))["replicas"] == 7777
 
 
+@pytest.mark.full
 async def test_a_go_controller_is_stopped_and_gets_its_replicas_back(world, user):
     await world.kill()
     await world.add_machine("m1")
@@ -136,6 +141,7 @@ async def test_a_go_controller_is_stopped_and_gets_its_replicas_back(world, user
     assert (await there_and_back(user, "m1", DEPLOYMENTS, name))["replicas"] == 0
 
 
+@pytest.mark.full
 async def test_a_missing_secret_is_created_and_removed_again(world, user, tmp_path):
     await world.admin.delete(SECRETS, USER_DATA_SECRET)
     await world.restart()
@@ -150,6 +156,7 @@ async def test_a_missing_secret_is_created_and_removed_again(world, user, tmp_pa
     assert await world.admin.get(SECRETS, USER_DATA_SECRET) is None
 
 
+@pytest.mark.full
 async def test_a_deletion_and_a_finalizers_removal_say_that_they_are_final(world, user):
     await world.running_machine("m1", metadata={"finalizers": ["example.com/a", "example.com/b"]})
     await world.admin.delete(NODES, "m1")
@@ -167,3 +174,18 @@ async def test_a_deletion_and_a_finalizers_removal_say_that_they_are_final(world
     assert (await world.admin.get(MACHINES, "m1"))["metadata"]["finalizers"] == ["example.com/b"]
     await follow("Finalizers")
     await world.until_gone("m1")
+
+
+@pytest.mark.full
+async def test_a_machine_whose_secret_went_with_its_namespace_is_let_go(world, user):
+    await world.kill()
+    await world.add_machine("m1", metadata={"finalizers": ["example.com/a", keys.FINALIZER]})
+    await world.admin.delete(MACHINES, "m1")
+    message = LOST.format(namespace=world.admin.namespace, name="key")
+    held = {"type": "Settled", "status": "False", "reason": "Unauthorized", "severity": "Warning", "message": message}
+    held["lastTransitionTime"] = timestamp(world.clock.now())
+    await world.admin.patch(MACHINES, "m1", {"status": {"conditions": [held]}}, "status")
+    [remedy] = (await user.why("m1")).blocker.remedies
+    assert remedy.irreversible
+    await user.run(remedy.text)
+    assert (await world.admin.get(MACHINES, "m1"))["metadata"]["finalizers"] == ["example.com/a"]

@@ -19,6 +19,7 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, MissingInput
 from nodesmith.cloud.plugin import Plugin, installed_plugins, plugin_for
 from nodesmith.cloud.provider import Provider
+from nodesmith.controllers.cluster import instance_key
 from nodesmith.controllers.environment import platform_of
 from nodesmith.errors import MissingExtra
 from nodesmith.insight.reader import Reader
@@ -39,6 +40,7 @@ class Clouds(FileEnvironment):
         super().__init__(inputs, cluster_id)
         self.clock = reader.clock
         self._client = reader.client
+        self.vouched: set[str] = set()  # the instances that the cluster has evidence for, by `instance_key`
         self._plugins = installed_plugins()
         self._secrets = Cache[tuple[str, str], Mapping[str, bytes] | None](self.clock, math.inf)
         self._config_maps = Cache[tuple[str, str], Mapping[str, str] | None](self.clock, math.inf)
@@ -48,6 +50,9 @@ class Clouds(FileEnvironment):
 
     def provider_of(self, machine: Machine) -> Provider:
         return self.provider(self.plugin_of(machine))
+
+    def vouches_for(self, machine: Machine, provider_id: str) -> bool:
+        return instance_key(provider_id) in self.vouched
 
     async def secret(self, namespace: str, name: str) -> Mapping[str, bytes] | None:
         async def read() -> Mapping[str, bytes] | None:

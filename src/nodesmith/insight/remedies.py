@@ -5,14 +5,15 @@ import re
 from typing import Any
 
 from nodesmith.admission.selectors import DNS_NAME
-from nodesmith.api import controlplane, healthcheck
-from nodesmith.api.conditions import PAUSED
+from nodesmith.api import controlplane, healthcheck, keys
+from nodesmith.api.conditions import ABSENCE_DISPUTED, PAUSED, WRONG_ACCOUNT
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.healthcheck import HEALTH_CHECKS, HealthCheck
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES, Section
+from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, NoCapacity, Unauthorized
 from nodesmith.cloud.plugin import installed_plugins, plugin_for
 from nodesmith.cloud.spec import salvage
@@ -26,19 +27,42 @@ from nodesmith.kube.meta import Resource
 from nodesmith.terminal import Target
 
 ABSENT_SECRET = re.compile(r"Secret ([a-z0-9-]+)/([a-z0-9][a-z0-9.-]*) does not exist")
+LOST_SECRET = "went with its namespace"
+ACCESS_ADVICE = {
+    Unauthorized.reason: (
+        "Give the credentials the permission that the message names, or replace them. The retry is immediate:"
+    ),
+    WRONG_ACCOUNT: (
+        "The Secret seems to hold another account's key. Nothing fails, goes or is launched meanwhile, "
+        "so do not delete the Machine. Put the right key back:"
+    ),
+    ABSENCE_DISPUTED: (
+        "The instance may be running where these credentials cannot see it, so do not delete the Machine. "
+        "If it is really gone, its Node will stop being Ready. Otherwise put the right key back:"
+    ),
+}
 SICK = (diagnosis.NODE_NOT_READY, diagnosis.NODE_MISSING)
 EDITABLE: tuple[Resource[Any], ...] = (MACHINE_SETS, HEALTH_CHECKS, POLICIES, CONTROL_PLANE_SETS)
 
 
 def for_machine(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker:
     """Return the blocker with the first advice that fits it."""
-    advisers = [_for_access, _for_holds]
+    advisers = [_for_lost_secret, _for_access, _for_holds]
     if not machine.deleting:
-        advisers += [_for_unguarded_member, _for_capacity, _for_failure, _for_node, _for_own_spec]
+        advisers += [_for_foreign, _for_unguarded_member, _for_capacity, _for_failure, _for_node, _for_own_spec]
     for adviser in advisers:
         if found := adviser(survey, machine, blocker):
             return found
     return blocker
+
+
+def _for_lost_secret(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+    finalizers = machine.metadata.finalizers
+    if not (LOST_SECRET in blocker.message and machine.deleting and keys.FINALIZER in finalizers):
+        return None
+    path, loss = f"/metadata/finalizers/{finalizers.index(keys.FINALIZER)}", "whatever is left in the cloud stays there"
+    advice = "No Secret can be made in that namespace. Delete the instance in the cloud yourself, and only then run:"
+    return advised(blocker, advice, _remove_entry(survey.target, machine, path, "", keys.FINALIZER, loss))
 
 
 def _for_access(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
@@ -50,8 +74,7 @@ def _for_access(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker |
             undo=target.command("kubectl", "delete", ref(SECRETS, name), namespace=namespace),
         )
         return advised(blocker, "Put a file for each of the Secret's keys in a folder, and create it:", create)
-    if blocker.reason == Unauthorized.reason:
-        advice = "Give the credentials the permission that the message names, or replace them. The retry is immediate:"
+    if advice := ACCESS_ADVICE.get(blocker.reason):
         return advised(blocker, advice, _edit_credentials(target, machine))
     return None
 
@@ -62,9 +85,23 @@ def _for_holds(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | 
     if blocker.reason == diagnosis.FINALIZERS and machine.metadata.finalizers:
         first = machine.metadata.finalizers[0]
         loss = "a Machine that is being deleted takes no new finalizer, and what this one was to clean up stays"
-        remove = _remove_first(survey.target, machine, "/metadata/finalizers/0", "", first, loss)
+        remove = _remove_entry(survey.target, machine, "/metadata/finalizers/0", "", first, loss)
         return advised(blocker, f"If the controller of {first} is gone for good, remove its finalizer:", remove)
     return None
+
+
+def _for_foreign(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+    if (record := machine.record()) is None or record.existence is not Existence.FOREIGN:
+        return None
+    if record.unproven:
+        advice = (
+            "If the instance is this cluster's after all, wait: the Machine recovers when its Node joins. "
+            "If the manifest was applied to the wrong cluster, delete the Machine here:"
+        )
+    else:
+        advice = "It is a copy of another Machine. Delete it, and apply it again without spec.providerID:"
+    loss = "the Machine goes, but the instance is left alone"
+    return advised(blocker, advice, irreversible(survey.target, "delete", ref(MACHINES, machine.name), loss=loss))
 
 
 def _for_unguarded_member(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
@@ -93,6 +130,9 @@ def _for_capacity(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker
 
 def _for_failure(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
     owner, delete = _replacer(survey, machine), _delete(survey.target, machine)
+    if machine.failed and (node := survey.node_of(machine)) and node.ready:
+        advice = "Its Node is still Ready, so its instance is running. See what runs there before you delete it:"
+        return advised(blocker, advice, look(survey.target, "describe", ref(NODES, node.name), namespace=""), delete)
     if machine.failed and not owner:
         return advised(blocker, "Nothing replaces it. Delete it, and apply a corrected one:", delete)
     if blocker.reason in (InvalidConfiguration.reason, "Incomplete") and owner and not machine.status.node_ref:
@@ -188,13 +228,13 @@ def _for_hook(target: Target, machine: Machine, blocker: Blocker) -> Blocker:
     if not present:
         return blocker
     loss = "the deletion goes on at once, and takes no new hook"
-    remove = _remove_first(target, machine, f"/spec/lifecycleHooks/{stage}/0", "/name", present[0].name, loss)
+    remove = _remove_entry(target, machine, f"/spec/lifecycleHooks/{stage}/0", "/name", present[0].name, loss)
     advice = f"Ask {present[0].owner} what it is waiting for. If it will never let go, remove its hook:"
     return advised(blocker, advice, remove)
 
 
-def _remove_first(target: Target, machine: Machine, path: str, key: str, expected: str, loss: str) -> Command:
-    """Return a patch that removes a list's first entry, and fails if another has taken its place."""
+def _remove_entry(target: Target, machine: Machine, path: str, key: str, expected: str, loss: str) -> Command:
+    """Return a patch that removes a list's entry, and fails if another has taken its place."""
     patch = [{"op": "test", "path": path + key, "value": expected}, {"op": "remove", "path": path}]
     return irreversible(target, "patch", ref(MACHINES, machine.name), "--type=json", "-p", compact(patch), loss=loss)
 

@@ -18,6 +18,7 @@ from nodesmith.insight.reader import Reader
 class Found:
     step: Step
     instance: Instance | None
+    account: str  # that the credentials open
 
 
 class Instances:
@@ -42,7 +43,8 @@ class Instances:
     async def _find(self, machine: Machine) -> Found | None:
         try:
             async with asyncio.timeout(PATIENCE):
-                instance = await self.clouds.provider_of(machine).find(machine)
+                provider = self.clouds.provider_of(machine)
+                instance, access = await provider.find(machine), await provider.access(machine)
         except UNREACHABLE as error:
             if machine.provisioned or not isinstance(error, InvalidConfiguration):
                 self._cannot_ask(error)
@@ -54,7 +56,7 @@ class Instances:
             planned=record.plan is not None,
             long_missing=True,  # a plan looks past the waits for the cloud's reads
         )
-        return Found(decisions.next_step(seen), instance)
+        return Found(decisions.next_step(seen), instance, access.account)
 
     async def _try_plan(self, machine: Machine) -> CloudError | None:
         try:

@@ -4,16 +4,16 @@ from collections import Counter
 from datetime import timedelta
 
 from nodesmith.api import keys
-from nodesmith.api.conditions import SETTLED, met, unmet
+from nodesmith.api.conditions import ABSENCE_DISPUTED, SETTLED, WRONG_ACCOUNT, met, unmet
 from nodesmith.api.controlplane import ETCD_HOOK
 from nodesmith.api.core import NODES, Node
 from nodesmith.api.machine import MACHINES, Machine, NodeRef, Phase
 from nodesmith.api.machineset import MAX_REPLICAS
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput
-from nodesmith.controllers.cluster import Cluster, is_paused
+from nodesmith.controllers.cluster import Cluster, instance_key, is_paused
 from nodesmith.controllers.drain.decisions import DRAIN_ERROR
-from nodesmith.controllers.machine import decisions, reports
+from nodesmith.controllers.machine import decisions, ownership, reports
 from nodesmith.controllers.machine.decisions import Step
 from nodesmith.controllers.machineset.decisions import problem, trouble_of
 from nodesmith.controllers.report import Report
@@ -71,9 +71,12 @@ class World:
                 await self._fail(machine, reports.invalid(None, record, "its providerID belongs to another Machine"))
             elif machine.provisioned or not decisions.omission(machine):
                 living.append(machine)
+        if self._instances:
+            self._instances.clouds.vouched = self._vouched(self._instances.clouds.cluster_id)
         answers = self._origin.call(self._instances.find(living)) if self._instances else [None] * len(living)
         for machine, found in zip(living, answers, strict=True):
-            await self._reconcile(machine, found)
+            if not await self._lacks_evidence(machine, found):
+                await self._reconcile(machine, found)
 
     async def advance(self) -> bool:
         """Finish all that is under way. False if nothing was, or if the plan has grown too long."""
@@ -126,6 +129,38 @@ class World:
         others = (hook for other in self._cluster.machines for hook in other.spec.lifecycle_hooks.pre_drain)
         hook = next((hook for hook in others if hook.name == ETCD_HOOK), None)
         return {"lifecycleHooks": {"preDrain": [*hooks, hook]}} if hook and hook not in hooks else {}
+
+    def _vouched(self, cluster_id: str) -> set[str]:
+        """Return the instances that have a Node here, or that were proved to be this cluster's before."""
+        cluster = self._cluster
+        provider_ids = [node.spec.provider_id for node in cluster.nodes]
+        for machine in cluster.machines:
+            proof = record.proof if (record := machine.record()) else None
+            if proof and proof.cluster == cluster_id:
+                provider_ids.append(proof.instance)
+            elif cluster.node_of(machine):
+                provider_ids.append(machine.spec.provider_id)
+        return set(filter(None, map(instance_key, provider_ids)))
+
+    async def _lacks_evidence(self, machine: Machine, found: Found | None) -> bool:
+        """Deal with an instance that is not this cluster's, or an absence that the controller would not believe."""
+        record = machine.record() or Record(Existence.UNLAUNCHED)
+        if found and (instance := found.instance):
+            assert self._instances
+            if ownership.is_proven(clouds := self._instances.clouds, machine, instance):
+                return False
+            message = ownership.lack_of_evidence(instance, clouds.cluster_id)
+            await self._fail(machine, reports.invalid(None, ownership.disowned(record, instance), message))
+            return True
+        if (trouble := trouble_of(machine)) and trouble.reason in (WRONG_ACCOUNT, ABSENCE_DISPUTED):
+            return True
+        if found is None:
+            return False
+        node = self._cluster.node_of(machine)
+        doubted = found.account != record.account if record.account else node is not None and node.ready
+        if doubted:
+            self._origin.reader.note("the credentials may be another account's, so instances that they miss are kept")
+        return doubted
 
     async def _reconcile(self, machine: Machine, found: Found | None) -> None:
         cluster, record = self._cluster, machine.record() or Record(Existence.UNLAUNCHED)
