@@ -52,5 +52,5 @@ def test_the_public_commands_and_flags_are_the_real_ones():
 def test_the_stored_annotations_and_labels_are_the_real_ones():
     source = "".join(module.read_text() for module in REPOSITORY.glob("src/**/*.py"))
     real = set(re.findall(r'= "nodesmith\.dev/([a-z-]+)"', source)) - {"domain", "sandbox"}  # a tag, a kubeconfig's key
-    phrases = re.findall(r"[Tt]he (?:annotation|label)s? ([^;|]*)", PUBLIC.partition("### What is stored")[2])
+    phrases = re.findall(r"[Tt]he (?:annotation|label|finalizer)s? ([^;|]*)", PUBLIC.partition("### What is stored")[2])
     assert {key for phrase in phrases for key in re.findall(r"`([a-z-]+)`", phrase)} == real
