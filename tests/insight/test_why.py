@@ -88,7 +88,7 @@ async def test_only_an_honest_pending_request_is_offered_for_approval(world, use
             assert (blocker.name, blocker.reason) == (forged, "CertificatePending")
             assert [command.split()[1:3] for command in blocker.commands][1:] == [["certificate", "deny"]]
 
-            honest = await ask(world, kubelet, node, address(machine, "InternalIP"))
+            honest = await ask(world, kubelet, node, node)
         answer = await user.why(node.partition(".")[0])
         assert (answer.kind, answer.blocker.name) == ("Node", honest)
         await user.run(*answer.blocker.commands)
