@@ -43,6 +43,13 @@ async def test_an_account_that_cannot_be_identified_launches_but_proves_no_absen
     assert len(await world.backend.instances()) == 1
 
 
+async def test_a_misspelt_region_is_not_taken_for_another_account(world):
+    await world.running_machine("m1")
+    await world.add_machine("m2", {"placement": {"region": "us-esat-1"}})
+
+    assert "placement.region" in (await world.until_phase("m2", "Failed"))["status"]["errorMessage"]
+
+
 async def test_a_secret_that_changes_between_the_check_and_the_launch_buys_nothing(world):
     await world.running_machine("m1")
 

@@ -47,6 +47,15 @@ async def test_without_sts_an_empty_account_is_unknown_until_a_launch(cloud, bac
     assert await account_of(machine) == ACCOUNT
 
 
+async def test_without_sts_an_empty_region_goes_by_another_region(cloud, backend):
+    backend.refusals["GetCallerIdentity"] = Refusal("ServiceUnavailable", "no route", 503)
+    backend.add_instance("worker-a")
+    assert await account_of(cloud.machine()) == ACCOUNT
+    backend.faults.hide_from_listings = True
+
+    assert await account_of(cloud.machine(placement={"region": "eu-west-1"})) == ACCOUNT
+
+
 async def test_sts_is_not_asked_where_the_cluster_names_an_endpoint_for_ec2_alone(cloud, backend):
     cloud.env.platforms["aws"] = {"serviceEndpoints": [{"name": "ec2", "url": backend.url}]}
 

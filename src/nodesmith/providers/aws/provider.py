@@ -44,8 +44,9 @@ class AwsProvider:
 
     async def access(self, machine: Machine) -> Access:
         site = await self._site(machine)
-        account = "" if await self._is_nowhere(site, machine) else await site.account.id()
-        return Access(account, f"aws:{site.location.secret.name}")
+        if await self._is_nowhere(site, machine):
+            return Access("", "aws")  # it shares no credentials, so that its plan gets to name the mistake
+        return Access(await self._sites.account_id(site.location), f"aws:{site.location.secret.name}")
 
     async def find(self, machine: Machine) -> Instance | None:
         site = await self._site(machine)

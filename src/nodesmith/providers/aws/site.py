@@ -56,6 +56,15 @@ class Sites:
             self._sites[location] = Site(self._env, location, self._account(location))
         return self._sites[location]
 
+    async def account_id(self, location: Location) -> str:
+        """Return the id of the Secret's account. If an empty region cannot tell it, another that is in use may."""
+        if known := await self._account(location).id():
+            return known
+        for (secret, _), account in list(self._accounts.items()):
+            if secret == location.secret and account.last_id and (known := await account.id()):
+                return known
+        return ""
+
     async def region_fault(self, location: Location) -> InvalidConfiguration | None:
         """A region that does not exist has no endpoint to say so. Another is asked, unless the SDK knows this one."""
         home = ClusterSettings.read(self._env).region
