@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from nodesmith.api import keys
-from nodesmith.api.core import NODES, PODS
+from nodesmith.api.core import NODES, PODS, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.kube.meta import timestamp
@@ -197,6 +197,44 @@ async def test_a_machine_waits_while_it_is_unclear_which_node_to_drain(world):
     assert "one, two" in (await world.until_reason("m1", "Drained", "AmbiguousNode"))["message"]
     await world.admin.delete(NODES, "one")
     await until_evicted(world, "web")
+
+
+async def test_an_instance_that_registered_again_under_a_new_name_is_not_terminated_undrained(world):
+    provider_id = (await world.running_machine("m1"))["spec"]["providerID"]
+    await world.set_readiness("m1", "Unknown")
+    await world.add_node("renamed", provider_id)
+    await add_pod(world, "db-0", "renamed", labels={"app": "db"})
+    await add_strict_budget(world)
+    await world.until_reason("m1", "NodeLinked", "RivalNode")
+    await world.admin.delete(MACHINES, "m1")
+
+    async def verdict():
+        assert (machine := await world.admin.get(MACHINES, "m1"))
+        return condition(machine, "Drained")
+
+    assert (await world.until(verdict)).get("reason") == "AmbiguousNode"
+    await world.admin.delete(NODES, "m1")
+    await assert_held_by_the_budget(world, "m1")
+
+
+async def test_a_node_that_is_uncordoned_while_the_cloud_refuses_is_drained_again(world):
+    await world.running_machine("m1")
+    await world.admin.delete(SECRETS, world.backend.credentials_secret)
+    await world.restart()
+    await world.admin.delete(MACHINES, "m1")
+    await world.until_event("FailedDelete")
+    await add_pod(world, "db-0", "m1", labels={"app": "db"})
+    await add_strict_budget(world)
+    await world.admin.patch(NODES, "m1", {"spec": {"unschedulable": None}})
+    await world.write_credentials()
+
+    async def is_held():
+        assert (machine := await world.admin.get(MACHINES, "m1"))
+        return condition(machine, "Drained")["status"] == "False"
+
+    await world.until(is_held)
+    await assert_held_by_the_budget(world, "m1")
+    assert (await world.admin.get(NODES, "m1"))["spec"]["unschedulable"]
 
 
 async def test_a_node_leaves_load_balancers_once_no_budget_keeps_a_pod_on_it(world):

@@ -2,7 +2,7 @@ import pytest
 
 from nodesmith.api import keys
 from nodesmith.api.drain import DRAIN_KEY, DrainRecord, DrainStage
-from nodesmith.controllers.drain.decisions import has_turn, pods_to_move, progress, record_when_empty, seconds_left
+from nodesmith.controllers.drain.decisions import ambiguity, has_turn, pods_to_move, progress, record_when_empty, seconds_left
 from nodesmith.controllers.machine.blockers import termination_blocker
 from tests.support.objects import NOW, ago, controlled_by, machine, node, pod, readiness
 
@@ -39,6 +39,7 @@ def test_a_notice_that_the_node_has_outlived_overrides_no_budget(past, ready, le
 
 
 SKIPPED, FINISHED = "Node drain skipped", "Drain finished successfully"
+CORDON = {"unschedulable": True}
 EXCLUDED = {keys.EXCLUDE_DRAIN_ANNOTATION: ""}
 
 
@@ -50,16 +51,19 @@ def drained(message, of=None, stage="Done", existence="Seen", **metadata):
 
 
 def with_volume(ready):
-    return node(status=readiness(ready) | {"volumesAttached": [{"name": "pv"}]})
+    return node(spec=CORDON, status=readiness(ready) | {"volumesAttached": [{"name": "pv"}]})
 
 
 VERDICTS = {
-    "of this Node": (drained(FINISHED, "uid-x"), node(), None),
-    "of an earlier Node": (drained(FINISHED, "uid-earlier"), node(), "Draining"),
-    "from before the Node joined": (drained(SKIPPED, ""), node(), "Draining"),
-    "the same, by another controller": (drained(SKIPPED), node(), "Draining"),
+    "of this Node": (drained(FINISHED, "uid-x"), node(spec=CORDON), None),
+    "of a Node that was uncordoned since": (drained(FINISHED, "uid-x"), node(), "Draining"),
+    "uncordoned after another controller's drain": (drained(FINISHED), node(), "Draining"),
+    "skipped on request, with no cordon": (drained(SKIPPED, "uid-x", annotations=EXCLUDED), node(), None),
+    "of an earlier Node": (drained(FINISHED, "uid-earlier"), node(spec=CORDON), "Draining"),
+    "from before the Node joined": (drained(SKIPPED, ""), node(spec=CORDON), "Draining"),
+    "the same, by another controller": (drained(SKIPPED), node(spec=CORDON), "Draining"),
     "skipped on request, so that volumes stay": (drained(SKIPPED, annotations=EXCLUDED), with_volume("True"), None),
-    "from before a wait": (drained(FINISHED, "uid-x", "Held"), node(), "Draining"),
+    "from before a wait": (drained(FINISHED, "uid-x", "Held"), node(spec=CORDON), "Draining"),
     "of a Node that has gone since": (drained(FINISHED, "uid-x", "Held"), None, None),
     "a lost instance unmounts nothing": (drained(FINISHED, "uid-x", existence="Gone"), with_volume("False"), None),
     "a Ready Node is not lost": (drained(FINISHED, "uid-x", existence="Gone"), with_volume("True"), "AwaitingVolumes"),
@@ -80,3 +84,18 @@ def test_a_drain_that_was_skipped_before_the_node_joined_gives_no_turn():
 @pytest.mark.parametrize(("stage", "then"), [("Evicting", "Held"), ("Rechecking", "Done")])
 def test_the_wait_for_volumes_is_followed_by_one_more_check_only(stage, then):
     assert record_when_empty(DrainRecord("uid-x", DrainStage(stage)), machine(), with_volume("True")).stage == then
+
+
+RIVALS = {
+    "the linked Node is dead, and another is Ready": (machine(), "Unknown", "True", True),
+    "the linked Node is Ready": (machine(), "True", "True", False),
+    "neither is Ready": (machine(), "Unknown", "Unknown", False),
+    "the instance is gone": (drained(FINISHED, existence="Gone"), "Unknown", "True", False),
+    "the drain is excluded": (machine(annotations=EXCLUDED), "Unknown", "True", False),
+}
+
+
+@pytest.mark.parametrize(("subject", "linked", "other", "held"), RIVALS.values(), ids=list(RIVALS))
+def test_when_another_node_with_the_provider_id_holds_the_drain(subject, linked, other, held):
+    nodes = [node("linked", status=readiness(linked)), node("other", status=readiness(other))]
+    assert (ambiguity(subject, nodes[0], nodes) is not None) == held

@@ -88,12 +88,12 @@ def drained(since=0, message="Drain finished successfully", **spec):
 
 
 def with_volume(ready):
-    return node(status=readiness(ready) | {"volumesAttached": [{"name": "pv"}]})
+    return node(spec={"unschedulable": True}, status=readiness(ready) | {"volumesAttached": [{"name": "pv"}]})
 
 
 BLOCKERS = {
     "not drained": (machine(), None, "Draining"),
-    "drained": (drained(), node(), None),
+    "drained": (drained(), node(spec={"unschedulable": True}), None),
     "hooked": (drained(lifecycleHooks={"preTerminate": [{"name": "a", "owner": "b"}]}), None, "HookPresent"),
     "a volume is attached": (drained(179), with_volume("True"), "AwaitingVolumes"),
     "a volume never detaches": (drained(180), with_volume("True"), None),

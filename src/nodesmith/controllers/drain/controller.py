@@ -67,13 +67,9 @@ class DrainController:
         return await self._advance(machine, node)
 
     async def _without_node(self, machine: Machine) -> None:
-        cluster, provider_id = self._cluster, own_provider_id(machine)
-        sole_owner = len(cluster.machines_by_provider_id[provider_id]) == 1
-        if sole_owner and (unclear := decisions.ambiguity(machine, cluster.nodes_by_provider_id[provider_id])):
-            await self._report(machine, unclear)
-        elif blockers.finished_drain(machine, None):
+        if await self._awaits_choice_of_node(machine, None) or blockers.finished_drain(machine, None):
             return
-        elif machine.status.node_ref is None:
+        if machine.status.node_ref is None:
             await self._skip(machine, None)
         elif not await self._awaits_hooks(machine):
             if keys.EXCLUDE_DRAIN_ANNOTATION in machine.metadata.annotations:
@@ -83,7 +79,7 @@ class DrainController:
 
     async def _advance(self, machine: Machine, node: Node) -> Outcome:
         cluster = self._cluster
-        if await self._awaits_hooks(machine):
+        if await self._awaits_hooks(machine) or await self._awaits_choice_of_node(machine, node):
             return None
         takes_turns = node.control_plane and not blockers.instance_is_gone(machine, node)
         if takes_turns and not await self._take_turn(machine, node):
@@ -109,6 +105,14 @@ class DrainController:
             return Recheck(POD_RECHECK)
         left = self._until_deadline(cluster.machines.get(machine.name) or machine, node)
         return Retry() if left is None else Recheck(min(max(left, POD_RECHECK), TURN_RECHECK))
+
+    async def _awaits_choice_of_node(self, machine: Machine, linked: Node | None) -> bool:
+        cluster, provider_id = self._cluster, own_provider_id(machine)
+        if len(cluster.machines_by_provider_id[provider_id]) != 1:
+            return False
+        if unclear := decisions.ambiguity(machine, linked, cluster.nodes_by_provider_id[provider_id]):
+            await self._report(machine, unclear)
+        return unclear is not None
 
     async def _awaits_hooks(self, machine: Machine) -> bool:
         """Hooks guard more than pods (etcd's quorum, for one), so no annotation and no lost instance bypasses them."""
@@ -269,4 +273,4 @@ def _inputs(machine: Machine) -> tuple[object, ...]:
 
 
 def _node_inputs(node: Node) -> tuple[object, ...]:
-    return node.uid, node.spec.provider_id, node.status.conditions
+    return node.uid, node.spec.provider_id, node.spec.unschedulable, node.status.conditions

@@ -91,12 +91,17 @@ def node_patch(node: Node, *, cordon: bool, leave_balancers: bool) -> Json:
     return patch
 
 
-def ambiguity(machine: Machine, claiming: Sequence[Node]) -> Condition | None:
-    """Hold a Machine that is linked to none of the Nodes with its providerID, while one of them may be running pods."""
+def ambiguity(machine: Machine, linked: Node | None, claiming: Sequence[Node]) -> Condition | None:
+    """Hold a Machine while a Node with its providerID is Ready, and the Node that it is linked to, if any, is not.
+
+    That is how an instance looks once it has registered again under another name, and its pods run on the new Node.
+    """
+    if linked and (linked.ready or blockers.instance_is_gone(machine, linked)):
+        return None
     if keys.EXCLUDE_DRAIN_ANNOTATION in machine.metadata.annotations or not any(node.ready for node in claiming):
         return None
-    names = first_few(sorted(node.name for node in claiming))
-    message = f"several Nodes have this Machine's providerID ({names}); delete all but the one to drain"
+    names = first_few(sorted({node.name for node in (*claiming, linked) if node}))
+    message = f"several Nodes match this Machine ({names}); delete all but the one that its instance runs now"
     return unmet(DRAINED, "AmbiguousNode", message)
 
 

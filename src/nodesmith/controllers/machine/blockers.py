@@ -40,12 +40,16 @@ def finished_drain(machine: Machine, node: Node | None) -> DrainRecord | None:
         return None
     if node is None:
         return DrainRecord("", DrainStage.DONE)
-    if (record := stored_drain(machine)) is not None:
-        return record if record.node == node.uid else None
-    # Another controller set the condition. Without the annotation, it skipped the drain because there was no Node.
-    if drained.message == DRAIN_SKIPPED and keys.EXCLUDE_DRAIN_ANNOTATION not in machine.metadata.annotations:
+    skipped = drained.message == DRAIN_SKIPPED
+    if (record := stored_drain(machine)) is None:
+        # Another controller set the condition. Without the annotation, it skipped the drain because there was no Node.
+        if skipped and keys.EXCLUDE_DRAIN_ANNOTATION not in machine.metadata.annotations:
+            return None
+        record = DrainRecord(node.uid, DrainStage.DONE)
+    if record.node != node.uid:
         return None
-    return DrainRecord(node.uid, DrainStage.DONE)
+    # Pods may have landed on a Node that was uncordoned, as while the cloud refused to terminate its instance.
+    return record if skipped or node.spec.unschedulable else DrainRecord(node.uid, DrainStage.HELD)
 
 
 def expects_detach(machine: Machine, node: Node) -> bool:

@@ -113,7 +113,7 @@ def concern(machine: Machine, link: Link) -> Refusal | None:
     if link.others:
         message = (
             f"linked to Node {link.node.name}, but Node {_names(link.others)} also has this Machine's providerID or "
-            "address; find out what registered it, and delete it"
+            "address; find out which one the instance runs now, and delete the other"
         )
         return Refusal("RivalNode", message)
     if withheld := machine.spec.metadata.labels.keys() - _labels_for(machine, link.node).keys():
