@@ -20,11 +20,11 @@ async def until_copied(world, data):
     )
 
 
-async def until_no_copy(world):
+async def until_no_copy(world, step=0.25):
     async def is_gone():
         return await world.admin.get(SECRETS, COPY) is None
 
-    await world.until(is_gone)
+    await world.until(is_gone, step)
 
 
 async def test_the_copy_follows_the_secret_and_goes_with_the_last_machine(world):
@@ -40,7 +40,7 @@ async def test_the_copy_follows_the_secret_and_goes_with_the_last_machine(world)
     await until_copied(world, backend.credentials())
 
     await world.admin.delete(SECRETS, backend.credentials_secret)
-    await until_no_copy(world)
+    await until_no_copy(world, step=60)
     await world.write_credentials()
     await until_copied(world, backend.credentials())
     await world.admin.delete(MACHINES, "m1")
@@ -55,6 +55,22 @@ async def test_a_machine_that_followed_its_credentials_to_another_secret_finishe
     await world.until_object(SECRETS, COPY, lambda copy: all(key.startswith("renamed_") for key in copy["data"]))
 
     await delete_namespace(world)
+    await until_empty(world)
+    assert not await world.backend.leftovers()
+
+
+async def test_a_prune_that_deletes_the_secret_just_before_the_namespace_leaks_nothing(world):
+    await world.running_machine("m1")
+    await until_copied(world, world.backend.credentials())
+    await world.admin.delete(SECRETS, world.backend.credentials_secret)
+    await world.admin.delete(MACHINES, "m1")
+    assert "does not exist" in (await world.until_event("FailedDelete"))["message"]
+    await world.clock.elapse(5)
+    await world.kill()
+    assert await world.admin.get(SECRETS, COPY)
+
+    await delete_namespace(world)
+    world.start()
     await until_empty(world)
     assert not await world.backend.leftovers()
 

@@ -6,7 +6,7 @@ Secrets would hold up every rotation by deletion, for good once nodesmith is gon
 
 import base64
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import structlog
 
@@ -16,7 +16,14 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import Unauthorized
 from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.permissions import copy_permissions
-from nodesmith.controllers.uninstall.decisions import COPY_FINALIZER, COPY_NAME, credentials_of, packed, unpacked
+from nodesmith.controllers.uninstall.decisions import (
+    COPY_FINALIZER,
+    COPY_NAME,
+    credentials_of,
+    packed,
+    part_of,
+    unpacked,
+)
 from nodesmith.kube.errors import ApiError, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json, Object, Resource, merge_patch
@@ -27,6 +34,7 @@ log = structlog.get_logger()
 NAMESPACES = Resource("v1", "Namespace", "namespaces", Object)
 ASK_NAMESPACE_AGAIN = 2
 ASK_PERMISSION_AGAIN = 300
+KEEP_DELETED = 600  # seconds for which the copy outlasts a Secret: a prune deletes that first, and then the namespace
 LOST = (
     "the Secret {namespace}/{name} went with its namespace, which is being deleted, and no copy was kept: "
     "delete the instance and its disks in the cloud, and then remove the Machine's finalizer"
@@ -40,6 +48,7 @@ class KeptCredentials:
         self._names: dict[str, set[str]] = {}  # of the Secrets that each Machine needs, by its UID
         self._needed: set[str] = set()  # all of those, as of the last reconcile
         self._departed: dict[str, Secret] = {}  # deleted while needed; all that there is if no copy may be kept
+        self._kept_until: dict[str, float] = {}  # by the name of a Secret that is missing
         self._terminating = Cache[None, bool](cluster.clock, ASK_NAMESPACE_AGAIN)
         self._warned = False
         self.queue = WorkQueue("kept-credentials", self._reconcile, cluster.clock, workers=1)
@@ -101,17 +110,25 @@ class KeptCredentials:
         for name in list(self._departed):
             if name not in self._needed or self._secrets.get(name):
                 del self._departed[name]
+        kept = self._seconds_to_keep()
         try:
-            await self._converge()
+            await self._converge(kept)
         except Forbidden as error:
             if not self._warned and not error.in_terminating_namespace:
                 self._warned = True
                 grant = "; ".join(map(str, copy_permissions(self._cluster.namespace)))
                 log.warning("the credentials would not outlive a deleted namespace", error=str(error), grant=grant)
             return Recheck(ASK_PERMISSION_AGAIN)
-        return None
+        return Recheck(min(kept.values())) if kept else None
 
-    async def _converge(self) -> None:
+    def _seconds_to_keep(self) -> dict[str, float]:
+        """Return how much longer the copy keeps each missing Secret of the Machines that have no other."""
+        now = self._cluster.clock.monotonic()
+        missing = set().union(*(names for names in self._names.values() if not any(map(self._secrets.get, names))))
+        self._kept_until = {name: self._kept_until.get(name, now + KEEP_DELETED) for name in missing}
+        return {name: until - now for name, until in self._kept_until.items() if until > now}
+
+    async def _converge(self, kept: Iterable[str]) -> None:
         copy = self._secrets.get(COPY_NAME)
         wanted = packed(filter(None, map(self._secrets.get, self._needed)))
         if copy is None:
@@ -121,6 +138,7 @@ class KeptCredentials:
         if not self._names:
             await self._discard(copy)
             return
+        wanted |= part_of(copy.data, kept)
         is_current = not copy.deleting and _patch(copy, wanted) is None
         # Asked after the Secrets were read: if they went with the namespace, it is terminating by now.
         if is_current or await self._is_terminating():

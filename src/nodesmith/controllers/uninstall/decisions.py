@@ -32,3 +32,9 @@ def unpacked(copy: Mapping[str, bytes | None], name: str) -> dict[str, bytes]:
     """Return one Secret's data from the copy, or nothing if the copy lacks it."""
     prefix = f"{name}{SEPARATOR}"
     return {key.removeprefix(prefix): value or b"" for key, value in copy.items() if key.startswith(prefix)}
+
+
+def part_of(copy: Mapping[str, bytes | None], names: Iterable[str]) -> dict[str, bytes]:
+    """Return the entries of the copy that come from these Secrets."""
+    prefixes = tuple(f"{name}{SEPARATOR}" for name in names)
+    return {key: value or b"" for key, value in copy.items() if key.startswith(prefixes)}
