@@ -2,7 +2,14 @@ import pytest
 
 from nodesmith.api import keys
 from nodesmith.api.drain import DRAIN_KEY, DrainRecord, DrainStage
-from nodesmith.controllers.drain.decisions import ambiguity, has_turn, pods_to_move, progress, record_when_empty, seconds_left
+from nodesmith.controllers.drain.decisions import (
+    ambiguity,
+    has_turn,
+    pods_to_move,
+    progress,
+    record_when_empty,
+    seconds_left,
+)
 from nodesmith.controllers.machine.blockers import termination_blocker
 from tests.support.objects import NOW, ago, controlled_by, machine, node, pod, readiness
 

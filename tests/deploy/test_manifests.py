@@ -52,6 +52,7 @@ def test_the_roles_hold_what_those_settings_need_and_little_more(openshift, webh
         if name not in (COPY_NAME, standing_name(settings.namespace)):
             assert verb in READ or resource == "leases"
             assert resource != "secrets"
+    assert {namespace for namespace, _, resource, _, _ in granted if resource == "services"} <= {"default"}
     assert not {"*", "escalate", "bind", "impersonate"} & {word for right in granted for word in right}
     for (namespace, name), wanted in ((CA_CONFIG_MAP, True), (AUTHORITIES, approval is not Approval.NONE)):
         assert ((namespace, "", "configmaps", name, "watch") in granted) == (openshift and wanted)

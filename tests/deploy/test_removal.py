@@ -117,6 +117,7 @@ async def test_kubectl_removes_no_machine_and_removes_all_once_there_is_none(she
     await shell("kubectl", "apply", "-f", "-", stdin=text)
     async with fleet() as world:
         advice = await shell("kubectl", "delete", "namespace", NAMESPACE, fails=True)
+        assert "control plane and cannot be undone" in advice
         crds = await shell("nodesmith", "crds")
         assert REFUSAL in await shell("kubectl", "delete", "-f", "-", stdin=crds, fails=True)
         with pytest.raises(Forbidden, match=REFUSAL):

@@ -70,7 +70,7 @@
   rule: {"apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]}
 - namespace: ''
   rule: {"apiGroups": ["networking.k8s.io"], "resources": ["servicecidrs"], "verbs": ["list"]}
-- namespace: ''
+- namespace: default
   rule: {"apiGroups": [""], "resources": ["services"], "verbs": ["get"], "resourceNames": ["kubernetes"]}
 {{- end }}
 {{- if and $on.approveClient }}

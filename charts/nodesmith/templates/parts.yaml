@@ -76,9 +76,10 @@ spec:
   validations:
   - expression: 'false'
     message: Machines exist in {{ .Release.Namespace }}, and this would delete them or what governs them. To remove nodesmith and
-      keep them, leave the Namespace and the CRDs. To terminate their instances too, have nodesmith running (apply it again
-      if it is gone), run `kubectl delete -n {{ .Release.Namespace }} controlplanemachinesets,machineautoscalers,machinesets.machine.openshift.io,machines.machine.openshift.io
-      --all`, and try again
+      keep them, leave the Namespace and the CRDs. To terminate their instances too, which includes any of the control plane
+      and cannot be undone, have nodesmith running (apply it again if it is gone), run `kubectl delete -n {{ .Release.Namespace }}
+      controlplanemachinesets,machineautoscalers,machinesets.machine.openshift.io,machines.machine.openshift.io --all`, and
+      try again
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

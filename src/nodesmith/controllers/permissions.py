@@ -118,7 +118,7 @@ def welcome_permissions(settings: Settings) -> list[Permission]:
     if settings.approve_certificates is not Approval.NONE:  # no worker's certificate may have a Service's address
         welcome += [
             Permission("networking.k8s.io", "servicecidrs", ("list",)),
-            Permission("", "services", ("get",), name="kubernetes"),
+            Permission("", "services", ("get",), "default", "kubernetes"),
         ]
     return welcome
 

@@ -42,8 +42,9 @@ def machine_guard(name: str, namespace: str) -> list[Json]:
     """Return a policy and its binding, which refuse while the namespace has a Machine."""
     message = (
         f"Machines exist in {namespace}, and this would delete them or what governs them. To remove nodesmith and keep "
-        "them, leave the Namespace and the CRDs. To terminate their instances too, have nodesmith running (apply it "
-        f"again if it is gone), run `kubectl delete -n {namespace} "
+        "them, leave the Namespace and the CRDs. To terminate their instances too, which includes any of the control "
+        "plane and cannot be undone, have nodesmith running (apply it again if it is gone), "
+        f"run `kubectl delete -n {namespace} "
         f"{CONTROL_PLANE_SETS.plural},{MACHINE_AUTOSCALERS.plural},{MACHINE_SETS.qualified_name},"
         f"{MACHINES.qualified_name} --all`, and try again"
     )
