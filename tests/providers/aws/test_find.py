@@ -103,6 +103,30 @@ async def test_a_copied_provider_id_takes_no_other_machines_instance(cloud, back
     assert not backend.traffic.changes
 
 
+async def test_this_clusters_tag_beside_anothers_is_no_evidence(cloud, backend):
+    """The last release tagged the instance of a relabelled copy as its own cluster's."""
+    machine = cloud.machine()
+    theirs = backend.add_instance(machine.name, "prod")
+    theirs.tags[f"kubernetes.io/cluster/{CLUSTER_ID}"] = "owned"
+    machine.provider_id = provider_id(theirs)
+
+    found = await machine.find()
+    assert (found.marked, found.other_cluster) == (False, "prod")
+    await machine.delete()
+    assert not backend.traffic.changes
+
+
+async def test_a_wrong_label_does_not_give_this_clusters_instance_to_another(cloud, backend):
+    machine = cloud.machine()
+    instance = backend.add_instance(machine.name)
+    machine.labels[keys.CLUSTER_LABEL] = "prod"
+    machine.provider_id = provider_id(instance)
+
+    assert (await machine.find()).marked
+    await machine.maintain()
+    assert not backend.traffic.changes
+
+
 async def test_of_several_namesakes_only_those_with_evidence_are_followed_and_ended(cloud, backend):
     machine = cloud.machine()
     machine.labels[keys.CLUSTER_LABEL] = "neighbour"

@@ -51,13 +51,15 @@ def machine_for(backend, vm, status=None):
 
 
 async def test_what_marks_a_vm(backend, vcenter, env, provider):
-    vms = {name: backend.add_vm(name) for name in ("tagged", "prods", "nobodys", "a-node")}
+    vms = {name: backend.add_vm(name) for name in ("tagged", "prods", "nobodys", "a-node", "both")}
     vms["installed"] = backend.add_vm("installed", annotation=installer_mark(CLUSTER_ID))
     vms["prods-master"] = backend.add_vm("prods-master", annotation=installer_mark("prod"))
     for name, cluster in (("cloned", CLUSTER_ID), ("prods-clone", "prod")):
         vms[name] = backend.add_vm(name, extraConfig=options({"nodesmith.cluster": cluster}))
     vcenter.set_tag(backend.tag, vms["tagged"])
-    vcenter.add_tag(vcenter.add_category("openshift-prod"), "prod", vms["prods"])
+    prods_tag = vcenter.add_tag(vcenter.add_category("openshift-prod"), "prod", vms["prods"])
+    for tag in (prods_tag, backend.tag):  # as the last release left the VM of a relabelled copy
+        vcenter.set_tag(tag, vms["both"])
     vcenter.add_tag(vcenter.add_category("backup"), CLUSTER_ID, vms["nobodys"])
     env.vouched.add(provider_id(vms["a-node"]))
 
@@ -65,11 +67,12 @@ async def test_what_marks_a_vm(backend, vcenter, env, provider):
     assert {name for name, each in found.items() if each.marked} == {"tagged", "installed", "cloned"}
     assert {name: each.other_cluster for name, each in found.items() if each.other_cluster} == {
         "prods": "prod",
+        "both": "prod",
         "prods-master": "prod",
         "prods-clone": "prod",
     }
 
-    for name in ("prods", "prods-master", "prods-clone", "nobodys"):
+    for name in ("prods", "prods-master", "prods-clone", "nobodys", "both"):
         machine = machine_for(backend, vms[name])
         assert await provider.maintain(machine) is None
         await provider.terminate(machine, found[name])

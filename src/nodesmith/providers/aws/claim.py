@@ -48,7 +48,8 @@ class Claim:
         return tags.owner(instance.tags, self.cluster) == self.name
 
     def is_marked(self, instance: Ec2Instance) -> bool:
-        return self.this_cluster in tags.clusters(instance.tags) or instance.client_token == self.token
+        """Two clusters' tags settle nothing: an earlier release added its own to whatever it had adopted."""
+        return tags.clusters(instance.tags) == {self.this_cluster} or instance.client_token == self.token
 
     def is_proven(self, instance: Ec2Instance) -> bool:
         """Whether the instance may be changed."""

@@ -133,6 +133,8 @@ class AwsProvider:
     async def _restore_tags(self, site: Site, machine: Machine, instance: Ec2Instance) -> None:
         from_spec = salvage_each(Tag, machine.provider_spec(), "tags")
         wanted = tags.wanted(machine.name, site.location.cluster, from_spec, ClusterSettings.read(self._env))
+        if site.location.cluster != self._env.cluster_id:  # that cluster's teardown would terminate the instance
+            del wanted[tags.cluster_key(site.location.cluster)]
         if missing := {key: value for key, value in wanted.items() if instance.tags.get(key) != value}:
             await site.account.call("ec2", "CreateTags", Resources=[instance.id], Tags=tags.listed(missing))
             site.fleet.expect_change(site.claim(machine), instance, lambda now: missing.items() <= now.tags.items())

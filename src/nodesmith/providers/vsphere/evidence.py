@@ -49,13 +49,14 @@ class Evidence:
         if (uuid := vm.uuid or bios_uuid(machine)) and self._env.vouches_for(machine, f"{SCHEME}{uuid}"):
             return Ownership(joined=True)
         maker = await self._makers.submit(vm.ref)
-        tagged = [] if maker == cluster else await self._clusters.submit(vm.ref)
-        if cluster and cluster in (maker, *tagged):
+        tagged = set() if maker == cluster else set(await self._clusters.submit(vm.ref))
+        # Two clusters' tags settle nothing: an earlier release added its own to whatever it had adopted.
+        if cluster and (maker == cluster or tagged == {cluster}):
             notes.marked = vm.ref
             return Ownership(marked=True)
         if not vm.uuid:
             raise Transient("vCenter cannot read the VM's configuration: check its host and its datastore")
-        return Ownership(other_cluster=maker or min(tagged, default=_installed_for(vm)))
+        return Ownership(other_cluster=maker or min(tagged - {cluster}, default=_installed_for(vm)))
 
     async def is_tagged(self, vm: Vm) -> bool:
         return self._env.cluster_id in await self._clusters.submit(vm.ref)
