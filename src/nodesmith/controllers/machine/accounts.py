@@ -69,7 +69,7 @@ class Accounts:
 
     async def _check_absence(self, machine: Machine, access: Access) -> None:
         """Judge the absence of an instance that has no recorded account, by the other Machines and by the Nodes."""
-        recorded = self._sharing(access)
+        recorded = set(self._sharing(access)) or await self._accounts_moved_to(access)
         for account in sorted(recorded):
             if account != access.account:
                 raise wrong_account(access.account, account, "other Machines with these credentials are")
@@ -80,6 +80,16 @@ class Accounts:
         if not recorded and await self._misses_a_ready_machine(access):
             raise _disputed(access, "the instances of other Machines, whose Nodes are Ready")
 
+    async def _accounts_moved_to(self, access: Access) -> set[str]:
+        """Return the other accounts of Machines that now use these credentials, as after a Secret was renamed."""
+        # One Machine of each owner is asked, so that the cost does not grow with the fleet.
+        samples: dict[tuple[str, str], Machine] = {}
+        for name, (cluster_id, recorded) in self._entries.items():
+            elsewhere = cluster_id == self._env.cluster_id and recorded.account != access.account
+            if elsewhere and (other := self._cluster.machines.get(name)):
+                samples.setdefault((recorded.account, (other.controller or other).uid), other)
+        return {account for (account, _), other in samples.items() if await self._provider_if_sharing(other, access)}
+
     async def _misses_a_ready_machine(self, access: Access) -> bool:
         """Try the credentials on a Machine that is known to run. One is enough, since they open a single account."""
         for name in sorted(self._unrecorded):
@@ -87,7 +97,9 @@ class Accounts:
             if other is None or not self._has_ready_node(other):
                 continue
             if provider := await self._provider_if_sharing(other, access):
-                return await provider.find(other) is None
+                # Where calls name the account, one identity may see into both.
+                instance = await provider.find(other)
+                return instance is None or instance.account != access.account
         return False
 
     async def _provider_if_sharing(self, machine: Machine, access: Access) -> Provider | None:

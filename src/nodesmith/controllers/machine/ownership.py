@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from nodesmith.api.machine import Machine
 from nodesmith.api.record import Existence, Proof, Record
+from nodesmith.cloud.errors import CloudError, WrongAccount
 from nodesmith.cloud.provider import Environment, Instance
 
 
@@ -24,18 +25,30 @@ def may_clear_up(env: Environment, machine: Machine, record: Record) -> bool:
     return proven_here or env.vouches_for(machine, machine.spec.provider_id)
 
 
+def is_stray_copy(env: Environment, machine: Machine, record: Record, error: CloudError) -> bool:
+    """Say whether the account is the wrong one because the Machine is another cluster's, and not the Secret."""
+    return isinstance(error, WrongAccount) and not may_clear_up(env, machine, record)
+
+
+def stray_copy(machine: Machine, record: Record, cluster_id: str, error: CloudError) -> str:
+    return (
+        f"the Machine is the cluster {claimed_cluster(machine, record)}'s, and its Node is not in this cluster, "
+        f"{cluster_id}; its instance is left alone, also when the Machine is deleted ({error})"
+    )
+
+
 def sighted(record: Record, instance: Instance, cluster_id: str, credentials: str) -> Record:
     """Return the record with the proof of ownership, and with the account in which the instance was seen."""
     proof = Proof(cluster_id, instance.provider_id, "" if instance.marked else instance.other_cluster)
     return replace(record, proof=proof, account=instance.account or record.account, credentials=credentials)
 
 
-def disowned(record: Record, instance: Instance) -> Record:
-    return Record(Existence.FOREIGN, provider=record.provider, unproven=instance.provider_id)
+def disowned(record: Record, provider_id: str) -> Record:
+    return Record(Existence.FOREIGN, provider=record.provider, unproven=provider_id)
 
 
 def reclaimed(record: Record) -> Record:
-    """Return the record of a disowned instance whose Node has joined after all."""
+    """Return the record of a disowned instance that has turned out to be this cluster's."""
     return Record(Existence.SEEN, provider=record.provider)
 
 

@@ -80,10 +80,17 @@ class Provisioning:
         except CloudError as error:
             if never_launched and isinstance(error, InvalidConfiguration):
                 return await self._fail(machine, reports.invalid(None, record, str(error)))
-            self._warn(machine, error)
-            await self._cluster.report(machine, reports.unreadable(record, error))
-            return Retry(error.retry_after or 0)
+            return await self._unreadable(machine, record, error)
         return await self._act(current)
+
+    async def _unreadable(self, machine: Machine, record: Record | None, error: CloudError) -> Outcome:
+        provider_id = machine.spec.provider_id
+        if record and provider_id and ownership.is_stray_copy(self._env, machine, record, error):
+            message = ownership.stray_copy(machine, record, self._env.cluster_id, error)
+            return await self._fail(machine, reports.invalid(None, ownership.disowned(record, provider_id), message))
+        self._warn(machine, error)
+        await self._cluster.report(machine, reports.unreadable(record, error))
+        return Retry(error.retry_after or 0)
 
     async def _look(self, machine: Machine, record: Record | None) -> _Pass:
         plugin, provider = await self._env.provider_for(machine)
@@ -104,7 +111,7 @@ class Provisioning:
             if ownership.is_proven(self._env, machine, instance):
                 return None
             message = ownership.lack_of_evidence(instance, cluster_id)
-            return reports.invalid(None, ownership.disowned(record, instance), message)
+            return reports.invalid(None, ownership.disowned(record, instance.provider_id), message)
         if record.plan is None or machine.provisioned or ownership.may_clear_up(self._env, machine, record):
             return None
         message = (

@@ -9,10 +9,10 @@ from nodesmith.api.conditions import DRAINED, SETTLED
 from nodesmith.api.core import Json
 from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.record import Existence, Record
-from nodesmith.cloud.errors import AbsenceDisputed, CloudError, InvalidConfiguration, Throttled, WrongAccount
+from nodesmith.cloud.errors import AbsenceDisputed, CloudError, InvalidConfiguration, Throttled, Transient, WrongAccount
 from nodesmith.cloud.plugin import Plugin
 from nodesmith.cloud.provider import Instance, Provider, Stage, Waiting
-from nodesmith.controllers.cluster import Cluster, own_provider_id
+from nodesmith.controllers.cluster import Cluster, instance_key, own_provider_id
 from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.machine import blockers, ownership, reports
 from nodesmith.controllers.machine.accounts import Accounts, is_abandoned
@@ -93,7 +93,7 @@ class Removal:
     async def _terminate(self, machine: Machine, record: Record) -> Waiting | None:
         """None once nothing of the Machine is left in the cloud."""
         if record.existence is Existence.FOREIGN:
-            return None
+            return await self._reconsider(machine, record)
         untouched = record.existence is Existence.UNLAUNCHED and record.plan is None and not machine.provisioned
         try:
             plugin, provider = await self._env.provider_for(machine)
@@ -108,7 +108,7 @@ class Removal:
         try:
             reading = await self._accounts.read(machine, record, provider)
         except CloudError as error:
-            if untouched:
+            if untouched or self._leaves_stray_copy(machine, record, error):
                 return None
             if not self._is_known_absent(machine, record, error):
                 raise
@@ -123,6 +123,28 @@ class Removal:
             return Waiting("Draining", "the instance turns out to have a Node", 0)
         record = ownership.sighted(record, instance, self._env.cluster_id, reading.access.credentials)
         return await self._remove(machine, record, plugin, provider, instance, doubt)
+
+    async def _reconsider(self, machine: Machine, record: Record) -> Waiting | None:
+        """Look once more at an instance that lacked evidence: it may have been marked, or our id corrected, since."""
+        if not record.unproven or self._cluster.machines_by_provider_id[record.unproven]:
+            return None
+        try:
+            _, provider = await self._env.provider_for(machine)
+            instance = await provider.find(machine)
+        except (Throttled, Transient):
+            raise
+        except CloudError:
+            return None
+        if not (instance and instance.marked and instance_key(instance.provider_id) == instance_key(record.unproven)):
+            return None
+        await self._cluster.report(machine, Report(record=ownership.reclaimed(record)))
+        return Waiting("Terminating", "the instance turns out to be this cluster's", 0)
+
+    def _leaves_stray_copy(self, machine: Machine, record: Record, error: CloudError) -> bool:
+        if stray := ownership.is_stray_copy(self._env, machine, record, error):
+            message = ownership.stray_copy(machine, record, self._env.cluster_id, error)
+            self._cluster.events.warning(MACHINES, machine, "InstanceLeftAlone", message)
+        return stray
 
     def _is_known_absent(self, machine: Machine, record: Record, error: CloudError) -> bool:
         """A refused call is never absence, but it does not undo what is already known."""

@@ -150,7 +150,7 @@ class World:
             if ownership.is_proven(clouds := self._instances.clouds, machine, instance):
                 return False
             message = ownership.lack_of_evidence(instance, clouds.cluster_id)
-            await self._fail(machine, reports.invalid(None, ownership.disowned(record, instance), message))
+            await self._fail(machine, reports.invalid(None, ownership.disowned(record, instance.provider_id), message))
             return True
         if (trouble := trouble_of(machine)) and trouble.reason in (WRONG_ACCOUNT, ABSENCE_DISPUTED):
             return True

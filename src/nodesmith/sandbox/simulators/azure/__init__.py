@@ -98,7 +98,8 @@ class AzureSimulator:
         if not self.identity.accepts(call.headers.get("Authorization", "")):
             raise Refusal(401, "InvalidAuthenticationToken", f"The access token is invalid at '{now}'.")
         by_other = call.headers["Authorization"].removeprefix("Bearer ") in self.identity.other_tokens
-        if call.url.path.lower().startswith(f"/subscriptions/{SUBSCRIPTION if by_other else OTHER_SUBSCRIPTION}"):
+        closed = f"/subscriptions/{SUBSCRIPTION if by_other else OTHER_SUBSCRIPTION}"
+        if call.url.path.lower().startswith(closed) and not self.identity.spans_subscriptions:
             raise Refusal(403, "AuthorizationFailed", "The client does not have authorization over this scope.")
         if self.faults.throttles(changing=call.changing):
             problem = (

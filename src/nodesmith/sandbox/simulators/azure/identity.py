@@ -33,6 +33,7 @@ class Identity:
         self.tokens: dict[str, str | None] = {}  # the audience of each, until it is revoked
         self.other_secret = f"secret~{secrets.token_hex(12)}"
         self.other_tokens: set[str] = set()  # those of the second application
+        self.spans_subscriptions = False  # whether each client has a role in the subscription of the other too
         self.rotate()
 
     def rotate(self) -> None:
