@@ -50,6 +50,16 @@ VERDICTS = {
     ),
     "failed to launch": (machine(status={"phase": "Failed"}), None, (False, Cause.NEVER_JOINED, LONG_AGO)),
     "lost its instance": (machine(status=LINKED | {"phase": "Failed"}), node(), (False, Cause.FAILED, LONG_AGO)),
+    "lost an instance that was never Ready": (
+        machine(status=LINKED | {"phase": "Failed", "conditions": [NEVER_READY]}),
+        node(),
+        (False, Cause.NEVER_JOINED, LONG_AGO),
+    ),
+    "lost a Node that was never Ready": (
+        machine(status=LINKED | {"conditions": [NEVER_READY]}),
+        None,
+        (False, Cause.NEVER_JOINED, due_in(60)),
+    ),
     "leaving": (machine(status=LINKED, deletionTimestamp=ago(1)), node(), (False, None, None)),
     "being rebooted": (machine(status=LINKED, annotations={BARE_METAL_ANNOTATION: ""}), node(), (False, None, None)),
 }

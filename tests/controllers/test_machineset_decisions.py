@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from nodesmith.api import conditions, keys
 from nodesmith.controllers.machineset import decisions
+from nodesmith.controllers.readiness import NEVER_READY
 from tests.support.objects import NOW, ago, machine, machine_set, node, readiness
 
 MARK = {keys.DELETE_ANNOTATIONS[0]: "yes"}
@@ -16,8 +17,9 @@ RANKED = [
     (machine("y", annotations={keys.DELETE_ANNOTATIONS[1]: "yes"}), READY),
     (machine("x", status={"errorMessage": "failed"}), READY),
     (machine("w"), None),
-    (machine("v"), node(status=readiness("False"))),
-    (machine("u", annotations={keys.DELETE_ANNOTATIONS[0]: ""}, creationTimestamp=ago(10**8)), READY),
+    (machine("v", status={"conditions": [NEVER_READY]}), node(status=readiness("False"))),
+    (machine("u", status={"nodeRef": {"name": "x"}}), node(status=readiness("False"))),
+    (machine("t", annotations={keys.DELETE_ANNOTATIONS[0]: ""}, creationTimestamp=ago(10**8)), READY),
 ]
 
 
@@ -25,7 +27,7 @@ RANKED = [
 def test_marks_and_health_outrank_every_policy(shuffled, policy):
     nodes = {subject.name: its_node for subject, its_node in shuffled}
     order = decisions.removal_order([subject for subject, _ in shuffled], policy, lambda m: nodes[m.name])
-    assert [subject.name for subject in order] == list("zyxwvu")
+    assert [subject.name for subject in order] == list("zyxwvut")
 
 
 @pytest.mark.parametrize(("policy", "expected"), [("", "abc"), ("Random", "abc"), ("Oldest", "bac"), ("Newest", "cab")])

@@ -1,6 +1,7 @@
 """Health checks, policies and sets at work on the same Machines, against a real API server."""
 
 import asyncio
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -124,6 +125,34 @@ async def test_replacements_that_register_and_are_never_ready_let_no_more_go(wor
     await register_unready(world, third)
     await world.set_readiness(name_of(third), "True")
     await until_left(world, names, 3)
+
+
+async def test_a_replacement_that_is_ready_but_as_sick_as_the_rest_lets_no_more_go(world):
+    async def set_pressure(name, status):
+        pressure = {"type": "DiskPressure", "status": status, "lastTransitionTime": "2020-01-01T00:00:00Z"}
+        ready = {"type": "Ready", "status": "True", "lastTransitionTime": timestamp(world.clock.now())}
+        await world.admin.patch(NODES, name, {"status": {"conditions": [ready, pressure]}}, "status")
+
+    async def a_second_has_passed():
+        return datetime.now(UTC) > began + timedelta(seconds=1)
+
+    names = await running(world, 2)
+    began = datetime.now(UTC)
+    for name in names:
+        await set_pressure(name, "True")
+    await world.until(a_second_has_passed, 0)  # the API server stamps a creation in whole, real seconds
+    await add_check(world, unhealthyConditions=[{"type": "DiskPressure", "status": "True", "timeout": "1s"}])
+    [first] = await until_new(world, names, 1)
+    await register_unready(world, first)
+    await set_pressure(name_of(first), "True")
+    await until_left(world, [*names, name_of(first)], 1)
+    assert len(set(names) & await staying(world)) == 1
+
+    [second] = await until_new(world, [*names, name_of(first)], 1)
+    await world.join(name_of(second))
+    joined = world.clock.now()
+    await until_left(world, names, 0, 10)
+    assert world.clock.now() - joined >= timedelta(seconds=110)
 
 
 async def test_masters_go_one_at_a_time_and_never_from_a_minority(world):

@@ -27,6 +27,7 @@ class Backoff(msgspec.Struct, frozen=True):
     last: datetime
     template: str
     cause: str
+    replicas: int = 0  # the most that the set had at any of these rounds
 
     @property
     def next_round(self) -> datetime:
@@ -45,8 +46,24 @@ def backoff_of(machine_set: MachineSet) -> Backoff | None:
 def after_round(machine_set: MachineSet, cause: str, now: datetime) -> Backoff:
     before = backoff_of(machine_set)
     return Backoff(
-        before.rounds + 1 if before else 1, now, _fingerprint(machine_set), shortened(cause, MAX_CAUSE_LENGTH)
+        rounds=before.rounds + 1 if before else 1,
+        last=now,
+        template=_fingerprint(machine_set),
+        cause=shortened(cause, MAX_CAUSE_LENGTH),
+        replicas=max(machine_set.spec.replicas, before.replicas if before else 0),
     )
+
+
+def given_up(machine_set: MachineSet) -> int:
+    """Count the replicas that the set has shed in an outage that still lasts.
+
+    The autoscaler lowers `replicas` for each replacement that does not join. The set then looks whole, and would
+    lose a third again and again.
+    """
+    backoff, replicas = backoff_of(machine_set), machine_set.spec.replicas
+    if backoff is None or 2 * machine_set.status.ready_replicas > replicas:
+        return 0
+    return max(backoff.replicas - replicas, 0)
 
 
 def annotation_patch(machine_set: MachineSet, backoff: Backoff | None) -> Json | None:

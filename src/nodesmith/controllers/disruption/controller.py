@@ -16,8 +16,8 @@ from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import MachinePolicy
 from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.disruption import backoff, gate
-from nodesmith.controllers.disruption.fleet import FleetReader
-from nodesmith.controllers.disruption.gate import ControlPlane, Disruption, Hold
+from nodesmith.controllers.disruption.fleet import FleetReader, stale_entries
+from nodesmith.controllers.disruption.gate import Disruption, Hold, Master
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json
@@ -98,7 +98,7 @@ class DisruptionController:
                 await self._begin_round(request)
                 open_rounds.add(owner_uid)
             if plane := self._fleet.state_of(machine).control_plane:
-                await self._note_stale_member(plane)
+                await self._note_stale_member(machine, plane.subject)
             await self._annotate(machine, annotations)
             await self._send(request)
             return None
@@ -140,13 +140,13 @@ class DisruptionController:
             begun = backoff.after_round(machine_set, cause, cluster.clock.now())
             await cluster.machine_sets.update(machine_set, lambda latest: backoff.annotation_patch(latest, begun))
 
-    async def _note_stale_member(self, plane: ControlPlane) -> None:
-        subject = plane.subject
+    async def _note_stale_member(self, machine: Machine, subject: Master) -> None:
         if subject.joined and not subject.hooked:
-            names = " ".join(sorted({*plane.stale_members, subject.name}))
-            for master in self._fleet.masters():
+            masters = self._fleet.masters()
+            entries = " ".join(stale_entries(masters, leaving=machine))
+            for master in masters:
                 if master.name != subject.name:
-                    await self._annotate(master, {STALE_MEMBERS_ANNOTATION: names})
+                    await self._annotate(master, {STALE_MEMBERS_ANNOTATION: entries})
 
     async def _annotate(self, machine: Machine, annotations: Mapping[str, str]) -> None:
         def change(latest: Machine) -> Json | None:

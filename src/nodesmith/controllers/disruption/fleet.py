@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from nodesmith.api import controlplane
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ETCD_HOOK, ControlPlaneSet
@@ -9,6 +10,7 @@ from nodesmith.api.core import Node
 from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.cluster import Cluster, own_provider_id
+from nodesmith.controllers.controlplane.survey import stated_index
 from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.gate import ControlPlane, FleetState, Master, Pool
 from nodesmith.controllers.machineset.surge import predecessor_of
@@ -90,6 +92,7 @@ class FleetReader:
             name=f"{owner.kind} {owner.name}",
             replicas=machine_set.spec.replicas if machine_set else self._by_owner.count(owner.uid),
             filled=filled,
+            given_up=backoff.given_up(machine_set) if machine_set else 0,
             has_stand_in=partner_node is not None and partner_node.ready,
             backoff=backoff.backoff_of(machine_set) if machine_set else None,
             frozen=backoff.frozen(machine_set, self._cluster.policies) if machine_set else None,
@@ -99,14 +102,12 @@ class FleetReader:
         machines = [subject, *(machine for machine in self.masters() if machine.uid != subject.uid)]
         managed = {node.name for node in map(self.node_of, machines) if node}
         unmanaged = [node for node in self._master_nodes[ALL] if node.name not in managed]
+        own, *others = map(self._master, machines)
         return ControlPlane(
-            subject=self._master(subject),
-            others=(
-                *map(self._master, machines[1:]),
-                *(Master(name=node.name, ready=node.ready) for node in unmanaged),
-            ),
+            subject=replace(own, hooked=own.hooked or _awaits_operator(own, others)),
+            others=(*others, *(Master(name=node.name, ready=node.ready) for node in unmanaged)),
             replicas=self._wanted_masters(machines),
-            stale_members=_stale_members(machines),
+            stale_members=tuple(entry.partition("/")[0] for entry in stale_entries(machines)),
         )
 
     def _master(self, machine: Machine) -> Master:
@@ -121,9 +122,12 @@ class FleetReader:
             hooked=any(hook.name == ETCD_HOOK for hook in machine.spec.lifecycle_hooks.pre_drain),
         )
 
-    def _wanted_masters(self, masters: Iterable[Machine]) -> int:
+    def _wanted_masters(self, masters: list[Machine]) -> int:
         if control_plane_set := self._control_plane_sets.get(controlplane.NAME):
             return control_plane_set.spec.replicas
+        if any(map(_in_control_plane_set, masters)):
+            # The set is not read yet, or we may not read it. It has three or five indexes.
+            return 5 if len({stated_index(machine) for machine in masters}) > 3 else 3
         sets = {machine_set.uid: machine_set for machine_set in map(self._cluster.set_of, masters) if machine_set}
         return sum(machine_set.spec.replicas for machine_set in sets.values())
 
@@ -144,12 +148,31 @@ def _first_to_fill(candidates: Iterable[Machine], beside: Machine) -> Machine | 
 
 
 def _declares_master(machine: Machine) -> bool:
-    return machine.is_master or (machine.controller is not None and machine.controller.kind == CONTROL_PLANE_SETS.kind)
+    return machine.is_master or _in_control_plane_set(machine)
 
 
-def _stale_members(masters: list[Machine]) -> tuple[str, ...]:
-    """A name is noted before its deletion is sent, so it counts only once the Machine has gone."""
+def _in_control_plane_set(machine: Machine) -> bool:
+    return machine.controller is not None and machine.controller.kind == CONTROL_PLANE_SETS.kind
+
+
+def _awaits_operator(subject: Master, others: list[Master]) -> bool:
+    """Whether an operator guards etcd and has yet to take this master in. It hooks a master before it adds a member."""
+    established = [master for master in others if master.has_been_ready and not master.deleting]
+    return not subject.has_been_ready and bool(established) and all(master.hooked for master in established)
+
+
+def stale_entries(masters: list[Machine], leaving: Machine | None = None) -> list[str]:
+    """Return the NAME/UID of each master that went without the etcd hook, and of the one that is about to.
+
+    An entry is noted before its deletion is sent, so it counts only once the Machine has gone. A new master may take
+    the name of an old one.
+    """
     noted: set[str] = set()
     for machine in masters:
         noted.update(machine.metadata.annotations.get(STALE_MEMBERS_ANNOTATION, "").split())
-    return tuple(sorted(noted - {machine.name for machine in masters}))
+    noted -= {_entry(machine) for machine in masters}
+    return sorted(noted | {_entry(leaving)} if leaving else noted)
+
+
+def _entry(machine: Machine) -> str:
+    return f"{machine.name}/{machine.uid}"

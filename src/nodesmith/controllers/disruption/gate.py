@@ -12,6 +12,7 @@ from nodesmith.api import conditions, keys
 from nodesmith.api.controlplane import ETCD_HOOK
 from nodesmith.api.core import Node
 from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION, Cause
+from nodesmith.api.healthcheck import BACKOFF_ANNOTATION
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.disruption.backoff import Backoff
 from nodesmith.controllers.readiness import has_been_ready
@@ -42,6 +43,7 @@ class Disruption:
     by: Asker
     why: str
     node: Node | None = None  # as a health check saw it
+    unproven: int = 0  # replacements in its set that have been Ready, but that the check does not trust yet
 
     @property
     def message(self) -> str:
@@ -78,6 +80,7 @@ class Pool:
     name: str  # with its kind
     replicas: int
     filled: int  # replicas that have a Machine which has been Ready, and is not being deleted
+    given_up: int = 0  # replicas that the set has shed while its replacements fail and most of it is not Ready
     has_stand_in: bool = False  # another Machine shares its replica, and is Ready now
     backoff: Backoff | None = None
     frozen: str | None = None  # why no more Machines that never joined are replaced
@@ -129,9 +132,9 @@ def admit(request: Disruption, fleet: FleetState, now: datetime) -> Hold | None:
 
 def failure_of(machine: Machine, node: Node | None) -> Cause:
     """Say under which cause a Failed Machine is replaced."""
-    if machine.status.node_ref is None:
-        return Cause.NEVER_JOINED
-    return Cause.SPOT if node and has_notice(node) else Cause.FAILED
+    if machine.status.node_ref and node and has_notice(node):
+        return Cause.SPOT
+    return Cause.FAILED if has_been_ready(machine) else Cause.NEVER_JOINED
 
 
 def why_failed(machine: Machine) -> str:
@@ -152,7 +155,7 @@ def _working_node(request: Disruption, node: Node | None) -> Hold | None:
     if node is None:
         return None
     unseen = request.cause is Cause.NEVER_JOINED or (request.cause is Cause.UNHEALTHY and request.node is None)
-    if node.ready and (machine.failed or unseen):
+    if node.ready and (machine.failed or unseen or machine.status.node_ref is None):
         state = "is Failed" if machine.failed else "is linked to no Node"
         message = (
             f"Machine {machine.name} {state}, but is kept while Node {node.name} is Ready. "
@@ -236,9 +239,18 @@ def _third_of_a_set(request: Disruption, fleet: FleetState) -> Hold | None:
     may_hold_work = has_been_ready(request.machine) or (fleet.node is not None and fleet.node.ready)
     if pool is None or pool.has_stand_in or not may_hold_work:
         return None
-    if pool.replicas - pool.filled <= most_lost(pool.replicas):
+    size = pool.replicas + pool.given_up
+    lost = size - pool.filled
+    if lost + request.unproven <= most_lost(size):
         return None
     message = f"a third of {pool.name} is missing or has yet to be Ready; more go once replacements are Ready"
+    if lost <= most_lost(size):
+        message = f"replacements in {pool.name} are sick too, or only just Ready; more go once they stay healthy"
+    elif pool.given_up:
+        message += (
+            f". The set had {size} replicas while its replacements failed; "
+            f"to go by its present size, remove its annotation {BACKOFF_ANNOTATION}"
+        )
     return Hold(Veto.AWAITING_REPLACEMENTS, message)
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 import msgspec
 
@@ -24,8 +24,9 @@ from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold
 from nodesmith.controllers.health import decisions
-from nodesmith.controllers.health.decisions import Verdict
+from nodesmith.controllers.health.decisions import RECOVERY, Verdict
 from nodesmith.controllers.health.external import converge_requests
+from nodesmith.controllers.health.probation import Probation
 from nodesmith.controllers.health.tally import Tally
 from nodesmith.controllers.monitoring.checks import export_checks
 from nodesmith.kube.errors import ApiError, NotFound
@@ -36,7 +37,6 @@ from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 Patient = tuple[Machine, Verdict]
 
 GATHER_SECONDS = 1  # many Machines' changes share one status write
-RECOVERY = timedelta(minutes=2)
 RECOVERING = Hold("Recovering", "many Machines were unhealthy a moment ago; sick Nodes have 2 minutes to come back")
 OPTIONAL_CONDITIONS = {REMEDIATION_PROMPT, healthcheck.TEMPLATE_AVAILABLE, healthcheck.REQUEST_AVAILABLE}
 
@@ -180,12 +180,14 @@ class HealthController:
                 if not machine.failed:
                     await self._ask_for_reboot(machine)
             patients = [patient for patient in patients if patient[0].failed]
-        return [], await self._replace(check, patients)
+        return [], await self._replace(check, tally, patients)
 
-    async def _replace(self, check: HealthCheck, patients: Sequence[Patient]) -> list[Hold]:
+    async def _replace(self, check: HealthCheck, tally: Tally, patients: Sequence[Patient]) -> list[Hold]:
         """Ask for the deletion of each Machine that has an owner to make another."""
         cluster = self._cluster
         requests, holds = [], []
+        any_sick = any(verdict.sick_since for _, verdict in patients)
+        probation = Probation(self._judged(tally) if any_sick else (), self._clock.now())
         for machine, verdict in patients:
             assert verdict.cause is not None
             if machine.controller is None:
@@ -194,8 +196,14 @@ class HealthController:
                 holds.append(Hold("NoController", f"Machine {machine.name}: {message}"))
             else:
                 by = Asker(HEALTH_CHECKS.kind, check.name)
-                requests.append(Disruption(machine, verdict.cause, by, verdict.why, cluster.node_of(machine)))
+                unproven = probation.count_for(machine, verdict)
+                requests.append(Disruption(machine, verdict.cause, by, verdict.why, cluster.node_of(machine), unproven))
         return holds + await self._disruptions.delete_each(requests)
+
+    def _judged(self, tally: Tally) -> Iterator[tuple[Machine, Node | None, Verdict]]:
+        for name, verdict in tally.verdicts.items():
+            if machine := self._cluster.machines.get(name):
+                yield machine, self._cluster.node_of(machine), verdict
 
     def _count_remediation(self, request: Disruption) -> None:
         if request.by.kind == HEALTH_CHECKS.kind and (check := self._checks.get(request.by.name)):

@@ -15,6 +15,7 @@ from nodesmith.controllers.readiness import has_been_ready
 
 REREGISTRATION_GRACE = timedelta(minutes=1)
 LINKING_GRACE = timedelta(minutes=1)
+RECOVERY = timedelta(minutes=2)  # for Nodes to come back, once an outage seems to be over
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 
@@ -24,6 +25,7 @@ class Verdict:
     cause: Cause | None = None
     why: str = ""
     due: datetime | None = None  # when to remediate
+    sick_since: datetime | None = None  # for the cause Unhealthy
 
 
 @dataclass(frozen=True)
@@ -60,21 +62,28 @@ def assess(rules: Rules, machine: Machine, node: Node | None, missing_since: dat
     if machine.status.node_ref is None:
         return _starting(rules, machine, missing_since)
     if node is None:
-        return Verdict(False, Cause.UNHEALTHY, "its Node was deleted", missing_since + REREGISTRATION_GRACE)
+        return _without_node(machine, missing_since)
     symptoms = [
-        ((condition.last_transition_time or LONG_AGO) + timeout, kind, status)
+        ((condition.last_transition_time or LONG_AGO) + timeout, kind, status, timeout)
         for kind, status, timeout in rules.timeouts
         for condition in node.status.conditions
         if (condition.type, condition.status) == (kind, status)
     ]
     if not symptoms:
         return Verdict(healthy=BARE_METAL_ANNOTATION not in machine.metadata.annotations)
-    due, kind, status = min(symptoms)
-    if any(symptom[1:] == (keys.TERMINATING_CONDITION, "True") for symptom in symptoms):
+    due, kind, status, timeout = min(symptoms)
+    if any(symptom[1:3] == (keys.TERMINATING_CONDITION, "True") for symptom in symptoms):
         return Verdict(False, Cause.SPOT, f"Node {node.name} has {kind}={status}", due)
     if not (node.ready or has_been_ready(machine)):
         return Verdict(False, Cause.NEVER_JOINED, f"Node {node.name} registered, but never became Ready", due)
-    return Verdict(False, Cause.UNHEALTHY, f"Node {node.name} has {kind}={status}", due)
+    return Verdict(False, Cause.UNHEALTHY, f"Node {node.name} has {kind}={status}", due, due - timeout)
+
+
+def _without_node(machine: Machine, missing_since: datetime) -> Verdict:
+    due = missing_since + REREGISTRATION_GRACE
+    if has_been_ready(machine):
+        return Verdict(False, Cause.UNHEALTHY, "its Node was deleted", due, missing_since)
+    return Verdict(False, Cause.NEVER_JOINED, "its Node was deleted, and had never become Ready", due)
 
 
 def _starting(rules: Rules, machine: Machine, watched_since: datetime) -> Verdict:

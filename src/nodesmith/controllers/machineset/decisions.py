@@ -11,6 +11,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus, excess_of
 from nodesmith.api.policy import REPLACES_ANNOTATION, TEMPLATE_ANNOTATION
 from nodesmith.controllers.machineset import surge
+from nodesmith.controllers.readiness import has_been_ready
 from nodesmith.controllers.wording import first_few
 from nodesmith.kube.meta import OwnerReference
 
@@ -152,7 +153,10 @@ def removal_order(members: Iterable[Machine], policy: str, node_of: NodeOf) -> l
         node = node_of(machine)
         emptied = node is not None and is_being_emptied(node)
         marked = is_marked(machine)
-        classes = [marked and emptied, marked, machine.failed, node is None, node is not None and not node.ready, True]
+        unready = node is not None and not node.ready
+        # In an outage every Node is unready, but only those that were once Ready hold work.
+        unused = unready and not has_been_ready(machine)
+        classes = [marked and emptied, marked, machine.failed, node is None, unused, unready, True]
         created = machine.metadata.creation_timestamp
         age = {"Oldest": 1, "Newest": -1}.get(policy, 0) * (created.timestamp() if created else 0)
         return classes.index(True), age, machine.name
