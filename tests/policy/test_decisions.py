@@ -4,7 +4,8 @@ import pytest
 
 from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.policy import Window
-from nodesmith.controllers.policy.failures import next_round
+from nodesmith.controllers.disruption.gate import Asker, FleetState, admit
+from nodesmith.controllers.policy import failures
 from nodesmith.controllers.policy.windows import next_opening
 from tests.policy.pool import BROKEN, Pool, with_metadata
 
@@ -100,9 +101,11 @@ def test_a_failed_machine_is_kept_while_its_node_works():
     pool.set_ready("set0-0", False)
     for name in list(pool.machines):
         pool.fail(name)
-    due = next_round(pool.sets["set0"], pool.members(), pool.node_of, [], pool.now)
-    assert [machine.name for machine in due.to_delete] == ["set0-0"]
-    assert (due.hold.reason, "set0-1" in due.hold.message) == ("NodeReady", True)
+    asked = failures.requests(Asker("MachinePolicy", "pool"), pool.members(), pool.node_of)
+    holds = [admit(request, FleetState(node=pool.node_of(request.machine)), pool.now) for request in asked]
+    assert [request.machine.name for request, hold in zip(asked, holds, strict=True) if not hold] == ["set0-0"]
+    shown = failures.condition([hold for hold in holds if hold])
+    assert (shown.reason, "set0-1" in shown.message) == ("NodeReady", True)
 
 
 def test_a_pause_leaves_the_surge_and_a_deleted_policy_takes_it_back():
