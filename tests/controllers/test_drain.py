@@ -209,7 +209,8 @@ async def test_an_instance_that_registered_again_under_a_new_name_is_not_termina
     await world.admin.delete(MACHINES, "m1")
 
     async def verdict():
-        assert (machine := await world.admin.get(MACHINES, "m1"))
+        machine = await world.admin.get(MACHINES, "m1")
+        assert machine, "it was terminated"
         return condition(machine, "Drained")
 
     assert (await world.until(verdict)).get("reason") == "AmbiguousNode"
@@ -229,7 +230,8 @@ async def test_a_node_that_is_uncordoned_while_the_cloud_refuses_is_drained_agai
     await world.write_credentials()
 
     async def is_held():
-        assert (machine := await world.admin.get(MACHINES, "m1"))
+        machine = await world.admin.get(MACHINES, "m1")
+        assert machine, "it was terminated"
         return condition(machine, "Drained")["status"] == "False"
 
     await world.until(is_held)
