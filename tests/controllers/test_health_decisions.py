@@ -10,9 +10,10 @@ from nodesmith.api.duration import parse_duration
 from nodesmith.api.healthcheck import BARE_METAL_ANNOTATION, HealthCheck, HealthCheckSpec
 from nodesmith.api.manifests import read_manifests
 from nodesmith.controllers.health.decisions import LONG_AGO, Rules, Verdict, assess, limit, permission
+from nodesmith.controllers.health.probation import Probation
 from nodesmith.controllers.health.tally import Tally
 from nodesmith.controllers.readiness import NEVER_READY
-from tests.support.objects import NOW, ago, machine, node, readiness
+from tests.support.objects import NOW, ago, controlled_by, machine, node, readiness
 from tests.support.shared import shared
 
 CONDITIONS = [
@@ -76,6 +77,26 @@ def test_a_node_that_was_never_ready_points_to_its_template(conditions, cause):
     not_ready = rules(unhealthyConditions=[{"type": "Ready", "status": "False", "timeout": "300s"}])
     its_node = node(creationTimestamp=ago(900), status=readiness("False", 900))
     assert assess(not_ready, machine(status=LINKED | {"conditions": conditions}), its_node, NOW).cause is cause
+
+
+REPLACEMENTS = {
+    "sick too": (100, readiness("Unknown", 10), "owner", 1),
+    "only just Ready": (100, readiness("True", 90), "owner", 1),
+    "Ready for long enough": (200, readiness("True", 120), "owner", 0),
+    "sick, but there before the trouble": (400, readiness("Unknown", 10), "owner", 0),
+    "sick, but of another set": (100, readiness("Unknown", 10), "other", 0),
+}
+
+
+@pytest.mark.parametrize(("age", "status", "owner", "expected"), REPLACEMENTS.values(), ids=list(REPLACEMENTS))
+def test_a_sick_machine_waits_for_unproven_replacements_and_they_never_for_it(age, status, owner, expected):
+    def judged(age, status, owner):
+        subject = machine(status=LINKED, creationTimestamp=ago(age), ownerReferences=controlled_by("MachineSet", owner))
+        return subject, node(status=status), assess(rules(), subject, node(status=status), NOW)
+
+    both = [judged(1000, readiness("Unknown", 300), "owner"), judged(age, status, owner)]
+    probation = Probation(both, NOW)
+    assert [probation.count_for(subject, verdict) for subject, _, verdict in both] == [expected, 0]
 
 
 def test_without_a_startup_timeout_a_booting_machine_is_neither_healthy_nor_ever_due():
