@@ -20,9 +20,10 @@ test-full: $(READY)
 	$(BIN)/pytest -q -m full -k 'openstack and not fifty' -n 3 --maxschedchunk 1
 	$(BIN)/pytest -q -m full -k 'openstack and fifty'
 
-SEEDS ?= 1-200
+SEEDS ?= 1-500
 chaos: $(READY)
-	CHAOS_SEEDS='$(SEEDS)' CHAOS_CLOUDS='$(CLOUD)' $(BIN)/pytest -q -m full tests/chaos/test_seeds.py $(ARGS)
+	CHAOS_SEEDS='$(SEEDS)' CHAOS_CLOUDS='$(CLOUD)' $(BIN)/pytest -q -m full tests/chaos/test_seeds.py \
+		-n 2 --dist loadgroup $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)

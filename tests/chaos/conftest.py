@@ -1,4 +1,5 @@
 import functools
+from collections import Counter
 from importlib.metadata import entry_points
 
 import pytest
@@ -11,14 +12,26 @@ shared_loader, shared_entry_points = functools.cache(Loader), functools.cache(en
 
 
 @pytest.fixture
-def play(api_server, admin, clock, logs, caplog, tmp_path, monkeypatch):
+def play(api_server, admin, clock, logs, caplog, tmp_path, monkeypatch, record_property):
     # Reading these from disk again after each kill would cost more than the rest of a seed.
     monkeypatch.setattr("nodesmith.cloud.plugin.entry_points", shared_entry_points)
     monkeypatch.setattr("nodesmith.providers.aws.sdk.Loader", shared_loader)
 
     async def play(schedule):
+        happened = set()
         with storm.reported(schedule):
             async with open_world(api_server, admin, schedule.cloud, clock, logs, tmp_path, monkeypatch) as world:
-                await storm.play(world, schedule, caplog)
+                await storm.play(world, schedule, caplog, happened)
+        record_property("happened", sorted(happened))
 
     return play
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Show in how many of the seeds each ingredient really occurred, whatever the schedules intended."""
+    reports = [each for each in terminalreporter.stats.get("passed", ()) if "chaos/test_seeds.py" in each.nodeid]
+    counts = Counter(what for each in reports for what in dict(each.user_properties)["happened"])
+    if counts:
+        terminalreporter.section(f"what occurred in the {len(reports)} seeds that passed")
+    for what, count in counts.most_common():
+        terminalreporter.line(f"{count:5} {count / len(reports):5.0%}  {what}")

@@ -1,12 +1,18 @@
-"""Everyone but the controllers: the operator, the kubelets, and a database with a strict budget."""
+"""The operator: what they ask for, whether they have got it, and their database with a strict budget."""
 
 import contextlib
 
+from nodesmith.api import keys
 from nodesmith.api.core import NODES, PODS
+from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
 from nodesmith.kube.errors import NotFound
+from tests.chaos.kubelets import Kubelets
+from tests.chaos.machines import is_deleting, is_master, pick, set_of, staying
+from tests.chaos.masters import Masters
+from tests.chaos.neighbour import Neighbour
 from tests.controllers.test_drain import add_pod, add_strict_budget
 from tests.policy.test_fallback import CLOUDS as FALLBACKS
 from tests.policy.test_fallback import SHARED_HOST
@@ -14,24 +20,37 @@ from tests.support.cluster import BUDGETS, condition, name_of, phase
 
 REVISION = "example.com/revision"  # a Node label, which rolls a set on any cloud
 PROTECTED_PODS = 2
-
-
-def is_deleting(obj):
-    return "deletionTimestamp" in obj["metadata"]
+HEALTH_CHECK = {
+    "selector": {},
+    "nodeStartupTimeout": "0",  # it would count from creation times, which the API server takes from the real clock
+    "unhealthyConditions": [
+        {"type": "Ready", "status": "False", "timeout": "20s"},
+        {"type": "Ready", "status": "Unknown", "timeout": "20s"},
+        {"type": keys.TERMINATING_CONDITION, "status": "True", "timeout": "0s"},
+    ],
+}
 
 
 class Fleet:
-    def __init__(self, world, schedule, namesake):
-        self._world, self._admin, self._schedule, self.namesake = world, world.admin, schedule, namesake
+    def __init__(self, world, schedule, happened):
+        self._world, self._admin, self._schedule, self._happened = world, world.admin, schedule, happened
+        self.kubelets = Kubelets(world, happened)
+        self.masters = Masters(world, schedule, self.kubelets, happened)
+        self.neighbour = Neighbour(world, schedule.cloud, happened)
         self.replicas = dict(schedule.replicas)
+        self.scaling_down = {}  # by set, until it has done so: how many more Machines that may cost
         self._revisions = dict.fromkeys(self.replicas, 0)
         self.machines = []  # as last read
+        self.condemned = set()  # the Machines that anybody has deleted
+        self.destroyed = set()  # those whose instance was removed from outside
+        self.revived = set()  # deleted ones that a restore brought back
+        self.forgotten = {}  # those that a restore lost, by name
         self.pods = {}  # the providerID beneath each pod, which is named after its Node
         self.protecting = True
-        self.joined = set()
-        self._has_namesake = self._may_halt = False
+        self._may_halt = schedule.health
 
     async def create(self):
+        await self.neighbour.create()
         await add_strict_budget(self._world)
         rollout = self._schedule.rollout | {"readyTimeout": "100h", "existingDrift": "Replace"}
         policy = {"selector": {}, "rollout": rollout}
@@ -41,55 +60,115 @@ class Fleet:
             own, _, other, _ = FALLBACKS[self._schedule.cloud]
             policy["fallback"] = {"instanceTypes": [other]}
             provider = provider | {self._world.backend.type_field: own}
+        if self._schedule.health and self._schedule.seed % 4 in (1, 2):
+            policy["failedMachines"] = {}
         await self._admin.create(POLICIES, {"metadata": {"name": "pool"}, "spec": policy})
         for name, replicas in self.replicas.items():
             await self._world.add_set(name, replicas, provider, template=self._template(name))
+        if self._schedule.masters:
+            await self.masters.create()
+        if self._schedule.health:
+            await self._admin.create(HEALTH_CHECKS, {"metadata": {"name": "all"}, "spec": HEALTH_CHECK})
+            self._happened.add("a health check")
 
     def _template(self, name):
         return {"spec": {"metadata": {"labels": {REVISION: str(self._revisions[name])}}}}
 
+    def is_outdated(self, machine):
+        if is_master(machine):
+            return self.masters.is_outdated(machine)
+        return set_of(machine) is not None and _revision(machine) != self._revisions[set_of(machine)]
+
     async def scale(self, name, replicas):
+        self._allow_scale_down(name, self.replicas[name] - replicas)
         self.replicas[name] = replicas
         await self._world.scale(name, replicas)
+
+    def _allow_scale_down(self, name, count):
+        if count > 0:
+            self.scaling_down[name] = self.scaling_down.get(name, 0) + count
+
+    def spend_scale_down(self, name):
+        """Return whether a scale-down calls for one more of the set's Machines, and count that one."""
+        if not self.scaling_down.get(name):
+            return False
+        self.scaling_down[name] -= 1
+        return True
+
+    async def _end_scale_downs(self):
+        for name in list(self.scaling_down):
+            found = await self._admin.get(MACHINE_SETS, name)
+            noticed = found.get("status", {}).get("observedGeneration") == found["metadata"]["generation"]
+            if noticed and self._size(name) <= self.replicas[name]:
+                del self.scaling_down[name]
+
+    def _size(self, name):
+        return sum(set_of(each) == name for each in staying(self.machines))
+
+    async def apply_again(self):
+        """Put the sets and the Secret right after a restore, as GitOps would. The pods start afresh."""
+        self.pods.clear()
+        await self._admin.delete(PODS, gracePeriodSeconds=0)
+        await self._world.write_credentials()
+        for name, replicas in self.replicas.items():
+            self._allow_scale_down(name, self._size(name) - replicas)
+            await self._admin.patch(
+                MACHINE_SETS, name, {"spec": {"replicas": replicas, "template": self._template(name)}}
+            )
 
     async def edit_template(self, name):
         self._revisions[name] += 1
         await self._admin.patch(MACHINE_SETS, name, {"spec": {"template": self._template(name)}})
 
     async def delete_machine(self, which):
-        staying = [each for each in self.machines if not is_deleting(each)]
-        if staying:
-            machine = (min if which == "oldest" else max)(staying, key=lambda m: m["metadata"]["creationTimestamp"])
+        if machine := pick([each for each in staying(self.machines) if not is_master(each)], which):
             self._may_halt |= phase(machine) != "Running"
-            with contextlib.suppress(NotFound):
-                await self._admin.delete(MACHINES, name_of(machine))
+            await self.delete(name_of(machine))
 
-    async def add_namesake(self):
-        """A Machine with the name of a neighbour's instance. Where names are unique, it can never launch."""
-        if not self._has_namesake:
-            self._has_namesake = True
-            await self._world.add_machine(self.namesake)
-
-    async def remove_namesake(self):
+    async def delete(self, name):
+        self.condemned.add(name)
         with contextlib.suppress(NotFound):
-            await self._admin.delete(MACHINES, self.namesake)
+            await self._admin.delete(MACHINES, name)
+
+    async def abandon_machine(self):
+        """Delete a worker that a hook holds, then remove its finalizer and its Node. Return its name."""
+        name = name_of(pick([each for each in self.machines if set_of(each)], "oldest"))
+        await self.forget_pod(name)
+        hooks = {"preDrain": [{"name": "backup", "owner": "nobody"}]}
+        await self._admin.patch(MACHINES, name, {"spec": {"lifecycleHooks": hooks}})
+        await self.delete(name)
+        await self._admin.patch(MACHINES, name, {"metadata": {"finalizers": None}})
+        await self._admin.delete(NODES, name)
+        return name
+
+    async def give_up_everything(self):
+        for name in self.replicas:
+            await self.scale(name, 0)
+        for name in await self.masters.dismantle() if self._schedule.masters else ():
+            await self.delete(name)
 
     async def relax_budget(self):
         self.protecting = False
         await self._admin.delete(BUDGETS, "db-budget")
 
-    async def look(self):
-        """Read the Machines, and do what kubelets and a scheduler would."""
+    async def read(self):
         self.machines = await self._admin.list(MACHINES)
-        for machine in self.machines:
+
+    async def look(self, running):
+        """Read the Machines, and do what kubelets, etcd's operator and a scheduler would."""
+        await self.read()
+        await self._end_scale_downs()
+        await self.kubelets.register(self.machines)
+        await self.masters.look(self.machines, running)
+        for machine in staying(self.machines):
             name = name_of(machine)
-            if is_deleting(machine):
-                continue
-            if phase(machine) == "Provisioned" and name not in self.joined:
-                self.joined.add(name)
-                await self._world.add_node(name, machine["spec"]["providerID"])
-            elif phase(machine) == "Running" and self.protecting and len(self.pods) < PROTECTED_PODS:
+            fit = phase(machine) == "Running" and self.kubelets.is_ready(name) and not self.kubelets.is_doomed(name)
+            if fit and self.protecting and len(self.pods) < PROTECTED_PODS and self._takes_pods(machine):
                 await self._place_pod(name, machine["spec"]["providerID"])
+
+    def _takes_pods(self, machine):
+        """A revived Machine's instance may already be ending."""
+        return not is_master(machine) and name_of(machine) not in self.revived
 
     async def _place_pod(self, node, provider_id):
         if node in self.pods:
@@ -102,12 +181,11 @@ class Fleet:
             await self._admin.delete(PODS, node, gracePeriodSeconds=0)
 
     async def evicted_pods(self):
-        staying = {name_of(pod) for pod in await self._admin.list(PODS) if not is_deleting(pod)}
-        return sorted(self.pods.keys() - staying)
+        return sorted(self.pods.keys() - set(map(name_of, staying(await self._admin.list(PODS)))))
 
-    async def stop_pod(self, name):
-        del self.pods[name]
-        await self._admin.delete(PODS, name, gracePeriodSeconds=0)
+    async def forget_pod(self, name):
+        if self.pods.pop(name, None):
+            await self._admin.delete(PODS, name, gracePeriodSeconds=0)
 
     async def resume_a_halted_rollout(self):
         """Deleting a successor before it has a Node halts a rollout, by design, until the policy is edited."""
@@ -117,13 +195,21 @@ class Fleet:
 
     async def unconverged(self):
         """What still differs from the operator's wishes; empty if nothing does."""
-        wanted = sorted((name, str(self._revisions[name])) for name, n in self.replicas.items() for _ in range(n))
+        wanted = sorted((name, self._revisions[name]) for name, n in self.replicas.items() for _ in range(n))
         if waiting := [_describe(each) for each in self.machines if not _is_settled(each)]:
             return "; ".join(waiting)
-        if (found := sorted(map(_set_and_revision, self.machines))) != wanted:
+        if doomed := [name for name in map(name_of, self.machines) if self.kubelets.is_doomed(name)]:
+            return f"{doomed} have not been replaced"
+        if problem := self.masters.unconverged(self.machines):
+            return problem
+        workers = [each for each in self.machines if not is_master(each)]
+        if (found := sorted((set_of(each), _revision(each)) for each in workers)) != wanted:
             return f"the Machines' sets and revisions are {found}, not {wanted}"
         if (nodes := sorted(map(name_of, await self._admin.list(NODES)))) != sorted(map(name_of, self.machines)):
             return f"the Nodes are {nodes}, and the Machines {list(map(name_of, self.machines))}"
+        return await self._untrue_status()
+
+    async def _untrue_status(self):
         for each in await self._admin.list(MACHINE_SETS):
             status, replicas = each.get("status", {}), self.replicas[name_of(each)]
             counts = {status.get(key, 0) for key in ("replicas", "readyReplicas", "availableReplicas")}
@@ -145,5 +231,5 @@ def _describe(machine):
     return f"{name_of(machine)} is {phase(machine)} {[(c['type'], c['message']) for c in unmet]}"
 
 
-def _set_and_revision(machine):
-    return machine["metadata"]["ownerReferences"][0]["name"], machine["spec"]["metadata"]["labels"][REVISION]
+def _revision(machine):
+    return int(machine["spec"]["metadata"]["labels"][REVISION])

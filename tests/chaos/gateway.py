@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 
 import aiohttp
 from aiohttp import web
 
 from nodesmith.kube.credentials import Access
+from nodesmith.kube.errors import ApiError
 from nodesmith.sandbox.simulators.serving import drop_reply
 
 REASONS = {410: "Expired", 429: "TooManyRequests", 500: "InternalError", 503: "ServiceUnavailable"}
@@ -24,6 +26,7 @@ class Gateway:
         self.isolated = set()  # processes that cannot reach it
         self.refusing = None  # the status that half of the requests get
         self.after_write = None  # called with the process, method and path before the reply; True loses that reply
+        self.judge = None  # the `Deletions` that sees each write
         self.written = []  # the path and body of each write that took effect, Leases apart
         self.leader = None  # the last process to have written a Lease
         self.in_flight = 0
@@ -87,25 +90,32 @@ class Gateway:
         url = f"{self._access.server}/{path}"
         return self._http.request(request.method, url, params=request.query, headers=headers, data=body)
 
+    async def _send(self, request, path, body):
+        async with self._forward(request, path, body or None) as reply:
+            headers = {name: reply.headers[name] for name in ("Content-Type", "Retry-After") if name in reply.headers}
+            return web.Response(status=reply.status, body=await reply.read(), headers=headers)
+
     async def _relay(self, request, process, path):
         try:
             body = await request.read()
-            async with self._forward(request, path, body or None) as reply:
-                content = await reply.read()
-        except (aiohttp.ClientError, ConnectionError, RuntimeError):
+            send = functools.partial(self._send, request, path, body)
+            if request.method == "DELETE" and "/machines/" in path:
+                send = functools.partial(self.judge.judge_deletion, path.rpartition("/")[2], send)
+            reply = await send()
+        except (aiohttp.ClientError, ApiError, ConnectionError, RuntimeError):
             return _dropped(request)
         finally:
             self.in_flight -= 1
-        if reply.ok and request.method == "GET" and "limit" in request.query:
+        ok = reply.status < 400
+        if ok and request.method == "GET" and "limit" in request.query:
             self._expired.discard((process, path))
-        elif reply.ok and request.method != "GET" and "/leases" in path:
+        elif ok and request.method != "GET" and "/leases" in path:
             self.leader = process
-        elif reply.ok and request.method != "GET" and not path.endswith("reviews"):
+        elif ok and request.method != "GET" and not path.endswith("reviews"):
             self.written.append((path, body.decode()))
             if self.after_write(process, request.method, path):
                 return _dropped(request)
-        headers = {name: reply.headers[name] for name in ("Content-Type", "Retry-After") if name in reply.headers}
-        return web.Response(status=reply.status, body=content, headers=headers)
+        return reply
 
     async def _watch(self, request, process, path):
         if (process, path) in self._expired:

@@ -1,80 +1,84 @@
-"""The invariants, held against the cloud's own truth after each of its changes."""
+"""The invariants of the cloud, held against its own truth after each of its changes."""
 
-import copy
-import uuid
 from collections import defaultdict
 
 from tests.support.cluster import name_of, phase
 
-NEIGHBOUR = "neighbour"
-
 
 class Ledger:
-    def __init__(self, world, schedule, fleet):
-        self._world, self._backend, self._cloud, self._fleet = world, world.backend, schedule.cloud, fleet
+    def __init__(self, world, schedule, fleet, breaches):
+        self._backend, self._fleet, self._neighbour, self._breaches = world.backend, fleet, fleet.neighbour, breaches
         # Azure and GCP show an instance before they find no room for it. They never have two of one name at once.
         self._may_relaunch = schedule.sells_out and schedule.cloud in ("azure", "gcp")
         self._launches = defaultdict(list)  # by Machine name: the providerID of each instance that it ever had
-        self._alive = set()
-        self._breaches = []
+        self._alive = {}  # the name of each instance's Machine, by providerID
 
-    async def add_neighbour(self):
-        """Another cluster's instance, with all its side resources."""
-        namesake, namespace = self._fleet.namesake, self._world.admin.namespace
-        self._foreign_id = await self._backend.launch_as_upstream(namesake, str(uuid.uuid4()), namespace, NEIGHBOUR)
-        self._foreign = set(await self._backend.leftovers())
-        self._portrait = copy.deepcopy(self._portray_foreign())
-
-    def _portray_foreign(self):
-        """Enough to show an edit, such as a tag or a power-off."""
-        backend, name = self._backend, self._fleet.namesake
-        match self._cloud:
-            case "aws":
-                return backend.ec2.instances[self._foreign_id.rpartition("/")[2]].description()
-            case "azure":
-                return {each.name: each.body for each in backend.store.all() if each.name in self._foreign}
-            case "gcp":
-                return backend.instance(name)
-            case "vsphere":
-                vms = (vm for vm in backend.new_vms() if self._foreign_id.endswith(vm.config.uuid))
-                return [(vm.name, vm.runtime.powerState, str(vm.config)) for vm in vms]
-            case "openstack":
-                servers = (each for each in backend.project.servers() if self._foreign_id.endswith(each["id"]))
-                return [[server.get(key) for key in ("name", "status", "metadata", "tags")] for server in servers]
+    @property
+    def running(self):
+        """The names of the Machines that have an instance, or had one when they went."""
+        return set(self._alive.values())
 
     async def observe(self):
         """It runs within the cloud's handler, so a breach is noted here and raised by `check`."""
-        pods = dict(self._fleet.pods)
+        pods, foreign_id = dict(self._fleet.pods), self._neighbour.provider_id
         instances = await self._backend.instances()
-        ours = {each.provider_id: each.machine_name for each in instances if each.provider_id != self._foreign_id}
+        ours = {each.provider_id: each.machine_name for each in instances if each.provider_id != foreign_id}
         if len(ours) == len(instances):
-            self._breaches.append(f"foreign: the neighbour's {self._foreign_id} is gone")
+            self._breaches.append(f"foreign: the neighbour's {foreign_id} is gone")
+        if misplaced := [each.machine_name for each in instances if each.in_other_account]:
+            self._breaches.append(f"account: instances were bought in the other account for {misplaced}")
         # Where the name makes the providerID, a second instance shows as one that comes back.
-        for provider_id in ours.keys() - self._alive:
-            (launches := self._launches[ours[provider_id]]).append(provider_id)
-            if len(launches) > 1 and not (self._may_relaunch and ours[provider_id] not in self._fleet.joined):
-                self._breaches.append(f"duplicate: {ours[provider_id]} has had {launches}")
-        self._alive = set(ours)
+        for provider_id in ours.keys() - self._alive.keys():
+            self._note_launch(ours[provider_id], provider_id)
+        for provider_id in self._alive.keys() - ours.keys():
+            self._note_end(self._alive[provider_id])
+        self._alive = ours
         if lost := [pod for pod, provider_id in pods.items() if provider_id not in ours and pod in self._fleet.pods]:
             self._breaches.append(f"eviction: the instances beneath the pods {lost} are gone")
+        if not self._fleet.masters.has_quorum(self.running):
+            members = self._fleet.masters.members
+            self._breaches.append(f"quorum: of etcd's members {sorted(members)}, only {members & self.running} run")
+
+    def _note_launch(self, name, provider_id):
+        if name in self._fleet.revived and name not in self.running:
+            self._launches[name].clear()
+            self._fleet.kubelets.start_anew(name)
+        (launches := self._launches[name]).append(provider_id)
+        if len(launches) > 1 and not self._never_started(name):
+            self._breaches.append(f"duplicate: {name} has had {launches}")
+
+    def _note_end(self, name):
+        fleet = self._fleet
+        if name in fleet.revived:
+            fleet.kubelets.stop(name)
+        if not (name in fleet.condemned or name in fleet.destroyed or self._never_started(name)):
+            self._breaches.append(f"destroyed: the instance of {name} is gone, and nobody deleted that Machine")
+
+    def _never_started(self, name):
+        return self._may_relaunch and name not in self._fleet.kubelets.joined
 
     def check(self):
         assert not self._breaches, self._breaches[0]
-        for machine in self._fleet.machines:
+        fleet = self._fleet
+        may_fail = self._neighbour.copies.keys() | fleet.destroyed | fleet.revived
+        for machine in fleet.machines:
             name = name_of(machine)
-            assert machine["spec"].get("providerID") != self._foreign_id, f"foreign: {name} adopted the neighbour's"
-            assert phase(machine) != "Failed" or name == self._fleet.namesake, f"failed: {name}: {machine['status']}"
+            assert not self._neighbour.is_adopted_by(machine), f"foreign: {name} adopted the neighbour's"
+            assert phase(machine) != "Failed" or name in may_fail, f"failed: {name}: {machine['status']}"
 
     async def check_at_rest(self):
         await self.observe()
         self.check()
         recorded = {machine["spec"]["providerID"] for machine in self._fleet.machines}
-        assert not self._alive - recorded, f"leak: no Machine has {self._alive - recorded}"
-        assert not recorded - self._alive, f"lost: the cloud does not have {recorded - self._alive}"
+        owed = {provider_id for provider_id, name in self._alive.items() if name not in self._fleet.forgotten}
+        assert not owed - recorded, f"leak: no Machine has {owed - recorded}"
+        assert not recorded - owed, f"lost: the cloud does not have {recorded - owed}"
+
+    async def leftovers(self):
+        return set(await self._backend.leftovers()) - self._neighbour.resources
 
     async def check_emptied(self):
         await self.check_at_rest()
-        left = set(await self._backend.leftovers())
-        assert not left - self._foreign, f"leak: {left - self._foreign} outlived every Machine"
-        assert not self._foreign - left, f"foreign: the neighbour's {self._foreign - left} is gone"
-        assert self._portray_foreign() == self._portrait, f"foreign: the neighbour's became {self._portray_foreign()}"
+        left = await self.leftovers()
+        assert not left, f"leak: {left} outlived every Machine"
+        self._neighbour.check_untouched(set(await self._backend.leftovers()))

@@ -7,13 +7,16 @@ from collections import Counter
 
 from nodesmith.api.machine import MACHINES
 from nodesmith.kube.errors import ApiError
+from tests.chaos.machines import staying
 from tests.policy.test_fallback import CLOUDS as FALLBACKS
 from tests.support.clock import eventually
+from tests.support.cluster import phase
 
 
 class Saboteur:
-    def __init__(self, world, cloud, gateway, processes):
+    def __init__(self, world, cloud, gateway, processes, happened):
         self._world, self._cloud, self._gateway, self._processes = world, cloud, gateway, processes
+        self._happened = happened
         self._faults = world.backend.faults
         self._writes = Counter()
         self._traps = {}  # by side and the number of the write that springs it
@@ -134,6 +137,15 @@ class Saboteur:
         await self._world.backend.rotate_credentials()
         yield
         await self._world.write_credentials()
+
+    async def use_other_account(self):
+        """Overwrite the Secret with a valid key of another account, if any Machine shows which is the right one."""
+        world = self._world
+        if any(phase(each) == "Running" for each in staying(await world.admin.list(MACHINES))):
+            await world.write_secret(world.backend.credentials_secret, await world.backend.other_account_credentials())
+            self._happened.add("credentials for another account")
+        yield
+        await world.write_credentials()
 
 
 def _stated_read_lag(cloud):

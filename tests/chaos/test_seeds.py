@@ -7,7 +7,7 @@ import pytest
 from tests.chaos.schedule import CLOUDS, cloud_of, schedule_of, seeds_in
 from tests.support.backend import marks_of
 
-FEW = [(1, "azure"), (2, "gcp"), (3, "aws"), (12, "vsphere"), (100, "openstack")]
+FEW = [(1, "azure"), (2, "gcp"), (3, "aws"), (5, "gcp"), (15, "aws"), (12, "vsphere"), (100, "openstack")]
 
 pytestmark = pytest.mark.full
 
