@@ -13,6 +13,7 @@ from nodesmith.cloud.errors import AbsenceDisputed, CloudError, InvalidConfigura
 from nodesmith.cloud.plugin import Plugin
 from nodesmith.cloud.provider import Instance, Provider, Stage, Waiting
 from nodesmith.controllers.cluster import Cluster, instance_key, own_provider_id
+from nodesmith.controllers.csr.decisions import node_names
 from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.machine import blockers, ownership, reports
 from nodesmith.controllers.machine.accounts import Accounts, is_abandoned
@@ -178,6 +179,8 @@ class Removal:
             doubt = max(doubt, provider.read_lag - (now - record.seen_at).total_seconds())
 
         # A Node may have joined while the cloud was read.
+        if instance is not None and instance.stage is not Stage.GONE:
+            await self._look_for_node(machine)
         latest = self._cluster.machines.get(machine.name) or machine
         if blocker := blockers.termination_blocker(latest, self._cluster.node_of(latest), now):
             return Waiting(blocker.reason, blocker.message, 0)
@@ -202,8 +205,16 @@ class Removal:
         await self._cluster.report(machine, Report(without=(DRAINED,)))
         return True
 
+    async def _look_for_node(self, machine: Machine) -> None:
+        """Read past the watch for the Node of a Machine that has had none, since it may have just registered."""
+        cluster = self._cluster
+        if own_provider_id(machine) and machine.status.node_ref is None and cluster.node_of(machine) is None:
+            for name in sorted(node_names(machine)):
+                await cluster.nodes.refresh(name)
+
     async def _release(self, machine: Machine) -> None:
         cluster = self._cluster
+        await self._look_for_node(machine)
         nodes = cluster.nodes_by_provider_id[own_provider_id(machine)]
         if (linked := cluster.node_of(machine)) and linked not in nodes:
             nodes.append(linked)
