@@ -3,7 +3,7 @@
 import pytest
 
 from nodesmith.api.conditions import ABSENCE_DISPUTED, WRONG_ACCOUNT
-from nodesmith.api.core import SECRETS
+from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.machine import MACHINES
 from tests.providers.test_accounts import forget_account, write_other_account
 from tests.providers.test_ownership import PROD, apply_copy, assert_goes_and_touches_nothing, prods_machine
@@ -59,6 +59,20 @@ async def test_a_copy_from_a_cluster_in_another_account_fails_and_can_be_deleted
     assert PROD in machine["status"]["errorMessage"]
     assert CLUSTER_ID in machine["status"]["errorMessage"]
     await assert_goes_and_touches_nothing(world, "m1")
+
+
+async def test_a_node_here_that_only_has_the_address_of_another_clusters_instance_is_no_evidence(world):
+    original = await prods_machine(world)
+    address = next(each["address"] for each in original["status"]["addresses"] if each["type"] == "InternalIP")
+    await world.add_node("by-hand", ip=address)
+    await apply_copy(world, original, status=original["status"] | {"nodeRef": None})
+    world.start()
+
+    settled = await world.until_machine("m1", lambda m: phase(m) == "Failed" or "nodeRef" in m["status"])
+    assert "nodeRef" not in settled["status"]
+    await assert_goes_and_touches_nothing(world, "m1")
+    assert len(await world.backend.instances()) == 1
+    assert await world.admin.get(NODES, "by-hand")
 
 
 async def until_gone_or_refused(world, name):

@@ -130,7 +130,7 @@ async def _control(client: Client, clock: Clock, settings: Settings, has_infrast
             tasks.create_task(PolicyController(cluster, sets, disruptions, lambda: env.context).queue.run())
             tasks.create_task(ScaleDownGuard(cluster).queue.run())
             tasks.create_task(FallbackVetting(cluster, env).queue.run())
-            tasks.create_task(NodeLinkController(cluster).queue.run())
+            tasks.create_task(NodeLinkController(cluster, lambda: env.cluster_id).queue.run())
             tasks.create_task(OrphanController(cluster, env, metered=bool(settings.metrics_port)).run())
             tasks.create_task(HealthController(cluster, disruptions).run())
             tasks.create_task(ControlPlaneController(cluster, disruptions, infrastructure, settings.cluster_id).run())

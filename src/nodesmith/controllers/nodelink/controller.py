@@ -20,8 +20,9 @@ WORKERS = 16
 
 
 class NodeLinkController:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, cluster_id: Callable[[], str]) -> None:
         self._cluster = cluster
+        self._cluster_id = cluster_id
         self._machines_by_ip = cluster.machines.index(decisions.internal_ips)
         self._nodes_by_ip = cluster.nodes.index(lambda node: [node.internal_ip])
         self.queue = WorkQueue("nodelink", self._reconcile, cluster.clock, workers=WORKERS)
@@ -46,9 +47,13 @@ class NodeLinkController:
         cluster = self._cluster
         if (machine := cluster.machines.get(name)) is None:
             return None
+        linked = self._linked_node(machine)
         by_ip = [node for ip in decisions.internal_ips(machine) for node in self._nodes_by_ip[ip]]
+        # Private addresses repeat between clusters, and a link would pass for evidence that the instance is ours.
+        if _proven_in(machine) != self._cluster_id():
+            by_ip = [node for node in by_ip if node is linked]
         nodes = {node.uid: node for node in (*cluster.nodes_by_provider_id[own_provider_id(machine)], *by_ip)}
-        found = decisions.match(machine, list(nodes.values()), self._linked_node(machine), self._claimants)
+        found = decisions.match(machine, list(nodes.values()), linked, self._claimants)
         if isinstance(found, Link):
             return await self._link(machine, found)
         if found is not None:
@@ -97,8 +102,15 @@ class NodeLinkController:
         return Report(conditions=(unmet(NODE_LINKED, trouble.reason, trouble.message),))
 
 
+def _proven_in(machine: Machine) -> str | None:
+    """Return the cluster in which the Machine's instance was shown to be that cluster's own."""
+    record = machine.record()
+    return record.proof.cluster if record and record.proof else None
+
+
 def _machine_inputs(machine: Machine) -> tuple[object, ...]:
-    return machine.metadata.generation, machine.status.addresses, machine.status.node_ref, machine.failed
+    status = machine.status
+    return machine.metadata.generation, status.addresses, status.node_ref, machine.failed, _proven_in(machine)
 
 
 def _node_inputs(node: Node) -> tuple[object, ...]:

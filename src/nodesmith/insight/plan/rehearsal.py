@@ -155,7 +155,7 @@ class _Rehearsal:
             disruptions.queue.run(),
             sets.queue.run(),
             PolicyController(cluster, sets, disruptions, lambda: env.context).queue.run(),
-            NodeLinkController(cluster).queue.run(),
+            NodeLinkController(cluster, lambda: env.cluster_id).queue.run(),
             MachineAutoscalerController(cluster, lambda _name: False).run(),
             ControlPlaneController(cluster, disruptions, self._infrastructure, env.cluster_id).run(),
         ):
