@@ -16,7 +16,9 @@ def chosen():
     if not (seeds := os.environ.get("CHAOS_SEEDS")):
         return FEW
     clouds = os.environ.get("CHAOS_CLOUDS", "").lower().replace(",", " ").split() or CLOUDS
-    return [(seed, cloud_of(seed, clouds)) for seed in seeds_in(seeds)]
+    pairs = [(seed, cloud_of(seed, clouds)) for seed in seeds_in(seeds)]
+    # OpenStack's services stay up once they have started, and would slow every seed after them.
+    return sorted(pairs, key=lambda pair: pair[1] == "openstack")
 
 
 def case(seed, cloud):
