@@ -24,8 +24,9 @@ def random_client_token(monkeypatch):
 
 
 def drain_that_waits_for_nothing(monkeypatch):
-    async def drain(_self, _machine, _node):
-        return None
+    async def drain(self, _machine, node, record):
+        await self._cluster.nodes.update(node, lambda _: {"spec": {"unschedulable": True}})
+        return None, record
 
     monkeypatch.setattr(DrainController, "_drain", drain)
 
