@@ -59,7 +59,8 @@ class MachineController:
                 self._queue.add(machine.name)
         if old and old.ready and not (new and new.ready):
             for machine in self._cluster.machines_by_node[old.name]:
-                if machine.deleting or self._queue.is_retrying(machine.name):
+                # A deleted Machine's Node is removed by its own last reconcile, which must not be repeated.
+                if (machine.deleting and new) or self._queue.is_retrying(machine.name):
                     self._queue.add(machine.name)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
