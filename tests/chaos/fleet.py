@@ -45,6 +45,8 @@ class Fleet:
         self.destroyed = set()  # those whose instance was removed from outside
         self.revived = set()  # deleted ones that a restore brought back
         self.forgotten = {}  # those that a restore lost, by name
+        self.namesakes = set()  # masters that have taken the name of one that is gone, until they are launched
+        self._master_uids = {}
         self.pods = {}  # the providerID beneath each pod, which is named after its Node
         self.protecting = True
         self._may_halt = schedule.health
@@ -153,6 +155,16 @@ class Fleet:
 
     async def read(self):
         self.machines = await self._admin.list(MACHINES)
+        # A replacement master is named after what it replaces, so a second try has the name of the first.
+        for machine in filter(is_master, self.machines):
+            name, uid = name_of(machine), machine["metadata"]["uid"]
+            if self._master_uids.setdefault(name, uid) != uid:
+                self._master_uids[name] = uid
+                self.namesakes.add(name)
+                self.condemned.discard(name)
+                self.destroyed.discard(name)
+                self.kubelets.forget(name)
+                self._happened.add("a master with the name of an earlier one")
 
     async def look(self, running):
         """Read the Machines, and do what kubelets, etcd's operator and a scheduler would."""

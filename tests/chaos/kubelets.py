@@ -44,6 +44,13 @@ class Kubelets:
         self._dead.pop(name, None)
         self.joined.discard(name)
 
+    def forget(self, name):
+        self.start_anew(name)
+        self.statuses.pop(name, None)
+        self.sick.pop(name, None)
+        self.been_ready.discard(name)
+        self.given_notice.discard(name)
+
     async def register(self, machines):
         for machine in machines:
             name = name_of(machine)

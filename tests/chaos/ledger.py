@@ -10,6 +10,7 @@ class Ledger:
         self._backend, self._fleet, self._neighbour, self._breaches = world.backend, fleet, fleet.neighbour, breaches
         # Azure and GCP show an instance before they find no room for it. They never have two of one name at once.
         self._may_relaunch = schedule.sells_out and schedule.cloud in ("azure", "gcp")
+        self._has_masters = bool(schedule.masters)
         self._launches = defaultdict(list)  # by Machine name: the providerID of each instance that it ever had
         self._alive = {}  # the name of each instance's Machine, by providerID
 
@@ -20,6 +21,8 @@ class Ledger:
 
     async def observe(self):
         """It runs within the cloud's handler, so a breach is noted here and raised by `check`."""
+        if self._has_masters and self._names_come_back(await self._backend.instances()):
+            await self._fleet.read()  # which tells a new Machine of that name from the old
         pods, foreign_id = dict(self._fleet.pods), self._neighbour.provider_id
         instances = await self._backend.instances()
         ours = {each.provider_id: each.machine_name for each in instances if each.provider_id != foreign_id}
@@ -39,7 +42,13 @@ class Ledger:
             members = self._fleet.masters.members
             self._breaches.append(f"quorum: of etcd's members {sorted(members)}, only {members & self.running} run")
 
+    def _names_come_back(self, instances):
+        return bool({each.machine_name for each in instances} & self._launches.keys() - self.running)
+
     def _note_launch(self, name, provider_id):
+        if name in self._fleet.namesakes and name not in self.running:
+            self._fleet.namesakes.remove(name)
+            self._launches[name].clear()
         if name in self._fleet.revived and name not in self.running:
             self._launches[name].clear()
             self._fleet.kubelets.start_anew(name)
