@@ -189,7 +189,8 @@ class ClusterEnvironment:
     async def close(self) -> None:
         for name, provider in self._providers.items():
             try:
-                await asyncio.wait_for(provider.close(), CLOSE_TIMEOUT)
+                async with asyncio.timeout(CLOSE_TIMEOUT):
+                    await provider.close()
             except Exception as error:
                 log.warning("a provider did not close cleanly", provider=name, error=repr(error))
 

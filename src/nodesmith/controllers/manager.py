@@ -89,7 +89,8 @@ async def _await_policies(cluster: Cluster, settings: Settings) -> None:
                 log.warning("MachinePolicies are ignored until they may be read", grant="; ".join(map(str, wanted)))
                 return
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(cluster.policies.synced.wait(), POLICY_RECHECK)
+            async with asyncio.timeout(POLICY_RECHECK):  # Python 3.11's wait_for can lose a cancellation
+                await cluster.policies.synced.wait()
 
 
 async def _control(client: Client, clock: Clock, settings: Settings, has_infrastructure: bool) -> None:
