@@ -10,9 +10,9 @@ from nodesmith.api import keys
 from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.cloud.plugin import installed_plugins
 from nodesmith.fence import Term, fenced_by
-from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET, marks_of
+from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
+from tests.support.clouds import every_cloud
 from tests.support.cluster import condition, name_of, phase
 from tests.support.joining import bearer, example_permissions, token_secrets
 from tests.support.world import USER_DATA
@@ -20,7 +20,7 @@ from tests.support.world import USER_DATA
 LAG = 20  # seconds for which a lagging cloud denies a new instance
 
 
-@pytest.fixture(params=[pytest.param(plugin.name, marks=marks_of(plugin.name)) for plugin in installed_plugins()])
+@pytest.fixture(params=every_cloud(quick=["aws"]))
 def cloud(request):
     return request.param
 

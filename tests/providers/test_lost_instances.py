@@ -4,12 +4,11 @@ import pytest
 
 from nodesmith.api.core import NODES, PODS
 from nodesmith.api.machine import MACHINES
-from nodesmith.cloud.plugin import installed_plugins
 from tests.controllers.test_drain import HOOK, add_pod, add_strict_budget, remove_hooks
-from tests.support.backend import marks_of
+from tests.support.clouds import every_cloud
 
 
-@pytest.fixture(params=[pytest.param(plugin.name, marks=marks_of(plugin.name)) for plugin in installed_plugins()])
+@pytest.fixture(params=every_cloud(quick=["aws"]))
 def cloud(request):
     return request.param
 

@@ -17,6 +17,7 @@ def signed(run):
     )
 
 
+@pytest.mark.full
 async def test_nodes_join_by_csrs_and_an_annotated_one_is_replaced(tmp_path):
     async with sandbox(tmp_path) as run:
         await run.until_said("3 of 3 Machines Running")

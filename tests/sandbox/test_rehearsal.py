@@ -35,6 +35,7 @@ def test_no_real_manifest_is_left_out():
     assert with_machines == {case.values[0] for case in REAL_MANIFESTS}
 
 
+@full
 async def test_a_bad_spec_ends_the_run_with_its_cause(tmp_path):
     run = await rehearse(tmp_path, write(tmp_path / "set.yaml", example(instanceType="m6i.[red]huge")))
     assert run.process.returncode == 1
