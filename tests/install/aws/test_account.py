@@ -82,8 +82,8 @@ async def test_a_public_kubeadm_cluster_in_two_zones(site):
     assert policies["-worker-role"] == []
     statements = json.loads(policies["-master-role"][0])["Statement"]
     allowed = {action.partition(":")[2]: each for each in statements for action in each["Action"]}
-    # Dedicated hosts and classic balancers are in no spec that the installer writes.
-    assert provider_calls() - allowed.keys() <= {
+    # Dedicated hosts and classic balancers are in no spec that the installer writes. Any key may ask who it is.
+    assert provider_calls() - allowed.keys() - {"GetCallerIdentity"} <= {
         *("AllocateHosts", "ReleaseHosts", "RegisterInstancesWithLoadBalancer", "DescribeInstanceTypeOfferings")
     }
     assert allowed["TerminateInstances"]["Condition"] == {"StringEquals": {f"aws:ResourceTag/{owner}": "owned"}}
