@@ -322,7 +322,9 @@ async def test_a_machine_that_upstream_left_running_is_taken_over_with_no_changi
     provider_id = await world.backend.launch_as_upstream("m1", uid, world.admin.namespace, CLUSTER_ID)
     node = {"kind": "Node", "name": "m1", "uid": (await world.add_node("m1", provider_id))["metadata"]["uid"]}
     await world.admin.patch(MACHINES, "m1", {"spec": {"providerID": provider_id}})
-    await world.admin.patch(MACHINES, "m1", {"status": {"phase": "Running", "nodeRef": node}}, "status")
+    recorded = getattr(world.backend, "upstream_status", lambda _: {})(provider_id)
+    status = {"phase": "Running", "nodeRef": node, "providerStatus": recorded}
+    await world.admin.patch(MACHINES, "m1", {"status": status}, "status")
     world.backend.traffic.changes.clear()
     world.start()
 

@@ -116,6 +116,12 @@ class AwsBackend(iam.Gate):
         host = self.add_host({"Name": machine_name, f"kubernetes.io/cluster/{cluster_id}": "owned"})
         return provider_id(self.add_instance(machine_name, cluster_id, Placement={"HostId": host.id}))
 
+    def upstream_status(self, provider_id):
+        """The providerStatus that the Go controller writes once it has launched."""
+        instance = self.ec2.instances[provider_id.rpartition("/")[2]]
+        host_id = instance.request.get("Placement", {}).get("HostId")
+        return {"instanceId": instance.id} | ({"dedicatedHost": {"id": host_id}} if host_id else {})
+
     def add_instance(self, name, cluster_id=CLUSTER_ID, state="running", **request):
         """One that the provider did not launch."""
         tags = [{"Key": "Name", "Value": name}, {"Key": f"kubernetes.io/cluster/{cluster_id}", "Value": "owned"}]

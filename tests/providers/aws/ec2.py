@@ -57,7 +57,7 @@ class Instance:
             "instanceLifecycle": self.request.get("InstanceMarketOptions", {}).get("MarketType"),
             "clientToken": self.request.get("ClientToken"),
             "launchTime": self.launch_time,
-            "placement": {"availabilityZone": self.zone},
+            "placement": {"availabilityZone": self.zone, "hostId": self.request.get("Placement", {}).get("HostId")},
             "tagSet": tag_set(self.tags),
             **({} if self.state == "terminated" else attached),
         }

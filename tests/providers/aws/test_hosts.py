@@ -178,6 +178,19 @@ class TestWithoutDescribeHosts:
 
         assert await backend.leftovers() == []
 
+    @pytest.mark.parametrize(
+        ("generation", "restored", "recorded"), [(1, False, True), (2, False, False), (1, True, False)]
+    )
+    async def test_an_unrecorded_host_is_recorded_only_if_the_spec_cannot_have_changed(
+        self, machine, backend, generation, restored, recorded
+    ):
+        provider_id = await backend.launch_as_upstream(machine.name, "", "", CLUSTER_ID)
+        machine.generation, machine.provider_id = generation, provider_id if restored else ""
+
+        status = (await machine.find()).status
+
+        assert status.get("dedicatedHost") == ({"id": next(iter(backend.ec2.hosts))} if recorded else None)
+
     async def test_a_host_that_only_a_copied_status_names_is_left_and_named(self, cloud, machine, backend):
         host = backend.add_host({"kubernetes.io/cluster/another": "owned"})
         machine.status["dedicatedHost"] = {"id": host.id}

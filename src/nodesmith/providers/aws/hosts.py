@@ -23,6 +23,7 @@ from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.errors import TOKEN_MISMATCH
 from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.instance import Ec2Instance
 from nodesmith.providers.aws.patience import Patience
 from nodesmith.providers.aws.permissions import HOST_SEARCH, has_dynamic_host
 from nodesmith.providers.aws.plan import Plan
@@ -59,6 +60,19 @@ class _Notes:
 def may_have_host(machine: Machine) -> bool:
     plan = Plan.of(machine)
     return bool(_recorded_id(machine) or (plan and plan.dynamic_host) or has_dynamic_host(machine.provider_spec()))
+
+
+def unrecorded_host(machine: Machine, instance: Ec2Instance) -> Json:
+    """Return the status that upstream would have written, had it not been stopped right after the launch.
+
+    Only a spec that was never edited shows that the instance's host was allocated for it, and is not the user's.
+    """
+    as_created = machine.metadata.generation == 1 and not machine.spec.provider_id
+    if not as_created or Plan.of(machine) or _recorded_id(machine):
+        return {}
+    if instance.host_id and has_dynamic_host(machine.provider_spec()):
+        return {"dedicatedHost": {"id": instance.host_id}}
+    return {}
 
 
 class Hosts:

@@ -20,6 +20,7 @@ class Ec2Instance:
     state_reason: str = ""
     type: str = ""
     zone: str = ""
+    host_id: str = ""  # of a dedicated host
     vpc_id: str = ""
     launch_time: str = ""  # ISO 8601 in UTC, so it sorts
     client_token: str = ""

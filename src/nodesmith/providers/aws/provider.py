@@ -22,7 +22,7 @@ from nodesmith.providers.aws.capacity import capacity
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.console import console_output
 from nodesmith.providers.aws.errors import about
-from nodesmith.providers.aws.hosts import may_have_host
+from nodesmith.providers.aws.hosts import may_have_host, unrecorded_host
 from nodesmith.providers.aws.inspection import inspect
 from nodesmith.providers.aws.instance import Ec2Instance, published
 from nodesmith.providers.aws.launch import launch, user_data_of
@@ -68,8 +68,10 @@ class AwsProvider:
                 domains = await site.domains.of(instance.vpc_id)
             except CloudError:  # `maintain` reports it
                 domains = None if machine.status.addresses else []
+        found = published(instance, site.location.region, domains)
         return replace(
-            published(instance, site.location.region, domains),
+            found,
+            status=found.status | unrecorded_host(machine, instance),
             marked=claim.is_marked(instance),
             other_cluster=min(tags.clusters(instance.tags) - {claim.this_cluster}, default=""),
         )

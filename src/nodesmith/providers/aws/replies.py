@@ -48,6 +48,7 @@ def _instance(item: Element) -> Ec2Instance:
         state_reason=_shared(item, "stateReason/message"),
         type=_shared(item, "instanceType"),
         zone=_shared(item, "placement/availabilityZone"),
+        host_id=_text(item, "placement/hostId"),
         vpc_id=_shared(item, "vpcId"),
         launch_time=_text(item, "launchTime"),
         client_token=_text(item, "clientToken"),
