@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from nodesmith.cloud.permissions import Feature, Need
-from nodesmith.cloud.plugin import installed_plugins
+from nodesmith.plugin import installed_plugins
 
 DOCS = Path(__file__).parent
 LIST = re.compile(r"(<!-- permissions (\w+)( install)? -->\n).*?(<!-- /permissions -->)", re.DOTALL)

@@ -47,7 +47,7 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def read_once(monkeypatch):
     monkeypatch.setattr("nodesmith.providers.aws.sdk.Loader", aws_loader)
-    monkeypatch.setattr("nodesmith.cloud.plugin.entry_points", entry_points)
+    monkeypatch.setattr("nodesmith.plugin.entry_points", entry_points)
 
 
 @pytest.fixture(autouse=True)

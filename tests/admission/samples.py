@@ -2,8 +2,8 @@
 
 from nodesmith.admission.review import Reviewer
 from nodesmith.api import keys
-from nodesmith.cloud.plugin import installed_plugins
-from nodesmith.cloud.rules import Context
+from nodesmith.plugin import installed_plugins
+from nodesmith.specs.rules import Context
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import patched
 

@@ -21,13 +21,13 @@ from nodesmith.api.crds import definitions
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.clock import Clock
-from nodesmith.controllers import manager
-from nodesmith.controllers.permissions import needed_permissions
-from nodesmith.controllers.settings import Settings
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.errors import UserError
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import NotFound
+from nodesmith.operator import manager
+from nodesmith.operator.permissions import needed_permissions
 from nodesmith.sandbox.control_plane import start_control_plane
 from nodesmith.sandbox.processes import LOOPBACK, free_ports
 from nodesmith.sandbox.webhooks import webhooks_answer

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from nodesmith.kube.credentials import Access
 from nodesmith.kube.errors import ApiError
-from nodesmith.sandbox.simulators.serving import drop_reply
+from nodesmith.sandbox.serving import drop_reply
 
 REASONS = {410: "Expired", 429: "TooManyRequests", 500: "InternalError", 503: "ServiceUnavailable"}
 

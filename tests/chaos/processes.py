@@ -3,10 +3,10 @@
 import asyncio
 import itertools
 
-from nodesmith.controllers import manager
-from nodesmith.controllers.settings import Settings
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.errors import UserError
 from nodesmith.fence import Term, fenced_by
+from nodesmith.operator import manager
 
 FOR_EVER = 10**9
 

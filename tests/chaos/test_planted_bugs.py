@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from nodesmith.controllers.drain.controller import DrainController
-from nodesmith.controllers.environment import ClusterEnvironment
+from nodesmith.controllers.state.environment import ClusterEnvironment
 from tests.chaos.schedule import Schedule, Step
 
 pytestmark = pytest.mark.full

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from nodesmith.check import check_files
-from nodesmith.cloud.plugin import installed_plugins
-from nodesmith.sandbox.simulators.azure.store import IMAGES, NETWORKS, resource_id
+from nodesmith.plugin import installed_plugins
+from nodesmith.providers.azure.simulator.store import IMAGES, NETWORKS, resource_id
 from tests.admission.samples import machine_set
 from tests.controlplane.samples import control_plane_set
 from tests.policy.test_controller import policy

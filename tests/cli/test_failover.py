@@ -9,8 +9,8 @@ import pytest
 import yaml
 from yarl import URL
 
-from nodesmith.controllers.rivals import LEASE_NAME
 from nodesmith.kube.lease import DURATION, LEASES
+from nodesmith.operator.upstream_leases import LEASE_NAME
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import Admin, controller_kubeconfig
 from tests.support.processes import nodesmith

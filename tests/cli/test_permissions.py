@@ -10,7 +10,7 @@ import yaml
 from typer.testing import CliRunner
 
 from nodesmith.cli import app
-from nodesmith.cloud.plugin import installed_plugins
+from nodesmith.plugin import installed_plugins
 
 DOCS = Path(__file__).parents[2] / "docs"
 PLUGINS = {plugin.name: plugin for plugin in installed_plugins()}

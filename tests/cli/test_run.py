@@ -11,10 +11,10 @@ from nodesmith.api.core import INFRASTRUCTURES
 from nodesmith.api.crds import definitions
 from nodesmith.api.machine import MACHINES
 from nodesmith.clock import Clock
-from nodesmith.controllers.rivals import LEASE_NAME
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.lease import LEASES
+from nodesmith.operator.upstream_leases import LEASE_NAME
 from nodesmith.sandbox.control_plane import start_control_plane
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import Admin, controller_kubeconfig, prepare_cluster, write_account

@@ -14,9 +14,9 @@ from aiohttp.test_utils import TestServer as Server
 
 from nodesmith.api import keys
 from nodesmith.api.core import NODES
-from nodesmith.controllers.termination import handle_termination
 from nodesmith.errors import UserError
 from nodesmith.kube.credentials import load_credentials
+from nodesmith.spot_handler import handle_termination
 from tests.support.clock import eventually
 from tests.support.cluster import condition
 

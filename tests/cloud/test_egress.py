@@ -20,7 +20,6 @@ from nodesmith.cloud.egress import Egress
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.proxy import Proxies, parse_server
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.providers.aws import sdk as aws
 from nodesmith.providers.azure import connection as azure
 from nodesmith.providers.azure.cluster import Endpoints
@@ -29,6 +28,7 @@ from nodesmith.providers.gcp import account as gcp
 from nodesmith.providers.openstack import sdk as openstack
 from nodesmith.providers.openstack.credentials import Cloud
 from nodesmith.providers.vsphere import transport as vsphere
+from nodesmith.standalone import StandaloneEnvironment
 
 HOST = "cloud.localhost"
 PASSWORD = "open@sesame"

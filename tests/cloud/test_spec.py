@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodesmith.cloud.catalogue import resolve_type
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.cloud.spec import Choice, SpecModel, parse_spec, salvage
+from nodesmith.specs.catalogue import resolve_type
+from nodesmith.specs.model import Choice, SpecModel, parse_spec, salvage
 
 
 class Market(Choice):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from nodesmith.api.capacity import APPLIED, PINNED, RESERVED, parse_quantity
 from nodesmith.cloud.provider import Capacity
-from nodesmith.controllers.capacity.decisions import decide, is_pinned
+from nodesmith.controllers.autoscaling.capacity.decisions import decide, is_pinned
 from tests.support.autoscaling import NEW, OLD, sized
 from tests.support.objects import machine_set
 

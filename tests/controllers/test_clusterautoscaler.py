@@ -13,8 +13,8 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.openshift import CLUSTER_VERSIONS, PROXIES
 from nodesmith.clock import Clock
-from nodesmith.controllers.clusterautoscaler import parts
-from nodesmith.controllers.clusterautoscaler.parts import DEPLOYMENTS
+from nodesmith.controllers.autoscaling.clusterautoscaler import parts
+from nodesmith.controllers.autoscaling.clusterautoscaler.parts import DEPLOYMENTS
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import Conflict, Forbidden, NotFound

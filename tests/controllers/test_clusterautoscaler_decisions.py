@@ -3,7 +3,13 @@ import pytest
 
 from nodesmith.api.autoscaling import ClusterAutoscalerSpec
 from nodesmith.api.openshift import ClusterVersion
-from nodesmith.controllers.clusterautoscaler.decisions import Host, OpenShift, arguments, variables, version_to_serve
+from nodesmith.controllers.autoscaling.clusterautoscaler.decisions import (
+    Host,
+    OpenShift,
+    arguments,
+    variables,
+    version_to_serve,
+)
 from nodesmith.kube.meta import shortfall
 
 ALWAYS = {

@@ -10,7 +10,7 @@ from nodesmith.controllers.drain.decisions import (
     record_when_empty,
     seconds_left,
 )
-from nodesmith.controllers.machine.blockers import termination_blocker
+from nodesmith.controllers.state.blockers import termination_blocker
 from tests.support.objects import NOW, ago, controlled_by, machine, node, pod, readiness
 
 DAEMON = {"ownerReferences": controlled_by("DaemonSet")}

@@ -9,10 +9,10 @@ from structlog.testing import capture_logs
 from nodesmith.api.core import CONFIG_MAPS
 from nodesmith.api.openshift import PROXIES, TRUST_CONFIG_MAP, TRUST_KEY
 from nodesmith.cloud.egress import current_egress
-from nodesmith.controllers import manager
-from nodesmith.controllers.settings import Settings
-from nodesmith.controllers.webhooks import Webhooks
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.errors import UserError
+from nodesmith.operator import manager
+from nodesmith.operator.webhooks import Webhooks
 from nodesmith.sandbox.processes import free_ports
 from tests.controllers.test_clusterautoscaler import openshift  # noqa: F401
 from tests.support.cluster import Admin

@@ -13,10 +13,10 @@ from nodesmith.api.core import NODES
 from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.health import decisions
 from nodesmith.controllers.health.controller import RECOVERING, HealthController
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.events import EVENTS
 from nodesmith.kube.meta import Object, Resource, timestamp

@@ -12,7 +12,7 @@ from nodesmith.api.manifests import read_manifests
 from nodesmith.controllers.health.decisions import LONG_AGO, Rules, Verdict, assess, limit, permission
 from nodesmith.controllers.health.probation import Probation
 from nodesmith.controllers.health.tally import Tally
-from nodesmith.controllers.readiness import NEVER_READY
+from nodesmith.controllers.state.readiness import NEVER_READY
 from tests.support.objects import NOW, ago, controlled_by, machine, node, readiness
 from tests.support.shared import shared
 

@@ -4,8 +4,8 @@ import pytest
 
 from nodesmith.api.conditions import WRONG_ACCOUNT
 from nodesmith.api.machine import MACHINES
-from nodesmith.controllers.cluster import instance_key
 from nodesmith.controllers.orphans.survey import take_stock
+from nodesmith.controllers.state.cluster import instance_key
 from tests.providers.aws.driver import Cloud
 from tests.providers.aws.wire import Refusal
 from tests.providers.test_accounts import abandon, forget_account, record_of, write_other_account

@@ -8,7 +8,6 @@ from nodesmith.api.core import Address
 from nodesmith.api.machine import MACHINES, NodeRef, Phase
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.provider import Stage
-from nodesmith.controllers.machine.blockers import termination_blocker
 from nodesmith.controllers.machine.decisions import (
     Seen,
     Step,
@@ -16,7 +15,8 @@ from nodesmith.controllers.machine.decisions import (
     next_step,
     on_the_beat,
 )
-from nodesmith.controllers.report import Report, status_patch
+from nodesmith.controllers.state.blockers import termination_blocker
+from nodesmith.controllers.state.report import Report, status_patch
 from tests.support.cluster import patched
 from tests.support.objects import NOW, ago, controlled_by, machine, node, readiness
 

@@ -4,7 +4,7 @@ from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS, MAX_SIZE, MIN_SIZE, O
 from nodesmith.api.keys import DELETE_ANNOTATIONS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.controllers.machineautoscaler.hazards import MARK_LIFETIME
+from nodesmith.controllers.autoscaling.machineautoscaler.hazards import MARK_LIFETIME
 from nodesmith.kube.events import EVENTS
 from tests.support.autoscaling import annotate, edit_template, sized, until_annotated, warnings
 from tests.support.cluster import name_of

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from nodesmith.api import conditions, keys
 from nodesmith.controllers.machineset import decisions
-from nodesmith.controllers.readiness import NEVER_READY
+from nodesmith.controllers.state.readiness import NEVER_READY
 from tests.support.objects import NOW, ago, machine, machine_set, node, readiness
 
 MARK = {keys.DELETE_ANNOTATIONS[0]: "yes"}

@@ -1,9 +1,9 @@
 import asyncio
 from types import SimpleNamespace
 
-from nodesmith.controllers import manager
-from nodesmith.controllers.settings import Settings
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.kube.errors import ApiError
+from nodesmith.operator import manager
 
 
 async def test_a_stop_is_not_lost_when_it_comes_just_as_the_policies_are_listed(monkeypatch):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodesmith.controllers.standby import pod_to_move
+from nodesmith.operator.standby import pod_to_move
 from tests.support import objects
 
 SPEC = {"nodeSelector": {"os": "linux"}, "tolerations": [{"key": "master", "operator": "Exists"}]}

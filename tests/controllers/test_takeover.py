@@ -8,9 +8,7 @@ import pytest
 from nodesmith.api.core import INFRASTRUCTURES, Infrastructure, InfrastructureStatus
 from nodesmith.api.machine import MACHINES
 from nodesmith.clock import Clock
-from nodesmith.controllers.rivals import APPROVER, BLOCKED_BY, LEASE_NAME, blocking_leases
-from nodesmith.controllers.settings import Approval, Settings
-from nodesmith.controllers.takeover import DURATION, LOOK_EVERY, RENEW_DEADLINE, RETRY_EVERY, Sighting, Takeover
+from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.deploy.objects import granting
 from nodesmith.errors import UserError
 from nodesmith.kube.access import Permission
@@ -18,6 +16,8 @@ from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.lease import LEASES, LeadershipLost, Lease, LeaseSpec, claim, read_lease, write_lease
+from nodesmith.operator.takeover import DURATION, LOOK_EVERY, RENEW_DEADLINE, RETRY_EVERY, Sighting, Takeover
+from nodesmith.operator.upstream_leases import APPROVER, BLOCKED_BY, LEASE_NAME, blocking_leases
 from tests.support.clock import StillClock, eventually
 from tests.support.cluster import Admin, controller_kubeconfig, install, name_of, until_allowed, write_account
 
@@ -176,7 +176,7 @@ async def test_a_request_that_is_never_answered_does_not_cost_the_lead(admin, le
     leader = lead("leader", platform="AWS")
     assert await leader.rest()
     with monkeypatch.context() as patch:
-        patch.setattr("nodesmith.controllers.takeover.PATIENCE", 0.01)
+        patch.setattr("nodesmith.operator.takeover.PATIENCE", 0.01)
         leader.request = lambda *_, **__: asyncio.Future()
         assert await leader.after(LOOK_EVERY)
         del leader.request

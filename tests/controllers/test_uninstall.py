@@ -5,9 +5,9 @@ import base64
 
 from nodesmith.api.core import SECRETS
 from nodesmith.api.machine import MACHINES
-from nodesmith.controllers.rivals import LEASE_NAME
 from nodesmith.kube.lease import Elector
 from nodesmith.kube.meta import Resource
+from nodesmith.operator.upstream_leases import LEASE_NAME
 from tests.providers.test_deleted_namespace import COPY, delete_namespace, until_empty
 from tests.support.cluster import NAMESPACES, ROLES
 

@@ -7,13 +7,13 @@ from nodesmith.api.controlplane import CLUSTER_OPERATORS, CONTROL_PLANE_SETS, FI
 from nodesmith.api.core import Infrastructure, InfrastructureStatus
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.policy import POLICIES
-from nodesmith.controllers import manager
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.controlplane.controller import ControlPlaneController
 from nodesmith.controllers.disruption.controller import DisruptionController
-from nodesmith.controllers.permissions import needed_permissions
-from nodesmith.controllers.settings import Settings
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.kube.credentials import load_credentials
+from nodesmith.operator import manager
+from nodesmith.operator.permissions import needed_permissions
 from tests.controlplane.samples import HOOKS, LABELS, control_plane_set, template_edit
 from tests.support.backend import CLUSTER_ID
 from tests.support.clock import eventually

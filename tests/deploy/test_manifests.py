@@ -9,13 +9,13 @@ from typer.testing import CliRunner
 
 from nodesmith.cli import app
 from nodesmith.controllers.csr.renewal import AUTHORITIES
-from nodesmith.controllers.permissions import READ, needed_permissions
-from nodesmith.controllers.settings import Approval, Settings
+from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.controllers.uninstall.decisions import COPY_NAME
 from nodesmith.controllers.uninstall.policies import standing_name
 from nodesmith.deploy import Installation, manifests
 from nodesmith.deploy.rbac import OPENSHIFT_ONLY, access
 from nodesmith.errors import UserError
+from nodesmith.operator.permissions import READ, needed_permissions
 from nodesmith.providers.aws.cluster import CA_CONFIG_MAP
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -9,13 +9,13 @@ import pytest
 from nodesmith.api import keys
 from nodesmith.api.core import NODES, PODS
 from nodesmith.api.crds import definitions
-from nodesmith.controllers import manager
-from nodesmith.controllers.settings import Settings
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.deploy import Installation, manifests
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import Conflict, NotFound
 from nodesmith.kube.meta import Object, Resource
+from nodesmith.operator import manager
 from nodesmith.sandbox.control_plane import start_control_plane
 from tests.support.clock import eventually
 from tests.support.cluster import ACCOUNT, Admin, controller_kubeconfig, install, name_of, prepare_cluster

@@ -9,11 +9,11 @@ from nodesmith.api import keys
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ETCD_HOOK
 from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION, Cause
 from nodesmith.clock import Clock
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption, Veto
-from nodesmith.controllers.readiness import NEVER_READY
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.readiness import NEVER_READY
 from tests.support.objects import NOW, controlled_by, machine, machine_set, node, readiness
 
 HOOKED = {"lifecycleHooks": {"preDrain": [{"name": ETCD_HOOK, "owner": "etcd"}]}}

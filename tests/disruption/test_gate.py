@@ -16,7 +16,7 @@ from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.backoff import Backoff
 from nodesmith.controllers.disruption.gate import Asker, ControlPlane, Disruption, FleetState, Master, Pool, Veto, admit
 from nodesmith.controllers.policy.scale_down import OURS_ANNOTATION, SCALE_DOWN_DISABLED, annotation_changes
-from nodesmith.controllers.readiness import NEVER_READY
+from nodesmith.controllers.state.readiness import NEVER_READY
 from tests.support.objects import NOW, machine, machine_set, node, readiness
 
 LINKED = {"nodeRef": {"name": "x"}}

@@ -5,8 +5,8 @@ import importlib
 import pytest
 
 from nodesmith.api.keys import DEFAULT_NAMESPACE
-from nodesmith.cloud.plugin import installed_plugins
 from nodesmith.doctor.permissions import UNUSED, check_permissions
+from nodesmith.plugin import installed_plugins
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
 from tests.support.clouds import every_cloud
 from tests.support.environment import StaticEnvironment, machine_object

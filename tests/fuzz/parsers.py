@@ -26,18 +26,13 @@ from nodesmith.api.findings import parse_path
 from nodesmith.api.manifests import ManifestError, parse_manifests
 from nodesmith.api.policy import Rollout, span
 from nodesmith.api.policy_rules import rollout_problems
-from nodesmith.cloud.cluster_info import read_discovery
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, Unauthorized
-from nodesmith.cloud.fields import Field
 from nodesmith.cloud.inputs import SecretRef
-from nodesmith.cloud.placeholders import Placeholder, filled, used_in
 from nodesmith.controllers.csr.identity import Malformed, requested_identity
 from nodesmith.controllers.policy.windows import next_opening, seconds_to_look_again
 from nodesmith.install.boot.ignition import read_files
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.identity import Metadata
-from nodesmith.install.platforms.vsphere.ova import Ova
-from nodesmith.install.platforms.vsphere.sections import Address
 from nodesmith.providers.aws import location as aws_location
 from nodesmith.providers.aws.credentials import from_secret
 from nodesmith.providers.aws.sdk import _read_reply
@@ -47,7 +42,12 @@ from nodesmith.providers.gcp.credentials import Identity
 from nodesmith.providers.openstack.credentials import read_cloud
 from nodesmith.providers.openstack.template import Struct, TemplateError, render
 from nodesmith.providers.vsphere.cloudconf import parse_cloud_conf
+from nodesmith.providers.vsphere.install.ova import Ova
+from nodesmith.providers.vsphere.install.sections import Address
 from nodesmith.providers.vsphere.spec import parse_interface
+from nodesmith.specs.fields import Field
+from nodesmith.userdata.cluster_info import read_discovery
+from nodesmith.userdata.placeholders import Placeholder, filled, used_in
 from tests.providers.aws.ec2 import Instance, _described_type
 from tests.providers.aws.wire import reply_body
 

@@ -11,13 +11,13 @@ from nodesmith.api.healthcheck import HEALTH_CHECKS, PAUSED_ANNOTATION
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
-from nodesmith.controllers.clusterautoscaler.parts import DEPLOYMENTS
+from nodesmith.controllers.autoscaling.clusterautoscaler.parts import DEPLOYMENTS
 from nodesmith.controllers.health.decisions import limit
 from nodesmith.controllers.uninstall.credentials import LOST
 from nodesmith.insight import budgets, remedies
 from nodesmith.kube.lease import LEASES, claim
 from nodesmith.kube.meta import timestamp
-from nodesmith.sandbox.simulators.gcp.wire import Refusal
+from nodesmith.providers.gcp.simulator.wire import Refusal
 from tests.controllers.test_drain import add_pod
 from tests.controllers.test_health import add_check, until_check
 from tests.insight.test_decisions import budget

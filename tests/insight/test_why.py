@@ -7,7 +7,7 @@ from nodesmith.api.certificates import CSRS
 from nodesmith.api.core import PODS
 from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.machine import MACHINES
-from nodesmith.controllers.settings import Approval
+from nodesmith.controllers.state.settings import Approval
 from nodesmith.kube.lease import LEASES, claim
 from tests.controllers.test_drain import add_pod, add_strict_budget, until_evicted
 from tests.controllers.test_health import add_check, until_check

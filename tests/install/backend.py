@@ -6,7 +6,7 @@ that yields an `InstallBackend`. It serves HTTP on loopback, and the installer's
 
 from typing import Protocol
 
-from nodesmith.sandbox.simulators.faults import Faults, Traffic
+from nodesmith.sandbox.faults import Faults, Traffic
 from tests.support.backend import CloudInstance
 
 

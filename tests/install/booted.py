@@ -14,14 +14,14 @@ from nodesmith.admission.webhook.pki import Pair
 from nodesmith.api import keys
 from nodesmith.api.core import CONFIG_MAPS, NODES, SECRETS
 from nodesmith.clock import Clock
-from nodesmith.controllers import manager
-from nodesmith.controllers.settings import Settings
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.install.boot import kubeadm, masters, uploaded_keys
 from nodesmith.install.boot.join_secret import JoinSecret
 from nodesmith.install.boot.keys import AUTHORITIES, Keys
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.meta import Object, Resource
+from nodesmith.operator import manager
 from nodesmith.sandbox.control_plane import start_control_plane
 from tests.support.clock import eventually
 from tests.support.cluster import ACCOUNT, BINDINGS, Admin, name_of, write_kubeconfig

@@ -10,7 +10,7 @@ import yaml
 
 from nodesmith.admission.webhook.pki import Pair
 from nodesmith.clock import Clock
-from nodesmith.controllers.settings import Settings
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.install.boot import cloudinit, script
 from nodesmith.install.boot.keys import AUTHORITIES, Keys
 from nodesmith.install.errors import ConfigurationError

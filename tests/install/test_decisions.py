@@ -11,9 +11,9 @@ from nodesmith.install import platforms
 from nodesmith.install.boot.ipip import ipip_uses
 from nodesmith.install.boot.pullsecret import pull_secret
 from nodesmith.install.errors import ConfigurationError
+from nodesmith.install.lasting import LASTING
 from nodesmith.install.merge import merge
 from nodesmith.install.obstacles import Seen, obstacle_in
-from nodesmith.install.platforms.lasting import LASTING
 from nodesmith.install.written import is_unedited_format_1, worker_user_data
 from tests.install.test_edits import FORMAT_1
 

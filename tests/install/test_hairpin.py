@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from nodesmith.install.boot import hairpin
-from nodesmith.install.platforms.azure import nodes as azure
-from nodesmith.install.platforms.gcp import nodes as gcp
+from nodesmith.providers.azure.install import nodes as azure
+from nodesmith.providers.gcp.install import nodes as gcp
 
 DOMAIN, BALANCER, OWN = "demo.example.test", "10.0.0.2", "10.0.0.5"
 GCP_CONFIG = SimpleNamespace(domain=DOMAIN, settings=SimpleNamespace(project_id="demo"))

@@ -3,14 +3,14 @@
 import yaml
 
 from nodesmith.clock import Clock
-from nodesmith.cloud.placeholders import Placeholder, filled
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.install import platforms
 from nodesmith.install.boot import cloudinit
 from nodesmith.install.boot.join_secret import JoinSecret
 from nodesmith.install.directory import Directory
 from nodesmith.install.inputs import read_inputs
 from nodesmith.install.options import CreateOptions, Distribution
+from nodesmith.standalone import StandaloneEnvironment
+from nodesmith.userdata.placeholders import Placeholder, filled
 from tests.install.site import Said
 from tests.support.cluster import patched
 

@@ -21,11 +21,11 @@ from nodesmith.controllers.csr.discovery import SERVICE_CIDRS, discover_reserved
 from nodesmith.controllers.csr.identity import Identity
 from nodesmith.controllers.csr.renewal import AUTHORITIES, HOST_SUBNETS, NETWORKS, check_renewal
 from nodesmith.controllers.csr.rereads import SHORTEST_GAP, next_read
-from nodesmith.controllers.permissions import needed_permissions
-from nodesmith.controllers.settings import Approval, Settings
+from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import Access
 from nodesmith.kube.errors import Conflict, NotFound
+from nodesmith.operator.permissions import needed_permissions
 from nodesmith.providers.aws.provider import AwsProvider
 from nodesmith.sandbox.enrolment import Accounts
 from tests.joining.steps import address, as_node, ask, node_certificate, until_approved, until_held

@@ -9,13 +9,13 @@ import trustme
 import yaml
 
 from nodesmith.api.core import SECRETS
-from nodesmith.cloud import placeholders
-from nodesmith.cloud.cluster_info import read_discovery
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.cloud.placeholders import Placeholder
 from nodesmith.controllers.join import decisions
 from nodesmith.controllers.join.decisions import Step
 from nodesmith.providers.openstack import template
+from nodesmith.userdata import placeholders
+from nodesmith.userdata.cluster_info import read_discovery
+from nodesmith.userdata.placeholders import Placeholder
 from tests.support.joining import cluster_info
 from tests.support.objects import NOW, ago, machine
 

@@ -8,7 +8,7 @@ import pytest
 from nodesmith.api.core import SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.controllers.join import decisions
-from nodesmith.controllers.settings import Approval
+from nodesmith.controllers.state.settings import Approval
 from nodesmith.kube.errors import ApiError
 from tests.joining.steps import ask, until_approved, until_held
 from tests.support import objects

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from nodesmith.cloud.placeholders import Placeholder, filled
 from nodesmith.install.boot import cloudinit
 from nodesmith.install.boot.join_secret import JoinSecret
+from nodesmith.userdata.placeholders import Placeholder, filled
 from testbeds.lab.commands import FILES
 from testbeds.lab.seeds import Instance, nocloud
 from testbeds.lab.waiting import until

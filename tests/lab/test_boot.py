@@ -5,9 +5,9 @@ import ipaddress
 import pytest
 
 from nodesmith.api.keys import CONTROL_PLANE_LABELS
-from nodesmith.cloud.placeholders import Placeholder, filled
 from nodesmith.insight.console_log import boot_report
 from nodesmith.install.boot import cloudinit
+from nodesmith.userdata.placeholders import Placeholder, filled
 from testbeds.lab.balancer import Listener
 from testbeds.lab.health import HealthCheck
 from testbeds.lab.waiting import until

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from nodesmith.api.keys import DEFAULT_NAMESPACE, ROLE_LABEL
-from nodesmith.controllers.manager import LEASE_NAME
+from nodesmith.operator.manager import LEASE_NAME
 from testbeds.lab.clouds.aws import aws_cluster
 from testbeds.lab.waiting import until
 from tests.support.cluster import condition, name_of, phase

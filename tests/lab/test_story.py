@@ -18,10 +18,10 @@ from nodesmith.api.keys import DEFAULT_NAMESPACE
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.clock import Clock
-from nodesmith.controllers.manager import LEASE_NAME
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.lease import LEASES
+from nodesmith.operator.manager import LEASE_NAME
 from testbeds.lab.build.containerfile import IMAGE
 from testbeds.lab.clouds.aws import aws_cluster
 from testbeds.lab.waiting import until

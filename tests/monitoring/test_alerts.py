@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nodesmith.controllers.clusterautoscaler.workload import prometheus_rule
+from nodesmith.controllers.autoscaling.clusterautoscaler.workload import prometheus_rule
 from tests.monitoring.scraping import MONITORING
 
 ALERTS = yaml.safe_load((MONITORING / "alerts.yaml").read_text())

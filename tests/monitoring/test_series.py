@@ -7,8 +7,8 @@ from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.machine import API_VERSION, MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.cloud.errors import Throttled
-from nodesmith.controllers.monitoring.server import exposition
 from nodesmith.metrics import Registry
+from nodesmith.operator.monitor import exposition
 from nodesmith.providers.openstack.lookups import Named
 from nodesmith.providers.openstack.sdk import Service
 from tests.monitoring.scraping import Scrape

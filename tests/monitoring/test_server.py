@@ -10,11 +10,8 @@ import pytest
 from nodesmith.api.machine import MACHINES
 from nodesmith.cloud.errors import CloudError, Throttled, Transient
 from nodesmith.cloud.ratelimit import RateLimiter
-from nodesmith.controllers import manager
-from nodesmith.controllers.monitoring.fleet import export_fleet, export_watches
-from nodesmith.controllers.monitoring.objects import NAMED, ObjectCounter
-from nodesmith.controllers.monitoring.server import STALL_LIMIT, Monitor, exposition
-from nodesmith.controllers.settings import Settings
+from nodesmith.controllers.state.object_metrics import NAMED, ObjectCounter
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.errors import UserError
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError
@@ -22,6 +19,9 @@ from nodesmith.kube.informer import Informer
 from nodesmith.kube.queue import WorkQueue
 from nodesmith.kube.store import Store
 from nodesmith.metrics import Registry, Sampled
+from nodesmith.operator import manager
+from nodesmith.operator.fleet_metrics import export_fleet, export_watches
+from nodesmith.operator.monitor import STALL_LIMIT, Monitor, exposition
 from nodesmith.sandbox.processes import LOOPBACK, free_ports
 from tests.monitoring.scraping import Endpoint, Scrape
 from tests.support import objects

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from nodesmith.api import keys
 from nodesmith.api.machine import MachineStatus, NodeRef
 from nodesmith.api.policy import POLICIES, RETIRED_ANNOTATION
-from nodesmith.cloud.rules import Context
 from nodesmith.controllers.machineset import decisions as sets
 from nodesmith.controllers.policy import rollout
 from nodesmith.controllers.policy.drift import Template
 from nodesmith.controllers.policy.rollout import Action
 from nodesmith.controllers.policy.survey import SetState
 from nodesmith.kube.meta import timestamp
+from nodesmith.specs.rules import Context
 from tests.support import objects
 
 BROKEN = "broken"  # a type whose Machines never join

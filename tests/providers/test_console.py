@@ -3,7 +3,7 @@
 import pytest
 
 from nodesmith.cloud.errors import CloudError, NoInstance
-from nodesmith.cloud.plugin import installed_plugins
+from nodesmith.plugin import installed_plugins
 from nodesmith.providers.openstack.console import console_output
 from tests.providers.aws.backend import start as start_aws
 from tests.providers.azure.backend import start as start_azure

@@ -8,7 +8,7 @@ import importlib
 from dataclasses import dataclass
 from typing import Protocol
 
-from nodesmith.sandbox.simulators.faults import Faults, Traffic
+from nodesmith.sandbox.faults import Faults, Traffic
 
 CLUSTER_ID = "testcluster-x7k2p"
 USER_DATA_SECRET = "worker-user-data"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodesmith.cloud.plugin import installed_plugins
+from nodesmith.plugin import installed_plugins
 from tests.support.backend import marks_of
 
 CLOUDS = [plugin.name for plugin in installed_plugins()]

@@ -10,12 +10,12 @@ from nodesmith.api import keys
 from nodesmith.api.core import CONFIG_MAPS, NODES, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.controllers import manager
-from nodesmith.controllers.settings import Settings
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import Conflict
 from nodesmith.kube.events import EVENTS
 from nodesmith.kube.meta import timestamp
+from nodesmith.operator import manager
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
 from tests.support.clock import eventually
 from tests.support.cluster import NAMESPACES, Admin, condition, controller_kubeconfig, name_of, patched, phase

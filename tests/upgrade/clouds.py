@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 
-from nodesmith.sandbox.simulators.gcp.wire import own_path, scope_of
+from nodesmith.providers.gcp.simulator.wire import own_path, scope_of
 from tests.providers.aws.ec2 import Host, Instance
 
 TAKEN = 1000  # more ids and addresses than a stored cloud has used

@@ -8,7 +8,7 @@ import pytest
 from nodesmith.api.core import NODES
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.policy import POLICIES, REPLACES_ANNOTATION
-from nodesmith.cloud.plugin import installed_plugins
+from nodesmith.plugin import installed_plugins
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import condition, name_of, phase
 from tests.support.environment import StaticEnvironment

@@ -10,9 +10,9 @@ from nodesmith.api.core import Json
 from nodesmith.api.findings import Finding, parse_path
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.plugin import Plugin
-from nodesmith.cloud.spec import SPEC_PATH, salvage
+from nodesmith.plugin import Plugin
+from nodesmith.specs.fields import Field
+from nodesmith.specs.model import SPEC_PATH, salvage
 
 KINDS = (MACHINES.kind, MACHINE_SETS.kind)
 LONGEST_STEM = 58  # of a generated name, which then gets five random characters

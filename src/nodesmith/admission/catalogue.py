@@ -5,8 +5,8 @@ from nodesmith.api.findings import Severity
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import UnknownType
 from nodesmith.cloud.provider import Provider
-from nodesmith.cloud.rules import warn_of_respelling
-from nodesmith.cloud.spec import salvage
+from nodesmith.specs.model import salvage
+from nodesmith.specs.rules import warn_of_respelling
 
 
 async def check_type(blueprint: Blueprint, field: str, provider: Provider, machine: Machine) -> None:

@@ -15,12 +15,12 @@ from nodesmith.api.crds.controlplane import DOMAIN_FIELDS, REFERENCE_FIELDS
 from nodesmith.api.findings import Severity
 from nodesmith.api.machine import MACHINES
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.cloud.failure_domains import domain_of, text_of
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.plugin import Plugin, plugin_of_spec
-from nodesmith.cloud.rules import Context
-from nodesmith.cloud.spec import lookup, salvage
-from nodesmith.cloud.spread import Spread, spread_of
+from nodesmith.plugin import Plugin, plugin_of_spec
+from nodesmith.specs.failure_domains import domain_of, text_of
+from nodesmith.specs.fields import Field
+from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.placement import Spread, spread_of
+from nodesmith.specs.rules import Context
 
 TEMPLATE_PATH = ("spec", "template", MACHINE_TYPE)
 SMALLEST_ETCD_GIB = 10

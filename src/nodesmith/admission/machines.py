@@ -6,8 +6,8 @@ from nodesmith.admission.selectors import check_metadata, label_problem, read_se
 from nodesmith.api import keys
 from nodesmith.api.findings import Severity, nearest
 from nodesmith.api.machineset import excess_of
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.rules import Context
+from nodesmith.specs.fields import Field
+from nodesmith.specs.rules import Context
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 

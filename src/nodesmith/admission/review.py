@@ -17,10 +17,10 @@ from nodesmith.api.autoscaling import CLUSTER_AUTOSCALERS, MACHINE_AUTOSCALERS, 
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.core import Infrastructure, Json
 from nodesmith.api.findings import Finding, Severity, nearest, without_echoes
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.plugin import Plugin
-from nodesmith.cloud.rules import Context
-from nodesmith.cloud.spec import salvage
+from nodesmith.plugin import Plugin
+from nodesmith.specs.fields import Field
+from nodesmith.specs.model import salvage
+from nodesmith.specs.rules import Context
 
 KIND_LIKENESS = 0.9  # other providers' kinds end as ours do
 

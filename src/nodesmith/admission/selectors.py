@@ -7,7 +7,7 @@ import msgspec
 from nodesmith.api.autoscaling import is_label_value
 from nodesmith.api.findings import Severity
 from nodesmith.api.selector import Selector
-from nodesmith.cloud.fields import Field
+from nodesmith.specs.fields import Field
 
 DNS_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 LABEL_RULE = "at most 63 letters and digits, with - _ . between"

@@ -6,9 +6,9 @@ from nodesmith.admission.blueprint import Blueprint
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Finding, Severity, nearest
 from nodesmith.api.machine import MACHINES
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.plugin import Plugin
-from nodesmith.cloud.rules import Context, Rules, Subject
+from nodesmith.plugin import Plugin
+from nodesmith.specs.fields import Field
+from nodesmith.specs.rules import Context, Rules, Subject
 
 NO_VALUE = "a value must be provided"
 

@@ -10,9 +10,9 @@ from nodesmith.api.findings import FieldPath, Finding, Severity
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.manifests import Document, Manifest
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.plugin import Plugin, plugin_of_spec
-from nodesmith.cloud.spec import lookup
+from nodesmith.plugin import Plugin, plugin_of_spec
+from nodesmith.specs.fields import Field
+from nodesmith.specs.model import lookup
 
 TEMPLATES = {
     MACHINES.kind: (),

@@ -5,10 +5,10 @@ import base64
 from nodesmith.api.core import SECRETS
 from nodesmith.api.findings import Finding, error
 from nodesmith.api.manifests import Manifest
-from nodesmith.cloud import placeholders
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.cloud.fields import Field
 from nodesmith.cloud.inputs import USER_DATA_KEY
+from nodesmith.specs.fields import Field
+from nodesmith.userdata import placeholders
 
 
 def misspelt_placeholder(manifest: Manifest) -> Finding | None:

@@ -16,10 +16,10 @@ from nodesmith.check.live import ask_clouds
 from nodesmith.check.objects import Checked, check_object
 from nodesmith.check.policies import check_policies
 from nodesmith.check.report import Report
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.plugin import installed_plugins
-from nodesmith.cloud.spec import lookup
 from nodesmith.install.config.reader import is_install_config, read_config
+from nodesmith.plugin import installed_plugins
+from nodesmith.specs.fields import Field
+from nodesmith.specs.model import lookup
 
 __all__ = ["Report", "check_files"]
 

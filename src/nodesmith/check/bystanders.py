@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nodesmith.api.manifests import Document
-from nodesmith.cloud.spec import has_key, lookup, salvage
+from nodesmith.specs.model import has_key, lookup, salvage
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
 PATCH_LISTS = ("patches", "patchesStrategicMerge", "patchesJson6902")

@@ -17,13 +17,13 @@ from nodesmith.check.objects import Checked
 from nodesmith.check.policies import with_their_sets
 from nodesmith.clock import Clock
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, MissingInput, NoCapacity
-from nodesmith.cloud.fallback import vet
-from nodesmith.cloud.fields import Field
 from nodesmith.cloud.inputs import USER_DATA_KEY
-from nodesmith.cloud.plugin import Plugin
 from nodesmith.cloud.provider import Inspector, Provider
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.errors import MissingExtra
+from nodesmith.plugin import Plugin
+from nodesmith.specs.fallback import vet
+from nodesmith.specs.fields import Field
+from nodesmith.standalone import StandaloneEnvironment
 
 AT_ONCE = 8
 PATIENCE = 120  # seconds for one object

@@ -16,7 +16,7 @@ from nodesmith.api.findings import Severity, nearest
 from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.manifests import Manifest
 from nodesmith.check.schema import conformed
-from nodesmith.cloud.fields import Field
+from nodesmith.specs.fields import Field
 
 METADATA = {
     "type": "object",

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, field
 from nodesmith.api.findings import Finding, Severity, without_echoes
 from nodesmith.api.manifests import Document, Manifest, ManifestError
 from nodesmith.check.objects import Checked
-from nodesmith.controllers.wording import counted
 from nodesmith.install.config.reader import Reading
 from nodesmith.terminal import printable, with_short_text
+from nodesmith.wording import counted
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from nodesmith.api.core import Json
 from nodesmith.api.findings import nearest
-from nodesmith.cloud.fields import Field
+from nodesmith.specs.fields import Field
 
 TYPES: dict[str, tuple[type, str]] = {
     "object": (dict, "a mapping"),

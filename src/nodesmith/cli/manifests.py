@@ -7,7 +7,7 @@ from typer import BadParameter, Option
 
 from nodesmith.api.keys import DEFAULT_NAMESPACE
 from nodesmith.cli.options import ContextOption, KubeconfigOption, NamespaceOption
-from nodesmith.controllers.settings import Approval
+from nodesmith.controllers.state.settings import Approval
 
 
 def manifests(

@@ -14,7 +14,7 @@ def permissions(
 ) -> None:
     """Print the cloud role that nodesmith needs, ready to apply. How to apply it goes to standard error."""
     from nodesmith.api.findings import nearest
-    from nodesmith.cloud.plugin import installed_plugins
+    from nodesmith.plugin import installed_plugins
 
     plugins = {plugin.name: plugin for plugin in installed_plugins()}
     if (plugin := plugins.get(cloud.strip().lower())) is None:

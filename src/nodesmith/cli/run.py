@@ -11,7 +11,7 @@ from nodesmith.api.keys import DEFAULT_NAMESPACE
 from nodesmith.cli.logs import LogFormat, configure_logging
 from nodesmith.cli.options import ContextOption, KubeconfigOption, NamespaceOption
 from nodesmith.cli.signals import exit_on_sigterm, run_until_signalled
-from nodesmith.controllers.settings import JOIN_WINDOW_MINUTES, Approval, Settings
+from nodesmith.controllers.state.settings import JOIN_WINDOW_MINUTES, Approval, Settings
 
 
 def run(
@@ -63,8 +63,8 @@ def run(
     exit_on_sigterm()
 
     from nodesmith.clock import Clock
-    from nodesmith.controllers import manager
     from nodesmith.kube.credentials import load_credentials
+    from nodesmith.operator import manager
 
     configure_logging(log_format)
     settings = Settings(

@@ -19,8 +19,8 @@ def termination_handler(
     exit_on_sigterm()
 
     from nodesmith.clock import Clock
-    from nodesmith.controllers.termination import handle_termination
     from nodesmith.kube.credentials import load_credentials
+    from nodesmith.spot_handler import handle_termination
 
     configure_logging(log_format)
     run_until_signalled(handle_termination(load_credentials(), Clock(), node_name, metadata_url))

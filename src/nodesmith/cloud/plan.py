@@ -7,7 +7,7 @@ import msgspec
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.cloud.spec import SPEC_PATH
+from nodesmith.specs.model import SPEC_PATH
 
 LARGEST_PLAN = 128 * 1024  # bytes of JSON. The whole Machine must fit in etcd's 1.5 MiB
 

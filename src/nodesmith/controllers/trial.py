@@ -4,10 +4,10 @@ from nodesmith.api.conditions import met
 from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.trial import EXPIRING, expiry_of, is_trial
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
-from nodesmith.controllers.report import Report
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.report import Report
 from nodesmith.kube.meta import timestamp
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nodesmith.api.keys import DEFAULT_NAMESPACE, LABEL_VALUE, NAMESPACE_NAME
-from nodesmith.controllers.settings import Approval
+from nodesmith.controllers.state.settings import Approval
 from nodesmith.errors import UserError
 
 OBJECT_NAME = r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?"

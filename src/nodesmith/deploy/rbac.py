@@ -6,13 +6,13 @@ from pathlib import Path
 
 from nodesmith.api.controlplane import CLUSTER_OPERATORS
 from nodesmith.api.core import DNSES, INFRASTRUCTURES
-from nodesmith.controllers import permissions
-from nodesmith.controllers.clusterautoscaler import parts as autoscaler
-from nodesmith.controllers.settings import Approval, Settings
+from nodesmith.controllers.autoscaling.clusterautoscaler import parts as autoscaler
+from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.deploy.installation import Feature, Installation, Needs
 from nodesmith.deploy.objects import NAME, WEBHOOK_PORT, account, granting
 from nodesmith.kube.access import Permission
 from nodesmith.kube.meta import Json
+from nodesmith.operator import permissions
 
 OPENSHIFT_ONLY = (INFRASTRUCTURES, DNSES, CLUSTER_OPERATORS)
 

@@ -10,7 +10,6 @@ from typing import Any
 from nodesmith.api.machine import Machine, Phase
 from nodesmith.check.inputs import Inputs
 from nodesmith.check.live import AT_ONCE, inspect_spec
-from nodesmith.cloud import placeholders
 from nodesmith.cloud.audit import Auditor
 from nodesmith.cloud.errors import (
     CloudError,
@@ -22,9 +21,7 @@ from nodesmith.cloud.errors import (
     Unauthorized,
 )
 from nodesmith.cloud.inputs import USER_DATA_KEY
-from nodesmith.cloud.placeholders import Placeholder
 from nodesmith.cloud.provider import Access, Provider
-from nodesmith.cloud.spec import salvage
 from nodesmith.doctor.patience import PATIENCE, cause_of, within
 from nodesmith.doctor.permissions import check_permissions
 from nodesmith.doctor.pools import Pool
@@ -33,6 +30,9 @@ from nodesmith.doctor.report import SEE_TO_THAT, Check, Line, failed, passed, un
 from nodesmith.doctor.words import Aliases, Words, ours, say
 from nodesmith.errors import MissingExtra
 from nodesmith.insight.clouds import Clouds
+from nodesmith.specs.model import salvage
+from nodesmith.userdata import placeholders
+from nodesmith.userdata.placeholders import Placeholder
 
 TRY_A_LAUNCH = say("`nodesmith doctor --launch SET` tries them from the cluster, once nodesmith leads")
 RUN_AGAIN = say("run doctor again")

@@ -18,7 +18,6 @@ from nodesmith.api.openshift import (
     Release,
     release_of,
 )
-from nodesmith.controllers.rivals import LEASE_NAME, PLATFORMS, blocking_leases, is_recent
 from nodesmith.deploy.objects import NAME
 from nodesmith.doctor.report import Check, Line, failed, passed, unchecked, warned
 from nodesmith.doctor.words import Words, listed, ours, say
@@ -27,6 +26,7 @@ from nodesmith.insight.reader import Reader
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.lease import read_lease
+from nodesmith.operator.upstream_leases import LEASE_NAME, PLATFORMS, blocking_leases, is_recent
 
 OLDEST_KUBERNETES: Release = (1, 30)
 INSTALL = say("apply what `nodesmith manifests` prints")

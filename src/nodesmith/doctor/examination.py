@@ -6,7 +6,6 @@ from collections.abc import Awaitable
 from nodesmith.admission.review import Reviewer, context_of
 from nodesmith.check.inputs import Inputs
 from nodesmith.clock import Clock
-from nodesmith.cloud.plugin import installed_plugins
 from nodesmith.doctor import cluster
 from nodesmith.doctor.clouds import CloudExamination
 from nodesmith.doctor.pools import FleetReader
@@ -22,6 +21,7 @@ from nodesmith.insight.reader import reading
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, Forbidden
+from nodesmith.plugin import installed_plugins
 from nodesmith.terminal import Target
 
 

@@ -9,17 +9,17 @@ from nodesmith.check.inputs import Inputs
 from nodesmith.cloud.errors import Forbidden
 from nodesmith.cloud.orphans import Asset, Surveyor
 from nodesmith.cloud.provider import Provider, Stage
-from nodesmith.cloud.spec import salvage
-from nodesmith.controllers.cluster import instance_key
 from nodesmith.controllers.join.decisions import UID_LABEL
 from nodesmith.controllers.join.tokens import TOKEN_NAMESPACE
 from nodesmith.controllers.machine.accounts import require_account
+from nodesmith.controllers.state.cluster import instance_key
 from nodesmith.doctor.patience import PATIENCE, cause_of, within
 from nodesmith.doctor.report import Check, Line, failed, passed, unchecked
 from nodesmith.doctor.words import Words, listed, ours, say
 from nodesmith.insight.clouds import UNREACHABLE, open_clouds
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.errors import ApiError
+from nodesmith.specs.model import salvage
 
 SETTLING = 60  # seconds for which something may still be on its way out, or be shown by a read that lags
 RETRY = 5

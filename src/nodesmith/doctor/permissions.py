@@ -7,12 +7,12 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Answer, Auditor, Verdict
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.permissions import Feature, PermissionTable
-from nodesmith.cloud.plugin import Plugin
 from nodesmith.cloud.provider import Provider
-from nodesmith.controllers.wording import first_few
 from nodesmith.doctor.patience import cause_of
 from nodesmith.doctor.report import Check, Line, Status
 from nodesmith.doctor.words import Words, ours, say
+from nodesmith.plugin import Plugin
+from nodesmith.wording import first_few
 
 UNANSWERED = Verdict(Answer.UNCHECKED)
 UNUSED = "features not in use"

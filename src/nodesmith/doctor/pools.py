@@ -20,15 +20,15 @@ from nodesmith.api.policy import POLICIES, MachinePolicy, Section, governing
 from nodesmith.api.policy_rules import rollout_problems
 from nodesmith.api.trial import is_trial
 from nodesmith.check.objects import Checked, check_object
-from nodesmith.cloud.plugin import Plugin
-from nodesmith.cloud.spec import lookup
-from nodesmith.controllers.cluster import is_paused
 from nodesmith.controllers.policy.rollout import bounds
+from nodesmith.controllers.state.cluster import is_paused
 from nodesmith.doctor.report import Check, Line, failed, unchecked
 from nodesmith.doctor.words import Aliases, Words, ours, say
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.meta import Resource, T
+from nodesmith.plugin import Plugin
+from nodesmith.specs.model import lookup
 
 
 @dataclass(frozen=True)

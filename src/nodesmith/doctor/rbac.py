@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nodesmith.api.autoscaling import CLUSTER_AUTOSCALERS
-from nodesmith.controllers import permissions
 from nodesmith.deploy.installation import Feature
 from nodesmith.deploy.rbac import grants
 from nodesmith.doctor.cluster import INSTALL, Presence
@@ -15,6 +14,7 @@ from nodesmith.doctor.words import Words, listed, ours, say
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.access import Permission
 from nodesmith.kube.discovery import plural_of
+from nodesmith.operator import permissions
 
 
 @dataclass(frozen=True)

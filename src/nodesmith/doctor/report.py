@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from importlib.metadata import version
 
-from nodesmith.controllers.wording import counted
 from nodesmith.doctor.words import Words, listed, say
 from nodesmith.insight.screen import Page
 from nodesmith.kube.meta import Json
+from nodesmith.wording import counted
 
 NOTHING = Words()
 SEE_TO_THAT = say("see to the cause, and run doctor again")

@@ -14,9 +14,9 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.trial import TRIAL_ANNOTATION, TRIAL_TAINT, is_trial, trial_mark
-from nodesmith.cloud.spec import lookup, salvage, without
-from nodesmith.controllers.cluster import is_paused
+from nodesmith.controllers.state.cluster import is_paused
 from nodesmith.doctor.pools import devices_have
+from nodesmith.specs.model import lookup, salvage, without
 
 SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # the API server's, by which an orphan's name is recognised
 # A hook's owner does not know this Machine, and could hold it for ever. A providerID is some other instance's.

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import LiteralString
 
-from nodesmith.controllers.wording import first_few
+from nodesmith.wording import first_few
 
 WITHHELD = "[withheld]"
 

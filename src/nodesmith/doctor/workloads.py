@@ -5,7 +5,7 @@ import itertools
 from dataclasses import replace
 from pathlib import Path
 
-from nodesmith.controllers.settings import Approval, Settings
+from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.kube.meta import Object, Resource, Struct
 
 

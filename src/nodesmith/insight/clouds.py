@@ -17,13 +17,13 @@ from nodesmith.check.inputs import Inputs
 from nodesmith.check.live import FileEnvironment
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, MissingInput
-from nodesmith.cloud.plugin import Plugin, installed_plugins, plugin_for
 from nodesmith.cloud.provider import Provider
-from nodesmith.controllers.cluster import instance_key
-from nodesmith.controllers.environment import platform_of
+from nodesmith.controllers.state.cluster import instance_key
+from nodesmith.controllers.state.environment import platform_of
 from nodesmith.errors import MissingExtra
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.errors import ApiError, Forbidden, NotFound
+from nodesmith.plugin import Plugin, installed_plugins, plugin_for
 
 PATIENCE = 60  # seconds
 UNREACHABLE = (CloudError, MissingExtra, TimeoutError)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from rich.text import Text
 
 from nodesmith.api.machine import Phase
-from nodesmith.controllers.wording import counted
 from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.overview import MachineRow, Overview, SetRow, capacity_of
 from nodesmith.insight.screen import Page, Part, age, styled
 from nodesmith.kube.lease import LEASES
+from nodesmith.wording import counted
 
 BAR_WIDTH = 12
 MOST_CAUSES = 6

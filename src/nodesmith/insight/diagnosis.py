@@ -10,10 +10,10 @@ from nodesmith.api.healthcheck import HEALTH_CHECKS, HealthCheck
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.policy import POLICIES, MachinePolicy, Section
-from nodesmith.controllers.cluster import Cluster, is_paused
 from nodesmith.controllers.drain.deadline import limit_of
 from nodesmith.controllers.health import decisions as health
 from nodesmith.controllers.machineset.decisions import trouble_of
+from nodesmith.controllers.state.cluster import Cluster, is_paused
 from nodesmith.insight.blocker import Blocker, from_condition
 from nodesmith.insight.survey import Survey
 

@@ -3,14 +3,14 @@
 import contextlib
 from dataclasses import dataclass
 
-from nodesmith.controllers.rivals import LEASE_NAME, Rival, blocking_leases, is_recent
-from nodesmith.controllers.wording import first_few
 from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.commands import Command, look
 from nodesmith.insight.kinds import DEPLOYMENTS
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.lease import LEASES, read_lease
+from nodesmith.operator.upstream_leases import LEASE_NAME, Rival, blocking_leases, is_recent
+from nodesmith.wording import first_few
 
 NO_LEADER = "NoLeader"
 

@@ -15,13 +15,13 @@ from nodesmith.cloud.provider import Provider
 from nodesmith.controllers.orphans.decisions import Finding, judge
 from nodesmith.controllers.orphans.permits import Permits
 from nodesmith.controllers.orphans.survey import Stock, read_view, take_stock
-from nodesmith.controllers.wording import counted
 from nodesmith.errors import UserError
 from nodesmith.insight.clouds import open_clouds
 from nodesmith.insight.reader import Reader
 from nodesmith.insight.screen import Page, age, styled
 from nodesmith.kube.errors import Forbidden
 from nodesmith.kube.meta import Json, timestamp
+from nodesmith.wording import counted
 
 
 @dataclass(frozen=True)

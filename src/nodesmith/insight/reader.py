@@ -9,12 +9,12 @@ import msgspec
 
 from nodesmith.api.machine import MACHINES
 from nodesmith.clock import Clock
-from nodesmith.controllers.preflight import NAMESPACE
 from nodesmith.errors import UserError
 from nodesmith.kube.client import Client, connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, Forbidden, NotFound
 from nodesmith.kube.meta import Resource, T
+from nodesmith.operator.preflight import NAMESPACE
 from nodesmith.terminal import Target
 
 

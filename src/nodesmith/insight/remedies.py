@@ -15,16 +15,16 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES, Section
 from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import NOT_A_QUOTA, InvalidConfiguration, MissingInput, NoCapacity, Unauthorized
-from nodesmith.cloud.plugin import installed_plugins, plugin_for
-from nodesmith.cloud.spec import salvage
 from nodesmith.controllers.drain import quorum
 from nodesmith.controllers.orphans.controller import ORPHANS_CLEARED
-from nodesmith.controllers.report import AWAITING_NODE
+from nodesmith.controllers.state.report import AWAITING_NODE
 from nodesmith.insight import diagnosis, etcd
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, compact, edit, irreversible, look, set_field
 from nodesmith.insight.survey import Survey
 from nodesmith.kube.meta import Resource
+from nodesmith.plugin import installed_plugins, plugin_for
+from nodesmith.specs.model import salvage
 from nodesmith.terminal import Target
 
 ABSENT_SECRET = re.compile(r"Secret ([a-z0-9-]+)/([a-z0-9][a-z0-9.-]*) does not exist")

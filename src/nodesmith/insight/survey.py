@@ -6,7 +6,7 @@ from typing import Any
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.machine import Machine, Phase
-from nodesmith.controllers.cluster import Cluster
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.insight.kinds import SIZED_NODES
 from nodesmith.insight.leadership import Leadership, read_leadership
 from nodesmith.insight.reader import Reader

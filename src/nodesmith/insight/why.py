@@ -11,11 +11,10 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import MachinePolicy
 from nodesmith.clock import Clock
-from nodesmith.cloud.fallback import describe
 from nodesmith.controllers.csr.decisions import claimed_names
 from nodesmith.controllers.drain.decisions import DRAIN_ERROR, has_begun
 from nodesmith.controllers.orphans.controller import ORPHANS_CLEARED
-from nodesmith.controllers.report import AWAITING_NODE
+from nodesmith.controllers.state.report import AWAITING_NODE
 from nodesmith.insight import budgets, diagnosis, remedies
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.certificates import pending_request
@@ -28,6 +27,7 @@ from nodesmith.insight.subjects import resolve
 from nodesmith.insight.survey import Survey
 from nodesmith.insight.timeline import Entry, timeline_of
 from nodesmith.kube.meta import Json, Object, timestamp
+from nodesmith.specs.fallback import describe
 from nodesmith.terminal import Target
 
 

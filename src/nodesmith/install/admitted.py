@@ -8,11 +8,11 @@ from nodesmith.admission.selectors import check_metadata
 from nodesmith.admission.typed_text import changed_text
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity, without_echoes
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.plugin import installed_plugins
-from nodesmith.cloud.rules import Context
 from nodesmith.install.directory import Directory, read_objects
 from nodesmith.install.errors import ConfigurationError
+from nodesmith.plugin import installed_plugins
+from nodesmith.specs.fields import Field
+from nodesmith.specs.rules import Context
 
 
 def require_admitted(objects: Mapping[str, Json], infra_id: str) -> None:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from nodesmith.api.core import Json
 from nodesmith.api.keys import LAST_APPLIED_ANNOTATION
-from nodesmith.cloud.spec import salvage, without
 from nodesmith.install import workers
 from nodesmith.install.api import NewCluster
 from nodesmith.install.errors import BootstrapError
@@ -21,6 +20,7 @@ from nodesmith.install.progress import Progress
 from nodesmith.install.records import Applied, identity
 from nodesmith.kube.errors import ApiError, Conflict
 from nodesmith.kube.meta import merge_patch, shortfall
+from nodesmith.specs.model import salvage, without
 
 APPLY_MINUTES = 10
 MALFORMED = (400, 422)

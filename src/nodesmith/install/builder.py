@@ -7,11 +7,11 @@ from enum import Enum, auto
 from typing import ClassVar, Generic
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import Pool, PoolT, SettingsT
 from nodesmith.install.login import ClusterLogin, LoginChoice
+from nodesmith.specs.fields import Field
+from nodesmith.standalone import StandaloneEnvironment
 
 
 class Presence(Enum):

@@ -18,9 +18,9 @@ from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.directory import Directory, read_objects
 from nodesmith.install.errors import ConfigurationError
+from nodesmith.install.lasting import LASTING
 from nodesmith.install.merge import Difference, differences
 from nodesmith.install.options import CreateOptions
-from nodesmith.install.platforms.lasting import LASTING
 from nodesmith.install.progress import Progress
 from nodesmith.install.records import Built, read_record
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from nodesmith.clock import Clock
 from nodesmith.cloud.errors import CloudError
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.install import platforms
 from nodesmith.install.assembly import patiently
 from nodesmith.install.boot.ignition import BOOTSTRAP
@@ -26,6 +25,7 @@ from nodesmith.install.options import DestroyOptions
 from nodesmith.install.progress import Progress, busy
 from nodesmith.install.removal import Removal
 from nodesmith.install.sweeper import FLAGS, Remnant, Target
+from nodesmith.standalone import StandaloneEnvironment
 
 KEPT = "kept"  # in the install directory: a folder for each destroyed cluster whose data was kept
 SUPERSEDED = ".nodesmith-superseded"  # in such a folder, once another cluster of the directory has been destroyed

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from nodesmith.api.core import Json
 from nodesmith.api.manifests import files_in
-from nodesmith.cloud.spec import lookup
 from nodesmith.deploy import as_yaml
 from nodesmith.install import manifests
 from nodesmith.install.directory import Directory, read_objects, write_private
@@ -21,6 +20,7 @@ from nodesmith.install.merge import fields_between, merge
 from nodesmith.install.progress import Progress
 from nodesmith.install.records import Generated, identity, read_record
 from nodesmith.install.written import is_kubeadms, is_unedited_format_1
+from nodesmith.specs.model import lookup
 
 START_OVER = "move the file out of the folder to have it written anew"
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Self
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.spec import lookup, salvage
 from nodesmith.install import platforms
 from nodesmith.install.directory import read_mapping
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.options import Distribution
+from nodesmith.specs.model import lookup, salvage
 
 ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 LONGEST_BASE = 21

@@ -4,7 +4,6 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from nodesmith.cloud.spec import salvage
 from nodesmith.install import platforms
 from nodesmith.install.boot import families
 from nodesmith.install.boot.ignition import INFRASTRUCTURE_FILE, infra_id_in
@@ -18,6 +17,7 @@ from nodesmith.install.options import CreateOptions, Distribution
 from nodesmith.install.progress import Progress
 from nodesmith.install.sweeper import FLAGS
 from nodesmith.install.written import Written, written_for
+from nodesmith.specs.model import salvage
 
 OPENSHIFT_ONLY = ("proxy", "additionalTrustBundle", "fips", "imageDigestSources", "imageContentSources")
 

@@ -16,14 +16,14 @@ from nodesmith.api.record import RECORD_KEY, Existence, Record
 from nodesmith.clock import Clock
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, Transient
 from nodesmith.cloud.installed import installer_uid
-from nodesmith.cloud.plugin import installed_plugins, plugin_for
 from nodesmith.cloud.provider import Instance, Stage, Waiting
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.install.attempts import AttemptLog
 from nodesmith.install.builder import Part, Presence, machine_part
 from nodesmith.install.cluster import user_data_secret
 from nodesmith.install.config.model import MASTER
 from nodesmith.install.manifests import user_data_keys
+from nodesmith.plugin import installed_plugins, plugin_for
+from nodesmith.standalone import StandaloneEnvironment
 
 MOST_FAILURES = 5  # of one machine in one run
 MOST_REPLAYS = 50  # of earlier runs' failures, which only a directory that has no record of them meets

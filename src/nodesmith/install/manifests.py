@@ -11,12 +11,12 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.cloud.inputs import USER_DATA_KEY
-from nodesmith.cloud.spec import lookup
 from nodesmith.install.builder import Builder, Placement
 from nodesmith.install.cluster import user_data_secret
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.directory import CONTROL_PLANE_FILE, MANIFEST_PREFIX
 from nodesmith.kube.meta import Resource
+from nodesmith.specs.model import lookup
 
 CONTROL_PLANE_SIZES = (3, 5)
 

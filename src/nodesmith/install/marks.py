@@ -7,7 +7,6 @@ import msgspec
 
 from nodesmith.api.core import Json
 from nodesmith.clock import Clock
-from nodesmith.cloud.spec import salvage
 from nodesmith.errors import UserError
 from nodesmith.install.api import NewCluster
 from nodesmith.install.directory import Directory, write_private
@@ -19,6 +18,7 @@ from nodesmith.kube.client import Client, connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.meta import Object, Resource
+from nodesmith.specs.model import salvage
 
 PATIENCE = 30  # real seconds, for a cluster that may be gone
 VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", Object)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.spec import lookup, salvage
 from nodesmith.deploy.objects import NAME
+from nodesmith.specs.model import lookup, salvage
 
 ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")

@@ -3,13 +3,13 @@
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from nodesmith.api.core import INFRASTRUCTURES, Json
-from nodesmith.cloud.spec import salvage
 from nodesmith.install.api import NewCluster
 from nodesmith.install.boot.keys import Keys
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.identity import Metadata
 from nodesmith.kube.credentials import Access
+from nodesmith.specs.model import salvage
 
 INFRASTRUCTURE = INFRASTRUCTURES.path(name="cluster")
 

@@ -4,11 +4,11 @@ import base64
 import re
 
 from nodesmith.api.core import CONFIG_MAPS
-from nodesmith.cloud.spec import lookup, salvage
 from nodesmith.deploy import as_yaml
 from nodesmith.install.api import NewCluster
 from nodesmith.install.directory import Directory, read_mapping, write_private
 from nodesmith.install.errors import CompletionError
+from nodesmith.specs.model import lookup, salvage
 
 NAMESPACE, NAME, KEY = "openshift-config-managed", "default-ingress-cert", "ca-bundle.crt"
 AUTHORITIES = "certificate-authority-data"

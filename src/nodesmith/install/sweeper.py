@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.spec import salvage
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.install.config.model import Config
 from nodesmith.install.errors import ConfigurationError
+from nodesmith.specs.model import salvage
+from nodesmith.standalone import StandaloneEnvironment
 
 FLAGS = {"region": "--region", "projectID": "--project", "cloud": "--cloud", "vCenter": "--vcenter"}
 

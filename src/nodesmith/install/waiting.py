@@ -5,7 +5,6 @@ from nodesmith.api.core import CONFIG_MAPS, NODES, PODS, Json
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.clock import Clock
-from nodesmith.cloud.spec import salvage
 from nodesmith.deploy.objects import NAME
 from nodesmith.install.api import NewCluster, new_cluster
 from nodesmith.install.directory import Directory
@@ -16,6 +15,7 @@ from nodesmith.install.options import Distribution
 from nodesmith.install.own_cluster import refuse_another
 from nodesmith.install.progress import Progress
 from nodesmith.install.router import trust_router
+from nodesmith.specs.model import salvage
 
 API_MINUTES, BOOTSTRAP_MINUTES, INSTALL_MINUTES, STABILITY_MINUTES = 20, 45, 40, 30
 STABLE_SECONDS = 30

@@ -6,10 +6,10 @@ from nodesmith.api import keys
 from nodesmith.api.core import NODES, Json
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.cloud.spec import lookup, salvage
 from nodesmith.install.api import NewCluster
 from nodesmith.install.manifests import provider_spec_of
 from nodesmith.install.obstacles import condition, count, name_of
+from nodesmith.specs.model import lookup, salvage
 
 
 async def reason_to_keep(cluster: NewCluster, live: Json) -> str:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.inputs import USER_DATA_KEY
-from nodesmith.cloud.spec import salvage
 from nodesmith.install.cluster import user_data_secret
 from nodesmith.install.config.model import WORKER
 from nodesmith.install.directory import Directory, read_all
 from nodesmith.install.merge import fields_between
 from nodesmith.install.options import Distribution
+from nodesmith.specs.model import salvage
 
 KUBEADM_RELEASE = re.compile(r"^\s*install_program kubeadm \S+/(v[0-9.]+)/bin/linux/", re.MULTILINE)
 

@@ -11,9 +11,9 @@ from nodesmith.api import keys
 from nodesmith.api.machine import API_VERSION, MACHINES
 from nodesmith.api.machineset import MACHINE_SETS, excess_of
 from nodesmith.api.manifests import Manifest, read_manifests
-from nodesmith.cloud.plugin import Plugin, installed_plugins
 from nodesmith.errors import UserError
 from nodesmith.kube.meta import Json
+from nodesmith.plugin import Plugin, installed_plugins
 
 EXAMPLE = Path(__file__).with_name("example.yaml")
 EXAMPLE_HEALTH_CHECK = EXAMPLE.with_name("example-healthcheck.yaml")

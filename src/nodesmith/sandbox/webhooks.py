@@ -10,13 +10,13 @@ from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS
 from nodesmith.api.findings import Severity
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.manifests import Manifest
-from nodesmith.cloud.plugin import installed_plugins
-from nodesmith.cloud.rules import ON_ARM, Context
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import Json, Resource
+from nodesmith.plugin import installed_plugins
 from nodesmith.sandbox.processes import LOOPBACK, free_ports
 from nodesmith.sandbox.scenario import Scenario, provider_spec
+from nodesmith.specs.rules import ON_ARM, Context
 
 _MISMATCH = {"selector": {"matchLabels": {"a": "b"}}, "template": {"spec": {"providerSpec": {"value": {"kind": "X"}}}}}
 _NO_TARGET = {"minReplicas": 0, "maxReplicas": 1, "scaleTargetRef": {"kind": "X", "name": "x"}}

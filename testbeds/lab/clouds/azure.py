@@ -10,9 +10,9 @@ from xml.sax.saxutils import escape
 
 from nodesmith.clock import Clock
 from nodesmith.kube.meta import Json
-from nodesmith.sandbox.simulators.azure import network, store
-from nodesmith.sandbox.simulators.azure.compute import is_running
-from nodesmith.sandbox.simulators.azure.store import NICS, VMS, Resource
+from nodesmith.providers.azure.simulator import network, store
+from nodesmith.providers.azure.simulator.compute import is_running
+from nodesmith.providers.azure.simulator.store import NICS, VMS, Resource
 from testbeds.lab.balancer import Listener
 from testbeds.lab.clouds.common import BALANCERS, Endpoint, FromBackend, adapted_datasource, small_cluster
 from testbeds.lab.cluster import Cluster

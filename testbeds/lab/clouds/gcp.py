@@ -9,8 +9,8 @@ from unittest import mock
 
 from nodesmith.clock import Clock
 from nodesmith.kube.meta import Json
-from nodesmith.sandbox.simulators.gcp import instances, networking
-from nodesmith.sandbox.simulators.gcp.wire import own_path
+from nodesmith.providers.gcp.simulator import instances, networking
+from nodesmith.providers.gcp.simulator.wire import own_path
 from testbeds.lab.balancer import Listener
 from testbeds.lab.clouds.common import (
     BALANCERS,

@@ -11,7 +11,7 @@ from moto.core.base_backend import BackendDict
 from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug.test import EnvironBuilder, run_wsgi_app
 
-from nodesmith.sandbox.simulators.faults import Faults, Traffic
+from nodesmith.sandbox.faults import Faults, Traffic
 from tests.install.aws.operations import operation, parameter_names
 from tests.install.aws.rules import Refusal, Rules
 from tests.providers.aws import iam

@@ -11,11 +11,11 @@ from moto.iam.models import iam_backends
 from moto.route53.models import route53_backends
 
 from nodesmith.cloud.errors import Unauthorized
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
-from nodesmith.install.platforms.aws.client import Aws
-from nodesmith.install.platforms.aws.remnants import tagged
+from nodesmith.providers.aws.install.client import Aws
+from nodesmith.providers.aws.install.remnants import tagged
+from nodesmith.standalone import StandaloneEnvironment
 from tests.install.aws.backend import DOMAIN, MACHINES, REGION, TRUST, ZONE, alias, on, tags
 from tests.install.aws.imds import HOST, POD, ROLE_KEY_ID, metadata_service
 from tests.install.aws.rules import Refusal

@@ -13,7 +13,7 @@ from nodesmith.install.create import create_manifests
 from nodesmith.install.directory import Directory, read_one
 from nodesmith.install.errors import InstallError
 from nodesmith.install.options import CreateOptions, Distribution
-from nodesmith.install.platforms.aws.network import split
+from nodesmith.providers.aws.install.network import split
 from tests.install.site import IMAGE, PULL_SECRET, Said
 from tests.support.cluster import patched
 

@@ -3,7 +3,7 @@
 import pytest
 
 from nodesmith.install.errors import InfrastructureError
-from nodesmith.install.platforms.aws import storage
+from nodesmith.providers.aws.install import storage
 from tests.install.aws.backend import tags
 from tests.install.site import infra_id_of, persistent_volume
 from tests.support.cluster import patched

@@ -9,11 +9,11 @@ import ssl
 
 import aiohttp
 
-from nodesmith.sandbox.simulators.azure import simulate
-from nodesmith.sandbox.simulators.azure.blobs import STORAGE, key_of
-from nodesmith.sandbox.simulators.azure.estate import CONTAINERS, IDENTITIES
-from nodesmith.sandbox.simulators.azure.identity import CLIENT, TENANT
-from nodesmith.sandbox.simulators.azure.store import (
+from nodesmith.providers.azure.simulator import simulate
+from nodesmith.providers.azure.simulator.blobs import STORAGE, key_of
+from nodesmith.providers.azure.simulator.estate import CONTAINERS, IDENTITIES
+from nodesmith.providers.azure.simulator.identity import CLIENT, TENANT
+from nodesmith.providers.azure.simulator.store import (
     BALANCERS,
     NETWORKS,
     PRIVATE_ZONES,
@@ -23,7 +23,7 @@ from nodesmith.sandbox.simulators.azure.store import (
     VMS,
     resource_id,
 )
-from nodesmith.sandbox.simulators.azure.subscription import SubscriptionSimulator
+from nodesmith.providers.azure.simulator.subscription import SubscriptionSimulator
 from tests.providers.azure.backend import instances_in
 from tests.providers.azure.roles import UnderARole
 

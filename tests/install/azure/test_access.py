@@ -5,10 +5,10 @@ import uuid
 import pytest
 
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.platforms.azure.roles import LAUNCH, allows
-from nodesmith.sandbox.simulators.azure.authorization import ASSIGNMENTS, CONTRIBUTOR, DEFINITIONS, scope_of
-from nodesmith.sandbox.simulators.azure.estate import IDENTITIES
-from nodesmith.sandbox.simulators.azure.store import SUBSCRIPTION, VMS, group_id
+from nodesmith.providers.azure.install.roles import LAUNCH, allows
+from nodesmith.providers.azure.simulator.authorization import ASSIGNMENTS, CONTRIBUTOR, DEFINITIONS, scope_of
+from nodesmith.providers.azure.simulator.estate import IDENTITIES
+from nodesmith.providers.azure.simulator.store import SUBSCRIPTION, VMS, group_id
 from tests.install.azure.backend import OWN_GROUP
 from tests.install.azure.test_subscription import ONE_MASTER, azure
 from tests.install.site import infra_id_of

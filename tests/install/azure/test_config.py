@@ -9,8 +9,8 @@ import yaml
 from nodesmith.install.config.reader import read_config
 from nodesmith.install.directory import read_one
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.platforms.azure import storage
-from nodesmith.install.platforms.azure.names import Names
+from nodesmith.providers.azure.install import storage
+from nodesmith.providers.azure.install.names import Names
 from tests.install.site import PULL_SECRET
 from tests.support.cluster import patched
 from tests.support.shared import shared

@@ -3,10 +3,10 @@
 import pytest
 
 from nodesmith.install.errors import InfrastructureError
-from nodesmith.sandbox.simulators.azure.authorization import LOCKS
-from nodesmith.sandbox.simulators.azure.blobs import STORAGE
-from nodesmith.sandbox.simulators.azure.estate import is_tracked
-from nodesmith.sandbox.simulators.azure.store import DISKS, NETWORKS, VMS
+from nodesmith.providers.azure.simulator.authorization import LOCKS
+from nodesmith.providers.azure.simulator.blobs import STORAGE
+from nodesmith.providers.azure.simulator.estate import is_tracked
+from nodesmith.providers.azure.simulator.store import DISKS, NETWORKS, VMS
 from tests.install.azure.backend import BY_DRIVER, REGION
 from tests.install.azure.test_subscription import ONE_MASTER
 from tests.install.site import infra_id_of, persistent_volume, snapshot_content

@@ -11,9 +11,9 @@ from nodesmith.install.destroy import Scope
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
 from nodesmith.providers.azure.permissions import NAMESPACES
-from nodesmith.sandbox.simulators.azure.blobs import STORAGE
-from nodesmith.sandbox.simulators.azure.estate import GALLERIES, IDENTITIES
-from nodesmith.sandbox.simulators.azure.store import (
+from nodesmith.providers.azure.simulator.blobs import STORAGE
+from nodesmith.providers.azure.simulator.estate import GALLERIES, IDENTITIES
+from nodesmith.providers.azure.simulator.store import (
     DISKS,
     NETWORKS,
     PRIVATE_ZONES,

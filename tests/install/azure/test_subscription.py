@@ -7,11 +7,11 @@ import yaml
 
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
-from nodesmith.sandbox.simulators.azure import subscription
-from nodesmith.sandbox.simulators.azure.authorization import ASSIGNMENTS
-from nodesmith.sandbox.simulators.azure.estate import GALLERIES
-from nodesmith.sandbox.simulators.azure.links import GROUPS
-from nodesmith.sandbox.simulators.azure.store import (
+from nodesmith.providers.azure.simulator import subscription
+from nodesmith.providers.azure.simulator.authorization import ASSIGNMENTS
+from nodesmith.providers.azure.simulator.estate import GALLERIES
+from nodesmith.providers.azure.simulator.links import GROUPS
+from nodesmith.providers.azure.simulator.store import (
     BALANCERS,
     NETWORKS,
     NICS,

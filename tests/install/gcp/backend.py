@@ -8,10 +8,10 @@ import json
 import aiohttp
 
 from nodesmith.providers.gcp.cluster import Service
-from nodesmith.sandbox.simulators.gcp.networking import COLLECTIONS
-from nodesmith.sandbox.simulators.gcp.project import ProjectSimulator
-from nodesmith.sandbox.simulators.gcp.server import TOKEN_PATH
-from nodesmith.sandbox.simulators.gcp.wire import name_of, own_path
+from nodesmith.providers.gcp.simulator.networking import COLLECTIONS
+from nodesmith.providers.gcp.simulator.project import ProjectSimulator
+from nodesmith.providers.gcp.simulator.server import TOKEN_PATH
+from nodesmith.providers.gcp.simulator.wire import name_of, own_path
 from tests.providers.gcp.audit import Audited
 from tests.providers.gcp.backend import provider_id, user_data
 from tests.support.backend import CloudInstance

@@ -3,9 +3,9 @@
 import pytest
 
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.platforms.gcp.names import Names
+from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.permissions import ON_ACCOUNT, ON_IMAGE, ON_SUBNET, ON_TAG, TABLE
-from nodesmith.sandbox.simulators.gcp.wire import Refusal
+from nodesmith.providers.gcp.simulator.wire import Refusal
 from tests.install.gcp.backend import HOST_PROJECT, OWN_ACCOUNT, PROJECT, REGION
 from tests.install.site import infra_id_of
 from tests.support.cluster import patched

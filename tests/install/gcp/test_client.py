@@ -3,10 +3,10 @@
 import pytest
 
 from nodesmith.cloud.errors import Transient
-from nodesmith.cloud.standalone import StandaloneEnvironment
-from nodesmith.install.platforms.gcp.client import Client, compute
-from nodesmith.install.platforms.gcp.credentials import sign_in
-from nodesmith.sandbox.simulators.gcp.wire import Refusal, not_found
+from nodesmith.providers.gcp.install.client import Client, compute
+from nodesmith.providers.gcp.install.credentials import sign_in
+from nodesmith.providers.gcp.simulator.wire import Refusal, not_found
+from nodesmith.standalone import StandaloneEnvironment
 from tests.install.gcp.backend import GLOBAL, PROJECT, ZONES
 
 FAILURE = Refusal(503, "INTERNAL_ERROR", "Internal error.")

@@ -7,9 +7,9 @@ import yaml
 
 from nodesmith.install.destroy import Scope
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
-from nodesmith.sandbox.simulators.gcp.identity import POOL_AUDIENCE
-from nodesmith.sandbox.simulators.gcp.server import EXCHANGE_PATH, Route
-from nodesmith.sandbox.simulators.gcp.wire import Refusal, Request, name_of
+from nodesmith.providers.gcp.simulator.identity import POOL_AUDIENCE
+from nodesmith.providers.gcp.simulator.server import EXCHANGE_PATH, Route
+from nodesmith.providers.gcp.simulator.wire import Refusal, Request, name_of
 from tests.install.gcp.backend import GLOBAL, PROJECT, REGIONAL
 from tests.install.site import infra_id_of
 from tests.support.cluster import patched

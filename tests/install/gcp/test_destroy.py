@@ -5,9 +5,9 @@ import pytest
 from nodesmith.install.assembly import AT_ONCE
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
-from nodesmith.install.platforms.gcp.names import Names
-from nodesmith.sandbox.simulators.gcp.networking import COLLECTIONS
-from nodesmith.sandbox.simulators.gcp.wire import Refusal, own_path
+from nodesmith.providers.gcp.install.names import Names
+from nodesmith.providers.gcp.simulator.networking import COLLECTIONS
+from nodesmith.providers.gcp.simulator.wire import Refusal, own_path
 from tests.install.gcp.backend import GLOBAL, PROJECT, REGION, REGIONAL, ZONES
 from tests.install.site import infra_id_of
 

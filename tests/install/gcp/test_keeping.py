@@ -2,13 +2,13 @@
 
 import pytest
 
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.install.errors import InfrastructureError
-from nodesmith.install.platforms.gcp.names import Names
-from nodesmith.install.platforms.gcp.sweeper import GcpSweeper
 from nodesmith.install.removal import next_wave
 from nodesmith.install.sweeper import Target
-from nodesmith.sandbox.simulators.gcp.wire import own_path
+from nodesmith.providers.gcp.install.names import Names
+from nodesmith.providers.gcp.install.sweeper import GcpSweeper
+from nodesmith.providers.gcp.simulator.wire import own_path
+from nodesmith.standalone import StandaloneEnvironment
 from tests.install.gcp.backend import GLOBAL, PROJECT, REGION, ZONES
 from tests.install.gcp.test_destroy import DISKS, add_workers, by_id_alone
 from tests.install.site import infra_id_of, persistent_volume

@@ -2,9 +2,9 @@
 
 import pytest
 
-from nodesmith.sandbox.simulators.gcp.networking import KINDS
-from nodesmith.sandbox.simulators.gcp.project import ProjectSimulator
-from nodesmith.sandbox.simulators.gcp.wire import Refusal, Request
+from nodesmith.providers.gcp.simulator.networking import KINDS
+from nodesmith.providers.gcp.simulator.project import ProjectSimulator
+from nodesmith.providers.gcp.simulator.wire import Refusal, Request
 from tests.install.gcp.backend import GLOBAL, REGIONAL
 from tests.support.clock import ManualClock
 

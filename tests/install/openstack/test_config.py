@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodesmith.check import check_files
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.platforms.openstack.credentials import SECRET, sign_in
-from nodesmith.install.platforms.openstack.network import allocation_pools
 from nodesmith.providers.openstack.credentials import read_cloud
+from nodesmith.providers.openstack.install.credentials import SECRET, sign_in
+from nodesmith.providers.openstack.install.network import allocation_pools
+from nodesmith.standalone import StandaloneEnvironment
 from tests.install.openstack.backend import on_openstack
 from tests.install.site import Site
 from tests.support.cluster import patched

@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.platforms.openstack.credentials import SECRET
-from nodesmith.install.platforms.openstack.login import is_same_login
 from nodesmith.providers.openstack.credentials import Auth
+from nodesmith.providers.openstack.install.credentials import SECRET
+from nodesmith.providers.openstack.install.login import is_same_login
 from tests.install.logins import holder_of
 from tests.providers.openstack.backend import MARKS
 from tests.support.proxy import Reply

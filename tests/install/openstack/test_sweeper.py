@@ -5,11 +5,11 @@ import contextlib
 import pytest
 
 from nodesmith.cloud.errors import Transient
-from nodesmith.cloud.standalone import StandaloneEnvironment
 from nodesmith.install.keeping import Marks, Policy, decide
-from nodesmith.install.platforms.openstack.credentials import SECRET
-from nodesmith.install.platforms.openstack.sweeper import OpenStackSweeper
 from nodesmith.install.sweeper import Target
+from nodesmith.providers.openstack.install.credentials import SECRET
+from nodesmith.providers.openstack.install.sweeper import OpenStackSweeper
+from nodesmith.standalone import StandaloneEnvironment
 from tests.install.openstack.backend import CSI
 from tests.providers.openstack.backend import PROVIDER_TAG
 from tests.providers.openstack.standin import StandIn

@@ -13,10 +13,10 @@ from nodesmith.install.create import create_manifests
 from nodesmith.install.directory import MANIFEST_PREFIX, Directory, read_one
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.options import CreateOptions
-from nodesmith.install.platforms.vsphere.access import PASSWORD_VARIABLE, USER_VARIABLE, accounts_for
-from nodesmith.install.platforms.vsphere.names import is_vm_name
-from nodesmith.install.platforms.vsphere.ova import Ova
 from nodesmith.install.sweeper import Target
+from nodesmith.providers.vsphere.install.access import PASSWORD_VARIABLE, USER_VARIABLE, accounts_for
+from nodesmith.providers.vsphere.install.names import is_vm_name
+from nodesmith.providers.vsphere.install.ova import Ova
 from tests.install.site import PULL_SECRET, Said, write_ignition
 from tests.install.vsphere.backend import DOMAIN, TOPOLOGY, vsphere
 from tests.install.vsphere.ova import DESCRIPTOR, FILES, write_ova

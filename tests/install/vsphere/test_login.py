@@ -6,9 +6,9 @@ import pytest
 
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.login import FILE_VARIABLE
-from nodesmith.install.platforms.vsphere.access import SECRET
-from nodesmith.install.platforms.vsphere.login import read_accounts
-from nodesmith.install.platforms.vsphere.sections import Address
+from nodesmith.providers.vsphere.install.access import SECRET
+from nodesmith.providers.vsphere.install.login import read_accounts
+from nodesmith.providers.vsphere.install.sections import Address
 from tests.install.logins import holder_of
 from tests.install.vsphere.backend import CLUSTER_USER, TEMPLATE, vsphere
 from tests.providers.vsphere.vcenter import USERNAME

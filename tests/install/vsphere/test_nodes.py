@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from nodesmith.install.platforms.vsphere import nodes
+from nodesmith.providers.vsphere.install import nodes
 
 UNFILLED = f"value: {nodes.SETUP.provider_id}\n"
 

@@ -6,7 +6,7 @@ import pytest
 from pyVmomi import vim
 
 from nodesmith.cloud.errors import Transient
-from nodesmith.install.platforms.vsphere.storage import delete_volume
+from nodesmith.providers.vsphere.install.storage import delete_volume
 from nodesmith.providers.vsphere.soap import Soap
 from tests.providers.vsphere.proxy import soap_reply
 from tests.providers.vsphere.replies import client

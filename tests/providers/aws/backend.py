@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from aiohttp import web
 from botocore import xform_name
 
-from nodesmith.sandbox.simulators.faults import Faults, Traffic
+from nodesmith.sandbox.faults import Faults, Traffic
 from tests.providers.aws import iam
 from tests.providers.aws.ec2 import ACCOUNT, GROUP, IMAGE, OTHER_ACCOUNT, REGION, SUBNET, ZONE, Ec2
 from tests.providers.aws.elb import Elb

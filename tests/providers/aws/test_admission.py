@@ -2,9 +2,9 @@
 
 import pytest
 
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.rules import Context, Subject
 from nodesmith.providers.aws.admission import validate
+from nodesmith.specs.fields import Field
+from nodesmith.specs.rules import Context, Subject
 
 
 def findings(backend, *, openshift=False, **patch):

@@ -8,7 +8,7 @@ import pytest
 
 from nodesmith.cloud.audit import Answer, Quota
 from nodesmith.cloud.errors import Forbidden, Unauthorized
-from nodesmith.install.platforms.aws.policies import for_nodesmith
+from nodesmith.providers.aws.install.policies import for_nodesmith
 from nodesmith.providers.aws.permissions import TABLE
 from nodesmith.providers.aws.quotas import quota_of
 from nodesmith.providers.aws.sdk import Sdk

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from nodesmith.cloud.errors import InvalidConfiguration, Throttled, Transient, Unauthorized
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.aws.spec import AwsSpec
+from nodesmith.specs.model import parse_spec
 from tests.providers.aws.ec2 import GROUP, IMAGE, REGION, SUBNET, ZONE
 from tests.providers.aws.wire import Refusal
 from tests.support.shared import shared

@@ -5,10 +5,10 @@ import contextlib
 import importlib
 import json
 
-from nodesmith.sandbox.simulators.azure import simulate
-from nodesmith.sandbox.simulators.azure.compute import provider_id
-from nodesmith.sandbox.simulators.azure.identity import OTHER_CLIENT
-from nodesmith.sandbox.simulators.azure.store import (
+from nodesmith.providers.azure.simulator import simulate
+from nodesmith.providers.azure.simulator.compute import provider_id
+from nodesmith.providers.azure.simulator.identity import OTHER_CLIENT
+from nodesmith.providers.azure.simulator.store import (
     DISKS,
     IMAGES,
     NICS,

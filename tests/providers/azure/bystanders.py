@@ -1,4 +1,4 @@
-from nodesmith.sandbox.simulators.azure.store import PUBLIC_IPS, resource_id
+from nodesmith.providers.azure.simulator.store import PUBLIC_IPS, resource_id
 from tests.providers.azure.backend import GROUP
 from tests.support.backend import CLUSTER_ID
 from tests.support.orphans import POOL

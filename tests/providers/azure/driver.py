@@ -10,7 +10,7 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Stage
 from nodesmith.providers.azure.provider import AzureProvider
-from nodesmith.sandbox.simulators.azure.store import VMS, resource_id
+from nodesmith.providers.azure.simulator.store import VMS, resource_id
 from tests.providers.azure.backend import GROUP
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
 from tests.support.clock import SteppedClock

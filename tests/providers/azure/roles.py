@@ -1,7 +1,7 @@
 """The roles under which the simulator serves the tests."""
 
 from nodesmith.providers.azure.permissions import TABLE
-from nodesmith.sandbox.simulators.azure.rbac import operation_of, requirements
+from nodesmith.providers.azure.simulator.rbac import operation_of, requirements
 
 
 def _actions(verbs_by_type):

@@ -12,7 +12,7 @@ from nodesmith.cloud.errors import (
     Unauthorized,
 )
 from nodesmith.providers.azure.errors import ABSENT, refusal
-from nodesmith.sandbox.simulators.azure.store import Refusal
+from nodesmith.providers.azure.simulator.store import Refusal
 
 
 def refused(status, code, message="", *, from_spec=True, headers=None):

@@ -9,8 +9,8 @@ from nodesmith.cloud.errors import Transient, Unauthorized
 from nodesmith.cloud.provider import Stage
 from nodesmith.providers.azure.instance import state_of
 from nodesmith.providers.azure.replies import InstanceView, Status, Vm, VmProperties
-from nodesmith.sandbox.simulators.azure.network import DNS_SUFFIX
-from nodesmith.sandbox.simulators.azure.store import NICS, OTHER_SUBSCRIPTION, SUBSCRIPTION, VMS, Refusal, resource_id
+from nodesmith.providers.azure.simulator.network import DNS_SUFFIX
+from nodesmith.providers.azure.simulator.store import NICS, OTHER_SUBSCRIPTION, SUBSCRIPTION, VMS, Refusal, resource_id
 from tests.providers.azure.backend import GROUP, NETWORK_GROUP, REGION, SIZE
 from tests.support.backend import CLUSTER_ID
 

@@ -3,7 +3,7 @@
 import pytest
 
 from nodesmith.api import keys
-from nodesmith.sandbox.simulators.azure.store import Refusal
+from nodesmith.providers.azure.simulator.store import Refusal
 from tests.support.calls import measure_calls
 
 MACHINES, PAGE = 500, 50

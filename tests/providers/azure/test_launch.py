@@ -8,7 +8,7 @@ from nodesmith.api import keys
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, NoCapacity, Transient, Unauthorized
 from nodesmith.cloud.provider import Stage
 from nodesmith.controllers.machine.reports import obstacle
-from nodesmith.sandbox.simulators.azure.store import DISKS, NICS, SETS, VMS, Refusal, resource_id
+from nodesmith.providers.azure.simulator.store import DISKS, NICS, SETS, VMS, Refusal, resource_id
 from tests.providers.azure.backend import GROUP, KEPT_DISK, NETWORK_GROUP, REGION, SCRATCH_DISK
 from tests.support.backend import CLUSTER_ID
 

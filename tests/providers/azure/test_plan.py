@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.azure.catalogue import LIFETIME
 from nodesmith.providers.azure.spec import AzureSpec
+from nodesmith.specs.model import parse_spec
 from tests.providers.azure.backend import KEPT_DISK, NETWORK_GROUP, SCRATCH_DISK
 
 MINIMAL = {"vmSize": "any", "vnet": "v", "subnet": "s", "image": {"resourceID": "/i"}}

@@ -5,8 +5,8 @@ import base64
 import pytest
 
 from nodesmith.api import keys
-from nodesmith.cloud.spec import lookup
-from nodesmith.sandbox.simulators.azure.store import APPLICATION_GROUPS, SECURITY_GROUPS, SETS, group_id, resource_id
+from nodesmith.providers.azure.simulator.store import APPLICATION_GROUPS, SECURITY_GROUPS, SETS, group_id, resource_id
+from nodesmith.specs.model import lookup
 from tests.providers.azure.backend import GROUP, IMAGE, KEPT_DISK, MARKETPLACE_IMAGE, NETWORK_GROUP, SCRATCH_DISK, SIZE
 from tests.providers.azure.driver import USER_DATA
 from tests.support.backend import CLUSTER_ID

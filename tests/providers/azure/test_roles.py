@@ -10,8 +10,14 @@ from nodesmith.cloud.audit import Answer, Quota
 from nodesmith.cloud.errors import Forbidden, NoCapacity, Unauthorized
 from nodesmith.providers.azure.audit import Permission, verdict_on
 from nodesmith.providers.azure.permissions import READ_PERMISSIONS, TABLE
-from nodesmith.sandbox.simulators.azure.rbac import Grant
-from nodesmith.sandbox.simulators.azure.store import APPLICATION_GROUPS, SECURITY_GROUPS, Refusal, group_id, resource_id
+from nodesmith.providers.azure.simulator.rbac import Grant
+from nodesmith.providers.azure.simulator.store import (
+    APPLICATION_GROUPS,
+    SECURITY_GROUPS,
+    Refusal,
+    group_id,
+    resource_id,
+)
 from tests.providers.azure.backend import GROUP, MARKETPLACE_IMAGE, NETWORK_GROUP, SCRATCH_DISK
 from tests.support.backend import ROLES
 

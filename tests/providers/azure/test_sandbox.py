@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from nodesmith.sandbox.clouds.azure import SimulatedAzure
+from nodesmith.providers.azure.simulator.sandbox import SimulatedAzure
 from tests.providers.azure import sdk
 from tests.sandbox.driver import REPOSITORY, sandbox
 from tests.support.shared import shared

@@ -8,7 +8,7 @@ from azure.core.exceptions import HttpResponseError, ResourceNotFoundError
 from azure.mgmt.compute import models as vm_models
 from azure.mgmt.network import models as network_models
 
-from nodesmith.sandbox.simulators.azure.store import Refusal
+from nodesmith.providers.azure.simulator.store import Refusal
 from tests.providers.azure import sdk
 from tests.providers.azure.backend import GROUP, REGION, SIZE
 from tests.providers.azure.schema import faults_in

@@ -4,8 +4,8 @@ import pytest
 
 from nodesmith.api import keys
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity, Transient
-from nodesmith.sandbox.simulators.azure.compute import provider_id
-from nodesmith.sandbox.simulators.azure.store import DISKS, NICS, SETS, VMS, Refusal, resource_id
+from nodesmith.providers.azure.simulator.compute import provider_id
+from nodesmith.providers.azure.simulator.store import DISKS, NICS, SETS, VMS, Refusal, resource_id
 from tests.providers.azure.backend import GROUP, KEPT_DISK, REGION, SCRATCH_DISK
 from tests.support.backend import CLUSTER_ID
 

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl
 from pydantic.alias_generators import to_camel
 
 from nodesmith.providers.gcp.permissions import TABLE
-from nodesmith.sandbox.simulators.gcp.server import EXCHANGE_PATH, METADATA_TOKEN_PATH, TOKEN_PATH
-from nodesmith.sandbox.simulators.gcp.storage import SIGNATURE
-from nodesmith.sandbox.simulators.serving import serve
+from nodesmith.providers.gcp.simulator.server import EXCHANGE_PATH, METADATA_TOKEN_PATH, TOKEN_PATH
+from nodesmith.providers.gcp.simulator.storage import SIGNATURE
+from nodesmith.sandbox.serving import serve
 from tests.providers.gcp.discovery import violations
 from tests.providers.gcp.openshift_roles import OPENSHIFT_ROLES
 

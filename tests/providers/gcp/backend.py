@@ -3,8 +3,8 @@
 import contextlib
 import json
 
-from nodesmith.sandbox.simulators.gcp.server import TOKEN_PATH, Simulator
-from nodesmith.sandbox.simulators.gcp.wire import name_of, own_path
+from nodesmith.providers.gcp.simulator.server import TOKEN_PATH, Simulator
+from nodesmith.providers.gcp.simulator.wire import name_of, own_path
 from tests.providers.gcp.audit import Audited
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET, CloudInstance
 

@@ -6,7 +6,7 @@ import re
 import uuid
 from importlib.resources import files
 
-from nodesmith.sandbox.simulators.gcp.wire import parse_mask
+from nodesmith.providers.gcp.simulator.wire import parse_mask
 
 APIS = (
     "compute.v1",

@@ -11,11 +11,11 @@ from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity, Throttled, 
 from nodesmith.insight.clouds import HOST_BOUND
 from nodesmith.providers.gcp.cluster import Service, base_url
 from nodesmith.providers.gcp.errors import refusal
+from nodesmith.providers.gcp.simulator.identity import POOL_AUDIENCE, SCOPE
+from nodesmith.providers.gcp.simulator.server import EXCHANGE_PATH, TOKEN_PATH
+from nodesmith.providers.gcp.simulator.wire import Refusal
 from nodesmith.sandbox.certificates import write_serving_files
-from nodesmith.sandbox.simulators.gcp.identity import POOL_AUDIENCE, SCOPE
-from nodesmith.sandbox.simulators.gcp.server import EXCHANGE_PATH, TOKEN_PATH
-from nodesmith.sandbox.simulators.gcp.wire import Refusal
-from nodesmith.sandbox.simulators.serving import serve, server_context
+from nodesmith.sandbox.serving import serve, server_context
 from tests.providers.gcp.backend import PROJECT
 from tests.support.environment import StaticEnvironment
 

@@ -5,10 +5,10 @@ import pytest
 from nodesmith.admission.specs import with_defaults
 from nodesmith.api import keys
 from nodesmith.api.findings import Severity
-from nodesmith.cloud.canonical import differences
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.rules import Context, Subject
 from nodesmith.providers.gcp.admission import RULES
+from nodesmith.specs.fields import Field
+from nodesmith.specs.normal_form import differences
+from nodesmith.specs.rules import Context, Subject
 
 KUBEADM, OPENSHIFT, FILES = Context(), Context(openshift=True), Context(offline=True)
 ON_GCP = Context(openshift=True, platform="gcp", platform_status={"projectID": "demo"})

@@ -5,7 +5,7 @@ import pytest
 from nodesmith.api import keys
 from nodesmith.api.machine import MACHINES
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
-from nodesmith.sandbox.simulators.gcp.wire import Refusal, link, name_of
+from nodesmith.providers.gcp.simulator.wire import Refusal, link, name_of
 from tests.providers.gcp.backend import OTHER_ZONE, REGION_PATH, SUBNETWORK, ZONE, ZONE_PATH
 from tests.support.backend import CLUSTER_ID
 

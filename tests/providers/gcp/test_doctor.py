@@ -7,7 +7,7 @@ import pytest
 from nodesmith.cloud.audit import Answer
 from nodesmith.cloud.errors import Forbidden, NoCapacity, Unauthorized
 from nodesmith.providers.gcp.permissions import TABLE
-from nodesmith.sandbox.simulators.gcp.wire import Refusal
+from nodesmith.providers.gcp.simulator.wire import Refusal
 from tests.providers.gcp.backend import BOOT_DISK, INTERFACE, OTHER_PROJECT, PROJECT
 from tests.support.backend import CLUSTER_ID
 

@@ -15,7 +15,7 @@ from nodesmith.cloud.errors import (
     Unauthorized,
 )
 from nodesmith.cloud.provider import Stage
-from nodesmith.sandbox.simulators.gcp.wire import Refusal, already_exists
+from nodesmith.providers.gcp.simulator.wire import Refusal, already_exists
 from tests.providers.gcp.backend import BOOT_DISK, ZONE_PATH
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import phase

@@ -5,7 +5,7 @@ import pytest
 from nodesmith.api import keys
 from nodesmith.cloud.errors import Forbidden, NoCapacity, Unauthorized
 from nodesmith.providers.gcp.errors import failure
-from nodesmith.sandbox.simulators.gcp.wire import Refusal, link
+from nodesmith.providers.gcp.simulator.wire import Refusal, link
 from tests.providers.gcp.backend import BOOT_DISK, OTHER_ZONE, ZONE_PATH
 from tests.providers.gcp.test_balancers import POOL, furnish_balancers, joined, members
 from tests.support.backend import ROLES

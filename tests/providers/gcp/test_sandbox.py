@@ -10,7 +10,7 @@ import yaml
 from google.auth.transport.requests import Request
 from google.oauth2.service_account import Credentials
 
-from nodesmith.sandbox.simulators.gcp.identity import SCOPE
+from nodesmith.providers.gcp.simulator.identity import SCOPE
 from tests.sandbox.driver import REPOSITORY, rehearse, sandbox, write
 from tests.support.shared import shared
 

@@ -3,11 +3,11 @@ import contextlib
 import pytest
 from aiohttp import web
 
-from nodesmith.cloud.canonical import differences
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, MissingInput, NoCapacity, Transient
-from nodesmith.cloud.rules import Context
 from nodesmith.providers.gcp.launch import READ_LAG
-from nodesmith.sandbox.simulators.gcp.wire import Refusal, not_found
+from nodesmith.providers.gcp.simulator.wire import Refusal, not_found
+from nodesmith.specs.normal_form import differences
+from nodesmith.specs.rules import Context
 from tests.providers.gcp.backend import BOOT_DISK, IMAGE, PROJECT, ZONE_PATH
 
 DISKS = [BOOT_DISK, {"autoDelete": True}, {"autoDelete": False}]

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from nodesmith.clock import Clock
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.openstack.spec import OpenStackSpec
 from nodesmith.providers.openstack.template import Struct, TemplateError, render
 from nodesmith.providers.openstack.userdata import user_data_of
+from nodesmith.specs.model import parse_spec
 from tests.support.environment import StaticEnvironment, machine_object
 
 SPEC = {

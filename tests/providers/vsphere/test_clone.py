@@ -6,12 +6,12 @@ import pytest
 from pyVmomi import vim
 
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.vsphere.clone import Blueprint, check_template, clone_spec, snapshot_of
 from nodesmith.providers.vsphere.disks import foreign_disks
 from nodesmith.providers.vsphere.lookups import Template
 from nodesmith.providers.vsphere.soap import id_of, ref
 from nodesmith.providers.vsphere.spec import VSphereSpec
+from nodesmith.specs.model import parse_spec
 
 Device = vim.vm.device
 GIB = 1024 * 1024

@@ -2,8 +2,8 @@
 
 from nodesmith.api.controlplane import CLUSTER_OPERATORS, OPERATOR_NAME
 from nodesmith.api.core import Json
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.controlplane.status import operator_conditions, stamped
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.kube.errors import Forbidden, NotFound
 
 

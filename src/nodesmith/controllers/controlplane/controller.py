@@ -22,22 +22,22 @@ from nodesmith.api.controlplane import (
 from nodesmith.api.core import NODES, Infrastructure, Json, Node
 from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
-from nodesmith.cloud.plugin import installed_plugins
-from nodesmith.cloud.rules import ON_ARM
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.controlplane import clusteroperator, objects
 from nodesmith.controllers.controlplane.decisions import Create, Delete, Halt, Wait
 from nodesmith.controllers.controlplane.status import stamped, status_of
 from nodesmith.controllers.controlplane.survey import Survey, survey
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
-from nodesmith.controllers.permissions import control_plane_permissions
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.kube.access import missing_permissions
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.meta import Object, OwnerReference, Resource, merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 from nodesmith.kube.store import Store
+from nodesmith.operator.permissions import control_plane_permissions
+from nodesmith.plugin import installed_plugins
+from nodesmith.specs.rules import ON_ARM
 
 log = structlog.get_logger()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from nodesmith.api.controlplane import ETCD_HOOK, ON_DELETE
-from nodesmith.controllers.wording import first_few
+from nodesmith.wording import first_few
 
 
 class Health(Enum):

@@ -23,10 +23,10 @@ from nodesmith.api.controlplane import (
 from nodesmith.api.core import Json
 from nodesmith.api.crds.controlplane import DOMAIN_FIELDS
 from nodesmith.api.machine import Machine, Phase
-from nodesmith.cloud.failure_domains import distinct, domain_of, unplaced
-from nodesmith.cloud.spec import salvage
 from nodesmith.controllers.controlplane.survey import Survey, departures, stated_index
 from nodesmith.kube.meta import OwnerReference
+from nodesmith.specs.failure_domains import distinct, domain_of, unplaced
+from nodesmith.specs.model import salvage
 
 LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # those of Kubernetes' generated names
 ANCHOR_KIND = "Namespace"

@@ -7,9 +7,9 @@ from nodesmith.api.conditions import MAX_MESSAGE_LENGTH
 from nodesmith.api.controlplane import AVAILABLE, DEGRADED, ERROR, PROGRESSING, QUORUM_GUARDED, ControlPlaneSet
 from nodesmith.api.core import Json
 from nodesmith.controllers.controlplane.decisions import Create, Delete, Halt, Seen, Step, refusal, unguarded
-from nodesmith.controllers.wording import first_few
 from nodesmith.kube.meta import timestamp
 from nodesmith.text import shortened
+from nodesmith.wording import first_few
 
 AS_EXPECTED = "AsExpected"
 CONTINUOUS_ERRORS = 15

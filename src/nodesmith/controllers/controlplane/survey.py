@@ -20,11 +20,11 @@ from nodesmith.api.controlplane import (
 )
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.canonical import canonical_form
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.cloud.spread import Spread, spread_of
 from nodesmith.controllers.controlplane.decisions import Halt, Health, Member, Seen, Slot, Step, decide
-from nodesmith.controllers.machineset.surge import digest
+from nodesmith.controllers.state.surge import digest
+from nodesmith.specs.normal_form import canonical_form
+from nodesmith.specs.placement import Spread, spread_of
 
 GRACE = timedelta(minutes=20)  # for which an unready Node may only be rebooting
 NUMBER = re.compile(r"[0-9]{1,9}")

@@ -11,16 +11,16 @@ from nodesmith.api.certificates import CSRS, TOKEN_USER_PREFIX, Csr, CsrConditio
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.cloud.cache import Cache
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.csr import decisions
 from nodesmith.controllers.csr.decisions import Approve, AskKubelet, Hold, Kind, Request, Seen, Verdict
 from nodesmith.controllers.csr.discovery import discover_reserved
 from nodesmith.controllers.csr.renewal import check_renewal
 from nodesmith.controllers.csr.rereads import Rereads
 from nodesmith.controllers.csr.reserved import Reserved
-from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.join.tokens import BootstrapTokens
-from nodesmith.controllers.settings import Approval, Settings
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.events import REPEAT_AFTER
 from nodesmith.kube.informer import Informer

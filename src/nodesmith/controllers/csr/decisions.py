@@ -17,7 +17,7 @@ from nodesmith.api.core import Node
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.csr.identity import Identity, Ip, Malformed, requested_identity
 from nodesmith.controllers.csr.reserved import Reserved
-from nodesmith.controllers.wording import first_few
+from nodesmith.wording import first_few
 
 APPROVAL_REASON = "NodeCSRApprove"
 FOREIGN_ADDRESS = "ForeignAddress"

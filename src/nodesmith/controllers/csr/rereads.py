@@ -6,8 +6,8 @@ import structlog
 
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.cloud.errors import CloudError
-from nodesmith.controllers.cluster import Cluster, is_paused
-from nodesmith.controllers.environment import ClusterEnvironment
+from nodesmith.controllers.state.cluster import Cluster, is_paused
+from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
 
 log = structlog.get_logger()

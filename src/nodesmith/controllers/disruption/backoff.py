@@ -11,9 +11,9 @@ from nodesmith.api.core import Json
 from nodesmith.api.healthcheck import BACKOFF_ANNOTATION, REPLACEMENTS_JOIN
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import MachinePolicy, Section, governing
-from nodesmith.controllers.wording import counted
 from nodesmith.kube.meta import timestamp
 from nodesmith.text import shortened
+from nodesmith.wording import counted
 
 FIRST_WAIT, LONGEST_WAIT = 30, 1800
 FROZEN = "Frozen"

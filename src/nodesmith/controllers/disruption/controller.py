@@ -14,10 +14,10 @@ from nodesmith.api.healthcheck import BACKOFF_ANNOTATION, REPLACEMENTS_JOIN
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import MachinePolicy
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.disruption import backoff, gate
 from nodesmith.controllers.disruption.fleet import FleetReader, stale_entries
 from nodesmith.controllers.disruption.gate import Disruption, Hold, Master
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json

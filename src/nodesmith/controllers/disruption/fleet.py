@@ -9,12 +9,12 @@ from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ETCD_HOOK, ControlPla
 from nodesmith.api.core import Node
 from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.cluster import Cluster, own_provider_id
 from nodesmith.controllers.controlplane.survey import stated_index
 from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.gate import ControlPlane, FleetState, Master, Pool
-from nodesmith.controllers.machineset.surge import predecessor_of
-from nodesmith.controllers.readiness import has_been_ready
+from nodesmith.controllers.state.cluster import Cluster, own_provider_id
+from nodesmith.controllers.state.readiness import has_been_ready
+from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.store import Store
 
 ALL = "all"  # the one value of an index that only filters

@@ -15,9 +15,9 @@ from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION, Cause
 from nodesmith.api.healthcheck import BACKOFF_ANNOTATION
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.disruption.backoff import Backoff
-from nodesmith.controllers.readiness import has_been_ready
-from nodesmith.controllers.wording import first_few
+from nodesmith.controllers.state.readiness import has_been_ready
 from nodesmith.kube.meta import timestamp
+from nodesmith.wording import first_few
 
 ALWAYS_PASS = (Cause.SCALE_DOWN, Cause.SPOT)
 RECHECK = 30  # seconds, for a hold whose end its asker may not be watching for

@@ -12,11 +12,11 @@ from nodesmith.api.drain import DRAIN_KEY, DrainRecord, DrainStage
 from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import DRAIN_OVERRIDDEN, MachinePolicy, Section
-from nodesmith.controllers.cluster import Cluster, own_provider_id
 from nodesmith.controllers.drain import deadline, decisions
 from nodesmith.controllers.drain.members import MemberGuard
-from nodesmith.controllers.machine import blockers
-from nodesmith.controllers.report import Report, describe_hooks
+from nodesmith.controllers.state import blockers
+from nodesmith.controllers.state.cluster import Cluster, own_provider_id
+from nodesmith.controllers.state.report import Report, describe_hooks
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 

@@ -11,11 +11,11 @@ from nodesmith.api.conditions import DRAINED, Condition, Severity, unmet
 from nodesmith.api.core import Json, Node, Pod
 from nodesmith.api.drain import DrainRecord, DrainStage, stored_drain
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.machine import blockers
-from nodesmith.controllers.report import USUAL_WAIT_LIMIT
-from nodesmith.controllers.wording import first_few
+from nodesmith.controllers.state import blockers
+from nodesmith.controllers.state.report import USUAL_WAIT_LIMIT
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import timestamp
+from nodesmith.wording import first_few
 
 DRAIN_ERROR = "DrainError"
 DRAINING = unmet(DRAINED, "Draining", "evicting pods, and waiting for them to stop", Severity.INFO)

@@ -21,15 +21,15 @@ from nodesmith.api.healthcheck import (
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.trial import is_trial
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold
 from nodesmith.controllers.health import decisions
 from nodesmith.controllers.health.decisions import RECOVERY, Verdict
 from nodesmith.controllers.health.external import converge_requests
+from nodesmith.controllers.health.metrics import export_checks
 from nodesmith.controllers.health.probation import Probation
 from nodesmith.controllers.health.tally import Tally
-from nodesmith.controllers.monitoring.checks import export_checks
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import merge_patch

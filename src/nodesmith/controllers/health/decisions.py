@@ -11,7 +11,7 @@ from nodesmith.api.duration import parse_duration
 from nodesmith.api.healthcheck import BARE_METAL_ANNOTATION, REMEDIATION_ALLOWED, HealthCheckSpec
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.disruption.gate import failure_of, why_failed
-from nodesmith.controllers.readiness import has_been_ready
+from nodesmith.controllers.state.readiness import has_been_ready
 
 REREGISTRATION_GRACE = timedelta(minutes=1)
 LINKING_GRACE = timedelta(minutes=1)

@@ -14,11 +14,11 @@ from nodesmith.api.healthcheck import (
     TemplateRef,
 )
 from nodesmith.api.machine import MACHINES, Machine
-from nodesmith.cloud.spec import lookup
-from nodesmith.controllers.cluster import Cluster
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.meta import Json, Object, OwnerReference, Resource
+from nodesmith.specs.model import lookup
 
 
 class Remedy(Object, frozen=True):

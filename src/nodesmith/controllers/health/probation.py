@@ -13,7 +13,7 @@ from nodesmith.api.core import Node
 from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.health.decisions import LONG_AGO, RECOVERY, Verdict
-from nodesmith.controllers.readiness import has_been_ready
+from nodesmith.controllers.state.readiness import has_been_ready
 
 
 class Probation:

@@ -8,9 +8,9 @@ from datetime import timedelta
 from nodesmith.api.core import SECRETS, Secret
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.clock import backoff
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.join import decisions
 from nodesmith.controllers.join.decisions import Step
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.kube.errors import ApiError, Conflict, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue

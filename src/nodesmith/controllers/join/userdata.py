@@ -5,16 +5,16 @@ import msgspec
 from nodesmith.api.certificates import CSRS, TOKEN_GROUP, TOKEN_GROUPS, TOKEN_USER_PREFIX
 from nodesmith.api.core import CONFIG_MAPS
 from nodesmith.api.machine import Machine
-from nodesmith.cloud import cluster_info, placeholders
 from nodesmith.cloud.cache import Cache
-from nodesmith.cloud.cluster_info import Discovery
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.cloud.placeholders import Placeholder
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.join.tokens import TOKEN_NAMESPACE, BootstrapTokens
-from nodesmith.controllers.settings import Approval
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.settings import Approval
 from nodesmith.kube.access import Permission, missing_permissions
 from nodesmith.kube.errors import ApiError, NotFound
+from nodesmith.userdata import cluster_info, placeholders
+from nodesmith.userdata.cluster_info import Discovery
+from nodesmith.userdata.placeholders import Placeholder
 
 REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 REMEMBER_SECONDS = 30

@@ -8,9 +8,9 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import AbsenceDisputed, CloudError, WrongAccount
 from nodesmith.cloud.provider import Access, Instance, Provider
-from nodesmith.controllers.cluster import Cluster, instance_key, is_paused
-from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.machine import ownership
+from nodesmith.controllers.state.cluster import Cluster, instance_key, is_paused
+from nodesmith.controllers.state.environment import ClusterEnvironment
 
 MAY_HAVE_LAUNCHED = (Existence.IN_DOUBT, Existence.SEEN, Existence.GONE)
 

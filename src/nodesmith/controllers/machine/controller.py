@@ -9,15 +9,15 @@ from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.policy import MachinePolicy
 from nodesmith.api.record import Record
 from nodesmith.cloud.errors import NoCapacity
-from nodesmith.controllers.cluster import Cluster, authority_patch, instance_key, is_paused
-from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.machine import decisions, ownership, reports
 from nodesmith.controllers.machine.accounts import Accounts
 from nodesmith.controllers.machine.doubts import Doubts
 from nodesmith.controllers.machine.provisioning import Provisioning
 from nodesmith.controllers.machine.removal import Removal
 from nodesmith.controllers.machine.upkeep import Upkeep
-from nodesmith.controllers.report import Report
+from nodesmith.controllers.state.cluster import Cluster, authority_patch, instance_key, is_paused
+from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.queue import Outcome, WorkQueue
 

@@ -9,15 +9,15 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.policy import Section
 from nodesmith.api.record import Existence, Record, Shortage
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoAddress, NoCapacity, NoHost
-from nodesmith.cloud.fallback import Option, describe, options
-from nodesmith.cloud.plugin import Plugin
 from nodesmith.cloud.provider import Instance, Provider
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.machine import reports
 from nodesmith.controllers.machine.doubts import Doubts
 from nodesmith.controllers.machine.stock import Stock, Wait
-from nodesmith.controllers.report import Report
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.report import Report
 from nodesmith.kube.queue import Outcome, Recheck, Retry
+from nodesmith.plugin import Plugin
+from nodesmith.specs.fallback import Option, describe, options
 
 
 class Fallbacks:

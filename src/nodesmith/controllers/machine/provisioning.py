@@ -13,20 +13,20 @@ from nodesmith.api.machine import EMPTY, MACHINES, Machine, Phase
 from nodesmith.api.record import Existence, Record, Shortage
 from nodesmith.clock import jittered
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, NoCapacity, Throttled
-from nodesmith.cloud.fallback import Option, describe, substituted, vet
 from nodesmith.cloud.plan import NoMatch
-from nodesmith.cloud.plugin import Plugin
 from nodesmith.cloud.provider import Access, Instance, Provider, Stage, Waiting
-from nodesmith.controllers.cluster import Cluster, is_paused
-from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.machine import decisions, ownership, reports
 from nodesmith.controllers.machine.accounts import Accounts
 from nodesmith.controllers.machine.decisions import Seen, Step
 from nodesmith.controllers.machine.doubts import Doubts
 from nodesmith.controllers.machine.fallbacks import Fallbacks
 from nodesmith.controllers.machine.stock import Wait
-from nodesmith.controllers.report import Report, status_patch
+from nodesmith.controllers.state.cluster import Cluster, is_paused
+from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.report import Report, status_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry
+from nodesmith.plugin import Plugin
+from nodesmith.specs.fallback import Option, describe, substituted, vet
 
 RESYNC = 600
 RECHECK = 30

@@ -10,16 +10,17 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import AbsenceDisputed, CloudError, InvalidConfiguration, Throttled, Transient, WrongAccount
-from nodesmith.cloud.plugin import Plugin
 from nodesmith.cloud.provider import Instance, Provider, Stage, Waiting
-from nodesmith.controllers.cluster import Cluster, instance_key, own_provider_id
 from nodesmith.controllers.csr.decisions import node_names
-from nodesmith.controllers.environment import ClusterEnvironment
-from nodesmith.controllers.machine import blockers, ownership, reports
+from nodesmith.controllers.machine import ownership, reports
 from nodesmith.controllers.machine.accounts import Accounts, is_abandoned
 from nodesmith.controllers.machine.doubts import Doubts
-from nodesmith.controllers.report import Report
+from nodesmith.controllers.state import blockers
+from nodesmith.controllers.state.cluster import Cluster, instance_key, own_provider_id
+from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.report import Report
 from nodesmith.kube.queue import Outcome, Recheck, Retry
+from nodesmith.plugin import Plugin
 
 LONGEST_RECHECK = 30
 VOLUME_RECHECK = 2

@@ -20,9 +20,9 @@ from nodesmith.cloud.errors import (
     Unauthorized,
     WrongAccount,
 )
-from nodesmith.cloud.plugin import Plugin
 from nodesmith.cloud.provider import Instance, Stage, Waiting
-from nodesmith.controllers.report import AWAITING_NODE, USUAL_WAIT_LIMIT, Report
+from nodesmith.controllers.state.report import AWAITING_NODE, USUAL_WAIT_LIMIT, Report
+from nodesmith.plugin import Plugin
 
 LOST_MESSAGE = "can't find created instance"
 INTERNAL_ERROR = "nodesmith met an error of its own, and is retrying; its log has the details"

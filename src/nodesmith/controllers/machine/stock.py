@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nodesmith.api.machine import Machine
 from nodesmith.clock import Clock
-from nodesmith.cloud.fallback import Option, describe
+from nodesmith.specs.fallback import Option, describe
 
 MEMORY = 180.0
 SCOUTING = 20.0  # how long the others wait to hear how the first launch went

@@ -6,11 +6,11 @@ from nodesmith.api.conditions import INSTANCE_CONFIGURED, unmet
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Waiting
-from nodesmith.controllers.cluster import Cluster, is_paused
-from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.machine import reports
 from nodesmith.controllers.machine.accounts import require_account
-from nodesmith.controllers.report import USUAL_WAIT_LIMIT, Report
+from nodesmith.controllers.state.cluster import Cluster, is_paused
+from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.report import USUAL_WAIT_LIMIT, Report
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 
 WORKERS = 64

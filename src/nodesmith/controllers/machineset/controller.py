@@ -13,14 +13,14 @@ from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.policy import MachinePolicy, Section, governing
-from nodesmith.controllers.cluster import Cluster, authority_patch, is_paused
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.machineset import decisions
-from nodesmith.controllers.wording import counted
+from nodesmith.controllers.state.cluster import Cluster, authority_patch, is_paused
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.wording import counted
 
 WORKERS = 8
 MOST_IN_A_PASS = 511

@@ -11,10 +11,10 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus, excess_of
 from nodesmith.api.policy import REPLACES_ANNOTATION, TEMPLATE_ANNOTATION
 from nodesmith.api.trial import is_trial
-from nodesmith.controllers.machineset import surge
-from nodesmith.controllers.readiness import has_been_ready
-from nodesmith.controllers.wording import first_few
+from nodesmith.controllers.state import surge
+from nodesmith.controllers.state.readiness import has_been_ready
 from nodesmith.kube.meta import OwnerReference
+from nodesmith.wording import first_few
 
 NodeOf = Callable[[Machine], Node | None]
 

@@ -8,11 +8,11 @@ from functools import partial
 from nodesmith.api.conditions import NODE_LINKED, unmet
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import MACHINES, Machine, NodeRef
-from nodesmith.controllers.cluster import Cluster, own_provider_id
 from nodesmith.controllers.nodelink import decisions
 from nodesmith.controllers.nodelink.decisions import Link, Refusal
-from nodesmith.controllers.readiness import with_readiness
-from nodesmith.controllers.report import Report
+from nodesmith.controllers.state.cluster import Cluster, own_provider_id
+from nodesmith.controllers.state.readiness import with_readiness
+from nodesmith.controllers.state.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.queue import Outcome, Retry, WorkQueue
 

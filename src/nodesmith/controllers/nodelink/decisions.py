@@ -13,7 +13,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.record import Existence
 from nodesmith.controllers.csr.decisions import node_names
 from nodesmith.controllers.csr.identity import Ip
-from nodesmith.controllers.wording import first_few
+from nodesmith.wording import first_few
 
 RESTRICTED_DOMAIN = "node-restriction.kubernetes.io"  # no kubelet can give itself a label in or below it
 

@@ -15,15 +15,15 @@ from nodesmith.clock import jittered
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.orphans import Asset
 from nodesmith.cloud.provider import Provider
-from nodesmith.controllers.cluster import Cluster
-from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.orphans.decisions import Finding, Reason, View, judge
 from nodesmith.controllers.orphans.permits import Ledger, Permits
 from nodesmith.controllers.orphans.survey import Stock, read_view, take_stock, with_strangers
-from nodesmith.controllers.wording import first_few
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import Json
 from nodesmith.metrics import Counter, Labels, Sampled
+from nodesmith.wording import first_few
 
 log = structlog.get_logger()
 

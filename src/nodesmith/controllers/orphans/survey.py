@@ -13,14 +13,14 @@ from nodesmith.cloud import errors as cloud_errors
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.orphans import Asset, Register, Surveyor
 from nodesmith.cloud.provider import Provider
-from nodesmith.controllers.capacity.decisions import stand_in
+from nodesmith.controllers.autoscaling.capacity.decisions import stand_in
 from nodesmith.controllers.machine.accounts import wrong_account
 from nodesmith.controllers.orphans.decisions import View
-from nodesmith.controllers.permissions import CLUSTER_API_GROUP
 from nodesmith.errors import MissingExtra
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.meta import Object, Resource, Struct
+from nodesmith.operator.permissions import CLUSTER_API_GROUP
 
 ProviderFor = Callable[[Machine], Awaitable[Provider]]
 

@@ -6,8 +6,8 @@ from nodesmith.api.conditions import Condition, Severity, met, unmet
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import ACCEPTED, MachinePolicy, Section, governing
 from nodesmith.api.policy_rules import problems
-from nodesmith.controllers.cluster import is_paused
-from nodesmith.controllers.wording import first_few
+from nodesmith.controllers.state.cluster import is_paused
+from nodesmith.wording import first_few
 
 
 def governed(

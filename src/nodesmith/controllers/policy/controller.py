@@ -14,20 +14,20 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import FAILURES_REPLACED, POLICIES, RETIRED_ANNOTATION, UP_TO_DATE, MachinePolicy, Section
 from nodesmith.api.policy_rules import rollout_problems
-from nodesmith.cloud.rules import Context
-from nodesmith.controllers.cluster import Cluster
 from nodesmith.controllers.disruption.controller import REQUEST_FAILED, DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold
 from nodesmith.controllers.machineset.controller import MachineSetController, gather_all
-from nodesmith.controllers.machineset.surge import predecessor_of
 from nodesmith.controllers.policy import failures, rollout
 from nodesmith.controllers.policy.acceptance import acceptance, governed
 from nodesmith.controllers.policy.drift import Template
 from nodesmith.controllers.policy.rollout import Action, Decision, Step
 from nodesmith.controllers.policy.survey import SetState
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.specs.rules import Context
 from nodesmith.text import shortened
 
 MOST_AT_ONCE = 64

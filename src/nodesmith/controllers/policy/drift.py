@@ -9,9 +9,9 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, MachineSpec
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import TEMPLATE_ANNOTATION
-from nodesmith.cloud.canonical import canonical_form, differences
-from nodesmith.cloud.rules import Context
-from nodesmith.controllers.machineset.surge import digest, rolled_part
+from nodesmith.controllers.state.surge import digest, rolled_part
+from nodesmith.specs.normal_form import canonical_form, differences
+from nodesmith.specs.rules import Context
 
 
 @dataclass

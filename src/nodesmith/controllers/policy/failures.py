@@ -7,7 +7,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.policy import FAILURES_REPLACED
 from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold, Veto, failure_of, why_failed
 from nodesmith.controllers.machineset.decisions import NodeOf
-from nodesmith.controllers.machineset.surge import slots_of
+from nodesmith.controllers.state.surge import slots_of
 
 
 def requests(by: Asker, members: Sequence[Machine], node_of: NodeOf) -> list[Disruption]:

@@ -15,10 +15,10 @@ from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import DAYS, UP_TO_DATE, MachinePolicy, Rollout, SetProgress
 from nodesmith.controllers.disruption.gate import Hold, Veto
 from nodesmith.controllers.machineset.decisions import NodeOf, is_being_emptied, is_marked, trouble_of
-from nodesmith.controllers.machineset.surge import Slot
 from nodesmith.controllers.policy import windows
 from nodesmith.controllers.policy.survey import SetState, Survey
-from nodesmith.controllers.wording import counted, first_few
+from nodesmith.controllers.state.surge import Slot
+from nodesmith.wording import counted, first_few
 
 HALTED, ROLLING = "Halted", "Rolling"
 

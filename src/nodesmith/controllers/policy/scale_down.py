@@ -8,8 +8,8 @@ import contextlib
 
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.cluster import Cluster
-from nodesmith.controllers.machineset.surge import predecessor_of
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.errors import NotFound
 from nodesmith.kube.queue import Outcome, WorkQueue
 

@@ -11,7 +11,6 @@ from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import Halt, MachinePolicy, SetProgress, span
-from nodesmith.controllers.machineset import surge
 from nodesmith.controllers.machineset.decisions import (
     Claims,
     NodeOf,
@@ -21,8 +20,9 @@ from nodesmith.controllers.machineset.decisions import (
     until_available,
 )
 from nodesmith.controllers.policy.drift import Template, made_from
-from nodesmith.controllers.wording import first_few
+from nodesmith.controllers.state import surge
 from nodesmith.text import shortened
+from nodesmith.wording import first_few
 
 MOST_TRIED = 32
 LONGEST_CAUSE = 1000

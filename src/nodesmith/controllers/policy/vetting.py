@@ -6,13 +6,13 @@ from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import FALLBACK_USABLE, POLICIES, MachinePolicy, Section
 from nodesmith.api.record import Substitute
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
-from nodesmith.cloud.fallback import vet
-from nodesmith.controllers.capacity.decisions import stand_in
-from nodesmith.controllers.cluster import Cluster
-from nodesmith.controllers.environment import ClusterEnvironment
+from nodesmith.controllers.autoscaling.capacity.decisions import stand_in
 from nodesmith.controllers.policy.acceptance import governed
-from nodesmith.controllers.wording import first_few
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.kube.queue import Outcome, Retry, WorkQueue
+from nodesmith.specs.fallback import vet
+from nodesmith.wording import first_few
 
 
 class FallbackVetting:

@@ -14,8 +14,7 @@ from nodesmith.api.core import SECRETS, Secret
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import Unauthorized
-from nodesmith.controllers.cluster import Cluster
-from nodesmith.controllers.permissions import copy_permissions
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.controllers.uninstall.decisions import (
     COPY_FINALIZER,
     COPY_NAME,
@@ -28,6 +27,7 @@ from nodesmith.kube.errors import ApiError, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json, Object, Resource, merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
+from nodesmith.operator.permissions import copy_permissions
 
 log = structlog.get_logger()
 

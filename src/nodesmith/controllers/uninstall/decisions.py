@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from nodesmith.api.core import Secret
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.spec import salvage
+from nodesmith.specs.model import salvage
 
 COPY_NAME = "nodesmith-kept-credentials"
 COPY_FINALIZER = "nodesmith.dev/kept-credentials"

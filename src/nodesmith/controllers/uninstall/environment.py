@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 
-from nodesmith.controllers.environment import ClusterEnvironment
+from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.uninstall.credentials import KeptCredentials
 
 

@@ -9,8 +9,7 @@ import contextlib
 import structlog
 
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.cluster import Cluster
-from nodesmith.controllers.permissions import guard_permissions
+from nodesmith.controllers.state.cluster import Cluster
 from nodesmith.controllers.uninstall.policies import (
     ADMISSION_POLICIES,
     BINDINGS,
@@ -21,6 +20,7 @@ from nodesmith.controllers.uninstall.policies import (
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.meta import Resource, shortfall
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
+from nodesmith.operator.permissions import guard_permissions
 
 log = structlog.get_logger()
 

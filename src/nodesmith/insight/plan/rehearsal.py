@@ -16,18 +16,17 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.manifests import Manifest
 from nodesmith.api.policy import Section, governing
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.cloud.plugin import Plugin, installed_plugins
 from nodesmith.cloud.provider import Provider
+from nodesmith.controllers.autoscaling.machineautoscaler.controller import MachineAutoscalerController
 from nodesmith.controllers.controlplane.controller import NAMESPACES, ControlPlaneController
 from nodesmith.controllers.disruption.controller import DisruptionController
-from nodesmith.controllers.environment import ClusterEnvironment
 from nodesmith.controllers.health.controller import HealthController
 from nodesmith.controllers.health.decisions import LINKING_GRACE
-from nodesmith.controllers.machineautoscaler.controller import MachineAutoscalerController
 from nodesmith.controllers.machineset.controller import MachineSetController
 from nodesmith.controllers.nodelink.controller import NodeLinkController
 from nodesmith.controllers.orphans.permits import Permits
 from nodesmith.controllers.policy.controller import PolicyController
+from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.insight import diagnosis
 from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.plan.apply import Applier
@@ -41,6 +40,7 @@ from nodesmith.insight.reader import Reader
 from nodesmith.insight.survey import Survey
 from nodesmith.kube.errors import NotFound
 from nodesmith.kube.informer import Informer
+from nodesmith.plugin import Plugin, installed_plugins
 
 STEP_SECONDS = 10
 FIRST_STEP_SECONDS = LINKING_GRACE.total_seconds() + STEP_SECONDS  # a process that has just started holds back so long

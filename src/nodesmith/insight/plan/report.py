@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nodesmith.api.machine import MACHINES
-from nodesmith.controllers.report import describe_hooks
-from nodesmith.controllers.wording import counted, first_few
+from nodesmith.controllers.state.report import describe_hooks
 from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.evictions import Eviction
 from nodesmith.insight.plan.journal import Action, Change
 from nodesmith.insight.screen import Page
 from nodesmith.kube.meta import Json, Object
+from nodesmith.wording import counted, first_few
 
 MOST_STEPS_SHOWN = 30
 MOST_LINES_A_STEP = 40

@@ -11,12 +11,12 @@ from nodesmith.api.machine import MACHINES, Machine, NodeRef, Phase
 from nodesmith.api.machineset import MAX_REPLICAS
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput
-from nodesmith.controllers.cluster import Cluster, instance_key, is_paused
 from nodesmith.controllers.drain.decisions import DRAIN_ERROR
 from nodesmith.controllers.machine import decisions, ownership, reports
 from nodesmith.controllers.machine.decisions import Step
 from nodesmith.controllers.machineset.decisions import problem, trouble_of
-from nodesmith.controllers.report import Report
+from nodesmith.controllers.state.cluster import Cluster, instance_key, is_paused
+from nodesmith.controllers.state.report import Report
 from nodesmith.errors import UserError
 from nodesmith.insight.diagnosis import drain_deadline
 from nodesmith.insight.plan.instances import Found, Instances

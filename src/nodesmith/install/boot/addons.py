@@ -8,8 +8,6 @@ from nodesmith import deploy
 from nodesmith.api.core import CONFIG_MAPS, SECRETS, Json
 from nodesmith.api.keys import CONTROL_PLANE_LABELS, DEFAULT_NAMESPACE
 from nodesmith.api.manifests import files_in
-from nodesmith.cloud.spec import lookup, salvage
-from nodesmith.controllers.permissions import watching
 from nodesmith.deploy.objects import NAME, account, granting
 from nodesmith.deploy.workloads import apart
 from nodesmith.errors import UserError
@@ -25,6 +23,8 @@ from nodesmith.install.generated import Revision
 from nodesmith.install.options import CreateOptions
 from nodesmith.install.progress import Progress
 from nodesmith.install.records import Applied, identity, read_record
+from nodesmith.operator.permissions import watching
+from nodesmith.specs.model import lookup, salvage
 
 COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
 

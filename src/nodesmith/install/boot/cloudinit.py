@@ -10,8 +10,7 @@ from typing import Any
 import yaml
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.placeholders import Placeholder, filled
-from nodesmith.controllers.settings import JOIN_WINDOW_MINUTES
+from nodesmith.controllers.state.settings import JOIN_WINDOW_MINUTES
 from nodesmith.deploy.text import KubernetesDumper
 from nodesmith.install.boot import families, script
 from nodesmith.install.boot.join_secret import JoinSecret
@@ -20,6 +19,7 @@ from nodesmith.install.builder import Builder, NodeSetup
 from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.firewall import API_PORT
+from nodesmith.userdata.placeholders import Placeholder, filled
 
 API_VERSION = "kubeadm.k8s.io/v1beta4"
 STORED_CONFIG, RESUME_CONFIG = f"{script.FOLDER}/config.yaml", f"{script.FOLDER}/resume.yaml"

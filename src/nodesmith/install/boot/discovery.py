@@ -11,8 +11,6 @@ import yaml
 
 from nodesmith.api.core import CONFIG_MAPS, Json
 from nodesmith.clock import Clock
-from nodesmith.cloud import cluster_info
-from nodesmith.cloud.spec import lookup, salvage
 from nodesmith.install.api import NewCluster
 from nodesmith.install.boot import uploaded_keys
 from nodesmith.install.boot.join_secret import JoinSecret
@@ -23,6 +21,8 @@ from nodesmith.install.progress import Progress
 from nodesmith.install.waiting import API_MINUTES
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
+from nodesmith.specs.model import lookup, salvage
+from nodesmith.userdata import cluster_info
 
 CLUSTER_INFO = CONFIG_MAPS.path(cluster_info.NAMESPACE, cluster_info.NAME)
 UPLOAD_MINUTES = 20

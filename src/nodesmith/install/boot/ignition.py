@@ -16,10 +16,10 @@ import msgspec
 from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.manifests import MAX_FILE_SIZE, ManifestError, parse_documents
-from nodesmith.cloud.spec import salvage
 from nodesmith.install.config.model import MASTER, WORKER, Config
 from nodesmith.install.directory import MANIFEST_PREFIX, Directory
 from nodesmith.install.errors import ConfigurationError
+from nodesmith.specs.model import salvage
 
 BOOTSTRAP = "bootstrap"
 INFRASTRUCTURE_FILE = "cluster-infrastructure-02-config.yml"

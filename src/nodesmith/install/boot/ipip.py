@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from nodesmith.api.core import Json
 from nodesmith.api.manifests import Manifest, Step
-from nodesmith.cloud.spec import lookup, salvage
+from nodesmith.specs.model import lookup, salvage
 
 OFF = ("", "never", "off")
 CALICO_FIX = "use Calico's calico-vxlan.yaml, with CALICO_IPV4POOL_VXLAN set to Always"

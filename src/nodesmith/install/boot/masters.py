@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 
 from nodesmith.api.core import NODES, Json
 from nodesmith.api.keys import CONTROL_PLANE_LABELS
-from nodesmith.cloud.spec import lookup
 from nodesmith.install import manifests
 from nodesmith.install.api import NewCluster
 from nodesmith.install.boot import uploaded_keys
@@ -14,6 +13,7 @@ from nodesmith.install.boot.keys import Keys
 from nodesmith.install.boot.uploaded_keys import NAMESPACE
 from nodesmith.install.errors import BootstrapError
 from nodesmith.install.waiting import BOOTSTRAP_MINUTES, MARKER, says_complete
+from nodesmith.specs.model import lookup
 
 TOKEN_LIFETIME = timedelta(hours=2)  # from each run of the installer, which may be stopped before it can revoke
 TOKEN_GROUP = "system:bootstrappers:kubeadm:default-node-token"

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.spec import lookup
 from nodesmith.install.api import NewCluster
 from nodesmith.install.boot.ignition import (
     BOOTSTRAP,
@@ -21,6 +20,7 @@ from nodesmith.install.manifests import user_data_keys
 from nodesmith.install.progress import Progress
 from nodesmith.install.waiting import until_bootstrapped, until_etcd_stands_alone
 from nodesmith.install.written import is_ignition, worker_user_data
+from nodesmith.specs.model import lookup
 
 FOLLOWED = ("compute", "controlPlane", "networking", "platform", "proxy", "publish", "sshKey")
 LOGINS = ("vcenters", "username", "password")  # openshift-install blanks them

@@ -9,9 +9,9 @@ from cryptography import x509
 from pydantic import AfterValidator, Field, StringConstraints
 
 from nodesmith.api.findings import nearest
-from nodesmith.cloud import fields
-from nodesmith.cloud.spec import Choice
 from nodesmith.install.config.section import Cidr, Section, convert
+from nodesmith.specs import fields
+from nodesmith.specs.model import Choice
 
 MAX_REPLICAS = 10_000
 RETIRED_NETWORK_TYPES = ("openshiftsdn", "kuryr")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.spec import Choice, lookup
 from nodesmith.install.config.section import Network, Section
+from nodesmith.specs.fields import Field
+from nodesmith.specs.model import Choice, lookup
 
 MASTER, WORKER = "master", "worker"
 

@@ -4,9 +4,9 @@ import itertools
 from dataclasses import dataclass
 from ipaddress import ip_network
 
-from nodesmith.cloud.fields import Field
 from nodesmith.install.config.common import Networking
 from nodesmith.install.config.section import Network
+from nodesmith.specs.fields import Field
 
 DEFAULT_MACHINES, DEFAULT_PODS, DEFAULT_SERVICES = map(ip_network, ("10.0.0.0/16", "10.128.0.0/14", "172.30.0.0/16"))
 DEFAULT_HOST_PREFIX, DEFAULT_IPV6_HOST_PREFIX = 23, 64

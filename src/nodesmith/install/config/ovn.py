@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from ipaddress import ip_network
 
 from nodesmith.api.findings import Severity, nearest
-from nodesmith.cloud.fields import Field
 from nodesmith.install.config.common import Networking
 from nodesmith.install.config.networks import Ranges
 from nodesmith.install.config.section import Network
 from nodesmith.install.options import Distribution
+from nodesmith.specs.fields import Field
 
 OVN, TYPE_LIKENESS = "OVNKubernetes", 0.85
 JOIN_V4 = ip_network("100.64.0.0/16")

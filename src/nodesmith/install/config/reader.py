@@ -8,8 +8,6 @@ from typing import Any
 from nodesmith.admission.typed_text import changed_keys
 from nodesmith.api.findings import Finding, Severity, nearest, without_echoes
 from nodesmith.api.manifests import Document
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.spec import lookup
 from nodesmith.install import platforms
 from nodesmith.install.config.common import MachinePool, Metadata, Networking, Outline, Proxy, public_keys
 from nodesmith.install.config.model import MASTER, WORKER, Config, Pool, PoolSettings, Publish, Schema
@@ -17,6 +15,8 @@ from nodesmith.install.config.networks import Ranges, read_ranges
 from nodesmith.install.config.ovn import review_ovn
 from nodesmith.install.config.section import marked, respelled
 from nodesmith.install.options import Distribution
+from nodesmith.specs.fields import Field
+from nodesmith.specs.model import lookup
 
 DOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*")
 LONGEST_NAME = 54

@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, ValidationError
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity, nearest
 from nodesmith.api.manifests import Place
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.spec import SpecModel, explanation
+from nodesmith.specs.fields import Field
+from nodesmith.specs.model import SpecModel, explanation
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 

@@ -1,7 +1,7 @@
 """`loadBalancer`, on the platforms where the cluster has virtual addresses."""
 
-from nodesmith.cloud.spec import Choice
 from nodesmith.install.config.section import Section
+from nodesmith.specs.model import Choice
 
 
 class BalancerType(Choice):

@@ -1,6 +1,6 @@
 """Amazon EC2."""
 
-from nodesmith.cloud.plugin import Plugin
+from nodesmith.plugin import Plugin
 
 PLUGIN = Plugin(
     name="aws",
@@ -12,4 +12,6 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.aws.provider:AwsProvider",
     rules="nodesmith.providers.aws.admission:RULES",
     permissions="nodesmith.providers.aws.permissions:TABLE",
+    installer="nodesmith.providers.aws.install",
+    simulator="nodesmith.providers.aws.simulator.sandbox:start",
 )

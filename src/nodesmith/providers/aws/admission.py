@@ -6,13 +6,13 @@ from collections import Counter
 from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity, nearest
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.layout import GoStruct, Layout
-from nodesmith.cloud.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill
-from nodesmith.cloud.spec import without
 from nodesmith.providers.aws import spec as model
 from nodesmith.providers.aws.canon import CANON
 from nodesmith.providers.aws.permissions import is_spot
+from nodesmith.specs.fields import Field
+from nodesmith.specs.go_encoding import GoStruct, Layout
+from nodesmith.specs.model import without
+from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill
 
 CONTROL_PLANE_LABELS = (keys.ROLE_LABEL, keys.TYPE_LABEL)
 MOST_HOST_TAGS = 50

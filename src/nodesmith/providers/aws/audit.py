@@ -7,7 +7,6 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Answer, Verdict
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, Unauthorized
 from nodesmith.cloud.provider import Environment, launch_token
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.aws import quotas, tags
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.filters import exactly
@@ -16,6 +15,7 @@ from nodesmith.providers.aws.plan import make_plan
 from nodesmith.providers.aws.request import launch_request
 from nodesmith.providers.aws.site import Site
 from nodesmith.providers.aws.spec import AwsSpec
+from nodesmith.specs.model import parse_spec
 
 WOULD_SUCCEED = "DryRunOperation"
 NO_SUCH_INSTANCE = "i-00000000000000000"

@@ -1,8 +1,8 @@
 """The spellings of an AWSMachineProviderConfig that mean the same."""
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.rules import Canon
 from nodesmith.providers.aws.spec import ConfidentialCompute, InterfaceType, Market, Tenancy
+from nodesmith.specs.rules import Canon
 
 
 def _normalise(form: Json) -> None:

@@ -8,10 +8,10 @@ from pydantic import ValidationError
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration
 from nodesmith.cloud.provider import Capacity
-from nodesmith.cloud.spec import lookup, salvage, salvage_each
 from nodesmith.providers.aws.lookups import Image
 from nodesmith.providers.aws.site import Site
 from nodesmith.providers.aws.spec import BlockDevice, Reference
+from nodesmith.specs.model import lookup, salvage, salvage_each
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone")
 

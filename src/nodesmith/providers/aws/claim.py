@@ -7,10 +7,10 @@ from typing import Self
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.provider import Environment, launch_token
-from nodesmith.cloud.spec import salvage
 from nodesmith.providers.aws import tags
 from nodesmith.providers.aws.instance import Ec2Instance
 from nodesmith.providers.aws.location import PROVIDER_ID
+from nodesmith.specs.model import salvage
 
 
 @dataclass(frozen=True, kw_only=True)

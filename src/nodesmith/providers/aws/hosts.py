@@ -17,7 +17,6 @@ from nodesmith.api.record import Existence
 from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, NoCapacity, Transient
 from nodesmith.cloud.provider import Environment, launch_token
-from nodesmith.cloud.spec import salvage, salvage_each
 from nodesmith.providers.aws import tags
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.cluster import ClusterSettings
@@ -28,6 +27,7 @@ from nodesmith.providers.aws.patience import Patience
 from nodesmith.providers.aws.permissions import HOST_SEARCH, has_dynamic_host
 from nodesmith.providers.aws.plan import Plan
 from nodesmith.providers.aws.spec import Tag
+from nodesmith.specs.model import salvage, salvage_each
 
 log = structlog.get_logger()
 

@@ -2,11 +2,11 @@
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
-from nodesmith.cloud.inspection import expect_architecture, faults_of
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.site import Site
 from nodesmith.providers.aws.spec import AwsSpec
+from nodesmith.specs.inspection import expect_architecture, faults_of
+from nodesmith.specs.model import invalid
 
 ARCHITECTURES = {"x86_64": "amd64", "x86_64_mac": "amd64", "arm64": "arm64", "arm64_mac": "arm64"}
 

@@ -7,7 +7,6 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import NOT_A_QUOTA, CloudError, InvalidConfiguration, MissingInput, NoAddress, Transient
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.provider import Environment, Waiting
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.aws import tags
 from nodesmith.providers.aws.claim import Claim
 from nodesmith.providers.aws.cluster import ClusterSettings
@@ -16,6 +15,7 @@ from nodesmith.providers.aws.plan import Plan, make_plan
 from nodesmith.providers.aws.request import launch_request
 from nodesmith.providers.aws.site import Site
 from nodesmith.providers.aws.spec import AwsSpec
+from nodesmith.specs.model import parse_spec
 
 HOST_RECHECK = 2.0
 LOOKED_UP_AND_GONE = {

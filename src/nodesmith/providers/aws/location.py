@@ -9,8 +9,8 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.inputs import SecretRef, credentials_in_force
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import invalid, lookup, salvage
 from nodesmith.providers.aws.cluster import ClusterSettings
+from nodesmith.specs.model import invalid, lookup, salvage
 
 USUAL_SECRET = "aws-cloud-credentials"
 PROVIDER_ID = re.compile(r"aws://[^/]*/(?:(?P<zone>[^/]*)/)?(?P<id>i-[0-9a-f]+)")

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, TypeVar
 from nodesmith.api.core import Json
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
-from nodesmith.cloud.catalogue import resolve_type
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.plan import NoMatch
 from nodesmith.cloud.provider import Capacity
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.filters import as_written, exactly
 from nodesmith.providers.aws.spec import Reference
+from nodesmith.specs.catalogue import resolve_type
+from nodesmith.specs.model import invalid
 
 Value = TypeVar("Value")
 

@@ -16,7 +16,7 @@ from nodesmith.cloud.permissions import (
     Need,
     PermissionTable,
 )
-from nodesmith.cloud.spec import has_key, lookup, salvage
+from nodesmith.specs.model import has_key, lookup, salvage
 
 ELB, EFS = "elasticloadbalancing", "elasticfilesystem"
 

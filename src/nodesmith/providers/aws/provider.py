@@ -10,11 +10,9 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.batch import together
-from nodesmith.cloud.catalogue import wanted_type
 from nodesmith.cloud.errors import CloudError, NoInstance
 from nodesmith.cloud.orphans import Register
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
-from nodesmith.cloud.spec import parse_spec, salvage_each
 from nodesmith.providers.aws import tags
 from nodesmith.providers.aws.audit import Audit
 from nodesmith.providers.aws.balancers import network_balancers
@@ -33,6 +31,8 @@ from nodesmith.providers.aws.plan import Plan, make_plan
 from nodesmith.providers.aws.quotas import quotas
 from nodesmith.providers.aws.site import Site, Sites
 from nodesmith.providers.aws.spec import AwsSpec, LoadBalancer, Tag
+from nodesmith.specs.catalogue import wanted_type
+from nodesmith.specs.model import parse_spec, salvage_each
 
 log = structlog.get_logger()
 

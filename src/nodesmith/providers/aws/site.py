@@ -8,7 +8,6 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.balancers import Balancers
 from nodesmith.providers.aws.claim import Claim
@@ -22,6 +21,7 @@ from nodesmith.providers.aws.patience import Patience
 from nodesmith.providers.aws.permissions import NEW_REGIONS
 from nodesmith.providers.aws.sdk import Sdk
 from nodesmith.providers.aws.termination import Terminator
+from nodesmith.specs.model import invalid
 
 REGIONS_LIFETIME = 1800.0
 FIRST_REGION = "us-east-1"  # which no account of the commercial partition can disable

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
-from nodesmith.cloud.spec import Choice, SpecModel
+from nodesmith.specs.model import Choice, SpecModel
 
 
 class Tenancy(Choice):

@@ -1,6 +1,6 @@
 """Azure virtual machines."""
 
-from nodesmith.cloud.plugin import Plugin
+from nodesmith.plugin import Plugin
 
 PLUGIN = Plugin(
     name="azure",
@@ -12,5 +12,7 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.azure.provider:AzureProvider",
     rules="nodesmith.providers.azure.admission:RULES",
     permissions="nodesmith.providers.azure.permissions:TABLE",
+    installer="nodesmith.providers.azure.install",
+    simulator="nodesmith.providers.azure.simulator.sandbox:start",
     event_suffix="d",
 )

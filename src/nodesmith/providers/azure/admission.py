@@ -7,14 +7,14 @@ from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity, parse_path
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.layout import GoStruct, Layout
-from nodesmith.cloud.rules import USER_DATA_SECRET, Context, Rules, Subject, fill, require_secrets
-from nodesmith.cloud.spec import SPEC_PATH, has_key, parse_spec, without
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure import spec as model
 from nodesmith.providers.azure.canon import CANON
 from nodesmith.providers.azure.limits import LONGEST_DISK_NAME, name_faults, stack_hub_faults
+from nodesmith.specs.fields import Field
+from nodesmith.specs.go_encoding import GoStruct, Layout
+from nodesmith.specs.model import SPEC_PATH, has_key, parse_spec, without
+from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, fill, require_secrets
 
 NANOS = 10**9
 SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")

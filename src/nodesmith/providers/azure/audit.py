@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 from nodesmith.api.core import Json
 from nodesmith.cloud.audit import Answer, Quota, Verdict
 from nodesmith.cloud.errors import Forbidden, Transient
-from nodesmith.cloud.spec import has_key, salvage
 from nodesmith.providers.azure import permissions as table
 from nodesmith.providers.azure.catalogue import Size
 from nodesmith.providers.azure.marketplace import LATEST, LOCATIONS
@@ -28,6 +27,7 @@ from nodesmith.providers.azure.resources import (
 )
 from nodesmith.providers.azure.site import Site
 from nodesmith.providers.azure.spec import Image
+from nodesmith.specs.model import has_key, salvage
 
 PERMISSIONS = Kind("Microsoft.Authorization", "permissions", "2022-04-01", "2015-07-01")
 SCOPES = {need.permission: need.scope for need in table.TABLE.needs_of(installer=False)}

@@ -2,7 +2,7 @@
 
 from nodesmith.api import keys
 from nodesmith.api.core import Json
-from nodesmith.cloud.rules import Canon, Subject
+from nodesmith.specs.rules import Canon, Subject
 
 CASELESS = (
     "location resourceGroup networkResourceGroup vnet subnet securityGroup publicLoadBalancer internalLoadBalancer"

@@ -2,8 +2,8 @@
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.provider import Capacity
-from nodesmith.cloud.spec import salvage
 from nodesmith.providers.azure.catalogue import Size
+from nodesmith.specs.model import salvage
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.disk.csi.azure.com/zone")
 

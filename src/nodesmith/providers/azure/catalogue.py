@@ -6,12 +6,12 @@ from typing import Self
 
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
-from nodesmith.cloud.catalogue import resolve_type
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.location import canonical_region
 from nodesmith.providers.azure.replies import Sku
 from nodesmith.providers.azure.resources import AVAILABILITY_SETS, SKUS, VMS, Group
+from nodesmith.specs.catalogue import resolve_type
+from nodesmith.specs.model import invalid
 
 LIFETIME = 6 * 3600.0
 FEWEST_FAULT_DOMAINS = 1

@@ -4,7 +4,6 @@ from datetime import timedelta
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import Forbidden
-from nodesmith.cloud.spec import salvage_each
 from nodesmith.providers.azure import tags
 from nodesmith.providers.azure.permissions import DISK_CHECKS
 from nodesmith.providers.azure.plan import Plan
@@ -12,6 +11,7 @@ from nodesmith.providers.azure.replies import Disk
 from nodesmith.providers.azure.resources import Target
 from nodesmith.providers.azure.site import Site
 from nodesmith.providers.azure.spec import DiskFate
+from nodesmith.specs.model import salvage_each
 
 CLOCK_SKEW = timedelta(minutes=1)
 

@@ -1,8 +1,6 @@
 """Whether a spec's size, image and network exist and fit together."""
 
 from nodesmith.cloud.errors import CloudError
-from nodesmith.cloud.inspection import expect_architecture, faults_of
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.azure.location import canonical_region
 from nodesmith.providers.azure.marketplace import LATEST, read_image
 from nodesmith.providers.azure.plan import region_of
@@ -10,6 +8,8 @@ from nodesmith.providers.azure.replies import Reply
 from nodesmith.providers.azure.resources import NETWORKS, VMS, Group, Target, split_version
 from nodesmith.providers.azure.site import Site
 from nodesmith.providers.azure.spec import AzureSpec, Image
+from nodesmith.specs.inspection import expect_architecture, faults_of
+from nodesmith.specs.model import invalid
 
 IMAGES = VMS._replace(collection="images")
 GALLERIES = VMS._replace(collection="galleries", version="2022-03-03")

@@ -8,7 +8,6 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Instance, Stage
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.azure import names, tags
 from nodesmith.providers.azure.addresses import addresses_of, nics_of
 from nodesmith.providers.azure.errors import failure
@@ -16,6 +15,7 @@ from nodesmith.providers.azure.plan import Plan
 from nodesmith.providers.azure.replies import FAILED, SUCCEEDED, Nic, Vm
 from nodesmith.providers.azure.site import Site
 from nodesmith.providers.azure.spec import AzureSpec
+from nodesmith.specs.model import parse_spec
 
 POWER_STATES = ("starting", "running", "stopping", "stopped", "deallocating", "deallocated")
 

@@ -15,7 +15,6 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInpu
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Waiting
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.azure import disks, guest, names, tags
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.errors import ABSENT, failure
@@ -25,6 +24,7 @@ from nodesmith.providers.azure.request import Order, nic_request, public_ip_requ
 from nodesmith.providers.azure.resources import DISKS, VMS, Target
 from nodesmith.providers.azure.site import Site
 from nodesmith.providers.azure.spec import AzureSpec
+from nodesmith.specs.model import parse_spec
 
 Item = TypeVar("Item", bound=Resource)
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure.spec import AzureSpec, OsType
+from nodesmith.specs.model import invalid
 
 LONGEST_COMPUTER_NAME = {OsType.LINUX: 64, OsType.WINDOWS: 15}
 LONGEST_DISK_NAME = 80

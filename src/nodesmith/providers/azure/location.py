@@ -7,10 +7,10 @@ from typing import Self
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.inputs import SecretRef, credentials_in_force
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import invalid, salvage
 from nodesmith.providers.azure.cluster import ClusterSettings
 from nodesmith.providers.azure.credentials import GROUP, REGION, SUBSCRIPTION, SecretValues
 from nodesmith.providers.azure.resources import NAME_PATTERN, Group
+from nodesmith.specs.model import invalid, salvage
 
 USUAL_SECRET = "azure-cloud-credentials"
 PROVIDER_ID = re.compile(

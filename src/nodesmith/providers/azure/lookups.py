@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.cloud.spec import SPEC_PATH, invalid
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.replies import Balancer, Link, Nic, Subnet
 from nodesmith.providers.azure.resources import (
@@ -21,6 +20,7 @@ from nodesmith.providers.azure.resources import (
     same,
 )
 from nodesmith.providers.azure.spec import AzureSpec
+from nodesmith.specs.model import SPEC_PATH, invalid
 
 Shape = TypeVar("Shape")
 

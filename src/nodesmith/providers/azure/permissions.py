@@ -20,7 +20,7 @@ from nodesmith.cloud.permissions import (
     Need,
     PermissionTable,
 )
-from nodesmith.cloud.spec import lookup, salvage
+from nodesmith.specs.model import lookup, salvage
 
 # Where an action is needed. An empty scope is the Machines' resource group.
 SUBSCRIPTION = "the subscription"

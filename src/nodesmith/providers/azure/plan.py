@@ -2,7 +2,6 @@
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.plan import StoredPlan
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure.catalogue import Size
 from nodesmith.providers.azure.credentials import REGION
@@ -10,6 +9,7 @@ from nodesmith.providers.azure.limits import name_faults, stack_hub_faults
 from nodesmith.providers.azure.location import Defaults, canonical_region
 from nodesmith.providers.azure.site import Site
 from nodesmith.providers.azure.spec import AzureSpec
+from nodesmith.specs.model import invalid
 
 
 class Plan(StoredPlan, frozen=True, kw_only=True):

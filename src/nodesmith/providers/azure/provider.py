@@ -8,11 +8,9 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.cache import Cache
-from nodesmith.cloud.catalogue import wanted_type
 from nodesmith.cloud.errors import CloudError, NoInstance, Transient, Unauthorized, WrongAccount
 from nodesmith.cloud.orphans import Register
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
-from nodesmith.cloud.spec import parse_spec, salvage
 from nodesmith.providers.azure import audit
 from nodesmith.providers.azure.addresses import nics_of, reread
 from nodesmith.providers.azure.capacity import capacity_of
@@ -31,6 +29,8 @@ from nodesmith.providers.azure.resources import NICS, Target
 from nodesmith.providers.azure.site import Site, Sites
 from nodesmith.providers.azure.spec import AzureSpec
 from nodesmith.providers.azure.termination import Termination
+from nodesmith.specs.catalogue import wanted_type
+from nodesmith.specs.model import parse_spec, salvage
 
 REPAIR_EVERY = 600.0
 

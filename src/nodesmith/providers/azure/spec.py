@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from nodesmith.cloud.spec import Choice, SpecModel
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure.resources import NAME_PATTERN
+from nodesmith.specs.model import Choice, SpecModel
 
 QUANTITY = re.compile(r"(?P<number>[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?)(?P<suffix>[num]?)")
 DIVISORS = {"": 1, "m": 10**3, "u": 10**6, "n": 10**9}

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.azure.replies import Resource
+from nodesmith.specs.model import invalid
 
 CLUSTER_PREFIX = "kubernetes.io_cluster."
 INSTALLER_PREFIX = "sigs.k8s.io_cluster-api-provider-azure_cluster_"  # on masters that Cluster API made

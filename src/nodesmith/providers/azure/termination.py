@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Waiting
-from nodesmith.cloud.spec import salvage
 from nodesmith.providers.azure import disks, names, tags
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.errors import DISK_EXISTS, failure
@@ -13,6 +12,7 @@ from nodesmith.providers.azure.plan import Plan
 from nodesmith.providers.azure.replies import DELETING, FAILED, AvailabilitySet, Disk, Nic, PublicIp, Resource, Vm
 from nodesmith.providers.azure.resources import DISKS, NICS, PUBLIC_IPS, VMS, Target, same
 from nodesmith.providers.azure.site import Site
+from nodesmith.specs.model import salvage
 
 SWEEP_RECHECK = 5
 RESERVATION_RECHECK = 30

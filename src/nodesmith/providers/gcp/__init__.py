@@ -1,6 +1,6 @@
 """Google Compute Engine."""
 
-from nodesmith.cloud.plugin import Plugin
+from nodesmith.plugin import Plugin
 
 PLUGIN = Plugin(
     name="gcp",
@@ -12,4 +12,6 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.gcp.provider:GcpProvider",
     rules="nodesmith.providers.gcp.admission:RULES",
     permissions="nodesmith.providers.gcp.permissions:TABLE",
+    installer="nodesmith.providers.gcp.install",
+    simulator="nodesmith.providers.gcp.simulator.sandbox:start",
 )

@@ -5,14 +5,14 @@ import re
 from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.layout import GoStruct, Layout
-from nodesmith.cloud.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill, require_secrets
-from nodesmith.cloud.spec import lookup, salvage, without
 from nodesmith.providers.gcp import spec as model
 from nodesmith.providers.gcp.canon import CANON
 from nodesmith.providers.gcp.labels import CLUSTER_ID_RULE, MAX_TAGS, MAX_USER_LABELS, owner_key
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
+from nodesmith.specs.fields import Field
+from nodesmith.specs.go_encoding import GoStruct, Layout
+from nodesmith.specs.model import lookup, salvage, without
+from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill, require_secrets
 
 IMAGE_STEM = "projects/rhcos-cloud/global/images/rhcos-414-92-202307070025-0-gcp"
 DISK_TYPES = ("pd-standard", "pd-ssd", "pd-balanced", "hyperdisk-balanced")

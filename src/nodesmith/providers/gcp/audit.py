@@ -8,7 +8,6 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Answer, Verdict
 from nodesmith.cloud.batch import chunks
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Unauthorized
-from nodesmith.cloud.spec import salvage_each
 from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.cluster import ClusterSettings, Service
 from nodesmith.providers.gcp.credentials import Identity
@@ -18,6 +17,7 @@ from nodesmith.providers.gcp.names import EMAIL
 from nodesmith.providers.gcp.permissions import ON_ACCOUNT, ON_IMAGE, ON_SUBNET, ON_TAG, TABLE, is_granted_by_name
 from nodesmith.providers.gcp.site import Site
 from nodesmith.providers.gcp.spec import Disk, NetworkInterface, ResourceTag, ServiceAccount
+from nodesmith.specs.model import salvage_each
 
 MOST_AT_ONCE = 100
 GRANTED = Verdict(Answer.GRANTED)

@@ -11,7 +11,6 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import lookup
 from nodesmith.providers.gcp.account import Account, Call, Resource
 from nodesmith.providers.gcp.errors import ALREADY_EXISTS, CONDITION_NOT_MET, NOT_FOUND
 from nodesmith.providers.gcp.instance import GceInstance
@@ -19,6 +18,7 @@ from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.names import NAME, zonal_path
 from nodesmith.providers.gcp.operations import NextChange, OnRefusal, Operations
 from nodesmith.providers.gcp.permissions import BALANCER_ERRORS
+from nodesmith.specs.model import lookup
 
 LIFETIME = 300.0  # shorter than a resync, so that each one notices a lost membership
 OVERTAKEN = ALREADY_EXISTS | CONDITION_NOT_MET | {"memberAlreadyExists", "MEMBER_ALREADY_EXISTS"}

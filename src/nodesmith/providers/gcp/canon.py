@@ -1,9 +1,9 @@
 """The spellings of a GCPMachineProviderSpec that mean the same."""
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.rules import Canon, Context, Subject
 from nodesmith.providers.gcp.machine_types import canonical
 from nodesmith.providers.gcp.spec import IMAGE, ProvisioningModel, Switch, open_boot_disks, region_of
+from nodesmith.specs.rules import Canon, Context, Subject
 
 SHIELDING = "shieldedInstanceConfig"
 USUAL_SHIELDING = {

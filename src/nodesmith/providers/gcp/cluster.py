@@ -7,8 +7,8 @@ from enum import Enum
 from typing import Self
 
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import salvage_each
 from nodesmith.providers.gcp.spec import ResourceTag
+from nodesmith.specs.model import salvage_each
 
 
 class Service(Enum):

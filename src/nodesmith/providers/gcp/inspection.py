@@ -1,12 +1,12 @@
 """Whether a spec's type, images and subnetworks exist and fit together."""
 
 from nodesmith.cloud.errors import CloudError
-from nodesmith.cloud.inspection import expect_architecture, faults_of
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.names import last_segment
 from nodesmith.providers.gcp.site import Site
 from nodesmith.providers.gcp.spec import Disk, GcpSpec, NetworkInterface
+from nodesmith.specs.inspection import expect_architecture, faults_of
+from nodesmith.specs.model import invalid
 
 ARCHITECTURES = {"X86_64": "amd64", "ARM64": "arm64"}
 

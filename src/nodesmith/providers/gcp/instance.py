@@ -9,13 +9,13 @@ from nodesmith.api import keys
 from nodesmith.api.core import Address, Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.provider import Instance, Stage
-from nodesmith.cloud.spec import lookup, salvage, without
 from nodesmith.providers.gcp.account import Resource
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.machine_types import canonical
 from nodesmith.providers.gcp.names import last_segment
 from nodesmith.providers.gcp.plan import Plan
 from nodesmith.providers.gcp.spec import Switch, open_boot_disks
+from nodesmith.specs.model import lookup, salvage, without
 
 # Without a mask, every listing would carry every instance's user data.
 FIELDS = (

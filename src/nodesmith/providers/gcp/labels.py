@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.gcp.spec import ResourceTag
+from nodesmith.specs.model import invalid
 
 OWNER_PREFIX, OWNED = "kubernetes-io-cluster-", "owned"
 LABEL_KEY = re.compile(r"[a-z][-_a-z0-9]{0,62}")

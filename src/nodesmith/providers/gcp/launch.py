@@ -16,7 +16,6 @@ from nodesmith.clock import backoff
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, MissingInput, Transient
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.provider import Waiting, launch_token
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.cluster import ClusterSettings
 from nodesmith.providers.gcp.errors import ALREADY_EXISTS, NOT_READY, reworded
@@ -29,6 +28,7 @@ from nodesmith.providers.gcp.plan import Plan, make_plan
 from nodesmith.providers.gcp.request import InsertRequest, disposable_mark
 from nodesmith.providers.gcp.site import Site
 from nodesmith.providers.gcp.spec import GcpSpec
+from nodesmith.specs.model import parse_spec
 
 INSERT = "instances.insert"
 OPERATION_NOTE = "operation"  # in the record's progress

@@ -9,12 +9,12 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.inputs import SecretRef, credentials_in_force
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import invalid, salvage
 from nodesmith.providers.gcp.cluster import ClusterSettings
 from nodesmith.providers.gcp.credentials import Identity
 from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.names import NAME, PROJECT
 from nodesmith.providers.gcp.spec import region_of
+from nodesmith.specs.model import invalid, salvage
 
 USUAL_SECRET = "gcp-cloud-credentials"
 PROVIDER_ID = re.compile(r"gce://(?P<project>[^/]+)/(?P<zone>[^/]+)/[^/]+")

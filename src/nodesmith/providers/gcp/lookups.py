@@ -3,13 +3,13 @@
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.gcp.account import Account, Call, Resource
 from nodesmith.providers.gcp.cluster import Service
 from nodesmith.providers.gcp.errors import reworded
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.machine_types import MachineType, resolve, series_of
 from nodesmith.providers.gcp.spec import Image
+from nodesmith.specs.model import invalid
 
 LIFETIME = 600.0
 TYPE_FIELDS = "items(name,guestCpus,memoryMb,architecture,accelerators),nextPageToken"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from nodesmith.cloud.catalogue import resolve_type, unknown_type
+from nodesmith.specs.catalogue import resolve_type, unknown_type
 
 CUSTOM = re.compile(
     r"((?P<series>[a-z][a-z0-9]*)-)?custom-(?P<cpus>[0-9]{1,4}|micro|small|medium)-(?P<mib>[0-9]{1,9})(?P<ext>-ext)?"

@@ -16,7 +16,7 @@ from nodesmith.cloud.permissions import (
     Need,
     PermissionTable,
 )
-from nodesmith.cloud.spec import lookup, salvage
+from nodesmith.specs.model import lookup, salvage
 
 # The places, other than the Machine's project, where a permission may have to be granted.
 ON_SUBNET = "the subnet, in a shared VPC"

@@ -7,11 +7,9 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, Phase
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.batch import together
-from nodesmith.cloud.catalogue import wanted_type
 from nodesmith.cloud.errors import CloudError, NoInstance
 from nodesmith.cloud.orphans import Register
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
-from nodesmith.cloud.spec import parse_spec, salvage, salvage_each
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.audit import try_permissions
 from nodesmith.providers.gcp.balancers import pools_in
@@ -28,6 +26,8 @@ from nodesmith.providers.gcp.request import is_windows
 from nodesmith.providers.gcp.site import Site, Sites
 from nodesmith.providers.gcp.spec import Disk, GcpSpec, Gpu
 from nodesmith.providers.gcp.termination import clear_up, delete_instance
+from nodesmith.specs.catalogue import wanted_type
+from nodesmith.specs.model import parse_spec, salvage, salvage_each
 
 JOINING = Waiting("JoiningBalancers", "waiting for the instance to join its target pools and instance group", 2)
 

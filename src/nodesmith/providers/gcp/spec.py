@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, ValidationInfo, field_validator
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.spec import Choice, SpecModel, has_key, lookup
 from nodesmith.providers.gcp.names import NAME, NAME_RULE, PROJECT
+from nodesmith.specs.model import Choice, SpecModel, has_key, lookup
 
 IMAGE = re.compile(
     rf"((https://[^/]+/compute/\w+)?/?projects/(?P<project>{PROJECT.pattern})/)?"

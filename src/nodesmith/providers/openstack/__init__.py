@@ -1,6 +1,6 @@
 """OpenStack."""
 
-from nodesmith.cloud.plugin import Plugin
+from nodesmith.plugin import Plugin
 
 PLUGIN = Plugin(
     name="openstack",
@@ -11,5 +11,6 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.openstack.provider:OpenStackProvider",
     rules="nodesmith.providers.openstack.admission:RULES",
     permissions="nodesmith.providers.openstack.permissions:TABLE",
+    installer="nodesmith.providers.openstack.install",
     event_suffix="d",
 )

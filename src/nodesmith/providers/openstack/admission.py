@@ -4,12 +4,12 @@ from pydantic import ValidationError
 
 from nodesmith.api.findings import Severity
 from nodesmith.api.keys import CLUSTER_LABEL, DEFAULT_NAMESPACE
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.layout import GoStruct, Layout
-from nodesmith.cloud.rules import Canon, Context, Rules, Subject
 from nodesmith.providers.openstack import spec as model
 from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.port_rules import port_problems
+from nodesmith.specs.fields import Field
+from nodesmith.specs.go_encoding import GoStruct, Layout
+from nodesmith.specs.rules import Canon, Context, Rules, Subject
 
 # Upstream accepts these, and reads none.
 IDLE_FILTER_KEYS = {

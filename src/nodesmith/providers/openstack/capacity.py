@@ -5,13 +5,13 @@ import re
 
 from nodesmith.api.keys import LABEL_VALUE
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.catalogue import wanted_type
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration
 from nodesmith.cloud.provider import Capacity, Environment
-from nodesmith.cloud.spec import salvage
 from nodesmith.providers.openstack.lookups import Flavor, Image, Lookups
 from nodesmith.providers.openstack.permissions import GPU_COUNTS
 from nodesmith.providers.openstack.site import Site
+from nodesmith.specs.catalogue import wanted_type
+from nodesmith.specs.model import salvage
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s390x": "s390x"}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import salvage
+from nodesmith.specs.model import salvage
 
 CLOUD_CONFIG = ("openshift-config", "cloud-provider-config")  # a ConfigMap's namespace and name
 PAIRS_KEY = "allowed-address-pairs"  # ours: addresses and ranges, separated by white space

@@ -12,8 +12,8 @@ from keystoneauth1.identity import v3
 from pydantic import ConfigDict, ValidationError, model_validator
 
 from nodesmith.cloud.errors import Unauthorized
-from nodesmith.cloud.spec import Choice, SpecModel, describe_problems
 from nodesmith.cloud.yaml_text import TextLoader
+from nodesmith.specs.model import Choice, SpecModel, describe_problems
 
 CLOUDS_KEY = "clouds.yaml"
 

@@ -3,10 +3,10 @@
 import msgspec
 
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.ports import NeutronPort
 from nodesmith.providers.openstack.sdk import Request, Service
+from nodesmith.specs.model import invalid
 
 FIELD = "floatingIP"
 

@@ -3,14 +3,14 @@
 import msgspec
 
 from nodesmith.cloud.errors import CloudError
-from nodesmith.cloud.inspection import faults_of
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.lookups import Named
 from nodesmith.providers.openstack.plan import image_id_of
 from nodesmith.providers.openstack.sdk import Service
 from nodesmith.providers.openstack.site import Site
 from nodesmith.providers.openstack.spec import OpenStackSpec
+from nodesmith.specs.inspection import faults_of
+from nodesmith.specs.model import invalid
 
 
 class _Needs(msgspec.Struct):

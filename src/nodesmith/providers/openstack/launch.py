@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, NoCapacity, NoHost, Transient
 from nodesmith.cloud.provider import Environment, Waiting
-from nodesmith.cloud.spec import invalid, parse_spec
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim
 from nodesmith.providers.openstack.cluster import ClusterSettings
@@ -23,6 +22,7 @@ from nodesmith.providers.openstack.server import Server
 from nodesmith.providers.openstack.site import Site
 from nodesmith.providers.openstack.spec import OpenStackSpec
 from nodesmith.providers.openstack.userdata import user_data_of
+from nodesmith.specs.model import invalid, parse_spec
 
 READ_LAG = 60.0  # Nova lists a server before it answers, but it may still be at work on a request that we gave up on
 NO_HOST = "No valid host was found"

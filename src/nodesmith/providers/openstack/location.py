@@ -8,9 +8,9 @@ import msgspec
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.inputs import SecretRef, credentials_in_force
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import invalid, salvage
 from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.names import salvaged_ports, salvaged_volumes
+from nodesmith.specs.model import invalid, salvage
 
 USUAL_SECRET, USUAL_CLOUD = "openstack-cloud-credentials", "openstack"
 

@@ -8,11 +8,11 @@ import msgspec
 
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
-from nodesmith.cloud.catalogue import resolve_type
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, NoCapacity, UnknownType
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.sdk import Request, Service
+from nodesmith.specs.catalogue import resolve_type
+from nodesmith.specs.model import invalid
 
 Value = TypeVar("Value")
 Found = TypeVar("Found", bound="Named")

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.spec import salvage, salvage_each
 from nodesmith.providers.openstack.spec import ROOT, BlockDevice, Network, Port, StorageType
+from nodesmith.specs.model import salvage, salvage_each
 
 
 def port_names(machine_name: str, networks: Iterable[Network], ports: Iterable[Port]) -> list[str]:

@@ -19,7 +19,7 @@ from nodesmith.cloud.permissions import (
     Need,
     PermissionTable,
 )
-from nodesmith.cloud.spec import lookup, salvage
+from nodesmith.specs.model import lookup, salvage
 
 MEMBER, READER, BALANCER_MEMBER = "member", "reader", "load-balancer_member"
 ANYONE = ""

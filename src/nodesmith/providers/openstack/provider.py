@@ -10,7 +10,6 @@ from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoInstance, Transient
 from nodesmith.cloud.orphans import Register
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
-from nodesmith.cloud.spec import parse_spec, salvage
 from nodesmith.providers.openstack import audit, floating
 from nodesmith.providers.openstack.capacity import capacity_of
 from nodesmith.providers.openstack.claim import Claim
@@ -25,6 +24,7 @@ from nodesmith.providers.openstack.removal import delete_servers, sweep
 from nodesmith.providers.openstack.server import UNKNOWN, Server, published
 from nodesmith.providers.openstack.site import Site, Sites
 from nodesmith.providers.openstack.spec import OpenStackSpec
+from nodesmith.specs.model import parse_spec, salvage
 
 
 class OpenStackProvider:

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from nodesmith.cloud.spec import Choice, SpecModel
+from nodesmith.specs.model import Choice, SpecModel
 
 ROOT = "root"
 LONGEST_TAG = 60

@@ -1,6 +1,6 @@
 """VMware vSphere."""
 
-from nodesmith.cloud.plugin import Plugin
+from nodesmith.plugin import Plugin
 
 PLUGIN = Plugin(
     name="vsphere",
@@ -11,4 +11,5 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.vsphere.provider:VSphereProvider",
     rules="nodesmith.providers.vsphere.admission:RULES",
     permissions="nodesmith.providers.vsphere.permissions:TABLE",
+    installer="nodesmith.providers.vsphere.install",
 )

@@ -7,8 +7,8 @@ from nodesmith.api.conditions import Condition
 from nodesmith.api.ipam import Assignment, Pool
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.cloud.spec import lookup, salvage, salvage_each
 from nodesmith.providers.vsphere.spec import AddressPool, Interface, Ip, NetworkDevice, parse_interface, parse_ip
+from nodesmith.specs.model import lookup, salvage, salvage_each
 
 CLAIMED = "IPAddressClaimed"
 

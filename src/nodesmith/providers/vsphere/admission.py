@@ -2,10 +2,10 @@
 
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
-from nodesmith.cloud.fields import Field
-from nodesmith.cloud.layout import GoStruct, Layout
-from nodesmith.cloud.rules import USER_DATA_SECRET, Canon, Context, Rules, Subject, require_secrets
 from nodesmith.providers.vsphere import spec as model
+from nodesmith.specs.fields import Field
+from nodesmith.specs.go_encoding import GoStruct, Layout
+from nodesmith.specs.rules import USER_DATA_SECRET, Canon, Context, Rules, Subject, require_secrets
 
 RECOMMENDED = {"numCPUs": 2, "memoryMiB": 2048, "diskGiB": 120}
 LONGEST_NAME = 80  # of a VM or a VM group

@@ -10,7 +10,6 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Answer, Quota, Verdict
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Transient
 from nodesmith.cloud.inputs import USER_DATA_KEY
-from nodesmith.cloud.spec import parse_spec
 from nodesmith.providers.vsphere import permissions as table
 from nodesmith.providers.vsphere.guest import is_for_ignition
 from nodesmith.providers.vsphere.lookups import Lookups
@@ -18,6 +17,7 @@ from nodesmith.providers.vsphere.properties import read, retrieve, traversal
 from nodesmith.providers.vsphere.site import Site
 from nodesmith.providers.vsphere.soap import Ref, Soap, id_of
 from nodesmith.providers.vsphere.spec import VSphereSpec
+from nodesmith.specs.model import parse_spec
 
 NEEDS = table.TABLE.needs_of(installer=False)
 SCOPES = {need.permission: need.scope for need in NEEDS if need.permission}

@@ -10,13 +10,13 @@ from typing import Any
 from pyVmomi import vim
 
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.vsphere.disks import disks_among
 from nodesmith.providers.vsphere.guest import CLOUD_INIT_KEY
 from nodesmith.providers.vsphere.lookups import Lookups, Template
 from nodesmith.providers.vsphere.plan import Plan
 from nodesmith.providers.vsphere.soap import Ref, id_of
 from nodesmith.providers.vsphere.spec import CloneMode, DataDisk, Provisioning, VSphereSpec
+from nodesmith.specs.model import invalid
 
 OLDEST_HARDWARE = 15
 KIB_PER_GIB = 1024 * 1024

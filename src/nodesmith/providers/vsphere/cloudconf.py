@@ -10,8 +10,8 @@ import yaml
 
 from nodesmith.cloud.errors import MissingInput
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import lookup, salvage
 from nodesmith.cloud.yaml_text import TextLoader
+from nodesmith.specs.model import lookup, salvage
 
 NAMESPACE, NAME, KEY = "openshift-config-managed", "kube-cloud-config", "cloud.conf"
 INI_SECTION = re.compile(r"^[^\S\n]*\[[^\S\n]*[A-Za-z][^\]\n]*\][^\S\n]*([;#].*)?$", re.MULTILINE)

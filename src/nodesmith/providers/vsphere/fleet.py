@@ -8,7 +8,6 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Transient
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import salvage
 from nodesmith.providers.vsphere.copies import ending_uuid, is_copy, may_have_moved, original_among
 from nodesmith.providers.vsphere.errors import NOT_FOUND
 from nodesmith.providers.vsphere.evidence import Evidence
@@ -20,6 +19,7 @@ from nodesmith.providers.vsphere.plan import Plan
 from nodesmith.providers.vsphere.properties import read, retrieve, traversal
 from nodesmith.providers.vsphere.soap import Ref, Soap, id_of, ref
 from nodesmith.providers.vsphere.state import Task, Vm, bios_uuid, last_instance_uuid
+from nodesmith.specs.model import salvage
 
 CLONE_NOTE = "cloneTask"
 LISTING_LIFETIME = 120.0

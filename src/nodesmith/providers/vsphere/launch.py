@@ -11,7 +11,6 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration, Transient
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.installed import installer_mark, installer_uid
 from nodesmith.cloud.provider import Waiting
-from nodesmith.cloud.spec import invalid, parse_spec
 from nodesmith.providers.vsphere import power
 from nodesmith.providers.vsphere.addressing import addressing, claims_condition, wanted_claims
 from nodesmith.providers.vsphere.clone import Blueprint, clone_spec, resolve
@@ -25,6 +24,7 @@ from nodesmith.providers.vsphere.site import Site
 from nodesmith.providers.vsphere.soap import id_of, ref
 from nodesmith.providers.vsphere.spec import VSphereSpec
 from nodesmith.providers.vsphere.state import POWERED_OFF, Task, Vm
+from nodesmith.specs.model import invalid, parse_spec
 
 READ_LAG = 30.0  # vCenter's reads do not lag, but a request may be on its way for this long
 POWER_ON = "PoweringOn"

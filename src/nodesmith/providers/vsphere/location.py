@@ -7,10 +7,10 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import Unauthorized
 from nodesmith.cloud.inputs import SecretRef, credentials_in_force, read_credentials
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import invalid, salvage
 from nodesmith.providers.vsphere.cloudconf import read_cloud_conf
 from nodesmith.providers.vsphere.spec import HOST, NO_HOST
 from nodesmith.providers.vsphere.transport import Endpoint
+from nodesmith.specs.model import invalid, salvage
 
 USUAL_SECRET = "vsphere-cloud-credentials"
 

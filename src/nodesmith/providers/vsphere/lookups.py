@@ -12,10 +12,10 @@ from pyVmomi import vim
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, Forbidden
-from nodesmith.cloud.spec import invalid
 from nodesmith.providers.vsphere.permissions import READ
 from nodesmith.providers.vsphere.properties import Properties, lineage, read, retrieve, traversal
 from nodesmith.providers.vsphere.soap import Ref, Soap
+from nodesmith.specs.model import invalid
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")

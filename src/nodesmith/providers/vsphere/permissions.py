@@ -7,7 +7,7 @@ table asks the same of the folder in which the clone is made.
 from collections.abc import Iterator, Sequence
 
 from nodesmith.cloud.permissions import DESTROY, DOCTOR, INSTALL, MACHINES, ORPHANS, Feature, Need, PermissionTable
-from nodesmith.cloud.spec import salvage
+from nodesmith.specs.model import salvage
 
 READ = "System.Read"
 CLONE_VM, DEPLOY_TEMPLATE = "VirtualMachine.Provisioning.Clone", "VirtualMachine.Provisioning.DeployTemplate"

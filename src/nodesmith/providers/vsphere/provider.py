@@ -10,7 +10,6 @@ from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.cloud.orphans import Register
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Waiting
-from nodesmith.cloud.spec import parse_spec, salvage
 from nodesmith.providers.vsphere.addressing import wanted_claims
 from nodesmith.providers.vsphere.audit import memory_quotas, try_privileges
 from nodesmith.providers.vsphere.capacity import ARCHITECTURE, LASTING_FAULTS, capacity_of
@@ -24,6 +23,7 @@ from nodesmith.providers.vsphere.spec import Sizing, VSphereSpec
 from nodesmith.providers.vsphere.state import published
 from nodesmith.providers.vsphere.termination import Termination
 from nodesmith.providers.vsphere.transport import Transport
+from nodesmith.specs.model import parse_spec, salvage
 
 
 class VSphereProvider:

@@ -10,7 +10,6 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Environment
-from nodesmith.cloud.spec import lookup, salvage
 from nodesmith.providers.vsphere import groups, power, zones
 from nodesmith.providers.vsphere.chore import Chore
 from nodesmith.providers.vsphere.cloudconf import read_cloud_conf
@@ -28,6 +27,7 @@ from nodesmith.providers.vsphere.state import Vm
 from nodesmith.providers.vsphere.tagging import Tagging
 from nodesmith.providers.vsphere.tags import Tags, Wish
 from nodesmith.providers.vsphere.transport import Transport
+from nodesmith.specs.model import lookup, salvage
 
 VMS_PER_CALL = 100
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, PlainValidator
 
-from nodesmith.cloud.spec import Choice, SpecModel
+from nodesmith.specs.model import Choice, SpecModel
 
 USUAL_USER_DATA = "worker-user-data"
 HOST = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")  # it is part of a Secret's keys, which can hold no more

@@ -9,9 +9,9 @@ from pyVmomi import vim
 from nodesmith.api.core import Address
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.provider import Instance, Stage
-from nodesmith.cloud.spec import salvage
 from nodesmith.providers.vsphere.properties import Properties
 from nodesmith.providers.vsphere.soap import Ref
+from nodesmith.specs.model import salvage
 
 SCHEME = "vsphere://"
 POWERED_OFF = "poweredOff"

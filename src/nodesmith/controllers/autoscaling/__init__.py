@@ -1,0 +1,1 @@
+"""Prepares MachineSets for the cluster autoscaler, and deploys it."""

@@ -1,0 +1,95 @@
+"""Asks the cloud what a set's Machines would have, and writes the answer on the set."""
+
+from nodesmith.api import capacity as keys
+from nodesmith.api.core import Json
+from nodesmith.api.machine import Machine
+from nodesmith.api.machineset import MACHINE_SETS, MachineSet
+from nodesmith.cloud.errors import CloudError, InvalidConfiguration
+from nodesmith.cloud.provider import Capacity
+from nodesmith.controllers.autoscaling.capacity import decisions
+from nodesmith.controllers.state.cluster import Cluster, authority_patch, is_paused
+from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.kube.meta import merge_patch
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.wording import first_few
+
+WORKERS = 8  # a cloud that does not answer holds one for each of its sets
+REFRESH = Recheck(6 * 3600)  # a flavor or a template can be remade under its old name
+LONGEST_RETRY = 600
+SET_BY_HAND = (
+    f"To scale from zero, correct it, or set the annotations {keys.VCPU}, {keys.MEMORY_MIB} and {keys.GPU} by hand, "
+    f"with {keys.ARCHITECTURE_LABEL} in {keys.LABELS}. Values that are already set are kept"
+)
+
+
+class CapacityController:
+    def __init__(self, cluster: Cluster, env: ClusterEnvironment) -> None:
+        self._cluster = cluster
+        self._env = env
+        self._unknown: dict[str, Json] = {}  # by the set's UID, the providerSpec that the cloud made nothing of
+        self.queue = WorkQueue("capacity", self._reconcile, cluster.clock, workers=WORKERS, longest_retry=LONGEST_RETRY)
+        cluster.machine_sets.on_change(self._set_changed)
+        cluster.machines.on_change(self._machine_changed)
+        env.on_input_change.append(self.queue.retry_now)
+
+    def _set_changed(self, old: MachineSet | None, new: MachineSet | None) -> None:
+        if new is not None and (old is None or _inputs(old) != _inputs(new)):
+            self.queue.add(new.name)
+        elif new is None and old is not None:
+            self._unknown.pop(old.uid, None)
+            self.queue.add(old.name)  # drops its timer
+
+    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
+        """A launch of a type that was unknown shows, at no cost, that the catalogue has changed."""
+        launched = old and new and new.provisioned and not old.provisioned
+        if launched and new and (owner := new.controller) and owner.uid in self._unknown:
+            del self._unknown[owner.uid]
+            self.queue.add(owner.name)
+
+    async def _reconcile(self, name: str) -> Outcome:
+        machine_set = self._cluster.machine_sets.get(name)
+        if machine_set is None or machine_set.deleting or is_paused(machine_set) or authority_patch(machine_set):
+            return None
+        try:
+            capacity = await self._capacity(machine_set)
+        except CloudError as error:
+            self._warn(machine_set, "CatalogueUnavailable", f"cannot read the set's capacity (retrying): {error}")
+            return Retry(error.retry_after or 0)
+
+        revision = decisions.decide(machine_set, capacity)
+
+        def change(latest: MachineSet) -> Json | None:
+            # If they differ, the answer may be about another type, and the set is already queued again.
+            current = _inputs(latest) == _inputs(machine_set)
+            patch = merge_patch(latest.metadata.annotations, revision.annotations) if current else None
+            return {"metadata": {"annotations": patch}} if patch else None
+
+        written = await self._cluster.machine_sets.update(machine_set, change)
+        if revision.overridden and written.metadata.annotations == revision.annotations:
+            advice = f"to keep values of your own, annotate the set with {keys.PINNED}=true"
+            self._warn(machine_set, "CapacityOverridden", f"replaced {first_few(revision.overridden)}; {advice}")
+        for problem in revision.problems:
+            self._warn(machine_set, "InvalidCapacity", problem)
+        return REFRESH if capacity else None
+
+    async def _capacity(self, machine_set: MachineSet) -> Capacity | None:
+        """None if the user's values are to stand."""
+        spec = machine_set.spec.template.spec.get("providerSpec", {})
+        if decisions.is_pinned(machine_set) or self._unknown.get(machine_set.uid) == spec:
+            return None
+        self._unknown.pop(machine_set.uid, None)
+        machine = decisions.stand_in(machine_set)
+        try:
+            _, provider = await self._env.provider_for(machine)
+            return await provider.capacity(machine)
+        except InvalidConfiguration as error:
+            self._unknown[machine_set.uid] = spec
+            self._warn(machine_set, "FailedUpdate", f"the set's capacity is unknown: {error}. {SET_BY_HAND}")
+            return None
+
+    def _warn(self, machine_set: MachineSet, reason: str, message: str) -> None:
+        self._cluster.events.warning(MACHINE_SETS, machine_set, reason, message)
+
+
+def _inputs(machine_set: MachineSet) -> object:
+    return machine_set.metadata.annotations, machine_set.spec.template, machine_set.status.authoritative_api

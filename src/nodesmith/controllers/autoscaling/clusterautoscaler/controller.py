@@ -1,0 +1,124 @@
+"""Keeps the autoscaler's objects as the ClusterAutoscaler asks. It owns them, so they go when it does."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from nodesmith.admission.autoscaling import check_cluster_autoscaler
+from nodesmith.api.autoscaling import CLUSTER_AUTOSCALER_NAME, CLUSTER_AUTOSCALERS, ClusterAutoscaler
+from nodesmith.api.findings import Severity
+from nodesmith.controllers.autoscaling.clusterautoscaler import parts
+from nodesmith.controllers.autoscaling.clusterautoscaler.host import read, survey
+from nodesmith.controllers.autoscaling.clusterautoscaler.parts import DEPLOYMENTS, Part
+from nodesmith.controllers.autoscaling.clusterautoscaler.workload import NAME
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.settings import Settings
+from nodesmith.kube.access import missing_permissions
+from nodesmith.kube.discovery import plural_of
+from nodesmith.kube.errors import ApiError, Conflict, Forbidden
+from nodesmith.kube.events import REMIND_AFTER
+from nodesmith.kube.informer import Informer
+from nodesmith.kube.meta import shortfall
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.wording import first_few
+
+RESYNC = Recheck(600)  # only the Deployment is watched
+NO_IMAGE = "nothing in the cluster says which image of the autoscaler to run: pass --autoscaler-image to nodesmith run"
+NO_RELEASE = (
+    "cannot tell whether the autoscaler's image is from OpenShift 4 or 5, which need different flags, so what runs is "
+    "left as it is: let any upgrade finish, or drop --autoscaler-image"
+)
+GRANT = "to deploy the autoscaler, nodesmith needs what examples/autoscaler-permissions.yaml grants, and lacks"
+STALLED = {("Progressing", "False"), ("ReplicaFailure", "True")}
+
+
+class ClusterAutoscalerController:
+    """Until a ClusterAutoscaler exists, it needs no permission but to look for one."""
+
+    def __init__(self, cluster: Cluster, env: ClusterEnvironment, settings: Settings) -> None:
+        self._cluster = cluster
+        self._env = env
+        self._settings = settings
+        self._autoscalers = Informer(cluster.client, cluster.clock, CLUSTER_AUTOSCALERS)
+        self._deployments = Informer(cluster.client, cluster.clock, DEPLOYMENTS, cluster.namespace, NAME)
+        self._deployed = asyncio.Event()
+        self._queue = WorkQueue("clusterautoscaler", self._reconcile, cluster.clock, workers=1)
+        self._autoscalers.on_change(lambda _, new: self._queue.add(new.name) if new else None)
+        self._deployments.on_change(lambda *_: self._queue.add(CLUSTER_AUTOSCALER_NAME))
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._autoscalers.run())
+            tasks.create_task(self._queue.run())
+            await self._deployed.wait()
+            await self._deployments.run()
+
+    async def _reconcile(self, name: str) -> Outcome:
+        if (autoscaler := self._autoscalers.get(name)) is None or autoscaler.deleting:
+            return None
+        # Its Events go to our namespace, as upstream's do, since we may write none elsewhere.
+        autoscaler = replace(autoscaler, metadata=replace(autoscaler.metadata, namespace=self._cluster.namespace))
+        findings = list(check_cluster_autoscaler(autoscaler))
+        for finding in findings:
+            self._warn(autoscaler, "FailedValidation", str(finding))
+        if any(finding.severity is Severity.ERROR for finding in findings):
+            return Recheck(REMIND_AFTER)
+        try:
+            return await self._deploy(autoscaler)
+        except Conflict:
+            raise
+        except ApiError as error:
+            # The server names only the first permission, and a quota or a policy refuses in the same way.
+            if isinstance(error, Forbidden) and (missing := await self._missing_permissions()):
+                self._warn(autoscaler, "MissingPermissions", f"{GRANT}: {first_few(missing, '; ')}")
+            else:
+                reason = "FailedUpdate" if self._deployments.get(NAME) else "FailedCreate"
+                self._warn(autoscaler, reason, f"{error} (retrying)")
+            return Retry()
+
+    async def _deploy(self, autoscaler: ClusterAutoscaler) -> Outcome:
+        host = await survey(self._cluster.client, self._settings, self._env.openshift_platform)
+        if not host.image:
+            self._warn(autoscaler, "FailedCreate", NO_IMAGE)
+            return RESYNC
+        if host.openshift and not host.openshift.version:
+            self._warn(autoscaler, "UnknownRelease", NO_RELEASE)
+            return RESYNC
+        for part in (*parts.essentials(autoscaler.spec, host), *await self._monitors()):
+            await self._converge(autoscaler, part)
+        self._report_stall(autoscaler)
+        return RESYNC
+
+    async def _monitors(self) -> list[Part]:
+        """Those of kinds that the cluster serves."""
+        client, wanted = self._cluster.client, parts.monitoring(self._cluster.namespace)
+        return [part for part in wanted if await plural_of(client, part.resource.api_version, part.resource.kind)]
+
+    async def _missing_permissions(self) -> list[str]:
+        openshift = self._env.openshift_platform is not None
+        needed = parts.deployer_permissions(self._cluster.namespace, await self._monitors(), openshift=openshift)
+        return list(map(str, await missing_permissions(self._cluster.client, needed)))
+
+    async def _converge(self, autoscaler: ClusterAutoscaler, part: Part) -> None:
+        client, events, resource = self._cluster.client, self._cluster.events, part.resource
+        kind = {"apiVersion": CLUSTER_AUTOSCALERS.api_version, "kind": CLUSTER_AUTOSCALERS.kind}
+        owner = {**kind, "name": autoscaler.name, "uid": autoscaler.uid, "controller": True}
+        body = part.body | {"metadata": {**part.body.get("metadata", {}), "name": NAME, "ownerReferences": [owner]}}
+        if not (live := await read(client, resource.path(part.namespace, NAME))):
+            await client.create(resource, part.namespace, body)
+            events.normal(CLUSTER_AUTOSCALERS, autoscaler, "SuccessfulCreate", f"created {resource.kind} {NAME}")
+        elif patch := shortfall(live, body):
+            await client.patch(resource, part.namespace, NAME, patch)
+            events.normal(CLUSTER_AUTOSCALERS, autoscaler, "SuccessfulUpdate", f"updated {resource.kind} {NAME}")
+        if resource is DEPLOYMENTS:
+            self._deployed.set()
+
+    def _report_stall(self, autoscaler: ClusterAutoscaler) -> None:
+        deployment = self._deployments.get(NAME)
+        for condition in deployment.status.conditions if deployment else ():
+            if (condition.type, condition.status) in STALLED:
+                self._warn(autoscaler, "AutoscalerUnavailable", f"the Deployment {NAME} is stuck: {condition.message}")
+
+    def _warn(self, autoscaler: ClusterAutoscaler, reason: str, message: str) -> None:
+        self._cluster.events.warning(CLUSTER_AUTOSCALERS, autoscaler, reason, message)

@@ -1,0 +1,138 @@
+"""Writes a MachineAutoscaler's bounds on its set, and takes them off again. It never changes replicas."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from nodesmith.admission.autoscaling import check_machine_autoscaler
+from nodesmith.api import capacity
+from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS, TARGET_FINALIZER, MachineAutoscaler, TargetRef
+from nodesmith.api.core import Json
+from nodesmith.api.findings import Severity
+from nodesmith.api.machineset import MACHINE_SETS, MachineSet
+from nodesmith.controllers.autoscaling.machineautoscaler import decisions
+from nodesmith.controllers.autoscaling.machineautoscaler.hazards import Hazards
+from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.kube.errors import ApiError, NotFound
+from nodesmith.kube.events import REMIND_AFTER
+from nodesmith.kube.informer import Informer
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+
+AWAIT_CAPACITY = Recheck(2)
+STRANDED = (
+    "the autoscaler passes over the MachineSet {name} whenever it has 0 replicas, as its capacity is unknown: see the "
+    f"set's Events, or give it the annotations {capacity.VCPU} and {capacity.MEMORY_MIB}"
+)
+UNLABELLED_GPUS = (
+    f"the set has GPUs, so give spec.template.spec.metadata.labels a valid {capacity.ACCELERATOR_LABEL}: without it, "
+    "GPU limits miss these Nodes, and the autoscaler may add more while their drivers start"
+)
+
+
+class MachineAutoscalerController:
+    def __init__(self, cluster: Cluster, is_being_sized: Callable[[str], bool]) -> None:
+        self._cluster = cluster
+        self._is_being_sized = is_being_sized
+        self._autoscalers = Informer(cluster.client, cluster.clock, MACHINE_AUTOSCALERS, cluster.namespace)
+        self._by_target = self._autoscalers.index(decisions.targets)
+        self._hazards = Hazards(cluster)
+        # One worker, so that two autoscalers never find the same set free.
+        self._queue = WorkQueue("machineautoscaler", self._reconcile, cluster.clock, workers=1)
+        self._autoscalers.on_change(self._autoscaler_changed)
+        cluster.machine_sets.on_change(self._set_changed)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for work in (self._autoscalers.run(), self._queue.run(), self._hazards.queue.run()):
+                tasks.create_task(work)
+
+    def _autoscaler_changed(self, old: MachineAutoscaler | None, new: MachineAutoscaler | None) -> None:
+        for autoscaler in filter(None, (old, new)):
+            self._queue.add(autoscaler.name)
+            self._wake(decisions.targets(autoscaler))  # another may be waiting for its set
+
+    def _set_changed(self, old: MachineSet | None, new: MachineSet | None) -> None:
+        if old is None or new is None or (old.metadata.annotations, old.spec) != (new.metadata.annotations, new.spec):
+            self._wake(machine_set.name for machine_set in filter(None, (old, new)))
+
+    def _wake(self, set_names: Iterable[str]) -> None:
+        for name in set_names:
+            for autoscaler in self._by_target[name]:
+                self._queue.add(autoscaler.name)
+
+    async def _reconcile(self, name: str) -> Outcome:
+        if (autoscaler := self._autoscalers.get(name)) is None:
+            return None
+        try:
+            return await (self._finalize if autoscaler.deleting else self._apply)(autoscaler)
+        except NotFound:
+            raise
+        except ApiError as error:
+            reason = "FailedFinalizeTarget" if autoscaler.deleting else "FailedUpdateTarget"
+            self._warn(autoscaler, reason, f"{error} (retrying)")
+            return Retry()
+
+    async def _finalize(self, autoscaler: MachineAutoscaler) -> Outcome:
+        await self._release(autoscaler, decisions.targets(autoscaler))
+        await self._hold(autoscaler, held=False)
+        return None
+
+    async def _apply(self, autoscaler: MachineAutoscaler) -> Outcome:
+        if problems := [each for each in check_machine_autoscaler(autoscaler) if each.severity is Severity.ERROR]:
+            return self._warn(autoscaler, "FailedValidation", "; ".join(map(str, problems)))
+        target = autoscaler.spec.scale_target_ref
+        if former := decisions.targets(autoscaler) - {target.name}:
+            await self._release(autoscaler, former)
+            await self._record(autoscaler, None)
+        if (machine_set := self._cluster.machine_sets.get(target.name)) is None:
+            problem = f"there is no MachineSet {target.name} in the namespace {autoscaler.namespace}"
+            return self._warn(autoscaler, "FailedGetTarget", f"{problem}: create it, or correct spec.scaleTargetRef")
+        if rival := decisions.rival(autoscaler, machine_set, self._autoscalers.get):
+            problem = f"the MachineSet {target.name} already has the MachineAutoscaler {rival.name}"
+            return self._warn(autoscaler, "FailedSetOwner", f"{problem}: delete one of the two")
+
+        # These come first, so that bounds are never on a set from which nothing would remove them.
+        await self._hold(autoscaler, held=True)
+        await self._record(autoscaler, target)
+        if decisions.claim(autoscaler, machine_set):
+            await self._cluster.machine_sets.update(machine_set, functools.partial(decisions.claim, autoscaler))
+            bounds = f"{autoscaler.spec.min_replicas} to {decisions.maximum_of(autoscaler)}"
+            message = f"the MachineSet {target.name} may be scaled from {bounds} replicas"
+            self._cluster.events.normal(MACHINE_AUTOSCALERS, autoscaler, "SuccessfulUpdate", message)
+        return self._review(autoscaler, self._cluster.machine_sets.get(target.name) or machine_set)
+
+    def _review(self, autoscaler: MachineAutoscaler, machine_set: MachineSet) -> Outcome:
+        if decisions.lacks_accelerator_label(machine_set):
+            reason = "InvalidOrMissingGPUAcceleratorLabel"
+            self._cluster.events.warning(MACHINE_SETS, machine_set, reason, UNLABELLED_GPUS)
+        if not decisions.strands_at_zero(autoscaler, machine_set):
+            return None
+        if self._is_being_sized(machine_set.name):
+            return AWAIT_CAPACITY
+        return self._warn(autoscaler, "CannotScaleFromZero", STRANDED.format(name=machine_set.name))
+
+    async def _release(self, autoscaler: MachineAutoscaler, set_names: Iterable[str]) -> None:
+        machine_sets = self._cluster.machine_sets
+        for machine_set in filter(None, map(machine_sets.get, set_names)):
+            await machine_sets.update(machine_set, functools.partial(decisions.release, autoscaler))
+
+    async def _hold(self, autoscaler: MachineAutoscaler, *, held: bool) -> None:
+        def change(latest: MachineAutoscaler) -> Json | None:
+            if (TARGET_FINALIZER in latest.metadata.finalizers) == held:
+                return None
+            others = [finalizer for finalizer in latest.metadata.finalizers if finalizer != TARGET_FINALIZER]
+            return {"metadata": {"finalizers": [*others, TARGET_FINALIZER] if held else others}}
+
+        await self._autoscalers.update(autoscaler, change)
+
+    async def _record(self, autoscaler: MachineAutoscaler, target: TargetRef | None) -> None:
+        patch = {"status": {"lastTargetRef": msgspec.to_builtins(target)}}
+        await self._autoscalers.update(
+            autoscaler, lambda latest: None if latest.status.last_target_ref == target else patch, "status"
+        )
+
+    def _warn(self, autoscaler: MachineAutoscaler, reason: str, message: str) -> Recheck:
+        self._cluster.events.warning(MACHINE_AUTOSCALERS, autoscaler, reason, message)
+        return Recheck(REMIND_AFTER)

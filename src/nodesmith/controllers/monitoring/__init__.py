@@ -1,1 +1,0 @@
-"""The probes and the metrics that `nodesmith run --metrics-port` serves."""

@@ -1,0 +1,191 @@
+"""Waits for OpenShift's Go controllers to stop, and then keeps them waiting by holding their Leases.
+
+Their Leases are never released. A standby takes them straight from whichever nodesmith led before, long before they
+could lapse, so the Go controllers get no turn in between.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from datetime import datetime
+
+import structlog
+
+from nodesmith.api.core import INFRASTRUCTURES
+from nodesmith.clock import Clock
+from nodesmith.controllers.state.environment import platform_of
+from nodesmith.controllers.state.settings import Settings
+from nodesmith.fence import Term
+from nodesmith.kube.client import Client
+from nodesmith.kube.errors import ApiError, Conflict, Forbidden, NotFound
+from nodesmith.kube.events import Recorder
+from nodesmith.kube.lease import LEASES, Job, LeadershipLost, Lease, LeaseSpec, claim, work_during, write_lease
+from nodesmith.kube.meta import ObjectMeta
+from nodesmith.operator.upstream_leases import (
+    BLOCKED_BY,
+    HOLDER_PREFIX,
+    LEASE_NAME,
+    Rival,
+    RivalLeases,
+    is_recent,
+    is_theirs,
+    rivals_of,
+)
+
+log = structlog.get_logger()
+
+DURATION = 120  # as theirs
+RENEW_DEADLINE = 60
+LOOK_EVERY = 10
+RETRY_EVERY = 2
+PATIENCE = 30  # for one round, so that a connection that died silently leaves time for another
+FOR_EVER = 100 * 365 * 86400
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A Lease as we last saw it, and since when on our monotonic clock."""
+
+    lease: Lease | None
+    since: float
+    seen_renewed: bool = False
+    deleted: Lease | None = None  # as it last was: its holder leads on, and will make it again
+
+    def then(self, lease: Lease | None, moment: float) -> "Sighting":
+        if lease is None:
+            return Sighting(None, self.since, self.seen_renewed, self.lease or self.deleted)
+        old, new = (each.spec if each else LeaseSpec() for each in (self.lease, lease))
+        if old == new:
+            return Sighting(lease, self.since, self.seen_renewed)
+        forward = new.renew_time is not None and (old.renew_time is None or new.renew_time > old.renew_time)
+        return Sighting(lease, moment, forward or old.holder_identity != new.holder_identity)
+
+    def blocks(self, now: datetime, moment: float) -> bool:
+        """What we saw ourselves outranks the Lease's own time, which another host's clock wrote."""
+        lease = self.lease or self.deleted
+        if lease is None or not is_theirs(lease) or moment - self.since >= lease.spec.lease_duration_seconds:
+            return False
+        return self.seen_renewed or is_recent(lease, now)
+
+
+class Takeover:
+    """Only the leader runs one. With `--no-leader-elect` it yields to the Go controllers, but writes no Lease."""
+
+    def __init__(
+        self, client: Client, clock: Clock, settings: Settings, identity: str, has_infrastructure: bool
+    ) -> None:
+        self._client = client
+        self._clock = clock
+        self._settings = settings
+        self._identity = HOLDER_PREFIX + identity
+        self._has_infrastructure = has_infrastructure
+        self._rivals = rivals_of(settings)
+        # Leader election's permissions were checked at the start.
+        certain = [rival for rival in self._rivals if settings.leader_elect and rival.namespace == settings.namespace]
+        self._leases = RivalLeases(client, self._rivals, certain)
+        self._sightings: dict[Rival, Sighting] = {}
+        self._platform: str | None = None  # None: not OpenShift
+        self._warned_of: set[Rival] = set()
+        self._published: str | None = None
+
+    async def lead(self, work: Job) -> None:
+        """Run `work` once no Go controller is live. It is cancelled, and LeadershipLost raised, if one may be."""
+        events = Recorder(self._client, self._clock, "nodesmith")
+        sending = asyncio.create_task(events.run())
+        try:
+            while not (term := await _attempt(self._take(events))):
+                await self._clock.sleep(RETRY_EVERY)
+        finally:
+            sending.cancel()
+        await work_during(term, self._clock, work, lambda: self._keep(term), "the Go controllers' Leases")
+
+    async def _take(self, events: Recorder) -> Term | None:
+        term = self._new_term()
+        blockers = await self._look()
+        own = Lease(ObjectMeta(name=LEASE_NAME, namespace=self._settings.namespace))
+        for rival in blockers:
+            remedy = f"to take over, stop the Deployment {rival.deployment} as docs/takeover.md describes"
+            events.warning(LEASES, own, "GoControllerActive", f"not acting while the Lease {rival} is live: {remedy}")
+        await self._publish(blockers)
+        if blockers:
+            return None
+        if self._settings.leader_elect and self._has_infrastructure:
+            found = await self._client.list(INFRASTRUCTURES, fieldSelector="metadata.name=cluster")
+            self._platform = platform_of(found[0].status).lower() if found else None
+        if held := await self._hold():
+            log.info("holding the Go controllers' Leases", leases=",".join(map(str, held)))
+        return term if term.left() else None
+
+    async def _keep(self, term: Term) -> None:
+        renewed: Term | None = term
+        while True:
+            await self._clock.sleep(LOOK_EVERY if renewed else RETRY_EVERY)
+            if renewed := await _attempt(self._renew()):
+                term.extend(renewed)
+
+    async def _renew(self) -> Term:
+        term = self._new_term()
+        if blockers := await self._look():
+            raise LeadershipLost(f"a Go controller took the Lease {blockers[0]}")
+        await self._hold()
+        return term
+
+    def _new_term(self) -> Term:
+        return Term(self._clock, RENEW_DEADLINE if self._settings.leader_elect else FOR_EVER)
+
+    async def _look(self) -> list[Rival]:
+        leases = await self._leases.read()
+        now, moment, before = self._clock.now(), self._clock.monotonic(), self._sightings
+        self._sightings = {
+            rival: before[rival].then(lease, moment) if rival in before else Sighting(lease, moment)
+            for rival, lease in leases.items()
+        }
+        return [rival for rival, sighting in self._sightings.items() if sighting.blocks(now, moment)]
+
+    async def _hold(self) -> list[Rival]:
+        """Those that exist and, on OpenShift, those that a restored controller would otherwise create."""
+        if not self._settings.leader_elect:
+            return []
+        held = []
+        for rival in self._rivals:
+            sighting = self._sightings.get(rival)
+            expected = self._platform is not None and rival.platform in ("", self._platform)
+            if not (expected or (sighting and sighting.lease)):
+                continue
+            if sighting and await self._claim(rival, sighting.lease):
+                held.append(rival)
+            elif rival not in self._warned_of:
+                self._warned_of.add(rival)
+                log.warning("cannot hold a Go controller's Lease: apply `nodesmith manifests`", lease=str(rival))
+        return held
+
+    async def _claim(self, rival: Rival, lease: Lease | None) -> bool:
+        """The approver's namespace may be missing, or closed to us. Two approvers do no harm, so we go on."""
+        spec = claim(lease, self._identity, DURATION, self._clock.now())
+        try:
+            await write_lease(self._client, rival.namespace, rival.lease, lease, spec)
+        except (Forbidden, NotFound) as error:
+            if rival.namespace == self._settings.namespace or (lease and isinstance(error, NotFound)):
+                raise
+            return False
+        return True
+
+    async def _publish(self, blockers: list[Rival]) -> None:
+        names = ",".join(map(str, blockers))
+        if self._settings.leader_elect and names != self._published:
+            patch = {"metadata": {"annotations": {BLOCKED_BY: names or None}}}
+            with contextlib.suppress(NotFound):  # a namespace that is being deleted has no Lease
+                await self._client.patch(LEASES, self._settings.namespace, LEASE_NAME, patch)
+            self._published = names
+
+
+async def _attempt(step: Awaitable[Term | None]) -> Term | None:
+    try:
+        async with asyncio.timeout(PATIENCE):
+            return await step
+    except Conflict:
+        return None  # the next look shows who won
+    except (ApiError, TimeoutError) as error:
+        log.warning("cannot reach the Go controllers' Leases", error=str(error) or "timed out")
+        return None

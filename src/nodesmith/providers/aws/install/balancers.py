@@ -1,0 +1,138 @@
+"""The network load balancers in front of the API servers. The provider registers each master with them."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.install.builder import Part, Presence
+from nodesmith.install.firewall import API_PORT, IGNITION_PORT
+from nodesmith.providers.aws.install import firewall, names, network, specs
+from nodesmith.providers.aws.install.client import Aws, tags_of
+from nodesmith.providers.aws.install.config import Role
+from nodesmith.providers.aws.install.works import Step, Works, part
+from nodesmith.providers.aws.tags import listed
+
+HEALTH_PATHS = {API_PORT: "/readyz", IGNITION_PORT: "/healthz"}
+CROSS_ZONE = {"Key": "load_balancing.cross_zone.enabled", "Value": "true"}
+# With its address kept, a master that the balancer sends back to itself would drop its own packets.
+HAIRPIN = {"Key": "preserve_client_ip.enabled", "Value": "false"}
+
+
+def balancer_part(works: Works, kind: str) -> str:
+    return f"load balancer {works.name(kind)}"
+
+
+def parts(works: Works, zones: Sequence[str]) -> list[Part]:
+    kinds = specs.balancers(works.config)
+    made = [_balancer(works, kind, zones) for kind in kinds]
+    for (kind, port), suffix in names.TARGET_GROUPS.items():
+        if kind in kinds and (port == API_PORT or works.cluster.openshift):
+            targets = _target_group(works, works.name(suffix), port, internal=kind == names.INTERNAL)
+            made += [targets, _listener(works, kind, port, targets.name)]
+    return made
+
+
+async def read_named(aws: Aws, kind: str, name: str) -> tuple[Json, dict[str, str]] | None:
+    """A LoadBalancer or TargetGroup, with its tags."""
+    for found in (await aws.if_present("elbv2", f"Describe{kind}s", Names=[name])).get(f"{kind}s", ()):
+        reply = await aws.if_present("elbv2", "DescribeTags", ResourceArns=[found[f"{kind}Arn"]])
+        for description in reply.get("TagDescriptions", ()):
+            return found, tags_of(description)
+    return None
+
+
+async def _read_own(works: Works, title: str, kind: str, name: str) -> Json | None:
+    if not (found := await read_named(works.aws, kind, name)):
+        return None
+    if not works.is_ours(found[1]):
+        raise InvalidConfiguration(f"{name} exists, and is not tagged as this cluster's")
+    works.found[title] = found[0]
+    return found[0]
+
+
+async def _attribute(aws: Aws, kind: str, found: Json, wanted: Json) -> Presence | Step:
+    subject = {f"{kind}Arn": found[f"{kind}Arn"]}
+    if wanted in (await aws.call("elbv2", f"Describe{kind}Attributes", **subject))["Attributes"]:
+        return Presence.READY
+    return partial(aws.call, "elbv2", f"Modify{kind}Attributes", **subject, Attributes=[wanted])
+
+
+def _balancer(works: Works, kind: str, zones: Sequence[str]) -> Part:
+    name, title, public = works.name(kind), balancer_part(works, kind), kind == names.EXTERNAL
+    given = [subnet.id for subnet in works.survey.subnets_for(Role.EXTERNAL if public else Role.INTERNAL)]
+    subnets = [] if given else [network.subnet_part(works, zone, public=public) for zone in zones]
+    group = firewall.group_part(works, names.API)
+
+    async def look() -> Presence | Step:
+        if not (balancer := await _read_own(works, title, "LoadBalancer", name)):
+            return Presence.ABSENT
+        if (state := balancer["State"])["Code"] == "failed":
+            raise InvalidConfiguration(f"it failed ({state.get('Reason', 'for no given reason')}): delete it")
+        if state["Code"] == "provisioning":
+            return Presence.BUSY  # its name has no address yet, and resolvers would remember that
+        return await _attribute(works.aws, "LoadBalancer", balancer, CROSS_ZONE)
+
+    async def create() -> None:
+        await works.aws.call(
+            "elbv2",
+            "CreateLoadBalancer",
+            Name=name,
+            Type="network",
+            Scheme="internet-facing" if public else "internal",
+            Subnets=given or [works.found[subnet]["SubnetId"] for subnet in subnets],
+            SecurityGroups=[works.found[group]["GroupId"]],
+            Tags=listed(works.tags(name)),
+        )
+
+    return part(title, look, create, [group, *subnets, *([network.gateway_part(works)] if public and subnets else [])])
+
+
+def _target_group(works: Works, name: str, port: int, *, internal: bool) -> Part:
+    title = f"target group {name}"
+
+    async def look() -> Presence | Step:
+        if not (group := await _read_own(works, title, "TargetGroup", name)):
+            return Presence.ABSENT
+        return await _attribute(works.aws, "TargetGroup", group, HAIRPIN) if internal else Presence.READY
+
+    async def create() -> None:
+        await works.aws.call(
+            "elbv2",
+            "CreateTargetGroup",
+            Name=name,
+            VpcId=works.vpc_id,
+            TargetType="instance",  # which leave by themselves when they are terminated
+            Protocol="TCP",
+            Port=port,
+            HealthCheckProtocol="HTTPS",
+            HealthCheckPath=HEALTH_PATHS[port],
+            HealthCheckIntervalSeconds=10,
+            HealthCheckTimeoutSeconds=9,
+            HealthyThresholdCount=2,
+            UnhealthyThresholdCount=2,
+            Tags=listed(works.tags(name)),
+        )
+
+    return part(title, look, create, works.vpc_parts)
+
+
+def _listener(works: Works, kind: str, port: int, targets: str) -> Part:
+    balancer, name = balancer_part(works, kind), f"{works.name(kind)}:{port}"
+
+    async def look() -> Presence:
+        arn = works.found[balancer]["LoadBalancerArn"]
+        listeners = (await works.aws.call("elbv2", "DescribeListeners", LoadBalancerArn=arn))["Listeners"]
+        return Presence.READY if any(each["Port"] == port for each in listeners) else Presence.ABSENT
+
+    async def create() -> None:
+        await works.aws.call(
+            "elbv2",
+            "CreateListener",
+            LoadBalancerArn=works.found[balancer]["LoadBalancerArn"],
+            Protocol="TCP",
+            Port=port,
+            DefaultActions=[{"Type": "forward", "TargetGroupArn": works.found[targets]["TargetGroupArn"]}],
+        )
+
+    return part(f"listener {name}", look, create, [balancer, targets])

@@ -1,0 +1,105 @@
+"""Creating a cluster's infrastructure on AWS."""
+
+from collections.abc import Mapping, Sequence
+
+from nodesmith.api import keys
+from nodesmith.api.core import Json
+from nodesmith.install.boot.ignition import pointer
+from nodesmith.install.builder import Builder, NodeSetup, Part, Placement
+from nodesmith.install.config.model import Pool
+from nodesmith.providers.aws.install import balancers, firewall, identities, names, network, preflight, specs, storage
+from nodesmith.providers.aws.install.client import Aws
+from nodesmith.providers.aws.install.config import AwsPool, AwsSettings, Role
+from nodesmith.providers.aws.install.dns import Dns
+from nodesmith.providers.aws.install.survey import Survey
+from nodesmith.providers.aws.install.works import Works
+from nodesmith.providers.aws.location import USUAL_SECRET
+from nodesmith.providers.aws.lookups import Lookups
+from nodesmith.standalone import StandaloneEnvironment
+
+
+class AwsBuilder(Builder[AwsSettings, AwsPool]):
+    read_lag = 120.0
+    user_data_limit = 16384
+    platform_type = "AWS"
+    uses_master_identity = True
+    identity_needs_host_network = True
+
+    def __init__(self, cluster: specs.AwsCluster, env: StandaloneEnvironment) -> None:
+        super().__init__(cluster, env)
+        settings = self.config.settings
+        self._aws = Aws(env, settings.region, settings.endpoints, settings.hosted_zone_role)
+        self._survey = Survey(self._aws, self.config)
+        self._works = Works(cluster, self._aws, self._survey)
+        self._zones: set[str] = set()  # of all pools
+
+    async def sign_in(self) -> None:
+        secret = await self._aws.sign_in()
+        # With kubeadm the specs name no Secret, so the user's keys never reach the cluster.
+        if self.cluster.openshift:
+            self.env.secrets[keys.DEFAULT_NAMESPACE, USUAL_SECRET] = secret
+
+    def require_image(self, pool: Pool[AwsPool]) -> None:
+        if not specs.image(self.cluster, pool):
+            self.refuse_no_image(self.config.source["amiID"])
+
+    async def placements(self, pool: Pool[AwsPool]) -> Sequence[Placement]:
+        instance_type, zones = specs.wanted_types(self.config, pool)[0], list(pool.settings.zones)
+        subnets: dict[str, Json] = {}
+        if not zones:
+            await self._aws.sign_in()
+            await self._survey.take()
+            instance_type, zones = self._survey.choose(pool)
+            subnets = {subnet.zone: {"id": subnet.id} for subnet in self._survey.subnets_for(Role.NODE)}
+        self._zones.update(zones)
+        return [
+            specs.placement(
+                self.cluster, pool, zone, instance_type, subnets.get(zone) or specs.subnet_reference(self.cluster, zone)
+            )
+            for zone in zones
+        ]
+
+    def control_plane_spec(self, placement: Placement) -> Json:
+        return placement.provider_spec | {"placement": {"region": self._aws.region}, "subnet": {}}
+
+    async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
+        await preflight.check(self._works, Lookups(self.env.clock, self._aws.account), placements)
+
+    def parts(self) -> Sequence[Part]:
+        works, zones = self._works, sorted(self._zones)
+        return [
+            *network.parts(works, zones),
+            *firewall.parts(works),
+            *identities.parts(works),
+            *balancers.parts(works, zones),
+            *Dns(works).parts(),
+        ]
+
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+        return [firewall.ssh_rule(self._works), *storage.parts(self._works, ignition)]
+
+    async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:
+        """A master's, but where SSH from outside can reach it."""
+        spec, zone = masters[0].provider_spec, masters[0].zone
+        if self.config.settings.vpc.subnets:
+            await self._survey.take()
+            subnet = min(self._survey.subnets_for(Role.BOOTSTRAP), key=lambda each: each.zone != zone, default=None)
+            if subnet:
+                where = {"region": self._aws.region, "availabilityZone": subnet.zone}
+                return spec | {"subnet": {"id": subnet.id}, "placement": where, "publicIp": subnet.public}
+        elif self.config.external:
+            public = specs.by_name(names.subnet(self.cluster.infra_id, zone, public=True))
+            return spec | {"subnet": public, "publicIp": True}
+        return spec
+
+    async def bootstrap_user_data(self, ignition: bytes) -> bytes:
+        return pointer(self.config, ignition, await storage.link(self._works))
+
+    def node_setup(self, role: str) -> NodeSetup:
+        return NodeSetup(provider_id="aws:///{{ v1.availability_zone }}/{{ v1.instance_id }}")
+
+    async def close(self) -> None:
+        self._aws.close()
+
+
+BUILDER = AwsBuilder

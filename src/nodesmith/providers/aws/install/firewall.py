@@ -1,0 +1,126 @@
+"""The security groups. Every machine is in `node` and `lb`, and masters in `controlplane` too."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from nodesmith.api.core import Json
+from nodesmith.install import firewall
+from nodesmith.install.builder import Part, Presence
+from nodesmith.install.firewall import API_PORT, IGNITION_PORT, SSH_PORT, Opening, tcp
+from nodesmith.providers.aws.install import names
+from nodesmith.providers.aws.install.network import ANYWHERE
+from nodesmith.providers.aws.install.works import Step, Works, part
+from nodesmith.providers.aws.tags import on_creation
+
+PROTOCOLS = {"all": "-1", "esp": "50"}
+OVN_DATABASES = tcp(6441, 6442)
+
+
+class Rule(NamedTuple):
+    opening: Opening
+    source: str  # one of the cluster's groups, or a CIDR
+
+    @property
+    def from_group(self) -> bool:
+        return "/" not in self.source
+
+
+def group_part(works: Works, group: str) -> str:
+    return f"security group {works.name(group)}"
+
+
+def parts(works: Works) -> list[Part]:
+    openshift, networks = works.cluster.openshift, list(map(str, works.config.machine_networks))
+    ignition = [tcp(IGNITION_PORT)] if openshift else []
+    rules = {
+        names.NODE: [
+            *_each(firewall.between_nodes(openshift=openshift), [names.NODE]),
+            *_each([OVN_DATABASES] if openshift else [], [names.NODE]),
+            *_each(firewall.NODE_PORTS, networks),
+        ],
+        names.CONTROL_PLANE: [
+            *_each(firewall.to_masters(openshift=openshift), [names.NODE]),
+            *_each(firewall.BETWEEN_MASTERS, [names.CONTROL_PLANE]),
+            *_each([tcp(API_PORT), *ignition], [names.API]),
+        ],
+        # An internal balancer has no public address, and its clients may come from any network that is routed to it.
+        names.API: [Rule(tcp(API_PORT), ANYWHERE), *_each(ignition, networks)],
+    }
+    return [
+        *(_group(works, group) for group in (*rules, names.SERVICES)),
+        *(_rules(works, f"rules of {works.name(group)}", group, each) for group, each in rules.items()),
+    ]
+
+
+def ssh_rule(works: Works) -> Part:
+    sources = [ANYWHERE] if works.config.external else list(map(str, works.config.machine_networks))
+    title = f"SSH rule of {works.name(names.CONTROL_PLANE)}"
+    return _rules(works, title, names.CONTROL_PLANE, _each([tcp(SSH_PORT)], sources), names.SSH_RULE)
+
+
+def _each(openings: Iterable[Opening], sources: Sequence[str]) -> list[Rule]:
+    return [Rule(opening, source) for opening in openings for source in sources]
+
+
+def _group(works: Works, group: str) -> Part:
+    name, title = works.name(group), group_part(works, group)
+    tags = works.tags(name) | ({names.DOMAIN_KEY: works.config.domain} if group == names.NODE else {})
+    if group != names.SERVICES:
+        # Kubernetes opens Services' ports in the one group of an instance that has this tag, and fails if two do.
+        del tags[names.cluster_key(works.cluster.infra_id)]
+
+    async def look() -> Presence:
+        return Presence.READY if await works.one(title, "SecurityGroups", name, "GroupId") else Presence.ABSENT
+
+    async def create() -> None:
+        await works.aws.ec2(
+            "CreateSecurityGroup",
+            # EC2 keeps this prefix for ids. A group is found by its Name tag, which may have it.
+            GroupName=f"cluster-{name}" if name.startswith("sg-") else name,
+            Description=f"Cluster {works.cluster.infra_id}: {group}",
+            VpcId=works.vpc_id,
+            TagSpecifications=on_creation(tags, "security-group"),
+        )
+
+    return part(title, look, create, works.vpc_parts)
+
+
+def _rules(works: Works, title: str, group: str, rules: Sequence[Rule], description: str = "") -> Part:
+    owner, sent = group_part(works, group), False
+
+    def source_of(rule: Rule) -> str:
+        return str(works.found[group_part(works, rule.source)]["GroupId"]) if rule.from_group else rule.source
+
+    async def look() -> Presence | Step:
+        if sent:  # otherwise the group has only just been read
+            await works.one(owner, "SecurityGroups", works.name(group), "GroupId")
+        present = {
+            (_ports_of(permission), source.get("GroupId") or source["CidrIp"])
+            for permission in works.found[owner]["IpPermissions"]
+            for source in (*permission.get("UserIdGroupPairs", ()), *permission.get("IpRanges", ()))
+        }
+        missing = [rule for rule in rules if (_ports_of(_ports(rule.opening)), source_of(rule)) not in present]
+        return partial(authorize, missing) if missing else Presence.READY
+
+    async def authorize(missing: list[Rule]) -> None:
+        nonlocal sent
+        sent, permissions = True, []
+        for rule in missing:
+            key, field = ("UserIdGroupPairs", "GroupId") if rule.from_group else ("IpRanges", "CidrIp")
+            source = {field: source_of(rule)} | ({"Description": description} if description else {})
+            permissions.append(_ports(rule.opening) | {key: [source]})
+        group_id = works.found[owner]["GroupId"]
+        await works.aws.ec2("AuthorizeSecurityGroupIngress", GroupId=group_id, IpPermissions=permissions)
+
+    return part(title, look, needs=sorted({owner, *(group_part(works, r.source) for r in rules if r.from_group)}))
+
+
+def _ports(opening: Opening) -> Json:
+    protocol = PROTOCOLS.get(opening.protocol, opening.protocol)
+    return {"IpProtocol": protocol, "FromPort": opening.first or -1, "ToPort": opening.last or -1}
+
+
+def _ports_of(permission: Json) -> tuple[str, int, int]:
+    """EC2 leaves out the ports of a protocol that has none."""
+    return permission["IpProtocol"], permission.get("FromPort", -1), permission.get("ToPort", -1)

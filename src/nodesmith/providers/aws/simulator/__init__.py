@@ -1,0 +1,1 @@
+"""Simulates AWS for the sandbox, with moto."""

@@ -1,0 +1,170 @@
+"""Making what a providerSpec names, inside moto. It works on moto's own state, since EC2's API cannot choose ids."""
+
+import contextlib
+import ipaddress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+from unittest import mock
+
+from moto.core.models import DEFAULT_ACCOUNT_ID
+from moto.ec2.models import ec2_backends, elastic_network_interfaces, hosts, instances, security_groups, subnets, vpcs
+from moto.ec2.models.amis import Ami
+from moto.ec2.models.instance_types import INSTANCE_TYPES
+from moto.ec2.utils import random_ami_id
+from moto.elb.models import elb_backends
+from moto.elbv2.models import elbv2_backends
+from moto.iam.models import iam_backends
+
+from nodesmith.api.core import Json
+from nodesmith.providers.aws.simulator.references import Reference, items, reference
+from nodesmith.specs.model import lookup, salvage
+
+PRIVATE_RANGE = ipaddress.IPv4Network("127.64.0.0/10")
+LOOSE_RANGE = ipaddress.IPv4Network("127.54.0.0/16")  # for the addresses that moto takes from no subnet
+SUBNET_PREFIX = 23
+API_SERVER_PORT = 6443
+
+
+def _next_id(module: object, generator: str, wanted: str | None) -> AbstractContextManager[object]:
+    """Within it, moto's generator gives the wanted id, if there is one."""
+    return mock.patch.object(module, generator, return_value=wanted) if wanted else contextlib.nullcontext()
+
+
+class Account:
+    def __init__(self) -> None:
+        self._regions: dict[str, Region] = {}
+        self._networks = PRIVATE_RANGE.subnets(new_prefix=16)
+        loose_addresses = map(str, LOOSE_RANGE.hosts())
+        mock.patch.object(elastic_network_interfaces, "random_public_ip", side_effect=loose_addresses).start()
+        mock.patch.object(instances, "random_private_ip", side_effect=loose_addresses).start()
+
+    def running_instances(self) -> list[Any]:
+        return [instance for region in self._regions.values() for instance in region.ec2.all_running_instances()]
+
+    def furnish(self, spec: Json) -> list[str]:
+        """Make whatever the spec names and the account lacks. Returns notes on what could not be made."""
+        zone = salvage(spec, "placement", "availabilityZone")
+        if (name := salvage(spec, "placement", "region")) is None:
+            return []
+        if name not in ec2_backends[DEFAULT_ACCOUNT_ID].regions:
+            return [f"placement.region: moto knows no region {name}"]
+        subnet = reference(lookup(spec, "subnet"))
+        groups = list(filter(None, map(reference, items(spec, "securityGroups"))))
+        if name not in self._regions:
+            vpc_ids = (ref.filters.get("vpc-id") for ref in (subnet, *groups) if ref)
+            self._regions[name] = Region(name, next(self._networks), next(filter(None, vpc_ids), None))
+        region = self._regions[name]
+        zone = zone or (subnet.filters.get("availability-zone") if subnet else None) or region.zones[0]
+        if zone not in region.zones:
+            return [f"placement.availabilityZone: moto knows no zone {zone}, only {', '.join(region.zones)}"]
+
+        instance_type = (salvage(spec, "instanceType") or "").lower()
+        if subnet:
+            region.add_subnet(subnet, zone)
+        for group in groups:
+            region.add_security_group(group)
+        if image := reference(lookup(spec, "ami")):
+            region.add_image(image, instance_type)
+        if profile := salvage(spec, "iamInstanceProfile", "id"):
+            region.add_instance_profile(profile)
+        if key_name := salvage(spec, "keyName"):
+            region.add_key_pair(key_name)
+        if host_id := salvage(spec, "placement", "host", "dedicatedHost", "id"):
+            region.add_host(host_id, zone, instance_type)
+        for balancer in items(spec, "loadBalancers"):
+            if balancer_name := salvage(balancer, "name"):
+                region.add_load_balancer(balancer_name, (salvage(balancer, "type") or "").lower(), zone)
+        return []
+
+
+class Region:
+    """One VPC on loopback addresses, which replaces moto's default one. Adding a thing twice makes it once."""
+
+    def __init__(self, name: str, network: ipaddress.IPv4Network, vpc_id: str | None) -> None:
+        self.ec2: Any = ec2_backends[DEFAULT_ACCOUNT_ID][name]
+        self.zones: list[str] = [zone.name for zone in self.ec2.describe_availability_zones()]
+        self._name = name
+        self._blocks: Iterator[str] = map(str, network.subnets(new_prefix=SUBNET_PREFIX))
+        self._made: set[str] = set()
+        for state in (self.ec2.vpcs, self.ec2.subnets, self.ec2.groups):
+            state.clear()
+        with _next_id(vpcs, "random_vpc_id", vpc_id):
+            self._vpc = self.ec2.default_vpc = self.ec2.create_vpc(str(network), is_default=True)
+        self._default_subnets = {zone: self._create_subnet(zone) for zone in self.zones}
+
+    def add_subnet(self, subnet: Reference, zone: str) -> None:
+        wanted_id = subnet.wanted_id("subnet-id")
+        if self._is_new("subnet", wanted_id or (subnet, zone)):
+            with _next_id(subnets, "random_subnet_id", wanted_id):
+                self._create_subnet(zone).add_tags(subnet.tags)
+
+    def add_security_group(self, group: Reference) -> None:
+        wanted_id = group.wanted_id("group-id")
+        name = group.filters.get("group-name") or group.tags.get("Name") or wanted_id or f"group-{len(self._made)}"
+        if self._is_new("group", wanted_id or group) and name != "default":
+            with _next_id(security_groups, "random_security_group_id", wanted_id):
+                self.ec2.create_security_group(name, name, self._vpc.id, group.tags, force=True)
+
+    def add_image(self, image: Reference, instance_type: str) -> None:
+        wanted_id = image.wanted_id("image-id")
+        if not self._is_new("image", wanted_id or image):
+            return
+        architectures = lookup(INSTANCE_TYPES.get(instance_type), "ProcessorInfo", "SupportedArchitectures")
+        fitting = "arm64" if isinstance(architectures, list) and "arm64" in architectures else "x86_64"
+        made = Ami(
+            self.ec2,
+            wanted_id or random_ami_id(),
+            name=image.filters.get("name", "sandbox"),
+            owner_id=image.filters.get("owner-id"),
+            owner_alias=image.filters.get("owner-alias"),
+            architecture=image.filters.get("architecture", fitting),
+            virtualization_type="hvm",
+            root_device_type="ebs",
+            root_device_name="/dev/xvda",
+            region_name=self.zones[0],
+            tags=image.tags,
+        )
+        self.ec2.amis[made.id] = made
+
+    def add_instance_profile(self, name: str) -> None:
+        iam = iam_backends[DEFAULT_ACCOUNT_ID][self.ec2.partition]
+        if name not in iam.instance_profiles:  # shared by all regions
+            iam.create_instance_profile(name, "/", role_names=[])
+
+    def add_key_pair(self, name: str) -> None:
+        if self._is_new("key pair", name):
+            self.ec2.create_key_pair(name, "ed25519", tags={})
+
+    def add_host(self, host_id: str, zone: str, instance_type: str) -> None:
+        if self._is_new("host", host_id):
+            with _next_id(hosts, "random_dedicated_host_id", host_id):
+                self.ec2.allocate_hosts(1, "off", zone, instance_type, "", "off", {})
+
+    def add_load_balancer(self, name: str, kind: str, zone: str) -> None:
+        if not self._is_new(kind, name):
+            return
+        subnet_ids = [self._default_subnets[zone].id]
+        if kind == "classic":
+            listener = {"Protocol": "TCP", "LoadBalancerPort": API_SERVER_PORT, "InstancePort": API_SERVER_PORT}
+            elb_backends[DEFAULT_ACCOUNT_ID][self._name].create_load_balancer(name, [], [listener], subnets=subnet_ids)
+        elif kind == "network":
+            elbv2: Any = elbv2_backends[DEFAULT_ACCOUNT_ID][self._name]
+            balancer = elbv2.create_load_balancer(name, [], subnet_ids, loadbalancer_type="network")
+            targets = elbv2.create_target_group(
+                f"targets-{len(self._made)}",
+                protocol="TCP",
+                port=API_SERVER_PORT,
+                vpc_id=self._vpc.id,
+                target_type="ip",
+            )
+            forward = {"Type": "forward", "TargetGroupArn": targets.arn}
+            elbv2.create_listener(balancer.arn, "TCP", API_SERVER_PORT, None, None, [forward])
+
+    def _create_subnet(self, zone: str) -> Any:
+        return self.ec2.create_subnet(self._vpc.id, next(self._blocks), availability_zone=zone)
+
+    def _is_new(self, *identity: object) -> bool:
+        known = repr(identity) in self._made
+        self._made.add(repr(identity))
+        return not known

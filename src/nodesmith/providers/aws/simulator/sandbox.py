@@ -1,0 +1,88 @@
+"""AWS, played by moto in a child process. Only that process imports moto."""
+
+import contextlib
+import importlib.util
+import os
+import sys
+from collections.abc import AsyncIterator, Sequence
+
+import aiohttp
+import msgspec
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.inputs import USER_DATA_KEY
+from nodesmith.errors import MissingExtra, UserError
+from nodesmith.sandbox.clouds import Cloud, Guest, Preparation
+from nodesmith.sandbox.processes import LOOPBACK, Child, ProcessGroup, free_ports
+from nodesmith.specs.model import salvage
+
+GUESTS_PATH = "/sandbox/guests"
+STOCK_PATH = "/sandbox/stock"
+FURNISH_PATH = "/sandbox/furnish"
+
+CREDENTIALS = {"aws_access_key_id": "sandbox-key", "aws_secret_access_key": "sandbox-secret"}
+USER_DATA = {USER_DATA_KEY: '{"ignition": {"version": "3.2.0"}}'}
+# No SDK may go looking for credentials of its own.
+SDK_ENVIRON = {
+    **{key.upper(): value for key, value in CREDENTIALS.items()},
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
+MOTO_ENVIRON = {
+    "MOTO_EC2_ENABLE_INSTANCE_TYPE_VALIDATION": "true",
+    "MOTO_ENABLE_AMI_VALIDATION": "true",
+    "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",
+}
+
+
+class Moto:
+    def __init__(self, url: str, http: aiohttp.ClientSession, processes: ProcessGroup, server: Child) -> None:
+        self.description = f"AWS, simulated by moto at {url}"
+        self.environ = {**SDK_ENVIRON, "AWS_ENDPOINT_URL": url}
+        self._http = http
+        self._processes = processes
+        self._server = server
+
+    async def prepare(self, provider_spec: Json) -> Preparation:
+        await self._processes.wait_until(self._server, self._serves)
+        notes = msgspec.json.decode(await self._call("POST", FURNISH_PATH, provider_spec), type=list[str])
+        secrets = {
+            salvage(provider_spec, "credentialsSecret", "name") or "aws-cloud-credentials": CREDENTIALS,
+            salvage(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
+        }
+        return Preparation(secrets, notes)
+
+    async def sell_out(self, types: Sequence[str]) -> None:
+        await self._call("POST", STOCK_PATH, {"types": types})
+
+    async def guests(self) -> Sequence[Guest]:
+        return msgspec.json.decode(await self._call("GET", GUESTS_PATH), type=list[Guest])
+
+    async def _serves(self) -> bool:
+        try:
+            await self.guests()
+        except UserError:
+            return False
+        return True
+
+    async def _call(self, method: str, path: str, body: Json | None = None) -> bytes:
+        try:
+            async with self._http.request(method, path, json=body, raise_for_status=True) as response:
+                return await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise UserError(f"moto failed ({error}): see {self._server.log}") from error
+
+
+@contextlib.asynccontextmanager
+async def start(processes: ProcessGroup) -> AsyncIterator[Cloud]:
+    for module in ("moto", "flask", "flask_cors"):
+        if importlib.util.find_spec(module) is None:
+            raise MissingExtra("sandbox", module)
+    [port] = free_ports(1)
+    url = f"http://{LOOPBACK}:{port}"
+    server = processes.start(
+        "moto", [sys.executable, "-m", f"{__package__}.server", str(port)], SDK_ENVIRON | MOTO_ENVIRON
+    )
+    async with aiohttp.ClientSession(url) as http:
+        yield Moto(url, http, processes, server)

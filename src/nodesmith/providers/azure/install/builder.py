@@ -1,0 +1,107 @@
+"""Building a cluster on Azure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from nodesmith.api.core import Json
+from nodesmith.install.boot.ignition import pointer
+from nodesmith.install.builder import Builder, NodeSetup, Part, Placement
+from nodesmith.install.cluster import Cluster
+from nodesmith.install.config.model import Pool
+from nodesmith.providers.azure.install.access import access_parts
+from nodesmith.providers.azure.install.client import Client
+from nodesmith.providers.azure.install.config import AzurePool, AzureSettings
+from nodesmith.providers.azure.install.dns import dns_parts
+from nodesmith.providers.azure.install.identities import identity_parts
+from nodesmith.providers.azure.install.images import disk_url, image_parts, images_in, marketplace_image
+from nodesmith.providers.azure.install.network import balancer_parts, network_parts, ssh_parts
+from nodesmith.providers.azure.install.nodes import node_setup
+from nodesmith.providers.azure.install.preflight import Preflight
+from nodesmith.providers.azure.install.registration import registration_part
+from nodesmith.providers.azure.install.site import Site
+from nodesmith.providers.azure.install.specs import encryption_sets, provider_spec
+from nodesmith.providers.azure.install.storage import IGNITION, Storage
+from nodesmith.specs.model import without
+from nodesmith.standalone import StandaloneEnvironment
+
+
+class AzureBuilder(Builder[AzureSettings, AzurePool]):
+    read_lag = 60.0
+    user_data_limit = 65535
+    platform_type = "Azure"
+    uses_master_identity = True
+    carries_ipip = False
+
+    def __init__(self, cluster: Cluster[AzureSettings, AzurePool], env: StandaloneEnvironment) -> None:
+        super().__init__(cluster, env)
+        self._site = Site(cluster, Client(env))
+        self._preflight = Preflight(self._site)
+        self._storage = Storage(self._site)
+
+    def follow(self, manifests: Sequence[Json]) -> None:
+        self._site.named_images = images_in(manifests)
+
+    async def sign_in(self) -> None:
+        self._site.client.sign_in(self.config.settings.cloud_name.value)
+
+    def require_image(self, pool: Pool[AzurePool]) -> None:
+        if not (marketplace_image(self._site, pool) or (self.cluster.openshift and disk_url(self._site))):
+            self.refuse_no_image(self.config.source.at(["defaultMachinePlatform", "osImage"]))
+
+    async def placements(self, pool: Pool[AzurePool]) -> Sequence[Placement]:
+        zones = pool.settings.zones
+        if not zones or not all(each.subscription_id for each in encryption_sets(pool)):
+            await self.sign_in()
+        size = await self._preflight.size_of(pool) if self._site.client.subscription else None
+        if size and not zones:
+            zones = size.open_zones or size.zones  # if all are barred, preflight says so
+        zones = zones or ("",)
+        return [
+            Placement(
+                zone=zone,
+                suffix=self.config.settings.region + zone,
+                provider_spec=provider_spec(self._site, pool, zone, size),
+                failure_domain={"zone": zone} if len(zones) > 1 else None,
+            )
+            for zone in zones
+        ]
+
+    def control_plane_spec(self, placement: Placement) -> Json:
+        return without(placement.provider_spec, "zone")
+
+    async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
+        await self._preflight.run(placements)
+
+    def parts(self) -> Sequence[Part]:
+        site = self._site
+        registrations = [registration_part(site, each) for each in self._preflight.unregistered]
+        return [
+            *registrations,
+            replace(site.group_part(), needs=[each.name for each in registrations]),
+            *identity_parts(site),
+            *([] if self.cluster.openshift else access_parts(site)),
+            *network_parts(site),
+            *balancer_parts(site, self._preflight.region_zones),
+            *dns_parts(site),
+            *([self._storage.account_part()] if self.cluster.openshift else []),
+            *image_parts(site, self._storage),
+        ]
+
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+        return [*self._storage.ignition_parts(ignition), *ssh_parts(self._site)]
+
+    async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:
+        """The SSH rule is the public balancer's only NAT rule."""
+        return without(masters[0].provider_spec, "dataDisks") | ({"natRule": 0} if self.config.external else {})
+
+    async def bootstrap_user_data(self, ignition: bytes) -> bytes:
+        return pointer(self.config, ignition, await self._storage.signed_url(IGNITION, "r"))
+
+    def node_setup(self, role: str) -> NodeSetup:
+        return node_setup(self.config.domain, self._site.group_name, role)
+
+    async def close(self) -> None:
+        await self._site.client.close()
+
+
+BUILDER = AzureBuilder

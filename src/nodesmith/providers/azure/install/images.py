@@ -1,0 +1,122 @@
+"""The boot image: from the marketplace, or from the stream's disk by way of a gallery."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nodesmith.api import keys
+from nodesmith.api.core import Json
+from nodesmith.install.builder import Part
+from nodesmith.install.config.model import MASTER, WORKER, Pool
+from nodesmith.providers.azure.install.config import AzurePool, PurchasePlan
+from nodesmith.providers.azure.install.kinds import GALLERIES
+from nodesmith.providers.azure.install.site import Site
+from nodesmith.providers.azure.install.storage import Storage
+from nodesmith.providers.azure.marketplace import LATEST
+from nodesmith.providers.azure.resources import Target
+from nodesmith.providers.azure.spec import ImageType
+from nodesmith.specs.model import lookup, salvage
+
+EXTENSIONS = "rhel-coreos-extensions"
+URN = ("publisher", "offer", "sku", "version")
+ARCHITECTURES = {"amd64": "x64", "arm64": "Arm64"}
+DISK, VERSION = "vhd/rhcos.vhd", "1.0.0"
+
+
+def images_in(manifests: Sequence[Json]) -> list[tuple[str, Json]]:
+    """Return the role and the image of each Machine, and of each MachineSet's template."""
+    machines = [lookup(each, "spec", "template") or each for each in manifests]
+    return [
+        (salvage(each, "metadata", "labels", keys.ROLE_LABEL) or WORKER, image)
+        for each in machines
+        if isinstance(image := lookup(each, "spec", "providerSpec", "value", "image"), dict)
+    ]
+
+
+def marketplace_image(site: Site, pool: Pool[AzurePool]) -> Json | None:
+    """Return the pool's image, or None if it boots from the gallery.
+
+    Releases differ in whether they use the stream's marketplace image, so the cluster's own Machines outrank the
+    stream. Upstream boots a pool with a security type from the gallery.
+    """
+    if given := pool.settings.os_image:
+        kind = ImageType.WITH_PLAN if given.plan is PurchasePlan.WITH else ImageType.NO_PLAN
+        return {key: getattr(given, key) for key in URN} | {"type": kind.value}
+    for image in (image for role, image in site.named_images if role == pool.role):
+        if _is_the_gallerys(site, image):
+            return None
+        if all((named := {key: salvage(image, key) for key in URN}).values()):
+            return named | {"type": salvage(image, "type") or ImageType.NO_PLAN.value}
+    place = (EXTENSIONS, "marketplace", "azure", "no-purchase-plan", "hyperVGen2")
+    urn = {key: site.cluster.from_stream(pool.architecture, *place, key) for key in URN}
+    return urn | {"type": ImageType.NO_PLAN.value} if all(urn.values()) and not _is_secured(pool) else None
+
+
+def needs_gallery(site: Site, pool: Pool[AzurePool]) -> bool:
+    named = (image for role, image in site.named_images if (role == MASTER) == (pool.role == MASTER))
+    return not marketplace_image(site, pool) or any(_is_the_gallerys(site, image) for image in named)
+
+
+def images_not_made(site: Site) -> list[str]:
+    """Return the images that the cluster's Machines expect of the installer, and that this one does not make."""
+    managed = "|".join(re.escape(name) for name in (site.names.infra_id, site.names.of("gen2")))
+    expected = re.compile(
+        rf".*/Microsoft\.Compute/(galleries/{re.escape(site.names.gallery)}/.*|images/({managed}))", re.IGNORECASE
+    )
+    others = {salvage(image, "resourceID") or "" for _, image in site.named_images if not _is_the_gallerys(site, image)}
+    return sorted(filter(expected.fullmatch, others))
+
+
+def disk_url(site: Site) -> str:
+    return site.cluster.from_stream(site.config.masters.architecture, EXTENSIONS, "azure-disk", "url")
+
+
+def image_of(site: Site, pool: Pool[AzurePool]) -> Json:
+    without_subscription = _definition(site).id.removeprefix(f"/subscriptions/{site.client.subscription}")
+    return marketplace_image(site, pool) or {"resourceID": without_subscription}
+
+
+def image_parts(site: Site, storage: Storage) -> list[Part]:
+    if not (pools := [pool for pool in site.config.pools if needs_gallery(site, pool)]):
+        return []
+    gallery, definition = site.group.one(GALLERIES, site.names.gallery), _definition(site)
+    described: Json = {
+        "osType": "Linux",
+        "osState": "Generalized",
+        "hyperVGeneration": "V2",
+        "architecture": ARCHITECTURES[site.config.masters.architecture],
+        "identifier": {"publisher": "RedHat-gen2", "offer": "rhcos-gen2", "sku": "gen2"},
+        "features": [{"name": "DiskControllerTypes", "value": "SCSI, NVMe"}],
+    }
+    if any(map(_is_secured, pools)):
+        described["features"].append({"name": "SecurityType", "value": "TrustedLaunchAndConfidentialVmSupported"})
+
+    def contents() -> Json:
+        source = {"storageAccountId": storage.account.id, "uri": storage.url(DISK)}
+        regions = {"targetRegions": [{"name": site.settings.region, "regionalReplicaCount": 1}]}
+        return site.located({"storageProfile": {"osDiskImage": {"source": source}}, "publishingProfile": regions})
+
+    container, copy = storage.copy_parts(DISK, disk_url(site))
+    version = site.part(definition.below("versions", VERSION), contents, [definition])
+    return [
+        container,
+        copy,
+        site.part(gallery, lambda: site.located({})),
+        site.part(definition, lambda: site.located(described), [gallery]),
+        replace(version, needs=[*version.needs, copy.name]),
+    ]
+
+
+def _definition(site: Site) -> Target:
+    return site.group.one(GALLERIES, site.names.gallery).below("images", site.names.of("gen2"))
+
+
+def _is_the_gallerys(site: Site, image: Json) -> bool:
+    """Return whether the image is the one that `image_parts` makes, with or without its subscription and version."""
+    ours = _definition(site).id.lower().partition("/resourcegroups/")[2]
+    named = (salvage(image, "resourceID") or "").lower().partition("resourcegroups/")[2]
+    return named in (ours, f"{ours}/versions/{LATEST}", f"{ours}/versions/{VERSION}")
+
+
+def _is_secured(pool: Pool[AzurePool]) -> bool:
+    return bool(pool.settings.settings and pool.settings.settings.security_type)

@@ -1,0 +1,44 @@
+"""Resource providers. A new subscription must register each before it can make any of its resources."""
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.errors import Forbidden
+from nodesmith.install.builder import Part, Presence
+from nodesmith.providers.azure.install.identities import identity_target
+from nodesmith.providers.azure.install.kinds import IDENTITIES, PROVIDERS, STORAGE
+from nodesmith.providers.azure.install.site import Site
+from nodesmith.providers.azure.resources import COMPUTE, NETWORK, Target
+
+STATES = {"Registered": Presence.READY, "Registering": Presence.BUSY}
+
+
+async def unregistered(site: Site) -> list[str]:
+    """Return the providers that this cluster needs, and the subscription is known to lack."""
+    needed = [COMPUTE, NETWORK]
+    if any(identity_target(site, pool) for pool in site.config.pools):
+        needed.append(IDENTITIES.provider)
+    if site.cluster.openshift:
+        needed.append(STORAGE.provider)
+    try:
+        return [each for each in needed if await _presence(site, each) is not Presence.READY]
+    except Forbidden:  # its roles are on single groups. The refusal of a PUT then names the provider
+        return []
+
+
+def registration_part(site: Site, namespace: str) -> Part:
+    async def make() -> None:
+        try:
+            await site.client.account.post(_provider(site, namespace).below("register"), Json)
+        except Forbidden as refusal:
+            advice = f"have an owner of the subscription run `az provider register --namespace {namespace}`"
+            raise Forbidden(f"the role lacks {namespace}/register/action: {advice}", code=refusal.code) from None
+
+    return Part(name=f"registration of {namespace}", find=lambda: _presence(site, namespace), make=make)
+
+
+async def _presence(site: Site, namespace: str) -> Presence:
+    found = await site.client.get(_provider(site, namespace)) or {}
+    return STATES.get(found.get("registrationState", ""), Presence.UNFINISHED)
+
+
+def _provider(site: Site, namespace: str) -> Target:
+    return site.client.at_root(PROVIDERS, "providers", namespace)

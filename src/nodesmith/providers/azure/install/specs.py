@@ -1,0 +1,107 @@
+"""The providerSpecs, as `openshift-install` writes them."""
+
+from nodesmith.api.core import Json
+from nodesmith.install.cluster import user_data_secret
+from nodesmith.install.config.model import MASTER, WORKER, Pool
+from nodesmith.install.config.section import Section
+from nodesmith.providers.azure.catalogue import Size
+from nodesmith.providers.azure.install.client import SECRET
+from nodesmith.providers.azure.install.config import (
+    AzurePool,
+    Cloud,
+    DiagnosticsType,
+    DiskType,
+    EncryptionSet,
+    Networking,
+    Outbound,
+    type_of,
+)
+from nodesmith.providers.azure.install.identities import identity_of
+from nodesmith.providers.azure.install.images import image_of
+from nodesmith.providers.azure.install.kinds import ENCRYPTION_SETS
+from nodesmith.providers.azure.install.site import Site
+from nodesmith.providers.azure.resources import Group, Target
+
+DISK_SIZES = {MASTER: 1024, WORKER: 128}
+STORAGE_DOMAINS = {
+    Cloud.PUBLIC: "core.windows.net",
+    Cloud.GOVERNMENT: "core.usgovcloudapi.net",
+    Cloud.CHINA: "core.chinacloudapi.cn",
+    Cloud.GERMANY: "core.cloudapi.de",
+}
+
+
+def provider_spec(site: Site, pool: Pool[AzurePool], zone: str, size: Size | None) -> Json:
+    """`size` is None where Azure was not asked. Only the default types are then known to have faster networking."""
+    own, settings, is_master = pool.settings, site.settings, pool.role == MASTER
+    can_accelerate = size.accelerated_networking if size else not own.type
+    is_balanced = settings.outbound_type is not Outbound.ROUTED or (is_master and site.config.external)
+    optional = {
+        "zone": zone,
+        "publicLoadBalancer": site.names.infra_id if is_balanced else "",
+        "internalLoadBalancer": site.internal_balancer.name if is_master else "",
+        "managedIdentity": identity_of(site, pool),
+        "acceleratedNetworking": own.vm_networking_type is Networking.ACCELERATED
+        or (can_accelerate and not own.vm_networking_type),
+        "ultraSSDCapability": own.ultra_ssd_capability and own.ultra_ssd_capability.value,
+        "capacityReservationGroupID": own.capacity_reservation_group_id,
+        "securityProfile": _given({"encryptionAtHost": own.encryption_at_host, "settings": _written(own.settings)}),
+        "dataDisks": [_written(disk) | {"deletionPolicy": "Delete"} for disk in own.data_disks],
+        "diagnostics": _diagnostics(site, pool),
+        "tags": settings.user_tags,
+    }
+    return {
+        "apiVersion": "machine.openshift.io/v1beta1",
+        "kind": "AzureMachineProviderSpec",
+        "location": settings.region,
+        "resourceGroup": site.group_name,
+        "networkResourceGroup": site.network_group,
+        "vnet": site.network.name,
+        "subnet": site.subnet(pool.role).name,
+        "publicIP": False,
+        "vmSize": type_of(pool),
+        "image": image_of(site, pool),
+        "osDisk": _os_disk(site, pool),
+        "userDataSecret": {"name": user_data_secret(pool.role)},
+        "credentialsSecret": {"name": SECRET.name, "namespace": SECRET.namespace},
+    } | _given(optional)
+
+
+def encryption_set(site: Site, given: EncryptionSet) -> Target:
+    return Group(given.subscription_id or site.client.subscription, given.resource_group).one(
+        ENCRYPTION_SETS, given.name
+    )
+
+
+def encryption_sets(pool: Pool[AzurePool]) -> list[EncryptionSet]:
+    disk = pool.settings.os_disk
+    sets = (disk.disk_encryption_set, disk.security_profile.disk_encryption_set if disk.security_profile else None)
+    return [each for each in sets if each]
+
+
+def _os_disk(site: Site, pool: Pool[AzurePool]) -> Json:
+    def encrypted(given: EncryptionSet | None) -> Json:
+        return {"diskEncryptionSet": {"id": encryption_set(site, given).id}} if given else {}
+
+    own = pool.settings.os_disk
+    managed = {"storageAccountType": (own.disk_type or DiskType.PREMIUM).value} | encrypted(own.disk_encryption_set)
+    if (profile := own.security_profile) and profile.security_encryption_type:
+        managed["securityProfile"] = _written(profile) | encrypted(profile.disk_encryption_set)
+    return {"osType": "Linux", "diskSizeGB": own.disk_size_gb or DISK_SIZES[pool.role], "managedDisk": managed}
+
+
+def _diagnostics(site: Site, pool: Pool[AzurePool]) -> Json:
+    given = pool.settings.boot_diagnostics
+    if given and given.type is DiagnosticsType.USER_MANAGED:
+        uri = f"https://{given.storage_account_name}.blob.{STORAGE_DOMAINS[site.settings.cloud_name]}"
+        return {"boot": {"storageAccountType": "CustomerManaged", "customerManaged": {"storageAccountURI": uri}}}
+    is_managed = given.type is DiagnosticsType.MANAGED if given else pool.role == MASTER
+    return {"boot": {"storageAccountType": "AzureManaged"}} if is_managed else {}
+
+
+def _written(section: Section | None) -> Json:
+    return section.model_dump(mode="json", by_alias=True, exclude_none=True) if section else {}
+
+
+def _given(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,340 @@
+"""Finding what is left of a cluster on Azure.
+
+A group that was made for the cluster goes whole, unless something in it is kept. In any other, only what has
+the cluster's tags goes.
+"""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, Unauthorized
+from nodesmith.install import sweeper
+from nodesmith.install.cluster import bootstrap_name
+from nodesmith.install.errors import ConfigurationError
+from nodesmith.install.sweeper import Remnant, Sweeper
+from nodesmith.providers.azure import names as machine_names
+from nodesmith.providers.azure import resources
+from nodesmith.providers.azure.deletions import Deletions
+from nodesmith.providers.azure.install import kinds, roles
+from nodesmith.providers.azure.install.client import Client, literal
+from nodesmith.providers.azure.install.config import Cloud
+from nodesmith.providers.azure.install.keeping import KEY_HOLDERS, Keeping, referred_to
+from nodesmith.providers.azure.install.names import (
+    IGNITION_CONTAINER,
+    MASTERS_IDENTITY,
+    NODES_IDENTITY,
+    SHARED,
+    Names,
+    is_within,
+    properties_of,
+    title,
+)
+from nodesmith.providers.azure.install.records import public_records, zones_above
+from nodesmith.providers.azure.install.storage import container_in
+from nodesmith.providers.azure.replies import DELETING
+from nodesmith.providers.azure.resources import GROUPS, PUBLIC_IPS, Kind, Target, same
+from nodesmith.providers.azure.tags import OWNED
+from nodesmith.specs.model import salvage
+from nodesmith.standalone import StandaloneEnvironment
+
+# Each wave uses only the later ones. In one, a child goes before its parent.
+WAVES = (
+    (resources.VMS, kinds.ASSIGNMENTS),  # first, or the cluster would put back what goes next
+    (kinds.DEFINITIONS, kinds.PUBLIC_ZONES),
+    (resources.NICS, resources.DISKS, resources.AVAILABILITY_SETS),
+    (resources.BALANCERS, kinds.GALLERIES),
+    (kinds.PRIVATE_ZONES, kinds.IDENTITIES, kinds.STORAGE),
+    (resources.NETWORKS,),
+    (resources.SECURITY_GROUPS, kinds.NAT_GATEWAYS),
+    (PUBLIC_IPS,),
+    (GROUPS, kinds.TAGS),
+)
+WAVE_OF = {kind: index for index, wave in enumerate(WAVES) for kind in wave}
+KNOWN = {f"{kind.provider}/{kind.collection}".lower(): kind for kind in WAVE_OF}
+WAVE_OF_OTHERS, DEEPEST = 2, 20
+# Public records are found through zones and addresses, and roles, which outlive it, through their identity.
+TRAILS = (kinds.PRIVATE_ZONES, PUBLIC_IPS, kinds.IDENTITIES, kinds.DEFINITIONS, GROUPS)
+FOUND_THROUGH = {
+    kinds.ASSIGNMENTS: (kinds.IDENTITIES, kinds.DEFINITIONS),
+    kinds.PUBLIC_ZONES: (kinds.PRIVATE_ZONES, PUBLIC_IPS),
+}
+
+
+class AzureSweeper(Sweeper):
+    def __init__(self, target: sweeper.Target, env: StandaloneEnvironment) -> None:
+        super().__init__(target, env)
+        self._client = Client(env)
+        self._names = Names(target.infra_id)
+        self._deletions = Deletions()
+        self._other_kinds = {f"{each.provider}/{each.collection}".lower(): each for each in kinds.ADDED_LATER}
+        self._keeping = Keeping(self._client, self._names)
+        self._confirmed: dict[str, Json | None] = {}  # the tags of each, by its id
+        self._bodies: dict[str, Json] = {}
+        self._known_groups: set[str] = set()  # all that were supplied or have had the cluster's tag
+
+    async def cluster_remnants(self) -> Sequence[Remnant]:
+        groups = await self._groups()
+        owned = await self._owned(groups)
+        await self._keeping.look(groups, owned)
+        ours = [group["id"] for group in groups if self._is_ours(group)]
+        inside = [each for each in owned if any(is_within(each["id"], group) for group in ours)]
+        outside = [each for each in owned if not any(is_within(each["id"], group) for group in ours)]
+        found = await self._one_by_one(outside, needs_tag=True)
+        confirmed = [*inside, *(each for each in outside if each["id"] in found)]
+        targets = [Target(known, each["id"]) for each in confirmed if (known := _known_kind(each))]
+        beyond, unseen = await self._beyond(targets, groups)
+        found |= {each.id: self._deleting(each) for each in beyond}
+        found |= self._of_groups(groups)
+        # A group takes all that is in it along. While something may keep it, the rest must go one by one.
+        may_stay = unseen or any(map(self._keeping.holds_data, inside)) or any(each.locked for each in found.values())
+        apart = [each for each in inside if may_stay or _known_kind(each) == resources.VMS]
+        found |= await self._one_by_one(apart, needs_tag=False)
+        shared = await self._client.search(self._tagged(SHARED))
+        return [*await self._with_needs(found), *unseen, *(self._untagging(each["id"], SHARED) for each in shared)]
+
+    async def bootstrap_remnants(self) -> Sequence[Remnant]:
+        names, machine, remnants = self._names, bootstrap_name(self.target.infra_id), []
+        for group in [self._client.group(each["name"]) for each in await self._groups()]:
+            firewall = group.one(resources.SECURITY_GROUPS, names.of("nsg"))
+            tagged = [
+                group.one(resources.VMS, machine),
+                group.one(resources.NICS, machine_names.nic(machine)),
+                group.one(resources.DISKS, machine_names.disk(machine)),
+            ]
+            children = [
+                group.one(resources.BALANCERS, names.infra_id).below("inboundNatRules", names.ssh_rule),
+                firewall.below("securityRules", names.ssh_rule),
+            ]
+            if names.owns(await self._client.get(account := group.one(kinds.STORAGE, names.storage_account)) or {}):
+                children.append(container_in(account, IGNITION_CONTAINER))
+            for target in (*tagged, *children):
+                if (found := await self._client.get(target)) and (target in children or names.owns(found)):
+                    remnants.append(self._deleting(target, found))
+        return remnants
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _groups(self) -> list[Json]:
+        """Those that the cluster is in. A search may lag, so the likely ones are also read directly."""
+        client, cloud = self._client, salvage(self.target.details, "cloudName") or ""
+        if same(cloud, Cloud.STACK_HUB):
+            raise ConfigurationError(f"azure.cloudName: {cloud} is not supported by nodesmith: use openshift-install")
+        client.sign_in(cloud)
+        found = await client.listed(client.at_root(GROUPS, "resourcegroups"), f"tagName eq {literal(self._names.tag)}")
+        named = {name.lower(): name for name in (*self._supplied, *(each["name"] for each in found))}
+        self._known_groups |= named.keys()
+        groups = [group for name in named.values() if (group := await client.get_group(name))]
+        if (usual := self._names.of("rg")).lower() in named:
+            return groups
+        try:
+            return [*filter(None, [await client.get_group(usual)]), *groups]
+        except Forbidden:
+            # Azure refuses a group outside the caller's roles even if there is none, so a mere guess is dropped.
+            none_was_supplied = self.target.details.get("resourceGroupName") == ""
+            if none_was_supplied or not self._known_groups or usual.lower() in self._known_groups:
+                raise
+            return groups
+
+    @property
+    def _supplied(self) -> list[str]:
+        configured = self.target.config.settings.resource_group_name if self.target.config else ""
+        return [name for name in (salvage(self.target.details, "resourceGroupName"), configured) if name]
+
+    def _is_ours(self, group: Json) -> bool:
+        """Upstream tags a group that the user supplied as owned too, so it also takes the name that installers give."""
+        is_usual = same(group["name"], self._names.of("rg"))
+        return is_usual and not self._is_supplied(group) and self._names.claim(group) == OWNED
+
+    def _is_supplied(self, group: Json) -> bool:
+        return any(same(group["name"], each) for each in self._supplied)
+
+    def _tagged(self, claim: str) -> str:
+        return f"tagName eq {literal(self._names.tag)} and tagValue eq {literal(claim)}"
+
+    async def _owned(self, groups: Sequence[Json]) -> list[Json]:
+        """Return all that is in the cluster's own group, and what has its tags elsewhere."""
+        owned = {each["id"].lower(): each for each in await self._client.search(self._tagged(OWNED))}
+        for group in groups:
+            inside = Target(kinds.RESOURCES, f"{group['id']}/resources")
+            listed = await self._client.account.collect(inside, Json, {"$expand": "provisioningState"})
+            is_home = self._is_ours(group) or self._is_supplied(group)  # the role need not reach any other's data
+            for each in (*(await self._keeping.data_in(group) if is_home else ()), *listed):
+                if self._is_ours(group) or self._names.owns(each):
+                    owned[each["id"].lower()] = each
+        return list(owned.values())
+
+    async def _one_by_one(self, listed: Sequence[Json], *, needs_tag: bool) -> dict[str, Remnant]:
+        return {
+            each["id"]: remnant for each in listed if (remnant := await self._on_its_own(each, needs_tag=needs_tag))
+        }
+
+    def _of_groups(self, groups: Sequence[Json]) -> dict[str, Remnant]:
+        found = {}
+        for group in groups:
+            if self._is_ours(group):
+                found[group["id"]] = self._deleting(Target(GROUPS, group["id"]), group)
+            elif claim := self._names.claim(group):
+                found[group["id"]] = self._untagging(group["id"], claim)
+        return found
+
+    async def _with_needs(self, found: Mapping[str, Remnant]) -> list[Remnant]:
+        """Add to each remnant, which is given by its id, those that must stay if it does."""
+        any_locked, remnants = any(each.locked for each in found.values()), []
+        names = {key.lower(): each.name for key, each in found.items()}
+        key_holders = [name for key, name in names.items() if _type_of(key) in KEY_HOLDERS]
+        for key, remnant in found.items():
+            parents = map(str, PurePosixPath(key.lower()).parents)
+            needs = [names[each] for each in parents if each in names] + (key_holders if remnant.ids else [])
+            if any_locked:
+                needs += await self._used_by(key, found)
+            remnants.append(replace(remnant, needs=tuple(needs)))
+        return remnants
+
+    async def _used_by(self, key: str, found: Mapping[str, Remnant]) -> list[str]:
+        """Return the later remnants that it refers to, or through which the next destroy finds it."""
+        later = {other: each.name for other, each in found.items() if each.order > found[key].order}
+        if (kind := KNOWN.get(_type_of(key))) in FOUND_THROUGH:
+            return [name for other, name in later.items() if KNOWN.get(_type_of(other)) in FOUND_THROUGH[kind]]
+        if kind and key not in self._bodies:
+            self._bodies[key] = await self._client.get(Target(kind, key)) or {}
+        return referred_to(self._bodies.get(key, {}), {other: name for other, name in later.items() if _type_of(other)})
+
+    async def _on_its_own(self, listed: Json, *, needs_tag: bool) -> Remnant | None:
+        """Listings may lag behind a user who took the tags off to keep something, so it is read directly, once."""
+        if not (kind := _known_kind(listed) or await self._other_kind(listed["type"])):
+            return self._keeping.marked(_beyond_reach(listed), listed)
+        remnant = self._deleting(target := Target(kind, listed["id"]), listed)
+        if needs_tag and target.id not in self._confirmed:
+            try:
+                found = await self._client.get(target)
+            except CloudError as error:
+                return self._keeping.marked(replace(remnant, remove=functools.partial(_refuse, error)), listed)
+            if found and not self._names.owns(found):
+                return None
+            self._confirmed[target.id] = (found or {}).get("tags")
+        return self._keeping.marked(remnant, {"tags": self._confirmed.get(target.id)} | listed)
+
+    async def _beyond(self, owned: Sequence[Target], groups: Sequence[Json]) -> tuple[list[Target], list[Remnant]]:
+        """Return what no listing of resources shows, and a remnant for each kind of it that may not be read."""
+        searches = (
+            ("role assignments", kinds.ASSIGNMENTS, functools.partial(self._assignments, owned, groups)),
+            ("custom roles", kinds.DEFINITIONS, functools.partial(self._custom_roles, groups)),
+            ("public DNS records", kinds.PUBLIC_ZONES, functools.partial(self._records, owned)),
+        )
+        found: dict[str, Target] = {}
+        unseen = []
+        for subject, kind, search in searches:
+            try:
+                found |= {each.id.lower(): each for each in await search()}
+            except Forbidden as refusal:  # it holds up only the trails by which the next run finds them
+                refuse = functools.partial(_refuse, refusal)
+                unseen.append(
+                    Remnant(name=f"any {subject} of the cluster", remove=refuse, order=WAVE_OF[kind] * DEEPEST)
+                )
+        return list(found.values()), unseen
+
+    async def _assignments(self, owned: Sequence[Target], groups: Sequence[Json]) -> list[Target]:
+        client, found = self._client, []
+        names = [self._names.of(each) for each in (NODES_IDENTITY, MASTERS_IDENTITY)]
+        usual = [client.group(group["name"]).one(kinds.IDENTITIES, name) for group in groups for name in names]
+        identities = {each.id.lower(): each for each in (*usual, *owned) if each.kind == kinds.IDENTITIES}
+        for identity in [await client.get(each) for each in identities.values()]:
+            if identity and self._names.owns(identity):
+                held = await client.roles_of(identity["properties"]["principalId"], [each["id"] for each in groups])
+                found += [Target(kinds.ASSIGNMENTS, each["id"]) for each in held]
+        return found
+
+    async def _records(self, owned: Sequence[Target]) -> list[Target]:
+        client, found = self._client, []
+        if zones := [each for each in owned if each.kind == kinds.PRIVATE_ZONES and _depth(each) == 1]:
+            addresses = [await client.get(each) or {} for each in owned if each.kind == PUBLIC_IPS]
+            # An internal cluster's config may name a group to which its principal has no access.
+            is_internal = (config := self.target.config) is not None and not config.external
+            group = "" if is_internal else salvage(self.target.details, "baseDomainResourceGroupName") or ""
+            for zone in zones:
+                public = await zones_above(client, zone.name, group, config.base_domain if config else "")
+                found += await public_records(client, self._names, zone, public, addresses)
+        return found
+
+    async def _custom_roles(self, groups: Sequence[Json]) -> list[Target]:
+        """Return the roles that were made for a kubeadm cluster, and their assignments."""
+        found = []
+        for group, purpose in itertools.product(groups, roles.ACTIONS):
+            target = roles.definition(group["id"], self._names.infra_id, purpose)
+            if role := await self._client.get(target):
+                found += [target, *await roles.assignments_of(self._client, role)]
+        return found
+
+    async def _other_kind(self, whole_type: str) -> Kind | None:
+        """With the newest version of its API that is no preview, if it has one. None if Azure will name none."""
+        provider, known = whole_type.partition("/")[0], self._other_kinds
+        if whole_type.lower() not in known:
+            described = None
+            with contextlib.suppress(InvalidConfiguration, Unauthorized):
+                described = await self._client.get(self._client.at_root(kinds.PROVIDERS, "providers", provider))
+            for each in (described or {}).get("resourceTypes", ()):
+                if versions := each.get("apiVersions"):
+                    name, version = each["resourceType"], max(versions, key=lambda v: ("preview" not in v, v))
+                    known[f"{provider}/{name}".lower()] = kinds.kind(provider, name, version)
+        return known.get(whole_type.lower())
+
+    def _deleting(self, target: Target, found: Json | None = None) -> Remnant:
+        state = (found or {}).get("provisioningState") or properties_of(found or {}).get("provisioningState")
+        place = "with all in it" if target.kind == GROUPS else f"in {_group_of(target.id)}"
+        return Remnant(
+            name=f"{title(target.id)} {place}",
+            remove=functools.partial(self._deletions.pursue, self._client.account, target, under_way=state == DELETING),
+            order=WAVE_OF.get(target.kind, WAVE_OF_OTHERS) * DEEPEST - _depth(target),
+            trail=target.kind in TRAILS,
+            locked=self._keeping.lock_on(target.id),
+        )
+
+    def _untagging(self, resource_id: str, claim: str) -> Remnant:
+        return Remnant(
+            name=title(resource_id),
+            remove=functools.partial(self._client.retag, resource_id, "Delete", {self._names.tag: claim}),
+            order=WAVE_OF[kinds.TAGS] * DEEPEST,
+            verb="untag",
+            trail=True,
+        )
+
+
+def _known_kind(listed: Json) -> Kind | None:
+    """A child is deleted through the API of its parent."""
+    return KNOWN.get("/".join(listed["type"].lower().split("/")[:2]))
+
+
+def _type_of(resource_id: str) -> str:
+    """Return the type, in lower case, of the resource or of its parent. A group has none."""
+    _, found, rest = resource_id.lower().rpartition("/providers/")
+    return "/".join(rest.split("/")[:2]) if found else ""
+
+
+async def _refuse(error: CloudError) -> None:
+    raise error
+
+
+def _beyond_reach(listed: Json) -> Remnant:
+    error = InvalidConfiguration(f"Azure names no API version for {listed['type']}: delete it by hand")
+    # Only the removal of tags waits for it, so that the next run still finds its group.
+    name = f"{title(listed['id'])} in {_group_of(listed['id'])}"
+    return Remnant(name=name, remove=functools.partial(_refuse, error), order=WAVE_OF[kinds.TAGS] * DEEPEST - 1)
+
+
+def _depth(target: Target) -> int:
+    """1 for a resource, and more for what is below one."""
+    return target.id.rpartition("/providers/")[2].count("/") // 2
+
+
+def _group_of(resource_id: str) -> str:
+    steps = resource_id.lower().split("/")
+    return steps[4] if steps[3] == "resourcegroups" else "the subscription"
+
+
+SWEEPER = AzureSweeper

@@ -1,0 +1,207 @@
+"""Azure Resource Manager: its paths, paging, conditions and long-running operations."""
+
+import itertools
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from nodesmith.api.core import Json
+from nodesmith.providers.azure.simulator.calls import PATH, Answer, Call
+from nodesmith.providers.azure.simulator.compute import Compute
+from nodesmith.providers.azure.simulator.network import Network
+from nodesmith.providers.azure.simulator.sizes import REGIONS, skus
+from nodesmith.providers.azure.simulator.store import (
+    DISKS,
+    NICS,
+    OTHER_SUBSCRIPTION,
+    PRIVATE_ZONES,
+    PUBLIC_IPS,
+    SETS,
+    SUBSCRIPTION,
+    VMS,
+    Refusal,
+    Resource,
+    Store,
+    group_id,
+    subscription_of,
+)
+
+MARKETPLACE = re.compile(r"/locations/(.+)/publishers/(.+)/artifacttypes/vmimage/offers/(.+)/skus/(.+)/versions/(.+)")
+LOCATION_FILTER = re.compile(r"location eq '((?:[^']|'')*)'")
+BOOT_DIAGNOSTICS, SERIAL_LOG = "POST retrieveBootDiagnosticsData", "/bootdiagnostics/serialconsole.log"
+STATUS, RESULT = "Azure-AsyncOperation", "Location"
+BY_BODY = ("operations", "DiskOperations", "privateDnsOperationStatuses")
+STACK_HUB_REGION = "local"
+NEWEST_ON_STACK_HUB = "2019-03-01"
+
+
+class ResourceManager:
+    def __init__(self, store: Store, compute: Compute, network: Network) -> None:
+        self._store = store
+        self._compute = compute
+        self._marketplace = compute.marketplace
+        self.page_size = 50
+        self.barred_sizes: dict[str, list[str]] = {}  # only listed so: a launch is refused by `faults.sold_out`
+        self.stack_hub = False  # refuse the versions of the API that its 2019-03-01 profile lacks
+        self._writers: dict[str, Callable[[str, Json], Resource]] = {
+            VMS: compute.put_vm,
+            SETS: compute.put_set,
+            NICS: network.put_nic,
+            PUBLIC_IPS: network.put_public_ip,
+        }
+        self._deleters: dict[str, Callable[[Resource], None]] = {
+            VMS: compute.delete_vm,
+            DISKS: compute.delete_disk,
+            SETS: compute.delete_set,
+            NICS: network.delete_nic,
+            PUBLIC_IPS: network.delete_public_ip,
+        }
+
+    def answer(self, call: Call) -> Answer:
+        if call.polling:
+            return self._poll(call)
+        path = self._admit(call)
+        group, name, kind = path["group"], path["name"], f"{path['provider']}/{path['collection']}"
+        if call.method == "PUT" and name and kind in self._writers:
+            return self._put(call, kind)
+        if call.method == "DELETE" and name and kind in self._deleters:
+            return self._delete(call, kind)
+        if call.action == BOOT_DIAGNOSTICS:
+            return self._boot_diagnostics(call)
+        if call.method != "GET":
+            raise Refusal(405, "MethodNotAllowed", f"The simulator does not serve {call.action}.")
+        if group and not path["provider"]:
+            return Answer(200, {"id": group_id(group, path["subscription"]), "name": group})
+        if path["collection"] == "skus":
+            return self._skus(call)
+        if call.action == "GET usages":
+            return Answer(200, {"value": self._compute.usages(path["subscription"], call.url.parent.name)})
+        if call.url.name == "versions" and (urn := MARKETPLACE.search(f"{call.url.path}/any")):
+            line = ":".join(urn.groups()[1:4]).lower()
+            names = sorted(each.rpartition(":")[2] for each in self._marketplace if each.startswith(f"{line}:"))
+            return Answer(200, [{"name": name, "location": urn[1]} for name in names])
+        if (urn := MARKETPLACE.search(call.url.path)) and ":".join(urn.groups()[1:]).lower() in self._marketplace:
+            return Answer(200, {"name": urn[5], "location": urn[1], "properties": {"architecture": "x64"}})
+        return self._get(call, kind, group) if name else self._list(call, kind, group)
+
+    def _poll(self, call: Call) -> Answer:
+        """The URL in a Location header answers by its status, and that in Azure-AsyncOperation by its body."""
+        if (operation := self._store.operations.get(call.url.name)) is None:
+            raise Refusal(404, "NotFound", f"Operation {call.url.name} was not found.")
+        if call.url.parent.name in BY_BODY and "monitor" not in call.url.query:
+            return Answer(200, dict(operation))
+        if error := operation.get("error"):
+            of_group = call.url.parent.name == "operationresults"
+            raise Refusal(409, "ResourceGroupDeletionBlocked" if of_group else error["code"], error["message"])
+        if operation["status"] == "InProgress":
+            return Answer(202)
+        made = (each.body for each in self._store.all() if each.operation is operation)
+        return Answer(200, next(made, None) if call.url.parent.name == "asyncoperations" else None)
+
+    def _admit(self, call: Call) -> re.Match[str]:
+        if not (path := PATH.fullmatch(call.url.path)):
+            raise Refusal(404, "MissingSubscription", "The request did not have a subscription.")
+        if not (version := call.url.query.get("api-version")):
+            raise Refusal(400, "MissingApiVersionParameter", "The api-version query parameter is required.")
+        if self.stack_hub and version > NEWEST_ON_STACK_HUB:
+            raise Refusal(400, "NoRegisteredProviderFound", f"No resource provider found for API version '{version}'.")
+        if path["subscription"].lower() not in (SUBSCRIPTION, OTHER_SUBSCRIPTION):
+            raise Refusal(404, "SubscriptionNotFound", f"The subscription '{path['subscription']}' could not be found.")
+        if path["group"] and path["group"].lower() not in self._store.groups:
+            raise Refusal(404, "ResourceGroupNotFound", f"Resource group '{path['group']}' could not be found.")
+        return path
+
+    def _get(self, call: Call, kind: str, group: str) -> Answer:
+        found = self._store.get(call.url.path)
+        if found is None or not self._store.visible(found):
+            if call.action == "GET subnets":
+                raise Refusal(404, "NotFound", f"Resource {call.url.path} not found.")
+            problem = f"The Resource '{kind}/{call.url.name}' under resource group '{group}' was not found."
+            raise Refusal(404, "ResourceNotFound", problem)
+        if call.url.query.get("$expand") == "instanceView":
+            return Answer(200, found.body | {"properties": found.properties | {"instanceView": found.view}})
+        return Answer(200, found.body)
+
+    def _boot_diagnostics(self, call: Call) -> Answer:
+        if (vm := self._store.get(call.url.parent.path)) is None:
+            raise Refusal(404, "ResourceNotFound", "The virtual machine was not found.")
+        if not vm.properties.get("diagnosticsProfile"):
+            raise Refusal(409, "OperationNotAllowed", "Boot diagnostics are not enabled for this VM.")
+        return Answer(200, {"serialConsoleLogBlobUri": str(call.url.with_path(SERIAL_LOG).with_query(sig="signed"))})
+
+    def _list(self, call: Call, kind: str, group: str | None) -> Answer:
+        shown = (
+            resource
+            for resource in self._store.after(kind, call.url.query.get("$skiptoken", ""))
+            if self._store.visible(resource)
+            and resource.subscription == subscription_of(call.url.path)
+            and (group is None or resource.group.lower() == group.lower())
+        )
+        found = itertools.islice(shown, 0 if self._store.faults.hide_from_listings else self.page_size + 1)
+        surveying = call.url.query.get("statusOnly") == "true" and group is None
+        return self._page(call, {each.id.lower(): _status_only(each) if surveying else each.body for each in found})
+
+    def _skus(self, call: Call) -> Answer:
+        regions: Sequence[str] = [STACK_HUB_REGION] if self.stack_hub else sorted(REGIONS)
+        if (text := call.url.query.get("$filter")) and not self.stack_hub:
+            if not (wanted := LOCATION_FILTER.fullmatch(text)):
+                raise Refusal(400, "InvalidParameter", "The value of parameter $filter is invalid.")
+            regions = [region for region in regions if region == wanted[1].lower()]
+        listed = {f"{region}/{sku['name']}": sku for region in regions for sku in skus(region, self.barred_sizes)}
+        return self._page(call, listed)
+
+    def _page(self, call: Call, items: Mapping[str, Json]) -> Answer:
+        last = call.url.query.get("$skiptoken", "")
+        keys = sorted(key for key in items if key > last)
+        page: Json = {"value": [items[key] for key in keys[: self.page_size]]}
+        if len(keys) > self.page_size:
+            page["nextLink"] = str(call.url.update_query({"$skiptoken": keys[self.page_size - 1]}))
+        return Answer(200, page)
+
+    def _put(self, call: Call, kind: str) -> Answer:
+        old, body = self._store.get(call.url.path), call.body or {}
+        if body.get("location") not in REGIONS:
+            raise Refusal(400, "LocationNotAvailableForResourceType", f"The location is not available for '{kind}'.")
+        if old and kind == VMS and call.headers.get("If-None-Match") == "*":
+            raise Refusal(412, "PreconditionFailed", "The resource exists, and If-None-Match is '*'.")
+        if (etag := call.headers.get("If-Match")) and (old is None or etag != old.body.get("etag")):
+            raise Refusal(412, "PreconditionFailed", "Precondition failed.")
+        if old and old.state == "Deleting":
+            raise Refusal(409, "AnotherOperationInProgress", f"Another operation on {old.id} is in progress.")
+        resource = self._writers[kind](old.id if old else call.url.path, body)
+        tracking = {} if resource.state == "Succeeded" else self._tracking(call, resource)
+        return Answer(200 if old or kind == SETS else 201, resource.body, tracking)
+
+    def _delete(self, call: Call, kind: str) -> Answer:
+        if (found := self._store.get(call.url.path)) is None:
+            return Answer(204)
+        self._deleters[kind](found)
+        tracking = self._tracking(call, found)
+        return Answer(202 if tracking and kind != NICS else 200, None, tracking)
+
+    def _tracking(self, call: Call, resource: Resource) -> dict[str, str]:
+        """Return the headers that lead to the resource's operation. Services differ in which they send."""
+        if not resource.operation:
+            return {}
+        provider, region = resource.kind.partition("/")[0], resource.body["location"]
+        place = f"/subscriptions/{resource.subscription}/providers/{provider}/locations/{region}"
+        paths = {STATUS: f"{place}/operations"}
+        if resource.kind.startswith(PRIVATE_ZONES):
+            place = f"{group_id(resource.group.lower(), resource.subscription)}/providers/{provider}"
+            paths = {STATUS: f"{place}/privateDnsOperationStatuses", RESULT: f"{place}/privateDnsOperationResults"}
+        elif provider == "Microsoft.Storage":
+            paths = {RESULT: f"{place}/asyncoperations"}
+        elif resource.kind == DISKS:
+            paths = dict.fromkeys((STATUS, RESULT), f"{place}/DiskOperations")
+        elif call.method == "DELETE":
+            paths[RESULT] = f"{place}/operationResults"
+        name = resource.operation["name"]
+        urls = {header: call.url.with_path(f"{path}/{name}", keep_query=True) for header, path in paths.items()}
+        if resource.kind == DISKS:
+            urls[RESULT] = urls[RESULT].update_query(monitor="true")
+        return {header: str(url) for header, url in urls.items()}
+
+
+def _status_only(vm: Resource) -> Json:
+    """Listings across groups are known to spell the group in capitals."""
+    shouted = vm.id.replace(f"/{vm.group}/", f"/{vm.group.upper()}/")
+    return {"id": shouted, "name": vm.name, "location": vm.body["location"], "properties": {"instanceView": vm.view}}

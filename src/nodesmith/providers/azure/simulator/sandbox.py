@@ -1,0 +1,121 @@
+"""Azure, played by our own simulator in the sandbox's process."""
+
+import contextlib
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+from nodesmith.api.core import Address, Json
+from nodesmith.clock import Clock
+from nodesmith.cloud.inputs import USER_DATA_KEY
+from nodesmith.providers.azure.simulator import AzureSimulator, simulate
+from nodesmith.providers.azure.simulator.compute import is_running, provider_id
+from nodesmith.providers.azure.simulator.links import kind_of
+from nodesmith.providers.azure.simulator.sizes import SIZES
+from nodesmith.providers.azure.simulator.store import (
+    APPLICATION_GROUPS,
+    SECURITY_GROUPS,
+    SETS,
+    SUBSCRIPTION,
+    VMS,
+    Resource,
+    resource_id,
+)
+from nodesmith.sandbox.clouds import Cloud, Guest, Preparation
+from nodesmith.sandbox.processes import ProcessGroup
+from nodesmith.specs.model import lookup, salvage
+
+REGION, GROUP = "eastus", "sandbox-rg"  # for a spec that names none
+NAT_RULES = 3
+USER_DATA = {USER_DATA_KEY: '{"ignition": {"version": "3.2.0"}}'}
+
+
+class SimulatedAzure:
+    def __init__(self, simulator: AzureSimulator) -> None:
+        self.description = f"Azure, simulated at {simulator.url}"
+        self.environ = simulator.environ
+        self._simulator = simulator
+        self._store = simulator.store
+
+    async def prepare(self, provider_spec: Json) -> Preparation:
+        group = salvage(provider_spec, "resourceGroup") or GROUP
+        self._store.groups.add(group.lower())
+        self._add_network(provider_spec, group)
+        self._add_image(lookup(provider_spec, "image"))
+        if name := salvage(provider_spec, "availabilitySet"):
+            body = {
+                "location": salvage(provider_spec, "location") or REGION,
+                "properties": {"platformFaultDomainCount": 2},
+            }
+            self._simulator.compute.put_set(resource_id(group, SETS, name), body)
+        secrets = {
+            salvage(provider_spec, "credentialsSecret", "name")
+            or "azure-cloud-credentials": self._simulator.credentials(REGION, GROUP),
+            salvage(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
+        }
+        return Preparation(secrets)
+
+    async def sell_out(self, types: Sequence[str]) -> None:
+        self._store.faults.sold_out = frozenset(types)
+
+    async def guests(self) -> Sequence[Guest]:
+        self._store.settle()
+        return [self._guest(vm) for vm in self._store.all(VMS) if is_running(vm)]
+
+    def _add_network(self, spec: Json, group: str) -> None:
+        network = self._simulator.network
+        if (vnet := salvage(spec, "vnet")) and (subnet := salvage(spec, "subnet")):
+            network.add_subnet(salvage(spec, "networkResourceGroup") or GROUP, vnet, subnet)
+        if name := salvage(spec, "publicLoadBalancer"):
+            network.add_balancer(group, name, pools=[name], nat_rules=NAT_RULES)
+        if name := salvage(spec, "internalLoadBalancer"):
+            network.add_balancer(group, name, pools=[name], internal=True)
+        for kind, name in _security_groups(spec):
+            self._store.add(kind, resource_id(group, kind, name), {})
+
+    def _add_image(self, image: object) -> None:
+        if path := salvage(image, "resourceID"):
+            # An image of another subscription is as good as any.
+            steps = path.strip().strip("/").split("/")
+            whole = steps if steps[0].lower() == "subscriptions" else ["subscriptions", SUBSCRIPTION, *steps]
+            if len(whole) > 4:
+                self._add_own_image("/".join(("", *whole)))
+        urn = ":".join(salvage(image, part) or "" for part in ("publisher", "offer", "sku", "version"))
+        self._simulator.compute.marketplace.add(urn.lower())
+
+    def _add_own_image(self, image_id: str) -> None:
+        """A gallery's version lies below its image's definition."""
+        for each in (image_id, re.split("/versions/", image_id, flags=re.IGNORECASE)[0]):
+            self._store.add(kind_of(each), each, {"location": REGION})
+
+    def _guest(self, vm: Resource) -> Guest:
+        size, region = SIZES[vm.properties["hardwareProfile"]["vmSize"].lower()], vm.body["location"]
+        nic = self._store.get(vm.properties["networkProfile"]["networkInterfaces"][0]["id"])
+        assert nic is not None  # one in use cannot be deleted
+        address = nic.properties["ipConfigurations"][0]["properties"]["privateIPAddress"]
+        return Guest(
+            provider_id=provider_id(vm),
+            node_name=vm.name,
+            addresses=(Address("InternalIP", address), Address("Hostname", vm.name)),
+            instance_type=size.name,
+            region=region,
+            zone=f"{region}-{vm.body['zones'][0]}"
+            if "zones" in vm.body
+            else str(vm.view.get("platformFaultDomain", 0)),
+            architecture="arm64" if size.architecture == "Arm64" else "amd64",
+            cpus=size.cpus,
+            memory_mib=round(size.memory_gib * 1024),
+        )
+
+
+def _security_groups(spec: Json) -> Iterator[tuple[str, str]]:
+    if name := salvage(spec, "securityGroup"):
+        yield SECURITY_GROUPS, name
+    if isinstance(listed := lookup(spec, "applicationSecurityGroups"), list):
+        yield from ((APPLICATION_GROUPS, str(name)) for name in listed)
+
+
+@contextlib.asynccontextmanager
+async def start(processes: ProcessGroup) -> AsyncIterator[Cloud]:
+    (folder := processes.work_dir / "azure").mkdir()
+    async with simulate(Clock(), folder) as simulator:
+        yield SimulatedAzure(simulator)

@@ -1,0 +1,166 @@
+"""The resources of the subscriptions, and the operations that change them as time passes."""
+
+import heapq
+import itertools
+import math
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from nodesmith.api.core import Json
+from nodesmith.clock import Clock
+from nodesmith.sandbox.faults import Faults
+
+SUBSCRIPTION = "5a4db0c5-0000-4000-8000-5a4db0c50000"
+OTHER_SUBSCRIPTION = "07e45ab5-0000-4000-8000-07e45ab50000"
+VMS, DISKS = "Microsoft.Compute/virtualMachines", "Microsoft.Compute/disks"
+SETS, IMAGES = "Microsoft.Compute/availabilitySets", "Microsoft.Compute/images"
+NICS, PUBLIC_IPS = "Microsoft.Network/networkInterfaces", "Microsoft.Network/publicIPAddresses"
+NETWORKS, BALANCERS = "Microsoft.Network/virtualNetworks", "Microsoft.Network/loadBalancers"
+PUBLIC_ZONES, PRIVATE_ZONES = "Microsoft.Network/dnsZones", "Microsoft.Network/privateDnsZones"
+SUBNETS = f"{NETWORKS}/subnets"
+SECURITY_GROUPS = "Microsoft.Network/networkSecurityGroups"
+APPLICATION_GROUPS = "Microsoft.Network/applicationSecurityGroups"
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+    @property
+    def error(self) -> Json:
+        return {"code": self.code, "message": str(self)}
+
+
+def subscription_of(path: str) -> str:
+    return path.split("/")[2].lower()
+
+
+def group_id(group: str, subscription: str = SUBSCRIPTION) -> str:
+    return f"/subscriptions/{subscription}/resourceGroups/{group}"
+
+
+def resource_id(group: str, kind: str, name: str, subscription: str = SUBSCRIPTION) -> str:
+    return f"{group_id(group, subscription)}/providers/{kind}/{name}"
+
+
+@dataclass
+class Resource:
+    kind: str
+    body: Json  # as a GET returns it
+    visible_from: float = 0
+    reserved_until: float = 0  # a NIC's
+    request: Json = field(default_factory=dict)  # what made it
+    view: Json = field(default_factory=dict)  # a VM's instance view
+    operation: Json = field(default_factory=dict)  # the status of the latest
+
+    @property
+    def id(self) -> str:
+        return str(self.body["id"])
+
+    @property
+    def name(self) -> str:
+        return str(self.body["name"])
+
+    @property
+    def subscription(self) -> str:
+        return subscription_of(self.id)
+
+    @property
+    def group(self) -> str:
+        return self.id.split("/")[4]
+
+    @property
+    def properties(self) -> Json:
+        properties: Json = self.body.setdefault("properties", {})
+        return properties
+
+    @property
+    def state(self) -> str:
+        return str(self.properties.get("provisioningState", ""))
+
+
+class Store:
+    """Ids match in any letter case. Nothing happens between requests: `settle` catches up with the clock."""
+
+    def __init__(self, clock: Clock, faults: Faults) -> None:
+        self.clock = clock
+        self.faults = faults
+        self.groups: set[str] = set()  # in lower case
+        self.registered_from: dict[str, float] = {}  # by provider. Infinity is never, and the rest always were
+        self.operations: dict[str, Json] = {}
+        self.failures: dict[str, Refusal] = {}  # how operations end, by action, such as "PUT networkInterfaces"
+        self._resources: dict[str, Resource] = {}
+        self._due: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    def get(self, wanted: str) -> Resource | None:
+        return self._resources.get(wanted.lower())
+
+    def all(self, kind: str | None = None) -> Iterator[Resource]:
+        return (resource for resource in list(self._resources.values()) if kind in (None, resource.kind))
+
+    def after(self, kind: str, last: str) -> Iterator[Resource]:
+        """In order, those whose id in lower case comes after `last`."""
+        keys = [key for key, resource in self._resources.items() if resource.kind == kind and key > last]
+        return (self._resources[key] for key in sorted(keys))
+
+    def visible(self, resource: Resource) -> bool:
+        return resource.visible_from <= self.clock.monotonic()
+
+    def registration(self, provider: str) -> str:
+        since = self.registered_from.get(provider, -math.inf)
+        return (
+            "NotRegistered" if since == math.inf else "Registering" if since > self.clock.monotonic() else "Registered"
+        )
+
+    def add(self, kind: str, new_id: str, body: Json, *, lagging: bool = False) -> Resource:
+        """Replacing a resource keeps its age."""
+        body = {**body, "id": new_id, "name": new_id.rpartition("/")[2], "type": kind}
+        if (resource := self.get(new_id)) is None:
+            visible_from = self.clock.monotonic() + self.faults.read_lag if lagging else 0
+            resource = self._resources[new_id.lower()] = Resource(kind, body, visible_from)
+            self.groups.add(resource.group.lower())
+        resource.body = body
+        return resource
+
+    def remove(self, resource: Resource) -> None:
+        self._resources.pop(resource.id.lower(), None)
+
+    def begin(
+        self,
+        resource: Resource,
+        state: str,
+        seconds: float,
+        finish: Callable[[], None] = lambda: None,
+        fail: Callable[[Refusal], None] = lambda _: None,
+    ) -> None:
+        """Start an operation, which preempts the resource's last. It fails if `finish` raises a Refusal."""
+        if resource.operation.get("status") == "InProgress":
+            resource.operation["status"] = "Canceled"
+        name = str(uuid.uuid4())
+        operation = resource.operation = self.operations[name] = {"name": name, "status": "InProgress"}
+        resource.properties["provisioningState"] = state
+        action = f"{'DELETE' if state == 'Deleting' else 'PUT'} {resource.kind.partition('/')[2]}"
+
+        def end() -> None:
+            if operation["status"] != "InProgress":
+                return
+            try:
+                if action in self.failures:
+                    raise self.failures[action]
+                finish()
+                operation["status"] = "Succeeded"
+            except Refusal as refusal:
+                operation.update(status="Failed", error=refusal.error)
+                fail(refusal)
+            resource.properties["provisioningState"] = operation["status"]
+
+        heapq.heappush(self._due, (self.clock.monotonic() + seconds, next(self._order), end))
+
+    def settle(self, *, everything: bool = False) -> None:
+        """End the operations whose time has come, or all of them."""
+        while self._due and (everything or self._due[0][0] <= self.clock.monotonic()):
+            heapq.heappop(self._due)[2]()

@@ -1,0 +1,103 @@
+"""The machines' service accounts, and their roles in the project's policy."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized
+from nodesmith.install.builder import Part, Presence
+from nodesmith.install.config.model import MASTER, WORKER
+from nodesmith.install.sweeper import Remnant
+from nodesmith.providers.gcp.errors import NOT_FOUND
+from nodesmith.providers.gcp.install.client import TAKEN, Client, iam, tolerating
+from nodesmith.providers.gcp.install.names import Names
+from nodesmith.providers.gcp.install.policies import Grant, Policy, project_policy
+from nodesmith.providers.gcp.install.site import Site
+
+ROLES = {
+    MASTER: ("compute.instanceAdmin", "compute.networkAdmin", "compute.securityAdmin", "storage.admin"),
+    WORKER: ("compute.viewer", "storage.admin", "artifactregistry.reader"),
+}
+
+
+async def read_account(client: Client, email: str, project: str) -> Json | None:
+    return await client.read(iam("serviceAccounts.get", f"projects/{project}/serviceAccounts/{email}"))
+
+
+async def _accounts_in(client: Client, project: str) -> dict[str, Json]:
+    """By email."""
+    call = iam("serviceAccounts.list", f"projects/{project}/serviceAccounts", query={"pageSize": "100"})
+    return {each["email"]: each for each in await client.collect(call, "accounts")}
+
+
+def account_title(email: str) -> str:
+    return f"service account {email.partition('@')[0]}"
+
+
+def account_parts(site: Site) -> Iterator[Part]:
+    """Yield the accounts that the user does not supply and, with OpenShift, their roles."""
+    roles = [pool.role for pool in site.config.pools if not pool.settings.service_account]
+    accounts = [_account(site, role) for role in roles]
+    yield from accounts
+    if roles and site.cluster.openshift:
+        grants = [Grant(site.names.email(role), f"roles/{each}") for role in roles for each in ROLES[role]]
+        yield project_policy(site.names.project).granting(site.client, grants, [each.name for each in accounts])
+
+
+def _account(site: Site, role: str) -> Part:
+    names = site.names
+    described = {"displayName": names.of(f"{role}-node"), "description": names.description}
+    body = {"accountId": names.account_id(role), "serviceAccount": described}
+
+    async def find() -> Presence:
+        try:
+            return site.presence(await read_account(site.client, names.email(role), names.project))
+        except Unauthorized:  # which IAM also answers for one that is absent or new; a listing tells them apart
+            return site.presence((await _accounts_in(site.client, names.project)).get(names.email(role)))
+
+    async def make() -> None:
+        with tolerating(TAKEN):
+            path = f"projects/{names.project}/serviceAccounts"
+            await site.client.call(iam("serviceAccounts.create", path, "POST", body))
+
+    return Part(name=account_title(names.email(role)), find=find, make=make)
+
+
+async def account_remnants(client: Client, names: Names, outside: Iterable[Policy], order: int) -> list[Remnant]:
+    """The roles go first: a deleted account stays in the policy, and nothing would say whose it was."""
+    listed = await _accounts_in(client, names.project)
+    ours = [email for email, each in listed.items() if _is_the_clusters(names, each)]
+    remnants = [
+        Remnant(
+            name=account_title(email),
+            remove=partial(_delete_account, client, f"projects/{names.project}/serviceAccounts/{email}"),
+            order=order + 1,
+            trail=True,
+        )
+        for email in ours
+    ]
+    emails = {*ours, *(names.email(role) for role in ROLES if names.email(role) not in listed)}
+    remnants += await project_policy(names.project).revoking(client, emails, order)
+    for policy in outside if names.email(MASTER) in emails else ():
+        # Gone, or beyond these credentials, which then granted nothing there.
+        with contextlib.suppress(InvalidConfiguration, Unauthorized):
+            remnants += await policy.revoking(client, [names.email(MASTER)], order)
+    return remnants
+
+
+def _is_the_clusters(names: Names, account: Json) -> bool:
+    shown, account_id = account.get("displayName", ""), account["email"].partition("@")[0]
+    if not shown.startswith(names.of("")):
+        return False
+    purpose = shown.removeprefix(names.of(""))
+    if any(account_id == names.account_id(role) and purpose == f"{role}-node" for role in ROLES):
+        return True
+    # OpenShift's credential operator puts the whole infraID in the display name, and cuts both parts for the id.
+    return bool(re.fullmatch(re.escape(f"{names.infra_id[:12]}-{purpose[:11]}") + "-[a-z0-9]{5}", account_id))
+
+
+async def _delete_account(client: Client, path: str) -> None:
+    with tolerating(NOT_FOUND):
+        await client.call(iam("serviceAccounts.delete", path, "DELETE"))

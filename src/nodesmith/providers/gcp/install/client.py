@@ -1,0 +1,159 @@
+"""The provider's account, with what only the installer needs: plain JSON, every API's paging, and waiting."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from nodesmith.api.core import Json
+from nodesmith.clock import backoff
+from nodesmith.cloud.errors import CloudError, Throttled, Transient
+from nodesmith.providers.gcp.account import Account, Call, Transport
+from nodesmith.providers.gcp.cluster import Service
+from nodesmith.providers.gcp.errors import ALREADY_EXISTS, NOT_FOUND
+from nodesmith.providers.gcp.install.credentials import SECRET
+from nodesmith.providers.gcp.install.names import Names
+from nodesmith.providers.gcp.names import last_segment
+from nodesmith.providers.gcp.operations import PATIENCE, Operation
+from nodesmith.providers.gcp.spec import region_of
+from nodesmith.standalone import StandaloneEnvironment
+
+TAKEN = ALREADY_EXISTS | {"ALREADY_EXISTS"}
+FIRST_POLL, LONGEST_POLL, LONGEST_WAIT = 0.25, 5.0, 300.0
+# Google's reference has other names for a collection in another scope.
+APIS = {
+    ("global", "addresses"): "globalAddresses",
+    ("global", "forwardingRules"): "globalForwardingRules",
+    ("global", "operations"): "globalOperations",
+    ("regions", "backendServices"): "regionBackendServices",
+    ("regions", "disks"): "regionDisks",
+    ("regions", "healthChecks"): "regionHealthChecks",
+    ("regions", "operations"): "regionOperations",
+    ("zones", "operations"): "zoneOperations",
+}
+
+iam = partial(Call, service=Service.IAM)
+
+
+def path_of(link: str) -> str:
+    """From `projects/` on."""
+    return link[link.index("projects/") :]
+
+
+def place_of(path: str) -> tuple[str, str]:
+    """The scope's path and the collection's name, for a Compute Engine resource or collection."""
+    steps = path.split("/")
+    depth = 3 if steps[2] == "global" else 4
+    return "/".join(steps[:depth]), steps[depth]
+
+
+def compute(verb: str, path: str, method: str = "GET", body: Json | None = None) -> Call:
+    _, collection = place_of(path)
+    api = APIS.get((path.split("/")[2], collection), collection)
+    return Call(f"{api}.{verb}", path, method, body)
+
+
+def _poll(path: str, operation: Operation) -> Call:
+    scope, _ = place_of(path)
+    return compute("get", f"{scope}/operations/{operation.name}")
+
+
+@contextlib.contextmanager
+def tolerating(codes: Iterable[str]) -> Iterator[None]:
+    try:
+        yield
+    except CloudError as error:
+        if error.code not in codes:
+            raise
+
+
+class Client:
+    def __init__(self, env: StandaloneEnvironment) -> None:
+        self.clock = env.clock
+        self._transport = Transport()
+        self.account = Account(env, self._transport, SECRET)
+        # By their resource's path, with when each was last seen.
+        self._deletions: dict[str, tuple[Operation, float]] = {}
+
+    async def call(self, call: Call) -> Json:
+        return await self.account.call(call, Json)
+
+    async def read(self, call: Call) -> Json | None:
+        return await self.account.read(call, Json)
+
+    async def get(self, path: str) -> Json | None:
+        return await self.read(compute("get", path))
+
+    async def collect(self, call: Call, field: str = "items") -> list[Json]:
+        return [item for page in await self._pages(call) for item in page.get(field, ())]
+
+    async def collect_everywhere(self, call: Call, field: str, region: str) -> list[Json]:
+        return [item for page in await self._whole_pages(call, region) for item in page.get(field, ())]
+
+    async def listed(self, collection: str, expression: str) -> list[Json]:
+        return await self.collect(replace(compute("list", collection), query={"filter": expression}))
+
+    async def aggregated(self, names: Names, kind: str, expression: str, fields: str) -> list[Json]:
+        """From every zone and region."""
+        query = {"filter": expression, "fields": f"items/*/{kind}({fields}),nextPageToken,unreachables"}
+        action = f"{APIS.get(('global', kind), kind)}.aggregatedList"
+        pages = await self._whole_pages(
+            Call(action, f"projects/{names.project}/aggregated/{kind}", query=query), names.region
+        )
+        return [item for page in pages for scope in page.get("items", {}).values() for item in scope.get(kind, ())]
+
+    async def change(self, call: Call) -> None:
+        """One of Compute Engine's, to its end: only the operation tells whether it worked, and why not."""
+        operation = await self.account.call(call, Operation)
+        poll, deadline = _poll(call.path, operation), self.clock.monotonic() + LONGEST_WAIT
+        for polls in itertools.count():
+            if operation.done:
+                break
+            if self.clock.monotonic() > deadline:
+                raise Transient(f"{call.action}: the operation has not ended after {LONGEST_WAIT:.0f} seconds")
+            if polls:
+                await self.clock.sleep(backoff(polls, FIRST_POLL, LONGEST_POLL))
+            # The change goes on regardless, and GCE can answer 404 for an operation that is under way.
+            with contextlib.suppress(Throttled, Transient), tolerating(NOT_FOUND):
+                operation = await self.account.call(poll, Operation)
+        if error := operation.failure(call.action):
+            raise error
+
+    async def delete(self, path: str) -> None:
+        with tolerating(NOT_FOUND):
+            await self.change(compute("delete", path, "DELETE"))
+
+    async def begin_deleting(self, path: str) -> None:
+        """For what is slow to go, and numerous. A later call raises any failure, and the one after that retries."""
+        call = compute("delete", path, "DELETE")
+        begun, seen_at = self._deletions.get(path, (None, -math.inf))
+        operation = await self.account.read(_poll(path, begun) if begun else call, Operation)
+        if operation is None and self.clock.monotonic() - seen_at < PATIENCE:
+            return
+        self._deletions.pop(path, None)
+        if operation and not operation.done:
+            self._deletions[path] = (operation, self.clock.monotonic())
+        elif operation and (error := operation.failure(call.action)) and error.code not in NOT_FOUND:
+            raise error
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def _whole_pages(self, call: Call, region: str) -> list[Json]:
+        """A listing across places succeeds without those that are down, and then proves no absence in them."""
+        pages = await self._pages(call)
+        # Compute Engine and Filestore spell the field differently.
+        missed = {
+            last_segment(each) for page in pages for each in page.get("unreachables") or page.get("unreachable", ())
+        }
+        if ours := sorted(place for place in missed if region in (place, region_of(place))):
+            raise Transient(f"{call.action}: Google cannot reach {', '.join(ours)}")
+        return pages
+
+    async def _pages(self, call: Call) -> list[Json]:
+        pages = [await self.call(call)]
+        while token := pages[-1].get("nextPageToken"):
+            pages.append(await self.call(replace(call, query={**call.query, "pageToken": token})))
+        return pages

@@ -1,0 +1,138 @@
+"""The private zone, and the API's records in it and in the user's public zone."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.batch import chunks, together
+from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.install.builder import Part, Presence
+from nodesmith.install.sweeper import Remnant
+from nodesmith.providers.gcp.account import Call
+from nodesmith.providers.gcp.cluster import Service
+from nodesmith.providers.gcp.errors import NOT_FOUND
+from nodesmith.providers.gcp.install.client import TAKEN, Client, tolerating
+from nodesmith.providers.gcp.install.names import Names
+from nodesmith.providers.gcp.install.site import Site, title
+from nodesmith.providers.gcp.names import last_segment
+
+TTL = 60
+DELETIONS_AT_ONCE = 100  # a change may have 1,000 record sets, but only 100,000 bytes of data
+LINK_ROOT = "https://www.googleapis.com/compute/v1/"  # Cloud DNS takes no partial link
+
+dns = partial(Call, service=Service.DNS)
+
+
+def zone_title(path: str) -> str:
+    return f"DNS zone {last_segment(path)}"
+
+
+def networks_of(zone: Json) -> list[str]:
+    return [each["networkUrl"] for each in zone.get("privateVisibilityConfig", {}).get("networks", ())]
+
+
+def is_public(zone: Json) -> bool:
+    return zone.get("visibility") != "private"
+
+
+async def read_zone(client: Client, path: str) -> Json | None:
+    return await client.read(dns("managedZones.get", path))
+
+
+async def zones_named(client: Client, project: str, name: str) -> dict[str, Json]:
+    """By path. A name ends with a dot."""
+    call = dns("managedZones.list", f"projects/{project}/managedZones", query={"dnsName": name})
+    return {f"{call.path}/{zone['name']}": zone for zone in await client.collect(call, "managedZones")}
+
+
+async def records_in(client: Client, zone: str, **query: str) -> list[Json]:
+    return await client.collect(dns("resourceRecordSets.list", f"{zone}/rrsets", query=query), "rrsets")
+
+
+def dns_parts(site: Site, public_zone: str) -> Iterator[Part]:
+    yield (zone := _private_zone(site))
+    for host in ("api", "api-int"):
+        yield _record(site, site.names.private_zone, host, site.internal_address, [zone.name])
+    if site.config.external:
+        # Destroy finds a public record through its private namesake.
+        yield _record(site, public_zone, "api", site.public_address, [_record_title(site, site.names.private_zone)])
+
+
+def _private_zone(site: Site) -> Part:
+    path = site.names.private_zone
+    collection, _, name = path.rpartition("/")
+    body = {
+        "name": name,
+        "dnsName": f"{site.config.domain}.",
+        "description": site.names.description,
+        "labels": site.labels,
+        "visibility": "private",
+        "privateVisibilityConfig": {"networks": [{"networkUrl": LINK_ROOT + site.network}]},
+    }
+
+    async def find() -> Presence:
+        return site.presence(await read_zone(site.client, path))
+
+    async def make() -> None:
+        with tolerating(TAKEN):
+            await site.client.call(dns("managedZones.create", collection, "POST", body))
+
+    return Part(name=zone_title(path), find=find, make=make, needs=site.unless_supplied(site.network))
+
+
+def _record_title(site: Site, zone: str, host: str = "api") -> str:
+    return f"DNS record {host}.{site.config.domain} in {last_segment(zone)}"
+
+
+def _record(site: Site, zone: str, host: str, address: str, needs: Sequence[str]) -> Part:
+    name = f"{host}.{site.config.domain}."
+
+    async def find() -> Presence:
+        if not (found := await records_in(site.client, zone, name=name)):
+            return Presence.ABSENT
+        if not any(each.get("rrdatas") == [site.found[address].get("address")] for each in found):
+            raise InvalidConfiguration("it exists, but leads elsewhere than to this cluster")
+        return Presence.READY
+
+    async def make() -> None:
+        body = {"name": name, "type": "A", "ttl": TTL, "rrdatas": [site.found[address]["address"]]}
+        with tolerating(TAKEN):
+            await site.client.call(dns("resourceRecordSets.create", f"{zone}/rrsets", "POST", body))
+
+    return Part(name=_record_title(site, zone, host), find=find, make=make, needs=[*needs, title(address)])
+
+
+async def public_remnants(client: Client, names: Names, zone: Json, addresses: set[str], order: int) -> list[Remnant]:
+    """Public namesakes of the private records that lead to this cluster. Another of its name may own the others."""
+    labels = zone["dnsName"].split(".")
+    domains = (".".join(labels[start:]) for start in range(len(labels) - 2))
+    candidates = await together(zones_named(client, names.project, domain) for domain in domains)
+    remnants = []
+    private = await _own_records(client, names.private_zone, zone)
+    for path in (path for found in candidates for path, each in found.items() if is_public(each)):
+        for record in private:
+            ours = addresses | set(record.get("rrdatas", ()))
+            for twin in await records_in(client, path, name=record["name"]):
+                if twin["type"] == record["type"] and twin.get("rrdatas") and ours.issuperset(twin["rrdatas"]):
+                    name = f"DNS record {twin['name']} {twin['type']} in {last_segment(path)}"
+                    remnants.append(Remnant(name=name, remove=partial(_erase, client, path, [twin]), order=order))
+    return remnants
+
+
+async def delete_zone(client: Client, path: str, zone: Json) -> None:
+    with tolerating(NOT_FOUND):
+        for records in chunks(await _own_records(client, path, zone), DELETIONS_AT_ONCE):
+            await _erase(client, path, records)
+        await client.call(dns("managedZones.delete", path, "DELETE"))
+
+
+async def _own_records(client: Client, path: str, zone: Json) -> list[Json]:
+    """Without the two that every zone has."""
+    innate = {(zone["dnsName"], "NS"), (zone["dnsName"], "SOA")}
+    return [each for each in await records_in(client, path) if (each["name"], each["type"]) not in innate]
+
+
+async def _erase(client: Client, zone: str, records: Sequence[Json]) -> None:
+    """It is refused if one has changed since it was read."""
+    with tolerating(NOT_FOUND):
+        await client.call(dns("changes.create", f"{zone}/changes", "POST", {"deletions": list(records)}))

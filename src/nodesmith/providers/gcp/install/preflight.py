@@ -1,0 +1,185 @@
+"""What only the cloud can tell about a config. Nothing here changes anything."""
+
+import contextlib
+import ipaddress
+from collections.abc import Mapping, Sequence
+
+from nodesmith.api.findings import nearest
+from nodesmith.cloud.batch import together
+from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized
+from nodesmith.install.config.model import MASTER, WORKER, Pool
+from nodesmith.install.errors import ConfigurationError
+from nodesmith.providers.gcp.account import Call
+from nodesmith.providers.gcp.errors import NOT_FOUND
+from nodesmith.providers.gcp.inspection import ARCHITECTURES
+from nodesmith.providers.gcp.install import dns
+from nodesmith.providers.gcp.install.access import check_access
+from nodesmith.providers.gcp.install.accounts import read_account
+from nodesmith.providers.gcp.install.client import path_of
+from nodesmith.providers.gcp.install.config import GcpPool, type_of
+from nodesmith.providers.gcp.install.credentials import SECRET
+from nodesmith.providers.gcp.install.names import LONGEST_INFRA_ID
+from nodesmith.providers.gcp.install.policies import Policy
+from nodesmith.providers.gcp.install.quotas import check_quotas
+from nodesmith.providers.gcp.install.site import Site
+from nodesmith.providers.gcp.install.specs import DISK_SIZE, boot_image
+from nodesmith.providers.gcp.location import Location
+from nodesmith.providers.gcp.lookups import Lookups
+from nodesmith.providers.gcp.names import NAME, last_segment
+from nodesmith.providers.gcp.quotas import Region
+from nodesmith.specs.model import SPEC_PATH
+
+OPENSHIFT_FLOORS = {MASTER: (4, 15360), WORKER: (2, 7680)}  # vCPUs and MiB
+KUBEADM_FLOORS = {MASTER: (2, 1700), WORKER: (0, 0)}
+
+
+class Preflight:
+    def __init__(self, site: Site) -> None:
+        self.public_zone = ""  # its path, once `run` has found it
+        self.outside_roles: dict[Policy, str] = {}  # what the masters' account is to be granted, once `run` has ended
+        self._site = site
+        self._config = site.config
+        self._client = site.client
+        self._region = Region(name="")
+        self._zones: list[str] = []
+        self._lookups: dict[str, Lookups] = {}
+
+    async def default_zones(self, pool: Pool[GcpPool]) -> list[str]:
+        """The region's general zones that sell the pool's type, or all of them for `run` to report that none does."""
+        zones = [zone for zone in await self._region_zones() if len(zone.rpartition("-")[2]) == 1]
+        faults = await together(self._type_fault(pool, zone) for zone in zones)
+        return [zone for zone, fault in zip(zones, faults, strict=True) if not fault] or zones
+
+    async def run(self, zones: Mapping[str, Sequence[str]]) -> None:
+        infra_id = self._site.names.infra_id
+        if len(infra_id) > LONGEST_INFRA_ID or not NAME.fullmatch(infra_id):
+            rule = f"be in lower case, begin with a letter, and have at most {LONGEST_INFRA_ID} characters"
+            raise ConfigurationError(f"the infraID {infra_id} names service accounts, and so must {rule}")
+        await self._region_zones()
+        pools = (self._pool(pool, zones[pool.role]) for pool in self._config.pools)
+        await together([*pools, self._network(), self._tags(), self._public_records(), self._private_zones()])
+        await self._quotas(zones)
+        if not self._site.cluster.openshift:
+            self.outside_roles = await check_access(self._site)
+
+    async def _region_zones(self) -> list[str]:
+        if not self._zones:
+            try:
+                self._region = await self._client.account.call(Call("regions.get", self._site.names.in_region), Region)
+            except InvalidConfiguration as error:
+                key = "projectID" if error.code in NOT_FOUND and "/regions/" not in str(error) else "region"
+                raise ConfigurationError(f"platform.gcp.{key}: {error}") from None
+            self._zones = sorted(map(last_segment, self._region.zones))
+        return self._zones
+
+    def _lookups_in(self, zone: str) -> Lookups:
+        location = Location(self._site.names.project, zone, self._site.names.infra_id, SECRET)
+        return self._lookups.setdefault(zone, Lookups(self._client.clock, self._client.account, location))
+
+    async def _pool(self, pool: Pool[GcpPool], zones: Sequence[str]) -> None:
+        for index, zone in enumerate(zones):
+            if zone not in self._zones:
+                advice = f"the region has {', '.join(self._zones)}"
+                self._config.origin(pool, "zones").at([index]).refuse(f"there is no zone {zone}", advice)
+            elif fault := await self._type_fault(pool, zone):
+                self._config.origin(pool, "type").refuse(fault)
+        await self._image(pool)
+        if (email := pool.settings.service_account) and not await self._has_account(email):
+            self._config.origin(pool, "serviceAccount").refuse(f"{email} does not exist, or may not be read")
+
+    async def _type_fault(self, pool: Pool[GcpPool], zone: str) -> str:
+        try:
+            kind = await self._lookups_in(zone).machine_type(type_of(pool))
+        except InvalidConfiguration as error:
+            return f"in {zone}, {str(error).removeprefix(f'{SPEC_PATH}.machineType: ')}"
+        cpus, mib = (OPENSHIFT_FLOORS if self._site.cluster.openshift else KUBEADM_FLOORS)[pool.role]
+        if kind.architecture != pool.architecture:
+            return f"{kind.name} is {kind.architecture}, but the pool's architecture is {pool.architecture}"
+        if kind.cpus < cpus or kind.memory_mib < mib:
+            return f"{kind.name} has {kind.cpus} vCPUs and {kind.memory_mib} MiB; a {pool.role} needs {cpus} and {mib}"
+        return ""
+
+    async def _image(self, pool: Pool[GcpPool]) -> None:
+        field, size = self._config.origin(pool, "osImage"), pool.settings.os_disk.disk_size_gb or DISK_SIZE
+        if (image := boot_image(self._site, pool)) is None:
+            other = (
+                f", or give a stream with a GCP image for {pool.architecture}" if self._site.cluster.openshift else ""
+            )
+            field.refuse("is required", f"add its name and project{other}")
+        elif (found := await self._client.get(image.path)) is None:
+            field.refuse(f"the image {image.path} does not exist")
+        elif (made_for := ARCHITECTURES.get(found.get("architecture", ""), pool.architecture)) != pool.architecture:
+            field.refuse(f"the image {image.name} is for {made_for}, but the pool is {pool.architecture}")
+        elif size < int(found.get("diskSizeGb", 0)):
+            too_small = self._config.origin(pool, "osDisk", "diskSizeGB")
+            too_small.refuse("is smaller than the image", f"give at least {found['diskSizeGb']}")
+
+    async def _quotas(self, zones: Mapping[str, Sequence[str]]) -> None:
+        if not self._region.quotas:
+            return
+        with contextlib.suppress(InvalidConfiguration):  # a zone, type or image is at fault, and has been reported
+            types = {}
+            for pool in self._config.pools:
+                zone = next(iter(zones[pool.role]), self._zones[0])
+                types[pool.role] = await self._lookups_in(zone).machine_type(type_of(pool))
+            await check_quotas(self._site, self._region, types)
+
+    async def _has_account(self, email: str) -> bool:
+        try:
+            return await read_account(self._client, email, "-") is not None
+        except Unauthorized:  # which is also the answer for one that does not exist, when no project is named
+            return False
+
+    async def _tags(self) -> None:
+        for index, tag in enumerate(self._site.settings.user_tags):
+            try:
+                await self._lookups_in(self._zones[0]).tag(name := f"{tag.parent_id}/{tag.key}/{tag.value}")
+            except (InvalidConfiguration, Unauthorized):
+                self._config.source.at(["userTags", index]).refuse(f"{name} does not exist, or may not be read")
+
+    async def _network(self) -> None:
+        site, source = self._site, self._config.source
+        if not site.settings.network:
+            return
+        if (network := await self._client.get(site.network)) is None:
+            source["network"].refuse(f"{site.network} does not exist")
+            return
+        for role, key in ((MASTER, "controlPlaneSubnet"), (WORKER, "computeSubnet")):
+            if (subnet := await self._client.get(path := site.subnet(role))) is None:
+                advice = nearest(last_segment(path), map(last_segment, network.get("subnetworks", ())))
+                source[key].refuse(f"{path} does not exist", advice)
+            elif last_segment(subnet["network"]) != site.settings.network:
+                source[key].refuse(f"is in the network {last_segment(subnet['network'])}")
+            elif not self._holds(cidr := subnet["ipCidrRange"]):
+                source[key].refuse(f"its range {cidr} is outside networking.machineNetwork", "add it there")
+
+    def _holds(self, cidr: str) -> bool:
+        subnet = ipaddress.ip_network(cidr)
+        return any(subnet[0] in each and subnet[-1] in each for each in self._config.machine_networks)
+
+    async def _public_records(self) -> None:
+        config, project = self._config, self._site.names.project
+        if not config.external:
+            return
+        zones = await dns.zones_named(self._client, project, f"{config.base_domain}.")
+        public = [path for path, zone in zones.items() if dns.is_public(zone)]
+        if len(public) != 1:
+            problem = f"the project {project} has {len(public) or 'no'} public DNS zones for {config.base_domain}"
+            config.root["baseDomain"].refuse(problem, "it needs exactly one, unless publish is Internal")
+            return
+        [self.public_zone] = public
+        if records := await dns.records_in(self._client, self.public_zone, name=f"api.{config.domain}."):
+            address = await self._client.get(self._site.public_address) or {}
+            if not any(each.get("rrdatas") == [address.get("address")] for each in records):
+                self._refuse_name(f"the DNS zone {last_segment(self.public_zone)} has api.{config.domain} already")
+
+    async def _private_zones(self) -> None:
+        site = self._site
+        if not site.settings.network:
+            return
+        for path, zone in (await dns.zones_named(self._client, site.names.project, f"{site.config.domain}.")).items():
+            if path != site.names.private_zone and site.network in map(path_of, dns.networks_of(zone)):
+                self._refuse_name(f"the DNS zone {zone['name']} serves {site.config.domain} in this network already")
+
+    def _refuse_name(self, problem: str) -> None:
+        self._config.root.at(["metadata", "name"]).refuse(problem, "destroy the cluster of this name, or take another")

@@ -1,0 +1,117 @@
+"""The bucket that holds `bootstrap.ign`, and the removal of any bucket of the cluster's."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from urllib.parse import quote, urlencode, urlsplit
+
+from google.auth.crypt import RSASigner
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.batch import together
+from nodesmith.install.builder import Part, Presence
+from nodesmith.install.sweeper import Remnant
+from nodesmith.providers.gcp.account import Call
+from nodesmith.providers.gcp.cluster import Service
+from nodesmith.providers.gcp.errors import NOT_FOUND
+from nodesmith.providers.gcp.install.client import Client, tolerating
+from nodesmith.providers.gcp.install.names import Names
+from nodesmith.providers.gcp.install.site import Site
+
+BUCKETS = "storage/v1/b"
+OBJECT = "bootstrap.ign"
+URL_LIFETIME = 3600
+ALGORITHM = "GOOG4-RSA-SHA256"
+DELETES_AT_ONCE = 32
+REGISTRY_STEM = 61  # the image registry cuts its bucket's name here, or pads it with letters
+
+storage = partial(Call, service=Service.STORAGE)
+
+
+def storage_parts(site: Site, ignition: bytes) -> Iterator[Part]:
+    client, names = site.client, site.names
+    objects = f"{BUCKETS}/{names.bucket}/o"
+    digest = base64.b64encode(hashlib.md5(ignition, usedforsecurity=False).digest()).decode()
+    body = {
+        "name": names.bucket,
+        "location": names.region,
+        "labels": site.labels,
+        "iamConfiguration": {"uniformBucketLevelAccess": {"enabled": True}, "publicAccessPrevention": "enforced"},
+        "softDeletePolicy": {"retentionDurationSeconds": "0"},  # or the cluster's keys would be kept for a week
+    }
+
+    async def find_bucket() -> Presence:
+        # Names are shared by all of Google's customers, and only a listing tells that it is in our project.
+        found = await _buckets(client, names, names.bucket)
+        ours = any(each["name"] == names.bucket and names.is_labelled(each) for each in found)
+        return Presence.READY if ours else Presence.ABSENT
+
+    async def find_object() -> Presence:
+        if (found := await client.read(storage("objects.get", f"{objects}/{OBJECT}"))) is None:
+            return Presence.ABSENT
+        return Presence.READY if found.get("md5Hash", digest) == digest else Presence.UNFINISHED
+
+    insert = storage("buckets.insert", BUCKETS, "POST", body, {"project": names.project})
+    yield (bucket := Part(name=f"bucket {names.bucket}", find=find_bucket, make=partial(client.call, insert)))
+    query = {"uploadType": "media", "name": OBJECT}
+    upload = storage("objects.insert", f"upload/{objects}", "POST", query=query, content=ignition)
+    yield Part(name=f"object {OBJECT}", find=find_object, make=partial(client.call, upload), needs=[bucket.name])
+
+
+def ignition_url(bucket: str, credentials: Json, endpoint: str, now: datetime) -> str:
+    """A V4 signed URL. Without a key to sign with, Ignition reads the object as the machine's own account."""
+    if "private_key" not in credentials:
+        return f"gs://{bucket}/{OBJECT}"
+    url, scope = urlsplit(f"{endpoint}/{bucket}/{OBJECT}"), f"{now:%Y%m%d}/auto/storage/goog4_request"
+    moment = f"{now:%Y%m%dT%H%M%SZ}"
+    parameters = {
+        "X-Goog-Algorithm": ALGORITHM,
+        "X-Goog-Credential": f"{credentials['client_email']}/{scope}",
+        "X-Goog-Date": moment,
+        "X-Goog-Expires": URL_LIFETIME,
+        "X-Goog-SignedHeaders": "host",
+    }
+    query = urlencode(parameters, quote_via=quote)
+    request = f"GET\n{url.path}\n{query}\nhost:{url.hostname}\n\nhost\nUNSIGNED-PAYLOAD"
+    signer = RSASigner.from_service_account_info(credentials)  # type: ignore[no-untyped-call]
+    signature = signer.sign(f"{ALGORITHM}\n{moment}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}")
+    return f"{url.geturl()}?{query}&X-Goog-Signature={signature.hex()}"
+
+
+async def bucket_remnants(client: Client, names: Names, order: int, *, only: str = "") -> list[Remnant]:
+    registry = re.compile(re.escape(names.of(f"image-registry-{names.region}")[:REGISTRY_STEM]) + "-?[a-z0-9]*")
+    return [
+        Remnant(
+            name=f"bucket {each['name']}",
+            remove=partial(_delete_bucket, client, each["name"]),
+            order=order,
+            ids=() if each["name"] == names.bucket else (each["name"],),
+            provisioned=each["name"] != names.bucket and not registry.fullmatch(each["name"]),
+            locked="it has a retention policy; remove that first" if each.get("retentionPolicy") else "",
+        )
+        for each in await _buckets(client, names, only or names.of(""))
+        if only in ("", each["name"]) and (names.is_labelled(each) or registry.fullmatch(each["name"]))
+    ]
+
+
+async def _buckets(client: Client, names: Names, prefix: str) -> list[Json]:
+    return await client.collect(storage("buckets.list", BUCKETS, query={"project": names.project, "prefix": prefix}))
+
+
+async def _delete_bucket(client: Client, name: str) -> None:
+    path = f"{BUCKETS}/{name}"
+
+    async def delete_each(objects: Iterator[Json]) -> None:
+        for each in objects:
+            target, query = f"{path}/o/{quote(each['name'], safe='')}", {"generation": each["generation"]}
+            with tolerating(NOT_FOUND):
+                await client.call(storage("objects.delete", target, "DELETE", query=query))
+
+    with tolerating(NOT_FOUND):
+        query = {"versions": "true", "fields": "items(name,generation),nextPageToken"}
+        objects = iter(await client.collect(storage("objects.list", f"{path}/o", query=query)))
+        await together(delete_each(objects) for _ in range(DELETES_AT_ONCE))
+        await client.call(storage("buckets.delete", path, "DELETE"))

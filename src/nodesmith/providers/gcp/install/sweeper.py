@@ -1,0 +1,298 @@
+"""Finding all that is left of a cluster on Google Cloud."""
+
+import contextlib
+import re
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
+from enum import IntEnum, auto
+from functools import partial
+from typing import TypeVar
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.batch import together
+from nodesmith.cloud.errors import Forbidden, Unauthorized
+from nodesmith.install.cluster import bootstrap_name
+from nodesmith.install.errors import ConfigurationError
+from nodesmith.install.sweeper import Remnant, Sweeper, Target
+from nodesmith.providers.gcp.account import Call
+from nodesmith.providers.gcp.cluster import Service
+from nodesmith.providers.gcp.errors import NOT_FOUND, SERVICE_DISABLED
+from nodesmith.providers.gcp.install import credentials, dns, keeping
+from nodesmith.providers.gcp.install.access import outside_roles
+from nodesmith.providers.gcp.install.accounts import account_remnants
+from nodesmith.providers.gcp.install.client import Client, compute, path_of, place_of, tolerating
+from nodesmith.providers.gcp.install.config import Management
+from nodesmith.providers.gcp.install.names import Names
+from nodesmith.providers.gcp.install.ownership import OF_A_SERVICE, Ownership
+from nodesmith.providers.gcp.install.roles import role_remnants
+from nodesmith.providers.gcp.install.site import title
+from nodesmith.providers.gcp.install.storage import bucket_remnants
+from nodesmith.providers.gcp.names import NAME, PROJECT, last_segment
+from nodesmith.specs.model import salvage
+from nodesmith.standalone import StandaloneEnvironment
+
+
+class Wave(IntEnum):
+    MACHINES = auto()  # or the cluster would make again what is deleted
+    FRONTS = auto()
+    TARGETS = auto()
+    SERVICES = auto()
+    BACKENDS = auto()
+    FIREWALLS = auto()
+    ZONE = auto()
+    NETWORK = auto()
+    UNSEEN = auto()  # for a kind that may not be listed, if nothing has to wait for it
+
+
+WAVES = {
+    "instances": Wave.MACHINES,
+    "disks": Wave.FRONTS,
+    "forwardingRules": Wave.FRONTS,
+    "routers": Wave.FRONTS,
+    "addresses": Wave.TARGETS,
+    "targetTcpProxies": Wave.TARGETS,
+    "targetPools": Wave.SERVICES,
+    "backendServices": Wave.SERVICES,
+    "healthChecks": Wave.BACKENDS,
+    "httpHealthChecks": Wave.BACKENDS,
+    "instanceGroups": Wave.BACKENDS,
+    "firewalls": Wave.FIREWALLS,
+    "subnetworks": Wave.FIREWALLS,
+    "networks": Wave.NETWORK,
+}
+LABELLED = ("instances", "disks")
+IN_BOTH_SCOPES = ("addresses", "backendServices", "forwardingRules", "healthChecks")
+GLOBAL = (*IN_BOTH_SCOPES, "httpHealthChecks", "networks", "targetTcpProxies")
+REGIONAL = (*IN_BOTH_SCOPES, "routers", "subnetworks", "targetPools")
+SHARES = "Filestore instances"
+
+Item = TypeVar("Item")
+
+
+class _Unseen:
+    """Stands in for the kinds that may not be listed, so that the rest is removed and the destroy still fails."""
+
+    def __init__(self) -> None:
+        self.remnants: dict[str, Remnant] = {}  # by kind
+
+    async def unless_refused(self, kind: str, order: Wave, listing: Awaitable[list[Item]]) -> list[Item]:
+        """At the kind's own `order`, the stand-in holds back the trails by which a later run would find it."""
+        try:
+            return await listing
+        except Forbidden as refusal:
+            name, remove = f"any {kind} of the cluster", partial(_refuse, refusal)
+            # With an id, the cluster is asked for its reclaim policies now. It may be gone by the next run.
+            self.remnants[kind] = Remnant(name=name, remove=remove, order=order, verb="look for", ids=(name,))
+            return []
+
+
+async def _refuse(refusal: Forbidden) -> None:
+    raise refusal
+
+
+class GcpSweeper(Sweeper):
+    def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
+        super().__init__(target, env)
+        project, region = _checked(target.need("projectID"), PROJECT), _checked(target.need("region"), NAME)
+        self._names = Names(_checked(target.infra_id, NAME), project, region)
+        self._host = _checked(salvage(target.details, "networkProjectID") or project, PROJECT)
+        # Then the rules are the user's, and we may lack the right even to read them.
+        self._has_rules = salvage(target.details, "firewallRulesManagement") != Management.UNMANAGED
+        self._ownership = Ownership(self._names)
+        credentials.sign_in(env)
+        self._client = Client(env)
+
+    async def cluster_remnants(self) -> Sequence[Remnant]:
+        client, names, ownership = self._client, self._names, self._ownership
+        busy = await self._busy(f"{ownership.known}|{ownership.machines}")
+        zone = await self._zone()
+        machines = await self._machines(names.label_filter)
+        collections = [
+            *(f"{names.in_project}/{kind}" for kind in GLOBAL),
+            *(f"{names.in_region}/{kind}" for kind in REGIONAL),
+            *([self._firewalls] if self._has_rules else []),
+        ]
+        named = f'name eq "{ownership.candidates}"'
+        groups = client.aggregated(names, "instanceGroups", named, "name,selfLink,description")
+        unseen = _Unseen()
+        listings = [unseen.unless_refused("instanceGroups", WAVES["instanceGroups"], groups)]
+        for collection in collections:
+            scope, kind = place_of(collection)
+            listed = client.listed(collection, named)
+            listings.append(unseen.unless_refused(f"{kind} ({last_segment(scope)})", WAVES[kind], listed))
+        candidates = _by_path(await together(listings))
+        ownership.trace(zone, candidates, map(last_segment, machines))
+        owned = {path: each for path, each in candidates.items() if ownership.holds(path, each)}
+        addresses = {each["address"] for each in owned.values() if "address" in each}
+        others = await together(
+            [
+                unseen.unless_refused("service accounts and roles", Wave.UNSEEN, self._access()),
+                unseen.unless_refused("buckets", Wave.UNSEEN, bucket_remnants(client, names, Wave.FRONTS)),
+                unseen.unless_refused(SHARES, Wave.ZONE, self._file_shares()),
+                unseen.unless_refused("DNS records", Wave.FRONTS, self._dns(zone, addresses)),
+            ]
+        )
+        remnants = self._remnants(machines | owned, busy)
+        if SHARES in unseen.remnants:  # one that is to be kept would be cut off without its network
+            remnants = [replace(each, trail=True) if each.order is Wave.NETWORK else each for each in remnants]
+        return [*remnants, *(each for found in others for each in found), *unseen.remnants.values()]
+
+    async def bootstrap_remnants(self) -> Sequence[Remnant]:
+        names, name, rule = self._names, bootstrap_name(self._names.infra_id), self._names.of("bootstrap-in-ssh")
+        busy = await self._busy(f"{name}|{rule}")
+        await self._zone()
+        found = await self._machines(f"name = {name}")
+        path = f"{self._firewalls}/{rule}"
+        firewall = await self._client.get(path) if self._has_rules else None
+        if firewall and self._ownership.is_described(firewall):
+            found[path] = firewall
+        return self._remnants(found, busy) + await bucket_remnants(self._client, names, Wave.FRONTS, only=names.bucket)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    @property
+    def _firewalls(self) -> str:
+        return f"projects/{self._host}/global/firewalls"
+
+    async def _access(self) -> list[Remnant]:
+        """The roles go with the machines, or a master that is kept would launch new workers."""
+        client, config = self._client, self.target.config
+        outside = await outside_roles(client, config) if config else {}
+        remnants = await account_remnants(client, self._names, outside, Wave.MACHINES)
+        with contextlib.suppress(Unauthorized):  # credentials that may not read a role have made none
+            remnants += await role_remnants(client, self._names, Wave.FRONTS)
+        return remnants
+
+    async def _busy(self, pattern: str) -> set[str]:
+        """What Compute Engine is at work on, for a run that was killed. It is read first, so that nothing slips by."""
+        expression = f'targetLink eq ".*/({pattern})"'
+        operations = await self._client.aggregated(self._names, "operations", expression, "targetLink,status")
+        paths = {path_of(each["targetLink"]) for each in operations if each["status"] != "DONE"}
+        return {path for path in paths if place_of(path)[1] in WAVES}
+
+    async def _zone(self) -> Json | None:
+        """The private one, which also tells of a shared VPC's host project."""
+        zone = await dns.read_zone(self._client, self._names.private_zone)
+        if zone is None or not self._ownership.is_described(zone):
+            return None
+        if not salvage(self.target.details, "networkProjectID"):
+            self._host = next((path_of(link).split("/")[1] for link in dns.networks_of(zone)), self._host)
+        return zone
+
+    async def _machines(self, expression: str) -> dict[str, Json]:
+        """Instances and disks, by the whole label alone: a disk's name holds only the start of the infraID."""
+        listings = (self._client.aggregated(self._names, kind, expression, keeping.FIELDS[kind]) for kind in LABELLED)
+        found = _by_path(await together(listings))
+        return {path: each for path, each in found.items() if self._names.is_labelled(each)}
+
+    def _remnants(self, found: dict[str, Json], busy: set[str]) -> list[Remnant]:
+        attached = keeping.attachments(each for path, each in found.items() if place_of(path)[1] == "instances")
+        remnants = []
+        for path in found.keys() | busy:
+            resource, kind = found.get(path, {}), place_of(path)[1]
+            protected = bool(resource.get("deletionProtection"))
+            remnant = Remnant(
+                name=title(path),
+                remove=None if path in busy else partial(self._delete, path, protected=protected),
+                order=WAVES[kind],
+                trail=_is_trail(path, resource),
+                keep="it has deletion protection" if protected else "",
+                needs=keeping.needs_of(resource) if kind == "instances" else (),
+            )
+            is_disk = kind == "disks" and path in found
+            remnants.append(self._as_disk(remnant, resource, attached.get(path)) if is_disk else remnant)
+        return remnants
+
+    def _as_disk(self, remnant: Remnant, disk: Json, attachment: Json | None) -> Remnant:
+        outlives = keeping.outlives(disk, attachment)
+        if not outlives and (attachment is None or attachment.get("boot")):
+            return remnant
+        return replace(
+            remnant,
+            ids=(disk["name"],),
+            provisioned=keeping.is_provisioned(disk),
+            outlives=outlives,
+            detach=partial(self._spare, attachment) if attachment and not outlives else None,
+        )
+
+    async def _spare(self, attachment: Json) -> None:
+        await self._set(
+            attachment["instance"], "setDiskAutoDelete", autoDelete="false", deviceName=attachment["deviceName"]
+        )
+
+    async def _set(self, instance: str, method: str, **query: str) -> None:
+        with tolerating(NOT_FOUND):
+            await self._client.change(replace(compute(method, f"{instance}/{method}", "POST"), query=query))
+
+    async def _delete(self, path: str, *, protected: bool) -> None:
+        """An instance takes a minute or more, and to wait for each would hold up a large cluster's for hours."""
+        if protected:
+            await self._set(path, "setDeletionProtection", deletionProtection="false")
+        await (self._client.begin_deleting if place_of(path)[1] in LABELLED else self._client.delete)(path)
+
+    async def _dns(self, zone: Json | None, addresses: set[str]) -> list[Remnant]:
+        if zone is None:
+            return []
+        path = self._names.private_zone
+        remove = partial(dns.delete_zone, self._client, path, zone)
+        public = await dns.public_remnants(self._client, self._names, zone, addresses, Wave.FRONTS)
+        return [*public, Remnant(name=dns.zone_title(path), remove=remove, order=Wave.ZONE, trail=True)]
+
+    async def _file_shares(self) -> list[Remnant]:
+        """Those that the Filestore CSI driver made."""
+        path, query = f"projects/{self._names.project}/locations/-/instances", {"filter": self._names.label_filter}
+        try:
+            listing = Call("filestoreInstances.list", path, query=query, service=Service.FILESTORE)
+            shares = await self._client.collect_everywhere(listing, "instances", self._names.region)
+        except Unauthorized as error:
+            if SERVICE_DISABLED not in str(error):  # the API, as it is in most projects
+                raise
+            return []
+        return [
+            Remnant(
+                name=f"Filestore instance {last_segment(share['name'])}",
+                remove=None if share.get("state") == "DELETING" else partial(self._delete_share, share["name"]),
+                order=Wave.FRONTS,
+                ids=(last_segment(share["name"]),),
+                provisioned=True,
+                locked="it has deletion protection; turn that off first"
+                if share.get("deletionProtectionEnabled")
+                else "",
+                needs=tuple(self._network_title(each["network"]) for each in share.get("networks", ())),
+            )
+            for share in filter(self._names.is_labelled, shares)
+        ]
+
+    def _network_title(self, name_or_path: str) -> str:
+        return title(f"{self._names.in_project}/networks/{last_segment(name_or_path)}")
+
+    async def _delete_share(self, path: str) -> None:
+        query = {"force": "true"}  # or its own snapshots, which cannot outlive it, would keep it
+        with tolerating(NOT_FOUND):
+            await self._client.call(
+                Call("filestoreInstances.delete", path, "DELETE", query=query, service=Service.FILESTORE)
+            )
+
+
+def _is_trail(path: str, resource: Json) -> bool:
+    """A Service's firewall rules show its balancer to be the cluster's, and the API's address the public record."""
+    _, collection = place_of(path)
+    of_a_service = re.fullmatch(OF_A_SERVICE, last_segment(path)) is not None
+    if collection == "addresses":
+        return not of_a_service and resource.get("addressType") != "INTERNAL"
+    return of_a_service and collection == "firewalls"
+
+
+def _by_path(listings: Sequence[Sequence[Json]]) -> dict[str, Json]:
+    return {path_of(each["selfLink"]): each for listing in listings for each in listing}
+
+
+def _checked(text: str, shape: re.Pattern[str]) -> str:
+    """These become part of URLs and filters."""
+    if not shape.fullmatch(value := text.strip().lower()):
+        raise ConfigurationError(f"{text!r} cannot be the name of a project, a region or a cluster on GCP")
+    return value
+
+
+SWEEPER = GcpSweeper

@@ -1,0 +1,108 @@
+"""Google Cloud, played by our own simulator in the sandbox's process."""
+
+import contextlib
+import json
+import re
+from collections.abc import AsyncIterator, Sequence
+
+from aiohttp import web
+
+from nodesmith.api.core import Address, Json
+from nodesmith.clock import Clock
+from nodesmith.cloud.inputs import USER_DATA_KEY
+from nodesmith.providers.gcp import credentials
+from nodesmith.providers.gcp.balancers import pools_in
+from nodesmith.providers.gcp.cluster import Service
+from nodesmith.providers.gcp.location import USUAL_SECRET
+from nodesmith.providers.gcp.simulator.catalogue import machine_type
+from nodesmith.providers.gcp.simulator.server import COMPUTE_ROOT, TOKEN_PATH, Simulator
+from nodesmith.providers.gcp.simulator.wire import name_of, own_path
+from nodesmith.providers.gcp.spec import Disk, NetworkInterface, ResourceTag, region_of
+from nodesmith.sandbox.clouds import Cloud, Guest, Preparation
+from nodesmith.sandbox.processes import ProcessGroup
+from nodesmith.sandbox.serving import serve
+from nodesmith.specs.model import salvage, salvage_each
+
+OWN_PROJECT = "sandbox"  # the credentials', for specs that name none
+USER_DATA = {USER_DATA_KEY: '{"ignition": {"version": "3.2.0"}}'}
+PLAUSIBLE_ZONE = re.compile(r"[a-z]+(-[a-z]+)+[0-9]+-[a-z0-9]+")
+API_BALANCER = re.compile(rf"{COMPUTE_ROOT}(projects/[^/]+/regions/[^/]+/backendServices/[^/]+-api-internal)")
+
+
+class SimulatedGcp:
+    def __init__(self, simulator: Simulator, url: str) -> None:
+        self.description = f"Google Cloud, simulated at {url}"
+        self.environ = {service.variable: url for service in Service}
+        self._simulator = simulator
+        self._state = simulator.state
+        self._key = json.dumps(simulator.identities.new_key(OWN_PROJECT, url + TOKEN_PATH))
+
+    async def prepare(self, provider_spec: Json) -> Preparation:
+        project = (salvage(provider_spec, "projectID") or OWN_PROJECT).strip().lower()
+        zone = (salvage(provider_spec, "zone") or "").strip().lower()
+        if PLAUSIBLE_ZONE.fullmatch(zone):
+            self._furnish(provider_spec, project, zone)
+        secrets = {
+            salvage(provider_spec, "credentialsSecret", "name") or USUAL_SECRET: {credentials.KEY: self._key},
+            salvage(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
+        }
+        return Preparation(secrets)
+
+    async def sell_out(self, types: Sequence[str]) -> None:
+        self._simulator.faults.sold_out = frozenset(types)
+
+    async def guests(self) -> Sequence[Guest]:
+        self._state.catch_up()
+        return [_guest(each) for each in self._state.every("instances") if each["status"] == "RUNNING"]
+
+    def _furnish(self, spec: Json, project: str, zone: str) -> None:
+        self._state.zones.add(f"projects/{project}/zones/{zone}")
+        for disk in salvage_each(Disk, spec, "disks"):
+            if image := disk.source(project):
+                self._simulator.catalogue.add_image(image.path)
+        for interface in salvage_each(NetworkInterface, spec, "networkInterfaces"):
+            owner = f"projects/{interface.project_id or project}"
+            if interface.network:
+                self._state.add(f"{owner}/global/networks/{interface.network}")
+            if interface.subnetwork:
+                self._state.add(f"{owner}/regions/{region_of(zone)}/subnetworks/{interface.subnetwork}")
+        for pool in pools_in(spec):
+            self._state.add(f"projects/{project}/regions/{region_of(zone)}/targetPools/{pool}")
+        for tag in salvage_each(ResourceTag, spec, "resourceManagerTags"):
+            self._simulator.add_tag(f"{tag.parent_id}/{tag.key}/{tag.value}")
+
+
+def _guest(instance: Json) -> Guest:
+    _, project, _, zone, _, name = own_path(instance).split("/")
+    kind, interface = machine_type(name_of(instance["machineType"])), instance["networkInterfaces"][0]
+    assert kind is not None  # the insert was accepted
+    addresses = [
+        ("InternalIP", interface["networkIP"]),
+        *(("ExternalIP", config["natIP"]) for config in interface.get("accessConfigs", ())),
+        ("Hostname", name),
+    ]
+    return Guest(
+        provider_id=f"gce://{project}/{zone}/{name}",
+        node_name=name,
+        addresses=tuple(Address(type=role, address=address) for role, address in addresses),
+        instance_type=kind["name"],
+        region=region_of(zone),
+        zone=zone,
+        architecture="arm64" if kind["architecture"] == "ARM64" else "amd64",
+        cpus=kind["guestCpus"],
+        memory_mib=kind["memoryMb"],
+    )
+
+
+@contextlib.asynccontextmanager
+async def start(_processes: ProcessGroup) -> AsyncIterator[Cloud]:
+    simulator = Simulator(Clock())
+
+    async def handle(request: web.BaseRequest) -> web.Response:
+        # An installer would have made it, and no providerSpec names it.
+        if (balancer := API_BALANCER.fullmatch(request.path)) and not simulator.state.find(balancer[1]):
+            simulator.balancers.add_backend_service(balancer[1])
+        return await simulator.handle(request)
+
+    async with serve(handle) as url:
+        yield SimulatedGcp(simulator, url)

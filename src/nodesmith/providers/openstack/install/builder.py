@@ -1,0 +1,122 @@
+"""Building a cluster on OpenStack."""
+
+from collections.abc import Mapping, Sequence
+
+from nodesmith.api.core import Json
+from nodesmith.install.boot.ignition import BOOTSTRAP, pointer
+from nodesmith.install.builder import Builder, NodeSetup, Part, Placement
+from nodesmith.install.cluster import Cluster
+from nodesmith.install.config.model import MASTER, WORKER, Pool
+from nodesmith.install.firewall import SSH_PORT, tcp
+from nodesmith.install.login import ClusterLogin, LoginChoice
+from nodesmith.providers.openstack.cluster import CLOUD_CONFIG, PAIRS_KEY
+from nodesmith.providers.openstack.install import credentials, groups, specs
+from nodesmith.providers.openstack.install.config import OpenStackPool, OpenStackSettings, floating_ips, virtual_ips
+from nodesmith.providers.openstack.install.images import BOOT_IMAGE, IGNITION_IMAGE, Upload
+from nodesmith.providers.openstack.install.login import OpenStackLogin
+from nodesmith.providers.openstack.install.network import Networking
+from nodesmith.providers.openstack.install.preflight import Preflight, boot_artifact
+from nodesmith.providers.openstack.install.project import Made, Project
+from nodesmith.providers.openstack.userdata import LONGEST
+from nodesmith.specs.failure_domains import unplaced
+from nodesmith.specs.model import without
+from nodesmith.standalone import StandaloneEnvironment
+
+CLOUD_CA_FILE = "/opt/openshift/tls/cloud-ca-cert.pem"  # the bootstrap passes it on to the other machines
+
+
+class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
+    read_lag = 30.0  # reads do not lag, but a service may still be at work on the request of a run that was killed
+    user_data_limit = LONGEST // 4 * 3
+    platform_type = "OpenStack"
+
+    def __init__(self, cluster: Cluster[OpenStackSettings, OpenStackPool], env: StandaloneEnvironment) -> None:
+        super().__init__(cluster, env)
+        self._project = Project(env, cluster.infra_id)
+        self._preflight = Preflight(self._project, cluster, env.clock)
+        self._networking = Networking(self._project, self.config, self._preflight.supplied)
+        self._ignition = Upload(self._project, IGNITION_IMAGE)
+        self._vips = {use: ips for use, ips in virtual_ips(self.config).items() if cluster.openshift or use == "api"}
+        self._placements: Mapping[str, Sequence[Placement]] = {}
+        self._token = ""
+
+    async def sign_in(self) -> None:
+        credentials.sign_in(self.env, self.config.settings.cloud)
+        # As OpenShift's Infrastructure would have it: the provider lets each port answer for these addresses.
+        self.env.platform_statuses["openstack"] = {
+            "apiServerInternalIPs": self._vips.get("api"),
+            "ingressIPs": self._vips.get("ingress"),
+        }
+        if not self.cluster.openshift and (addresses := self._vips.get("api")):
+            # No Infrastructure tells the controllers of them, and pods' packets may bear their own addresses.
+            allowed = [*addresses, *map(str, self.config.pod_networks)]
+            self.env.config_maps[CLOUD_CONFIG] = {PAIRS_KEY: " ".join(allowed)}
+
+    def cluster_login(self, choice: LoginChoice) -> ClusterLogin:
+        return OpenStackLogin(self.env, self._project, self.config.settings.cloud, choice)
+
+    async def placements(self, pool: Pool[OpenStackPool]) -> Sequence[Placement]:
+        port, network_id = self.config.settings.control_plane_port, ""
+        if port and len(port.fixed_ips) > 1 and not port.network.query:  # or each subnet would get a port of its own
+            await self.sign_in()
+            network_id = next((subnet.network_id for subnet in await self._preflight.subnets()), "")
+        return specs.placements(self._project, self.config, pool, network_id)
+
+    def control_plane_spec(self, placement: Placement) -> Json:
+        return unplaced(self.config.platform, placement.provider_spec)
+
+    async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
+        self._placements = placements
+        await self._preflight.run(list(self._vips))
+
+    def parts(self) -> Sequence[Part]:
+        project, settings = self._project, self.config.settings
+        firewalls = {role: Made(project, "security_group", project.name(role)) for role in (MASTER, WORKER)}
+        parts = list(self._networking.parts(list(self._vips), firewalls))
+        for pool in self.config.pools:
+            parts += groups.security_group_parts(
+                project, firewalls[pool.role], groups.rules_of(self.cluster, pool.role)
+            )
+            names = dict.fromkeys(each.provider_spec["serverGroupName"] for each in self._placements[pool.role])
+            parts += [groups.server_group_part(project, name, pool.settings.server_group_policy) for name in names]
+        if artifact := boot_artifact(self.cluster):
+            parts.append(Upload(project, BOOT_IMAGE).part_for_boot(artifact, settings.cluster_os_image_properties))
+        return parts
+
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+        name, ssh = self.cluster.bootstrap_name, groups.from_anywhere([tcp(SSH_PORT)], self.config.machine_networks)
+        return [
+            self._ignition.part_for_ignition(ignition),
+            *groups.security_group_parts(self._project, Made(self._project, "security_group", name), ssh),
+            *self._networking.bootstrap_parts(name),
+        ]
+
+    async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:
+        """Outside the masters' server group, where anti-affinity would ask for a fourth host."""
+        spec = without(masters[0].provider_spec, "serverGroupName")
+        return spec | {
+            "securityGroups": [*spec["securityGroups"], {"filter": {}, "name": self.cluster.bootstrap_name}],
+            "serverMetadata": spec["serverMetadata"] | {"Name": self._project.name(BOOTSTRAP)},
+        }
+
+    async def bootstrap_user_data(self, ignition: bytes) -> bytes:
+        self._token = self._token or await self._project.account.new_token()
+        authority = self.env.private_secrets[credentials.SECRET].get(credentials.CA_KEY, b"").decode("ascii", "ignore")
+        files = {"/etc/hostname": self.cluster.bootstrap_name} | ({CLOUD_CA_FILE: authority} if authority else {})
+        url, headers = await self._ignition.url(), {"X-Auth-Token": self._token}
+        return pointer(self.config, ignition, url, headers, authority, files=files)
+
+    def node_setup(self, role: str) -> NodeSetup:
+        return NodeSetup(provider_id="openstack:///{{ v1.instance_id }}")
+
+    def api_addresses(self) -> Sequence[str]:
+        return [str(vip) for vip in self._vips.get("api", ())]
+
+    def public_api_host(self) -> str:
+        return floating_ips(self.config).get("api") or super().public_api_host()
+
+    async def close(self) -> None:
+        self._project.close()
+
+
+BUILDER = OpenStackBuilder

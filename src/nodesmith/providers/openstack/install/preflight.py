@@ -1,0 +1,192 @@
+"""Holding the config against the project, before anything is made."""
+
+import asyncio
+import ipaddress
+from collections.abc import Awaitable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import msgspec
+
+from nodesmith.clock import Clock
+from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.install.cluster import Cluster
+from nodesmith.install.config.model import MASTER, WORKER, Pool
+from nodesmith.install.download import Artifact
+from nodesmith.providers.openstack.install.config import OpenStackPool, OpenStackSettings, floating_ips, virtual_ips
+from nodesmith.providers.openstack.install.network import Subnet, Supplied
+from nodesmith.providers.openstack.install.project import FloatingIp, Item, Project, Resource
+from nodesmith.providers.openstack.lookups import Lookups, Named
+from nodesmith.providers.openstack.marks import INSTALLER_KEY
+from nodesmith.providers.openstack.ports import NeutronPort
+from nodesmith.providers.openstack.sdk import Request, Service
+from nodesmith.providers.openstack.wiring import TAGS_EXTENSION
+from nodesmith.specs.fields import Field
+from nodesmith.specs.model import problem_of
+
+Value = TypeVar("Value")
+
+OPENSHIFT_NEEDS = {MASTER: (4, 16384), WORKER: (2, 8192)}  # vCPUs and MiB
+
+
+class _Zone(msgspec.Struct, rename="camel"):
+    zone_name: str
+
+
+async def zone_names(project: Project, service: Service) -> list[str]:
+    request = Request("GET", service, "os-availability-zone")
+    return [zone.zone_name for zone in await project.account.fetch(request, "availabilityZoneInfo", list[_Zone])]
+
+
+def boot_artifact(cluster: Cluster[OpenStackSettings, OpenStackPool]) -> Artifact | None:
+    """What is to be uploaded, if anything."""
+    settings = cluster.config.settings
+    if settings.cluster_os_image:
+        return Artifact.named(settings.cluster_os_image) if settings.uploads_image else None
+    return Artifact.in_stream(cluster, cluster.config.masters.architecture, "openstack", "qcow2.gz")
+
+
+class Preflight:
+    def __init__(self, project: Project, cluster: Cluster[OpenStackSettings, OpenStackPool], clock: Clock) -> None:
+        self._project = project
+        self._cluster = cluster
+        self._config = cluster.config
+        self._source = cluster.config.source
+        self._lookups = Lookups(clock, project.account)
+        self.supplied = Supplied()
+
+    async def run(self, uses: Sequence[str]) -> None:
+        if TAGS_EXTENSION not in await self._lookups.extensions():
+            self._source["cloud"].refuse(f"its Neutron lacks the extension {TAGS_EXTENSION}")
+        await asyncio.gather(self._image(), self._network(uses), *map(self._pool, self._config.pools))
+
+    async def subnets(self) -> list[Subnet]:
+        """Those of `controlPlanePort`, if all of them are found."""
+        if not (port := self._config.settings.control_plane_port):
+            return []
+        field, within = self._source["controlPlanePort"], {}
+        if port.network.query:
+            if not (network := await self._one("network", Resource, port.network.query, field["network"])):
+                return []
+            within = {"network_id": network.id}
+        found = []
+        for index, each in enumerate(port.fixed_ips):
+            place = field.at(["fixedIPs", index, "subnet"])
+            if not (subnet := await self._one("subnet", Subnet, each.subnet.query | within, place)):
+                return []
+            if ipaddress.ip_network(subnet.cidr) not in self._config.machine_networks:
+                place.refuse(f"its range {subnet.cidr} is not in networking.machineNetwork", "put it there")
+            within = {"network_id": subnet.network_id}
+            found.append(subnet)
+        return found
+
+    async def _image(self) -> None:
+        settings, field = self._config.settings, self._source["clusterOSImage"]
+        if not settings.uploads_image:
+            await _reported(field, self._lookups.image(settings.cluster_os_image, "image"))
+        elif (artifact := boot_artifact(self._cluster)) is None:
+            stream = ", or pass --stream with a file that has one for OpenStack" if self._cluster.openshift else ""
+            field.refuse("is required", f"name a Glance image or a URL{stream}")
+        elif (path := artifact.local_path) and not path.is_file():
+            field.refuse(f"there is no file {path}")
+
+    async def _pool(self, pool: Pool[OpenStackPool]) -> None:
+        own, origin = pool.settings, partial(self._config.origin, pool)
+        flavor = await _reported(origin("type"), self._lookups.flavor(own.type))
+        cpus, memory = OPENSHIFT_NEEDS[pool.role]
+        if flavor and self._cluster.openshift and (flavor.vcpus < cpus or flavor.ram < memory):
+            origin("type").warn(f"is smaller than the {cpus} vCPUs and {memory} MiB that OpenShift asks for")
+        for index, zone in enumerate(_named(own.zones)):
+            await _reported(origin("zones").at([index]), self._lookups.check_zone(zone))
+        for kind, key, ids in (
+            ("network", "additionalNetworkIDs", own.additional_network_ids),
+            ("security-group", "additionalSecurityGroupIDs", own.additional_security_group_ids),
+        ):
+            for index, each in enumerate(ids):
+                await self._one(kind, Resource, {"id": each}, origin(key).at([index]))
+        if volume := own.root_volume:
+            if not await self._project.account.offers(Service.CINDER):
+                origin("rootVolume").refuse("this cloud has no Cinder", "remove it")
+                return
+            types = await self._project.account.fetch(
+                Request("GET", Service.CINDER, "types"), "volume_types", list[Named]
+            )
+            named = [each.name or each.id for each in types]
+            _among(origin("rootVolume", "types"), set(volume.types) - {each.id for each in types}, named)
+            zones = await zone_names(self._project, Service.CINDER)
+            _among(origin("rootVolume", "zones"), set(_named(volume.zones)), zones)
+
+    async def _network(self, uses: Sequence[str]) -> None:
+        supplied, name = self.supplied, self._config.settings.external_network
+        if name:
+            query = {"name": name, "router:external": "True"}
+            external = await self._one("network", Resource, query, self._source["externalNetwork"])
+            supplied.external_network_id = external.id if external else ""
+        supplied.subnets = await self.subnets()
+        for use in floating_ips(self._config).keys() - uses:
+            self._source[f"{use}FloatingIP"].warn("has no effect with kubeadm")
+        for use in uses:
+            borrowed = await self._port_of_the_users(use) if supplied.subnets else None
+            if address := floating_ips(self._config).get(use):
+                await self._floating_ip(use, address, borrowed)
+
+    async def _port_of_the_users(self, use: str) -> NeutronPort | None:
+        """With IPv6, where Neutron may choose the address, upstream has the user make the port."""
+        field, addresses, borrowed = self._source[f"{use}VIPs"], virtual_ips(self._config)[use], None
+        for address in addresses:
+            if (subnet := self.supplied.subnet_of(address)) is None:
+                field.refuse(f"{address} is in none of the subnets of controlPlanePort")
+                continue
+            query = {"network_id": subnet.network_id, "fixed_ips": f"ip_address={address}"}
+            for port in await self._project.visible("ports", NeutronPort, query):
+                if self._project.owns(port):
+                    continue
+                taken = port.device_id or INSTALLER_KEY in " ".join((port.description or "", *port.tags))
+                if taken or not any(":" in each for each in addresses):
+                    field.refuse(f"{address} is in use on the port {port.id}", "choose another address")
+                else:
+                    self.supplied.ports.add(use)
+                    borrowed = port
+        return borrowed
+
+    async def _floating_ip(self, use: str, address: str, borrowed: NeutronPort | None) -> None:
+        project, field = self._project, self._source[f"{use}FloatingIP"]
+        if not (found := await project.listed("floatingips", FloatingIp, {"floating_ip_address": address})):
+            field.refuse(f"the project has no floating IP {address}", "allocate it first")
+        elif self.supplied.external_network_id not in ("", found[0].floating_network_id):
+            field.refuse(f"{address} is not of externalNetwork")
+        elif borrowed:
+            if found[0].port_id != borrowed.id:
+                field.refuse(
+                    f"{address} is not on your port {borrowed.id}, which the installer leaves alone", "attach it"
+                )
+        elif port_id := found[0].port_id:
+            holders = await project.listed("ports", Resource, {"id": port_id})
+            if not any(map(project.owns, holders)):
+                field.refuse(f"{address} is in use on the port {port_id}", "disassociate it")
+
+    async def _one(self, kind: str, shape: type[Item], query: dict[str, str], field: Field) -> Item | None:
+        if len(found := await self._project.visible(f"{kind}s", shape, query)) == 1:
+            return found[0]
+        terms = ", ".join(f"{key}={value!r}" for key, value in query.items())
+        field.refuse(f"there is {'more than one' if found else 'no'} {kind.replace('-', ' ')} that matches {terms}")
+        return None
+
+
+def _named(zones: tuple[str, ...]) -> tuple[str, ...]:
+    """As in upstream, [""] stands for the cloud's default zone."""
+    return () if zones == ("",) else zones
+
+
+def _among(field: Field, given: set[str], known: Sequence[str]) -> None:
+    for each in sorted(given.difference(known)):
+        field.refuse(f"{each!r} is none of Cinder's: {', '.join(sorted(known))}")
+
+
+async def _reported(field: Field, lookup: Awaitable[Value]) -> Value | None:
+    """The provider's look-ups name a field of a providerSpec."""
+    try:
+        return await lookup
+    except InvalidConfiguration as error:
+        field.refuse(problem_of(error))
+        return None

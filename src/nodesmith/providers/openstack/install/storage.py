@@ -1,0 +1,115 @@
+"""A cluster's volumes and snapshots, with what shows that the user wants one kept."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+
+from nodesmith.install.sweeper import Remnant
+from nodesmith.providers.openstack.account import path_of
+from nodesmith.providers.openstack.install import removals
+from nodesmith.providers.openstack.install.project import Project
+from nodesmith.providers.openstack.install.remnants import Order, remnant, title
+from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.sdk import Service
+from nodesmith.providers.openstack.server import Server
+from nodesmith.providers.openstack.volumes import CLUSTER_KEY, Volume, detached_by_hand
+
+CSI_KEY = "cinder.csi.openstack.org/cluster"
+
+
+class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    name: str | None = None
+    status: str
+    volume_id: str
+    metadata: dict[str, str] = {}
+
+
+class Storage:
+    """What one listing found. `servers` are the cluster's, by id."""
+
+    def __init__(self, project: Project, marks: Marks, servers: Mapping[str, Server]) -> None:
+        self._project = project
+        self._account = project.account
+        self._marks = marks
+        self._servers = servers
+
+    async def remnants(self, only: str = "") -> list[Remnant]:
+        """Return Machines' volumes and the storage driver's, or `only` the Machine's volume of that name."""
+        if not await self._account.offers(Service.CINDER):
+            return []
+        volumes = await self._volumes(only)
+        snapshots = await self._account.collect(Service.CINDER, "snapshots/detail", {}, Snapshot)
+        ours = [] if only else list(filter(self._is_provisioned, snapshots))
+        detached = self._detached(volumes)
+        return [
+            *[await self._volume(volume, snapshots, detached=volume.id in detached) for volume in volumes],
+            *(self._snapshot(snapshot, volumes) for snapshot in ours),
+        ]
+
+    async def _volumes(self, only: str) -> list[Volume]:
+        marks = {CLUSTER_KEY: self._marks.tag} | ({} if only else {CSI_KEY: self._project.infra_id})
+        found: dict[str, Volume] = {}
+        for key, value in marks.items():
+            query = {"metadata": repr({key: value})}  # Cinder reads a Python literal
+            listed = await self._account.collect(Service.CINDER, "volumes/detail", query, Volume)
+            found |= {each.id: each for each in listed if each.metadata.get(key) == value and only in ("", each.name)}
+        return list(found.values())
+
+    def _detached(self, volumes: Sequence[Volume]) -> set[str]:
+        by_name = defaultdict(list)  # a Machine may have duplicates
+        for server in self._servers.values():
+            by_name[server.name].append(server)
+        return {each for name, servers in by_name.items() for each in detached_by_hand(name, servers, volumes)}
+
+    def _is_provisioned(self, found: Volume | Snapshot) -> bool:
+        return found.metadata.get(CSI_KEY) == self._project.infra_id
+
+    async def _volume(self, volume: Volume, snapshots: Sequence[Snapshot], *, detached: bool) -> Remnant:
+        taken = [each for each in snapshots if each.volume_id == volume.id]
+        remove = partial(removals.volume, self._project, volume, has_snapshots=bool(taken))
+        found = replace(
+            remnant("volume", volume, Order.UNUSED, None if volume.status == "deleting" else remove),
+            ids=(volume.id,),
+            provisioned=self._is_provisioned(volume),
+            outlives=detached,
+            locked=await self._claim_on(volume, taken),
+            # On Ceph, a snapshot cannot go before a volume that was made from it.
+            needs=tuple(title("snapshot", each) for each in snapshots if each.id == volume.snapshot_id),
+        )
+        return self._as_attached(found, volume)
+
+    def _as_attached(self, found: Remnant, volume: Volume) -> Remnant:
+        """Add whether Nova would delete the volume with its server."""
+        for server in self._servers.values():
+            for attached in (each for each in server.volumes if each.id == volume.id):
+                if not attached.delete_on_termination:
+                    return replace(found, outlives=True)
+                # Nova detaches no root volume. A locked server stays, and must keep its volumes.
+                if not (server.locked or server.deleting or volume.name == f"{server.name}-root"):
+                    return replace(found, detach=partial(removals.attachment, self._project, server, volume))
+        return found
+
+    async def _claim_on(self, volume: Volume, taken: Sequence[Snapshot]) -> str:
+        """Return what of the user's keeps Cinder from deleting the volume, or nothing."""
+        for snapshot in taken:
+            if not self._is_provisioned(snapshot) and snapshot.status != "deleting":
+                return f"it has your {title('snapshot', snapshot)}; delete that first"
+        for holder in (each.server_id for each in volume.attachments):
+            if holder and holder not in self._servers:
+                server = await self._account.read(Service.NOVA, path_of("servers", holder), "server", Server)
+                if server and not (server.deleting or server.bears(self._marks)):
+                    return f"it is attached to your {title('server', server)}; detach it first"
+        return ""
+
+    def _snapshot(self, snapshot: Snapshot, volumes: Sequence[Volume]) -> Remnant:
+        delete = partial(self._account.delete, Service.CINDER, path_of("snapshots", snapshot.id))
+        return replace(
+            remnant("snapshot", snapshot, Order.UNUSED, None if snapshot.status == "deleting" else delete),
+            ids=(snapshot.id,),
+            provisioned=True,
+            needs=tuple(title("volume", each) for each in volumes if each.id == snapshot.volume_id),
+        )

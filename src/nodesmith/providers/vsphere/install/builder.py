@@ -1,0 +1,165 @@
+"""Building a cluster on vSphere."""
+
+import asyncio
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.install.builder import Builder, NodeSetup, Part, Placement
+from nodesmith.install.cluster import Cluster
+from nodesmith.install.config.model import Pool
+from nodesmith.install.download import Artifact, fetched
+from nodesmith.install.login import ClusterLogin, LoginChoice
+from nodesmith.providers.vsphere.install import access, nodes
+from nodesmith.providers.vsphere.install.folders import Folders
+from nodesmith.providers.vsphere.install.importing import Import, Place
+from nodesmith.providers.vsphere.install.login import VSphereLogin
+from nodesmith.providers.vsphere.install.names import shared_tag
+from nodesmith.providers.vsphere.install.ova import Ova
+from nodesmith.providers.vsphere.install.ownership import Ownership
+from nodesmith.providers.vsphere.install.preflight import DomainCheck, blaming, check_for_openshift
+from nodesmith.providers.vsphere.install.sections import (
+    FailureDomain,
+    Role,
+    VSpherePool,
+    VSphereSettings,
+    login_field,
+)
+from nodesmith.providers.vsphere.install.specs import Specs
+from nodesmith.providers.vsphere.install.templates import Template
+from nodesmith.providers.vsphere.soap import Ref
+from nodesmith.specs.failure_domains import unplaced
+from nodesmith.specs.model import without
+from nodesmith.standalone import StandaloneEnvironment
+
+
+class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
+    read_lag = 5.0  # reads do not lag, but a call may have been on its way
+    user_data_limit = None
+    platform_type = "VSphere"
+
+    def __init__(self, cluster: Cluster[VSphereSettings, VSpherePool], env: StandaloneEnvironment) -> None:
+        super().__init__(cluster, env)
+        self._settings = self.config.settings
+        self._specs = Specs(cluster)
+        self._vcenters: dict[str, Ownership] = {}
+        self._places: dict[str, Place | None] = {}  # by failure domain
+        self._ova: Ova | None = None
+
+    def follow(self, manifests: Sequence[Json]) -> None:
+        self._specs.follow(manifests)
+
+    async def sign_in(self) -> None:
+        zonal = not self.cluster.openshift and len(self._specs.domains) > 1
+        sites = access.sign_in(self.env, access.accounts_in(self.config), zonal=zonal)
+        self._vcenters = {host: Ownership(site, host) for host, site in sites.items()}
+
+    def cluster_login(self, choice: LoginChoice) -> ClusterLogin:
+        return VSphereLogin(self.env, self.config, choice)
+
+    async def placements(self, pool: Pool[VSpherePool]) -> Sequence[Placement]:
+        return [
+            Placement(
+                zone=zone,
+                suffix=str(index),
+                provider_spec=self._specs.of(pool, zone),
+                # The name stands for an entry in OpenShift's Infrastructure.
+                failure_domain={"name": zone} if self.cluster.openshift else None,
+            )
+            for index, zone in enumerate(pool.settings.zones or self._specs.domains)
+        ]
+
+    def machine_spec(self, placement: Placement, index: int) -> Json:
+        hosts = self._settings.hosts_of(Role.CONTROL_PLANE)
+        return self._specs.of(self.config.masters, placement.zone, hosts[index] if hosts else None)
+
+    def lone_workers(self, placements: Sequence[Placement]) -> Sequence[Json]:
+        return [
+            self._specs.of(self.config.workers, placements[index % len(placements)].zone, host)
+            for index, host in enumerate(self._settings.hosts_of(Role.COMPUTE))
+        ]
+
+    def control_plane_spec(self, placement: Placement) -> Json:
+        return unplaced(self.config.platform, placement.provider_spec)
+
+    async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
+        if self.cluster.openshift:
+            check_for_openshift(self.cluster)
+        for index, vcenter in enumerate(self._vcenters.values()):
+            if (await vcenter.site.soap.content()).about.apiType != "VirtualCenter":
+                login_field(self.config, index, "server").refuse("is an ESXi host, and only a vCenter can clone")
+                return
+        importing = False
+        for name, domain in self._specs.domains.items():
+            site = self._vcenters[domain.host].site
+            self._places[name] = await DomainCheck(self.cluster, self._specs, site, domain).run()
+            if self._places[name] and not domain.topology.template:
+                importing |= not await self._template(domain).is_whole()
+        if importing:
+            with blaming(self.config.source["clusterOSImage"]):
+                await self._read_ova()
+
+    def parts(self) -> Sequence[Part]:
+        return list({part.name: part for vcenter in self._vcenters.values() for part in self._parts(vcenter)}.values())
+
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+        return []
+
+    async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:
+        host = next(iter(self._settings.hosts_of(Role.BOOTSTRAP)), None)
+        return without(self._specs.of(self.config.masters, masters[0].zone, host), "dataDisks")
+
+    async def bootstrap_user_data(self, ignition: bytes) -> bytes:
+        return ignition
+
+    def node_setup(self, role: str) -> NodeSetup:
+        return nodes.SETUP
+
+    def api_addresses(self) -> Sequence[str]:
+        on_nodes = self._settings.load_balancer.on_nodes
+        return [str(vip) for vip in self._settings.api_vips] if on_nodes else []
+
+    async def close(self) -> None:
+        """Its sessions are the provider's."""
+
+    def _parts(self, vcenter: Ownership) -> Iterator[Part]:
+        infra_id, folders = self.cluster.infra_id, Folders(vcenter)
+        domains = [domain for domain in self._specs.domains.values() if domain.host == vcenter.host]
+        named = {domain.topology.folder_path(infra_id) for domain in domains if domain.topology.folder}
+        yield (last := vcenter.category_part())
+        # The shared tag is first, since without it a destroy takes a folder called as the cluster for the cluster's.
+        for name in (shared_tag(infra_id), infra_id) if named else (infra_id,):
+            yield (last := vcenter.tag_part(name, last))
+        for domain in domains:
+            path, root = domain.topology.folder_path(infra_id), f"/{domain.topology.datacenter}/vm"
+            yield (folder := folders.part(path, [last.name], root=root, named=path in named))
+            if not domain.topology.template:
+                yield self._template(domain).part([folder.name], functools.partial(self._import, domain))
+
+    def _template(self, domain: FailureDomain) -> Template:
+        folder = domain.topology.folder_path(self.cluster.infra_id)
+        return Template(self._vcenters[domain.host], folder, self._specs.template(domain))
+
+    async def _import(self, domain: FailureDomain, folder: Ref) -> Ref:
+        place = self._places[domain.name]
+        assert place, "preflight has passed"
+        attempt = Import(self._vcenters[domain.host].site, await self._read_ova(), place)
+        # As upstream: OKD's image asks for Secure Boot, and the system that it then becomes fails with it.
+        secure_boot = not self.cluster.openshift
+        return await attempt.into(
+            folder, self._specs.template(domain), self._settings.disk_type, secure_boot=secure_boot
+        )
+
+    async def _read_ova(self) -> Ova:
+        if self._ova is None:
+            named = self._settings.cluster_os_image
+            artifact = Artifact.named(named) if named else Artifact.in_stream(self.cluster, "amd64", "vmware", "ova")
+            if artifact is None:
+                ways = "an OVA's URL here, a template in each failure domain"
+                raise InvalidConfiguration(f"no boot image: give {ways}{', or --stream' * self.cluster.openshift}")
+            self._ova = await asyncio.to_thread(Ova.read, await fetched(artifact))
+        return self._ova
+
+
+BUILDER = VSphereBuilder

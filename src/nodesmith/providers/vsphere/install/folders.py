@@ -1,0 +1,75 @@
+"""The folders that hold a cluster's VMs. Each has a tag before anything is put in it, so that nothing is lost there."""
+
+import asyncio
+import posixpath
+from collections.abc import Sequence
+
+from pyVmomi import vim
+
+from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.install.builder import Part, Presence
+from nodesmith.providers.vsphere.install.names import draft_folder
+from nodesmith.providers.vsphere.install.ownership import Ownership
+from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.soap import Ref
+
+
+async def at_path(site: Site, path: str) -> Ref | None:
+    return await site.soap.call((await site.soap.content()).searchIndex.FindByInventoryPath(path.strip("/")))
+
+
+async def child(site: Site, folder: Ref, name: str) -> Ref | None:
+    return await site.soap.call((await site.soap.content()).searchIndex.FindChild(folder, name))
+
+
+class Folders:
+    """A folder cannot be tagged as it is made. Until it is, its name says whose it is.
+
+    That is the infraID, unless the config names a folder in this vCenter, which may be called so too. Then each is made
+    under a name of ours, tagged and renamed, and one that stands without the cluster's tag is the user's.
+    """
+
+    def __init__(self, ownership: Ownership) -> None:
+        self._ownership = ownership
+        self._site = ownership.site
+        self._drafting = asyncio.Lock()
+
+    def part(self, path: str, needs: Sequence[str], *, root: str, named: bool) -> Part:
+        """`root` is the datacenter's own folder."""
+        ownership = self._ownership
+
+        async def find() -> Presence:
+            if (folder := await self._folder(path)) is None:
+                return Presence.ABSENT
+            proofs = {ownership.owned, ownership.shared} if named else {ownership.owned}
+            return Presence.READY if proofs.intersection(await ownership.tags_on(folder)) else Presence.UNFINISHED
+
+        async def make() -> None:
+            if folder := await self._folder(path):
+                await ownership.attach(ownership.shared if named else ownership.owned, folder)
+                return
+            above, name = posixpath.split(path)
+            if (parent := await self._folder(above)) is None:
+                raise InvalidConfiguration(f"there is no folder {above}")
+            if not ownership.shared:
+                await ownership.attach(ownership.owned, await self._site.soap.call(parent.CreateFolder(name)))
+                return
+            if above != root and not {ownership.owned, ownership.shared}.intersection(await ownership.tags_on(parent)):
+                await ownership.attach(ownership.shared, parent)
+            async with self._drafting:
+                await self._make_by_draft(parent, name)
+
+        return Part(name=ownership.title("folder", path), find=find, make=make, needs=needs)
+
+    async def _make_by_draft(self, parent: Ref, name: str) -> None:
+        site, ownership = self._site, self._ownership
+        draft_name = draft_folder(ownership.infra_id)
+        draft = await child(site, parent, draft_name) or await site.soap.call(parent.CreateFolder(draft_name))
+        if ownership.owned not in await ownership.tags_on(draft):
+            await ownership.attach(ownership.owned, draft)
+        await site.run("renaming the folder", draft.Rename_Task(name))
+
+    async def _folder(self, path: str) -> Ref | None:
+        if (found := await at_path(self._site, path)) is None or isinstance(found, vim.Folder):
+            return found
+        raise InvalidConfiguration(f"{path} is no folder")

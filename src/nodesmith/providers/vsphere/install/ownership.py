@@ -1,0 +1,91 @@
+"""The cluster's tag category in one vCenter, and its tags."""
+
+import contextlib
+from collections.abc import Sequence
+
+from nodesmith.cloud.errors import MissingInput
+from nodesmith.install.builder import Part, Presence
+from nodesmith.providers.vsphere.install.names import category_name, shared_tag
+from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.soap import Ref
+
+DESCRIPTION = "Added by nodesmith install; do not remove"  # stored data: a destroy compares it
+# Upstream's. OpenShift's storage operator puts the cluster's tag on datastores.
+TAGGABLE = [f"urn:vim25:{kind}" for kind in ("VirtualMachine", "ResourcePool", "Folder", "Datastore", "StoragePod")]
+
+
+class Ownership:
+    """It reads the tags of the cluster's category, and never anybody else's."""
+
+    def __init__(self, site: Site, host: str) -> None:
+        self.site = site
+        self.host = host
+        self.infra_id = site.env.cluster_id
+        self.category: str | None = None
+        self._tags: dict[str, str] = {}  # ids by name
+
+    @property
+    def owned(self) -> str | None:
+        return self._tags.get(self.infra_id)
+
+    @property
+    def shared(self) -> str | None:
+        return self._tags.get(shared_tag(self.infra_id))
+
+    @property
+    def category_title(self) -> str:
+        return self.title("tag category", category_name(self.infra_id))
+
+    def title(self, kind: str, name: str) -> str:
+        return f"{kind} {name} on {self.host}"
+
+    async def refresh(self) -> None:
+        tagging = self.site.tagging
+        self.category = self.category or await self.site.tags.category_of(self.infra_id)
+        tags = {}
+        try:
+            for tag_id in await tagging.tags_in(self.category) if self.category else ():
+                with contextlib.suppress(MissingInput):
+                    tags[(await tagging.tag(tag_id)).name] = tag_id
+        except MissingInput:
+            self.category = None
+        self._tags = tags
+
+    async def is_of_our_making(self) -> bool:
+        return bool(self.category and (await self.site.tagging.category(self.category)).description == DESCRIPTION)
+
+    async def delete(self) -> None:
+        """Its tags go with it, from whatever they are on."""
+        if self.category:
+            with contextlib.suppress(MissingInput):
+                await self.site.tagging.delete_category(self.category)
+            self.category = None
+
+    async def tags_on(self, entity: Ref) -> Sequence[str]:
+        return (await self.site.tagging.attached([entity]))[entity]
+
+    async def attach(self, tag_id: str | None, entity: Ref) -> None:
+        assert tag_id, "the part does not need its tag"
+        await self.site.tagging.attach(tag_id, [entity])
+
+    def category_part(self) -> Part:
+        async def find() -> Presence:
+            await self.refresh()
+            return Presence.READY if self.category else Presence.ABSENT
+
+        async def make() -> None:
+            self.category = await self.site.tagging.create_category(category_name(self.infra_id), DESCRIPTION, TAGGABLE)
+
+        return Part(name=self.category_title, find=find, make=make)
+
+    def tag_part(self, name: str, after: Part) -> Part:
+        async def find() -> Presence:
+            if name not in self._tags:
+                await self.refresh()
+            return Presence.READY if name in self._tags else Presence.ABSENT
+
+        async def make() -> None:
+            assert self.category
+            await self.site.tagging.create_tag(self.category, name, DESCRIPTION)
+
+        return Part(name=self.title("tag", name), find=find, make=make, needs=[after.name])

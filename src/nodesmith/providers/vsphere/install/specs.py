@@ -1,0 +1,79 @@
+"""The providerSpecs of a cluster, as upstream's installer writes them."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from nodesmith.api.core import Json
+from nodesmith.install.cluster import Cluster, user_data_secret
+from nodesmith.install.config.model import Pool
+from nodesmith.providers.vsphere import PLUGIN
+from nodesmith.providers.vsphere.install.config import DEFAULT_CPUS
+from nodesmith.providers.vsphere.install.names import template_names
+from nodesmith.providers.vsphere.install.sections import FailureDomain, Host, VSpherePool, VSphereSettings
+from nodesmith.providers.vsphere.location import USUAL_SECRET
+from nodesmith.specs.model import salvage
+
+DEFAULT_MEMORY_MIB, DEFAULT_DISK_GIB = 16384, 120
+
+
+class Specs:
+    def __init__(self, cluster: Cluster[VSphereSettings, VSpherePool]) -> None:
+        self._infra_id = cluster.infra_id
+        self._wanted: Collection[str | None] = ()
+        self.domains = {domain.name: domain for domain in cluster.config.settings.failure_domains}
+
+    def follow(self, manifests: Sequence[Json]) -> None:
+        """Releases differ in what they call an imported template, and the cluster will ask for its own release's."""
+        path = ("spec", "providerSpec", "value", "template")
+        self._wanted = {salvage(each, *above, *path) for each in manifests for above in ((), ("spec", "template"))}
+
+    def template(self, domain: FailureDomain) -> str:
+        names = template_names(self._infra_id, domain.name, domain.region, domain.zone)
+        if domain.topology.template or not self._wanted:
+            return domain.topology.template or names[0]
+        # One release names all alike, so a failure domain that no Machine is in follows the others.
+        for each in self.domains.values():
+            for index, name in enumerate(template_names(self._infra_id, each.name, each.region, each.zone)):
+                if name in self._wanted:
+                    return names[index]
+        return names[0]
+
+    def of(self, pool: Pool[VSpherePool], zone: str, host: Host | None = None) -> Json:
+        """A host brings its addresses, and may bring its failure domain."""
+        domain, settings = self.domains[(host and host.failure_domain) or zone], pool.settings
+        topology, cpus = domain.topology, settings.cpus or DEFAULT_CPUS
+        devices: list[Json] = [{"networkName": name} for name in topology.networks]
+        if host:
+            devices[0] |= _addresses(host)
+        disks = [disk.model_dump(mode="json", by_alias=True, exclude_none=True) for disk in settings.data_disks]
+        optional = {"dataDisks": disks, "tagIDs": list(topology.tag_ids)}
+        return {
+            "apiVersion": "machine.openshift.io/v1beta1",
+            "kind": PLUGIN.spec_kind,
+            "template": self.template(domain),
+            "numCPUs": cpus,
+            "numCoresPerSocket": settings.cores_per_socket or math.gcd(cpus, DEFAULT_CPUS),
+            "memoryMiB": settings.memory_mb or DEFAULT_MEMORY_MIB,
+            "diskGiB": settings.os_disk.disk_size_gb or DEFAULT_DISK_GIB,
+            "network": {"devices": devices},
+            "workspace": {
+                "server": domain.host,
+                "datacenter": topology.datacenter,
+                "datastore": topology.datastore,
+                "folder": topology.folder_path(self._infra_id),
+                "resourcePool": topology.pool_path,
+            },
+            "credentialsSecret": {"name": USUAL_SECRET},
+            "userDataSecret": {"name": user_data_secret(pool.role)},
+            **{key: value for key, value in optional.items() if value},
+        }
+
+
+def _addresses(host: Host) -> Json:
+    device = host.network_device
+    given = {
+        "ipAddrs": [str(address) for address in device.ip_addrs],
+        "gateway": device.gateway and str(device.gateway),
+        "nameservers": [str(nameserver) for nameserver in device.nameservers],
+    }
+    return {key: value for key, value in given.items() if value}

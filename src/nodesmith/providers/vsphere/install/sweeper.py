@@ -1,0 +1,151 @@
+"""Destroying a cluster on vSphere."""
+
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from enum import IntEnum, auto
+from typing import Any
+
+from pyVmomi import vim
+
+from nodesmith.cloud.errors import CloudError, Forbidden, Throttled, Transient
+from nodesmith.install.cluster import bootstrap_name
+from nodesmith.install.sweeper import Remnant, Sweeper, Target
+from nodesmith.providers.vsphere.install import access, storage
+from nodesmith.providers.vsphere.install.holdings import Holdings, holdings_of
+from nodesmith.providers.vsphere.install.names import storage_policy
+from nodesmith.providers.vsphere.install.ownership import Ownership
+from nodesmith.providers.vsphere.install.untagged import Untagged
+from nodesmith.providers.vsphere.orphans import destroy_vm
+from nodesmith.providers.vsphere.properties import retrieve, traversal
+from nodesmith.providers.vsphere.soap import Ref, id_of
+from nodesmith.standalone import StandaloneEnvironment
+
+NAMES_SHOWN = 5
+
+
+class Order(IntEnum):
+    VM = auto()
+    VOLUME = auto()
+    FOLDER = auto()
+    POLICY = auto()
+    CATEGORY = auto()
+
+
+class VSphereSweeper(Sweeper):
+    def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
+        super().__init__(target, env)
+        self._accounts = access.accounts_for(target)
+
+    @functools.cached_property
+    def _vcenters(self) -> list["_VCenter"]:
+        return [_VCenter(Ownership(site, host)) for host, site in access.sign_in(self.env, self._accounts).items()]
+
+    async def cluster_remnants(self) -> Sequence[Remnant]:
+        remnants: list[Remnant] = []
+        for vcenter in self._vcenters:
+            try:
+                remnants += await vcenter.everything()
+            except Forbidden as error:
+                if len(self._vcenters) == 1:
+                    raise
+                # One vCenter's refusal must not keep the others' VMs running.
+                remnants.append(vcenter.unlisted("objects", Order.VM, error))
+        return remnants
+
+    async def bootstrap_remnants(self) -> Sequence[Remnant]:
+        name = bootstrap_name(self.target.infra_id)
+        return [each for vcenter in self._vcenters for each in vcenter.vms(await holdings_of(vcenter.ownership), name)]
+
+    async def close(self) -> None:
+        """Its sessions are the provider's."""
+
+
+class _VCenter:
+    def __init__(self, ownership: Ownership) -> None:
+        self.ownership = ownership
+        self._site = ownership.site
+        self._untagged = Untagged(ownership)
+        self._policies = storage.Policies(self._site)
+        self._policy_title = ownership.title("storage policy", storage_policy(ownership.infra_id))
+        self._policy_ids: list[Any] = []  # as last listed
+
+    async def everything(self) -> list[Remnant]:
+        ownership, holdings = self.ownership, await holdings_of(self.ownership)
+        remnants = self.vms(replace(holdings, vms={**holdings.vms, **await self._untagged.beside(holdings)}))
+        for folder, own in holdings.folders.items():
+            name = ownership.title("folder", f"{own.get('name')} ({id_of(folder)})")
+            remnants.append(Remnant(name=name, remove=functools.partial(self._remove, folder), order=Order.FOLDER))
+        remnants += await self._despite_faults("storage policy", Order.POLICY, self._policy)
+        remnants += await self._despite_faults("volumes", Order.VOLUME, self._volumes)
+        if ownership.category:
+            title = ownership.category_title
+            remnants.append(Remnant(name=title, remove=ownership.delete, order=Order.CATEGORY, trail=True))
+        return remnants
+
+    def vms(self, holdings: Holdings, only: str | None = None) -> list[Remnant]:
+        return [
+            Remnant(
+                name=self.ownership.title(
+                    "template" if own.get("config.template") else "VM", f"{own.get('name')} ({id_of(vm)})"
+                ),
+                remove=functools.partial(destroy_vm, self._site, vm, own.get("name", ""))
+                if vm in holdings.vms
+                else None,
+                order=Order.VM,
+            )
+            for vm, own in (holdings.vms | holdings.forming).items()
+            if only in (None, own.get("name"))
+        ]
+
+    def unlisted(self, kind: str, order: Order, error: CloudError) -> Remnant:
+        """Return a remnant that stands for whatever could not be listed, so that the destroy cannot end in success."""
+        title = self.ownership.title("any", f"{kind} of {self.ownership.infra_id}")
+        # With an id, the cluster is asked for its reclaim policies now. It may be gone by the next run.
+        return Remnant(name=title, remove=functools.partial(_fail, error), order=order, ids=(title,))
+
+    async def _remove(self, folder: Ref) -> None:
+        """vCenter would destroy all that is in it."""
+        wanted = {vim.ManagedEntity: ("name",)}
+        if inside := await retrieve(self._site.soap, [folder], wanted, traversal(vim.Folder, "childEntity")):
+            names = sorted(own.get("name", id_of(each)) for each, own in inside.items())
+            raise Transient(f"it still holds {', '.join(names[:NAMES_SHOWN])}: move what is not the cluster's")
+        await self._site.run("destroying the folder", folder.Destroy_Task())
+
+    async def _volumes(self) -> list[Remnant]:
+        policy_ids = {each.uniqueId for each in self._policy_ids}
+        return [
+            Remnant(
+                name=self.ownership.title("volume", f"{volume.name} ({volume.volumeId.id})"),
+                remove=functools.partial(storage.delete_volume, self._site, volume),
+                order=Order.VOLUME,
+                ids=(volume.volumeId.id,),
+                provisioned=True,
+                # vCenter refuses to delete a policy that a volume has.
+                needs=(self._policy_title,) if volume.storagePolicyId in policy_ids else (),
+            )
+            for volume in await storage.volumes_of(self._site, self.ownership.infra_id)
+        ]
+
+    async def _policy(self) -> list[Remnant]:
+        self._policy_ids = await self._policies.named(storage_policy(self.ownership.infra_id))
+        remove = functools.partial(self._policies.delete, self._policy_ids)
+        return [Remnant(name=self._policy_title, remove=remove, order=Order.POLICY)] if self._policy_ids else []
+
+    async def _despite_faults(
+        self, kind: str, order: Order, listing: Callable[[], Awaitable[list[Remnant]]]
+    ) -> list[Remnant]:
+        """A storage service that refuses keeps no VM running. Its fault stands for whatever it may hold."""
+        try:
+            return await listing()
+        except Throttled:
+            raise
+        except CloudError as error:
+            return [self.unlisted(kind, order, error)]
+
+
+async def _fail(error: CloudError) -> None:
+    raise error
+
+
+SWEEPER = VSphereSweeper

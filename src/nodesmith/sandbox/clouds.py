@@ -1,0 +1,79 @@
+"""The contract between the sandbox and a simulated cloud."""
+
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from nodesmith.api.core import Address
+from nodesmith.errors import UserError
+from nodesmith.kube.meta import Json
+from nodesmith.plugin import installed_plugins
+from nodesmith.sandbox.processes import ProcessGroup
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guest:
+    """A running instance, as its kubelet would see it. Its IP addresses are loopback."""
+
+    provider_id: str
+    node_name: str
+    addresses: tuple[Address, ...]  # the first is its InternalIP
+    instance_type: str
+    region: str
+    zone: str
+    architecture: str  # as Go spells it
+    cpus: int
+    memory_mib: int
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What one providerSpec needs in the cluster, and what could not be made for it."""
+
+    secrets: Mapping[str, Mapping[str, str]]  # by name
+    notes: Sequence[str] = ()
+
+
+class Cloud(Protocol):
+    @property
+    def description(self) -> str:
+        """What it is and where it listens, for the user."""
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        """The variables that lead the real provider here, and nowhere else."""
+
+    async def prepare(self, provider_spec: Json) -> Preparation:
+        """Wait until the cloud serves, then make whatever the spec names that it lacks.
+
+        The spec may be malformed anywhere. That is for the controller to report, so it is no error here.
+        """
+
+    async def sell_out(self, types: Sequence[str]) -> None:
+        """Have no capacity for just these types, which are in lower case. "spot" stands for all spot capacity."""
+
+    async def guests(self) -> Sequence[Guest]:
+        """Every instance that is running now."""
+
+
+Starter = Callable[[ProcessGroup], AbstractAsyncContextManager[Cloud]]
+"""It should yield at once, so that the cloud and the control plane start side by side."""
+
+
+# Clouds that are too heavy to embed. The source tree has a script that runs each.
+TESTBEDS = {"openstack": "openstack.sh", "vsphere": "vcsim.sh"}
+
+
+def starter(provider: str) -> Starter:
+    if script := TESTBEDS.get(provider):
+        raise UserError(
+            f"the sandbox has no simulated cloud for {provider}: in a clone, run `testbeds/{script} up DIR`, "
+            f'and apply the files as docs/{provider}.md shows under "Trying it on the testbed"'
+        )
+    simulator = next((plugin.simulator for plugin in installed_plugins() if plugin.name == provider), None)
+    if simulator is None:
+        raise UserError(f"the sandbox has no simulated cloud for {provider}: use `nodesmith run` with a real one")
+    start: Starter = pkgutil.resolve_name(simulator)
+    return start

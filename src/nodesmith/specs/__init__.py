@@ -1,0 +1,1 @@
+"""Reads, checks and compares providerSpecs. Nothing here imports an SDK."""
