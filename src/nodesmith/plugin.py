@@ -11,7 +11,7 @@ from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.cloud.permissions import PermissionTable
 from nodesmith.cloud.provider import Environment, Provider
 from nodesmith.errors import MissingExtra
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.specs.rules import Rules
 
 
@@ -48,7 +48,7 @@ class Plugin:
         return table
 
     def recognises(self, provider_spec: Json) -> bool:
-        kind, version = salvage(provider_spec, "kind") or "", salvage(provider_spec, "apiVersion") or ""
+        kind, version = text_at(provider_spec, "kind") or "", text_at(provider_spec, "apiVersion") or ""
         return kind.lower() == self.spec_kind.lower() or version.lower().startswith(f"{self.legacy_group}/")
 
 
@@ -77,4 +77,4 @@ def plugin_for(machine: Machine, plugins: Sequence[Plugin], platform: str) -> Pl
     if not (spec := machine.provider_spec()):
         raise InvalidConfiguration("spec.providerSpec.value: a value must be provided")
     kinds = ", ".join(plugin.spec_kind for plugin in plugins)
-    raise InvalidConfiguration(f"spec.providerSpec.value.kind: {salvage(spec, 'kind') or ''!r} is none of {kinds}")
+    raise InvalidConfiguration(f"spec.providerSpec.value.kind: {text_at(spec, 'kind') or ''!r} is none of {kinds}")

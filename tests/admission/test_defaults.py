@@ -139,7 +139,7 @@ def _keys(schema):
     return {key for model in models for key in model.get("properties", ())}
 
 
-KEYS = {plugin.name: sorted(_keys(plugin.load_rules().layout.model.model_json_schema())) for plugin in PLUGINS}
+KEYS = {plugin.name: sorted(_keys(plugin.load_rules().encoding.model.model_json_schema())) for plugin in PLUGINS}
 SCALARS = (
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=4)
 )

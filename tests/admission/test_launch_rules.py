@@ -8,7 +8,7 @@ from tests.admission.samples import machine, machine_set, reviewer, spec
 from tests.admission.test_verdicts import said
 from tests.support.backend import CLUSTER_ID
 
-ERROR, DOOMED, WARNING = Severity
+ERROR, UNWORKABLE, WARNING = Severity
 WINDOWS = {"osDisk": {"osType": "Windows"}}
 NO_IMAGE = spec("azure", {"image": None})
 
@@ -41,14 +41,14 @@ def test_a_name_must_fit_all_that_azure_names_after_it(build, longest, change, f
     def findings(length):
         return said(build(spec("azure", change), "w" * length))
 
-    assert (findings(longest), findings(longest + 1)) == ([], [(DOOMED, field)])
+    assert (findings(longest), findings(longest + 1)) == ([], [(UNWORKABLE, field)])
 
 
 def test_what_stack_hub_lacks_is_told_there_alone():
     body = machine(spec("azure", {"diagnostics": {"boot": {"storageAccountType": "AzureManaged"}}}))
     assert said(body) == []
     assert said(body, platform_status={"cloudName": "AzureStackCloud"}) == [
-        (DOOMED, "diagnostics.boot.storageAccountType")
+        (UNWORKABLE, "diagnostics.boot.storageAccountType")
     ]
 
 

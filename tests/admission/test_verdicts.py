@@ -8,7 +8,7 @@ from nodesmith.api.findings import Severity
 from tests.admission.samples import SPECS, machine, machine_set, reviewer, spec
 from tests.support.cluster import patched
 
-ERROR, DOOMED, WARNING = Severity
+ERROR, UNWORKABLE, WARNING = Severity
 RESERVATION, HOST = "cr-" + "a" * 17, "h-12345678"
 DISK = {"nameSuffix": "data", "diskSizeGB": 4, "lun": 0, "deletionPolicy": "Delete"}
 BOOT = {"boot": True, "autoDelete": True, "image": "rhcos"}
@@ -46,7 +46,7 @@ CASES = {
         ({"deviceIndex": "0"}, ERROR, "deviceIndex"),
         ({"publicIp": "true"}, ERROR, "publicIp"),
         ({"securityGroups": {"id": "sg-1"}}, ERROR, "securityGroups"),
-        ({"securityGroups": None}, DOOMED, "securityGroups"),
+        ({"securityGroups": None}, UNWORKABLE, "securityGroups"),
         ({"subnet": None}, WARNING, "subnet"),
         ({"iamInstanceProfile": None}, WARNING, "iamInstanceProfile"),
         ({"apiVersion": "awsproviderconfig.openshift.io/v1"}, None, None),
@@ -64,7 +64,7 @@ CASES = {
         (ebs(volumeType="gp3", throughputMib=2000), None, None),
         (ebs(volumeType="gp3", throughputMib=0), ERROR, "blockDevices[0].ebs.throughputMib"),
         (ebs(volumeType="gp2", throughputMib=125), ERROR, "blockDevices[0].ebs.throughputMib"),
-        ({"blockDevices": [{"ebs": {}}, {"ebs": {}}]}, DOOMED, "blockDevices"),
+        ({"blockDevices": [{"ebs": {}}, {"ebs": {}}]}, UNWORKABLE, "blockDevices"),
         ({"placementGroupPartition": 7, "placementGroupName": "g"}, None, None),
         ({"placementGroupPartition": 0, "placementGroupName": "g"}, ERROR, "placementGroupPartition"),
         ({"placementGroupPartition": 1}, ERROR, "placementGroupPartition"),
@@ -98,7 +98,7 @@ CASES = {
         ({"image": {"resourceID": "/r", "type": "ID"}}, ERROR, "image.resourceID"),
         ({"osDisk": {"diskSizeGB": 0}}, ERROR, "osDisk.diskSizeGB"),
         ({"osDisk": {"diskSizeGB": 32768}}, ERROR, "osDisk.diskSizeGB"),
-        ({"osDisk": {"osType": "Plan9"}}, DOOMED, "osDisk.osType"),
+        ({"osDisk": {"osType": "Plan9"}}, UNWORKABLE, "osDisk.osType"),
         ({"osDisk": {"cachingType": "readonly"}}, ERROR, "osDisk.cachingType"),
         ({"osDisk": {"diskSettings": {"ephemeralStorageLocation": "Local"}}}, ERROR, "osDisk.cachingType"),
         ({"ultraSSDCapability": "On"}, ERROR, "ultraSSDCapability"),
@@ -142,13 +142,13 @@ CASES = {
         ({"networkInterfaces": [{"network": "n"}]}, ERROR, "networkInterfaces[0].subnetwork"),
         ({"disks": [BOOT | {"sizeGb": 15}]}, ERROR, "disks[0].sizeGb"),
         ({"disks": [BOOT | {"type": "pd-extreme"}]}, ERROR, "disks[0].type"),
-        ({"disks": [{"image": "rhcos"}]}, DOOMED, "disks"),
+        ({"disks": [{"image": "rhcos"}]}, UNWORKABLE, "disks"),
         ({"serviceAccounts": None}, WARNING, "serviceAccounts"),
         ({"serviceAccounts": [{"email": "e"}]}, ERROR, "serviceAccounts[0].scopes"),
         ({"serviceAccounts": SPECS["gcp"]["serviceAccounts"] * 2}, ERROR, "serviceAccounts"),
         ({"provisioningModel": "Standard"}, ERROR, "provisioningModel"),
         ({"provisioningModel": "Spot", "preemptible": True}, ERROR, "provisioningModel"),
-        ({"provisioningModel": "Spot", "restartPolicy": "Always"}, DOOMED, "restartPolicy"),
+        ({"provisioningModel": "Spot", "restartPolicy": "Always"}, UNWORKABLE, "restartPolicy"),
         ({"onHostMaintenance": "MIGRATE"}, ERROR, "onHostMaintenance"),
         ({"onHostMaintenance": "Migrate", "machineType": "a2-highgpu-1g"}, ERROR, "onHostMaintenance"),
         ({"gpus": [{"type": "a"}, {"type": "b"}]}, ERROR, "gpus"),
@@ -163,23 +163,23 @@ CASES = {
         ({"confidentialCompute": "Enabled", "onHostMaintenance": "Terminate"}, ERROR, "machineType"),
     ],
     "openstack": [
-        ({"flavor": None}, DOOMED, "flavor"),
-        ({"image": None}, DOOMED, "image"),
-        ({"tags": "a"}, DOOMED, "tags"),
-        ({"cloudName": None}, DOOMED, "cloudName"),
-        ({"cloudsSecret": {"name": None, "namespace": "other"}}, DOOMED, "cloudsSecret.name"),
-        ({"networks": None}, DOOMED, "networks"),
+        ({"flavor": None}, UNWORKABLE, "flavor"),
+        ({"image": None}, UNWORKABLE, "image"),
+        ({"tags": "a"}, UNWORKABLE, "tags"),
+        ({"cloudName": None}, UNWORKABLE, "cloudName"),
+        ({"cloudsSecret": {"name": None, "namespace": "other"}}, UNWORKABLE, "cloudsSecret.name"),
+        ({"networks": None}, UNWORKABLE, "networks"),
         ({"networks": None, "ports": [{"fixedIPs": [{"subnetID": "s"}]}]}, None, None),
-        ({"ports": [{"nameSuffix": "x"}]}, DOOMED, "ports[0].networkID"),
+        ({"ports": [{"nameSuffix": "x"}]}, UNWORKABLE, "ports[0].networkID"),
         ({"tags": [f"t{number}" for number in range(48)]}, None, None),
-        ({"tags": [f"t{number}" for number in range(49)]}, DOOMED, "tags"),
+        ({"tags": [f"t{number}" for number in range(49)]}, UNWORKABLE, "tags"),
         ({"rootVolume": {"diskSize": "20", "sourceType": "image"}}, None, None),
         ({"flavour": "big"}, WARNING, "flavour"),
     ],
     "vsphere": [
         ({"template": None}, ERROR, "template"),
         ({"workspace": {"server": None}}, ERROR, "workspace.server"),
-        ({"workspace": {"server": "https://vcenter.example.test"}}, DOOMED, "workspace.server"),
+        ({"workspace": {"server": "https://vcenter.example.test"}}, UNWORKABLE, "workspace.server"),
         ({"numCPUs": 6, "numCoresPerSocket": 4}, WARNING, "numCoresPerSocket"),
         ({"workspace": {"folder": "/dc/vm/ours"}}, None, None),
         ({"workspace": {"folder": "ours"}}, ERROR, "workspace.folder"),
@@ -187,7 +187,7 @@ CASES = {
         ({"workspace": {"datacenter": None}}, WARNING, "workspace.datacenter"),
         ({"network": None}, ERROR, "network.devices"),
         ({"network": {"devices": [{"networkName": "n"}] * 11}}, ERROR, "network.devices"),
-        ({"network": {"devices": [{"networkName": "n", "gateway": "x"}]}}, DOOMED, "network.devices[0].gateway"),
+        ({"network": {"devices": [{"networkName": "n", "gateway": "x"}]}}, UNWORKABLE, "network.devices[0].gateway"),
         ({"numCPUs": 1}, WARNING, "numCPUs"),
         ({"cloneMode": "linkedClone"}, WARNING, "diskGiB"),
         ({"tagIDs": ["urn:vmomi:InventoryServiceTag:5736bf56-49f5-4667-b38c-b97e09dc9578:GLOBAL"]}, None, None),
@@ -228,7 +228,7 @@ def test_one_mistake_gives_one_finding(cloud, change, severity, field):
 
 def test_a_name_that_is_too_long_for_a_vsphere_vm_is_told():
     assert said(machine(spec("vsphere"), "a" * 40 + "." + "b" * 39)) == []
-    assert said(machine(spec("vsphere"), "a" * 40 + "." + "b" * 40)) == [(DOOMED, "metadata.name")]
+    assert said(machine(spec("vsphere"), "a" * 40 + "." + "b" * 40)) == [(UNWORKABLE, "metadata.name")]
 
 
 def test_azures_rules_follow_the_cluster():
@@ -244,7 +244,7 @@ def test_azures_rules_follow_the_cluster():
 def test_a_set_is_admitted_with_a_warning_where_only_its_machines_would_be_refused():
     value, master = spec("aws", host("AnyAvailable")), {"metadata": {"labels": {keys.ROLE_LABEL: "master"}}}
     assert said(machine(value, **master)) == [(ERROR, "placement.tenancy")]
-    assert said(machine_set(value, spec={"template": master})) == [(DOOMED, "placement.tenancy")]
+    assert said(machine_set(value, spec={"template": master})) == [(UNWORKABLE, "placement.tenancy")]
 
 
 def test_the_platform_picks_the_rules_and_another_platform_passes_unchecked():
@@ -262,11 +262,11 @@ OWN_FIELDS = {
         ERROR,
         "spec.selector.matchExpressions[0].operator",
     ),
-    "empty selector": ({"spec": {"selector": None}}, DOOMED, "spec.selector"),
+    "empty selector": ({"spec": {"selector": None}}, UNWORKABLE, "spec.selector"),
     "lone bound": ({"metadata": {"annotations": {MIN_SIZE: "1"}}}, WARNING, f"metadata.annotations[{MIN_SIZE}]"),
     "unknown effect": (
         {"spec": {"template": {"spec": {"taints": [{"key": "a", "effect": "Noschedule"}]}}}},
-        DOOMED,
+        UNWORKABLE,
         "spec.template.spec.taints[0].effect",
     ),
 }
@@ -278,8 +278,8 @@ def test_a_sets_own_fields(change, severity, field):
 
 
 def test_another_clusters_label_is_told_but_not_refused():
-    assert said(machine(spec("aws")), cluster_id="other") == [(DOOMED, f"metadata.{LABEL}")]
-    assert said(machine_set(spec("aws")), cluster_id="other") == [(DOOMED, f"spec.template.metadata.{LABEL}")]
+    assert said(machine(spec("aws")), cluster_id="other") == [(UNWORKABLE, f"metadata.{LABEL}")]
+    assert said(machine_set(spec("aws")), cluster_id="other") == [(UNWORKABLE, f"spec.template.metadata.{LABEL}")]
 
 
 def test_a_selector_is_immutable():

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.specs.catalogue import resolve_type
-from nodesmith.specs.model import Choice, SpecModel, parse_spec, salvage
+from nodesmith.specs.model import Choice, SpecModel, parse_spec, text_at
 
 
 class Market(Choice):
@@ -60,7 +60,7 @@ ANY_JSON = st.recursive(
 
 @given(st.dictionaries(KEYS, ANY_JSON))
 def test_any_json_gives_a_spec_or_a_named_error_and_can_be_salvaged(value):
-    assert isinstance(salvage(value, "disks", "zone"), str | None)
+    assert isinstance(text_at(value, "disks", "zone"), str | None)
     try:
         outcome = parse_spec(Spec, value)
     except InvalidConfiguration as error:

@@ -13,8 +13,8 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.openshift import CLUSTER_VERSIONS, PROXIES
 from nodesmith.clock import Clock
-from nodesmith.controllers.autoscaling.clusterautoscaler import parts
-from nodesmith.controllers.autoscaling.clusterautoscaler.parts import DEPLOYMENTS
+from nodesmith.controllers.autoscaling.clusterautoscaler import objects
+from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import Conflict, Forbidden, NotFound
@@ -27,14 +27,14 @@ from tests.support.cluster import CRDS, Admin, free_form_definition, name_of
 
 NAME = "cluster-autoscaler-default"
 GRANTS = Path(__file__).parents[2] / "examples/autoscaler-permissions.yaml"
-RBAC = (parts.ROLES, parts.ROLE_BINDINGS, parts.CLUSTER_ROLES, parts.CLUSTER_ROLE_BINDINGS)
+RBAC = (objects.ROLES, objects.ROLE_BINDINGS, objects.CLUSTER_ROLES, objects.CLUSTER_ROLE_BINDINGS)
 OPENSHIFT_KINDS = (
     INFRASTRUCTURES,
     CLUSTER_VERSIONS,
     PROXIES,
-    parts.FEATURE_GATES,
-    parts.SERVICE_MONITORS,
-    parts.PROMETHEUS_RULES,
+    objects.FEATURE_GATES,
+    objects.SERVICE_MONITORS,
+    objects.PROMETHEUS_RULES,
 )
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", Object)
 TARGET = {"apiVersion": MACHINE_SETS.api_version, "kind": MACHINE_SETS.kind, "name": "workers"}
@@ -45,7 +45,7 @@ async def tidy(admin):
     """No garbage collector runs here, and these outlive the test's namespace."""
     yield
     await admin.delete(CLUSTER_AUTOSCALERS)
-    for resource in (parts.CLUSTER_ROLES, parts.CLUSTER_ROLE_BINDINGS):
+    for resource in (objects.CLUSTER_ROLES, objects.CLUSTER_ROLE_BINDINGS):
         for name in (NAME, "nodesmith-autoscaler"):
             with contextlib.suppress(NotFound):
                 await admin.delete(resource, name)
@@ -62,7 +62,7 @@ async def openshift(world):
     gates = [{"version": "4.22", "enabled": [{"name": "ProvisioningRequestAvailable"}]}]
     statuses = {
         INFRASTRUCTURES: {"infrastructureName": CLUSTER_ID, "platformStatus": {"type": "AWS"}},
-        parts.FEATURE_GATES: {"featureGates": gates},
+        objects.FEATURE_GATES: {"featureGates": gates},
     }
 
     async def served():
@@ -118,7 +118,7 @@ async def test_it_says_what_permissions_it_lacks_and_deploys_once_they_are_grant
     assert "--cloud-provider=clusterapi" in container["args"]
     assert {"name": "CAPI_GROUP", "value": "machine.openshift.io"} in container["env"]
     assert pod["serviceAccountName"] == NAME
-    for resource in (*RBAC, parts.SERVICE_ACCOUNTS, DEPLOYMENTS, parts.SERVICES):
+    for resource in (*RBAC, objects.SERVICE_ACCOUNTS, DEPLOYMENTS, objects.SERVICES):
         made = await world.until_object(resource, NAME, bool)
         assert [owner["uid"] for owner in made["metadata"]["ownerReferences"]] == [autoscaler["metadata"]["uid"]]
 
@@ -134,8 +134,8 @@ async def test_edits_and_drift_are_followed_and_nothing_else_is_written(world):
     await world.until_object(DEPLOYMENTS, NAME, lambda found: found["spec"]["replicas"] == 1)
 
     await world.restart()
-    await world.admin.delete(parts.SERVICES, NAME)
-    await world.until_object(parts.SERVICES, NAME, bool, step=30)
+    await world.admin.delete(objects.SERVICES, NAME)
+    await world.until_object(objects.SERVICES, NAME, bool, step=30)
     stuck = {"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}
     await world.admin.patch(DEPLOYMENTS, NAME, {"status": {"conditions": [stuck]}}, "status")
     assert "exceeded quota" in (await world.until_event("AutoscalerUnavailable"))["message"]
@@ -188,7 +188,7 @@ async def test_on_openshift_it_runs_the_releases_image_as_openshifts_account(wor
     [container] = (await operator_at("4.22.3", 3))["containers"]
     assert "--cloud-provider=clusterapi" in container["args"]
     assert {"name": "CAPI_GROUP", "value": "machine.openshift.io"} in container["env"]
-    await world.until_object(parts.PROMETHEUS_RULES, NAME, bool)
+    await world.until_object(objects.PROMETHEUS_RULES, NAME, bool)
 
     pod = await operator_at("5.0.0", 4)
     [container] = pod["containers"]
@@ -198,7 +198,7 @@ async def test_on_openshift_it_runs_the_releases_image_as_openshifts_account(wor
     assert {"--enable-provisioning-requests=true", "--balancing-ignore-label=lifecycle"} <= set(container["args"])
     assert (pod["serviceAccountName"], pod["priorityClassName"]) == ("cluster-autoscaler", "system-cluster-critical")
     assert pod["nodeSelector"] == {"node-role.kubernetes.io/master": "", "kubernetes.io/os": "linux"}
-    for resource in (parts.NETWORK_POLICIES, parts.SERVICES, parts.SERVICE_MONITORS):
+    for resource in (objects.NETWORK_POLICIES, objects.SERVICES, objects.SERVICE_MONITORS):
         assert await world.admin.get(resource, NAME)
     assert [await world.admin.get(resource, NAME) for resource in RBAC] == [None] * 4
 
@@ -214,7 +214,7 @@ async def autoscaler(world, tmp_path):
     await grant(world)
     await add(world)
     await until_passed(world, "--cloud-provider=clusterapi")
-    request = await world.admin.send("POST", parts.SERVICE_ACCOUNTS, NAME, {"spec": {}}, "token")
+    request = await world.admin.send("POST", objects.SERVICE_ACCOUNTS, NAME, {"spec": {}}, "token")
     config = yaml.safe_load(world.plane.kubeconfig.read_text())
     config["users"][0]["user"] = {"token": request["status"]["token"]}
     (kubeconfig := tmp_path / "autoscaler.kubeconfig").write_text(yaml.safe_dump(config))

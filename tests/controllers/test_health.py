@@ -16,7 +16,7 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.health import decisions
 from nodesmith.controllers.health.controller import RECOVERING, HealthController
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.events import EVENTS
 from nodesmith.kube.meta import Object, Resource, timestamp
@@ -257,7 +257,7 @@ async def test_the_bundled_check_replaces_every_spot_machine_that_has_notice(wor
 
 @pytest.mark.parametrize("fleet", [50, 5000])
 async def test_a_nodes_change_assesses_one_machine_in_any_fleet(fleet, monkeypatch):
-    cluster = Cluster(None, ManualClock(), "ns")
+    cluster = ClusterState(None, ManualClock(), "ns")
     for name in map(str, range(fleet)):
         cluster.nodes.absorb(objects.node(name, status=objects.readiness("True"), resourceVersion="1"))
         cluster.machines.absorb(objects.machine(name, status={"nodeRef": {"name": name}}, resourceVersion="1"))
@@ -283,7 +283,7 @@ class Bench:
 
     def __init__(self, clock, machines, errors=None, conditions=()):
         self.deleted, self.conditions, self._errors = [], {}, errors or {}
-        cluster = Cluster(None, clock, "ns")
+        cluster = ClusterState(None, clock, "ns")
         for machine in machines:
             cluster.machines.absorb(machine)
         self._controller = HealthController(cluster, DisruptionController(cluster))

@@ -9,7 +9,7 @@ from nodesmith.api.disruption import Cause
 from nodesmith.api.duration import parse_duration
 from nodesmith.api.healthcheck import BARE_METAL_ANNOTATION, HealthCheck, HealthCheckSpec
 from nodesmith.api.manifests import read_manifests
-from nodesmith.controllers.health.decisions import LONG_AGO, Rules, Verdict, assess, limit, permission
+from nodesmith.controllers.health.decisions import LONG_AGO, HealthRules, Verdict, assess, limit, permission
 from nodesmith.controllers.health.probation import Probation
 from nodesmith.controllers.health.tally import Tally
 from nodesmith.controllers.state.readiness import NEVER_READY
@@ -26,7 +26,7 @@ TERMINATING = {"conditions": [{"type": "Terminating", "status": "True", "lastTra
 
 
 def rules(**spec):
-    return Rules.of(msgspec.convert({"unhealthyConditions": CONDITIONS, **spec}, HealthCheckSpec))
+    return HealthRules.of(msgspec.convert({"unhealthyConditions": CONDITIONS, **spec}, HealthCheckSpec))
 
 
 def due_in(seconds):

@@ -4,7 +4,7 @@ import pytest
 
 from nodesmith.api.conditions import WRONG_ACCOUNT
 from nodesmith.api.machine import MACHINES
-from nodesmith.controllers.orphans.survey import take_stock
+from nodesmith.controllers.orphans.scan import take_stock
 from nodesmith.controllers.state.cluster import instance_key
 from tests.providers.aws.driver import Cloud
 from tests.providers.aws.wire import Refusal

@@ -11,9 +11,9 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
 from nodesmith.cloud.installed import installer_uid
-from nodesmith.cloud.orphans import Asset, Kind
-from nodesmith.controllers.orphans.decisions import Finding, Reason, View, believable, judge
-from nodesmith.controllers.orphans.permits import Ledger, Permits
+from nodesmith.cloud.orphans import CloudResource, Kind
+from nodesmith.controllers.orphans.decisions import Assessment, Reason, View, believable, judge
+from nodesmith.controllers.orphans.rules import GraceTracker, OrphanRules
 
 NOW, DAY = datetime(2026, 6, 1, tzinfo=UTC), timedelta(days=1)
 CLUSTER, NAME = "master-x7k2p", "master-x7k2p-worker-bcdfg"  # the id itself must not read as a master's name
@@ -35,7 +35,7 @@ def node(name="other", provider_id="", address=""):
 
 def instance(name=NAME, **fields):
     usual = {"id": f"id-{name}", "owner": name, "created": NOW - timedelta(days=1), "provider_id": f"aws:///z/i-{name}"}
-    return Asset(**{"kind": Kind.INSTANCE, "name": name, "evidence": "tag"} | usual | fields)
+    return CloudResource(**{"kind": Kind.INSTANCE, "name": name, "evidence": "tag"} | usual | fields)
 
 
 def side(kind=Kind.DISK, name=f"{NAME}-1", **fields):
@@ -148,30 +148,30 @@ PERMITS = {
 
 @pytest.mark.parametrize(("policies", "name", "words"), PERMITS.values(), ids=list(PERMITS))
 def test_objection(policies, name, words):
-    objection = Permits(policies, [GPU, MIGRATED], {name}).objection(instance(name))
+    objection = OrphanRules(policies, [GPU, MIGRATED], {name}).objection(instance(name))
     assert words in objection if words else not objection
 
 
 @pytest.mark.parametrize("made", [NOW - 2 * DAY, NOW], ids=["the policy is older", "the policy is newer"])
 def test_an_instance_goes_only_if_its_machine_was_seen_deleted(made):
     policies = [policy(metadata={"creationTimestamp": made})]
-    assert "restore" in Permits(policies, []).objection(instance())
-    assert not Permits(policies, [], {NAME}).objection(instance())
-    assert not Permits(policies, []).objection(side())
+    assert "restore" in OrphanRules(policies, []).objection(instance())
+    assert not OrphanRules(policies, [], {NAME}).objection(instance())
+    assert not OrphanRules(policies, []).objection(side())
 
 
 def test_the_longest_grace_and_the_smallest_cap_hold():
-    both = Permits([policy(gracePeriod="2h", maxDeletions=9), policy("q", gracePeriod="1h", maxDeletions=2)], [])
+    both = OrphanRules([policy(gracePeriod="2h", maxDeletions=9), policy("q", gracePeriod="1h", maxDeletions=2)], [])
     assert (both.grace, both.cap) == (7200, 2)
-    assert Permits([policy(gracePeriod="1s")], []).grace == 600
+    assert OrphanRules([policy(gracePeriod="1s")], []).grace == 600
 
 
 def orphans(*assets):
-    return [Finding(asset, Reason.NO_MACHINE, "") for asset in assets]
+    return [Assessment(asset, Reason.NO_MACHINE, "") for asset in assets]
 
 
 def test_the_grace_period_starts_anew_after_a_claim_or_for_a_namesake():
-    ledger, permits, leak = Ledger(), Permits([policy()], [], {NAME}), instance()
+    ledger, permits, leak = GraceTracker(), OrphanRules([policy()], [], {NAME}), instance()
     for now, seen in ((0, [leak]), (3000, []), (3300, [leak])):
         ledger.observe(orphans(*seen), now, complete=True)
     assert [ledger.is_due(leak, permits, now) for now in (6899, 6900)] == [False, True]
@@ -180,7 +180,7 @@ def test_the_grace_period_starts_anew_after_a_claim_or_for_a_namesake():
 
 
 def test_a_refused_deletion_starves_no_other():
-    ledger, findings = Ledger(), orphans(instance("a"), instance("b"))
+    ledger, findings = GraceTracker(), orphans(instance("a"), instance("b"))
     ledger.observe(findings, 0, complete=True)
     ledger.charge(instance("a"), 1)
     assert [each.name for each in ledger.in_turn(findings)] == ["b", "a"]
@@ -189,10 +189,10 @@ def test_a_refused_deletion_starves_no_other():
 @given(st.integers(1, 4), st.lists(st.tuples(st.integers(1, 3000), st.sampled_from([False] * 5 + [True])), max_size=60))
 def test_the_cap_holds_over_time_and_across_restarts(cap, steps):
     left = [instance(f"w-{number}") for number in range(30)]
-    permits = Permits([policy(maxDeletions=cap)], [], {each.owner for each in left})
-    ledger, now, times = Ledger(), 0, []
+    permits = OrphanRules([policy(maxDeletions=cap)], [], {each.owner for each in left})
+    ledger, now, times = GraceTracker(), 0, []
     for pause, restarts in steps:
-        now, ledger = now + pause, Ledger() if restarts else ledger
+        now, ledger = now + pause, GraceTracker() if restarts else ledger
         for asset in ledger.in_turn(ledger.observe(orphans(*left), now, complete=True)):
             if ledger.is_due(asset, permits, now):
                 ledger.charge(asset, now)

@@ -16,7 +16,7 @@ from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.lease import LEASES, LeadershipLost, Lease, LeaseSpec, claim, read_lease, write_lease
-from nodesmith.operator.takeover import DURATION, LOOK_EVERY, RENEW_DEADLINE, RETRY_EVERY, Sighting, Takeover
+from nodesmith.operator.takeover import DURATION, LOOK_EVERY, RENEW_DEADLINE, RETRY_EVERY, LeaseObservation, Takeover
 from nodesmith.operator.upstream_leases import APPROVER, BLOCKED_BY, LEASE_NAME, blocking_leases
 from tests.support.clock import StillClock, eventually
 from tests.support.cluster import Admin, controller_kubeconfig, install, name_of, until_allowed, write_account
@@ -48,7 +48,7 @@ SIGHTINGS = {
 
 @pytest.mark.parametrize(("first", "second", "later", "blocks"), SIGHTINGS.values(), ids=list(SIGHTINGS))
 def test_what_blocks(first, second, later, blocks):
-    assert Sighting(first, 0).then(second, 1).blocks(NOW + timedelta(seconds=1 + later), 1 + later) == blocks
+    assert LeaseObservation(first, 0).then(second, 1).blocks(NOW + timedelta(seconds=1 + later), 1 + later) == blocks
 
 
 class Leader:

@@ -9,7 +9,7 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.policy import POLICIES
 from nodesmith.controllers.controlplane.controller import ControlPlaneController
 from nodesmith.controllers.disruption.controller import DisruptionController
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.operator import manager
@@ -97,7 +97,7 @@ class Frozen:
     """A controller whose caches move only when it is told, or by its own writes."""
 
     def __init__(self, world, infrastructure=None):
-        self.cluster = Cluster(world.admin.client, world.clock, world.admin.namespace)
+        self.cluster = ClusterState(world.admin.client, world.clock, world.admin.namespace)
         disruptions = DisruptionController(self.cluster)
         self.controller = ControlPlaneController(self.cluster, disruptions, {"cluster": infrastructure}, CLUSTER_ID)
 

@@ -10,7 +10,17 @@ import msgspec
 import pytest
 
 from nodesmith.api.controlplane import ON_DELETE, ROLLING_UPDATE, ControlPlaneSet
-from nodesmith.controllers.controlplane.decisions import Create, Delete, Halt, Health, Member, Seen, Slot, Wait, decide
+from nodesmith.controllers.controlplane.decisions import (
+    Create,
+    Degraded,
+    Delete,
+    Health,
+    MachineIndex,
+    Member,
+    Seen,
+    Wait,
+    decide,
+)
 from nodesmith.controllers.controlplane.objects import new_machine
 from tests.controlplane.samples import control_plane_set
 
@@ -37,7 +47,9 @@ def seen(picture, strategy=ROLLING_UPDATE, **more):
         return Member(**{"name": name, "health": Health.READY} | fields)
 
     slots = (
-        Slot(index, tuple(member(f"{index}{letter}", each) for letter, each in zip("abc", part.split(), strict=False)))
+        MachineIndex(
+            index, tuple(member(f"{index}{letter}", each) for letter, each in zip("abc", part.split(), strict=False))
+        )
         for index, part in enumerate(picture.split("|"))
     )
     return Seen(replicas=3, strategy=strategy, slots=tuple(slots), **more)
@@ -49,7 +61,7 @@ def brief(step):
             return f"create {step.index}"
         case Delete():
             return f"delete {step.name}"
-    return step.reason if isinstance(step, Halt) else step.why or "done"
+    return step.reason if isinstance(step, Degraded) else step.why or "done"
 
 
 ROLLING = {
@@ -149,7 +161,7 @@ class History:
             return Member(**shown, changes=changes, hooked=self.hooked and machine.joined)
 
         groups = {index: self.at(index) for index in range(self.replicas)}
-        slots = tuple(Slot(index, tuple(map(member, group))) for index, group in groups.items())
+        slots = tuple(MachineIndex(index, tuple(map(member, group))) for index, group in groups.items())
         step = decide(Seen(replicas=self.replicas, strategy=self.strategy, slots=slots))
         if not isinstance(step, Create):
             return step, ""

@@ -9,8 +9,8 @@ from nodesmith.api.controlplane import INDEX_ANNOTATION, MACHINE_TYPE, ControlPl
 from nodesmith.api.manifests import read_manifests
 from nodesmith.controllers.controlplane import objects
 from nodesmith.controllers.controlplane.decisions import Delete, Health, Wait
+from nodesmith.controllers.controlplane.state import survey
 from nodesmith.controllers.controlplane.status import operator_conditions, status_of
-from nodesmith.controllers.controlplane.survey import survey
 from tests.admission.samples import reviewer, spec
 from tests.controlplane.samples import HOOKS, LABELS, VSPHERE_DOMAINS, aws_zones, control_plane_set
 from tests.support.cluster import patched

@@ -11,7 +11,7 @@ from nodesmith.admission.webhook.hooks import MUTATING
 from nodesmith.api.core import NODES, PODS
 from nodesmith.api.crds import definitions
 from nodesmith.clock import Clock
-from nodesmith.controllers.autoscaling.clusterautoscaler.parts import DEPLOYMENTS
+from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS
 from nodesmith.deploy.objects import HANDLER
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials

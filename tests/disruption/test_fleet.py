@@ -12,7 +12,7 @@ from nodesmith.clock import Clock
 from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption, Veto
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.readiness import NEVER_READY
 from tests.support.objects import NOW, controlled_by, machine, machine_set, node, readiness
 
@@ -25,7 +25,7 @@ class Caches:
     """Filled by hand, so the control-plane set is as yet unread."""
 
     def __init__(self):
-        self.cluster = Cluster(None, Clock(), "ns")
+        self.cluster = ClusterState(None, Clock(), "ns")
         self.gate = DisruptionController(self.cluster)
         self.versions = map(str, itertools.count(1))
 

@@ -15,7 +15,7 @@ from nodesmith.insight.evictions import Eviction, consulted
 from nodesmith.insight.kinds import BUDGETS
 from nodesmith.insight.reader import Reader
 from nodesmith.insight.remedies import for_machine
-from nodesmith.insight.survey import Survey
+from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.terminal import Target
 from tests.support import objects
 from tests.support.objects import controlled_by, machine
@@ -112,7 +112,7 @@ REMEDIES = {
 
 @pytest.mark.parametrize(("master", "reason", "commands"), REMEDIES.values(), ids=list(REMEDIES))
 def test_what_is_suggested_for_a_master(master, reason, commands):
-    survey = Survey(Reader(None, Clock(), Target("ns"), None))
+    survey = ClusterSnapshot(Reader(None, Clock(), Target("ns"), None))
     metadata = {"name": "cluster", "uid": "uid-cluster", "resourceVersion": "1"}
     survey.control_planes.absorb(decoded(CONTROL_PLANE_SETS, metadata=metadata, spec={"state": "Active"}))
     survey.machines.absorb(master := replace(master, metadata=replace(master.metadata, resource_version="1")))
@@ -121,7 +121,7 @@ def test_what_is_suggested_for_a_master(master, reason, commands):
 
 
 def test_a_held_member_is_removed_through_a_master_that_stays():
-    survey = Survey(Reader(None, Clock(), Target("ns"), None))
+    survey = ClusterSnapshot(Reader(None, Clock(), Target("ns"), None))
     for name, ready in {"a": "True", "b": "True", "c": "Unknown", "d": "True"}.items():
         labels = {"node-role.kubernetes.io/control-plane": ""}
         survey.nodes.absorb(objects.node(name, status=objects.readiness(ready), labels=labels, resourceVersion="1"))

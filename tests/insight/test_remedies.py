@@ -11,7 +11,7 @@ from nodesmith.api.healthcheck import HEALTH_CHECKS, PAUSED_ANNOTATION
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
-from nodesmith.controllers.autoscaling.clusterautoscaler.parts import DEPLOYMENTS
+from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS
 from nodesmith.controllers.health.decisions import limit
 from nodesmith.controllers.uninstall.credentials import LOST
 from nodesmith.insight import budgets, remedies

@@ -6,14 +6,14 @@ from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.keeping import OUTLIVES, UNASKED, UNLISTED, Marks, decide
 from nodesmith.install.marks import policy_of, read_marks, write_marks
 from nodesmith.install.removal import next_wave
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.sweeper import Leftover
 from tests.install.site import persistent_volume, snapshot_content
 
 RETAINED = "the PersistentVolume data has the policy Retain"
 
 
-def remnant(name="disk", order=1, **facts):
-    return Remnant(name=name, remove=None, order=order, **facts)
+def leftover(name="disk", order=1, **facts):
+    return Leftover(name=name, remove=None, order=order, **facts)
 
 
 def said(*objects):
@@ -56,7 +56,7 @@ CASES = {
     "a driver's, and the cluster is dead": (DRIVERS, Marks(), UNASKED),
     "a longer id is another's": (DRIVERS, said(volume("Delete", "vol-12")), UNLISTED),
     "a disk that outlives its machine": ({"outlives": True}, Marks(), OUTLIVES),
-    "the same once the machine is gone": ({}, Marks().with_disks([remnant(outlives=True)]), OUTLIVES),
+    "the same once the machine is gone": ({}, Marks().with_disks([leftover(outlives=True)]), OUTLIVES),
     "a driver attaches every volume so": (DRIVERS | {"outlives": True}, said(volume("Delete")), None),
     "protection beats Delete": (DRIVERS | {"keep": "protected"}, said(volume("Delete")), "protected"),
 }
@@ -64,33 +64,33 @@ CASES = {
 
 @pytest.mark.parametrize(("facts", "marks", "reason"), CASES.values(), ids=list(CASES))
 def test_what_is_marked_is_kept_unless_the_flag_says_otherwise(facts, marks, reason):
-    found = [remnant(**facts)]
+    found = [leftover(**facts)]
     verdict = decide(found, marks, delete_kept=False)
     assert (verdict.kept, verdict.steps) == (({"disk": reason}, []) if reason else ({}, found))
     assert decide(found, marks, delete_kept=True).steps == found
 
 
 def test_a_lock_holds_against_the_flag_and_keeps_all_that_its_resource_needs():
-    found = [remnant("vm", locked="locked", needs=("subnet", "gone")), remnant("subnet", needs=("net", "vm"))]
-    verdict = decide([*found, remnant("net"), remnant("other")], Marks(), delete_kept=True)
+    found = [leftover("vm", locked="locked", needs=("subnet", "gone")), leftover("subnet", needs=("net", "vm"))]
+    verdict = decide([*found, leftover("net"), leftover("other")], Marks(), delete_kept=True)
     assert verdict.kept == {"vm": "locked", "subnet": "vm needs it", "net": "subnet needs it"}
     assert [each.name for each in verdict.steps] == ["other"]
     assert not verdict.only_data
 
 
 def test_nothing_is_deleted_while_a_kept_disk_cannot_be_detached():
-    found = [remnant("vm", order=0), remnant(outlives=True, detach=print)]
+    found = [leftover("vm", order=0), leftover(outlives=True, detach=print)]
     steps = decide(found, Marks(), delete_kept=False).steps
     assert [(each.verb, each.remove) for each in next_wave(steps, stuck={"disk"})] == [("detach", print)]
 
 
 def test_a_kept_machine_keeps_its_disks_attached():
-    found = [remnant("vm", keep="protected", needs=("disk",)), remnant(outlives=True, detach=print)]
+    found = [leftover("vm", keep="protected", needs=("disk",)), leftover(outlives=True, detach=print)]
     assert not decide(found, Marks(), delete_kept=False).steps
 
 
 def test_marks_are_stored_and_a_damaged_record_is_never_taken_for_an_empty_one(tmp_path):
-    path, marks = tmp_path / "record", said(volume("Retain")).with_disks([remnant(outlives=True)])
+    path, marks = tmp_path / "record", said(volume("Retain")).with_disks([leftover(outlives=True)])
     path.touch()
     assert read_marks(path) == Marks()
     write_marks(path, marks)

@@ -13,7 +13,7 @@ from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.identity import Metadata
 from nodesmith.install.keeping import UNASKED
 from nodesmith.install.own_cluster import is_own
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.sweeper import Leftover
 from nodesmith.kube.credentials import load_credentials
 from tests.install.site import persistent_volume
 
@@ -36,7 +36,7 @@ def plan(site, directory, monkeypatch):
     """Return what destroy would do with a disk that has been moved to a cluster whose policy is Delete."""
 
     async def listing(*_):
-        return [Remnant(name="disk", remove=None, order=1, ids=("vol-1",), provisioned=True)]
+        return [Leftover(name="disk", remove=None, order=1, ids=("vol-1",), provisioned=True)]
 
     async def planned(infra_id):
         async with site.answering(

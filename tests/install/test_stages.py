@@ -6,10 +6,10 @@ import pytest
 
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity, Throttled, Transient, Unauthorized
 from nodesmith.install.assembly import Assembly, survey
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.install.removal import Removal, next_wave
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.sweeper import Leftover
 from tests.install.site import Said
 from tests.support.clock import ManualClock
 
@@ -32,7 +32,7 @@ class Cloud:
             if error:
                 raise error
 
-        return Part(name=name, find=find, make=make, needs=needs)
+        return InfraResource(name=name, find=find, make=make, needs=needs)
 
     async def run(self, work):
         task = asyncio.create_task(work)
@@ -61,7 +61,7 @@ async def test_a_machine_that_was_there_is_not_called_created_when_what_it_needs
     async def make():
         del states[0]
 
-    parts = [cloud.part("rule"), Part(name="machine", find=find, make=make, needs=["rule"], exists_alone=True)]
+    parts = [cloud.part("rule"), InfraResource(name="machine", find=find, make=make, needs=["rule"], exists_alone=True)]
     await cloud.run(Assembly(cloud.clock, said, read_lag=LAG, timeout=TIMEOUT, resumed=False).make(parts))
     assert said.lines == ["created rule", "machine is in order"]
 
@@ -102,12 +102,13 @@ async def test_a_failure_is_named_and_nothing_is_built_on_it(errors):
 
 async def test_a_survey_does_not_look_for_what_cannot_be_there():
     cloud = Cloud()
-    subnet = Part(name="subnet", find=None, make=None, needs=["network"])
+    subnet = InfraResource(name="subnet", find=None, make=None, needs=["network"])
     assert set((await survey([subnet, cloud.part("network")], cloud.clock)).values()) == {Presence.ABSENT}
 
 
 REMNANTS = [
-    Remnant(name=name, remove=None, order=int(name[1]), trail=name[0] == "t") for name in ("a0", "b0", "c1", "t2", "d3")
+    Leftover(name=name, remove=None, order=int(name[1]), delete_last=name[0] == "t")
+    for name in ("a0", "b0", "c1", "t2", "d3")
 ]
 WAVES = {
     "the earliest go together": ((), ["a0", "b0"]),
@@ -119,28 +120,28 @@ WAVES = {
 
 @pytest.mark.parametrize(("stuck", "wave"), WAVES.values(), ids=list(WAVES))
 def test_next_wave(stuck, wave):
-    assert [remnant.name for remnant in next_wave(REMNANTS, stuck)] == wave
+    assert [leftover.name for leftover in next_wave(REMNANTS, stuck)] == wave
 
 
 @pytest.mark.parametrize(("error", "limit"), [(Transient("in use"), TIMEOUT + 20), (Unauthorized("in use"), 200)])
 async def test_destroy_removes_all_that_it_can_and_lists_the_rest(error, limit):
     cloud, there, outages, tried = Cloud(), ["disk", "network", "tag"], iter([Transient("outage")]), []
 
-    def remnant(order, name):
+    def leftover(order, name):
         async def remove():
             tried.append(cloud.clock.monotonic())
             if name == "disk":
                 raise error
             there.remove(name)
 
-        return Remnant(name=name, remove=remove, order=order, trail=name == "tag")
+        return Leftover(name=name, remove=remove, order=order, delete_last=name == "tag")
 
     async def listing():
         if outage := next(outages, None):
             raise outage
-        return [remnant(order, name) for order, name in enumerate(there)]
+        return [leftover(order, name) for order, name in enumerate(there)]
 
-    first = [remnant(order, name) for order, name in enumerate(there)]
+    first = [leftover(order, name) for order, name in enumerate(there)]
     with pytest.raises(InfrastructureError) as failure:
         await cloud.run(Removal(listing, cloud.clock, Said(), TIMEOUT).run(first))
     assert failure.value.details == [f"disk: {error.reason}: in use", "tag: it waits for the others"]

@@ -13,7 +13,7 @@ from nodesmith.controllers.machineset import decisions as sets
 from nodesmith.controllers.policy import rollout
 from nodesmith.controllers.policy.drift import Template
 from nodesmith.controllers.policy.rollout import Action
-from nodesmith.controllers.policy.survey import SetState
+from nodesmith.controllers.policy.set_rollout import SetState
 from nodesmith.kube.meta import timestamp
 from nodesmith.specs.rules import Context
 from tests.support import objects

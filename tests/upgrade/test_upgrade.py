@@ -116,5 +116,5 @@ async def test_stored_records_open_whole(cloud, clock):
     for body in bodies:
         machine, record = MACHINES.decode(msgspec.json.encode(body)), record_of(body)
         assert msgspec.json.decode(msgspec.json.encode(machine.record())) == record
-        assert plan.Plan.of(machine).stored() == record["plan"]
+        assert plan.LaunchPlan.of(machine).stored() == record["plan"]
         assert await provider.locate(machine) == record["location"]

@@ -1,23 +1,23 @@
 """Holding a spec's instance type against its cloud's catalogue."""
 
-from nodesmith.admission.blueprint import Blueprint
+from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api.findings import Severity
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import UnknownType
 from nodesmith.cloud.provider import Provider
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.specs.rules import warn_of_respelling
 
 
-async def check_type(blueprint: Blueprint, field: str, provider: Provider, machine: Machine) -> None:
+async def check_type(blueprint: MachineTemplateView, field: str, provider: Provider, machine: Machine) -> None:
     """Raises CloudError if the catalogue cannot be read, which says nothing about the type."""
-    written = salvage(machine.provider_spec(), field) or ""
+    written = text_at(machine.provider_spec(), field) or ""
     try:
         spelling = (await provider.capacity(machine)).type
     except UnknownType as error:
         blamed, message = blueprint.blamed(error)
         problem, _, suggestion = message.partition("; ")
-        blamed.report(Severity.DOOMED, problem, suggestion)
+        blamed.report(Severity.UNWORKABLE, problem, suggestion)
     else:
         # A cloud may shorten a name, as GCE does for n1-custom-4-16384, and still take the long one.
         if spelling != written and spelling.casefold() == written.strip().casefold():

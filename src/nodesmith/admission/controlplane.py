@@ -18,8 +18,8 @@ from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.plugin import Plugin, plugin_of_spec
 from nodesmith.specs.failure_domains import domain_of, text_of
 from nodesmith.specs.fields import Field
-from nodesmith.specs.model import lookup, salvage
-from nodesmith.specs.placement import Spread, spread_of
+from nodesmith.specs.model import lookup, text_at
+from nodesmith.specs.placement import DomainPlacement, placement_of
 from nodesmith.specs.rules import Context
 
 TEMPLATE_PATH = ("spec", "template", MACHINE_TYPE)
@@ -81,7 +81,7 @@ def validate_against(
     for machine in masters:
         spec = Field(machine, (), [])["spec"]["providerSpec"]["value"].value or {}
         if (position := in_effect.position_of(spec)) is None:
-            name, domain = salvage(machine, "metadata", "name"), text_of(domain_of(platform, spec, context))
+            name, domain = text_at(machine, "metadata", "name"), text_of(domain_of(platform, spec, context))
             message = f"lacks {domain}, where Machine {name} is"
             field.report(severity, message, "list it, and remove it later to move the Machine")
         else:
@@ -92,7 +92,7 @@ def validate_against(
         field.report(severity, message, "list those in use, and add more later to spread the Machines")
 
 
-def _spread(root: Field, plugins: Sequence[Plugin], context: Context) -> Spread | None:
+def _spread(root: Field, plugins: Sequence[Plugin], context: Context) -> DomainPlacement | None:
     """None if there is none, which is reported."""
     field = template_of(root)
     domains, spec = field["failureDomains"], field["spec"]["providerSpec"]["value"]
@@ -102,10 +102,10 @@ def _spread(root: Field, plugins: Sequence[Plugin], context: Context) -> Spread 
     if not all(entry["name"] for entry in domains["vsphere"]):
         return None  # it breaks the schema, and that is reported first
     try:
-        return spread_of(msgspec.convert(field.value, MachineTemplate), plugins, context)
+        return placement_of(msgspec.convert(field.value, MachineTemplate), plugins, context)
     except InvalidConfiguration as error:
         if plugin_of_spec(spec.value, plugins, context.platform) is None:
-            spec.report(Severity.DOOMED, str(error))
+            spec.report(Severity.UNWORKABLE, str(error))
         elif context.offline and not context.platform_spec and domains["vsphere"]:
             domains.warn("are Infrastructure's, so the providerSpec was not checked", "add that object to the files")
         else:
@@ -123,7 +123,9 @@ def _labels(source: Field, metadata: Field) -> None:
     if (selector := read_selector(source)) is None:
         return
     if selector.empty:
-        source.report(Severity.DOOMED, "is empty, and would take the workers too", "copy the template's labels here")
+        source.report(
+            Severity.UNWORKABLE, "is empty, and would take the workers too", "copy the template's labels here"
+        )
     elif not selector.matches(labels.value or {}):
         labels.refuse("`selector` does not match template `labels`", f"they must satisfy {selector}")
 
@@ -146,7 +148,7 @@ def _union(part: Field, tag: str, fields: dict[str, str]) -> None:
             part[field].refuse(f"is required when {tag} is {value}, and forbidden otherwise")
 
 
-def _platform_rules(spec: Field, spread: Spread) -> None:
+def _platform_rules(spec: Field, spread: DomainPlacement) -> None:
     match spread.plugin.name:
         case "azure" if not lookup(spec.value, "internalLoadBalancer"):
             spec["internalLoadBalancer"].refuse("is required for the control plane", "copy it from a Machine")
@@ -154,8 +156,8 @@ def _platform_rules(spec: Field, spread: Spread) -> None:
             spec["targetPools"].warn("is not given, which suits only a private cluster", "copy it from a Machine")
         case "openstack":
             for device in Field(lookup(spec.value, "additionalBlockDevices"), (), []):
-                size = salvage(device.value, "sizeGiB") or "0"
-                if salvage(device.value, "name") == "etcd" and size.isdecimal() and int(size) < SMALLEST_ETCD_GIB:
+                size = text_at(device.value, "sizeGiB") or "0"
+                if text_at(device.value, "name") == "etcd" and size.isdecimal() and int(size) < SMALLEST_ETCD_GIB:
                     field = spec.at(("additionalBlockDevices", *device.path, "sizeGiB"))
                     field.refuse(f"must be at least {SMALLEST_ETCD_GIB} for etcd")
         case "vsphere":
@@ -163,7 +165,7 @@ def _platform_rules(spec: Field, spread: Spread) -> None:
 
 
 def _vsphere_rules(spec: Field, *, listed: bool) -> None:
-    if not VSPHERE_TEMPLATE.fullmatch(salvage(spec.value, "template") or ""):
+    if not VSPHERE_TEMPLATE.fullmatch(text_at(spec.value, "template") or ""):
         spec["template"].refuse("must be a name, or a whole path such as /DATACENTER/vm/NAME")
     for device in Field(lookup(spec.value, "network", "devices"), ("network", "devices"), []):
         if lookup(device.value, "ipAddrs"):

@@ -1,8 +1,8 @@
 """The rules for a Machine's and a MachineSet's own fields."""
 
 from nodesmith.admission.autoscaling import check_bounds
-from nodesmith.admission.blueprint import Blueprint
 from nodesmith.admission.selectors import check_metadata, label_problem, read_selector
+from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api import keys
 from nodesmith.api.findings import Severity, nearest
 from nodesmith.api.machineset import excess_of
@@ -12,16 +12,16 @@ from nodesmith.specs.rules import Context
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
-def validate_own_fields(blueprint: Blueprint, context: Context) -> None:
+def validate_own_fields(blueprint: MachineTemplateView, context: Context) -> None:
     _cluster_label(blueprint, context)
     _node_settings(blueprint.machine["spec"])
     if blueprint.is_set:
         _selector(blueprint)
         if (replicas := blueprint.root["spec"]["replicas"]).number < 0:
-            replicas.report(Severity.DOOMED, "must not be negative")
+            replicas.report(Severity.UNWORKABLE, "must not be negative")
         elif excess := excess_of(replicas.number):
             replicas.refuse(excess, "lower it")
-        check_metadata(blueprint.machine["metadata"], Severity.DOOMED)
+        check_metadata(blueprint.machine["metadata"], Severity.UNWORKABLE)
         blueprint.findings.extend(check_bounds(blueprint.root["metadata"]["annotations"].value or {}))
     else:
         for key in keys.DELETE_ANNOTATIONS:
@@ -29,7 +29,7 @@ def validate_own_fields(blueprint: Blueprint, context: Context) -> None:
                 mark.warn("is empty, and so does not mark the Machine", 'write "true"')
 
 
-def validate_change(new: Blueprint, old: Blueprint) -> None:
+def validate_change(new: MachineTemplateView, old: MachineTemplateView) -> None:
     spec, old_spec = new.root["spec"], old.root["spec"]
     if new.is_set:
         if read_selector(spec["selector"].apart()) != read_selector(old_spec["selector"].apart()):
@@ -41,24 +41,28 @@ def validate_change(new: Blueprint, old: Blueprint) -> None:
                 hooks.refuse(f"hooks are immutable once a Machine is being deleted: {', '.join(changed)} changed")
 
 
-def _cluster_label(blueprint: Blueprint, context: Context) -> None:
+def _cluster_label(blueprint: MachineTemplateView, context: Context) -> None:
     label, cluster = blueprint.cluster_label, context.cluster_id
     advice = f"write {cluster}" if cluster else "write the cluster's id"
     if not label.given:
         if context.offline:
             label.warn("is not given, so no instance is made unless the webhooks are on to add it", advice)
     elif not label:
-        label.report(Severity.DOOMED, "is empty, so no instance will be made", advice)
+        label.report(Severity.UNWORKABLE, "is empty, so no instance will be made", advice)
     elif cluster and label.text != cluster:
-        label.report(Severity.DOOMED, f"{label.text!r} is not this cluster's id, so no instance will be made", advice)
+        label.report(
+            Severity.UNWORKABLE, f"{label.text!r} is not this cluster's id, so no instance will be made", advice
+        )
 
 
-def _selector(blueprint: Blueprint) -> None:
+def _selector(blueprint: MachineTemplateView) -> None:
     source, labels = blueprint.root["spec"]["selector"], blueprint.labels
     if (selector := read_selector(source)) is None:
         return
     if selector.empty:
-        source.report(Severity.DOOMED, "is empty, so the set will make no Machine", "copy the template's labels here")
+        source.report(
+            Severity.UNWORKABLE, "is empty, so the set will make no Machine", "copy the template's labels here"
+        )
     unmet = [f"{key}={value}" for key, value in selector.match_labels.items() if labels.get(key) != value]
     unmet += [str(requirement) for requirement in selector.match_expressions if not requirement.matches(labels)]
     if unmet:
@@ -68,10 +72,10 @@ def _selector(blueprint: Blueprint) -> None:
 
 
 def _node_settings(spec: Field) -> None:
-    check_metadata(spec["metadata"], Severity.DOOMED)
+    check_metadata(spec["metadata"], Severity.UNWORKABLE)
     for taint in spec["taints"]:
         if problem := label_problem(taint["key"].text, taint["value"].text):
-            taint.report(Severity.DOOMED, problem)
+            taint.report(Severity.UNWORKABLE, problem)
         if (effect := taint["effect"]).text not in TAINT_EFFECTS:
             message = f"{effect.text!r} is none of {', '.join(TAINT_EFFECTS)}"
-            effect.report(Severity.DOOMED, message, nearest(effect.text, TAINT_EFFECTS))
+            effect.report(Severity.UNWORKABLE, message, nearest(effect.text, TAINT_EFFECTS))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from nodesmith.admission import blueprint as blueprints
+from nodesmith.admission import template_view as blueprints
 from nodesmith.admission.autoscaling import check_cluster_autoscaler, check_machine_autoscaler
-from nodesmith.admission.blueprint import Blueprint
 from nodesmith.admission.controlplane import TEMPLATE_PATH, sample_machines, validate_set, validate_set_change
 from nodesmith.admission.machines import validate_change, validate_own_fields
 from nodesmith.admission.specs import NO_VALUE, validate_spec, with_defaults
+from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api import keys
 from nodesmith.api.autoscaling import CLUSTER_AUTOSCALERS, MACHINE_AUTOSCALERS, ClusterAutoscaler, MachineAutoscaler
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
@@ -19,7 +19,7 @@ from nodesmith.api.core import Infrastructure, Json
 from nodesmith.api.findings import Finding, Severity, nearest, without_echoes
 from nodesmith.plugin import Plugin
 from nodesmith.specs.fields import Field
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.specs.rules import Context
 
 KIND_LIKENESS = 0.9  # other providers' kinds end as ours do
@@ -46,12 +46,12 @@ class Reviewer:
     plugins: Sequence[Plugin]
     context: Context
 
-    def plugin(self, blueprint: Blueprint) -> Plugin | None:
+    def plugin(self, blueprint: MachineTemplateView) -> Plugin | None:
         return blueprint.plugin(self.plugins, self.context.platform)
 
     def default(self, body: Json) -> tuple[Json, list[Finding]]:
         """A new Machine or MachineSet as it will be stored."""
-        blueprint = Blueprint.of(body := copy.deepcopy(body))
+        blueprint = MachineTemplateView.of(body := copy.deepcopy(body))
         context, spec = self.context, blueprint.provider_spec
         if not (blueprint.is_set or blueprint.cluster_label.given) and context.cluster_id:
             body.setdefault("metadata", {}).setdefault("labels", {})[keys.CLUSTER_LABEL] = context.cluster_id
@@ -72,19 +72,19 @@ class Reviewer:
             inherited = set(self._findings(old) if findings else ())
             findings = [finding for finding in findings if finding not in inherited]
             if body["kind"] in blueprints.KINDS:
-                validate_change(changed := Blueprint.of(body), Blueprint.of(old))
+                validate_change(changed := MachineTemplateView.of(body), MachineTemplateView.of(old))
                 findings += changed.findings
             elif body["kind"] == CONTROL_PLANE_SETS.kind:
                 validate_set_change(Field(body, (), findings), Field(old, (), []))
         return without_echoes(findings)
 
-    def control_plane_blueprints(self, root: Field) -> list[Blueprint]:
+    def control_plane_blueprints(self, root: Field) -> list[MachineTemplateView]:
         """A set's Machines as they would be stored, one for each domain. They report against its template."""
         stored = []
         for machine in sample_machines(root, self.plugins, self.context):
             body, found = self.default(machine)
             root.findings.extend(replace(each, path=(*TEMPLATE_PATH, *each.path)) for each in found)
-            stored.append(Blueprint(Field(body, TEMPLATE_PATH, root.findings)))
+            stored.append(MachineTemplateView(Field(body, TEMPLATE_PATH, root.findings)))
         return stored
 
     def _findings(self, body: Json) -> list[Finding]:
@@ -94,15 +94,15 @@ class Reviewer:
                 self._blueprint_findings(blueprint)
             return root.findings
         if body["kind"] in blueprints.KINDS:
-            return self._blueprint_findings(Blueprint.of(body))
-        read = {"metadata": {"name": salvage(body, "metadata", "name") or ""}, "spec": body.get("spec", {})}
+            return self._blueprint_findings(MachineTemplateView.of(body))
+        read = {"metadata": {"name": text_at(body, "metadata", "name") or ""}, "spec": body.get("spec", {})}
         if body["kind"] == MACHINE_AUTOSCALERS.kind:
             return list(check_machine_autoscaler(msgspec.convert(read, MachineAutoscaler)))
         if body["kind"] == CLUSTER_AUTOSCALERS.kind:
             return list(check_cluster_autoscaler(msgspec.convert(read, ClusterAutoscaler)))
         return []
 
-    def _blueprint_findings(self, blueprint: Blueprint) -> list[Finding]:
+    def _blueprint_findings(self, blueprint: MachineTemplateView) -> list[Finding]:
         validate_own_fields(blueprint, self.context)
         spec, kinds = blueprint.provider_spec, [plugin.spec_kind for plugin in self.plugins]
         if plugin := self.plugin(blueprint):
@@ -110,9 +110,9 @@ class Reviewer:
         elif self.context.platform not in ("", "none", "external"):
             pass  # another program's to judge
         elif not spec:
-            spec.report(Severity.DOOMED if self.context.platform else Severity.ERROR, NO_VALUE)
+            spec.report(Severity.UNWORKABLE if self.context.platform else Severity.ERROR, NO_VALUE)
         else:
-            kind = salvage(spec.value, "kind") or ""
+            kind = text_at(spec.value, "kind") or ""
             choices, suggestion = ", ".join(kinds), nearest(kind, kinds, KIND_LIKENESS)
             if not (kind or self.context.platform):
                 spec["kind"].refuse("is required where no Infrastructure names the cloud", f"write one of {choices}")

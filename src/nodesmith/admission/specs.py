@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nodesmith.admission.blueprint import Blueprint
+from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Finding, Severity, nearest
 from nodesmith.api.machine import MACHINES
@@ -23,24 +23,24 @@ def with_defaults(spec: Field, rules: Rules, context: Context, *, controlled: bo
     if not spec.given:
         spec.refuse(NO_VALUE)
         return None
-    stored = rules.layout.stored(spec)
+    stored = rules.encoding.stored(spec)
     if not controlled:
         rules.check_unset(replace(spec, value=stored), context)
     written_type = rules.type_field and stored.get(rules.type_field)
     rules.default(stored, context)
     if rules.type_field and not written_type:
         spec[rules.type_field].warn(f"is not given, and defaults to {stored[rules.type_field]}")
-    return rules.layout.stored(Field(stored, spec.path, []))
+    return rules.encoding.stored(Field(stored, spec.path, []))
 
 
-def validate_spec(blueprint: Blueprint, plugin: Plugin, context: Context) -> None:
+def validate_spec(blueprint: MachineTemplateView, plugin: Plugin, context: Context) -> None:
     rules, spec = plugin.load_rules(), blueprint.provider_spec
     policed = rules.default is not None
     if not spec.given:
-        spec.report(Severity.ERROR if policed else Severity.DOOMED, NO_VALUE)
+        spec.report(Severity.ERROR if policed else Severity.UNWORKABLE, NO_VALUE)
         return
     decoding = spec.apart()
-    stored = replace(spec, value=rules.layout.stored(decoding))
+    stored = replace(spec, value=rules.encoding.stored(decoding))
     spec.findings.extend(each for each in decoding.findings if policed or each.severity is Severity.WARNING)
     _check_header(stored, plugin)
 
@@ -48,11 +48,11 @@ def validate_spec(blueprint: Blueprint, plugin: Plugin, context: Context) -> Non
     if blueprint.is_set:
         # Upstream judges a template without its name and labels, and so admits sets whose Machines it refuses.
         as_upstream = _verdicts(stored, rules, Subject(), context)
-        found = as_upstream + [replace(each, severity=Severity.DOOMED) for each in found if each not in as_upstream]
+        found = as_upstream + [replace(each, severity=Severity.UNWORKABLE) for each in found if each not in as_upstream]
     spec.findings.extend(found)
 
     launched = (stored if policed else spec).apart()
-    launched.fits(rules.layout.model, Severity.DOOMED)
+    launched.fits(rules.encoding.model, Severity.UNWORKABLE)
     refused = [finding.path for finding in spec.findings if finding.severity is Severity.ERROR]
     # A model's rule on a whole part would repeat what was said of a field in it.
     spec.findings.extend(

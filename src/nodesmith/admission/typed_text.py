@@ -31,18 +31,18 @@ def changed_text(manifest: Manifest, plugins: Sequence[Plugin], platform: str = 
     spec = lookup(manifest.body, *path)
     if not isinstance(spec, dict) or (plugin := plugin_of_spec(spec, plugins, platform)) is None:
         return found
-    stored = plugin.load_rules().layout.stored(Field(spec, (), []))
+    stored = plugin.load_rules().encoding.stored(Field(spec, (), []))
     for below, place in manifest.place.at(*path).walk():
         text = _at(stored, below) if place.typed else None
         if text and isinstance(text, str) and text != place.typed and str(below[-1]).lower() not in AMOUNTS:
-            found.append(Finding(Severity.DOOMED, (*path, *below), f"{place.typed} is read as {text}", "quote it"))
+            found.append(Finding(Severity.UNWORKABLE, (*path, *below), f"{place.typed} is read as {text}", "quote it"))
     return found
 
 
 def changed_keys(source: Manifest | Document) -> Iterator[Finding]:
     for path, place in source.place.walk():
         if place.typed_key:
-            yield Finding(Severity.DOOMED, path, f"the key {place.typed_key} is read as {path[-1]}", "quote it")
+            yield Finding(Severity.UNWORKABLE, path, f"the key {place.typed_key} is read as {path[-1]}", "quote it")
 
 
 def _at(value: object, path: FieldPath) -> object:

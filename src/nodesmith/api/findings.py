@@ -17,7 +17,9 @@ class Severity(StrEnum):
     """The gravest comes first."""
 
     ERROR = "error"  # the object is refused
-    DOOMED = "doomed"  # upstream admits it, but it cannot work: a warning from the webhook, and an error from `check`
+    UNWORKABLE = (
+        "doomed"  # upstream admits it, but it cannot work: a warning from the webhook, and an error from `check`
+    )
     WARNING = "warning"
 
 

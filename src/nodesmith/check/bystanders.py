@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nodesmith.api.manifests import Document
-from nodesmith.specs.model import has_key, lookup, salvage
+from nodesmith.specs.model import has_key, lookup, text_at
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
 PATCH_LISTS = ("patches", "patchesStrategicMerge", "patchesJson6902")
@@ -20,7 +20,7 @@ def patch_files(kustomization: Document) -> Iterator[Path]:
     for key in PATCH_LISTS:
         entries = lookup(kustomization.value, key)
         for entry in entries if isinstance(entries, list) else ():
-            yield Path(kustomization.file).parent / (salvage(entry) or salvage(entry, "path") or "-")
+            yield Path(kustomization.file).parent / (text_at(entry) or text_at(entry, "path") or "-")
 
 
 def is_no_object(value: object) -> bool:

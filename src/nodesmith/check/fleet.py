@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from nodesmith.admission import blueprint as blueprints
-from nodesmith.admission.blueprint import Blueprint
+from nodesmith.admission import template_view as blueprints
 from nodesmith.admission.controlplane import validate_against
 from nodesmith.admission.review import Reviewer
 from nodesmith.admission.selectors import read_selector
+from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS, MASTER_LABELS
 from nodesmith.api.findings import Severity, nearest
@@ -33,7 +33,11 @@ def check_control_planes(objects: Sequence[Checked], reviewer: Reviewer) -> None
     """A set is held against the control plane's Machines, if the files have any."""
     for checked in (each for each in objects if each.kind == CONTROL_PLANE_SETS.kind and each.sound):
         machines = (each for each in objects if each.kind == MACHINES.kind and each.namespace == checked.namespace)
-        masters = [each.root.value for each in machines if MASTER_LABELS.items() <= Blueprint(each.root).labels.items()]
+        masters = [
+            each.root.value
+            for each in machines
+            if MASTER_LABELS.items() <= MachineTemplateView(each.root).labels.items()
+        ]
         if masters:
             validate_against(checked.root, masters, reviewer.plugins, reviewer.context, Severity.WARNING)
 
@@ -52,7 +56,9 @@ def _without_namesakes(objects: Sequence[Checked]) -> list[Checked]:
 
 
 def _check_cluster_ids(objects: Sequence[Checked]) -> None:
-    labels = [Blueprint(checked.root).cluster_label for checked in objects if checked.kind in blueprints.KINDS]
+    labels = [
+        MachineTemplateView(checked.root).cluster_label for checked in objects if checked.kind in blueprints.KINDS
+    ]
     for usual, count in Counter(label.text for label in labels if label).most_common(1):
         for label in labels:
             if label and label.text != usual:
@@ -61,7 +67,7 @@ def _check_cluster_ids(objects: Sequence[Checked]) -> None:
 
 
 def _check_selectors(neighbours: Sequence[Checked]) -> None:
-    labelled = [(each, Blueprint(each.root).labels) for each in neighbours if each.kind in blueprints.KINDS]
+    labelled = [(each, MachineTemplateView(each.root).labels) for each in neighbours if each.kind in blueprints.KINDS]
     bearers = defaultdict(list)
     for entry in labelled:
         for label in entry[1].items():
@@ -88,7 +94,7 @@ def _check_selectors(neighbours: Sequence[Checked]) -> None:
 
 def _is_spoken_for(checked: Checked) -> bool:
     """A set adopts no Machine that has a controller."""
-    return checked.kind != MACHINE_SETS.kind and Blueprint(checked.root).controlled
+    return checked.kind != MACHINE_SETS.kind and MachineTemplateView(checked.root).controlled
 
 
 def _check_autoscalers(neighbours: Sequence[Checked]) -> None:

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
-from nodesmith.admission import blueprint as blueprints
-from nodesmith.admission.blueprint import SAMPLE_SUFFIX, Blueprint
+from nodesmith.admission import template_view as blueprints
 from nodesmith.admission.catalogue import check_type
 from nodesmith.admission.review import Reviewer
+from nodesmith.admission.template_view import SAMPLE_SUFFIX, MachineTemplateView
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
@@ -51,7 +51,7 @@ async def ask_clouds(objects: Sequence[Checked], reviewer: Reviewer, inputs: Inp
     """An object that has errors already is not asked about. A cloud that cannot be asked is an error."""
     env, turns = FileEnvironment(inputs, reviewer.context.cluster_id), asyncio.Semaphore(AT_ONCE)
 
-    async def ask(blueprint: Blueprint, plugin: Plugin) -> None:
+    async def ask(blueprint: MachineTemplateView, plugin: Plugin) -> None:
         try:
             async with turns, asyncio.timeout(PATIENCE):
                 if machine := _stand_in(blueprint, plugin, inputs):
@@ -60,13 +60,15 @@ async def ask_clouds(objects: Sequence[Checked], reviewer: Reviewer, inputs: Inp
             cause = str(error) or f"no answer in {PATIENCE} s"
             blueprint.provider_spec.refuse(f"cannot ask {plugin.name}: {cause}")
 
-    sound = [Blueprint(checked.root) for checked in objects if checked.kind in blueprints.KINDS and checked.sound]
+    sound = [
+        MachineTemplateView(checked.root) for checked in objects if checked.kind in blueprints.KINDS and checked.sound
+    ]
     for checked in (each for each in objects if each.kind == CONTROL_PLANE_SETS.kind and each.sound):
         sound += reviewer.control_plane_blueprints(checked.root)
     try:
         await asyncio.gather(*(ask(blueprint, plugin) for blueprint in sound if (plugin := reviewer.plugin(blueprint))))
         for policy, spec, selected in with_their_sets(objects):
-            for blueprint in (Blueprint(each.root) for each in selected if each.sound and spec.fallback):
+            for blueprint in (MachineTemplateView(each.root) for each in selected if each.sound and spec.fallback):
                 if (plugin := reviewer.plugin(blueprint)) and (machine := _stand_in(blueprint, plugin, inputs)):
                     await _vet_types(policy.root["spec"]["fallback"]["instanceTypes"], plugin, env, machine)
     finally:
@@ -79,12 +81,12 @@ async def _vet_types(types: Field, plugin: Plugin, env: FileEnvironment, machine
             async with asyncio.timeout(PATIENCE):
                 await vet(env.provider(plugin), machine, Substitute(entry.text.strip()), plugin.load_rules())
         except InvalidConfiguration as error:
-            entry.report(Severity.DOOMED, f"would be passed over: {error}")
+            entry.report(Severity.UNWORKABLE, f"would be passed over: {error}")
         except (CloudError, TimeoutError) as error:
             entry.refuse(f"cannot ask {plugin.name}: {str(error) or f'no answer in {PATIENCE} s'}")
 
 
-def _stand_in(blueprint: Blueprint, plugin: Plugin, inputs: Inputs) -> Machine | None:
+def _stand_in(blueprint: MachineTemplateView, plugin: Plugin, inputs: Inputs) -> Machine | None:
     rules, spec = plugin.load_rules(), dict(blueprint.provider_spec.value)
     namespace, name = blueprint.secret(rules.credentials_field)
     if (namespace, name) not in inputs.secrets:
@@ -99,7 +101,7 @@ def _stand_in(blueprint: Blueprint, plugin: Plugin, inputs: Inputs) -> Machine |
     return blueprint.stand_in(blueprint.machine_name[: -len(SAMPLE_SUFFIX)] + SAMPLE_SUFFIX, spec)
 
 
-async def inspect_spec(blueprint: Blueprint, plugin: Plugin, provider: Provider, machine: Machine) -> None:
+async def inspect_spec(blueprint: MachineTemplateView, plugin: Plugin, provider: Provider, machine: Machine) -> None:
     faults: list[CloudError] = []
     try:
         if type_field := plugin.load_rules().type_field:
@@ -116,7 +118,7 @@ async def inspect_spec(blueprint: Blueprint, plugin: Plugin, provider: Provider,
         _report(blueprint, faults)
 
 
-def _report(blueprint: Blueprint, faults: Sequence[CloudError]) -> None:
+def _report(blueprint: MachineTemplateView, faults: Sequence[CloudError]) -> None:
     """A check that the role forbids is a warning. If a launch needs the same call, `plan` has raised."""
     refused = set()
     for fault in faults:
@@ -124,7 +126,7 @@ def _report(blueprint: Blueprint, faults: Sequence[CloudError]) -> None:
             refused.add(fault.permission or str(fault))
         else:
             field, message = blueprint.blamed(fault)
-            severity = Severity.WARNING if isinstance(fault, NoCapacity) else Severity.DOOMED
+            severity = Severity.WARNING if isinstance(fault, NoCapacity) else Severity.UNWORKABLE
             field.report(severity, *message.split("; ", 1))
     if refused:
         blueprint.provider_spec.warn(f"some checks were skipped, as the role lacks {', '.join(sorted(refused))}")

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-from nodesmith.admission import blueprint as blueprints
+from nodesmith.admission import template_view as blueprints
 from nodesmith.admission.review import Reviewer
 from nodesmith.admission.selectors import DNS_NAME, check_metadata, read_selector
 from nodesmith.admission.typed_text import changed_text
@@ -125,4 +125,4 @@ def _check_health_check(spec: Field) -> None:
     # The schema's pattern lets through much that is no duration, such as 1d12h.
     for timeout in (spec["nodeStartupTimeout"], *(condition["timeout"] for condition in spec["unhealthyConditions"])):
         if timeout and ((seconds := parse_duration(timeout.text)) is None or seconds < 0):
-            timeout.report(Severity.DOOMED, f"{timeout.text!r} is not a duration, such as 300s or 10m")
+            timeout.report(Severity.UNWORKABLE, f"{timeout.text!r} is not a duration, such as 300s or 10m")

@@ -31,8 +31,8 @@ def object_names(ctx: Context, incomplete: str) -> list[str]:
     from nodesmith.cli.logs import log_errors_only
     from nodesmith.clock import Clock
     from nodesmith.insight.reader import reading
+    from nodesmith.insight.snapshot import ClusterSnapshot
     from nodesmith.insight.subjects import names
-    from nodesmith.insight.survey import Survey
     from nodesmith.terminal import Target
 
     given = {key: ctx.params.get(key) or "" for key in ("namespace", "context", "kubeconfig")}
@@ -40,7 +40,7 @@ def object_names(ctx: Context, incomplete: str) -> list[str]:
 
     async def read() -> list[str]:
         async with asyncio.timeout(PATIENCE), reading(target, Clock()) as reader:
-            await (survey := Survey(reader)).load()
+            await (survey := ClusterSnapshot(reader)).load()
             return names(survey, qualified="/" in incomplete)
 
     log_errors_only()

@@ -18,7 +18,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Asset:
+class CloudResource:
     """An instance or side resource that bears the cluster's mark. It holds nothing that drifts between reads."""
 
     kind: Kind
@@ -35,7 +35,7 @@ class Asset:
     keep: str = ""  # why it must never be deleted, if the cloud shows a reason
 
 
-class Register(Protocol):
+class ResourceLister(Protocol):
     """The cluster's assets of one kind in one place. Equal registers are asked once. It raises only `CloudError`.
 
     It leaves out what is on its way out, and what no Machine brings about: persistent volumes, templates, and the
@@ -46,18 +46,18 @@ class Register(Protocol):
     def title(self) -> str:
         """Such as "instances in us-east-1"."""
 
-    async def listing(self) -> list[Asset]: ...
+    async def listing(self) -> list[CloudResource]: ...
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         """Directly, past every cache. None if a listing would now leave it out."""
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         """Return once the cloud has accepted. It takes with it only disks that are set to go with it."""
 
 
 @runtime_checkable
-class Surveyor(Protocol):
-    async def registers(self, machine: Machine) -> Sequence[Register]:
+class OrphanSource(Protocol):
+    async def resource_listers(self, machine: Machine) -> Sequence[ResourceLister]:
         """Those of the place where the Machine is or would be, that of the instances first. No cloud call is made.
 
         They go by the cluster's id, and never by the Machine's label, which may name another cluster.

@@ -6,7 +6,7 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.trial import EXPIRING, expiry_of, is_trial
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.meta import timestamp
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
@@ -15,7 +15,7 @@ ASKER = Asker("nodesmith", "doctor")
 
 
 class TrialController:
-    def __init__(self, cluster: Cluster, disruptions: DisruptionController) -> None:
+    def __init__(self, cluster: ClusterState, disruptions: DisruptionController) -> None:
         self._cluster = cluster
         self._disruptions = disruptions
         self.queue = WorkQueue("trial", self._reconcile, cluster.clock, workers=1)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nodesmith.api.controlplane import CLUSTER_OPERATORS
 from nodesmith.api.core import DNSES, INFRASTRUCTURES
-from nodesmith.controllers.autoscaling.clusterautoscaler import parts as autoscaler
+from nodesmith.controllers.autoscaling.clusterautoscaler import objects as autoscaler
 from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.deploy.installation import Feature, Installation, Needs
 from nodesmith.deploy.objects import NAME, WEBHOOK_PORT, account, granting

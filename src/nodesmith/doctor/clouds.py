@@ -30,7 +30,7 @@ from nodesmith.doctor.report import SEE_TO_THAT, Check, Line, failed, passed, un
 from nodesmith.doctor.words import Aliases, Words, ours, say
 from nodesmith.errors import MissingExtra
 from nodesmith.insight.clouds import Clouds
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.userdata import placeholders
 from nodesmith.userdata.placeholders import Placeholder
 
@@ -230,7 +230,7 @@ async def _running_member(pool: Pool, provider: Provider, access: Access) -> Mac
 
 def _secret_of(machine: Machine, field_name: str) -> tuple[str, str]:
     spec = machine.provider_spec()
-    return salvage(spec, field_name, "namespace") or machine.namespace, salvage(spec, field_name, "name") or ""
+    return text_at(spec, field_name, "namespace") or machine.namespace, text_at(spec, field_name, "name") or ""
 
 
 def _skipped(pool: Pool, why: Words) -> list[Line]:

@@ -7,7 +7,7 @@ from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.machine import Machine
 from nodesmith.check.inputs import Inputs
 from nodesmith.cloud.errors import Forbidden
-from nodesmith.cloud.orphans import Asset, Surveyor
+from nodesmith.cloud.orphans import CloudResource, OrphanSource
 from nodesmith.cloud.provider import Provider, Stage
 from nodesmith.controllers.join.decisions import UID_LABEL
 from nodesmith.controllers.join.tokens import TOKEN_NAMESPACE
@@ -19,7 +19,7 @@ from nodesmith.doctor.words import Words, listed, ours, say
 from nodesmith.insight.clouds import UNREACHABLE, open_clouds
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.errors import ApiError
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 SETTLING = 60  # seconds for which something may still be on its way out, or be shown by a read that lags
 RETRY = 5
@@ -63,7 +63,7 @@ async def _in_cloud(reader: Reader, machine: Machine) -> Remains:
     async with open_clouds(reader, [machine], Inputs([])) as clouds:
         rules = clouds.plugin_of(machine).load_rules()
         # Without a Secret, the provider would use this computer's own credentials.
-        if not salvage(machine.provider_spec(), rules.credentials_field, "name"):
+        if not text_at(machine.provider_spec(), rules.credentials_field, "name"):
             return Remains(unseen=[say("the spec names no credentials Secret")])
         return await within(reader.clock, PATIENCE, remains_of(clouds.provider_of(machine), machine))
 
@@ -73,7 +73,7 @@ async def remains_of(provider: Provider, machine: Machine) -> Remains:
     if record := machine.record():  # in another account, everything would seem to be gone
         require_account(record, (await provider.access(machine)).account)
     found = Remains()
-    for register in await provider.registers(machine) if isinstance(provider, Surveyor) else ():
+    for register in await provider.resource_listers(machine) if isinstance(provider, OrphanSource) else ():
         try:
             for asset in await register.listing():
                 if _was_made_for(asset, machine) and await register.read(asset):
@@ -85,7 +85,7 @@ async def remains_of(provider: Provider, machine: Machine) -> Remains:
     return found
 
 
-def _was_made_for(asset: Asset, machine: Machine) -> bool:
+def _was_made_for(asset: CloudResource, machine: Machine) -> bool:
     """The name ends in five random characters, so no other Machine's resources have it in theirs."""
     return asset.owner_uid == machine.uid or any(machine.name in name.lower() for name in (asset.owner, asset.name))
 

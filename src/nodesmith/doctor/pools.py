@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from nodesmith.admission.blueprint import SAMPLE_SUFFIX, Blueprint
 from nodesmith.admission.review import Reviewer
+from nodesmith.admission.template_view import SAMPLE_SUFFIX, MachineTemplateView
 from nodesmith.api import controlplane
 from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS, MAX_SIZE, MachineAutoscaler
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ROLLING_UPDATE
@@ -52,7 +52,7 @@ class Pool:
     """Machines that have one spec."""
 
     name: Words
-    blueprint: Blueprint
+    blueprint: MachineTemplateView
     plugin: Plugin
     members: Sequence[Machine]
     size: Size | None  # None if nothing would launch another of them
@@ -96,7 +96,9 @@ class FleetReader:
                 fleet.lines.append(unchecked(Check.SPEC, why).about(name))
             elif checked := self._check(name, body):
                 members = _owned_by(machine_set.uid, fleet.machines)
-                self._add(name, Blueprint(checked.root), members, sizes[machine_set.name], sound=checked.sound)
+                self._add(
+                    name, MachineTemplateView(checked.root), members, sizes[machine_set.name], sound=checked.sound
+                )
         for plane, body in await self._list(CONTROL_PLANE_SETS, Check.SPEC):
             name = ours("control plane")
             # An inactive one launches nothing, and its masters have no owner.
@@ -107,7 +109,7 @@ class FleetReader:
                     self._add(name, blueprint, members, Size(1, 1, 1, surge))
         for machine, body in machines:
             if not (machine.controller or is_paused(machine) or is_trial(machine)):
-                self._add(self._aliases.of("machine", machine.name), Blueprint.of(body), [machine], None)
+                self._add(self._aliases.of("machine", machine.name), MachineTemplateView.of(body), [machine], None)
         return fleet
 
     async def _list(self, resource: Resource[T], check: Check) -> list[tuple[T, Json]]:
@@ -135,7 +137,13 @@ class FleetReader:
         return checked
 
     def _add(
-        self, name: Words, blueprint: Blueprint, members: Sequence[Machine], size: Size | None, *, sound: bool = True
+        self,
+        name: Words,
+        blueprint: MachineTemplateView,
+        members: Sequence[Machine],
+        size: Size | None,
+        *,
+        sound: bool = True,
     ) -> None:
         if blueprint.provider_spec and (plugin := self._reviewer.plugin(blueprint)):
             pool = Pool(name=name, blueprint=blueprint, plugin=plugin, members=members, size=size, sound=sound)

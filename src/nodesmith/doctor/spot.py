@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from nodesmith.api import keys
 from nodesmith.api.healthcheck import HEALTH_CHECKS, PAUSED_ANNOTATION, HealthCheck
-from nodesmith.controllers.health.decisions import Rules, limit
+from nodesmith.controllers.health.decisions import HealthRules, limit
 from nodesmith.deploy.objects import HANDLER
 from nodesmith.doctor.pools import Pool
 from nodesmith.doctor.report import Check, Line, passed, warned
@@ -48,7 +48,7 @@ def judge_spot(labels: dict[str, str], checks: Iterable[HealthCheck], *, handled
 
 def _acts_on_notice(check: HealthCheck, labels: dict[str, str]) -> bool:
     try:
-        rules, may_act = Rules.of(check.spec), limit(check.spec.max_unhealthy, 100) > 0
+        rules, may_act = HealthRules.of(check.spec), limit(check.spec.max_unhealthy, 100) > 0
     except ValueError:
         return False
     if not may_act or PAUSED_ANNOTATION in check.metadata.annotations or not check.spec.selector.matches(labels):

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import msgspec
 
-from nodesmith.admission.blueprint import LONGEST_STEM, SAMPLE_SUFFIX
+from nodesmith.admission.template_view import LONGEST_STEM, SAMPLE_SUFFIX
 from nodesmith.api import keys
 from nodesmith.api.controlplane import MASTER_LABELS
 from nodesmith.api.core import Json
@@ -16,7 +16,7 @@ from nodesmith.api.machineset import MachineSet
 from nodesmith.api.trial import TRIAL_ANNOTATION, TRIAL_TAINT, is_trial, trial_mark
 from nodesmith.controllers.state.cluster import is_paused
 from nodesmith.doctor.pools import devices_have
-from nodesmith.specs.model import lookup, salvage, without
+from nodesmith.specs.model import lookup, text_at, without
 
 SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # the API server's, by which an orphan's name is recognised
 # A hook's owner does not know this Machine, and could hold it for ever. A providerID is some other instance's.
@@ -31,7 +31,7 @@ def objection(machine_set: MachineSet, *, has_master_node: bool) -> str | None:
         has_master_node
         or MASTER_LABELS.items() & template.metadata.labels.items()
         or (isinstance(node_labels, dict) and node_labels.keys() & set(keys.CONTROL_PLANE_LABELS))
-        or (salvage(spec, "userDataSecret", "name") or "").startswith("master-user-data")
+        or (text_at(spec, "userDataSecret", "name") or "").startswith("master-user-data")
     ):
         return "it makes control-plane Machines, and an extra one would join etcd: name a set of workers"
     if is_paused(machine_set):
@@ -45,9 +45,9 @@ def _has_fixed_address(spec: Json) -> bool:
     ports = _entries(spec, "ports")
     return (
         devices_have(spec, "ipAddrs")
-        or any(salvage(spec, key) for key in ("floatingIP", "natRule"))
-        or any(salvage(port, "macAddress") for port in ports)
-        or any(salvage(each, "ipAddress") for port in ports for each in _entries(port, "fixedIPs"))
+        or any(text_at(spec, key) for key in ("floatingIP", "natRule"))
+        or any(text_at(port, "macAddress") for port in ports)
+        or any(text_at(each, "ipAddress") for port in ports for each in _entries(port, "fixedIPs"))
     )
 
 

@@ -15,7 +15,7 @@ from nodesmith.controllers.join.decisions import token_id
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, irreversible, look
 from nodesmith.insight.kinds import EVENTS
-from nodesmith.insight.survey import Survey
+from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.errors import ApiError
 
 ANY_TIME = timedelta(days=36500)
@@ -32,7 +32,7 @@ UNPROVEN = (
 )
 
 
-async def pending_request(survey: Survey, node_names: Collection[str]) -> Blocker | None:
+async def pending_request(survey: ClusterSnapshot, node_names: Collection[str]) -> Blocker | None:
     """The oldest that stands a chance, or else the oldest."""
     found = await survey.reader.listed(CSRS, "", "no pending certificate is shown")
     requests = [(csr, kind) for csr in found if (kind := _asks_for(csr, node_names))]
@@ -59,7 +59,7 @@ async def pending_request(survey: Survey, node_names: Collection[str]) -> Blocke
     return _advise(survey, csr, verdict, blocker)
 
 
-async def _reserved(survey: Survey) -> Reserved:
+async def _reserved(survey: ClusterSnapshot) -> Reserved:
     try:
         reserved = await discover_reserved(survey.client)
     except ApiError:
@@ -67,7 +67,7 @@ async def _reserved(survey: Survey) -> Reserved:
     return reserved.with_control_plane(node for node in survey.nodes if node.control_plane)
 
 
-def _advise(survey: Survey, csr: Csr, verdict: Verdict, blocker: Blocker) -> Blocker:
+def _advise(survey: ClusterSnapshot, csr: Csr, verdict: Verdict, blocker: Blocker) -> Blocker:
     def final(*words: str, loss: str) -> Command:
         return irreversible(survey.target, *words, loss=loss, namespace="")
 
@@ -96,7 +96,7 @@ def _asks_for(csr: Csr, node_names: Collection[str]) -> Kind | None:
     return decisions.kind_of(csr) if wanted else None
 
 
-def _judge(survey: Survey, kind: Kind, csr: Csr, reserved: Reserved) -> Verdict:
+def _judge(survey: ClusterSnapshot, kind: Kind, csr: Csr, reserved: Reserved) -> Verdict:
     """By the approver's own checks, without its flags and limits."""
     if not isinstance(request := decisions.examine(kind, csr), Request):
         return request

@@ -13,16 +13,16 @@ from nodesmith.api.policy import POLICIES, MachinePolicy, Section
 from nodesmith.controllers.drain.deadline import limit_of
 from nodesmith.controllers.health import decisions as health
 from nodesmith.controllers.machineset.decisions import trouble_of
-from nodesmith.controllers.state.cluster import Cluster, is_paused
+from nodesmith.controllers.state.cluster import ClusterState, is_paused
 from nodesmith.insight.blocker import Blocker, from_condition
-from nodesmith.insight.survey import Survey
+from nodesmith.insight.snapshot import ClusterSnapshot
 
 NODE_NOT_READY, NODE_MISSING, FINALIZERS, UNSEEN = "NodeNotReady", "NodeMissing", "Finalizers", "NotYetSeen"
 SUMMARIES = (conditions.MACHINES_UNBLOCKED, conditions.REMOVALS_UNBLOCKED, conditions.PAUSED)
 BAD_WHEN_TRUE = (controlplane.ERROR, controlplane.DEGRADED)
 
 
-def of_machine(survey: Survey, machine: Machine) -> Blocker | None:
+def of_machine(survey: ClusterSnapshot, machine: Machine) -> Blocker | None:
     def found(reason: str, message: str, *, stuck: bool = True) -> Blocker:
         return Blocker(kind=MACHINES.kind, name=machine.name, reason=reason, message=message, stuck=stuck)
 
@@ -84,7 +84,7 @@ def of_control_plane(subject: ControlPlaneSet) -> Blocker | None:
     return from_condition(CONTROL_PLANE_SETS, subject, progress, stuck=False) if progress else None
 
 
-def of_supervisors(survey: Survey) -> Iterator[Blocker]:
+def of_supervisors(survey: ClusterSnapshot) -> Iterator[Blocker]:
     """Of all but Machines."""
     yield from filter(None, map(of_control_plane, survey.control_planes))
     yield from filter(None, map(of_policy, survey.policies))
@@ -92,19 +92,19 @@ def of_supervisors(survey: Survey) -> Iterator[Blocker]:
     yield from filter(None, map(of_set, survey.machine_sets))
 
 
-def drain_deadline(cluster: Cluster, machine: Machine) -> str:
+def drain_deadline(cluster: ClusterState, machine: Machine) -> str:
     """Empty if its drain would wait for ever."""
     policy, node = cluster.policy_for(machine, Section.DRAIN), cluster.node_of(machine)
     return policy.spec.drain.deadline if policy and policy.spec.drain and node and limit_of(policy, node) else ""
 
 
-def checks_on(survey: Survey, machine: Machine) -> list[HealthCheck]:
+def checks_on(survey: ClusterSnapshot, machine: Machine) -> list[HealthCheck]:
     return [check for check in survey.checks if check.spec.selector.matches(machine.metadata.labels)]
 
 
-def verdict_of(survey: Survey, check: HealthCheck, machine: Machine) -> health.Verdict:
+def verdict_of(survey: ClusterSnapshot, check: HealthCheck, machine: Machine) -> health.Verdict:
     try:
-        rules = health.Rules.of(check.spec)
+        rules = health.HealthRules.of(check.spec)
     except ValueError:
         return health.Verdict()
     return health.assess(rules, machine, survey.node_of(machine), health.LONG_AGO)

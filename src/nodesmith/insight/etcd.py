@@ -6,13 +6,13 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.controllers.drain import quorum
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, irreversible, look
-from nodesmith.insight.survey import Survey
+from nodesmith.insight.snapshot import ClusterSnapshot
 
 PKI = "/etc/kubernetes/pki/etcd"
 ETCDCTL = ("etcdctl", f"--cacert={PKI}/ca.crt", f"--cert={PKI}/peer.crt", f"--key={PKI}/peer.key")
 
 
-def for_member(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker:
+def for_member(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker:
     target, node = survey.target, survey.node_of(machine)
     if (peer := _peer(survey, node)) is None:
         advice = "No other master is seen to be Ready, so no member can safely be removed. Mend them first:"
@@ -38,7 +38,7 @@ def for_member(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker:
     return advised(blocker, advice, *steps)
 
 
-def for_last_member(survey: Survey, blocker: Blocker) -> Blocker:
+def for_last_member(survey: ClusterSnapshot, blocker: Blocker) -> Blocker:
     advice = (
         "The master runs on unharmed. To replace it, join another first. To end the cluster, destroy it with its "
         "installer. See etcd's members:"
@@ -47,7 +47,7 @@ def for_last_member(survey: Survey, blocker: Blocker) -> Blocker:
     return advised(blocker, advice, pods)
 
 
-def _peer(survey: Survey, own: Node | None) -> Node | None:
+def _peer(survey: ClusterSnapshot, own: Node | None) -> Node | None:
     """Return another Ready master's Node, and if possible one that is staying."""
 
     def leaving(node: Node) -> tuple[bool, bool, str]:

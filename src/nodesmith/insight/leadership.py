@@ -9,7 +9,7 @@ from nodesmith.insight.kinds import DEPLOYMENTS
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.lease import LEASES, read_lease
-from nodesmith.operator.upstream_leases import LEASE_NAME, Rival, blocking_leases, is_recent
+from nodesmith.operator.upstream_leases import LEASE_NAME, UpstreamLease, blocking_leases, is_recent
 from nodesmith.wording import first_few
 
 NO_LEADER = "NoLeader"
@@ -60,7 +60,7 @@ async def read_leadership(reader: Reader) -> Leadership:
     return Leadership("", blocker)
 
 
-async def _stop(reader: Reader, rival: Rival) -> Command:
+async def _stop(reader: Reader, rival: UpstreamLease) -> Command:
     """Return the command that stops a Go controller. kubectl refuses it if the undo's count would be wrong."""
     replicas = 1  # as OpenShift runs each of them
     with contextlib.suppress(Forbidden, NotFound):

@@ -12,9 +12,9 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
 from nodesmith.check.inputs import Inputs
 from nodesmith.cloud.provider import Provider
-from nodesmith.controllers.orphans.decisions import Finding, judge
-from nodesmith.controllers.orphans.permits import Permits
-from nodesmith.controllers.orphans.survey import Stock, read_view, take_stock
+from nodesmith.controllers.orphans.decisions import Assessment, judge
+from nodesmith.controllers.orphans.rules import OrphanRules
+from nodesmith.controllers.orphans.scan import Scan, read_view, take_stock
 from nodesmith.errors import UserError
 from nodesmith.insight.clouds import open_clouds
 from nodesmith.insight.reader import Reader
@@ -27,16 +27,16 @@ from nodesmith.wording import counted
 @dataclass(frozen=True)
 class Listing:
     cluster_id: str
-    findings: list[Finding]  # orphans first
-    stock: Stock
-    permits: Permits
+    findings: list[Assessment]  # orphans first
+    stock: Scan
+    permits: OrphanRules
     notes: list[str]
     now: datetime
 
-    def action(self, finding: Finding) -> str:
+    def action(self, finding: Assessment) -> str:
         return "Keep" if not finding.orphan else "Report" if self.permits.objection(finding.asset) else "Delete"
 
-    def explanation(self, finding: Finding) -> str:
+    def explanation(self, finding: Assessment) -> str:
         if not finding.orphan:
             return finding.message
         deletion = f"the controller deletes it once it has seen it so for {self.permits.grace / 60:g} minutes"
@@ -92,7 +92,7 @@ class Listing:
         page.notes([*self.stock.problems, *self.stock.unchecked, *self.notes])
 
 
-async def list_orphans(reader: Reader, cluster_id: str, permits: Permits | None = None) -> Listing:
+async def list_orphans(reader: Reader, cluster_id: str, permits: OrphanRules | None = None) -> Listing:
     """`permits` stand in for those of the cluster's policies."""
     client, namespace = reader.client, reader.target.namespace
     with reader.required(MACHINES):
@@ -124,7 +124,7 @@ async def list_orphans(reader: Reader, cluster_id: str, permits: Permits | None 
         ) from None
     except msgspec.ValidationError as error:
         raise UserError(f"a Machine or Node cannot be read, and may claim any instance: {error}") from None
-    permits = permits or Permits(
+    permits = permits or OrphanRules(
         await reader.listed(POLICIES, namespace, "deletions are not foretold"), view.machine_sets
     )
     view = replace(view, machines=[*machines, *view.machines])  # one that went during the scan left no orphan

@@ -15,7 +15,7 @@ from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.insight import diagnosis
 from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.kinds import SizedNode
-from nodesmith.insight.survey import Survey
+from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.meta import Json
 from nodesmith.terminal import Target
 
@@ -85,7 +85,7 @@ class Overview:
         }
 
 
-def overview_of(survey: Survey) -> Overview:
+def overview_of(survey: ClusterSnapshot) -> Overview:
     rows = {machine.uid: _row(survey, machine) for machine in sorted(survey.machines, key=lambda each: each.name)}
 
     def set_row(kind: str, owner: ControlPlaneSet | MachineSet) -> SetRow:
@@ -107,7 +107,7 @@ def capacity_of(machines: Iterable[MachineRow]) -> Counter[str]:
     return total
 
 
-def _row(survey: Survey, machine: Machine) -> MachineRow:
+def _row(survey: ClusterSnapshot, machine: Machine) -> MachineRow:
     ready, labels, capacity = survey.is_ready(machine), machine.metadata.labels, Counter[str]()
     if ready and isinstance(node := survey.node_of(machine), SizedNode):
         for resource in RESOURCES.keys() & node.status.capacity.keys():

@@ -21,10 +21,10 @@ from nodesmith.controllers.state.report import AWAITING_NODE
 from nodesmith.insight import diagnosis, etcd
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, compact, edit, irreversible, look, set_field
-from nodesmith.insight.survey import Survey
+from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.meta import Resource
 from nodesmith.plugin import installed_plugins, plugin_for
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.terminal import Target
 
 ABSENT_SECRET = re.compile(r"Secret ([a-z0-9-]+)/([a-z0-9][a-z0-9.-]*) does not exist")
@@ -46,7 +46,7 @@ SICK = (diagnosis.NODE_NOT_READY, diagnosis.NODE_MISSING)
 EDITABLE: tuple[Resource[Any], ...] = (MACHINE_SETS, HEALTH_CHECKS, POLICIES, CONTROL_PLANE_SETS)
 
 
-def for_machine(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker:
+def for_machine(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker:
     """Return the blocker with the first advice that fits it."""
     advisers = [_for_lost_secret, _for_access, _for_holds]
     if not machine.deleting:
@@ -57,7 +57,7 @@ def for_machine(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker:
     return blocker
 
 
-def _for_lost_secret(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_lost_secret(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     finalizers = machine.metadata.finalizers
     if not (LOST_SECRET in blocker.message and machine.deleting and keys.FINALIZER in finalizers):
         return None
@@ -66,7 +66,7 @@ def _for_lost_secret(survey: Survey, machine: Machine, blocker: Blocker) -> Bloc
     return advised(blocker, advice, _remove_entry(survey.target, machine, path, "", keys.FINALIZER, loss))
 
 
-def _for_access(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_access(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     target = survey.target
     if absent := ABSENT_SECRET.search(blocker.message):
         namespace, name = absent.groups()
@@ -80,7 +80,7 @@ def _for_access(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker |
     return None
 
 
-def _for_holds(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_holds(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     if blocker.reason == "HookPresent":
         return _for_hook(survey.target, machine, blocker)
     if blocker.reason == quorum.MEMBER:
@@ -95,7 +95,7 @@ def _for_holds(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | 
     return None
 
 
-def _for_foreign(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_foreign(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     if (record := machine.record()) is None or record.existence is not Existence.FOREIGN:
         return None
     if record.unproven:
@@ -109,7 +109,7 @@ def _for_foreign(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker 
     return advised(blocker, advice, irreversible(survey.target, "delete", ref(MACHINES, machine.name), loss=loss))
 
 
-def _for_unguarded_member(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_unguarded_member(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     if not (_is_unguarded_member(survey, machine) and (machine.failed or blocker.reason in SICK)):
         return None
     advice = (
@@ -119,7 +119,7 @@ def _for_unguarded_member(survey: Survey, machine: Machine, blocker: Blocker) ->
     return advised(blocker, advice, _list_nodes(survey.target))
 
 
-def _for_capacity(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_capacity(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     target = survey.target
     if blocker.reason != NoCapacity.reason:
         return None
@@ -136,7 +136,7 @@ def _for_capacity(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker
     return advised(blocker, advice, edit(target, owner), _delete(target, machine))
 
 
-def _for_failure(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_failure(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     owner, delete = _replacer(survey, machine), _delete(survey.target, machine)
     if machine.failed and (node := survey.node_of(machine)) and node.ready:
         advice = "Its Node is still Ready, so its instance is running. See what runs there before you delete it:"
@@ -151,7 +151,7 @@ def _for_failure(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker 
     return None
 
 
-def _for_node(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_node(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     target, delete = survey.target, _delete(survey.target, machine)
     if blocker.reason == AWAITING_NODE and blocker.stuck:
         advice = "Correct the user data, or the network path to the API server. Then replace the Machine:"
@@ -165,14 +165,14 @@ def _for_node(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | N
     return None
 
 
-def _for_own_spec(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_own_spec(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     if blocker.reason not in (InvalidConfiguration.reason, MissingInput.reason, "Incomplete", "NodeUpdateRefused"):
         return None
     advice = "Supply what the message names, or correct the spec:"
     return advised(blocker, advice, edit(survey.target, ref(MACHINES, machine.name)))
 
 
-def for_check(survey: Survey, check: HealthCheck, blocker: Blocker) -> Blocker:
+def for_check(survey: ClusterSnapshot, check: HealthCheck, blocker: Blocker) -> Blocker:
     target, subject, status = survey.target, ref(HEALTH_CHECKS, check.name), check.status
     if blocker.reason == PAUSED:
         key = healthcheck.PAUSED_ANNOTATION
@@ -198,7 +198,7 @@ def least_max_unhealthy(written: int | str, total: int, healthy: int) -> int | s
     return f"{math.ceil(100 * unhealthy / total)}%" if written.endswith("%") else str(unhealthy)
 
 
-def for_spec(survey: Survey, blocker: Blocker) -> Blocker:
+def for_spec(survey: ClusterSnapshot, blocker: Blocker) -> Blocker:
     """Of a set, check or policy, whose conditions say what to change."""
     subject = ref(next(each for each in EDITABLE if each.kind == blocker.kind), blocker.name)
     if blocker.kind == POLICIES.kind and blocker.reason == PAUSED:
@@ -211,7 +211,7 @@ def for_spec(survey: Survey, blocker: Blocker) -> Blocker:
     return advised(blocker, "If the cause is in its spec:", edit(survey.target, subject))
 
 
-def _replacer(survey: Survey, machine: Machine) -> str:
+def _replacer(survey: ClusterSnapshot, machine: Machine) -> str:
     """The set that would make another, for kubectl. Empty if none would."""
     if machine_set := survey.set_of(machine):
         return ref(MACHINE_SETS, machine_set.name)
@@ -219,7 +219,7 @@ def _replacer(survey: Survey, machine: Machine) -> str:
     return next((ref(CONTROL_PLANE_SETS, each.name) for each in owners), "")
 
 
-def _is_unguarded_member(survey: Survey, machine: Machine) -> bool:
+def _is_unguarded_member(survey: ClusterSnapshot, machine: Machine) -> bool:
     """Whether it may be one of etcd's, which nothing would move before the instance goes."""
     node, hooks = survey.node_of(machine), machine.spec.lifecycle_hooks.pre_drain
     master = machine.is_master or (node is not None and node.control_plane)
@@ -270,8 +270,8 @@ def _credentials_field(machine: Machine) -> str:
 def _edit_secret(target: Target, machine: Machine, field: str) -> Command | None:
     """The Secret that found the instance outranks the spec's."""
     spec, stored = machine.provider_spec(), (record.location if (record := machine.record()) else {})
-    name = stored.get(field) or salvage(spec, field, "name") or ""
-    namespace = (stored.get(field) and stored.get("credentialsNamespace")) or salvage(spec, field, "namespace")
+    name = stored.get(field) or text_at(spec, field, "name") or ""
+    namespace = (stored.get(field) and stored.get("credentialsNamespace")) or text_at(spec, field, "namespace")
     if not re.fullmatch(DNS_NAME, name):
         return None
     return edit(target, ref(SECRETS, name), namespace or machine.namespace)

@@ -15,7 +15,7 @@ from nodesmith.insight.leadership import read_leadership
 from nodesmith.insight.overview import Overview, overview_of
 from nodesmith.insight.reader import reading
 from nodesmith.insight.screen import Page
-from nodesmith.insight.survey import Survey
+from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.informer import Informer
 from nodesmith.terminal import Target, print_json
@@ -29,7 +29,7 @@ OUT_OF_DATE = "the cluster does not answer, so this may be out of date"
 async def overviews(target: Target, clock: Clock) -> AsyncGenerator[Overview]:
     """The present one and then, for as long as the caller goes on, one a second."""
     async with reading(target, clock) as reader:
-        await (survey := Survey(reader)).load()
+        await (survey := ClusterSnapshot(reader)).load()
         yield overview_of(survey)
         watches = [asyncio.create_task(informer.run()) for informer in survey.informers]
         try:
@@ -45,7 +45,7 @@ async def overviews(target: Target, clock: Clock) -> AsyncGenerator[Overview]:
             await asyncio.wait(watches)
 
 
-async def _poll(survey: Survey) -> bool:
+async def _poll(survey: ClusterSnapshot) -> bool:
     """For what is not watched: the Leases, and any kind that the user may list but not watch."""
     lagging: list[Informer[Any]] = [informer for informer in survey.informers if not informer.following]
     try:

@@ -4,18 +4,18 @@ from typing import Any
 
 from nodesmith.api.findings import nearest
 from nodesmith.errors import UserError
-from nodesmith.insight.survey import Survey
+from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Object
 
 SHORT_NAMES = {"ms": "machineset", "no": "node", "mhc": "machinehealthcheck", "cpms": "controlplanemachineset"}
 
 
-def _stores(survey: Survey) -> list[Informer[Any]]:
+def _stores(survey: ClusterSnapshot) -> list[Informer[Any]]:
     return [survey.machines, survey.machine_sets, survey.nodes, survey.policies, survey.checks, survey.control_planes]
 
 
-def resolve(survey: Survey, text: str) -> tuple[str, Object]:
+def resolve(survey: ClusterSnapshot, text: str) -> tuple[str, Object]:
     """NAME or KIND/NAME, as `kubectl get -o name` prints it. Gives the kind and the object."""
     written, _, name = text.strip().lower().rpartition("/")
     kind = SHORT_NAMES.get(written, written.partition(".")[0])
@@ -35,6 +35,6 @@ def resolve(survey: Survey, text: str) -> tuple[str, Object]:
     raise UserError(f"there is no {what} {name!r} in {survey.namespace}: {hint or 'see `nodesmith status`'}")
 
 
-def names(survey: Survey, *, qualified: bool) -> list[str]:
+def names(survey: ClusterSnapshot, *, qualified: bool) -> list[str]:
     found = ((store.resource.kind.lower(), each.name) for store in _stores(survey) for each in store)
     return sorted({f"{kind}/{name}" if qualified else name for kind, name in found})

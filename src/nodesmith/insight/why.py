@@ -23,8 +23,8 @@ from nodesmith.insight.console_log import ConsoleLog, read_console
 from nodesmith.insight.evictions import evictions_on
 from nodesmith.insight.reader import reading
 from nodesmith.insight.screen import Page, age
+from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.insight.subjects import resolve
-from nodesmith.insight.survey import Survey
 from nodesmith.insight.timeline import Entry, timeline_of
 from nodesmith.kube.meta import Json, Object, timestamp
 from nodesmith.specs.fallback import describe
@@ -95,7 +95,7 @@ def _with_advice(blocker: Blocker) -> Json:
 
 async def explain(target: Target, name: str, clock: Clock, *, ask_cloud: bool = True) -> Explanation:
     async with reading(target, clock) as reader:
-        await (survey := Survey(reader)).load()
+        await (survey := ClusterSnapshot(reader)).load()
         kind, subject = resolve(survey, name)
         result = Explanation(kind, subject.name, clock.now(), notes=reader.notes)
         if isinstance(subject, Node) and (owner := _machine_of(survey, subject)):
@@ -110,7 +110,7 @@ async def explain(target: Target, name: str, clock: Clock, *, ask_cloud: bool = 
         return result
 
 
-def _with_boot(survey: Survey, machine: Machine, blocker: Blocker, console: ConsoleLog) -> Blocker:
+def _with_boot(survey: ClusterSnapshot, machine: Machine, blocker: Blocker, console: ConsoleLog) -> Blocker:
     """Put what the boot last said in the blocker. Once it has given up, waiting longer will not help."""
     if not console.boot:
         return blocker
@@ -119,7 +119,7 @@ def _with_boot(survey: Survey, machine: Machine, blocker: Blocker, console: Cons
     return remedies.for_machine(survey, machine, replace(blocker, stuck=True, message=f"its boot {console.boot}"))
 
 
-def _with_leadership(survey: Survey, blocker: Blocker | None) -> Blocker | None:
+def _with_leadership(survey: ClusterSnapshot, blocker: Blocker | None) -> Blocker | None:
     """While nobody acts, conditions are stale and no remedy takes effect."""
     if (absence := survey.leadership.blocker) is None:
         return blocker
@@ -130,12 +130,12 @@ def _with_leadership(survey: Survey, blocker: Blocker | None) -> Blocker | None:
     return blocker
 
 
-def _machine_of(survey: Survey, node: Node) -> Machine | None:
+def _machine_of(survey: ClusterSnapshot, node: Node) -> Machine | None:
     candidates = survey.machines_by_node[node.name] + survey.machines_by_provider_id[node.spec.provider_id]
     return next((machine for machine in candidates if survey.node_of(machine) == node), None)
 
 
-def _state(survey: Survey, subject: Object) -> str:
+def _state(survey: ClusterSnapshot, subject: Object) -> str:
     if isinstance(subject, Machine):
         fallback = record.fallback if (record := subject.record()) else None
         return (subject.status.phase or "new") + (f", falling back on {describe(fallback)}" if fallback else "")
@@ -144,7 +144,7 @@ def _state(survey: Survey, subject: Object) -> str:
     return "has no Machine, so nodesmith leaves it alone" if isinstance(subject, Node) else ""
 
 
-async def _blocker(survey: Survey, subject: Object) -> Blocker | None:
+async def _blocker(survey: ClusterSnapshot, subject: Object) -> Blocker | None:
     match subject:
         case Machine():
             return await _of_machine(survey, subject)
@@ -165,7 +165,7 @@ async def _blocker(survey: Survey, subject: Object) -> Blocker | None:
     return advised(sick, "See what its kubelet last said:", describe)
 
 
-async def _of_set(survey: Survey, machine_set: MachineSet) -> Blocker | None:
+async def _of_set(survey: ClusterSnapshot, machine_set: MachineSet) -> Blocker | None:
     own = [diagnosis.of_set(machine_set)]
     policies = (diagnosis.of_policy(policy) for policy in survey.policies if policy.selects(machine_set))
     own += [found for found in policies if found and found.condition != ORPHANS_CLEARED]
@@ -177,7 +177,9 @@ async def _of_set(survey: Survey, machine_set: MachineSet) -> Blocker | None:
     return await _of_group(survey, own, survey.members[machine_set.uid])
 
 
-async def _of_group(survey: Survey, own: Iterable[Blocker | None], machines: Iterable[Machine]) -> Blocker | None:
+async def _of_group(
+    survey: ClusterSnapshot, own: Iterable[Blocker | None], machines: Iterable[Machine]
+) -> Blocker | None:
     """A stuck Machine is the cause of most that a set or a policy reports, so it comes first."""
     held = [(found, machine) for machine in machines if (found := diagnosis.of_machine(survey, machine))]
     first, machine = min(held, key=lambda each: (not each[0].stuck, str(each[0].since)), default=(None, None))
@@ -191,7 +193,7 @@ async def _of_group(survey: Survey, own: Iterable[Blocker | None], machines: Ite
     return await _of_machine(survey, machine) if machine else None
 
 
-async def _of_machine(survey: Survey, machine: Machine) -> Blocker | None:
+async def _of_machine(survey: ClusterSnapshot, machine: Machine) -> Blocker | None:
     blocker = diagnosis.of_machine(survey, machine)
     joining = blocker is None or blocker.reason in (AWAITING_NODE, *remedies.SICK)
     if joining and (pending := await pending_request(survey, claimed_names(machine))):
@@ -210,7 +212,7 @@ async def _of_machine(survey: Survey, machine: Machine) -> Blocker | None:
     return _of_health(survey, machine, blocker) or remedies.for_machine(survey, machine, blocker)
 
 
-def _of_health(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _of_health(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     """A check that ought to have replaced the Machine. It is the blocker only if the Machine has no better story."""
     for check in diagnosis.checks_on(survey, machine):
         verdict = diagnosis.verdict_of(survey, check, machine)
@@ -227,7 +229,7 @@ def _of_health(survey: Survey, machine: Machine, blocker: Blocker) -> Blocker | 
     return None
 
 
-async def _of_drain(survey: Survey, node: Node, blocker: Blocker) -> Blocker:
+async def _of_drain(survey: ClusterSnapshot, node: Node, blocker: Blocker) -> Blocker:
     target, evictions = survey.target, (await evictions_on(survey.reader, [node]))[0]
     if held := next((eviction for eviction in evictions if eviction.holders), None):
         return budgets.for_eviction(target, held, blocker)

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from nodesmith.admission.blueprint import KINDS
 from nodesmith.admission.review import Reviewer
 from nodesmith.admission.selectors import check_metadata
+from nodesmith.admission.template_view import KINDS
 from nodesmith.admission.typed_text import changed_text
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity, without_echoes

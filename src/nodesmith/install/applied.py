@@ -20,7 +20,7 @@ from nodesmith.install.progress import Progress
 from nodesmith.install.records import Applied, identity
 from nodesmith.kube.errors import ApiError, Conflict
 from nodesmith.kube.meta import merge_patch, shortfall
-from nodesmith.specs.model import salvage, without
+from nodesmith.specs.model import text_at, without
 
 APPLY_MINUTES = 10
 MALFORMED = (400, 422)
@@ -97,7 +97,7 @@ class Applier:
         if key not in self._record.objects:
             return await self._add(live, new)
         base = self._record.objects[key]
-        if not live or salvage(live, "metadata", "deletionTimestamp"):
+        if not live or text_at(live, "metadata", "deletionTimestamp"):
             state = "was deleted in the cluster" if base else "is not in the cluster, and may have been deleted"
             advice = "" if new["kind"] == "Machine" else ": if you want it, apply it with kubectl"
             self._progress.warn(f"{_title(new)} {state}, so it is not created{advice}")
@@ -105,7 +105,7 @@ class Applier:
         return await (self._update(base, live, new) if base else self._adopt(live, new))
 
     async def _add(self, live: Json, new: Json) -> Json | None:
-        if salvage(live, "metadata", "deletionTimestamp"):
+        if text_at(live, "metadata", "deletionTimestamp"):
             raise Conflict(409, "its predecessor is still being deleted")
         if live:  # it is kubeadm's, or a run was killed before it could record it
             return await (self._lay_over(live, new) if self._is_new else self._adopt(live, new))
@@ -282,7 +282,7 @@ def _title(body: Json) -> str:
 
 
 def _uid(body: Json) -> str | None:
-    return salvage(body, "metadata", "uid")
+    return text_at(body, "metadata", "uid")
 
 
 def _rank(body: Json) -> int:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from nodesmith.clock import Clock, backoff
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, Throttled, Transient
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.install.progress import Progress, busy
 
@@ -20,7 +20,7 @@ READ_TRIES = 6
 Result = TypeVar("Result")
 
 
-def in_order(parts: Sequence[Part]) -> list[Part]:
+def in_order(parts: Sequence[InfraResource]) -> list[InfraResource]:
     """Each after all of these that it needs."""
     by_name = {part.name: part for part in parts}
     assert len(by_name) == len(parts), "two parts share a name"
@@ -40,7 +40,7 @@ async def patiently(clock: Clock, read: Callable[[], Awaitable[Result]]) -> Resu
     raise AssertionError
 
 
-async def survey(parts: Sequence[Part], clock: Clock) -> dict[str, Presence]:
+async def survey(parts: Sequence[InfraResource], clock: Clock) -> dict[str, Presence]:
     """What is there, changing nothing. A part cannot be there before what it needs."""
     found: dict[str, Presence] = {}
     for part in in_order(parts):
@@ -61,7 +61,7 @@ class Assembly:
         self._failures: list[str] = []
         self._new: set[str] = set()  # the parts that a survey would have called absent
 
-    async def make(self, parts: Sequence[Part]) -> None:
+    async def make(self, parts: Sequence[InfraResource]) -> None:
         """After a failure nothing new is begun, and calls that are in flight end first."""
         tasks: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
@@ -72,7 +72,7 @@ class Assembly:
                 "the infrastructure is not finished; put this right, and run the same command again", self._failures
             )
 
-    async def _after(self, needs: Sequence[asyncio.Task[None]], part: Part) -> None:
+    async def _after(self, needs: Sequence[asyncio.Task[None]], part: InfraResource) -> None:
         if needs:
             await asyncio.wait(needs)
         with busy(self._progress, part.name, "looking"):
@@ -81,7 +81,7 @@ class Assembly:
             except CloudError as error:
                 self._failures.append(f"{part.name}: {error.reason}: {error}")
 
-    async def _converge(self, part: Part) -> None:
+    async def _converge(self, part: InfraResource) -> None:
         acted_at, made, pauses = self._inherited, False, 0
         while not self._failures:
             delay, state = None, "waiting for the cloud"
@@ -116,10 +116,10 @@ class Assembly:
             pauses += 1
             await self._clock.sleep(delay or backoff(pauses, FIRST_PAUSE, LONGEST_PAUSE))
 
-    def _is_new(self, part: Part, presence: Presence) -> bool:
+    def _is_new(self, part: InfraResource, presence: Presence) -> bool:
         return presence is Presence.ABSENT or not (part.exists_alone or self._new.isdisjoint(part.needs))
 
-    def _tell(self, part: Part, *, made: bool) -> None:
+    def _tell(self, part: InfraResource, *, made: bool) -> None:
         if part.name in self._new:
             self._progress.say(f"created {part.name}")
         elif made:  # which may have had nothing to do

@@ -22,7 +22,7 @@ class Presence(Enum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part:
+class InfraResource:
     """One thing in the cloud. Parts are made in parallel, each once all that it needs is READY.
 
     The process may be killed after any call, so `find` starts from the cloud alone, by name and tag. It changes
@@ -141,11 +141,11 @@ class Builder(ABC, Generic[SettingsT, PoolT]):
         """
 
     @abstractmethod
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[InfraResource]:
         """All that outlasts the bootstrap."""
 
     @abstractmethod
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
         """For OpenShift: storage for `bootstrap.ign`, the SSH rule, and all else that goes with that machine."""
 
     @abstractmethod

@@ -24,13 +24,13 @@ from nodesmith.install.marks import ask_cluster, read_marks, write_marks
 from nodesmith.install.options import DestroyOptions
 from nodesmith.install.progress import Progress, busy
 from nodesmith.install.removal import Removal
-from nodesmith.install.sweeper import FLAGS, Remnant, Target
+from nodesmith.install.sweeper import FLAGS, Leftover, Target
 from nodesmith.standalone import StandaloneEnvironment
 
 KEPT = "kept"  # in the install directory: a folder for each destroyed cluster whose data was kept
 SUPERSEDED = ".nodesmith-superseded"  # in such a folder, once another cluster of the directory has been destroyed
 
-Listing = Callable[[], Awaitable[Sequence[Remnant]]]
+Listing = Callable[[], Awaitable[Sequence[Leftover]]]
 
 
 class Scope(StrEnum):
@@ -70,56 +70,56 @@ async def destroy(
             with busy(progress, target.infra_id, "waiting for the cloud's reads to catch up"):
                 await clock.sleep(caught_up - clock.monotonic())
 
-        remnants = await _first_listing(target, clock, listing)
-        if lagging and not remnants:  # or what shows later would go unasked
+        leftovers = await _first_listing(target, clock, listing)
+        if lagging and not leftovers:  # or what shows later would go unasked
             await let_reads_catch_up()
-            remnants = await _first_listing(target, clock, listing)
-        marks = await _marks(home, target.infra_id, remnants, options, clock, progress) if owns_directory else Marks()
-        sweep = _Sweep(listing, remnants, marks, options.delete_kept)
-        if not remnants:
+            leftovers = await _first_listing(target, clock, listing)
+        marks = await _marks(home, target.infra_id, leftovers, options, clock, progress) if owns_directory else Marks()
+        sweep = _Sweep(listing, leftovers, marks, options.delete_kept)
+        if not leftovers:
             progress.say(f"found nothing of {subject}")
         if not _is_agreed(sweep.verdict, subject, options, progress, confirm):
             return
-        if remnants and owns_directory:
+        if leftovers and owns_directory:
             sweep.record_in(home.destroying)
         removal = Removal(sweep.steps, clock, progress, options.timeout)
         await removal.run(sweep.verdict.steps)
-        if lagging and remnants:
+        if lagging and leftovers:
             await let_reads_catch_up()
             await removal.run(await removal.look([]))
     if owns_directory:
         _tidy(home, directory, target.infra_id, sweep.verdict, progress)
     if sweep.verdict.kept:
         _tell_kept(sweep.verdict, _command(scope, directory, target.infra_id, options), options, progress)
-    if remnants:
+    if leftovers:
         progress.say(f"destroyed {subject}{', but for what is kept' if sweep.verdict.kept else ''}")
 
 
 class _Sweep:
     """Lists what is left, and holds the latest verdict on it."""
 
-    def __init__(self, listing: Listing, remnants: Sequence[Remnant], marks: Marks, delete_kept: bool) -> None:
+    def __init__(self, listing: Listing, leftovers: Sequence[Leftover], marks: Marks, delete_kept: bool) -> None:
         self._listing = listing
         self._delete_kept = delete_kept
-        self._marks = marks.with_disks(remnants)
+        self._marks = marks.with_disks(leftovers)
         self._record: Path | None = None
-        self.verdict = decide(remnants, self._marks, delete_kept=delete_kept)
+        self.verdict = decide(leftovers, self._marks, delete_kept=delete_kept)
 
     def record_in(self, path: Path) -> None:
         """Store the marks, now and whenever more are seen, since an interrupted run may be the last to see them."""
         self._record = path
         write_marks(path, self._marks)
 
-    async def steps(self) -> Sequence[Remnant]:
-        remnants = await self._listing()
-        known, self._marks = self._marks, self._marks.with_disks(remnants)
+    async def steps(self) -> Sequence[Leftover]:
+        leftovers = await self._listing()
+        known, self._marks = self._marks, self._marks.with_disks(leftovers)
         if self._record and self._marks != known:
             write_marks(self._record, self._marks)
-        self.verdict = decide(remnants, self._marks, delete_kept=self._delete_kept)
+        self.verdict = decide(leftovers, self._marks, delete_kept=self._delete_kept)
         return self.verdict.steps
 
 
-async def _first_listing(target: Target, clock: Clock, listing: Listing) -> Sequence[Remnant]:
+async def _first_listing(target: Target, clock: Clock, listing: Listing) -> Sequence[Leftover]:
     try:
         return await patiently(clock, listing)
     except CloudError as error:
@@ -129,14 +129,14 @@ async def _first_listing(target: Target, clock: Clock, listing: Listing) -> Sequ
 async def _marks(
     home: Directory,
     infra_id: str,
-    remnants: Sequence[Remnant],
+    leftovers: Sequence[Leftover],
     options: DestroyOptions,
     clock: Clock,
     progress: Progress,
 ) -> Marks:
     """Return what an earlier destroy noted, with the cluster's own answer if it matters and the cluster gives one."""
     marks = read_marks(home.destroying)
-    if options.delete_kept or not any(each.ids for each in remnants):
+    if options.delete_kept or not any(each.ids for each in leftovers):
         return marks
     return marks.with_policies(await ask_cluster(home, infra_id, clock, progress))
 
@@ -146,8 +146,8 @@ def _is_agreed(
 ) -> bool:
     """Show the plan where it is wanted, and return whether to carry it out."""
     if options.dry_run or confirm:
-        for remnant in sorted(verdict.steps, key=lambda each: (each.order, each.name)):
-            progress.plan(f"{remnant.verb} {remnant.name}")
+        for leftover in sorted(verdict.steps, key=lambda each: (each.order, each.name)):
+            progress.plan(f"{leftover.verb} {leftover.name}")
         for name, reason in sorted(verdict.kept.items()):
             progress.plan(f"keep {name}: {reason}")
     if options.dry_run:

@@ -12,7 +12,7 @@ from nodesmith.install import platforms
 from nodesmith.install.directory import read_mapping
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.options import Distribution
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 LONGEST_BASE = 21
@@ -52,14 +52,14 @@ class Metadata:
         body = read_mapping(path)
         if len(named := [name for name in platforms.NAMES if isinstance(lookup(body, name), dict)]) != 1:
             raise ConfigurationError(f"{path}: must have exactly one of the keys {', '.join(platforms.NAMES)}")
-        details, distribution = lookup(body, named[0]), salvage(body, "nodesmith", "distribution") or "openshift"
+        details, distribution = lookup(body, named[0]), text_at(body, "nodesmith", "distribution") or "openshift"
         assert isinstance(details, dict)
         if distribution not in list(Distribution):
             raise ConfigurationError(f"{path}: nodesmith.distribution: {distribution!r} is unknown")
         return cls(
-            cluster_name=salvage(body, "clusterName") or "",
-            cluster_id=salvage(body, "clusterID") or "",
-            infra_id=checked_infra_id(salvage(body, "infraID") or "", f"{path}: infraID"),
+            cluster_name=text_at(body, "clusterName") or "",
+            cluster_id=text_at(body, "clusterID") or "",
+            infra_id=checked_infra_id(text_at(body, "infraID") or "", f"{path}: infraID"),
             platform=named[0],
             details=details,
             distribution=Distribution(distribution),

@@ -10,7 +10,7 @@ from nodesmith.install import manifests
 from nodesmith.install.assembly import in_order, patiently
 from nodesmith.install.attempts import AttemptLog
 from nodesmith.install.boot import Boot
-from nodesmith.install.builder import Builder, Part, Placement, machine_part
+from nodesmith.install.builder import Builder, InfraResource, Placement, machine_part
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.machines import InstallEnvironment, Launch
@@ -25,7 +25,7 @@ async def all_parts(
     directory: Directory,
     *,
     dry_run: bool,
-) -> list[Part]:
+) -> list[InfraResource]:
     """Return every part. `specs` are the masters' providerSpecs, by name."""
     cluster, platform = builder.cluster, builder.config.platform
     log = AttemptLog(directory.attempts, cluster.infra_id, dry_run=dry_run)
@@ -78,7 +78,7 @@ def _launches(
     return [Launch(env, manifests.machine(name, infra_id, spec), platform, log) for name, spec in specs.items()]
 
 
-def needing_no_machine(parts: Sequence[Part], machines: Sequence[str]) -> list[Part]:
+def needing_no_machine(parts: Sequence[InfraResource], machines: Sequence[str]) -> list[InfraResource]:
     later = set(machines)
     for part in in_order(parts):
         if later.intersection(part.needs):

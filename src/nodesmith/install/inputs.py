@@ -17,7 +17,7 @@ from nodesmith.install.options import CreateOptions, Distribution
 from nodesmith.install.progress import Progress
 from nodesmith.install.sweeper import FLAGS
 from nodesmith.install.written import Written, written_for
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 OPENSHIFT_ONLY = ("proxy", "additionalTrustBundle", "fips", "imageDigestSources", "imageContentSources")
 
@@ -140,6 +140,6 @@ def _differences(stored: Metadata, wanted: Metadata) -> list[str]:
         "the distribution": (stored.distribution, wanted.distribution),
     }
     for key in (*FLAGS, "clusterDomain", "resourceGroupName"):
-        if (was := salvage(stored.details, key)) and (now := salvage(wanted.details, key)):
+        if (was := text_at(stored.details, key)) and (now := text_at(wanted.details, key)):
             pairs[key] = was, now
     return [f"{key} is {was} there, and {now} here" for key, (was, now) in pairs.items() if was != now]

@@ -18,7 +18,7 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInpu
 from nodesmith.cloud.installed import installer_uid
 from nodesmith.cloud.provider import Instance, Stage, Waiting
 from nodesmith.install.attempts import AttemptLog
-from nodesmith.install.builder import Part, Presence, machine_part
+from nodesmith.install.builder import InfraResource, Presence, machine_part
 from nodesmith.install.cluster import user_data_secret
 from nodesmith.install.config.model import MASTER
 from nodesmith.install.manifests import user_data_keys
@@ -74,10 +74,12 @@ class Launch:
         self._failures = self._replays = 0
         self._verdict: CloudError | None = None  # why this run has given up
 
-    def part(self, needs: Sequence[str], *, upkeep: bool = True) -> Part:
+    def part(self, needs: Sequence[str], *, upkeep: bool = True) -> InfraResource:
         """Upkeep reads and changes in one step, so a dry run goes without it."""
         self._maintained = not upkeep
-        return Part(name=machine_part(self.name), find=self._find, make=self._make, needs=needs, exists_alone=True)
+        return InfraResource(
+            name=machine_part(self.name), find=self._find, make=self._make, needs=needs, exists_alone=True
+        )
 
     async def exists(self) -> bool:
         instance = await self._provider.find(self._machine)

@@ -18,7 +18,7 @@ from nodesmith.kube.client import Client, connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.meta import Object, Resource
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 PATIENCE = 30  # real seconds, for a cluster that may be gone
 VOLUMES = Resource("v1", "PersistentVolume", "persistentvolumes", Object)
@@ -37,9 +37,9 @@ HANDLES = (
 
 
 def policy_of(kind: str, body: Json) -> Policy:
-    stated = salvage(body, "spec", "persistentVolumeReclaimPolicy") or salvage(body, "spec", "deletionPolicy")
-    handle = next(filter(None, (salvage(body, *path) for path in HANDLES)), "")
-    return Policy(kind, salvage(body, "metadata", "name") or "", handle, retain=stated != "Delete")
+    stated = text_at(body, "spec", "persistentVolumeReclaimPolicy") or text_at(body, "spec", "deletionPolicy")
+    handle = next(filter(None, (text_at(body, *path) for path in HANDLES)), "")
+    return Policy(kind, text_at(body, "metadata", "name") or "", handle, retain=stated != "Delete")
 
 
 async def ask_cluster(directory: Directory, infra_id: str, clock: Clock, progress: Progress) -> list[Policy] | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nodesmith.api.core import Json
 from nodesmith.deploy.objects import NAME
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -25,7 +25,7 @@ def obstacle_in(seen: Seen) -> str | None:
     if not seen.machines:
         return "there are no Machines: run `create cluster` again"
     ready = {name_of(node) for node in seen.nodes if condition(node, "Ready").get("status") == "True"}
-    machines = [each for each in seen.machines if salvage(each, "status", "nodeRef", "name") not in ready]
+    machines = [each for each in seen.machines if text_at(each, "status", "nodeRef", "name") not in ready]
     sets = [each for each in seen.sets if count(each, "status", "readyReplicas") < count(each, "spec", "replicas")]
     if not (machines or sets or _is_rolling(seen.deployment or {})):
         return None
@@ -47,22 +47,22 @@ def _is_rolling(deployment: Json) -> bool:
 
 def _failed(machines: Sequence[Json]) -> Iterator[str]:
     for machine in machines:
-        if salvage(machine, "status", "phase") == "Failed":
-            cause = salvage(machine, "status", "errorMessage") or "no cause is given"
+        if text_at(machine, "status", "phase") == "Failed":
+            cause = text_at(machine, "status", "errorMessage") or "no cause is given"
             yield f"Machine {name_of(machine)} has failed: {cause}; correct that and run again, or delete the Machine"
 
 
 def _stuck(pods: Sequence[Json]) -> Iterator[str]:
     for pod in pods:
-        title = f"pod {salvage(pod, 'metadata', 'namespace')}/{name_of(pod)}"
-        is_ours = salvage(pod, "metadata", "labels", "app.kubernetes.io/name") == NAME
+        title = f"pod {text_at(pod, 'metadata', 'namespace')}/{name_of(pod)}"
+        is_ours = text_at(pod, "metadata", "labels", "app.kubernetes.io/name") == NAME
         for container in (*_listed(pod, "initContainerStatuses"), *_listed(pod, "containerStatuses")):
-            reason = salvage(container, "state", "waiting", "reason")
+            reason = text_at(container, "state", "waiting", "reason")
             if reason in PULL_FAILURES:
                 advice = "check --image and --pull-secret" if is_ours else "check its name, and the way to its registry"
                 yield f"{title}: {reason}: cannot pull {container.get('image')}; {advice}"
             elif reason and reason not in ORDINARY_WAITS:
-                yield f"{title}: {reason}: {salvage(container, 'state', 'waiting', 'message') or 'see its log'}"
+                yield f"{title}: {reason}: {text_at(container, 'state', 'waiting', 'message') or 'see its log'}"
 
 
 def _troubled(objects: Sequence[Json]) -> Iterator[str]:
@@ -79,11 +79,11 @@ def _unready(nodes: Sequence[Json]) -> Iterator[str]:
 
 
 def name_of(body: Json) -> str:
-    return salvage(body, "metadata", "name") or ""
+    return text_at(body, "metadata", "name") or ""
 
 
 def count(body: Json, *path: str) -> int:
-    return int(salvage(body, *path) or 0)
+    return int(text_at(body, *path) or 0)
 
 
 def condition(body: Json, kind: str) -> Json:

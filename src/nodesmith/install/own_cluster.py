@@ -9,7 +9,7 @@ from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.identity import Metadata
 from nodesmith.kube.credentials import Access
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 INFRASTRUCTURE = INFRASTRUCTURES.path(name="cluster")
 
@@ -36,4 +36,4 @@ async def refuse_another(cluster: NewCluster, directory: Directory) -> None:
 
 
 def _infra_id(infrastructure: Json) -> str:
-    return salvage(infrastructure, "status", "infrastructureName") or ""
+    return text_at(infrastructure, "status", "infrastructureName") or ""

@@ -9,24 +9,24 @@ from nodesmith.cloud.errors import CloudError, Unauthorized
 from nodesmith.install.assembly import AT_ONCE, FIRST_PAUSE, LONGEST_PAUSE
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.install.progress import Progress
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.sweeper import Leftover
 
 SLOW = 300  # seconds after which a removal that the cloud has accepted no longer holds up later ones
 REFUSED_FOR_GOOD = 120  # seconds without progress, once a permission is missing
 DONE = {"delete": "removed", "detach": "detached"}
 
 
-def next_wave(remnants: Sequence[Remnant], stuck: Collection[str]) -> list[Remnant]:
+def next_wave(leftovers: Sequence[Leftover], stuck: Collection[str]) -> list[Leftover]:
     """The earliest that can move, and those before them that are stuck, to be tried again."""
-    lowest = min(remnant.order for remnant in remnants)
-    free = [remnant for remnant in remnants if not remnant.trail or remnant.order == lowest]
-    reach = min((remnant.order for remnant in free if remnant.name not in stuck), default=math.inf)
-    return [remnant for remnant in free if remnant.order <= reach]
+    lowest = min(leftover.order for leftover in leftovers)
+    free = [leftover for leftover in leftovers if not leftover.delete_last or leftover.order == lowest]
+    reach = min((leftover.order for leftover in free if leftover.name not in stuck), default=math.inf)
+    return [leftover for leftover in free if leftover.order <= reach]
 
 
 class Removal:
     def __init__(
-        self, listing: Callable[[], Awaitable[Sequence[Remnant]]], clock: Clock, progress: Progress, timeout: float
+        self, listing: Callable[[], Awaitable[Sequence[Leftover]]], clock: Clock, progress: Progress, timeout: float
     ) -> None:
         self._listing = listing
         self._clock = clock
@@ -36,38 +36,38 @@ class Removal:
         self._errors: dict[str, CloudError] = {}
         self._begun: dict[str, float] = {}
 
-    async def run(self, remnants: Sequence[Remnant]) -> None:
+    async def run(self, leftovers: Sequence[Leftover]) -> None:
         clock, pauses = self._clock, 0
         moved_at = clock.monotonic()
-        while remnants:
+        while leftovers:
             slow = {name for name, begun in self._begun.items() if clock.monotonic() - begun > SLOW}
-            await asyncio.gather(*map(self._remove, next_wave(remnants, slow | self._errors.keys())))
-            before, remnants = remnants, await self.look(remnants)
-            if self._note_gone(before, remnants):
+            await asyncio.gather(*map(self._remove, next_wave(leftovers, slow | self._errors.keys())))
+            before, leftovers = leftovers, await self.look(leftovers)
+            if self._note_gone(before, leftovers):
                 moved_at, pauses = clock.monotonic(), 0
                 continue
             refused = any(isinstance(error, Unauthorized) for error in self._errors.values())
-            hopeless = refused and all(each.name in self._errors or each.trail for each in remnants)
+            hopeless = refused and all(each.name in self._errors or each.delete_last for each in leftovers)
             if clock.monotonic() > (min(moved_at + REFUSED_FOR_GOOD, self._deadline) if hopeless else self._deadline):
-                raise self._giving_up(remnants)
+                raise self._giving_up(leftovers)
             pauses += 1
             stated = max((error.retry_after or 0 for error in self._errors.values()), default=0)
             await clock.sleep(max(stated, backoff(pauses, FIRST_PAUSE, LONGEST_PAUSE)))
 
-    async def _remove(self, remnant: Remnant) -> None:
-        self._begun.setdefault(remnant.name, self._clock.monotonic())
+    async def _remove(self, leftover: Leftover) -> None:
+        self._begun.setdefault(leftover.name, self._clock.monotonic())
         try:
             async with self._turns:
-                if remnant.remove:
-                    await remnant.remove()
+                if leftover.remove:
+                    await leftover.remove()
         except CloudError as error:
-            self._errors[remnant.name] = error
-            self._progress.doing(remnant.name, f"{error.reason}: {error}")
+            self._errors[leftover.name] = error
+            self._progress.doing(leftover.name, f"{error.reason}: {error}")
         else:
-            self._errors.pop(remnant.name, None)
-            self._progress.doing(remnant.name, "removing")
+            self._errors.pop(leftover.name, None)
+            self._progress.doing(leftover.name, "removing")
 
-    async def look(self, known: Sequence[Remnant]) -> Sequence[Remnant]:
+    async def look(self, known: Sequence[Leftover]) -> Sequence[Leftover]:
         """A refused listing is never absence."""
         tries = 0
         while True:
@@ -82,26 +82,26 @@ class Removal:
                     raise self._giving_up(known) from None
                 await self._clock.sleep(error.retry_after or backoff(tries, 1, LONGEST_PAUSE))
 
-    def _note_gone(self, before: Sequence[Remnant], after: Sequence[Remnant]) -> bool:
+    def _note_gone(self, before: Sequence[Leftover], after: Sequence[Leftover]) -> bool:
         """Whether this is progress. Past the deadline nothing is, or a cluster that makes more would never end it."""
-        left = {remnant.name for remnant in after}
-        gone = [remnant for remnant in before if remnant.name not in left]
-        for remnant in gone:
-            self._errors.pop(remnant.name, None)
-            self._begun.pop(remnant.name, None)
-            self._progress.doing(remnant.name, None)
-            self._progress.say(f"{DONE.get(remnant.verb, 'let go of')} {remnant.name}")
+        left = {leftover.name for leftover in after}
+        gone = [leftover for leftover in before if leftover.name not in left]
+        for leftover in gone:
+            self._errors.pop(leftover.name, None)
+            self._begun.pop(leftover.name, None)
+            self._progress.doing(leftover.name, None)
+            self._progress.say(f"{DONE.get(leftover.verb, 'let go of')} {leftover.name}")
         return not after or (bool(gone) and self._clock.monotonic() <= self._deadline)
 
-    def _giving_up(self, remnants: Sequence[Remnant]) -> InfrastructureError:
+    def _giving_up(self, leftovers: Sequence[Leftover]) -> InfrastructureError:
         def cause(name: str) -> str:
             if error := self._errors.get(name):
                 return f"{error.reason}: {error}"
             return "the cloud is still removing it" if name in self._begun else "it waits for the others"
 
-        for remnant in remnants:
-            self._progress.doing(remnant.name, None)
-        details = [f"{remnant.name}: {cause(remnant.name)}" for remnant in sorted(remnants, key=lambda r: r.order)]
+        for leftover in leftovers:
+            self._progress.doing(leftover.name, None)
+        details = [f"{leftover.name}: {cause(leftover.name)}" for leftover in sorted(leftovers, key=lambda r: r.order)]
         return InfrastructureError(
             "these could not be removed; put this right, and run the same command again", details
         )

@@ -8,7 +8,7 @@ from nodesmith.deploy import as_yaml
 from nodesmith.install.api import NewCluster
 from nodesmith.install.directory import Directory, read_mapping, write_private
 from nodesmith.install.errors import CompletionError
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 NAMESPACE, NAME, KEY = "openshift-config-managed", "default-ingress-cert", "ca-bundle.crt"
 AUTHORITIES = "certificate-authority-data"
@@ -21,7 +21,7 @@ async def trust_router(cluster: NewCluster, directory: Directory) -> None:
     certificates: list[bytes] = []
 
     async def obstacle() -> str | None:
-        bundle = salvage(await cluster.read(CONFIG_MAPS.path(NAMESPACE, NAME)), "data", KEY) or ""
+        bundle = text_at(await cluster.read(CONFIG_MAPS.path(NAMESPACE, NAME)), "data", KEY) or ""
         certificates.extend(CERTIFICATE.findall(bundle.encode()))
         return None if certificates else f"the ConfigMap {NAMESPACE}/{NAME} has no certificate in {KEY}"
 

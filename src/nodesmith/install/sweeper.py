@@ -8,7 +8,7 @@ from typing import Any
 from nodesmith.api.core import Json
 from nodesmith.install.config.model import Config
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
 
 FLAGS = {"region": "--region", "projectID": "--project", "cloud": "--cloud", "vCenter": "--vcenter"}
@@ -27,21 +27,21 @@ class Target:
 
     def need(self, key: str) -> str:
         """One of the keys of FLAGS."""
-        if value := salvage(self.details, key):
+        if value := text_at(self.details, key):
             return value
         raise ConfigurationError(f"{self.platform}.{key} is unknown: pass {FLAGS[key]}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Remnant:
+class Leftover:
     """One thing that is left of the cluster."""
 
     name: str  # unique, and shown to the user: its kind, then its name or id
     # Returns once the cloud has accepted, and takes absence for success. None while the cloud is removing it.
     remove: Callable[[], Awaitable[object]] | None
-    order: int  # the lowest go first, together. One that fails holds up no later one, unless that is a `trail`
+    order: int  # the lowest go first, together. One that fails holds up no later one, unless that is a `delete_last`
     verb: str = "delete"  # "untag" for what the user supplied
-    trail: bool = False  # earlier remnants are found through it, or would go with it, so it waits for them all
+    delete_last: bool = False  # earlier remnants are found through it, or would go with it, so it waits for them all
 
     # The rest says what the sweeper saw of the user's wish to keep it. `keeping.decide` draws the conclusions.
     ids: tuple[str, ...] = ()  # of all that holds data: what a PersistentVolume or a snapshot's content may call it
@@ -66,11 +66,11 @@ class Sweeper(ABC):
         self.env = env
 
     @abstractmethod
-    async def cluster_remnants(self) -> Sequence[Remnant]:
+    async def cluster_remnants(self) -> Sequence[Leftover]:
         """All of it, with what the cluster made later: workers, volumes, balancers, records. It changes nothing."""
 
     @abstractmethod
-    async def bootstrap_remnants(self) -> Sequence[Remnant]:
+    async def bootstrap_remnants(self) -> Sequence[Leftover]:
         """The bootstrap machine, first in order, and what `Builder.bootstrap_parts` made. Never a master."""
 
     @abstractmethod

@@ -15,7 +15,7 @@ from nodesmith.install.options import Distribution
 from nodesmith.install.own_cluster import refuse_another
 from nodesmith.install.progress import Progress
 from nodesmith.install.router import trust_router
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 API_MINUTES, BOOTSTRAP_MINUTES, INSTALL_MINUTES, STABILITY_MINUTES = 20, 45, 40, 30
 STABLE_SECONDS = 30
@@ -55,7 +55,7 @@ def say_installed(directory: Directory, progress: Progress) -> None:
 
 
 def says_complete(marker: Json) -> bool:
-    return salvage(marker, "data", "status") == "complete"
+    return text_at(marker, "data", "status") == "complete"
 
 
 async def until_api(cluster: NewCluster) -> None:

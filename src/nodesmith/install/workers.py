@@ -9,14 +9,14 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.install.api import NewCluster
 from nodesmith.install.manifests import provider_spec_of
 from nodesmith.install.obstacles import condition, count, name_of
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 
 async def reason_to_keep(cluster: NewCluster, live: Json) -> str:
     """Return why deleting this object would take a master or a Node with it; empty if it would not."""
     if live["kind"] not in (MACHINES.kind, MACHINE_SETS.kind):
         return ""
-    if salvage(live, "metadata", "labels", keys.ROLE_LABEL) == "master":
+    if text_at(live, "metadata", "labels", keys.ROLE_LABEL) == "master":
         return "it is a master"
     with_nodes, _ = await _machines(cluster)
     return "a Node would go with it" if any(_uid(live) in (_uid(each), _owner(each)) for each in with_nodes) else ""
@@ -41,13 +41,13 @@ async def outdated_by(cluster: NewCluster, live: Json, wanted: Json) -> list[str
         if provider_spec_of(live["spec"].get("template")) == provider_spec_of(wanted["spec"].get("template")):
             return []
         return [_uid(each) for each in (await _machines(cluster))[1] if _owner(each) == _uid(live)]
-    is_beside_machines = salvage(live, "metadata", "namespace") == keys.DEFAULT_NAMESPACE
+    is_beside_machines = text_at(live, "metadata", "namespace") == keys.DEFAULT_NAMESPACE
     if live["kind"] != "Secret" or not is_beside_machines or live.get("data") == wanted.get("data"):
         return []
     return [
         _uid(each)
         for each in (await _machines(cluster))[1]
-        if _owner(each) and salvage(provider_spec_of(each), "userDataSecret", "name") == name_of(live)
+        if _owner(each) and text_at(provider_spec_of(each), "userDataSecret", "name") == name_of(live)
     ]
 
 
@@ -72,13 +72,13 @@ async def _machines(cluster: NewCluster) -> tuple[list[Json], list[Json]]:
     """Return the Machines that have a Node, and the others. A Node counts before the controllers have linked it."""
     machines = await cluster.items(MACHINES.path(keys.DEFAULT_NAMESPACE))
     nodes = await cluster.items(NODES.path())
-    known = {*map(name_of, nodes), *filter(None, (salvage(node, "spec", "providerID") for node in nodes))}
+    known = {*map(name_of, nodes), *filter(None, (text_at(node, "spec", "providerID") for node in nodes))}
     with_nodes, others = [], []
     for machine in machines:
-        is_known = name_of(machine) in known or salvage(machine, "spec", "providerID") in known
+        is_known = name_of(machine) in known or text_at(machine, "spec", "providerID") in known
         if is_known or lookup(machine, "status", "nodeRef"):
             with_nodes.append(machine)
-        elif not salvage(machine, "metadata", "deletionTimestamp"):
+        elif not text_at(machine, "metadata", "deletionTimestamp"):
             others.append(machine)
     return with_nodes, others
 

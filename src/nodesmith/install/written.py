@@ -14,7 +14,7 @@ from nodesmith.install.config.model import WORKER
 from nodesmith.install.directory import Directory, read_all
 from nodesmith.install.merge import fields_between
 from nodesmith.install.options import Distribution
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 KUBEADM_RELEASE = re.compile(r"^\s*install_program kubeadm \S+/(v[0-9.]+)/bin/linux/", re.MULTILINE)
 
@@ -51,10 +51,10 @@ def written_for(directory: Directory) -> Written | None:
 
 def worker_user_data(body: object) -> str:
     """Empty for any other object than that Secret."""
-    if (salvage(body, "kind"), salvage(body, "metadata", "name")) == ("Secret", user_data_secret(WORKER)):
+    if (text_at(body, "kind"), text_at(body, "metadata", "name")) == ("Secret", user_data_secret(WORKER)):
         with contextlib.suppress(ValueError):
-            encoded = salvage(body, "data", USER_DATA_KEY) or ""
-            return salvage(body, "stringData", USER_DATA_KEY) or base64.b64decode(encoded).decode(errors="replace")
+            encoded = text_at(body, "data", USER_DATA_KEY) or ""
+            return text_at(body, "stringData", USER_DATA_KEY) or base64.b64decode(encoded).decode(errors="replace")
     return ""
 
 

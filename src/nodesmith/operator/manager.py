@@ -30,7 +30,7 @@ from nodesmith.controllers.orphans.controller import OrphanController
 from nodesmith.controllers.policy.controller import PolicyController
 from nodesmith.controllers.policy.scale_down import ScaleDownGuard
 from nodesmith.controllers.policy.vetting import FallbackVetting
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.controllers.trial import TrialController
 from nodesmith.controllers.uninstall.environment import EnvironmentWithKeptCredentials
@@ -82,7 +82,7 @@ async def _lead(client: Client, clock: Clock, settings: Settings, has_infrastruc
         raise UserError(f"{error}: stopping, so that two leaders never act; start again to stand by") from error
 
 
-async def _await_policies(cluster: Cluster, settings: Settings) -> None:
+async def _await_policies(cluster: ClusterState, settings: Settings) -> None:
     """Without its policy, a set would take a rollout's surge for surplus. The kind is optional, though."""
     wanted = optional_permissions(settings)[POLICIES]
     while not cluster.policies.synced.is_set():
@@ -98,7 +98,7 @@ async def _await_policies(cluster: Cluster, settings: Settings) -> None:
 
 
 async def _control(client: Client, clock: Clock, settings: Settings, has_infrastructure: bool) -> None:
-    cluster = Cluster(client, clock, settings.namespace)
+    cluster = ClusterState(client, clock, settings.namespace)
     cluster.machines.decided_with = [cluster.machine_sets, cluster.policies, cluster.nodes]
     LEADER.offer(lambda: [((), 1)])
     export_watches(cluster.machines, cluster.machine_sets)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import structlog
 
 from nodesmith.api.core import PODS, Node, Pod
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
 
 log = structlog.get_logger()
@@ -21,7 +21,7 @@ FIRST_PAUSE, LONGEST_PAUSE = 60, 6 * 3600  # between evictions, if the pod keeps
 class StandbyMover:
     """It does nothing unless this process runs in the pod `own_name`, in the Machines' namespace."""
 
-    def __init__(self, cluster: Cluster, own_name: str) -> None:
+    def __init__(self, cluster: ClusterState, own_name: str) -> None:
         self._cluster = cluster
         self._pause = FIRST_PAUSE
         self.queue = WorkQueue("standby", self._reconcile, cluster.clock, workers=1)

@@ -26,8 +26,8 @@ from nodesmith.operator.upstream_leases import (
     BLOCKED_BY,
     HOLDER_PREFIX,
     LEASE_NAME,
-    Rival,
     RivalLeases,
+    UpstreamLease,
     is_recent,
     is_theirs,
     rivals_of,
@@ -44,7 +44,7 @@ FOR_EVER = 100 * 365 * 86400
 
 
 @dataclass(frozen=True)
-class Sighting:
+class LeaseObservation:
     """A Lease as we last saw it, and since when on our monotonic clock."""
 
     lease: Lease | None
@@ -52,14 +52,14 @@ class Sighting:
     seen_renewed: bool = False
     deleted: Lease | None = None  # as it last was: its holder leads on, and will make it again
 
-    def then(self, lease: Lease | None, moment: float) -> "Sighting":
+    def then(self, lease: Lease | None, moment: float) -> "LeaseObservation":
         if lease is None:
-            return Sighting(None, self.since, self.seen_renewed, self.lease or self.deleted)
+            return LeaseObservation(None, self.since, self.seen_renewed, self.lease or self.deleted)
         old, new = (each.spec if each else LeaseSpec() for each in (self.lease, lease))
         if old == new:
-            return Sighting(lease, self.since, self.seen_renewed)
+            return LeaseObservation(lease, self.since, self.seen_renewed)
         forward = new.renew_time is not None and (old.renew_time is None or new.renew_time > old.renew_time)
-        return Sighting(lease, moment, forward or old.holder_identity != new.holder_identity)
+        return LeaseObservation(lease, moment, forward or old.holder_identity != new.holder_identity)
 
     def blocks(self, now: datetime, moment: float) -> bool:
         """What we saw ourselves outranks the Lease's own time, which another host's clock wrote."""
@@ -84,9 +84,9 @@ class Takeover:
         # Leader election's permissions were checked at the start.
         certain = [rival for rival in self._rivals if settings.leader_elect and rival.namespace == settings.namespace]
         self._leases = RivalLeases(client, self._rivals, certain)
-        self._sightings: dict[Rival, Sighting] = {}
+        self._sightings: dict[UpstreamLease, LeaseObservation] = {}
         self._platform: str | None = None  # None: not OpenShift
-        self._warned_of: set[Rival] = set()
+        self._warned_of: set[UpstreamLease] = set()
         self._published: str | None = None
 
     async def lead(self, work: Job) -> None:
@@ -134,16 +134,16 @@ class Takeover:
     def _new_term(self) -> Term:
         return Term(self._clock, RENEW_DEADLINE if self._settings.leader_elect else FOR_EVER)
 
-    async def _look(self) -> list[Rival]:
+    async def _look(self) -> list[UpstreamLease]:
         leases = await self._leases.read()
         now, moment, before = self._clock.now(), self._clock.monotonic(), self._sightings
         self._sightings = {
-            rival: before[rival].then(lease, moment) if rival in before else Sighting(lease, moment)
+            rival: before[rival].then(lease, moment) if rival in before else LeaseObservation(lease, moment)
             for rival, lease in leases.items()
         }
         return [rival for rival, sighting in self._sightings.items() if sighting.blocks(now, moment)]
 
-    async def _hold(self) -> list[Rival]:
+    async def _hold(self) -> list[UpstreamLease]:
         """Those that exist and, on OpenShift, those that a restored controller would otherwise create."""
         if not self._settings.leader_elect:
             return []
@@ -160,7 +160,7 @@ class Takeover:
                 log.warning("cannot hold a Go controller's Lease: apply `nodesmith manifests`", lease=str(rival))
         return held
 
-    async def _claim(self, rival: Rival, lease: Lease | None) -> bool:
+    async def _claim(self, rival: UpstreamLease, lease: Lease | None) -> bool:
         """The approver's namespace may be missing, or closed to us. Two approvers do no harm, so we go on."""
         spec = claim(lease, self._identity, DURATION, self._clock.now())
         try:
@@ -171,7 +171,7 @@ class Takeover:
             return False
         return True
 
-    async def _publish(self, blockers: list[Rival]) -> None:
+    async def _publish(self, blockers: list[UpstreamLease]) -> None:
         names = ",".join(map(str, blockers))
         if self._settings.leader_elect and names != self._published:
             patch = {"metadata": {"annotations": {BLOCKED_BY: names or None}}}

@@ -18,7 +18,7 @@ CONTROLLERS = "machine-api-controllers"
 
 
 @dataclass(frozen=True)
-class Rival:
+class UpstreamLease:
     namespace: str
     lease: str
     deployment: str  # whose pod holds it
@@ -28,21 +28,21 @@ class Rival:
         return f"{self.namespace}/{self.lease}"
 
 
-APPROVER = Rival("openshift-cluster-machine-approver", "cluster-machine-approver-leader", "machine-approver")
+APPROVER = UpstreamLease("openshift-cluster-machine-approver", "cluster-machine-approver-leader", "machine-approver")
 
 
-def rivals_of(settings: Settings) -> list[Rival]:
+def rivals_of(settings: Settings) -> list[UpstreamLease]:
     """Those whose whole job we do. The operator is first, since it restores the controllers and must stop first."""
     namespace = settings.namespace
     return [
-        Rival(namespace, "machine-api-operator", "machine-api-operator"),
-        *(Rival(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS, name) for name in PLATFORMS),
+        UpstreamLease(namespace, "machine-api-operator", "machine-api-operator"),
+        *(UpstreamLease(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS, name) for name in PLATFORMS),
         *(
-            Rival(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS)
+            UpstreamLease(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS)
             for name in ("machineset", "nodelink", "healthcheck")
         ),
-        Rival(namespace, "cluster-autoscaler-operator-leader", "cluster-autoscaler-operator"),
-        Rival(namespace, "control-plane-machine-set-leader", "control-plane-machine-set-operator"),
+        UpstreamLease(namespace, "cluster-autoscaler-operator-leader", "cluster-autoscaler-operator"),
+        UpstreamLease(namespace, "control-plane-machine-set-leader", "control-plane-machine-set-operator"),
         *([APPROVER] if settings.approve_certificates is Approval.ALL else []),
     ]
 
@@ -64,17 +64,19 @@ class RivalLeases:
     A refusal may pass, as while roles are applied again. So only what was never allowed is given up.
     """
 
-    def __init__(self, client: Client, rivals: Collection[Rival], certain: Collection[Rival] = ()) -> None:
+    def __init__(
+        self, client: Client, rivals: Collection[UpstreamLease], certain: Collection[UpstreamLease] = ()
+    ) -> None:
         """We are known to be allowed to read those that are `certain`."""
         self._client = client
-        self._allowed: set[Rival | str] = {*certain}  # Leases to get, and namespaces to list
+        self._allowed: set[UpstreamLease | str] = {*certain}  # Leases to get, and namespaces to list
         self._readable = list(rivals)
         self._listable = {rival.namespace for rival in rivals} - {APPROVER.namespace}
 
-    async def read(self) -> dict[Rival, Lease | None]:
+    async def read(self) -> dict[UpstreamLease, Lease | None]:
         """None for a Lease that does not exist. One that may not be read is left out, unless we rely on it."""
         listed = {namespace: await self._list(namespace) for namespace in list(self._listable)}
-        found: dict[Rival, Lease | None] = {}
+        found: dict[UpstreamLease, Lease | None] = {}
         for rival in list(self._readable):
             try:
                 if (leases := listed.get(rival.namespace)) is not None:
@@ -100,7 +102,7 @@ class RivalLeases:
         return {lease.name: lease for lease in leases}
 
 
-async def blocking_leases(client: Client, namespace: str, now: datetime) -> list[Rival]:
+async def blocking_leases(client: Client, namespace: str, now: datetime) -> list[UpstreamLease]:
     """The live Leases that nodesmith waits for, or would if it ran. It takes up to three reads."""
     rivals = rivals_of(Settings(namespace=namespace))
     leases = await RivalLeases(client, rivals).read()

@@ -8,9 +8,9 @@ from typing import Any
 
 import structlog
 
-from nodesmith.admission.blueprint import Blueprint
 from nodesmith.admission.catalogue import check_type
 from nodesmith.admission.review import Reviewer, context_of
+from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.admission.webhook.issuer import IssuedCertificate
 from nodesmith.admission.webhook.server import serving
 from nodesmith.admission.webhook.tls import MountedCertificate, ServerTls
@@ -20,7 +20,7 @@ from nodesmith.clock import Clock
 from nodesmith.cloud.egress import Egress
 from nodesmith.cloud.errors import CloudError
 from nodesmith.controllers.controlplane.preview import weigh
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.kube.client import Client
@@ -47,7 +47,7 @@ class Webhooks:
         self._tasks = asyncio.TaskGroup()
         self._infrastructure = Informer(client, clock, INFRASTRUCTURES, name="cluster")
         self._dns = Informer(client, clock, DNSES, name="cluster")
-        cluster = Cluster(client, clock, settings.namespace)
+        cluster = ClusterState(client, clock, settings.namespace)
         self._env = ClusterEnvironment(cluster, self._tasks, self._infrastructure, settings.cluster_id)
         self._has_infrastructure = has_infrastructure
         self._questions = 0
@@ -93,7 +93,7 @@ class Webhooks:
             return []
         return await weigh(self._client, self.reviewer(), self._clock.now(), body, old)
 
-    async def advise(self, blueprint: Blueprint) -> None:
+    async def advise(self, blueprint: MachineTemplateView) -> None:
         plugin = self.reviewer().plugin(blueprint)
         if not (plugin and blueprint.provider_spec) or blueprint.namespace != self._settings.namespace:
             return
@@ -110,7 +110,7 @@ class Webhooks:
             self._env.spawn(self._ask_catalogue(blueprint, rules.type_field, answered))
             await self._clock.wait(answered, CATALOGUE_PATIENCE)
 
-    async def _ask_catalogue(self, blueprint: Blueprint, field: str, answered: asyncio.Event) -> None:
+    async def _ask_catalogue(self, blueprint: MachineTemplateView, field: str, answered: asyncio.Event) -> None:
         self._questions += 1
         try:
             with contextlib.suppress(CloudError):  # a catalogue out of reach says nothing of the type

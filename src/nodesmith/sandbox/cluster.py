@@ -27,7 +27,7 @@ from nodesmith.sandbox.webhooks import admitted_spec, configure_webhooks, webhoo
 
 
 @dataclass(frozen=True)
-class Cluster:
+class SandboxCluster:
     kubeconfig: Path
     controller_log: Path
     cloud: clouds.Cloud
@@ -41,7 +41,7 @@ class Cluster:
 @contextlib.asynccontextmanager
 async def start_cluster(
     scenario: Scenario, work_dir: Path, clock: Clock, note: Callable[[str], None], metrics_port: int = 0
-) -> AsyncIterator[Cluster]:
+) -> AsyncIterator[SandboxCluster]:
     """Yields once the files are applied. If any part fails, the body is cancelled and an ExceptionGroup is raised."""
     start_cloud = clouds.starter(scenario.provider)
     async with contextlib.AsyncExitStack() as stack:
@@ -80,7 +80,7 @@ async def start_cluster(
             stack.callback(tasks.create_task(work).cancel)
         await machines.synced.wait()
         await machine_sets.synced.wait()
-        yield Cluster(plane.kubeconfig, controller.log, cloud, machines, machine_sets)
+        yield SandboxCluster(plane.kubeconfig, controller.log, cloud, machines, machine_sets)
 
 
 def _point_at_cloud(kubeconfig: Path, cloud: clouds.Cloud) -> None:

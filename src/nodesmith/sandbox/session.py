@@ -16,7 +16,7 @@ from nodesmith.clock import Clock
 from nodesmith.errors import UserError
 from nodesmith.kube.errors import ApiError
 from nodesmith.sandbox.binaries import ensure_binaries
-from nodesmith.sandbox.cluster import Cluster, start_cluster
+from nodesmith.sandbox.cluster import SandboxCluster, start_cluster
 from nodesmith.sandbox.display import Display
 from nodesmith.sandbox.processes import LOOPBACK
 from nodesmith.sandbox.reports import UNHEALTHY_ANNOTATION
@@ -99,7 +99,7 @@ def _work_dir(display: Display) -> Iterator[Path]:
             shutil.rmtree(path)
 
 
-def _suggest(display: Display, cluster: Cluster, own_kubectl: Path) -> None:
+def _suggest(display: Display, cluster: SandboxCluster, own_kubectl: Path) -> None:
     commands = [f"export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}"]
     if not shutil.which("kubectl"):
         commands.append(f'export PATH={shlex.quote(str(own_kubectl.parent))}:"$PATH"')
@@ -120,13 +120,13 @@ def _suggest(display: Display, cluster: Cluster, own_kubectl: Path) -> None:
             display.say(f"    undo: {changes[command]}", "dim")
 
 
-async def _watch(cluster: Cluster, display: Display, clock: Clock) -> NoReturn:
+async def _watch(cluster: SandboxCluster, display: Display, clock: Clock) -> NoReturn:
     while True:
         display.show(cluster.fleet())
         await clock.sleep(REFRESH_SECONDS)
 
 
-async def _wait_until_ready(cluster: Cluster, display: Display, clock: Clock, seconds: float) -> None:
+async def _wait_until_ready(cluster: SandboxCluster, display: Display, clock: Clock, seconds: float) -> None:
     deadline = clock.monotonic() + seconds
     while True:
         display.show(fleet := cluster.fleet())

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from nodesmith.admission.blueprint import Blueprint
 from nodesmith.admission.specs import with_defaults
+from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.admission.webhook.hooks import MUTATING, VALIDATING, configurations
 from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS
 from nodesmith.api.findings import Severity
@@ -51,7 +51,7 @@ async def webhooks_answer(client: Client, namespace: str) -> bool:
 
 def admitted_spec(manifest: Manifest, scenario: Scenario, note: Callable[[str], None]) -> Json:
     """The providerSpec with its defaults, which the simulated cloud must also have."""
-    spec = Blueprint.of(manifest.body).provider_spec
+    spec = MachineTemplateView.of(manifest.body).provider_spec
     rules = next(plugin for plugin in installed_plugins() if plugin.name == scenario.provider).load_rules()
     if (stored := with_defaults(spec, rules, Context(cluster_id=scenario.cluster_id, arm=ON_ARM))) is None:
         return provider_spec(manifest)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import UnknownType
-from nodesmith.specs.model import SPEC_PATH, salvage
+from nodesmith.specs.model import SPEC_PATH, text_at
 
 
 def unknown_type(field: str, problem: str) -> UnknownType:
@@ -14,7 +14,7 @@ def unknown_type(field: str, problem: str) -> UnknownType:
 
 def wanted_type(machine: Machine, field: str) -> str:
     """The type that a spec asks for, whatever else is wrong with it."""
-    if (wanted := salvage(machine.provider_spec(), field)) is None:
+    if (wanted := text_at(machine.provider_spec(), field)) is None:
         raise unknown_type(field, "is required")
     return wanted
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 from nodesmith.specs.rules import Context
 
 # The texts that have the same path in a domain and in a providerSpec.
@@ -37,7 +37,7 @@ def placed(platform: str, spec: Json, domain: Json, context: Context) -> Json:
         spec = without_static_addresses(spec)
         return _placed_on_vsphere(spec, _defined(domain["name"], context), context) if domain else spec
     for path in SHARED_PATHS.get(platform, ()):
-        if (value := salvage(domain, *path)) and (path[0] != "rootVolume" or lookup(spec, "rootVolume")):
+        if (value := text_at(domain, *path)) and (path[0] != "rootVolume" or lookup(spec, "rootVolume")):
             spec = with_field(spec, path, value)
     if platform == "aws" and (subnet := domain.get("subnet")):
         spec = with_field(spec, ("subnet",), {key: subnet[key] for key in SUBNET_TYPES if key in subnet})
@@ -52,7 +52,7 @@ def domain_of(platform: str, spec: Json, context: Context) -> Json:
         return next(({"name": each["name"]} for each in defined), {})
     domain: Json = {}
     for path in SHARED_PATHS.get(platform, ()):
-        if value := salvage(spec, *path):
+        if value := text_at(spec, *path):
             domain = with_field(domain, path, value)
     if platform == "aws" and (key := next((key for key in SUBNET_TYPES if lookup(spec, "subnet", key)), None)):
         domain["subnet"] = {"type": SUBNET_TYPES[key], key: lookup(spec, "subnet", key)}
@@ -93,7 +93,7 @@ def with_field(part: object, path: Sequence[str], value: object) -> Json:
 
 def _all_defined(context: Context) -> list[Json]:
     defined = lookup(context.platform_spec, "vsphere", "failureDomains")
-    return [each for each in defined if salvage(each, "name")] if isinstance(defined, list) else []
+    return [each for each in defined if text_at(each, "name")] if isinstance(defined, list) else []
 
 
 def _defined(name: str, context: Context) -> Json:
@@ -111,26 +111,26 @@ def _placed_on_vsphere(spec: Json, defined: Json, context: Context) -> Json:
         devices += [{}] * (len(networks) - len(devices))
         devices[: len(networks)] = (with_field(devices[i], ("networkName",), name) for i, name in enumerate(networks))
         spec = with_field(spec, ("network", "devices"), devices)
-    imported = f"{context.cluster_id}-rhcos-{salvage(defined, 'region')}-{salvage(defined, 'zone')}"
-    return with_field(spec, ("template",), posixpath.basename(salvage(defined, "topology", "template") or imported))
+    imported = f"{context.cluster_id}-rhcos-{text_at(defined, 'region')}-{text_at(defined, 'zone')}"
+    return with_field(spec, ("template",), posixpath.basename(text_at(defined, "topology", "template") or imported))
 
 
 def _workspace(defined: Json, context: Context) -> Json:
-    datacenter, cluster = (salvage(defined, "topology", key) for key in ("datacenter", "computeCluster"))
+    datacenter, cluster = (text_at(defined, "topology", key) for key in ("datacenter", "computeCluster"))
     workspace = {
-        "server": salvage(defined, "server"),
+        "server": text_at(defined, "server"),
         "datacenter": datacenter,
-        "datastore": salvage(defined, "topology", "datastore"),
-        "folder": salvage(defined, "topology", "folder") or f"/{datacenter}/vm/{context.cluster_id}",
-        "resourcePool": salvage(defined, "topology", "resourcePool")
+        "datastore": text_at(defined, "topology", "datastore"),
+        "folder": text_at(defined, "topology", "folder") or f"/{datacenter}/vm/{context.cluster_id}",
+        "resourcePool": text_at(defined, "topology", "resourcePool")
         or (cluster and f"/{cluster.strip('/')}/Resources"),
-        "vmGroup": salvage(defined, "zoneAffinity", "hostGroup", "vmGroup"),
+        "vmGroup": text_at(defined, "zoneAffinity", "hostGroup", "vmGroup"),
     }
     return {key: value for key, value in workspace.items() if value}
 
 
 def _identity(workspace: object) -> list[str]:
-    return [posixpath.normpath(salvage(workspace, key) or "") for key in WORKSPACE_IDENTITY]
+    return [posixpath.normpath(text_at(workspace, key) or "") for key in WORKSPACE_IDENTITY]
 
 
 def _devices(spec: Json) -> list[Json]:

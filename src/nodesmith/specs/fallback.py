@@ -8,7 +8,7 @@ from nodesmith.api.policy import Fallback
 from nodesmith.api.record import Substitute
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.cloud.provider import Provider
-from nodesmith.specs.model import salvage, without
+from nodesmith.specs.model import text_at, without
 from nodesmith.specs.rules import Rules
 
 Option = Substitute | None  # None: the spec as it is
@@ -18,8 +18,8 @@ def options(machine: Machine, fallback: Fallback, rules: Rules) -> list[Option]:
     """In the order in which they are tried: every type as the spec would buy it, and then every type on demand."""
     if rules.type_field is None:
         return [None]
-    spec, spell = machine.provider_spec(), rules.canon.spell_type
-    types = {spell(salvage(spec, rules.type_field) or ""): ""}
+    spec, spell = machine.provider_spec(), rules.normalizer.spell_type
+    types = {spell(text_at(spec, rules.type_field) or ""): ""}
     for name in fallback.instance_types:
         types.setdefault(spell(name.strip()), name.strip())
     markets = (False, True) if fallback.on_demand and rules.on_demand(spec) is not None else (False,)

@@ -91,4 +91,4 @@ class Field:
         except ValidationError as error:
             for each in error.errors():
                 message = explanation(each["type"], each["msg"])
-                self.at(each["loc"]).report(Severity.DOOMED if each["type"] == "enum" else severity, message)
+                self.at(each["loc"]).report(Severity.UNWORKABLE if each["type"] == "enum" else severity, message)

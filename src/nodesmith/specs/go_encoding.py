@@ -2,7 +2,7 @@
 
 That drops unknown fields and most empty ones, respells keys, turns numbers into text and writes some zero values.
 Other controllers compare stored specs, so we store the same. The fields come from the provider's models, and a
-`Layout` adds only what Go's declarations say beyond them.
+`GoEncoding` adds only what Go's declarations say beyond them.
 """
 
 import functools
@@ -47,7 +47,7 @@ def _object_meta(metadata: Field) -> Json:
 HEADER = {"apiVersion": str, "kind": str, "metadata": _object_meta}
 
 
-class Layout:
+class GoEncoding:
     def __init__(self, model: type[SpecModel], structs: Mapping[type[SpecModel], GoStruct]) -> None:
         self.model = model
         self._structs = structs

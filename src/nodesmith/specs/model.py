@@ -107,13 +107,13 @@ def has_key(spec: Json, key: str) -> bool:
     return any(name.lower() == key.lower() and value not in (None, "") for name, value in spec.items())
 
 
-def salvage(value: object, *path: str) -> str | None:
+def text_at(value: object, *path: str) -> str | None:
     """One string from a spec that may be malformed anywhere. Finding and deleting an instance rely on this."""
     found = lookup(value, *path)
     return str(found) if isinstance(found, str | int) and not isinstance(found, bool) and found != "" else None
 
 
-def salvage_each(model: type[Model], value: object, *path: str) -> list[Model]:
+def valid_entries_at(model: type[Model], value: object, *path: str) -> list[Model]:
     """The well-formed entries of one list, from a spec that may be malformed anywhere."""
     entries = lookup(value, *path)
     salvaged = []

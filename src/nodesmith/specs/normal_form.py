@@ -37,9 +37,9 @@ def differences(wanted: Json, actual: Json, context: Context, labels: Mapping[st
     rules = rules_for(wanted, context)
     ours, theirs = _form(wanted, rules, context), _form(actual, rules_for(actual, context) or rules, context)
     if rules:
-        for key in set(rules.canon.written_back(theirs, Subject(labels=labels or {}))) - ours.keys():
+        for key in set(rules.normalizer.written_back(theirs, Subject(labels=labels or {}))) - ours.keys():
             theirs.pop(key, None)
-        rules.canon.overlook(wanted, theirs, context)
+        rules.normalizer.overlook(wanted, theirs, context)
     return sorted(_differing(ours, theirs, ""))
 
 
@@ -49,22 +49,22 @@ def _form(spec: Json, rules: Rules | None, context: Context) -> Json:
     stored, unreadable = _stored(spec, rules)
     if rules.default:
         rules.default(stored, context)
-        stored = rules.layout.stored(Field(stored, (), []))
+        stored = rules.encoding.stored(Field(stored, (), []))
     try:
-        form = rules.layout.model.model_validate(stored).model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        form = rules.encoding.model.model_validate(stored).model_dump(mode="json", by_alias=True, exclude_defaults=True)
     except ValidationError:
         form = {key: value for key, value in stored.items() if value and key not in HEADER}
     else:
-        rules.canon.normalise(form)
+        rules.normalizer.normalise(form)
     if rules.type_field in form:
-        form[rules.type_field] = rules.canon.spell_type(form[rules.type_field].strip())
-    return dict(_tidy(form | unreadable, rules.canon.unordered.split()))
+        form[rules.type_field] = rules.normalizer.spell_type(form[rules.type_field].strip())
+    return dict(_tidy(form | unreadable, rules.normalizer.unordered.split()))
 
 
 def _stored(spec: Json, rules: Rules) -> tuple[Json, Json]:
     """What the webhook would store, and by field what it could not read. Quoted numbers count, as in a launch."""
     findings: list[Finding] = []
-    stored, unreadable = rules.layout.stored(Field(spec, (), findings)), {}
+    stored, unreadable = rules.encoding.stored(Field(spec, (), findings)), {}
     if not (refused := [finding for finding in findings if finding.severity is Severity.ERROR]):
         return stored, {}
     spec = copy.deepcopy(spec)
@@ -78,7 +78,7 @@ def _stored(spec: Json, rules: Rules) -> tuple[Json, Json]:
             holder[key] = _SCALAR.validate_python(holder[key])
         except ValidationError:
             unreadable[finding.field] = json.dumps(holder[key], sort_keys=True)
-    return rules.layout.stored(Field(spec, (), [])), unreadable
+    return rules.encoding.stored(Field(spec, (), [])), unreadable
 
 
 def _tidy(value: Any, unordered: Collection[str], key: str = "") -> Any:

@@ -11,7 +11,7 @@ from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.plugin import Plugin, plugin_of_spec
 from nodesmith.specs.failure_domains import distinct, domain_of, placed, with_field, without_static_addresses
 from nodesmith.specs.fields import Field
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 from nodesmith.specs.normal_form import differences
 from nodesmith.specs.rules import Context
 
@@ -19,7 +19,7 @@ IMAGE_FIELDS = {"aws": "ami", "azure": "image"}
 
 
 @dataclass(frozen=True)
-class Spread:
+class DomainPlacement:
     plugin: Plugin
     context: Context
     domains: list[Json]  # in textual order; one empty domain if none is listed
@@ -46,26 +46,26 @@ class Spread:
     def _left_to_defaults(self, wanted: Json) -> set[str]:
         """The Machine got the default of its day, and a new release's must not replace it."""
         rules = self.plugin.load_rules()
-        stored = rules.layout.stored(Field(wanted, (), []))
+        stored = rules.encoding.stored(Field(wanted, (), []))
         defaulted = copy.deepcopy(stored)
         if rules.default:
             rules.default(defaulted, self.context)
         return {key for key, value in defaulted.items() if value and not stored.get(key)}
 
 
-def spread_of(template: MachineTemplate, plugins: Sequence[Plugin], context: Context) -> Spread:
+def placement_of(template: MachineTemplate, plugins: Sequence[Plugin], context: Context) -> DomainPlacement:
     """Raises InvalidConfiguration if the template's cloud is none of ours, or its domains do not fit it."""
     spec = lookup(template.spec, "providerSpec", "value")
     if not (spec and isinstance(spec, dict)):
         raise InvalidConfiguration("the providerSpec has no value")
     if (plugin := plugin_of_spec(spec, plugins, context.platform)) is None:
         kinds = ", ".join(each.spec_kind for each in plugins)
-        raise InvalidConfiguration(f"the providerSpec's kind {salvage(spec, 'kind') or ''!r} is none of {kinds}")
-    platform = salvage(template.failure_domains, "platform") or ""
+        raise InvalidConfiguration(f"the providerSpec's kind {text_at(spec, 'kind') or ''!r} is none of {kinds}")
+    platform = text_at(template.failure_domains, "platform") or ""
     if platform.lower() not in ("", plugin.name):
         raise InvalidConfiguration(f"the failure domains are for {platform}, but the providerSpec for {plugin.name}")
     domains = distinct(template.failure_domains.get(plugin.name) or [{}])
-    return Spread(plugin, context, domains, [placed(plugin.name, spec, domain, context) for domain in domains])
+    return DomainPlacement(plugin, context, domains, [placed(plugin.name, spec, domain, context) for domain in domains])
 
 
 def _with_image_of(wanted: Json, actual: Json, platform: str) -> Json:
@@ -77,7 +77,7 @@ def _with_image_of(wanted: Json, actual: Json, platform: str) -> Json:
         disks = [with_field(disk, ("image",), lookup(own, "image")) for own, disk in zip(ours, theirs, strict=True)]
         return with_field(actual, ("disks",), disks)
     if platform == "vsphere":
-        template, actual = salvage(wanted, "template") or "", without_static_addresses(actual)
-        if posixpath.basename(template) == posixpath.basename(salvage(actual, "template") or ""):
+        template, actual = text_at(wanted, "template") or "", without_static_addresses(actual)
+        if posixpath.basename(template) == posixpath.basename(text_at(actual, "template") or ""):
             return with_field(actual, ("template",), template)
     return actual

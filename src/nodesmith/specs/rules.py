@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from nodesmith.api.core import Json
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import Layout
+from nodesmith.specs.go_encoding import GoEncoding
 
 USER_DATA_SECRET = "worker-user-data"
 ON_ARM = platform.machine() in ("aarch64", "arm64")
@@ -35,7 +35,7 @@ class Subject:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Canon:
+class Normalizer:
     """Which spellings of a spec mean the same instance, beyond what its model and defaults say."""
 
     unordered: str = ""  # the keys, at any depth, of lists whose order means nothing; separated by spaces
@@ -49,13 +49,13 @@ class Canon:
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """Both functions are given the spec as `layout` stores it, so its keys and types can be relied on."""
+    """Both functions are given the spec as `encoding` stores it, so its keys and types can be relied on."""
 
-    layout: Layout
+    encoding: GoEncoding
     validate: Callable[[Field, Subject, Context], None]
     default: Callable[[Json, Context], None] | None  # fills it in place; None where upstream has no webhook
     type_field: str | None
-    canon: Canon = Canon()
+    normalizer: Normalizer = Normalizer()
     # Judges a new spec before its defaults, for one that does not suit this cluster. `default` still fills that in, so
     # that a set which was admitted earlier goes on making Machines, and they go on matching it.
     check_unset: Callable[[Field, Context], None] = lambda _spec, _context: None

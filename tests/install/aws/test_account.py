@@ -14,7 +14,7 @@ from nodesmith.cloud.errors import Unauthorized
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
 from nodesmith.providers.aws.install.client import Aws
-from nodesmith.providers.aws.install.remnants import tagged
+from nodesmith.providers.aws.install.leftovers import tagged
 from nodesmith.standalone import StandaloneEnvironment
 from tests.install.aws.backend import DOMAIN, MACHINES, REGION, TRUST, ZONE, alias, on, tags
 from tests.install.aws.imds import HOST, POD, ROLE_KEY_ID, metadata_service
@@ -158,9 +158,9 @@ async def test_a_file_system_that_has_lost_the_tag_is_kept_while_the_tagging_ser
     ]
 
     with contextlib.closing(Aws(StandaloneEnvironment(clock, "demo-abcde"), REGION, [])) as aws:
-        remnants = await tagged.storage(aws, "demo-abcde", [doomed["FileSystemArn"], kept["FileSystemArn"]], ())
+        leftovers = await tagged.storage(aws, "demo-abcde", [doomed["FileSystemArn"], kept["FileSystemArn"]], ())
 
-    assert [each.name for each in remnants] == [f"file-system {doomed['FileSystemId']}"]
+    assert [each.name for each in leftovers] == [f"file-system {doomed['FileSystemId']}"]
 
 
 async def test_a_zone_that_was_never_tagged_is_found_by_infra_id_alone(site):

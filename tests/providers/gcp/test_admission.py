@@ -80,4 +80,4 @@ def test_openshifts_defaults_for_a_boot_disk_are_never_silent_elsewhere(boot_dis
     ],
 )
 def test_what_a_launch_refuses_is_reported(fields, subject, doomed):
-    assert verdicts(spec_with({}, **fields), OPENSHIFT, subject) == dict.fromkeys(doomed, Severity.DOOMED)
+    assert verdicts(spec_with({}, **fields), OPENSHIFT, subject) == dict.fromkeys(doomed, Severity.UNWORKABLE)

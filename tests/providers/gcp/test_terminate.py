@@ -138,7 +138,7 @@ async def test_off_openshift_a_boot_disk_goes_unless_the_spec_keeps_it(project, 
     await machine.create()
     await machine.delete()
 
-    _, disks = await project.provider.registers(machine.object)
+    _, disks = await project.provider.resource_listers(machine.object)
     left = {asset.name: asset.keep for asset in await disks.listing()}
     assert left.keys() == {"worker-a-1", *(["worker-a"] if kept else [])}
     assert all("is still billed" in reason for reason in left.values())

@@ -6,7 +6,7 @@ import pytest
 from pyVmomi import vim
 
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput
-from nodesmith.providers.vsphere.clone import Blueprint, check_template, clone_spec, snapshot_of
+from nodesmith.providers.vsphere.clone import ResolvedSpec, check_template, clone_spec, snapshot_of
 from nodesmith.providers.vsphere.disks import foreign_disks
 from nodesmith.providers.vsphere.lookups import Template
 from nodesmith.providers.vsphere.soap import id_of, ref
@@ -45,7 +45,7 @@ def spec(**fields):
 
 
 def request(source=None, macs=(), **fields):
-    blueprint = Blueprint(
+    blueprint = ResolvedSpec(
         spec=spec(**fields),
         datacenter=ref(vim.Datacenter, "dc"),
         folder=ref(vim.Folder, "folder"),

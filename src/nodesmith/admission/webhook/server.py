@@ -12,10 +12,10 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from nodesmith.admission import blueprint as blueprints
-from nodesmith.admission.blueprint import Blueprint
+from nodesmith.admission import template_view as blueprints
 from nodesmith.admission.review import Reviewer
 from nodesmith.admission.specs import NO_VALUE
+from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.admission.webhook.hooks import HOOKS, Hook
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.findings import Finding, Severity
@@ -35,7 +35,7 @@ class Surroundings(Protocol):
     def reviewer(self) -> Reviewer:
         """One for the cluster as it is now."""
 
-    async def advise(self, blueprint: Blueprint) -> None:
+    async def advise(self, blueprint: MachineTemplateView) -> None:
         """Add the warnings that take a look at the cluster or the cloud. It returns within seconds."""
 
     async def weigh_control_plane(self, body: Json, old: Json | None) -> list[Finding]:
@@ -95,7 +95,7 @@ async def _default(reviewer: Reviewer, body: Json, operation: str) -> Json:
     # In a thread, so that a huge object does not keep the leader from renewing its Lease.
     stored, findings = await asyncio.to_thread(reviewer.default, body)
     response = _verdict(findings)
-    if response["allowed"] and (patch := _patch(Blueprint.of(body), Blueprint.of(stored))):
+    if response["allowed"] and (patch := _patch(MachineTemplateView.of(body), MachineTemplateView.of(stored))):
         response |= {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(patch)).decode()}
     return response
 
@@ -105,8 +105,8 @@ async def _validate(surroundings: Surroundings, body: Json, old: Json | None) ->
         return {"allowed": True}
     findings = await asyncio.to_thread(surroundings.reviewer().validate, body, old)
     if body["kind"] in blueprints.KINDS and not _errors(findings):
-        blueprint = Blueprint.of(body)
-        if old is None or Blueprint.of(old).provider_spec.value != blueprint.provider_spec.value:
+        blueprint = MachineTemplateView.of(body)
+        if old is None or MachineTemplateView.of(old).provider_spec.value != blueprint.provider_spec.value:
             await surroundings.advise(blueprint)
             told = {finding.path for finding in findings}
             findings += [finding for finding in blueprint.findings if finding.path not in told]
@@ -120,7 +120,7 @@ def _judged_part(body: Json) -> list[object]:
     return [body.get("spec"), metadata.get("labels"), metadata.get("annotations")]
 
 
-def _patch(before: Blueprint, after: Blueprint) -> list[Json]:
+def _patch(before: MachineTemplateView, after: MachineTemplateView) -> list[Json]:
     parts = (
         (before.provider_spec, after.provider_spec),
         (before.root["metadata"]["labels"], after.root["metadata"]["labels"]),

@@ -3,11 +3,11 @@
 from nodesmith.api.controlplane import CLUSTER_OPERATORS, OPERATOR_NAME
 from nodesmith.api.core import Json
 from nodesmith.controllers.controlplane.status import operator_conditions, stamped
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import Forbidden, NotFound
 
 
-async def mirror(cluster: Cluster, status: Json | None) -> None:
+async def mirror(cluster: ClusterState, status: Json | None) -> None:
     """`status` is the Active set's, if there is one."""
     try:
         operator = await cluster.client.get(CLUSTER_OPERATORS, "", OPERATOR_NAME)

@@ -23,12 +23,12 @@ from nodesmith.api.core import NODES, Infrastructure, Json, Node
 from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.controllers.controlplane import clusteroperator, objects
-from nodesmith.controllers.controlplane.decisions import Create, Delete, Halt, Wait
+from nodesmith.controllers.controlplane.decisions import Create, Degraded, Delete, Wait
+from nodesmith.controllers.controlplane.state import ControlPlaneState, survey
 from nodesmith.controllers.controlplane.status import stamped, status_of
-from nodesmith.controllers.controlplane.survey import Survey, survey
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.access import missing_permissions
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import ApiError, NotFound
@@ -49,7 +49,7 @@ GATHER_SECONDS = 0.5
 class ControlPlaneController:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         disruptions: DisruptionController,
         infrastructure: Store[Infrastructure],
         cluster_id: str,
@@ -154,7 +154,7 @@ class ControlPlaneController:
         outcome = Recheck((found.changes_at - cluster.clock.now()).total_seconds() + 1) if found.changes_at else None
         try:
             subject = await self._sets.update(subject, _with_finalizer)
-            if subject.active and not isinstance(found.step, Halt):
+            if subject.active and not isinstance(found.step, Degraded):
                 await self._adopt(subject, found)
                 if not isinstance(found.step, Wait):
                     await self._act(subject, found)
@@ -178,7 +178,7 @@ class ControlPlaneController:
         machines: Sequence[Machine],
         nodes: Sequence[Node],
         node_of: Callable[[Machine], Node | None],
-    ) -> Survey:
+    ) -> ControlPlaneState:
         def held(machine: Machine) -> str:
             hold = self._disruptions.hold_on(_request(machine, "it would be replaced"))
             return hold.message if hold else ""
@@ -186,10 +186,10 @@ class ControlPlaneController:
         now = self._cluster.clock.now()
         return survey(subject, machines, nodes, node_of, self._reviewer(), now, self._been_ready, held)
 
-    async def _publish(self, subject: ControlPlaneSet, found: Survey) -> Json:
+    async def _publish(self, subject: ControlPlaneSet, found: ControlPlaneState) -> Json:
         cluster = self._cluster
         status = status_of(subject, found.seen, found.step, *next(iter(self._errors.items()), ("", 0)))
-        if subject.active and isinstance(found.step, Halt):
+        if subject.active and isinstance(found.step, Degraded):
             cluster.events.warning(CONTROL_PLANE_SETS, subject, found.step.reason, found.step.why)
 
         def change(latest: ControlPlaneSet) -> Json | None:
@@ -205,7 +205,7 @@ class ControlPlaneController:
             self._namespace_uid = (await self._cluster.client.get(NAMESPACES, "", subject.namespace)).uid
         return objects.owners(subject, self._namespace_uid)
 
-    async def _adopt(self, subject: ControlPlaneSet, found: Survey) -> None:
+    async def _adopt(self, subject: ControlPlaneSet, found: ControlPlaneState) -> None:
         ours = await self._owners(subject)
         for index, machine in ((index, each) for index, group in found.machines.items() for each in group):
 
@@ -216,7 +216,7 @@ class ControlPlaneController:
             with contextlib.suppress(NotFound):
                 await self._cluster.machines.update(machine, change)
 
-    async def _act(self, subject: ControlPlaneSet, cached: Survey) -> None:
+    async def _act(self, subject: ControlPlaneSet, cached: ControlPlaneState) -> None:
         """The step is taken only if reading past every cache gives the same one."""
         cluster, step = self._cluster, cached.step
         machines = await cluster.client.list(MACHINES, cluster.namespace, labelSelector=str(subject.spec.selector))

@@ -38,7 +38,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Slot:
+class MachineIndex:
     index: int
     members: tuple[Member, ...]  # oldest first
 
@@ -55,7 +55,7 @@ class Slot:
 class Seen:
     replicas: int
     strategy: str
-    slots: tuple[Slot, ...]  # in ascending order, the empty ones too
+    slots: tuple[MachineIndex, ...]  # in ascending order, the empty ones too
     stray_nodes: tuple[str, ...] = ()  # of the control plane, with no Machine in the set
 
     @property
@@ -81,14 +81,14 @@ class Wait:
 
 
 @dataclass(frozen=True)
-class Halt:
+class Degraded:
     """The set is Degraded, and nothing is done until that is mended."""
 
     reason: str
     why: str
 
 
-Step = Create | Delete | Wait | Halt
+Step = Create | Delete | Wait | Degraded
 
 
 def decide(seen: Seen) -> Step:
@@ -119,27 +119,31 @@ def _exposes_quorum(member: Member) -> bool:
     return member.unguarded and not member.deleting
 
 
-def _halt(seen: Seen) -> Halt | None:
+def _halt(seen: Seen) -> Degraded | None:
     if not any(member.ready for member in seen.members):
         why = "no Machine is ready" if seen.members else "the selector matches no Machine"
-        return Halt("NoReadyMachines", f"{why}, and a new one could not join a control plane that is down")
+        return Degraded("NoReadyMachines", f"{why}, and a new one could not join a control plane that is down")
     if seen.stray_nodes:
         why = f"the set has no Machine for the control-plane Nodes {first_few(seen.stray_nodes)}"
-        return Halt("UnmanagedNodes", f"{why}; give each a Machine that the selector matches, or remove it")
+        return Degraded("UnmanagedNodes", f"{why}; give each a Machine that the selector matches, or remove it")
     if len(seen.slots) > seen.replicas:
         indexes = first_few([str(slot.index) for slot in seen.slots])
         why = f"the Machines have {len(seen.slots)} indexes ({indexes}) for {seen.replicas} replicas"
-        return Halt("ExcessIndexes", f"{why}; delete the Machines that are too many")
+        return Degraded("ExcessIndexes", f"{why}; delete the Machines that are too many")
     for slot in seen.slots:
         updated = [member.name for member in slot.staying if member.ready and not member.changes]
         if seen.strategy == ON_DELETE and len(updated) > 1:
-            return Halt("ExcessUpdatedReplicas", f"{first_few(updated)} share index {slot.index}; delete all but one")
+            return Degraded(
+                "ExcessUpdatedReplicas", f"{first_few(updated)} share index {slot.index}; delete all but one"
+            )
     for member in (member for slot in seen.slots for member in slot.members[1:]):
         if member.error and not (member.changes or member.deleting):
             why = f"the replacement {member.name} failed ({member.error})"
-            return Halt("FailedReplacement", f"{why}; correct the template, or delete that Machine to try again")
+            return Degraded("FailedReplacement", f"{why}; correct the template, or delete that Machine to try again")
     if owned := [f"{member.name} ({member.other_owner})" for member in seen.members if member.other_owner]:
-        return Halt("MachinesAlreadyOwned", f"another controller owns {first_few(owned)}; remove its ownerReference")
+        return Degraded(
+            "MachinesAlreadyOwned", f"another controller owns {first_few(owned)}; remove its ownerReference"
+        )
     return None
 
 
@@ -160,7 +164,7 @@ def _roll(seen: Seen) -> Step:
     return _under_way(seen) or _update(seen)
 
 
-def _repair(slots: Sequence[Slot]) -> Create | None:
+def _repair(slots: Sequence[MachineIndex]) -> Create | None:
     """This takes no member away, and so needs no hook."""
     for slot in sorted(slots, key=lambda slot: len(slot.members)):
         if not slot.members:
@@ -170,7 +174,7 @@ def _repair(slots: Sequence[Slot]) -> Create | None:
     return None
 
 
-def _removal(slot: Slot) -> tuple[Member, str] | None:
+def _removal(slot: MachineIndex) -> tuple[Member, str] | None:
     """A Machine that its index can do without."""
     staying = slot.staying
     if ready := [member for member in staying if member.health is Health.READY]:

@@ -23,10 +23,10 @@ from nodesmith.api.controlplane import (
 from nodesmith.api.core import Json
 from nodesmith.api.crds.controlplane import DOMAIN_FIELDS
 from nodesmith.api.machine import Machine, Phase
-from nodesmith.controllers.controlplane.survey import Survey, departures, stated_index
+from nodesmith.controllers.controlplane.state import ControlPlaneState, departures, stated_index
 from nodesmith.kube.meta import OwnerReference
 from nodesmith.specs.failure_domains import distinct, domain_of, unplaced
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # those of Kubernetes' generated names
 ANCHOR_KIND = "Namespace"
@@ -68,7 +68,7 @@ def _other_owners(machine: Machine) -> list[OwnerReference]:
     ]
 
 
-def new_machine(subject: ControlPlaneSet, found: Survey, index: int, ours: list[OwnerReference]) -> Json:
+def new_machine(subject: ControlPlaneSet, found: ControlPlaneState, index: int, ours: list[OwnerReference]) -> Json:
     """Its name follows from what it replaces, so the API server refuses a second, even while the first is in flight."""
     template = subject.spec.template.machine
     seed = " ".join([subject.uid, str(index), *(machine.uid for machine in found.machines[index])])
@@ -85,7 +85,7 @@ def new_machine(subject: ControlPlaneSet, found: Survey, index: int, ours: list[
     return {"metadata": metadata, "spec": spec | {"providerSpec": {"value": found.provider_specs[index]}}}
 
 
-def admission(created: Machine, found: Survey, index: int) -> Json | None:
+def admission(created: Machine, found: ControlPlaneState, index: int) -> Json | None:
     """Notes what a webhook altered in a new Machine, which would otherwise be replaced for ever."""
     assert found.spread
     marks = " ".join(departures(created, found.provider_specs[index], found.spread).values())
@@ -105,7 +105,7 @@ def generated(machines: Iterable[Machine], reviewer: Reviewer) -> Json | None:
         return None
     specs = [_without_nulls(machine.provider_spec()) for machine in masters]
     domains = distinct([domain_of(context.platform, spec, context) for spec in specs])
-    if (any(domains) and not all(domains)) or len({salvage(spec, "serverGroupName") for spec in specs}) > 1:
+    if (any(domains) and not all(domains)) or len({text_at(spec, "serverGroupName") for spec in specs}) > 1:
         return None
 
     template: Json = {"metadata": {"labels": labels}, "spec": {"providerSpec": {"value": specs[-1]}}}

@@ -11,8 +11,8 @@ from nodesmith.api.core import Json
 from nodesmith.api.findings import Finding, Severity
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.selector import Selector
+from nodesmith.controllers.controlplane.state import survey
 from nodesmith.controllers.controlplane.status import differences
-from nodesmith.controllers.controlplane.survey import survey
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import ApiError
 from nodesmith.specs.fields import Field

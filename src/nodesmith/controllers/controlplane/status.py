@@ -6,7 +6,7 @@ from datetime import datetime
 from nodesmith.api.conditions import MAX_MESSAGE_LENGTH
 from nodesmith.api.controlplane import AVAILABLE, DEGRADED, ERROR, PROGRESSING, QUORUM_GUARDED, ControlPlaneSet
 from nodesmith.api.core import Json
-from nodesmith.controllers.controlplane.decisions import Create, Delete, Halt, Seen, Step, refusal, unguarded
+from nodesmith.controllers.controlplane.decisions import Create, Degraded, Delete, Seen, Step, refusal, unguarded
 from nodesmith.kube.meta import timestamp
 from nodesmith.text import shortened
 from nodesmith.wording import first_few
@@ -44,7 +44,7 @@ def status_of(subject: ControlPlaneSet, seen: Seen, step: Step, error: str = "",
     now = describe(step) if subject.active else "nothing is done while spec.state is Inactive"
     news = "; ".join(filter(None, (now, *(each for each in differences(seen) if each not in now))))
     degraded = condition(DEGRADED, False, AS_EXPECTED)
-    if isinstance(step, Halt):
+    if isinstance(step, Degraded):
         degraded = condition(DEGRADED, True, step.reason, step.why)
         progressing = condition(PROGRESSING, False, "OperatorDegraded", "; ".join(differences(seen)))
     elif updated < seen.replicas:

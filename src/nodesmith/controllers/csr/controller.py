@@ -18,7 +18,7 @@ from nodesmith.controllers.csr.renewal import check_renewal
 from nodesmith.controllers.csr.rereads import Rereads
 from nodesmith.controllers.csr.reserved import Reserved
 from nodesmith.controllers.join.tokens import BootstrapTokens
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.kube.errors import ApiError, NotFound
@@ -54,7 +54,9 @@ class _Pending:
 
 
 class CsrController:
-    def __init__(self, cluster: Cluster, env: ClusterEnvironment, tokens: BootstrapTokens, settings: Settings) -> None:
+    def __init__(
+        self, cluster: ClusterState, env: ClusterEnvironment, tokens: BootstrapTokens, settings: Settings
+    ) -> None:
         self._cluster = cluster
         self._clock = cluster.clock
         self._env = env

@@ -6,7 +6,7 @@ import structlog
 
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.cloud.errors import CloudError
-from nodesmith.controllers.state.cluster import Cluster, is_paused
+from nodesmith.controllers.state.cluster import ClusterState, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
 
@@ -24,7 +24,7 @@ def next_read(asked_at: float, read_at: float) -> float | None:
 
 
 class Rereads:
-    def __init__(self, cluster: Cluster, env: ClusterEnvironment) -> None:
+    def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
         # By the request's name: its Machine's, and when it was first seen.

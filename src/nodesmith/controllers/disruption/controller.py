@@ -17,7 +17,7 @@ from nodesmith.api.policy import MachinePolicy
 from nodesmith.controllers.disruption import backoff, gate
 from nodesmith.controllers.disruption.fleet import FleetReader, stale_entries
 from nodesmith.controllers.disruption.gate import Disruption, Hold, Master
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json
@@ -34,7 +34,7 @@ class DisruptionController:
     Its queue keeps each set's condition about the backoff.
     """
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         # The control-plane controller runs this, once it may.
         self.control_plane_sets = Informer(cluster.client, cluster.clock, CONTROL_PLANE_SETS, cluster.namespace)

@@ -9,10 +9,10 @@ from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ETCD_HOOK, ControlPla
 from nodesmith.api.core import Node
 from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.controlplane.survey import stated_index
+from nodesmith.controllers.controlplane.state import stated_index
 from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.gate import ControlPlane, FleetState, Master, Pool
-from nodesmith.controllers.state.cluster import Cluster, own_provider_id
+from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
 from nodesmith.controllers.state.readiness import has_been_ready
 from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.store import Store
@@ -23,7 +23,7 @@ ALL = "all"  # the one value of an index that only filters
 class FleetReader:
     """Builds the `FleetState` of a Machine."""
 
-    def __init__(self, cluster: Cluster, control_plane_sets: Store[ControlPlaneSet]) -> None:
+    def __init__(self, cluster: ClusterState, control_plane_sets: Store[ControlPlaneSet]) -> None:
         self._cluster = cluster
         self._control_plane_sets = control_plane_sets
         machines = cluster.machines

@@ -15,7 +15,7 @@ from nodesmith.api.policy import DRAIN_OVERRIDDEN, MachinePolicy, Section
 from nodesmith.controllers.drain import deadline, decisions
 from nodesmith.controllers.drain.members import MemberGuard
 from nodesmith.controllers.state import blockers
-from nodesmith.controllers.state.cluster import Cluster, own_provider_id
+from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
 from nodesmith.controllers.state.report import Report, describe_hooks
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
@@ -29,7 +29,7 @@ NO_NODE = DrainRecord("", DrainStage.DONE)
 
 
 class DrainController:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._control_plane_turn = asyncio.Lock()
         self._members = MemberGuard(cluster)

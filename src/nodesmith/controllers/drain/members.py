@@ -10,12 +10,12 @@ from nodesmith.api.machine import Machine
 from nodesmith.controllers.csr.decisions import node_names
 from nodesmith.controllers.disruption.fleet import ALL, declares_master
 from nodesmith.controllers.drain import quorum
-from nodesmith.controllers.state.cluster import Cluster, instance_key, own_provider_id
+from nodesmith.controllers.state.cluster import ClusterState, instance_key, own_provider_id
 from nodesmith.controllers.state.readiness import has_been_ready
 
 
 class MemberGuard:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._master_nodes = cluster.nodes.index(lambda node: [ALL] if node.control_plane else [])
         self._absent_since: dict[str, float] = {}  # by the Machine's UID; a restart only lengthens the wait

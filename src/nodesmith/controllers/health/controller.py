@@ -29,7 +29,7 @@ from nodesmith.controllers.health.external import converge_requests
 from nodesmith.controllers.health.metrics import export_checks
 from nodesmith.controllers.health.probation import Probation
 from nodesmith.controllers.health.tally import Tally
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import merge_patch
@@ -43,7 +43,7 @@ OPTIONAL_CONDITIONS = {REMEDIATION_PROMPT, healthcheck.TEMPLATE_AVAILABLE, healt
 
 
 class HealthController:
-    def __init__(self, cluster: Cluster, disruptions: DisruptionController) -> None:
+    def __init__(self, cluster: ClusterState, disruptions: DisruptionController) -> None:
         self._cluster = cluster
         self._disruptions = disruptions
         self._clock = cluster.clock

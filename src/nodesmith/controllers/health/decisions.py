@@ -29,14 +29,14 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Rules:
+class HealthRules:
     """A check's spec, with its durations read."""
 
     timeouts: tuple[tuple[str, str, timedelta], ...]
     startup: timedelta
 
     @classmethod
-    def of(cls, spec: HealthCheckSpec) -> "Rules":
+    def of(cls, spec: HealthCheckSpec) -> "HealthRules":
         """Raises ValueError, naming the field."""
         if problem := spec.selector.problem():
             raise ValueError(f"spec.selector.{problem}")
@@ -53,7 +53,7 @@ def _duration(text: str, field: str) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-def assess(rules: Rules, machine: Machine, node: Node | None, missing_since: datetime) -> Verdict:
+def assess(rules: HealthRules, machine: Machine, node: Node | None, missing_since: datetime) -> Verdict:
     """`missing_since` is when the Machine's Node was first missed or, if it never had one, when this process began."""
     if machine.deleting:
         return Verdict()
@@ -86,7 +86,7 @@ def _without_node(machine: Machine, missing_since: datetime) -> Verdict:
     return Verdict(False, Cause.NEVER_JOINED, "its Node was deleted, and had never become Ready", due)
 
 
-def _starting(rules: Rules, machine: Machine, watched_since: datetime) -> Verdict:
+def _starting(rules: HealthRules, machine: Machine, watched_since: datetime) -> Verdict:
     if not rules.startup:
         return Verdict()
     # Time spent queueing for an instance does not count against its boot.

@@ -14,7 +14,7 @@ from nodesmith.api.healthcheck import (
     TemplateRef,
 )
 from nodesmith.api.machine import MACHINES, Machine
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.meta import Json, Object, OwnerReference, Resource
@@ -28,7 +28,7 @@ class Remedy(Object, frozen=True):
 
 
 async def converge_requests(
-    cluster: Cluster, ref: TemplateRef, sick: Sequence[Machine], is_healthy: Callable[[str], bool]
+    cluster: ClusterState, ref: TemplateRef, sick: Sequence[Machine], is_healthy: Callable[[str], bool]
 ) -> list[Condition]:
     """Make a request for each sick Machine, and withdraw those of the recovered. Returns the check's conditions."""
     try:
@@ -58,7 +58,7 @@ async def converge_requests(
     return [available, conditions.met(REQUEST_AVAILABLE)]
 
 
-async def _resource(cluster: Cluster, api_version: str, kind: str) -> Resource[Remedy]:
+async def _resource(cluster: ClusterState, api_version: str, kind: str) -> Resource[Remedy]:
     if (plural := await plural_of(cluster.client, api_version, kind)) is None:
         raise NotFound(404, f"the cluster does not serve the kind {kind!r} in {api_version!r}: install its CRD")
     return Resource(api_version, kind, plural, Remedy)

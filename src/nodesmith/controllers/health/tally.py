@@ -3,16 +3,16 @@
 from datetime import datetime
 
 from nodesmith.api.healthcheck import HealthCheck
-from nodesmith.controllers.health.decisions import Rules, Verdict
+from nodesmith.controllers.health.decisions import HealthRules, Verdict
 
 
 class Tally:
     def __init__(self, check: HealthCheck) -> None:
         self.selector = check.spec.selector
-        self.rules: Rules | None = None
+        self.rules: HealthRules | None = None
         self.problem = ""
         try:
-            self.rules = Rules.of(check.spec)
+            self.rules = HealthRules.of(check.spec)
         except ValueError as error:
             self.problem = str(error)
         self.verdicts: dict[str, Verdict] = {}

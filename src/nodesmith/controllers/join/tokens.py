@@ -10,7 +10,7 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.clock import backoff
 from nodesmith.controllers.join import decisions
 from nodesmith.controllers.join.decisions import Step
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, Conflict, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
@@ -22,7 +22,7 @@ WORKERS = 8
 class BootstrapTokens:
     """The token's Secret is the only record. Of kube-system's Secrets, only these are listed."""
 
-    def __init__(self, cluster: Cluster, window: timedelta) -> None:
+    def __init__(self, cluster: ClusterState, window: timedelta) -> None:
         self._cluster = cluster
         self._clock = cluster.clock
         self._window = window

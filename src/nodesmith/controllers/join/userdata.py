@@ -8,7 +8,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import MissingInput
 from nodesmith.controllers.join.tokens import TOKEN_NAMESPACE, BootstrapTokens
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.settings import Approval
 from nodesmith.kube.access import Permission, missing_permissions
 from nodesmith.kube.errors import ApiError, NotFound
@@ -25,7 +25,7 @@ TOKEN_PERMISSIONS = (
 
 
 class UserDataRenderer:
-    def __init__(self, cluster: Cluster, tokens: BootstrapTokens, approval: Approval) -> None:
+    def __init__(self, cluster: ClusterState, tokens: BootstrapTokens, approval: Approval) -> None:
         self._client = cluster.client
         self._tokens = tokens
         self._approval = approval

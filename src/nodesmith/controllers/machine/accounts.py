@@ -9,7 +9,7 @@ from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import AbsenceDisputed, CloudError, WrongAccount
 from nodesmith.cloud.provider import Access, Instance, Provider
 from nodesmith.controllers.machine import ownership
-from nodesmith.controllers.state.cluster import Cluster, instance_key, is_paused
+from nodesmith.controllers.state.cluster import ClusterState, instance_key, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 
 MAY_HAVE_LAUNCHED = (Existence.IN_DOUBT, Existence.SEEN, Existence.GONE)
@@ -24,7 +24,7 @@ class Reading:
 class Accounts:
     """Knows which accounts the Machines have recorded, so that a Machine with no record can go by the others'."""
 
-    def __init__(self, cluster: Cluster, env: ClusterEnvironment) -> None:
+    def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
         # Machines' names by cluster and credentials, and then by account. A status may be another cluster's.

@@ -11,11 +11,11 @@ from nodesmith.api.record import Record
 from nodesmith.cloud.errors import NoCapacity
 from nodesmith.controllers.machine import decisions, ownership, reports
 from nodesmith.controllers.machine.accounts import Accounts
-from nodesmith.controllers.machine.doubts import Doubts
+from nodesmith.controllers.machine.deletion import Deletion
+from nodesmith.controllers.machine.maintainer import InstanceMaintainer
 from nodesmith.controllers.machine.provisioning import Provisioning
-from nodesmith.controllers.machine.removal import Removal
-from nodesmith.controllers.machine.upkeep import Upkeep
-from nodesmith.controllers.state.cluster import Cluster, authority_patch, instance_key, is_paused
+from nodesmith.controllers.machine.read_lag import ReadLagTracker
+from nodesmith.controllers.state.cluster import ClusterState, authority_patch, instance_key, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
@@ -25,15 +25,15 @@ WORKERS = 200  # Machines in flight together share their reads, so more workers 
 
 
 class MachineController:
-    def __init__(self, cluster: Cluster, env: ClusterEnvironment) -> None:
+    def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
         self._by_unproven = cluster.machines.index(_unproven_instance)
-        self._doubts = Doubts(cluster.clock)
-        self._upkeep = Upkeep(cluster, env)
+        self._read_lags = ReadLagTracker(cluster.clock)
+        self._upkeep = InstanceMaintainer(cluster, env)
         accounts = Accounts(cluster, env)
-        self._provisioning = Provisioning(cluster, env, accounts, self._doubts, self._upkeep.request)
-        self._removal = Removal(cluster, env, accounts, self._doubts, self._upkeep.queue.is_active)
+        self._provisioning = Provisioning(cluster, env, accounts, self._read_lags, self._upkeep.request)
+        self._removal = Deletion(cluster, env, accounts, self._read_lags, self._upkeep.queue.is_active)
         self._queue = WorkQueue("machine", self._reconcile, cluster.clock, workers=WORKERS)
         cluster.machines.on_change(self._machine_changed)
         cluster.nodes.on_change(self._node_changed)
@@ -67,7 +67,7 @@ class MachineController:
         if new is not None and (old is None or _inputs(old) != _inputs(new)):
             self._queue.add(new.name)
         elif new is None and old is not None:
-            self._doubts.forget(old)
+            self._read_lags.forget(old)
             self._queue.add(old.name)  # drops its timer
 
     async def _reconcile(self, name: str) -> Outcome:

@@ -11,9 +11,9 @@ from nodesmith.api.record import Existence, Record, Shortage
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoAddress, NoCapacity, NoHost
 from nodesmith.cloud.provider import Instance, Provider
 from nodesmith.controllers.machine import reports
-from nodesmith.controllers.machine.doubts import Doubts
-from nodesmith.controllers.machine.stock import Stock, Wait
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.machine.offerings import UnavailableOfferings, Wait
+from nodesmith.controllers.machine.read_lag import ReadLagTracker
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.queue import Outcome, Recheck, Retry
 from nodesmith.plugin import Plugin
@@ -21,10 +21,10 @@ from nodesmith.specs.fallback import Option, describe, options
 
 
 class Fallbacks:
-    def __init__(self, cluster: Cluster, doubts: Doubts, wake: Callable[[str], None]) -> None:
-        self.stock = Stock(cluster.clock, wake)
+    def __init__(self, cluster: ClusterState, read_lags: ReadLagTracker, wake: Callable[[str], None]) -> None:
+        self.stock = UnavailableOfferings(cluster.clock, wake)
         self._cluster = cluster
-        self._doubts = doubts
+        self._read_lags = read_lags
 
     def choose(self, machine: Machine, record: Record, plugin: Plugin) -> Option | Wait:
         """A Machine goes on from where it was, so that it reaches the last option however slowly each one fails."""
@@ -96,7 +96,7 @@ class Fallbacks:
         return replace(machine, metadata=replace(machine.metadata, deletion_timestamp=self._cluster.clock.now()))
 
     def _concluded(self, machine: Machine, record: Record) -> Record:
-        self._doubts.dispel(machine)
+        self._read_lags.dispel(machine)
         return replace(
             record, existence=Existence.UNLAUNCHED, attempt=record.attempt + 1, progress={}, shortage=Shortage.REFUSED
         )

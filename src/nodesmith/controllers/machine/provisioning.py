@@ -18,10 +18,10 @@ from nodesmith.cloud.provider import Access, Instance, Provider, Stage, Waiting
 from nodesmith.controllers.machine import decisions, ownership, reports
 from nodesmith.controllers.machine.accounts import Accounts
 from nodesmith.controllers.machine.decisions import Seen, Step
-from nodesmith.controllers.machine.doubts import Doubts
 from nodesmith.controllers.machine.fallbacks import Fallbacks
-from nodesmith.controllers.machine.stock import Wait
-from nodesmith.controllers.state.cluster import Cluster, is_paused
+from nodesmith.controllers.machine.offerings import Wait
+from nodesmith.controllers.machine.read_lag import ReadLagTracker
+from nodesmith.controllers.state.cluster import ClusterState, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.report import Report, status_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry
@@ -48,19 +48,19 @@ class _Pass:
 class Provisioning:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         env: ClusterEnvironment,
         accounts: Accounts,
-        doubts: Doubts,
+        read_lags: ReadLagTracker,
         on_started: Callable[[str], None],
     ) -> None:
         self._cluster = cluster
         self._clock = cluster.clock
         self._env = env
         self._accounts = accounts
-        self._doubts = doubts
+        self._read_lags = read_lags
         self._on_started = on_started
-        self._fallbacks = Fallbacks(cluster, doubts, env.wake)
+        self._fallbacks = Fallbacks(cluster, read_lags, env.wake)
 
     async def advance(self, machine: Machine, record: Record | None) -> Outcome:
         if record and record.existence is Existence.FOREIGN:
@@ -96,7 +96,7 @@ class Provisioning:
     async def _look(self, machine: Machine, record: Record | None) -> _Pass:
         plugin, provider = await self._env.provider_for(machine)
         location = await provider.locate(machine)
-        doubtful = self._doubts.remaining(machine, record, provider.read_lag) > 0
+        doubtful = self._read_lags.remaining(machine, record, provider.read_lag) > 0
         record = record or Record(Existence.UNLAUNCHED)
         reading = await self._accounts.read(machine, record, provider)
         # Until something is there, a corrected spec may still move the Machine.
@@ -130,7 +130,7 @@ class Provisioning:
             provisioned=provisioned,
             planned=record.plan is not None,
             under_way=current.doubtful or bool(record.progress),
-            long_missing=self._doubts.long_missing(machine, current.provider.read_lag, missing=lost),
+            long_missing=self._read_lags.long_missing(machine, current.provider.read_lag, missing=lost),
         )
         match decisions.next_step(seen):
             case Step.RECORD:
@@ -237,12 +237,12 @@ class Provisioning:
         stored = await self._cluster.machines.update(machine, store, "status")
         if unchanged:
             current.machine, current.record = stored, record
-            self._doubts.dispel(stored)
+            self._read_lags.dispel(stored)
         return unchanged
 
     async def _launch(self, current: _Pass) -> Outcome:
         machine = current.machine
-        before = self._doubts.last_launch(machine, current.record)
+        before = self._read_lags.last_launch(machine, current.record)
         may_have_acted = True
         wait: Waiting | CloudError
         try:
@@ -250,7 +250,7 @@ class Provisioning:
         except CloudError as error:
             may_have_acted, wait = error.may_have_acted, error
         finally:
-            self._doubts.note_launch(machine, self._clock.monotonic() if may_have_acted else before)
+            self._read_lags.note_launch(machine, self._clock.monotonic() if may_have_acted else before)
         if isinstance(wait, CloudError):
             return await self._launch_refused(current, wait)
         if not current.record.account:  # an empty account may have had no way to tell its id before
@@ -273,7 +273,7 @@ class Provisioning:
     async def _refused(self, current: _Pass, error: CloudError) -> Outcome:
         machine, record = current.machine, current.record
         if error.ends_attempt:
-            self._doubts.dispel(machine)
+            self._read_lags.dispel(machine)
             record = replace(record, attempt=record.attempt + 1, progress={})
         # No spec fails a Machine that has, or may have, an instance.
         if isinstance(error, InvalidConfiguration) and (

@@ -16,7 +16,7 @@ from nodesmith.api.policy import MachinePolicy, Section, governing
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.machineset import decisions
-from nodesmith.controllers.state.cluster import Cluster, authority_patch, is_paused
+from nodesmith.controllers.state.cluster import ClusterState, authority_patch, is_paused
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
@@ -28,7 +28,7 @@ OWNERLESS = "none"
 
 
 class MachineSetController:
-    def __init__(self, cluster: Cluster, disruptions: DisruptionController) -> None:
+    def __init__(self, cluster: ClusterState, disruptions: DisruptionController) -> None:
         self._cluster = cluster
         self._disruptions = disruptions
         self._by_owner = cluster.machines.index(lambda m: [m.controller.uid if m.controller else OWNERLESS])

@@ -10,7 +10,7 @@ from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import MACHINES, Machine, NodeRef
 from nodesmith.controllers.nodelink import decisions
 from nodesmith.controllers.nodelink.decisions import Link, Refusal
-from nodesmith.controllers.state.cluster import Cluster, own_provider_id
+from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
 from nodesmith.controllers.state.readiness import with_readiness
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
@@ -20,7 +20,7 @@ WORKERS = 16
 
 
 class NodeLinkController:
-    def __init__(self, cluster: Cluster, cluster_id: Callable[[], str]) -> None:
+    def __init__(self, cluster: ClusterState, cluster_id: Callable[[], str]) -> None:
         self._cluster = cluster
         self._cluster_id = cluster_id
         self._machines_by_ip = cluster.machines.index(decisions.machine_ips)

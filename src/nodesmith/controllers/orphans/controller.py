@@ -13,12 +13,12 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.policy import POLICIES, MachinePolicy
 from nodesmith.clock import jittered
 from nodesmith.cloud.errors import CloudError
-from nodesmith.cloud.orphans import Asset
+from nodesmith.cloud.orphans import CloudResource
 from nodesmith.cloud.provider import Provider
-from nodesmith.controllers.orphans.decisions import Finding, Reason, View, judge
-from nodesmith.controllers.orphans.permits import Ledger, Permits
-from nodesmith.controllers.orphans.survey import Stock, read_view, take_stock, with_strangers
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.orphans.decisions import Assessment, Reason, View, judge
+from nodesmith.controllers.orphans.rules import GraceTracker, OrphanRules
+from nodesmith.controllers.orphans.scan import Scan, read_view, take_stock, with_strangers
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import Json
@@ -40,14 +40,14 @@ DELETIONS = Counter("nodesmith_orphans_deleted_total", "Orphans that the cloud a
 
 
 class OrphanController:
-    def __init__(self, cluster: Cluster, env: ClusterEnvironment, *, metered: bool) -> None:
+    def __init__(self, cluster: ClusterState, env: ClusterEnvironment, *, metered: bool) -> None:
         """Without metrics or a policy, nobody would hear of a scan, so none is made."""
         self._cluster = cluster
         self._clock = cluster.clock
         self._env = env
         self._metered = metered
-        self._ledger = Ledger()
-        self._findings: list[Finding] = []
+        self._ledger = GraceTracker()
+        self._findings: list[Assessment] = []
         self._problems: list[str] = []
         self._unchecked: list[str] = []
         self._refusals: dict[str, str] = {}  # by the asset's id
@@ -120,9 +120,9 @@ class OrphanController:
             change = functools.partial(self._status_patch, condition, leaks)
             await cluster.policies.update(policy, change, "status")
 
-    async def _try_delete(self, asset: Asset, stock: Stock) -> bool:
+    async def _try_delete(self, asset: CloudResource, stock: Scan) -> bool:
         """False if the API server contradicts the caches, which puts the whole scan in doubt."""
-        register, what = stock.registers[asset.id], f"the {asset.kind} {asset.name} ({asset.id})"
+        register, what = stock.resource_listers[asset.id], f"the {asset.kind} {asset.name} ({asset.id})"
         covering = self._permits().covering(asset)
         try:
             if (current := await register.read(asset)) != asset:
@@ -147,18 +147,18 @@ class OrphanController:
             self._cluster.events.warning(POLICIES, policy, "OrphanDeleted", message)
         return True
 
-    async def _is_still_due(self, asset: Asset, stock: Stock) -> bool:
+    async def _is_still_due(self, asset: CloudResource, stock: Scan) -> bool:
         """By direct reads: a cache may be hours behind an API server that it cannot reach."""
         client, namespace = self._cluster.client, self._cluster.namespace
         view = await read_view(client, namespace, self._env.cluster_id)
-        permits = Permits(await client.list(POLICIES, namespace), view.machine_sets, self._seen_deleted)
+        permits = OrphanRules(await client.list(POLICIES, namespace), view.machine_sets, self._seen_deleted)
         orphaned = any(each.orphan and each.asset == asset for each in self._judge(stock, view, permits))
         return orphaned and self._ledger.is_due(asset, permits, self._clock.monotonic())
 
-    def _judge(self, stock: Stock, view: View, permits: Permits) -> list[Finding]:
+    def _judge(self, stock: Scan, view: View, permits: OrphanRules) -> list[Assessment]:
         return judge(stock.assets.values(), view, self._clock.now(), permits.cap)
 
-    def _condition(self, policy: MachinePolicy, permits: Permits) -> Condition:
+    def _condition(self, policy: MachinePolicy, permits: OrphanRules) -> Condition:
         covered = [each for each in self._findings if policy in permits.covering(each.asset)]
         if refusals := sorted(self._refusals[each.asset.id] for each in covered if each.asset.id in self._refusals):
             return conditions.unmet(ORPHANS_CLEARED, "DeletionFailed", first_few(refusals, "; "))
@@ -177,7 +177,7 @@ class OrphanController:
         remarks = [f"keeping {_named(covered)}; see `nodesmith orphans`"] if covered else []
         return conditions.met(ORPHANS_CLEARED, first_few([*remarks, *self._unchecked], "; "))
 
-    def _leaks(self, policy: MachinePolicy, permits: Permits, stock: Stock) -> list[str]:
+    def _leaks(self, policy: MachinePolicy, permits: OrphanRules, stock: Scan) -> list[str]:
         """Stored, so that the next process and `nodesmith orphans` know what this one saw."""
         found = {each.asset.id for each in self._findings if permits.is_known_leak(each.asset)}
         unread = set(policy.status.leaks) - stock.assets.keys() if stock.problems else set()
@@ -197,8 +197,8 @@ class OrphanController:
             return None
         return {"status": {"conditions": msgspec.to_builtins(wanted), "leaks": leaks or None}}
 
-    def _permits(self) -> Permits:
-        return Permits(self._cluster.policies, self._cluster.machine_sets, self._seen_deleted)
+    def _permits(self) -> OrphanRules:
+        return OrphanRules(self._cluster.policies, self._cluster.machine_sets, self._seen_deleted)
 
     def _is_scaling_up(self) -> bool:
         since = self._clock.now() - SCALE_UP
@@ -211,5 +211,5 @@ class OrphanController:
         return (await self._env.provider_for(machine))[1]
 
 
-def _named(findings: Sequence[Finding]) -> str:
+def _named(findings: Sequence[Assessment]) -> str:
     return first_few(sorted(f"{each.asset.kind} {each.asset.name or each.asset.id}" for each in findings))

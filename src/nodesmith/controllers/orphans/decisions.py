@@ -12,7 +12,7 @@ from nodesmith.api.core import Node
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.cloud.installed import installer_uid
-from nodesmith.cloud.orphans import Asset, Kind
+from nodesmith.cloud.orphans import CloudResource, Kind
 
 SETTLING = timedelta(minutes=10)  # longer than any cloud's reads lag
 FEW, FLEET_SHARE = 5, 5  # so many orphaned instances, or one in so many, are believable
@@ -38,8 +38,8 @@ class Reason(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
-    asset: Asset
+class Assessment:
+    asset: CloudResource
     reason: Reason
     message: str
 
@@ -60,7 +60,7 @@ class View:
     blind_spot: str = ""  # why there may be more strangers
 
 
-def judge(assets: Iterable[Asset], view: View, now: datetime, max_deletions: int = 0) -> list[Finding]:
+def judge(assets: Iterable[CloudResource], view: View, now: datetime, max_deletions: int = 0) -> list[Assessment]:
     """A finding for each asset that has no Machine."""
     claims = _Claims(view)
     findings, known = [], 0
@@ -85,8 +85,8 @@ def believable(known: int, max_deletions: int) -> int:
 
 
 def withheld(
-    findings: Iterable[Finding], reason: Reason, message: str, only: Collection[str] | None = None
-) -> list[Finding]:
+    findings: Iterable[Assessment], reason: Reason, message: str, only: Collection[str] | None = None
+) -> list[Assessment]:
     """Keep the orphans among them, or those with these ids."""
     return [
         replace(each, reason=reason, message=message)
@@ -107,30 +107,32 @@ class _Claims:
         times = (each.metadata.creation_timestamp for each in (*view.machines, *view.machine_sets))
         self.horizon = min(filter(None, times), default=None)
 
-    def node_of(self, asset: Asset) -> str | None:
+    def node_of(self, asset: CloudResource) -> str | None:
         signs = (_instance_of(asset.provider_id), *map(_host, (asset.name, *asset.addresses)))
         return next(filter(None, map(self.nodes.get, signs)), None)
 
-    def namesake_of(self, asset: Asset) -> Machine | None:
+    def namesake_of(self, asset: CloudResource) -> Machine | None:
         owner = asset.owner.lower()
         names = [owner] if asset.kind is Kind.INSTANCE else stems(owner)
         return next(filter(None, map(self.by_name.get, names)), None)
 
 
-def _judge(asset: Asset, claims: _Claims, now: datetime) -> Finding | None:
+def _judge(asset: CloudResource, claims: _Claims, now: datetime) -> Assessment | None:
     is_instance = asset.kind is Kind.INSTANCE
     if _instance_of(asset.provider_id) in claims.instances:
         return None
     if namesake := claims.namesake_of(asset):
         if not (is_instance and namesake.spec.provider_id):
             return None
-        return Finding(asset, Reason.DUPLICATE, f"the Machine {namesake.name} has this name, but another instance")
+        return Assessment(asset, Reason.DUPLICATE, f"the Machine {namesake.name} has this name, but another instance")
     if asset.owner_uid in claims.uids:
         return None
-    return Finding(asset, *(_reason_to_keep(asset, claims, now) or (Reason.NO_MACHINE, "no Machine or Node claims it")))
+    return Assessment(
+        asset, *(_reason_to_keep(asset, claims, now) or (Reason.NO_MACHINE, "no Machine or Node claims it"))
+    )
 
 
-def _reason_to_keep(asset: Asset, claims: _Claims, now: datetime) -> tuple[Reason, str] | None:
+def _reason_to_keep(asset: CloudResource, claims: _Claims, now: datetime) -> tuple[Reason, str] | None:
     if node := claims.node_of(asset):
         return Reason.BACKS_NODE, f"it backs the Node {node}"
     if _is_installers(asset, claims.cluster_id):
@@ -152,7 +154,7 @@ def _reason_to_keep(asset: Asset, claims: _Claims, now: datetime) -> tuple[Reaso
     return None
 
 
-def _is_installers(asset: Asset, cluster_id: str) -> bool:
+def _is_installers(asset: CloudResource, cluster_id: str) -> bool:
     """By its name, or by its launch's UID, which a renaming leaves."""
     cluster = cluster_id.lower()
     # The id may be in a name twice, or be a part of the very word that is looked for.

@@ -21,8 +21,8 @@ from nodesmith.controllers.policy import failures, rollout
 from nodesmith.controllers.policy.acceptance import acceptance, governed
 from nodesmith.controllers.policy.drift import Template
 from nodesmith.controllers.policy.rollout import Action, Decision, Step
-from nodesmith.controllers.policy.survey import SetState
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.policy.set_rollout import SetState
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import merge_patch
@@ -36,7 +36,7 @@ MOST_AT_ONCE = 64
 class PolicyController:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         sets: MachineSetController,
         disruptions: DisruptionController,
         context: Callable[[], Context],

@@ -16,7 +16,7 @@ from nodesmith.api.policy import DAYS, UP_TO_DATE, MachinePolicy, Rollout, SetPr
 from nodesmith.controllers.disruption.gate import Hold, Veto
 from nodesmith.controllers.machineset.decisions import NodeOf, is_being_emptied, is_marked, trouble_of
 from nodesmith.controllers.policy import windows
-from nodesmith.controllers.policy.survey import SetState, Survey
+from nodesmith.controllers.policy.set_rollout import SetRollout, SetState
 from nodesmith.controllers.state.surge import Slot
 from nodesmith.wording import counted, first_few
 
@@ -65,7 +65,7 @@ def decide(policy: MachinePolicy, sets: Sequence[SetState], node_of: NodeOf, now
     """For a policy whose rollout is valid, and the sets that it governs."""
     rollout = policy.spec.rollout
     assert rollout is not None
-    pool = [Survey(policy, state, node_of, now) for state in sorted(sets, key=lambda each: each.machine_set.name)]
+    pool = [SetRollout(policy, state, node_of, now) for state in sorted(sets, key=lambda each: each.machine_set.name)]
     opening = windows.next_opening(rollout.windows, rollout.time_zone, now)
     halted = any(survey.progress.halt for survey in pool)
     steps = [step for survey in pool for step in _forestalling(survey)]
@@ -109,7 +109,7 @@ def with_holds(condition: Condition, holds: Sequence[Hold]) -> Condition:
     return unmet(UP_TO_DATE, ROLLING, f"{condition.message}; {holds[0].message}", Severity.INFO)
 
 
-def _forestalling(survey: Survey) -> Iterator[Step]:
+def _forestalling(survey: SetRollout) -> Iterator[Step]:
     """The autoscaler gives up a successor with no Node, and lowers the replicas by one that was never among them.
 
     It heeds no pause, so neither does this. One that it has already marked is left to the set.
@@ -119,7 +119,7 @@ def _forestalling(survey: Survey) -> Iterator[Step]:
             yield Step(Action.DELETE, survey.machine_set, new, "it did not become Ready")
 
 
-def _tidying(survey: Survey, *, halted: bool, in_window: bool) -> Iterator[Step]:
+def _tidying(survey: SetRollout, *, halted: bool, in_window: bool) -> Iterator[Step]:
     """The steps that end a replacement, or that take nothing that works."""
     for slot in survey.slots:
         machine = slot.machine
@@ -131,7 +131,7 @@ def _tidying(survey: Survey, *, halted: bool, in_window: bool) -> Iterator[Step]
             yield Step(Action.RETIRE, survey.machine_set, machine, why)
 
 
-def _settle(survey: Survey, old: Machine, new: Machine, *, halted: bool, in_window: bool) -> Step | None:
+def _settle(survey: SetRollout, old: Machine, new: Machine, *, halted: bool, in_window: bool) -> Step | None:
     """Which of a pair goes, if either does yet."""
 
     def delete(machine: Machine, why: str) -> Step:
@@ -154,7 +154,7 @@ def _settle(survey: Survey, old: Machine, new: Machine, *, halted: bool, in_wind
     return None
 
 
-def _beginnings(pool: Sequence[Survey], handled: set[str], room: int, spare: int, stand_ins: int) -> Iterator[Step]:
+def _beginnings(pool: Sequence[SetRollout], handled: set[str], room: int, spare: int, stand_ins: int) -> Iterator[Step]:
     """Surge while there is room for it, and only then give up availability."""
     waiting = [
         (survey, slot)
@@ -176,11 +176,11 @@ def _beginnings(pool: Sequence[Survey], handled: set[str], room: int, spare: int
             yield Step(Action.RETIRE, survey.machine_set, slot.machine, why)
 
 
-def _urgency(survey: Survey, slot: Slot) -> tuple[bool, bool, timedelta, str]:
+def _urgency(survey: SetRollout, slot: Slot) -> tuple[bool, bool, timedelta, str]:
     return survey.serves(slot), not is_marked(slot.machine), -survey.age(slot.machine), slot.machine.name
 
 
-def _condition(rollout: Rollout, pool: Sequence[Survey], outdated: int, opening: datetime | None) -> Condition:
+def _condition(rollout: Rollout, pool: Sequence[SetRollout], outdated: int, opening: datetime | None) -> Condition:
     active = [survey for survey in pool if survey.active]
     if not active:
         if kept := sorted(machine.name for survey in pool for machine in survey.kept):

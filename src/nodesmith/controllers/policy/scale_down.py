@@ -8,7 +8,7 @@ import contextlib
 
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.errors import NotFound
 from nodesmith.kube.queue import Outcome, WorkQueue
@@ -19,7 +19,7 @@ OURS_ANNOTATION = "nodesmith.dev/scale-down-disabled"
 
 
 class ScaleDownGuard:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._successors = cluster.machines.index(lambda machine: [predecessor_of(machine)])
         self.queue = WorkQueue("scale-down guard", self._reconcile, cluster.clock, workers=4)

@@ -8,7 +8,7 @@ from nodesmith.api.record import Substitute
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.controllers.autoscaling.capacity.decisions import stand_in
 from nodesmith.controllers.policy.acceptance import governed
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.kube.queue import Outcome, Retry, WorkQueue
 from nodesmith.specs.fallback import vet
@@ -16,7 +16,7 @@ from nodesmith.wording import first_few
 
 
 class FallbackVetting:
-    def __init__(self, cluster: Cluster, env: ClusterEnvironment) -> None:
+    def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
         self.queue = WorkQueue("fallback", self._reconcile, cluster.clock, workers=2)

@@ -12,7 +12,7 @@ from nodesmith.api.ipam import CLAIM_FINALIZER, IP_ADDRESS_CLAIMS, IP_ADDRESSES,
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
 
@@ -27,7 +27,7 @@ class AddressClaims:
     """Claims are watched. Addresses are read one by one, since OpenShift's Role does not allow watching them."""
 
     def __init__(
-        self, cluster: Cluster, spawn: Callable[[Coroutine[Any, Any, None]], None], wake: Callable[[str], None]
+        self, cluster: ClusterState, spawn: Callable[[Coroutine[Any, Any, None]], None], wake: Callable[[str], None]
     ) -> None:
         self._cluster = cluster
         self._spawn = spawn

@@ -21,7 +21,7 @@ MACHINES_A_GATHERED_SECOND = 500
 SCHEMES_WITH_IDS = ("aws", "openstack")
 
 
-class Cluster:
+class ClusterState:
     def __init__(self, client: Client, clock: Clock, namespace: str) -> None:
         self.client = client
         self.clock = clock

@@ -19,7 +19,7 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import MissingInput, Transient
 from nodesmith.cloud.provider import Provider
 from nodesmith.controllers.state.addresses import AddressClaims
-from nodesmith.controllers.state.cluster import Cluster, instance_key
+from nodesmith.controllers.state.cluster import ClusterState, instance_key
 from nodesmith.errors import MissingExtra
 from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.informer import Informer
@@ -53,7 +53,7 @@ class ClusterEnvironment:
     """
 
     def __init__(
-        self, cluster: Cluster, tasks: asyncio.TaskGroup, infrastructure: Store[Infrastructure], cluster_id: str
+        self, cluster: ClusterState, tasks: asyncio.TaskGroup, infrastructure: Store[Infrastructure], cluster_id: str
     ) -> None:
         self.clock = cluster.clock
         self.secrets = Informer(cluster.client, cluster.clock, SECRETS, cluster.namespace)

@@ -14,7 +14,7 @@ from nodesmith.api.core import SECRETS, Secret
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import Unauthorized
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.uninstall.decisions import (
     COPY_FINALIZER,
     COPY_NAME,
@@ -42,7 +42,7 @@ LOST = (
 
 
 class KeptCredentials:
-    def __init__(self, cluster: Cluster, secrets: Informer[Secret]) -> None:
+    def __init__(self, cluster: ClusterState, secrets: Informer[Secret]) -> None:
         self._cluster = cluster
         self._secrets = secrets
         self._names: dict[str, set[str]] = {}  # of the Secrets that each Machine needs, by its UID

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from nodesmith.api.core import Secret
 from nodesmith.api.machine import Machine
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 COPY_NAME = "nodesmith-kept-credentials"
 COPY_FINALIZER = "nodesmith.dev/kept-credentials"
@@ -17,7 +17,7 @@ def credentials_of(machine: Machine) -> set[str]:
     spec, record = machine.provider_spec(), machine.record()
     names = set()
     for field in CREDENTIALS_FIELDS:
-        names.add(salvage(spec, field, "name") or "")
+        names.add(text_at(spec, field, "name") or "")
         if record:
             names.add(record.location.get(field, "").rpartition("/")[2])
     return names - {"", COPY_NAME}

@@ -9,7 +9,7 @@ import contextlib
 import structlog
 
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.uninstall.policies import (
     ADMISSION_POLICIES,
     BINDINGS,
@@ -28,7 +28,7 @@ LOOK_AGAIN = 300
 
 
 class RemovalGuard:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._name = standing_name(cluster.namespace)
         self._warned = False

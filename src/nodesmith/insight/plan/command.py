@@ -10,7 +10,7 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.manifests import Manifest
 from nodesmith.check.inputs import Inputs
 from nodesmith.clock import Clock
-from nodesmith.controllers.orphans.permits import Permits
+from nodesmith.controllers.orphans.rules import OrphanRules
 from nodesmith.errors import UserError
 from nodesmith.insight.clouds import open_clouds
 from nodesmith.insight.evictions import evictions_on
@@ -56,7 +56,7 @@ async def make_plan(target: Target, manifests: Sequence[Manifest], clock: Clock,
         return Plan(outcome.changes, outcome.held, reader.notes)
 
 
-async def _orphans(reader: Reader, permits: Permits) -> list[Change]:
+async def _orphans(reader: Reader, permits: OrphanRules) -> list[Change]:
     try:
         listing = await list_orphans(reader, "", permits)
     except UserError as error:

@@ -24,7 +24,7 @@ from nodesmith.controllers.health.controller import HealthController
 from nodesmith.controllers.health.decisions import LINKING_GRACE
 from nodesmith.controllers.machineset.controller import MachineSetController
 from nodesmith.controllers.nodelink.controller import NodeLinkController
-from nodesmith.controllers.orphans.permits import Permits
+from nodesmith.controllers.orphans.rules import OrphanRules
 from nodesmith.controllers.policy.controller import PolicyController
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.insight import diagnosis
@@ -37,7 +37,7 @@ from nodesmith.insight.plan.replica import Replica
 from nodesmith.insight.plan.timewarp import WarpedClock, WarpedLoop
 from nodesmith.insight.plan.world import World
 from nodesmith.insight.reader import Reader
-from nodesmith.insight.survey import Survey
+from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.errors import NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.plugin import Plugin, installed_plugins
@@ -54,7 +54,7 @@ class Outcome:
     held: list[Blocker]  # at the end
     nodes: dict[str, Node]  # that exist now, by their Machine's UID
     deadlines: dict[str, str]  # of drains, likewise
-    permits: Permits
+    permits: OrphanRules
 
 
 class _Cloudless(ClusterEnvironment):
@@ -79,7 +79,7 @@ class _Rehearsal:
         self._clock = clock = WarpedClock(now)
         self._journal = Journal()
         self._replica = Replica(origin, clock, self._journal.note_write)
-        self._cluster = Survey(Reader(self._replica, clock, origin.reader.target, None))
+        self._cluster = ClusterSnapshot(Reader(self._replica, clock, origin.reader.target, None))
         self._cluster.events = self._journal
         self._infrastructure = Informer(self._replica, clock, INFRASTRUCTURES, name="cluster")
         self._tasks: list[asyncio.Task[None]] = []
@@ -116,7 +116,11 @@ class _Rehearsal:
                 task.result()
         held = [*diagnosis.of_supervisors(cluster), *(diagnosis.of_machine(cluster, each) for each in cluster.machines)]
         return Outcome(
-            journal.changes, list(filter(None, held)), nodes, deadlines, Permits(cluster.policies, cluster.machine_sets)
+            journal.changes,
+            list(filter(None, held)),
+            nodes,
+            deadlines,
+            OrphanRules(cluster.policies, cluster.machine_sets),
         )
 
     async def _load(self, world: World) -> None:

@@ -15,7 +15,7 @@ from nodesmith.controllers.drain.decisions import DRAIN_ERROR
 from nodesmith.controllers.machine import decisions, ownership, reports
 from nodesmith.controllers.machine.decisions import Step
 from nodesmith.controllers.machineset.decisions import problem, trouble_of
-from nodesmith.controllers.state.cluster import Cluster, instance_key, is_paused
+from nodesmith.controllers.state.cluster import ClusterState, instance_key, is_paused
 from nodesmith.controllers.state.report import Report
 from nodesmith.errors import UserError
 from nodesmith.insight.diagnosis import drain_deadline
@@ -36,7 +36,7 @@ class World:
 
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterState,
         replica: Replica,
         journal: Journal,
         origin: Origin,
@@ -209,7 +209,7 @@ class World:
         await self._cluster.report(machine, report)
 
 
-def _refuse_too_many(cluster: Cluster) -> None:
+def _refuse_too_many(cluster: ClusterState) -> None:
     """Raise UserError if the sets together lack more Machines than one plan can make."""
     members = Counter(machine.controller.uid for machine in cluster.machines if machine.controller)
     scaling = (each for each in cluster.machine_sets if not (problem(each) or is_paused(each) or each.deleting))

@@ -24,7 +24,7 @@ from nodesmith.install.options import CreateOptions
 from nodesmith.install.progress import Progress
 from nodesmith.install.records import Applied, identity, read_record
 from nodesmith.operator.permissions import watching
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
 
@@ -152,7 +152,7 @@ async def _cluster_state(cluster: NewCluster) -> tuple[str, Json, Json]:
         ]
 
     await cluster.until("the cluster's state to be read", APPLY_MINUTES, obstacle, BootstrapError)
-    return salvage(found[0], "metadata", "uid") or "", found[1], found[2]
+    return text_at(found[0], "metadata", "uid") or "", found[1], found[2]
 
 
 def _config_map(namespace: str, name: str, data: Mapping[str, str]) -> Json:

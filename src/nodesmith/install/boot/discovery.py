@@ -21,7 +21,7 @@ from nodesmith.install.progress import Progress
 from nodesmith.install.waiting import API_MINUTES
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 from nodesmith.userdata import cluster_info
 
 CLUSTER_INFO = CONFIG_MAPS.path(cluster_info.NAMESPACE, cluster_info.NAME)
@@ -51,8 +51,8 @@ async def _signed_authority(stranger: NewCluster, secret: JoinSecret) -> str:
     async def obstacle() -> str | None:
         nonlocal content
         info = await stranger.read(CLUSTER_INFO)
-        content = salvage(info, "data", "kubeconfig") or ""
-        signature = salvage(info, "data", f"jws-kubeconfig-{secret.token_id}") or ""
+        content = text_at(info, "data", "kubeconfig") or ""
+        signature = text_at(info, "data", f"jws-kubeconfig-{secret.token_id}") or ""
         if is_signed(content, signature, secret):
             return None
         return "it answers, but does not know this directory's join token yet"

@@ -19,7 +19,7 @@ from nodesmith.api.manifests import MAX_FILE_SIZE, ManifestError, parse_document
 from nodesmith.install.config.model import MASTER, WORKER, Config
 from nodesmith.install.directory import MANIFEST_PREFIX, Directory
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 BOOTSTRAP = "bootstrap"
 INFRASTRUCTURE_FILE = "cluster-infrastructure-02-config.yml"
@@ -78,9 +78,9 @@ def read_files(directory: Directory, config: Config[Any, Any], infra_id: str) ->
 def infra_id_in(body: object) -> str | None:
     """The cluster that a Machine, a set or the Infrastructure says that it belongs to."""
     return (
-        salvage(body, "status", "infrastructureName")
-        or salvage(body, "spec", "template", "metadata", "labels", keys.CLUSTER_LABEL)
-        or salvage(body, "metadata", "labels", keys.CLUSTER_LABEL)
+        text_at(body, "status", "infrastructureName")
+        or text_at(body, "spec", "template", "metadata", "labels", keys.CLUSTER_LABEL)
+        or text_at(body, "metadata", "labels", keys.CLUSTER_LABEL)
     )
 
 
@@ -124,7 +124,7 @@ def embedded_config(ignition: bytes) -> object:
     parsed = msgspec.json.decode(ignition, type=_Ignition)
     for name, body in _embedded(parsed, lambda name: name == CONFIG_FILE):
         with contextlib.suppress(ManifestError):
-            for document in parse_documents((salvage(body, "data", "install-config") or "").encode(), name):
+            for document in parse_documents((text_at(body, "data", "install-config") or "").encode(), name):
                 return document.value
     return None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from nodesmith.api.core import Json
 from nodesmith.api.manifests import Manifest, Step
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 OFF = ("", "never", "off")
 CALICO_FIX = "use Calico's calico-vxlan.yaml, with CALICO_IPV4POOL_VXLAN set to Always"
@@ -29,7 +29,7 @@ def _uses(manifest: Manifest, *, has_pools: bool) -> Iterator[Use]:
     if manifest.kind == "DaemonSet":
         for index, container in enumerate(_mappings(body, *POD, "containers")):
             yield from _of_container(container, (*POD, "containers", index))
-    elif manifest.kind == "IPPool" and (salvage(body, "spec", "ipipMode") or "").lower() not in OFF:
+    elif manifest.kind == "IPPool" and (text_at(body, "spec", "ipipMode") or "").lower() not in OFF:
         yield ("spec", "ipipMode"), "set it to Never, and vxlanMode to Always"
     elif manifest.kind == "Installation" and manifest.api_version.startswith("operator.tigera.io/"):
         yield from _of_operator(body, has_pools=has_pools)
@@ -39,26 +39,26 @@ def _uses(manifest: Manifest, *, has_pools: bool) -> Iterator[Use]:
 
 def _of_container(container: Json, path: tuple[Step, ...]) -> Iterator[Use]:
     for index, variable in enumerate(_mappings(container, "env")):
-        if variable.get("name") == "CALICO_IPV4POOL_IPIP" and (salvage(variable, "value") or "").lower() not in OFF:
+        if variable.get("name") == "CALICO_IPV4POOL_IPIP" and (text_at(variable, "value") or "").lower() not in OFF:
             yield (*path, "env", index, "value"), CALICO_FIX
 
 
 def _of_operator(body: Json, *, has_pools: bool) -> Iterator[Use]:
     """Calico's operator takes IPIP for a pool that names no encapsulation, and for the pool that it makes unasked."""
-    if (salvage(body, "spec", "cni", "type") or "Calico") != "Calico":
+    if (text_at(body, "spec", "cni", "type") or "Calico") != "Calico":
         return
     path = ("spec", "calicoNetwork", "ipPools")
     if lookup(body, *path) is None and not has_pools:
         yield path, "add a pool with `encapsulation: VXLAN`"
     for index, pool in enumerate(_mappings(body, *path)):
-        is_ipv4 = ":" not in (salvage(pool, "cidr") or "")
-        if is_ipv4 and (salvage(pool, "encapsulation") or "IPIP").upper().startswith("IPIP"):
+        is_ipv4 = ":" not in (text_at(pool, "cidr") or "")
+        if is_ipv4 and (text_at(pool, "encapsulation") or "IPIP").upper().startswith("IPIP"):
             yield (*path, index, "encapsulation"), "set it to VXLAN"
 
 
 def _flannel_backend(body: Json) -> str:
     try:
-        return (salvage(json.loads(salvage(body, "data", "net-conf.json") or ""), "Backend", "Type") or "").lower()
+        return (text_at(json.loads(text_at(body, "data", "net-conf.json") or ""), "Backend", "Type") or "").lower()
     except (ValueError, RecursionError):
         return ""
 

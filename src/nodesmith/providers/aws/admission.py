@@ -7,17 +7,17 @@ from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity, nearest
 from nodesmith.providers.aws import spec as model
-from nodesmith.providers.aws.canon import CANON
+from nodesmith.providers.aws.normalizer import NORMALIZER
 from nodesmith.providers.aws.permissions import is_spot
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoStruct, Layout
+from nodesmith.specs.go_encoding import GoEncoding, GoStruct
 from nodesmith.specs.model import without
 from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill
 
 CONTROL_PLANE_LABELS = (keys.ROLE_LABEL, keys.TYPE_LABEL)
 MOST_HOST_TAGS = 50
 
-LAYOUT = Layout(
+ENCODING = GoEncoding(
     model.AwsSpec,
     {
         model.AwsSpec: GoStruct(
@@ -99,7 +99,7 @@ def _references(spec: Field, context: Context) -> None:
                 spec[name][key].warn("will be ignored", "give the id")
     groups = spec["securityGroups"]
     if groups and not any(group["id"] or group["filters"] for group in groups):
-        groups.report(Severity.DOOMED, "names no group", "give an id or filters")
+        groups.report(Severity.UNWORKABLE, "names no group", "give an id or filters")
     if not spec["subnet"]:
         spec["subnet"].warn("is not given, so instances may start where they cannot join", "give an id or filters")
     if not spec["iamInstanceProfile"].given:
@@ -179,10 +179,10 @@ def on_demand(spec: Json) -> Json | None:
 
 
 RULES = Rules(
-    layout=LAYOUT,
+    encoding=ENCODING,
     default=default,
     validate=validate,
-    canon=CANON,
+    normalizer=NORMALIZER,
     on_demand=on_demand,
     type_field="instanceType",
     ambient_credentials=True,

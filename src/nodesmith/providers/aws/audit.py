@@ -13,7 +13,7 @@ from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.permissions import ELB
 from nodesmith.providers.aws.plan import make_plan
 from nodesmith.providers.aws.request import launch_request
-from nodesmith.providers.aws.site import Site
+from nodesmith.providers.aws.scope import Scope
 from nodesmith.providers.aws.spec import AwsSpec
 from nodesmith.specs.model import parse_spec
 
@@ -34,7 +34,7 @@ READS: dict[str, tuple[str, Json]] = {
 class Audit:
     """One round of questions about one Machine's credentials."""
 
-    def __init__(self, env: Environment, site: Site, machine: Machine) -> None:
+    def __init__(self, env: Environment, site: Scope, machine: Machine) -> None:
         self._env = env
         self._site = site
         self._machine = machine

@@ -9,14 +9,14 @@ from nodesmith.api.core import Json
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration
 from nodesmith.cloud.provider import Capacity
 from nodesmith.providers.aws.lookups import Image
-from nodesmith.providers.aws.site import Site
+from nodesmith.providers.aws.scope import Scope
 from nodesmith.providers.aws.spec import BlockDevice, Reference
-from nodesmith.specs.model import lookup, salvage, salvage_each
+from nodesmith.specs.model import lookup, text_at, valid_entries_at
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone")
 
 
-async def capacity(site: Site, spec: Json, instance_type: str) -> Capacity:
+async def capacity(site: Scope, spec: Json, instance_type: str) -> Capacity:
     size = await site.lookups.instance_type(instance_type)
     image, zone = await _image(site, spec), await _zone(site, spec)
     labels = {
@@ -28,7 +28,7 @@ async def capacity(site: Site, spec: Json, instance_type: str) -> Capacity:
     return replace(size, disk_gib=_root_size(spec, image), labels=labels)
 
 
-async def _image(site: Site, spec: Json) -> Image | None:
+async def _image(site: Scope, spec: Json) -> Image | None:
     with contextlib.suppress(ValidationError, InvalidConfiguration, Forbidden):
         ami = Reference.model_validate(lookup(spec, "ami"))
         if ami.id or ami.filters:
@@ -36,10 +36,10 @@ async def _image(site: Site, spec: Json) -> Image | None:
     return None
 
 
-async def _zone(site: Site, spec: Json) -> str:
+async def _zone(site: Scope, spec: Json) -> str:
     """Empty if the instance could start in several."""
-    zone = salvage(spec, "placement", "availabilityZone")
-    if zone and not salvage(spec, "subnet", "id"):
+    zone = text_at(spec, "placement", "availabilityZone")
+    if zone and not text_at(spec, "subnet", "id"):
         return zone
     with contextlib.suppress(ValidationError, InvalidConfiguration, Forbidden):
         subnets = await site.lookups.subnets(Reference.model_validate(lookup(spec, "subnet") or {}), zone)
@@ -50,7 +50,7 @@ async def _zone(site: Site, spec: Json) -> str:
 
 def _root_size(spec: Json, image: Image | None) -> int | None:
     root_names = (None, image.root_device if image else None)
-    for device in salvage_each(BlockDevice, spec, "blockDevices"):
+    for device in valid_entries_at(BlockDevice, spec, "blockDevices"):
         if device.device_name in root_names and device.ebs and device.ebs.volume_size:
             return device.ebs.volume_size
     return image.root_gib if image else None

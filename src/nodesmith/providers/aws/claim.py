@@ -10,7 +10,7 @@ from nodesmith.cloud.provider import Environment, launch_token
 from nodesmith.providers.aws import tags
 from nodesmith.providers.aws.instance import Ec2Instance
 from nodesmith.providers.aws.location import PROVIDER_ID
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ class Claim:
             cluster=cluster,
             this_cluster=env.cluster_id,
             named_id=provider_id["id"] if provider_id else None,
-            recorded_id=salvage(machine.provider_status(), "instanceId"),
+            recorded_id=text_at(machine.provider_status(), "instanceId"),
             token=launch_token(machine),
             deleting=machine.deleting,
             vouched=partial(env.vouches_for, machine),

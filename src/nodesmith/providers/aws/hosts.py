@@ -25,9 +25,9 @@ from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.instance import Ec2Instance
 from nodesmith.providers.aws.patience import Patience
 from nodesmith.providers.aws.permissions import HOST_SEARCH, has_dynamic_host
-from nodesmith.providers.aws.plan import Plan
+from nodesmith.providers.aws.plan import LaunchPlan
 from nodesmith.providers.aws.spec import Tag
-from nodesmith.specs.model import salvage, salvage_each
+from nodesmith.specs.model import text_at, valid_entries_at
 
 log = structlog.get_logger()
 
@@ -58,7 +58,7 @@ class _Notes:
 
 
 def may_have_host(machine: Machine) -> bool:
-    plan = Plan.of(machine)
+    plan = LaunchPlan.of(machine)
     return bool(_recorded_id(machine) or (plan and plan.dynamic_host) or has_dynamic_host(machine.provider_spec()))
 
 
@@ -68,7 +68,7 @@ def unrecorded_host(machine: Machine, instance: Ec2Instance) -> Json:
     Only a spec that was never edited shows that the instance's host was allocated for it, and is not the user's.
     """
     as_created = machine.metadata.generation == 1 and not machine.spec.provider_id
-    if not as_created or Plan.of(machine) or _recorded_id(machine):
+    if not as_created or LaunchPlan.of(machine) or _recorded_id(machine):
         return {}
     if instance.host_id and has_dynamic_host(machine.provider_spec()):
         return {"dedicatedHost": {"id": instance.host_id}}
@@ -95,7 +95,7 @@ class Hosts:
         except CloudError as error:
             log.warning("cannot tag the dedicated host", host=host_id, error=str(error))
 
-    async def obtain(self, machine: Machine, plan: Plan) -> DynamicHost:
+    async def obtain(self, machine: Machine, plan: LaunchPlan) -> DynamicHost:
         """The Machine's host, which is allocated if it has none. Repeating the call never allocates a second."""
         token, unreadable = launch_token(machine), None
         try:
@@ -144,8 +144,8 @@ class Hosts:
         else:
             await self._release(hosts)
 
-    async def _allocate(self, machine: Machine, plan: Plan) -> str:
-        from_spec = salvage_each(Tag, machine.provider_spec(), *HOST_TAGS)
+    async def _allocate(self, machine: Machine, plan: LaunchPlan) -> str:
+        from_spec = valid_entries_at(Tag, machine.provider_spec(), *HOST_TAGS)
         host_tags = tags.wanted(machine.name, self._cluster, from_spec, ClusterSettings.read(self._env))
         token, notes = launch_token(machine), self._notes[machine.name]
         try:
@@ -170,7 +170,7 @@ class Hosts:
 
     async def _recover_id(self, machine: Machine, unreadable: Forbidden) -> str | None:
         """Repeat an allocation whose reply may have been lost. If there was none, the new host is released at once."""
-        plan, record = Plan.of(machine), machine.record()
+        plan, record = LaunchPlan.of(machine), machine.record()
         if not (plan and plan.dynamic_host and record and record.existence is Existence.IN_DOUBT):
             return None
         if self._notes[machine.name].refused == launch_token(machine):
@@ -285,17 +285,17 @@ def is_held(host: Json) -> bool:
 
 
 def _recorded_token(machine: Machine) -> str:
-    return salvage(machine.provider_status(), "dedicatedHost", "clientToken") or ""
+    return text_at(machine.provider_status(), "dedicatedHost", "clientToken") or ""
 
 
 def _recorded_id(machine: Machine) -> str | None:
-    return salvage(machine.provider_status(), "dedicatedHost", "id")
+    return text_at(machine.provider_status(), "dedicatedHost", "id")
 
 
 def tags_of(host: Json) -> dict[str, str]:
     return {tag["Key"]: tag["Value"] for tag in host.get("Tags", ())}
 
 
-def _suits(host: Json, plan: Plan) -> bool:
+def _suits(host: Json, plan: LaunchPlan) -> bool:
     made_for = host["AvailabilityZone"], host.get("HostProperties", {}).get("InstanceType")
     return made_for == (plan.zone, plan.instance_type) and host["State"] not in UNUSABLE

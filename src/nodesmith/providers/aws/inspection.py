@@ -3,7 +3,7 @@
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.providers.aws.filters import exactly
-from nodesmith.providers.aws.site import Site
+from nodesmith.providers.aws.scope import Scope
 from nodesmith.providers.aws.spec import AwsSpec
 from nodesmith.specs.inspection import expect_architecture, faults_of
 from nodesmith.specs.model import invalid
@@ -11,25 +11,25 @@ from nodesmith.specs.model import invalid
 ARCHITECTURES = {"x86_64": "amd64", "x86_64_mac": "amd64", "arm64": "arm64", "arm64_mac": "arm64"}
 
 
-async def inspect(site: Site, spec: AwsSpec) -> list[CloudError]:
+async def inspect(site: Scope, spec: AwsSpec) -> list[CloudError]:
     return await faults_of(_image(site, spec), _zone(site, spec), _offering(site, spec), _groups(site, spec))
 
 
-async def _image(site: Site, spec: AwsSpec) -> None:
+async def _image(site: Scope, spec: AwsSpec) -> None:
     image_id = (await site.lookups.image(spec.ami)).id
     size = await site.lookups.instance_type(spec.instance_type)
     for image in await site.account.collect("DescribeImages", "Images", ImageIds=[image_id]):
         expect_architecture("ami", ARCHITECTURES.get(image.get("Architecture")), size.type, size.architecture)
 
 
-async def _zone(site: Site, spec: AwsSpec) -> None:
+async def _zone(site: Scope, spec: AwsSpec) -> None:
     zone = spec.placement.availability_zone
     subnet = await site.lookups.subnet(spec.subnet, zone)
     if zone and zone != subnet.zone:
         raise invalid("placement.availabilityZone", f"{subnet.id} is in {subnet.zone}, not {zone}; change one of them")
 
 
-async def _offering(site: Site, spec: AwsSpec) -> None:
+async def _offering(site: Scope, spec: AwsSpec) -> None:
     zone = (await site.lookups.subnet(spec.subnet, spec.placement.availability_zone)).zone
     name = (await site.lookups.instance_type(spec.instance_type)).type
     query: Json = {"LocationType": "availability-zone", "Filters": [exactly("instance-type", name)]}
@@ -39,7 +39,7 @@ async def _offering(site: Site, spec: AwsSpec) -> None:
         raise invalid("instanceType", f"{name} is not offered in {zone}; {advice}")
 
 
-async def _groups(site: Site, spec: AwsSpec) -> None:
+async def _groups(site: Scope, spec: AwsSpec) -> None:
     ids = await site.lookups.group_ids(spec.security_groups)
     try:
         groups = await site.account.collect("DescribeSecurityGroups", "SecurityGroups", GroupIds=ids)

@@ -11,9 +11,9 @@ from nodesmith.providers.aws import tags
 from nodesmith.providers.aws.claim import Claim
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.errors import TOKEN_MISMATCH
-from nodesmith.providers.aws.plan import Plan, make_plan
+from nodesmith.providers.aws.plan import LaunchPlan, make_plan
 from nodesmith.providers.aws.request import launch_request
-from nodesmith.providers.aws.site import Site
+from nodesmith.providers.aws.scope import Scope
 from nodesmith.providers.aws.spec import AwsSpec
 from nodesmith.specs.model import parse_spec
 
@@ -42,11 +42,11 @@ async def user_data_of(env: Environment, machine: Machine, spec: AwsSpec) -> byt
     return await read_user_data(env, machine, name) if name else b""
 
 
-async def launch(env: Environment, site: Site, machine: Machine) -> Waiting:
+async def launch(env: Environment, site: Scope, machine: Machine) -> Waiting:
     claim = site.claim(machine)
     if claim.ids:
         return _await_instance(site, claim, {})
-    if (plan := Plan.of(machine)) is None:
+    if (plan := LaunchPlan.of(machine)) is None:
         raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
     spec, settings = parse_spec(AwsSpec, machine.provider_spec()), ClusterSettings.read(env)
     user_data = await user_data_of(env, machine, spec)
@@ -77,7 +77,7 @@ async def launch(env: Environment, site: Site, machine: Machine) -> Waiting:
     return _await_instance(site, claim, status | reply["Instances"][0].status())
 
 
-async def _after_mismatch(site: Site, machine: Machine, claim: Claim, status: Json) -> Waiting:
+async def _after_mismatch(site: Scope, machine: Machine, claim: Claim, status: Json) -> Waiting:
     """An earlier try had other parameters. Either it made the instance, or it was refused and spent the token."""
     reads_are_sure = site.patience.has_run_out(machine, TOKEN_MISMATCH)
     if instance := await site.fleet.made_with(claim.token):
@@ -90,7 +90,7 @@ async def _after_mismatch(site: Site, machine: Machine, claim: Claim, status: Js
     return Waiting("Launching", message, status=status)
 
 
-async def _meaning(site: Site, machine: Machine, spec: AwsSpec, plan: Plan, error: CloudError) -> CloudError:
+async def _meaning(site: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPlan, error: CloudError) -> CloudError:
     """Return the error to raise for a refused launch."""
     if error.code == "IdempotentInstanceTerminated":
         return Transient(str(error), code=error.code, ends_attempt=True)
@@ -125,7 +125,7 @@ def _may_be_lag(refusal: CloudError) -> bool:
     return is_profile or refusal.code in MAY_BE_LAG
 
 
-async def _is_outdated(site: Site, spec: AwsSpec, plan: Plan) -> bool:
+async def _is_outdated(site: Scope, spec: AwsSpec, plan: LaunchPlan) -> bool:
     """A remembered look-up must not fail a Machine whose spec is sound."""
     site.lookups.forget()
     try:
@@ -134,7 +134,7 @@ async def _is_outdated(site: Site, spec: AwsSpec, plan: Plan) -> bool:
         return False
 
 
-def _await_instance(site: Site, claim: Claim, status: Json) -> Waiting:
+def _await_instance(site: Scope, claim: Claim, status: Json) -> Waiting:
     site.fleet.expect_launch(claim)
     # EC2 forgets an instance an hour after its end, which a controller that was down or paused never saw.
     advice = "if that lasts for minutes, it has ended: delete the Machine"

@@ -10,7 +10,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.inputs import SecretRef, credentials_in_force
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.aws.cluster import ClusterSettings
-from nodesmith.specs.model import invalid, lookup, salvage
+from nodesmith.specs.model import invalid, lookup, text_at
 
 USUAL_SECRET = "aws-cloud-credentials"
 PROVIDER_ID = re.compile(r"aws://[^/]*/(?:(?P<zone>[^/]*)/)?(?P<id>i-[0-9a-f]+)")
@@ -41,9 +41,9 @@ def _region(machine: Machine, spec: Json, env: Environment) -> str:
     provider_id = PROVIDER_ID.fullmatch(machine.spec.provider_id)
     region = (
         _region_of(provider_id["zone"] if provider_id else None)
-        or salvage(spec, "placement", "region")
+        or text_at(spec, "placement", "region")
         or machine.metadata.labels.get(keys.REGION_LABEL)
-        or _region_of(salvage(spec, "placement", "availabilityZone"))
+        or _region_of(text_at(spec, "placement", "availabilityZone"))
         or ClusterSettings.read(env).region
     )
     if not region:
@@ -56,7 +56,7 @@ def _region_of(zone: str | None) -> str | None:
 
 
 def _secret(spec: Json) -> str:
-    if name := salvage(spec, "credentialsSecret", "name") or salvage(spec, "credentialsSecret"):
+    if name := text_at(spec, "credentialsSecret", "name") or text_at(spec, "credentialsSecret"):
         return name
     # Damage to a spec is no request for the process's own credentials.
     reference = lookup(spec, "credentialsSecret")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.orphans import Asset, Kind, moment, shared_with
+from nodesmith.cloud.orphans import CloudResource, Kind, moment, shared_with
 from nodesmith.providers.aws import hosts, tags
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.filters import exactly
@@ -45,28 +45,28 @@ class _Region:
         return shared_with(sorted(tags.clusters(found) - {self.cluster}))
 
 
-class InstanceRegister(_Region):
+class InstanceLister(_Region):
     @property
     def title(self) -> str:
         return f"instances in {self.region}"
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         return await self._describe(exactly(f"tag:{tags.cluster_key(self.cluster)}", tags.OWNED))
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         return next(iter(await self._describe(exactly("instance-id", asset.id))), None)
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         await self.account.call("ec2", "TerminateInstances", InstanceIds=[asset.id])
 
-    async def _describe(self, wanted: Json) -> list[Asset]:
+    async def _describe(self, wanted: Json) -> list[CloudResource]:
         found = await self.account.collect("DescribeInstances", "Instances", Filters=[wanted], MaxResults=PAGE_SIZE)
         return [self._asset(each) for each in found if each.alive and self._is_owned(each.tags)]
 
-    def _asset(self, instance: Ec2Instance) -> Asset:
+    def _asset(self, instance: Ec2Instance) -> CloudResource:
         name, token = instance.tags.get(tags.NAME, ""), LAUNCH_TOKEN.fullmatch(instance.client_token)
         addresses = (*instance.interface_ips, instance.private_ip, instance.public_ip, instance.private_dns)
-        return Asset(
+        return CloudResource(
             kind=Kind.INSTANCE,
             id=instance.id,
             name=name,
@@ -81,26 +81,26 @@ class InstanceRegister(_Region):
         )
 
 
-class HostRegister(_Region):
+class HostLister(_Region):
     @property
     def title(self) -> str:
         return f"dedicated hosts in {self.region}"
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         return self._assets(await hosts.in_cluster(self.account, self.cluster))
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         return next(iter(self._assets(await hosts.by_id(self.account, asset.id))), None)
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         await hosts.release(self.account, [asset.id])
 
-    def _assets(self, found: list[Json]) -> list[Asset]:
+    def _assets(self, found: list[Json]) -> list[CloudResource]:
         return [self._asset(host) for host in found if hosts.is_held(host) and self._is_owned(hosts.tags_of(host))]
 
-    def _asset(self, host: Json) -> Asset:
+    def _asset(self, host: Json) -> CloudResource:
         host_tags, token = hosts.tags_of(host), LAUNCH_TOKEN.fullmatch(host.get("ClientToken", ""))
-        return Asset(
+        return CloudResource(
             kind=Kind.HOST,
             id=host["HostId"],
             name=host_tags.get(tags.NAME, ""),

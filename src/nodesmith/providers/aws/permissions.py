@@ -16,7 +16,7 @@ from nodesmith.cloud.permissions import (
     Need,
     PermissionTable,
 )
-from nodesmith.specs.model import has_key, lookup, salvage
+from nodesmith.specs.model import has_key, lookup, text_at
 
 ELB, EFS = "elasticloadbalancing", "elasticfilesystem"
 
@@ -27,27 +27,27 @@ def _entries(spec: Json, key: str) -> list[Json]:
 
 
 def _has_balancer(spec: Json, kind: str) -> bool:
-    return any((salvage(each, "type") or "").lower() == kind for each in _entries(spec, "loadBalancers"))
+    return any((text_at(each, "type") or "").lower() == kind for each in _entries(spec, "loadBalancers"))
 
 
 def _has_key_of_its_own(spec: Json) -> bool:
     devices = _entries(spec, "blockDevices")
-    return any(salvage(device, "ebs", "kmsKey", field) for device in devices for field in ("id", "arn"))
+    return any(text_at(device, "ebs", "kmsKey", field) for device in devices for field in ("id", "arn"))
 
 
 def is_spot(spec: Json) -> bool:
-    market = salvage(spec, "marketType")
+    market = text_at(spec, "marketType")
     return market.lower() == "spot" if market else has_key(spec, "spotMarketOptions")
 
 
 def has_dynamic_host(spec: Json) -> bool:
-    return (salvage(spec, "placement", "host", "dedicatedHost", "allocationStrategy") or "").lower() == "dynamic"
+    return (text_at(spec, "placement", "host", "dedicatedHost", "allocationStrategy") or "").lower() == "dynamic"
 
 
 PROFILES = Feature(
     name="instance profiles",
     without="no instance with an `iamInstanceProfile` is launched",
-    used_by=lambda spec: bool(salvage(spec, "iamInstanceProfile", "id")),
+    used_by=lambda spec: bool(text_at(spec, "iamInstanceProfile", "id")),
 )
 PUBLIC_ADDRESSES = Feature(
     name="public addresses",

@@ -6,7 +6,7 @@ from nodesmith.providers.aws.lookups import Lookups
 from nodesmith.providers.aws.spec import AwsSpec
 
 
-class Plan(StoredPlan, frozen=True, kw_only=True):
+class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
     """This is stored data: a later release must read every plan that this one writes."""
 
     instance_type: str
@@ -21,11 +21,11 @@ class Plan(StoredPlan, frozen=True, kw_only=True):
     network_balancers: list[str] = []
 
 
-async def make_plan(spec: AwsSpec, lookups: Lookups) -> Plan:
+async def make_plan(spec: AwsSpec, lookups: Lookups) -> LaunchPlan:
     instance_type = await lookups.instance_type(spec.instance_type)
     image = await lookups.image(spec.ami)
     subnet = await lookups.subnet(spec.subnet, spec.placement.availability_zone)
-    return Plan(
+    return LaunchPlan(
         instance_type=instance_type.type,
         image_id=image.id,
         root_device=image.root_device,

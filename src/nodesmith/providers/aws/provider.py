@@ -11,7 +11,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import CloudError, NoInstance
-from nodesmith.cloud.orphans import Register
+from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.providers.aws import tags
 from nodesmith.providers.aws.audit import Audit
@@ -25,14 +25,14 @@ from nodesmith.providers.aws.inspection import inspect
 from nodesmith.providers.aws.instance import Ec2Instance, published
 from nodesmith.providers.aws.launch import launch, user_data_of
 from nodesmith.providers.aws.location import Location
-from nodesmith.providers.aws.orphans import HostRegister, InstanceRegister
+from nodesmith.providers.aws.orphans import HostLister, InstanceLister
 from nodesmith.providers.aws.patience import READ_LAG
-from nodesmith.providers.aws.plan import Plan, make_plan
+from nodesmith.providers.aws.plan import LaunchPlan, make_plan
 from nodesmith.providers.aws.quotas import quotas
-from nodesmith.providers.aws.site import Site, Sites
+from nodesmith.providers.aws.scope import Scope, Scopes
 from nodesmith.providers.aws.spec import AwsSpec, LoadBalancer, Tag
 from nodesmith.specs.catalogue import wanted_type
-from nodesmith.specs.model import parse_spec, salvage_each
+from nodesmith.specs.model import parse_spec, valid_entries_at
 
 log = structlog.get_logger()
 
@@ -44,7 +44,7 @@ class AwsProvider:
 
     def __init__(self, env: Environment) -> None:
         self._env = env
-        self._sites = Sites(env)
+        self._sites = Scopes(env)
 
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
@@ -96,7 +96,7 @@ class AwsProvider:
         instances = await _own_instances(site, machine)
         if machine.deleting or not instances or not (instance := instances[0]).alive:
             return None
-        balancers = salvage_each(LoadBalancer, machine.provider_spec(), "loadBalancers")
+        balancers = valid_entries_at(LoadBalancer, machine.provider_spec(), "loadBalancers")
         joins = [site.balancers.join(balancer, instance) for balancer in balancers if instance.state == "running"]
         await together([self._restore_tags(site, machine, instance), *joins])
         await site.domains.of(instance.vpc_id)
@@ -127,10 +127,10 @@ class AwsProvider:
     async def quotas(self, machine: Machine) -> list[Quota]:
         return await quotas(await self._site(machine), parse_spec(AwsSpec, machine.provider_spec()))
 
-    async def registers(self, machine: Machine) -> list[Register]:
+    async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
         site = await self._site(machine)
         place = site.account, site.location.region, self._env.cluster_id
-        return [InstanceRegister(*place), HostRegister(*place)]
+        return [InstanceLister(*place), HostLister(*place)]
 
     async def console(self, machine: Machine) -> str:
         site = await self._site(machine)
@@ -141,16 +141,16 @@ class AwsProvider:
     async def close(self) -> None:
         self._sites.close()
 
-    async def _site(self, machine: Machine) -> Site:
+    async def _site(self, machine: Machine) -> Scope:
         return self._sites.at(await Location.of(machine, self._env))
 
-    async def _is_nowhere(self, site: Site, machine: Machine) -> bool:
+    async def _is_nowhere(self, site: Scope, machine: Machine) -> bool:
         """Whether nothing can have been made for the Machine, because its region is a mistake."""
-        untouched = not machine.provisioned and Plan.of(machine) is None
+        untouched = not machine.provisioned and LaunchPlan.of(machine) is None
         return untouched and await self._sites.region_fault(site.location, machine) is not None
 
-    async def _restore_tags(self, site: Site, machine: Machine, instance: Ec2Instance) -> None:
-        from_spec = salvage_each(Tag, machine.provider_spec(), "tags")
+    async def _restore_tags(self, site: Scope, machine: Machine, instance: Ec2Instance) -> None:
+        from_spec = valid_entries_at(Tag, machine.provider_spec(), "tags")
         wanted = tags.wanted(machine.name, site.location.cluster, from_spec, ClusterSettings.read(self._env))
         if site.location.cluster != self._env.cluster_id:  # that cluster's teardown would terminate the instance
             del wanted[tags.cluster_key(site.location.cluster)]
@@ -158,9 +158,9 @@ class AwsProvider:
             await site.account.call("ec2", "CreateTags", Resources=[instance.id], Tags=tags.listed(missing))
             site.fleet.expect_change(site.claim(machine), instance, lambda now: missing.items() <= now.tags.items())
 
-    async def _end(self, site: Site, machine: Machine, instance: Ec2Instance) -> None:
-        plan = Plan.of(machine)
-        in_spec = network_balancers(salvage_each(LoadBalancer, machine.provider_spec(), "loadBalancers"))
+    async def _end(self, site: Scope, machine: Machine, instance: Ec2Instance) -> None:
+        plan = LaunchPlan.of(machine)
+        in_spec = network_balancers(valid_entries_at(LoadBalancer, machine.provider_spec(), "loadBalancers"))
         for name in dict.fromkeys(in_spec + (plan.network_balancers if plan else [])):
             try:
                 await site.balancers.leave(name, instance)
@@ -175,7 +175,7 @@ class AwsProvider:
         site.fleet.expect_change(site.claim(machine), instance, lambda now: now.gone)
 
 
-async def _own_instances(site: Site, machine: Machine) -> list[Ec2Instance]:
+async def _own_instances(site: Scope, machine: Machine) -> list[Ec2Instance]:
     """Each of several needs evidence of its own."""
     claim = site.claim(machine)
     return [instance for instance in await site.fleet.instances(claim) if claim.is_proven(instance)]

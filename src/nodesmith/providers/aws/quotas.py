@@ -6,7 +6,7 @@ from collections import Counter
 from nodesmith.cloud.audit import Quota
 from nodesmith.cloud.errors import CloudError
 from nodesmith.providers.aws.filters import exactly
-from nodesmith.providers.aws.site import Site
+from nodesmith.providers.aws.scope import Scope
 from nodesmith.providers.aws.spec import AwsSpec, Market, Tenancy
 
 SERVICE = "service-quotas"
@@ -36,7 +36,7 @@ def quota_of(instance_type: str, *, spot: bool) -> tuple[str, str]:
     return "", ""
 
 
-async def quotas(site: Site, spec: AwsSpec) -> list[Quota]:
+async def quotas(site: Scope, spec: AwsSpec) -> list[Quota]:
     # A reservation was counted when it was made, and hosts have limits of their own.
     if spec.capacity_reservation_id or spec.placement.host or spec.placement.tenancy is Tenancy.HOST:
         return []
@@ -54,7 +54,7 @@ async def quotas(site: Site, spec: AwsSpec) -> list[Quota]:
     return [Quota(name=name, place=site.location.region, limit=reply["Quota"]["Value"], used=used, each=size.cpus)]
 
 
-async def _used(site: Site, code: str) -> int:
+async def _used(site: Scope, code: str) -> int:
     filters = [exactly("instance-state-name", "pending", "running"), exactly("tenancy", "default", "dedicated")]
     running = await site.account.collect("DescribeInstances", "Instances", Filters=filters, MaxResults=1000)
     counted = Counter(each.type for each in running if quota_of(each.type, spot=each.spot)[0] == code)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from nodesmith.api.core import Json
 from nodesmith.providers.aws.cluster import ClusterSettings
-from nodesmith.providers.aws.plan import Plan
+from nodesmith.providers.aws.plan import LaunchPlan
 from nodesmith.providers.aws.spec import (
     Affinity,
     AwsSpec,
@@ -30,7 +30,7 @@ DUAL_STACK_DNS = {
 
 def launch_request(
     spec: AwsSpec,
-    plan: Plan,
+    plan: LaunchPlan,
     settings: ClusterSettings,
     *,
     token: str,
@@ -71,7 +71,7 @@ def launch_request(
     )
 
 
-def _interface(spec: AwsSpec, plan: Plan, settings: ClusterSettings) -> Json:
+def _interface(spec: AwsSpec, plan: LaunchPlan, settings: ClusterSettings) -> Json:
     return _given(
         DeviceIndex=spec.device_index,
         SubnetId=plan.subnet_id,
@@ -97,7 +97,7 @@ def _volume(ebs: Ebs) -> Json:
     )
 
 
-def _placement(spec: AwsSpec, plan: Plan, host_id: str | None) -> Json:
+def _placement(spec: AwsSpec, plan: LaunchPlan, host_id: str | None) -> Json:
     host, tenancy = spec.placement.host, spec.placement.tenancy
     if host_id or (host and tenancy):
         tenancy = Tenancy.HOST

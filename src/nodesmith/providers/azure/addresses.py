@@ -8,19 +8,19 @@ from nodesmith.cloud.errors import Forbidden, Transient
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.providers.azure.replies import Nic, PublicIp, Resource, Vm
 from nodesmith.providers.azure.resources import NICS, PUBLIC_IPS, Target, same
-from nodesmith.providers.azure.site import Site
+from nodesmith.providers.azure.scope import Scope
 
 Item = TypeVar("Item", bound=Resource)
 
 
-async def nics_of(site: Site, machine: Machine, vm: Vm) -> list[Nic]:
+async def nics_of(site: Scope, machine: Machine, vm: Vm) -> list[Nic]:
     """Return those in the VM's own resource group."""
     links = vm.properties.network_profile.network_interfaces
     targets = [Target(NICS, link.id) for link in links]
     return [nic for each in targets if _in_group(site, each) and (nic := await _nic(site, machine, each))]
 
 
-async def addresses_of(site: Site, machine: Machine, vm: Vm, host: str) -> tuple[Address, ...]:
+async def addresses_of(site: Scope, machine: Machine, vm: Vm, host: str) -> tuple[Address, ...]:
     """Return every one, with the primary interface's primary address before the others."""
     pairs = [("Hostname", host), ("InternalDNS", host)]
     for link in sorted(vm.properties.network_profile.network_interfaces, key=lambda each: not each.properties.primary):
@@ -38,7 +38,7 @@ async def addresses_of(site: Site, machine: Machine, vm: Vm, host: str) -> tuple
     return tuple(Address(*pair) for pair in dict.fromkeys(pairs) if pair[1])
 
 
-async def reread(site: Site, machine: Machine) -> None:
+async def reread(site: Scope, machine: Machine) -> None:
     """Read the Machine's VM and all that holds its addresses. The inventories wake the Machine if any has changed."""
     if (vm := await site.fleet.vms.get(machine.name, machine.name, fresh=True)) is None:
         return
@@ -49,7 +49,7 @@ async def reread(site: Site, machine: Machine) -> None:
                 await _refresh(site, machine, site.fleet.public_ips, Target(PUBLIC_IPS, public.id), PublicIp)
 
 
-async def _nic(site: Site, machine: Machine, target: Target) -> Nic | None:
+async def _nic(site: Scope, machine: Machine, target: Target) -> Nic | None:
     nic = await _read(site, machine, site.fleet.nics, target, Nic)
     if nic is None and _in_group(site, target):
         raise Transient(f"Azure does not show the VM's network interface {target.name.lower()}")
@@ -57,7 +57,7 @@ async def _nic(site: Site, machine: Machine, target: Target) -> Nic | None:
 
 
 async def _read(
-    site: Site, machine: Machine, inventory: Inventory[str, Item], target: Target, shape: type[Item]
+    site: Scope, machine: Machine, inventory: Inventory[str, Item], target: Target, shape: type[Item]
 ) -> Item | None:
     """The role may not reach another group, so what is there is only remembered, and may be refused."""
     if _in_group(site, target):
@@ -75,7 +75,7 @@ async def _read(
 
 
 async def _refresh(
-    site: Site, machine: Machine, inventory: Inventory[str, Item], target: Target, shape: type[Item]
+    site: Scope, machine: Machine, inventory: Inventory[str, Item], target: Target, shape: type[Item]
 ) -> Item | None:
     if _in_group(site, target):
         return await inventory.get(target.name.lower(), machine.name, fresh=True)
@@ -86,5 +86,5 @@ async def _refresh(
     return found
 
 
-def _in_group(site: Site, target: Target) -> bool:
+def _in_group(site: Scope, target: Target) -> bool:
     return same(target.id, site.group.one(target.kind, target.name).id)

@@ -9,10 +9,10 @@ from nodesmith.api.findings import Severity, parse_path
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure import spec as model
-from nodesmith.providers.azure.canon import CANON
 from nodesmith.providers.azure.limits import LONGEST_DISK_NAME, name_faults, stack_hub_faults
+from nodesmith.providers.azure.normalizer import NORMALIZER
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoStruct, Layout
+from nodesmith.specs.go_encoding import GoEncoding, GoStruct
 from nodesmith.specs.model import SPEC_PATH, has_key, parse_spec, without
 from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, fill, require_secrets
 
@@ -38,7 +38,7 @@ def _quantity(price: Field) -> str:
 
 MANAGED_DISK = GoStruct(always="storageAccountType", pointers="diskEncryptionSet")
 
-LAYOUT = Layout(
+ENCODING = GoEncoding(
     model.AzureSpec,
     {
         model.AzureSpec: GoStruct(
@@ -126,9 +126,9 @@ def _launch_rules(spec: Field, subject: Subject, context: Context) -> None:
     for fault in faults:
         path, _, problem = str(fault).partition(": ")
         if path.startswith(SPEC_PATH):
-            spec.at(parse_path(path.removeprefix(SPEC_PATH))).report(Severity.DOOMED, problem)
+            spec.at(parse_path(path.removeprefix(SPEC_PATH))).report(Severity.UNWORKABLE, problem)
         else:
-            Field(None, parse_path(path), spec.findings).report(Severity.DOOMED, problem, "shorten it")
+            Field(None, parse_path(path), spec.findings).report(Severity.UNWORKABLE, problem, "shorten it")
 
 
 def _image(image: Field) -> None:
@@ -189,11 +189,11 @@ def on_demand(spec: Json) -> Json | None:
 
 
 RULES = Rules(
-    layout=LAYOUT,
+    encoding=ENCODING,
     default=default,
     validate=validate,
     check_unset=check_unset,
-    canon=CANON,
+    normalizer=NORMALIZER,
     on_demand=on_demand,
     type_field="vmSize",
 )

@@ -25,9 +25,9 @@ from nodesmith.providers.azure.resources import (
     same,
     split_version,
 )
-from nodesmith.providers.azure.site import Site
+from nodesmith.providers.azure.scope import Scope
 from nodesmith.providers.azure.spec import Image
-from nodesmith.specs.model import has_key, salvage
+from nodesmith.specs.model import has_key, text_at
 
 PERMISSIONS = Kind("Microsoft.Authorization", "permissions", "2022-04-01", "2015-07-01")
 SCOPES = {need.permission: need.scope for need in table.TABLE.needs_of(installer=False)}
@@ -72,16 +72,16 @@ def verdict_on(action: str, held: Sequence[Sequence[Permission] | None], place: 
     return Verdict(Answer.GRANTED)
 
 
-async def try_permissions(site: Site, spec: Json, actions: Collection[str]) -> dict[str, Verdict]:
+async def try_permissions(site: Scope, spec: Json, actions: Collection[str]) -> dict[str, Verdict]:
     network = Group(
         site.group.subscription,
-        salvage(spec, "networkResourceGroup") or (await site.defaults()).group or site.group.name,
-    ).one(NETWORKS, salvage(spec, "vnet") or "")
+        text_at(spec, "networkResourceGroup") or (await site.defaults()).group or site.group.name,
+    ).one(NETWORKS, text_at(spec, "vnet") or "")
     places = _places(site.group, spec, network)
     needed = {action: places.get(SCOPES[action], []) for action in actions if action in SCOPES}
     scopes = list({scope: None for each in needed.values() for scope in each})
     held = dict(zip(scopes, await asyncio.gather(*(_held(site, scope) for scope in scopes)), strict=True))
-    reads = _reads(site.group, network, network.below("subnets", salvage(spec, "subnet") or ""))
+    reads = _reads(site.group, network, network.below("subnets", text_at(spec, "subnet") or ""))
 
     verdicts = dict.fromkeys(actions, Verdict(Answer.UNCHECKED, "the controllers do not use it"))
     for action, where in needed.items():
@@ -92,12 +92,12 @@ async def try_permissions(site: Site, spec: Json, actions: Collection[str]) -> d
     return verdicts
 
 
-async def quotas(site: Site, spec: Json, region: str, size: Size) -> list[Quota]:
+async def quotas(site: Scope, spec: Json, region: str, size: Size) -> list[Quota]:
     """Spot VMs have a quota of their own. The vCPUs of a reservation were counted when it was made."""
     each = {"virtualmachines": 1}
     if has_key(spec, "spotVMOptions"):
         each["lowprioritycores"] = size.vcpus
-    elif not salvage(spec, "capacityReservationGroupID"):
+    elif not text_at(spec, "capacityReservationGroupID"):
         each |= dict.fromkeys(("cores", size.family.lower()), size.vcpus)
     usages = await site.account.collect(site.group.across_subscription(LOCATIONS).below(region, "usages"), _Usage)
     return [
@@ -109,8 +109,8 @@ async def quotas(site: Site, spec: Json, region: str, size: Size) -> list[Quota]
 
 def _places(group: Group, spec: Json, network: Target) -> dict[str, list[str]]:
     """Return the ids that each of the table's scopes stands for. A diagnostics account is named only by its URL."""
-    identity, image = salvage(spec, "managedIdentity"), salvage(spec, "image", "resourceID")
-    subnet, reservation = salvage(spec, "subnet"), salvage(spec, "capacityReservationGroupID")
+    identity, image = text_at(spec, "managedIdentity"), text_at(spec, "image", "resourceID")
+    subnet, reservation = text_at(spec, "subnet"), text_at(spec, "capacityReservationGroupID")
     image_id = Image.model_construct(resource_id=image).whole_id(group.subscription)
     definition, version = split_version(image_id)
     return {
@@ -137,7 +137,7 @@ def _reads(group: Group, network: Target, subnet: Target) -> dict[str, Target]:
     }
 
 
-async def _held(site: Site, scope: str) -> list[Permission] | None:
+async def _held(site: Scope, scope: str) -> list[Permission] | None:
     """A scope that does not exist lists nothing, which is not the same as no permission."""
     target = Target(PERMISSIONS, scope).below("providers", PERMISSIONS.provider, PERMISSIONS.collection)
     try:
@@ -151,7 +151,7 @@ async def _held(site: Site, scope: str) -> list[Permission] | None:
     return [each for page in pages for each in page] if pages else None
 
 
-async def _try_read(site: Site, target: Target, place: str) -> Verdict | None:
+async def _try_read(site: Scope, target: Target, place: str) -> Verdict | None:
     try:
         return None if await site.account.get(target, Reply) is None else Verdict(Answer.GRANTED)
     except Forbidden:

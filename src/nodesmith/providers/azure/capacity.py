@@ -3,7 +3,7 @@
 from nodesmith.api.core import Json
 from nodesmith.cloud.provider import Capacity
 from nodesmith.providers.azure.catalogue import Size
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.disk.csi.azure.com/zone")
 
@@ -11,13 +11,13 @@ ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.disk.csi.azure.com/zone"
 def capacity_of(spec: Json, region: str, size: Size) -> Capacity:
     """Without a zone, a Node's zone label is its fault domain, which Azure chooses."""
     labels = {
-        "kubernetes.io/os": (salvage(spec, "osDisk", "osType") or "linux").lower(),
+        "kubernetes.io/os": (text_at(spec, "osDisk", "osType") or "linux").lower(),
         "node.kubernetes.io/instance-type": size.name,
         "topology.kubernetes.io/region": region,
     }
-    if zone := salvage(spec, "zone"):
+    if zone := text_at(spec, "zone"):
         labels |= dict.fromkeys(ZONE_LABELS, f"{region}-{zone}")
-    disk = salvage(spec, "osDisk", "diskSizeGB") or ""
+    disk = text_at(spec, "osDisk", "diskSizeGB") or ""
     return Capacity(
         type=size.name,
         cpus=size.vcpus,

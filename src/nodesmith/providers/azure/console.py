@@ -8,7 +8,7 @@ from nodesmith.cloud.errors import MissingInput, Transient
 from nodesmith.cloud.provider import CONSOLE_BYTES
 from nodesmith.providers.azure.replies import Reply
 from nodesmith.providers.azure.resources import VMS
-from nodesmith.providers.azure.site import Site
+from nodesmith.providers.azure.scope import Scope
 
 LINK_MINUTES = 5
 
@@ -17,7 +17,7 @@ class _Links(Reply, frozen=True):
     serial_console_log_blob_uri: str = ""
 
 
-async def serial_log(site: Site, vm_name: str) -> str:
+async def serial_log(site: Scope, vm_name: str) -> str:
     action = site.group.one(VMS, vm_name).below("retrieveBootDiagnosticsData")
     links = await site.account.post(action, _Links, {"sasUriExpirationTimeInMinutes": str(LINK_MINUTES)})
     if not (link := links.serial_console_log_blob_uri).startswith("https://"):

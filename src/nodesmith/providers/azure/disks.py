@@ -6,12 +6,12 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import Forbidden
 from nodesmith.providers.azure import tags
 from nodesmith.providers.azure.permissions import DISK_CHECKS
-from nodesmith.providers.azure.plan import Plan
+from nodesmith.providers.azure.plan import LaunchPlan
 from nodesmith.providers.azure.replies import Disk
 from nodesmith.providers.azure.resources import Target
-from nodesmith.providers.azure.site import Site
+from nodesmith.providers.azure.scope import Scope
 from nodesmith.providers.azure.spec import DiskFate
-from nodesmith.specs.model import salvage_each
+from nodesmith.specs.model import valid_entries_at
 
 CLOCK_SKEW = timedelta(minutes=1)
 
@@ -20,7 +20,7 @@ class Unreadable(Exception):
     """The role that OpenShift grants may delete disks, but not read them."""
 
 
-async def read(site: Site, machine: Machine, target: Target) -> Disk | None:
+async def read(site: Scope, machine: Machine, target: Target) -> Disk | None:
     try:
         return await site.account.get(target, Disk)
     except Forbidden as refusal:
@@ -30,9 +30,9 @@ async def read(site: Site, machine: Machine, target: Target) -> Disk | None:
 
 def disposable_suffixes(machine: Machine) -> list[str]:
     """The data disks that were made to be deleted, unless the spec has since asked to keep them."""
-    fates = salvage_each(DiskFate, machine.provider_spec(), "dataDisks")
+    fates = valid_entries_at(DiskFate, machine.provider_spec(), "dataDisks")
     kept = {fate.name_suffix.lower() for fate in fates if not fate.disposable}
-    plan = Plan.of(machine)
+    plan = LaunchPlan.of(machine)
     suffixes = plan.disposable_disks if plan else [fate.name_suffix for fate in fates]
     return [suffix for suffix in suffixes if suffix.lower() not in kept]
 

@@ -6,7 +6,7 @@ from nodesmith.providers.azure.marketplace import LATEST, read_image
 from nodesmith.providers.azure.plan import region_of
 from nodesmith.providers.azure.replies import Reply
 from nodesmith.providers.azure.resources import NETWORKS, VMS, Group, Target, split_version
-from nodesmith.providers.azure.site import Site
+from nodesmith.providers.azure.scope import Scope
 from nodesmith.providers.azure.spec import AzureSpec, Image
 from nodesmith.specs.inspection import expect_architecture, faults_of
 from nodesmith.specs.model import invalid
@@ -28,7 +28,7 @@ class _Network(Reply, frozen=True):
     location: str = ""
 
 
-async def inspect(site: Site, spec: AzureSpec) -> list[CloudError]:
+async def inspect(site: Scope, spec: AzureSpec) -> list[CloudError]:
     defaults = await site.defaults()
     region = region_of(spec.location, defaults)
     network_group = spec.network_resource_group or defaults.group or site.group.name
@@ -40,18 +40,18 @@ async def inspect(site: Site, spec: AzureSpec) -> list[CloudError]:
     )
 
 
-async def _size(site: Site, spec: AzureSpec, region: str) -> None:
+async def _size(site: Scope, spec: AzureSpec, region: str) -> None:
     if restriction := (await site.catalogue.offer(region)).size(spec.vm_size).restriction(spec.zone or ""):
         raise invalid("vmSize", restriction)
 
 
-async def _network(site: Site, target: Target, region: str) -> None:
+async def _network(site: Scope, target: Target, region: str) -> None:
     network = await site.account.get(target, _Network)
     if network and network.location and canonical_region(network.location) != region:
         raise invalid("vnet", f"{target.name} is in {network.location}, not {region}; change one of them")
 
 
-async def _image(site: Site, spec: AzureSpec, region: str) -> None:
+async def _image(site: Scope, spec: AzureSpec, region: str) -> None:
     if spec.image.resource_id:
         image = await _own_image(site, spec.image.whole_id(site.group.subscription))
     else:
@@ -61,7 +61,7 @@ async def _image(site: Site, spec: AzureSpec, region: str) -> None:
     expect_architecture("image", architecture, size.name, size.architecture)
 
 
-async def _own_image(site: Site, image_id: str) -> _Image:
+async def _own_image(site: Scope, image_id: str) -> _Image:
     if "/galleries/" not in image_id.lower():
         return await _require(site, Target(IMAGES, image_id))
     # In a gallery, the image's definition has the architecture, and its versions lie below it.
@@ -71,14 +71,14 @@ async def _own_image(site: Site, image_id: str) -> _Image:
     return await _require(site, Target(GALLERIES, definition))
 
 
-async def _marketplace_image(site: Site, image: Image, region: str) -> _Image:
+async def _marketplace_image(site: Scope, image: Image, region: str) -> _Image:
     urn = f"{image.publisher}:{image.offer}:{image.sku}:{image.version}"
     if (found := await read_image(site.account, site.group, region, urn, _Image)) is None:
         raise invalid("image", f"{urn} does not exist")
     return found
 
 
-async def _require(site: Site, target: Target) -> _Image:
+async def _require(site: Scope, target: Target) -> _Image:
     if (image := await site.account.get(target, _Image)) is None:
         raise invalid("image", f"{target.id} does not exist")
     return image

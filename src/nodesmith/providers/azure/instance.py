@@ -11,9 +11,9 @@ from nodesmith.cloud.provider import Instance, Stage
 from nodesmith.providers.azure import names, tags
 from nodesmith.providers.azure.addresses import addresses_of, nics_of
 from nodesmith.providers.azure.errors import failure
-from nodesmith.providers.azure.plan import Plan
+from nodesmith.providers.azure.plan import LaunchPlan
 from nodesmith.providers.azure.replies import FAILED, SUCCEEDED, Nic, Vm
-from nodesmith.providers.azure.site import Site
+from nodesmith.providers.azure.scope import Scope
 from nodesmith.providers.azure.spec import AzureSpec
 from nodesmith.specs.model import parse_spec
 
@@ -30,12 +30,12 @@ def state_of(vm: Vm) -> str:
 
 def stage_of(vm: Vm, machine: Machine) -> Stage:
     # A plan is stored only where there was no VM. So this one is ours, has never run, and may be replaced.
-    if not machine.provisioned and Plan.of(machine) and not (vm.state == SUCCEEDED or vm.powered):
+    if not machine.provisioned and LaunchPlan.of(machine) and not (vm.state == SUCCEEDED or vm.powered):
         return Stage.LAUNCHING
     return Stage.GONE if state_of(vm) == FAILED and machine.status.node_ref is None else Stage.STARTED
 
 
-async def describe(site: Site, machine: Machine, vm: Vm) -> Instance:
+async def describe(site: Scope, machine: Machine, vm: Vm) -> Instance:
     stage, state, host = stage_of(vm, machine), state_of(vm), vm.properties.os_profile.computer_name or vm.name
     addresses, defaults = None, {}
     if stage is Stage.STARTED and not machine.deleting and site.owns_vm(machine, vm):
@@ -65,11 +65,11 @@ async def describe(site: Site, machine: Machine, vm: Vm) -> Instance:
     )
 
 
-async def _spec_defaults(site: Site, machine: Machine, vm: Vm, nics: Sequence[Nic]) -> Json:
+async def _spec_defaults(site: Scope, machine: Machine, vm: Vm, nics: Sequence[Nic]) -> Json:
     """What upstream writes back. It is a courtesy, so whatever stands in its way is ignored."""
     found: dict[str, str] = {}
     with contextlib.suppress(CloudError):
-        spec, plan = parse_spec(AzureSpec, machine.provider_spec()), Plan.of(machine)
+        spec, plan = parse_spec(AzureSpec, machine.provider_spec()), LaunchPlan.of(machine)
         if not spec.location:
             found["location"] = vm.location
         if not spec.resource_group:

@@ -18,11 +18,11 @@ from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.azure import disks, guest, names, tags
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.errors import ABSENT, failure
-from nodesmith.providers.azure.plan import Plan
+from nodesmith.providers.azure.plan import LaunchPlan
 from nodesmith.providers.azure.replies import DELETING, FAILED, SUCCEEDED, Nic, Problem, PublicIp, Resource, Vm
 from nodesmith.providers.azure.request import Order, nic_request, public_ip_request, vm_request
 from nodesmith.providers.azure.resources import DISKS, VMS, Target
-from nodesmith.providers.azure.site import Site
+from nodesmith.providers.azure.scope import Scope
 from nodesmith.providers.azure.spec import AzureSpec
 from nodesmith.specs.model import parse_spec
 
@@ -45,7 +45,7 @@ class Memory:
     deletions: Deletions = field(default_factory=Deletions)  # of the last attempt's disks
 
 
-async def prepare(site: Site, machine: Machine, spec: AzureSpec, plan: Plan) -> tuple[Order, bytes]:
+async def prepare(site: Scope, machine: Machine, spec: AzureSpec, plan: LaunchPlan) -> tuple[Order, bytes]:
     """The order and the user data. It changes nothing, and raises whatever would stop the launch."""
     if (namesake := await site.fleet.vms.peek(machine.name, machine.name)) is not None:
         _require_own_vm(site, machine, namesake)
@@ -66,7 +66,7 @@ async def prepare(site: Site, machine: Machine, spec: AzureSpec, plan: Plan) -> 
 
 
 class Launch:
-    def __init__(self, site: Site, machine: Machine, memory: Memory) -> None:
+    def __init__(self, site: Scope, machine: Machine, memory: Memory) -> None:
         self._site = site
         self._fleet = site.fleet
         self._machine = machine
@@ -78,7 +78,7 @@ class Launch:
         if (vm := await self._fleet.vms.peek(self._name, self._name)) is not None:
             _require_own_vm(self._site, self._machine, vm)
             return await self._follow(vm)
-        if (plan := Plan.of(self._machine)) is None:
+        if (plan := LaunchPlan.of(self._machine)) is None:
             raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
         spec = parse_spec(AzureSpec, self._machine.provider_spec())
         order, user_data = await prepare(self._site, self._machine, spec, plan)
@@ -200,12 +200,12 @@ class Launch:
         raise error
 
 
-def _require_own_vm(site: Site, machine: Machine, vm: Vm) -> None:
+def _require_own_vm(site: Scope, machine: Machine, vm: Vm) -> None:
     if not site.owns_vm(machine, vm):
         _require_mark(site, machine, vm)
 
 
-def _require_mark(site: Site, machine: Machine, resource: Resource) -> None:
+def _require_mark(site: Scope, machine: Machine, resource: Resource) -> None:
     _refuse_foreign(site, machine, resource)
     if not site.is_marked(machine, resource):
         raise InvalidConfiguration(
@@ -214,7 +214,7 @@ def _require_mark(site: Site, machine: Machine, resource: Resource) -> None:
         )
 
 
-def _refuse_foreign(site: Site, machine: Machine, resource: Resource) -> None:
+def _refuse_foreign(site: Scope, machine: Machine, resource: Resource) -> None:
     if owner := site.other_owner(machine, resource):
         raise InvalidConfiguration(
             f"metadata.name: {resource.name} in the resource group {site.group.name} belongs to the cluster {owner}"

@@ -10,7 +10,7 @@ from nodesmith.cloud.provider import Environment
 from nodesmith.providers.azure.cluster import ClusterSettings
 from nodesmith.providers.azure.credentials import GROUP, REGION, SUBSCRIPTION, SecretValues
 from nodesmith.providers.azure.resources import NAME_PATTERN, Group
-from nodesmith.specs.model import invalid, salvage
+from nodesmith.specs.model import invalid, text_at
 
 USUAL_SECRET = "azure-cloud-credentials"
 PROVIDER_ID = re.compile(
@@ -29,8 +29,8 @@ class Location:
     async def of(cls, machine: Machine, env: Environment) -> Self:
         spec, record = machine.provider_spec(), machine.record()
         secret = SecretRef(
-            salvage(spec, "credentialsSecret", "namespace") or machine.namespace,
-            salvage(spec, "credentialsSecret", "name") or USUAL_SECRET,
+            text_at(spec, "credentialsSecret", "namespace") or machine.namespace,
+            text_at(spec, "credentialsSecret", "name") or USUAL_SECRET,
         )
         if record and all(stored := [record.location.get(key, "") for key in STORED_KEYS]):
             subscription, group, cluster, *earlier = stored
@@ -42,7 +42,7 @@ class Location:
 
         values = await SecretValues.read(env, secret)
         subscription = values.identifier(SUBSCRIPTION)
-        group = (salvage(spec, "resourceGroup") or Defaults.of(values, env).group).strip()
+        group = (text_at(spec, "resourceGroup") or Defaults.of(values, env).group).strip()
         if not re.fullmatch(NAME_PATTERN, group):
             problem = f"{group!r} is not the name of a resource group"
             raise invalid("resourceGroup", problem if group else f"is required, since the Secret has no {GROUP}")

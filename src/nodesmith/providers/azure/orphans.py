@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, TypeVar
 
 from nodesmith.cloud.errors import Transient
-from nodesmith.cloud.orphans import Asset, Kind, shared_with
+from nodesmith.cloud.orphans import CloudResource, Kind, shared_with
 from nodesmith.providers.azure import names, resources, tags
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.replies import DELETING, Disk, Link, Moment, Nic, PublicIp, Resource, Vm, VmProperties
@@ -27,7 +27,7 @@ class _Vm(Vm, frozen=True):
 
 
 @dataclass(frozen=True)
-class _Register(ABC, Generic[Item]):
+class _Lister(ABC, Generic[Item]):
     account: Account
     group: Group
     cluster: str
@@ -40,29 +40,29 @@ class _Register(ABC, Generic[Item]):
     def _shape(self) -> type[Item]: ...
 
     @abstractmethod
-    def _refine(self, asset: Asset, item: Item) -> Asset | None:
+    def _refine(self, asset: CloudResource, item: Item) -> CloudResource | None:
         """Add what is particular to the kind. None if no Machine brings such a thing about."""
 
     @property
     def title(self) -> str:
         return f"{self.collection.collection} in {self.group.name}"
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         return list(filter(None, map(self._asset, await self._all())))
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         return self._asset(await self._one(asset))
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         await self.account.delete(self.group.one(self.collection, asset.name))
 
     async def _all(self) -> list[Item]:
         return await self.account.collect(self.group.all(self.collection), self._shape)
 
-    async def _one(self, asset: Asset) -> Item | None:
+    async def _one(self, asset: CloudResource) -> Item | None:
         return await self.account.get(self.group.one(self.collection, asset.name), self._shape)
 
-    def _asset(self, item: Item | None) -> Asset | None:
+    def _asset(self, item: Item | None) -> CloudResource | None:
         if item is None or item.state == DELETING or self.cluster.lower() not in (owners := tags.owners(item)):
             return None
         tag_keys = [key.lower() for key in item.tags or ()]
@@ -71,7 +71,7 @@ class _Register(ABC, Generic[Item]):
         keep = shared_with(list(owners - {self.cluster.lower()}))
         if any(key.startswith(CLUSTER_API_TAG) for key in tag_keys):
             keep = "its tags show that Cluster API made it"
-        asset = Asset(
+        asset = CloudResource(
             kind=self.kind,
             id=item.id.lower(),
             name=item.name,
@@ -83,15 +83,15 @@ class _Register(ABC, Generic[Item]):
         return self._refine(asset, item)
 
 
-class VmRegister(_Register[_Vm]):
+class VmLister(_Lister[_Vm]):
     kind, collection, _shape = Kind.INSTANCE, VMS, _Vm
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         vms = await self._all()
         nics = {nic.id.lower(): nic for nic in await self.account.collect(self.group.all(NICS), Nic)}
         return [_addressed(asset, vm, nics) for vm in vms if (asset := self._asset(vm))]
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         if (vm := await self._one(asset)) is None or (fresh := self._asset(vm)) is None:
             return None
         nics = {}
@@ -101,7 +101,7 @@ class VmRegister(_Register[_Vm]):
             nics[link.id.lower()] = nic
         return _addressed(fresh, vm, nics)
 
-    def _refine(self, asset: Asset, item: _Vm) -> Asset:
+    def _refine(self, asset: CloudResource, item: _Vm) -> CloudResource:
         properties = item.properties
         host = properties.os_profile.computer_name or item.name
         return replace(
@@ -113,27 +113,27 @@ class VmRegister(_Register[_Vm]):
         )
 
 
-class NicRegister(_Register[Nic]):
+class NicLister(_Lister[Nic]):
     kind, collection, _shape = Kind.INTERFACE, NICS, Nic
 
-    def _refine(self, asset: Asset, item: Nic) -> Asset | None:
+    def _refine(self, asset: CloudResource, item: Nic) -> CloudResource | None:
         owner = item.name.removesuffix(names.nic(""))
         return replace(asset, owner=owner) if owner != item.name else None
 
 
-class AddressRegister(_Register[PublicIp]):
+class AddressLister(_Lister[PublicIp]):
     kind, collection, _shape = Kind.ADDRESS, PUBLIC_IPS, PublicIp
 
-    def _refine(self, asset: Asset, item: PublicIp) -> Asset | None:
+    def _refine(self, asset: CloudResource, item: PublicIp) -> CloudResource | None:
         owner = item.name.removeprefix(names.public_ip(self.cluster, ""))
         on_a_balancer = item.user and f"/{NICS.collection}/".lower() not in item.user.lower()
         return None if owner == item.name or on_a_balancer else replace(asset, owner=owner)
 
 
-class DiskRegister(_Register[Disk]):
+class DiskLister(_Lister[Disk]):
     kind, collection, _shape = Kind.DISK, DISKS, Disk
 
-    def _refine(self, asset: Asset, item: Disk) -> Asset | None:
+    def _refine(self, asset: CloudResource, item: Disk) -> CloudResource | None:
         owner, _, suffix = item.name.partition("_")  # a Machine's name has no underscore
         if not suffix:
             return None
@@ -143,7 +143,7 @@ class DiskRegister(_Register[Disk]):
         return replace(asset, owner=owner, created=item.properties.time_created, keep=keep)
 
 
-def _addressed(asset: Asset, vm: Vm, nics: dict[str, Nic]) -> Asset:
+def _addressed(asset: CloudResource, vm: Vm, nics: dict[str, Nic]) -> CloudResource:
     found = [nics.get(link.id.lower()) for link in vm.properties.network_profile.network_interfaces]
     ips = (each.properties.private_ip for nic in found if nic for each in nic.properties.ip_configurations)
     unseen = "" if all(found) else "its addresses cannot be read, so it may back a Node"

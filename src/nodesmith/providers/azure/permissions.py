@@ -20,7 +20,7 @@ from nodesmith.cloud.permissions import (
     Need,
     PermissionTable,
 )
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 # Where an action is needed. An empty scope is the Machines' resource group.
 SUBSCRIPTION = "the subscription"
@@ -41,7 +41,7 @@ def encryption_sets(spec: Json) -> list[str]:
     data_disks = lookup(spec, "dataDisks")
     disks = [lookup(spec, "osDisk"), *(data_disks if isinstance(data_disks, list) else ())]
     paths = (("managedDisk",), ("managedDisk", "securityProfile"))
-    return [found for disk in disks for path in paths if (found := salvage(disk, *path, "diskEncryptionSet", "id"))]
+    return [found for disk in disks for path in paths if (found := text_at(disk, *path, "diskEncryptionSet", "id"))]
 
 
 def _sets(*path: str) -> Callable[[Json], bool]:
@@ -49,7 +49,7 @@ def _sets(*path: str) -> Callable[[Json], bool]:
 
 
 def _image_is_in(collection: str) -> Callable[[Json], bool]:
-    return lambda spec: f"/microsoft.compute/{collection}/" in (salvage(spec, "image", "resourceID") or "").lower()
+    return lambda spec: f"/microsoft.compute/{collection}/" in (text_at(spec, "image", "resourceID") or "").lower()
 
 
 def _option(name: str, used_by: Callable[[Json], bool]) -> Feature:
@@ -59,12 +59,12 @@ def _option(name: str, used_by: Callable[[Json], bool]) -> Feature:
 DISK_CHECKS = Feature(
     name="disk checks", without="disks are left to their VM's delete option, or deleted by name", extra=True
 )
-AVAILABILITY_SETS = _option("availability sets", lambda spec: not salvage(spec, "zone"))
+AVAILABILITY_SETS = _option("availability sets", lambda spec: not text_at(spec, "zone"))
 PUBLIC_IPS = _option("public addresses", _sets("publicIP"))
 BALANCERS = _option(
-    "load balancers", lambda spec: bool(salvage(spec, "publicLoadBalancer") or salvage(spec, "internalLoadBalancer"))
+    "load balancers", lambda spec: bool(text_at(spec, "publicLoadBalancer") or text_at(spec, "internalLoadBalancer"))
 )
-NAT_RULES = _option("NAT rules", lambda spec: salvage(spec, "natRule") is not None)
+NAT_RULES = _option("NAT rules", lambda spec: text_at(spec, "natRule") is not None)
 SECURITY_GROUPS = _option("security groups", _sets("securityGroup"))
 APPLICATION_GROUPS = _option("application security groups", _sets("applicationSecurityGroups"))
 MANAGED_IMAGES = _option("managed images", _image_is_in("images"))

@@ -7,12 +7,12 @@ from nodesmith.providers.azure.catalogue import Size
 from nodesmith.providers.azure.credentials import REGION
 from nodesmith.providers.azure.limits import name_faults, stack_hub_faults
 from nodesmith.providers.azure.location import Defaults, canonical_region
-from nodesmith.providers.azure.site import Site
+from nodesmith.providers.azure.scope import Scope
 from nodesmith.providers.azure.spec import AzureSpec
 from nodesmith.specs.model import invalid
 
 
-class Plan(StoredPlan, frozen=True, kw_only=True):
+class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
     region: str
     size: str
     network_group: str
@@ -26,7 +26,7 @@ def region_of(location: str | None, defaults: Defaults) -> str:
     return region
 
 
-async def make_plan(site: Site, machine: Machine, spec: AzureSpec) -> Plan:
+async def make_plan(site: Scope, machine: Machine, spec: AzureSpec) -> LaunchPlan:
     faults = [
         *name_faults(machine.name, site.cluster, spec),
         *(stack_hub_faults(spec) if site.settings.stack_hub else ()),
@@ -39,7 +39,7 @@ async def make_plan(site: Site, machine: Machine, spec: AzureSpec) -> Plan:
     if not site.settings.stack_hub:
         _check_size(spec, size, region)
     placed = size.zones or spec.availability_set or spec.spot_vm_options or site.settings.stack_hub
-    return Plan(
+    return LaunchPlan(
         region=region,
         size=size.name,
         network_group=spec.network_resource_group or defaults.group or site.group.name,

@@ -9,7 +9,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, NoInstance, Transient, Unauthorized, WrongAccount
-from nodesmith.cloud.orphans import Register
+from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.providers.azure import audit
 from nodesmith.providers.azure.addresses import nics_of, reread
@@ -22,15 +22,15 @@ from nodesmith.providers.azure.inspection import inspect
 from nodesmith.providers.azure.instance import describe
 from nodesmith.providers.azure.launch import Launch, Memory, prepare
 from nodesmith.providers.azure.location import Location, canonical_region
-from nodesmith.providers.azure.orphans import AddressRegister, DiskRegister, NicRegister, VmRegister
-from nodesmith.providers.azure.plan import Plan, make_plan, region_of
+from nodesmith.providers.azure.orphans import AddressLister, DiskLister, NicLister, VmLister
+from nodesmith.providers.azure.plan import LaunchPlan, make_plan, region_of
 from nodesmith.providers.azure.replies import FAILED, Nic, Vm
 from nodesmith.providers.azure.resources import NICS, Target
-from nodesmith.providers.azure.site import Site, Sites
+from nodesmith.providers.azure.scope import Scope, Scopes
 from nodesmith.providers.azure.spec import AzureSpec
 from nodesmith.providers.azure.termination import Termination
 from nodesmith.specs.catalogue import wanted_type
-from nodesmith.specs.model import parse_spec, salvage
+from nodesmith.specs.model import parse_spec, text_at
 
 REPAIR_EVERY = 600.0
 
@@ -40,7 +40,7 @@ class AzureProvider:
 
     def __init__(self, env: Environment) -> None:
         self._env = env
-        self._sites = Sites(env)
+        self._sites = Scopes(env)
         self._launches: dict[str, Memory] = defaultdict(Memory)  # by the Machine's UID
         self._deletions: dict[str, Deletions] = defaultdict(Deletions)  # likewise
         self._repaired = Cache[str, None](env.clock, REPAIR_EVERY)
@@ -48,7 +48,7 @@ class AzureProvider:
     async def locate(self, machine: Machine) -> dict[str, str]:
         place, record = (await Location.of(machine, self._env)).stored(), machine.record()
         # No name depends on the region, but a NIC cannot move: the controller must see the change, and clear up first.
-        specified = canonical_region(salvage(machine.provider_spec(), "location") or "")
+        specified = canonical_region(text_at(machine.provider_spec(), "location") or "")
         region = (record.location.get("region") if record else None) or specified
         return place | {"region": region} if region else place
 
@@ -68,7 +68,7 @@ class AzureProvider:
             message = f"the credentials open the account {opened}, but this Machine is in the account {expected}"
             raise WrongAccount(message, code=error.code) from None
 
-    async def _find(self, site: Site, machine: Machine) -> Instance | None:
+    async def _find(self, site: Scope, machine: Machine) -> Instance | None:
         if machine.provisioned or machine.deleting:
             self._launches.pop(machine.uid, None)
         elif (memory := self._launches.get(machine.uid)) and memory.vacant:
@@ -116,7 +116,7 @@ class AzureProvider:
 
     async def _region_and_size(self, machine: Machine) -> tuple[str, Size]:
         wanted, site = wanted_type(machine, "vmSize"), await self._sites.of(machine)
-        region = region_of(salvage(machine.provider_spec(), "location"), await site.defaults())
+        region = region_of(text_at(machine.provider_spec(), "location"), await site.defaults())
         return region, (await site.catalogue.offer(region)).size(wanted)
 
     async def try_permissions(self, machine: Machine, permissions: Collection[str]) -> Mapping[str, Verdict]:
@@ -129,10 +129,10 @@ class AzureProvider:
     async def inspect(self, machine: Machine) -> list[CloudError]:
         return await inspect(await self._sites.of(machine), parse_spec(AzureSpec, machine.provider_spec()))
 
-    async def registers(self, machine: Machine) -> list[Register]:
+    async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
         site = await self._sites.of(machine)
         place = site.account, site.group, self._env.cluster_id
-        return [VmRegister(*place), NicRegister(*place), AddressRegister(*place), DiskRegister(*place)]
+        return [VmLister(*place), NicLister(*place), AddressLister(*place), DiskLister(*place)]
 
     async def console(self, machine: Machine) -> str:
         site = await self._sites.of(machine)
@@ -144,7 +144,7 @@ class AzureProvider:
         await self._sites.close()
 
 
-async def _namesake(site: Site, machine: Machine) -> Vm | None:
+async def _namesake(site: Scope, machine: Machine) -> Vm | None:
     """The VM of the Machine's name. Only a direct read shows that it is somebody else's."""
     vm = await site.fleet.vm(machine.name)
     if vm and not site.owns_vm(machine, vm):
@@ -152,21 +152,21 @@ async def _namesake(site: Site, machine: Machine) -> Vm | None:
     return vm
 
 
-async def _own_vm(site: Site, machine: Machine) -> Vm | None:
+async def _own_vm(site: Scope, machine: Machine) -> Vm | None:
     vm = await _namesake(site, machine)
     return vm if vm and site.owns_vm(machine, vm) else None
 
 
-def _stands_in_the_way(site: Site, machine: Machine, vm: Vm) -> bool:
+def _stands_in_the_way(site: Scope, machine: Machine, vm: Vm) -> bool:
     """Whether somebody else's VM has taken the name since the Machine's own was lost, or its launch began.
 
     The Machine then has no VM, and may have side resources to delete.
     """
-    launching = Plan.of(machine) is not None and not machine.provisioned
+    launching = LaunchPlan.of(machine) is not None and not machine.provisioned
     return not site.owns_vm(machine, vm) and (launching or site.has_joined(machine))
 
 
-async def _rewrite(site: Site, machine: Machine, nic: Nic) -> None:
+async def _rewrite(site: Scope, machine: Machine, nic: Nic) -> None:
     """Writing a failed NIC back unchanged makes Azure try again, and keeps the pools that Services put it in."""
     target = Target(NICS, nic.id)
     if body := await site.account.get(target, Json):

@@ -7,7 +7,7 @@ from typing import Any
 from nodesmith.api.core import Json
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure.lookups import Memberships, Wiring
-from nodesmith.providers.azure.plan import Plan
+from nodesmith.providers.azure.plan import LaunchPlan
 from nodesmith.providers.azure.resources import AVAILABILITY_SETS, NICS, PUBLIC_IPS, VMS, Group, Target
 from nodesmith.providers.azure.spec import (
     AzureSpec,
@@ -46,7 +46,7 @@ class Order:
     cluster: str
     group: Group
     spec: AzureSpec
-    plan: Plan
+    plan: LaunchPlan
     wiring: Wiring
     tags: Mapping[str, str]
     stack_hub: bool

@@ -8,11 +8,11 @@ from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.azure import disks, names, tags
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.errors import DISK_EXISTS, failure
-from nodesmith.providers.azure.plan import Plan
+from nodesmith.providers.azure.plan import LaunchPlan
 from nodesmith.providers.azure.replies import DELETING, FAILED, AvailabilitySet, Disk, Nic, PublicIp, Resource, Vm
 from nodesmith.providers.azure.resources import DISKS, NICS, PUBLIC_IPS, VMS, Target, same
-from nodesmith.providers.azure.site import Site
-from nodesmith.specs.model import salvage
+from nodesmith.providers.azure.scope import Scope
+from nodesmith.specs.model import text_at
 
 SWEEP_RECHECK = 5
 RESERVATION_RECHECK = 30
@@ -26,7 +26,7 @@ KEPT_DISKS = "keptDisks"  # the suffixes of disks that were made to go with the 
 
 @dataclass(frozen=True)
 class Termination:
-    site: Site
+    site: Scope
     machine: Machine
     deletions: Deletions
 
@@ -76,7 +76,7 @@ class Termination:
 
     def _outliving(self, vm: Vm) -> set[str]:
         """Return the suffixes to keep. On a VM that we did not launch, or on Stack Hub, Detach is just the default."""
-        if not Plan.of(self.machine) or self.site.settings.stack_hub:
+        if not LaunchPlan.of(self.machine) or self.site.settings.stack_hub:
             return set()
         outliving = vm.properties.storage_profile.outliving
         suffixes = (names.OS_DISK_SUFFIX, *disks.disposable_suffixes(self.machine))
@@ -106,7 +106,7 @@ class Termination:
 
     async def _sweep_disks(self, gone_vm: Target | None, *, had_vm: bool) -> Waiting | None:
         # Elsewhere, upstream's VMs take their disposable data disks with them, and an edit of the spec adds none.
-        known = Plan.of(self.machine) or self.site.settings.stack_hub
+        known = LaunchPlan.of(self.machine) or self.site.settings.stack_hub
         suffixes = [names.OS_DISK_SUFFIX, *(disks.disposable_suffixes(self.machine) if known else ())]
         had_disks = had_vm and DISK_REFUSED not in self._progress
         doomed = (suffix for suffix in suffixes if suffix not in self._kept)
@@ -121,7 +121,7 @@ class Termination:
             disk = await disks.read(self.site, self.machine, target)
         except disks.Unreadable:
             # Azure deletes the disks of our own VMs with them, so one that is still there is somebody else's.
-            left_by_vm = self.site.settings.stack_hub or not (Plan.of(self.machine) or holds_data)
+            left_by_vm = self.site.settings.stack_hub or not (LaunchPlan.of(self.machine) or holds_data)
             if not (gone_vm and had_disks and left_by_vm):
                 return None
             return _deleting(target) if await self.deletions.pursue(self.site.account, target) else None
@@ -130,7 +130,7 @@ class Termination:
         return await self._remove(target, disk, gone_vm)
 
     def _is_own_disk(self, disk: Disk, *, holds_data: bool, had_disks: bool) -> bool:
-        if not Plan.of(self.machine):  # an installer's VM is older than its Machine, and may be untagged
+        if not LaunchPlan.of(self.machine):  # an installer's VM is older than its Machine, and may be untagged
             return had_disks or self.site.is_marked(self.machine, disk)
         stack_hub = self.site.settings.stack_hub
         booted_from = (
@@ -151,7 +151,7 @@ class Termination:
 
     def _is_own(self, found: Resource) -> bool:
         """Installers and early releases of upstream left some resources untagged. Our own launches leave none."""
-        return self.site.is_marked(self.machine, found) or (self._had_vm and not Plan.of(self.machine))
+        return self.site.is_marked(self.machine, found) or (self._had_vm and not LaunchPlan.of(self.machine))
 
     async def _remove(self, target: Target, found: Resource, gone_user: Target | None) -> Waiting | None:
         """None if the resource is someone else's, or has been put to another use."""
@@ -182,12 +182,12 @@ class Termination:
 
     async def _automatic_sets(self) -> list[AvailabilitySet]:
         """Those that the Machine's VMs may have been in. A set that the spec names is the user's."""
-        plan, spec = Plan.of(self.machine), self.machine.provider_spec()
+        plan, spec = LaunchPlan.of(self.machine), self.machine.provider_spec()
         if plan and not self._attempt:
             found = await self.site.sets.read(plan.automatic_set) if plan.automatic_set else None
             return [found] if found else []
-        named = salvage(spec, "availabilitySet") or ""
-        if not plan and (named or salvage(spec, "zone")):
+        named = text_at(spec, "availabilitySet") or ""
+        if not plan and (named or text_at(spec, "zone")):
             return []
         # Upstream's launch, or an earlier attempt, named its set after a label that may have changed since.
         return [

@@ -6,12 +6,12 @@ from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
 from nodesmith.providers.gcp import spec as model
-from nodesmith.providers.gcp.canon import CANON
 from nodesmith.providers.gcp.labels import CLUSTER_ID_RULE, MAX_TAGS, MAX_USER_LABELS, owner_key
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
+from nodesmith.providers.gcp.normalizer import NORMALIZER
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoStruct, Layout
-from nodesmith.specs.model import lookup, salvage, without
+from nodesmith.specs.go_encoding import GoEncoding, GoStruct
+from nodesmith.specs.model import lookup, text_at, without
 from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill, require_secrets
 
 IMAGE_STEM = "projects/rhcos-cloud/global/images/rhcos-414-92-202307070025-0-gcp"
@@ -26,7 +26,7 @@ CONFIDENTIAL_SERIES: dict[str, tuple[str, ...]] = {
 # GCE takes the lower-case letters of every script.
 LABEL_KEY, LABEL_VALUE = re.compile(r"[^\W\d_][-\w]{0,62}"), re.compile(r"[-\w]{0,63}")
 
-LAYOUT = Layout(
+ENCODING = GoEncoding(
     model.GcpSpec,
     {
         model.GcpSpec: GoStruct(
@@ -114,23 +114,23 @@ def _names(spec: Field, subject: Subject) -> None:
     """Upstream admits these, and the launch refuses them."""
     if subject.name and not NAME.fullmatch(subject.name):
         name = Field(None, ("metadata", "name"), spec.findings)
-        name.report(Severity.DOOMED, f"it becomes the instance's name, which must have {NAME_RULE}")
+        name.report(Severity.UNWORKABLE, f"it becomes the instance's name, which must have {NAME_RULE}")
     if (cluster := subject.labels.get(keys.CLUSTER_LABEL)) and owner_key(cluster) is None:
-        spec.report(Severity.DOOMED, f"the cluster's id {cluster!r} {CLUSTER_ID_RULE}")
+        spec.report(Severity.UNWORKABLE, f"the cluster's id {cluster!r} {CLUSTER_ID_RULE}")
     for tag in spec["tags"]:
         if not NAME.fullmatch(tag.text):
-            tag.report(Severity.DOOMED, f"{tag.text!r} must have {NAME_RULE}")
+            tag.report(Severity.UNWORKABLE, f"{tag.text!r} must have {NAME_RULE}")
     if len({(tag["parentID"].text, tag["key"].text) for tag in spec["resourceManagerTags"]}) > MAX_TAGS:
-        spec["resourceManagerTags"].report(Severity.DOOMED, f"may have at most {MAX_TAGS} keys")
+        spec["resourceManagerTags"].report(Severity.UNWORKABLE, f"may have at most {MAX_TAGS} keys")
 
 
 def _labels(labels: Field) -> None:
     if len(labels) > MAX_USER_LABELS:
-        labels.report(Severity.DOOMED, f"may have at most {MAX_USER_LABELS} entries")
+        labels.report(Severity.UNWORKABLE, f"may have at most {MAX_USER_LABELS} entries")
     for key, value in (labels.value or {}).items():
         if not (LABEL_KEY.fullmatch(key) and LABEL_VALUE.fullmatch(value)) or key + value != (key + value).lower():
             rule = "at most 63 lower-case letters, digits, - and _, and the key must begin with a letter"
-            labels[key].report(Severity.DOOMED, f"key and value must each have {rule}")
+            labels[key].report(Severity.UNWORKABLE, f"key and value must each have {rule}")
 
 
 def _scheduling(spec: Field) -> None:
@@ -184,20 +184,20 @@ def _service_accounts(accounts: Field) -> None:
 
 
 def on_demand(spec: Json) -> Json | None:
-    spot = (salvage(spec, "provisioningModel") or "").lower() == model.ProvisioningModel.SPOT.lower()
+    spot = (text_at(spec, "provisioningModel") or "").lower() == model.ProvisioningModel.SPOT.lower()
     if not (spot or str(lookup(spec, "preemptible")).lower() == "true"):
         return None
     # An E2 instance may terminate on maintenance only if it is preemptible.
-    migrates = (salvage(spec, "machineType") or "").strip().lower().startswith("e2-")
+    migrates = (text_at(spec, "machineType") or "").strip().lower().startswith("e2-")
     return without(spec, "provisioningModel", "preemptible", *(["onHostMaintenance"] if migrates else []))
 
 
 RULES = Rules(
-    layout=LAYOUT,
+    encoding=ENCODING,
     default=default,
     validate=validate,
     check_unset=check_unset,
-    canon=CANON,
+    normalizer=NORMALIZER,
     on_demand=on_demand,
     type_field="machineType",
 )

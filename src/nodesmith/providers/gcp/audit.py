@@ -15,9 +15,9 @@ from nodesmith.providers.gcp.errors import SERVICE_DISABLED
 from nodesmith.providers.gcp.labels import merged_tags
 from nodesmith.providers.gcp.names import EMAIL
 from nodesmith.providers.gcp.permissions import ON_ACCOUNT, ON_IMAGE, ON_SUBNET, ON_TAG, TABLE, is_granted_by_name
-from nodesmith.providers.gcp.site import Site
+from nodesmith.providers.gcp.scope import Scope
 from nodesmith.providers.gcp.spec import Disk, NetworkInterface, ResourceTag, ServiceAccount
-from nodesmith.specs.model import salvage_each
+from nodesmith.specs.model import valid_entries_at
 
 MOST_AT_ONCE = 100
 GRANTED = Verdict(Answer.GRANTED)
@@ -44,7 +44,7 @@ class _Place(NamedTuple):
     if_lacking: Verdict
 
 
-async def try_permissions(site: Site, machine: Machine, permissions: Collection[str]) -> dict[str, Verdict]:
+async def try_permissions(site: Scope, machine: Machine, permissions: Collection[str]) -> dict[str, Verdict]:
     """A permission that is needed in several places gets the gravest of their verdicts."""
     verdicts: dict[str, list[Verdict]] = {permission: [] for permission in permissions}
     if await _is_outside_condition(site, machine):
@@ -63,24 +63,28 @@ async def try_permissions(site: Site, machine: Machine, permissions: Collection[
     return {name: min(found, key=lambda each: GRAVEST_FIRST.index(each.answer)) for name, found in verdicts.items()}
 
 
-async def _is_outside_condition(site: Site, machine: Machine) -> bool:
+async def _is_outside_condition(site: Scope, machine: Machine) -> bool:
     """A test of the project passes the condition of the installer's role, whatever the Machine is called."""
     prefix, identity = f"{site.env.cluster_id}-", await Identity.read(site.env, site.location.secret)
     return identity.attached_as.startswith(f"{prefix}m@") and not machine.name.startswith(prefix)
 
 
-async def _places(site: Site, spec: Json, scope: str) -> list[_Place]:
+async def _places(site: Scope, spec: Json, scope: str) -> list[_Place]:
     """The Machine's project stands in where the spec names nothing of the scope's kind."""
     project = site.location.project
     own = _Place(f"projects/{project}", Verdict(Answer.REFUSED, "the project does not grant it"))
     places = []
     if scope == ON_ACCOUNT:
         lacking = Verdict(Answer.REFUSED, "it is not granted on the instance's service account")
-        emails = filter(EMAIL.fullmatch, (each.email for each in salvage_each(ServiceAccount, spec, "serviceAccounts")))
+        emails = filter(
+            EMAIL.fullmatch, (each.email for each in valid_entries_at(ServiceAccount, spec, "serviceAccounts"))
+        )
         places = [_Place(f"projects/-/serviceAccounts/{email}", lacking) for email in emails]
     elif scope == ON_TAG:
         lacking = Verdict(Answer.REFUSED, "it is not granted on a tag value")
-        names = merged_tags(ClusterSettings.read(site.env).tags, salvage_each(ResourceTag, spec, "resourceManagerTags"))
+        names = merged_tags(
+            ClusterSettings.read(site.env).tags, valid_entries_at(ResourceTag, spec, "resourceManagerTags")
+        )
         places = [_Place((await site.lookups.tag(name)).name, lacking) for name in names]
     elif scope in ELSEWHERE:
         lacking = Verdict(Answer.UNCHECKED, ELSEWHERE[scope])
@@ -91,12 +95,12 @@ async def _places(site: Site, spec: Json, scope: str) -> list[_Place]:
 
 def _owners(spec: Json, scope: str, project: str) -> set[str]:
     if scope == ON_SUBNET:
-        return {each.project_id or project for each in salvage_each(NetworkInterface, spec, "networkInterfaces")}
-    images = (disk.source(project) for disk in salvage_each(Disk, spec, "disks"))
+        return {each.project_id or project for each in valid_entries_at(NetworkInterface, spec, "networkInterfaces")}
+    images = (disk.source(project) for disk in valid_entries_at(Disk, spec, "disks"))
     return {image.project for image in images if image}
 
 
-async def _test(site: Site, place: _Place, permissions: list[str]) -> dict[str, Verdict]:
+async def _test(site: Scope, place: _Place, permissions: list[str]) -> dict[str, Verdict]:
     api = place.path.split("/")[-2]
     service = Service.IAM if api == "serviceAccounts" else Service.RESOURCE_MANAGER
     held: set[str] = set()

@@ -8,7 +8,7 @@ from typing import Self
 
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.gcp.spec import ResourceTag
-from nodesmith.specs.model import salvage_each
+from nodesmith.specs.model import valid_entries_at
 
 
 class Service(Enum):
@@ -42,7 +42,7 @@ class ClusterSettings:
             openshift=bool(status),
             project=status.get("projectID", ""),
             labels={entry["key"]: entry.get("value", "") for entry in status.get("resourceLabels") or ()},
-            tags=salvage_each(ResourceTag, status, "resourceTags"),
+            tags=valid_entries_at(ResourceTag, status, "resourceTags"),
         )
 
 

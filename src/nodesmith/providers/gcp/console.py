@@ -2,14 +2,14 @@
 
 from nodesmith.cloud.provider import CONSOLE_BYTES
 from nodesmith.providers.gcp.account import Call, Resource
-from nodesmith.providers.gcp.site import Site
+from nodesmith.providers.gcp.scope import Scope
 
 
 class _Output(Resource, frozen=True):
     contents: str = ""
 
 
-async def serial_output(site: Site, name: str) -> str:
+async def serial_output(site: Scope, name: str) -> str:
     path = f"{site.location.zone_path}/instances/{name}/serialPort"
     call = Call("instances.getSerialPortOutput", path, query={"start": str(-CONSOLE_BYTES)})
     return (await site.account.call(call, _Output)).contents

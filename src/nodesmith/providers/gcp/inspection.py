@@ -3,7 +3,7 @@
 from nodesmith.cloud.errors import CloudError
 from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.names import last_segment
-from nodesmith.providers.gcp.site import Site
+from nodesmith.providers.gcp.scope import Scope
 from nodesmith.providers.gcp.spec import Disk, GcpSpec, NetworkInterface
 from nodesmith.specs.inspection import expect_architecture, faults_of
 from nodesmith.specs.model import invalid
@@ -15,14 +15,14 @@ class _Subnetwork(Resource, frozen=True):
     network: str = ""
 
 
-async def inspect(site: Site, spec: GcpSpec) -> list[CloudError]:
+async def inspect(site: Scope, spec: GcpSpec) -> list[CloudError]:
     return await faults_of(
         *(_disk(site, spec, disk, f"disks[{at}]") for at, disk in enumerate(spec.disks)),
         *(_subnetwork(site, each, f"networkInterfaces[{at}]") for at, each in enumerate(spec.network_interfaces)),
     )
 
 
-async def _disk(site: Site, spec: GcpSpec, disk: Disk, field: str) -> None:
+async def _disk(site: Scope, spec: GcpSpec, disk: Disk, field: str) -> None:
     if (source := disk.source(site.location.project)) is None:
         return
     image = await site.lookups.image(source, f"{field}.image")
@@ -33,7 +33,7 @@ async def _disk(site: Site, spec: GcpSpec, disk: Disk, field: str) -> None:
         expect_architecture(f"{field}.image", ARCHITECTURES.get(image.architecture), size.name, size.architecture)
 
 
-async def _subnetwork(site: Site, interface: NetworkInterface, field: str) -> None:
+async def _subnetwork(site: Scope, interface: NetworkInterface, field: str) -> None:
     owner = interface.project_id or site.location.project
     path = f"projects/{owner}/regions/{site.location.region}/subnetworks/{interface.subnetwork}"
     if (found := await site.account.read(Call("subnetworks.get", path), _Subnetwork)) is None:

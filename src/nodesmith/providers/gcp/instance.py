@@ -13,9 +13,9 @@ from nodesmith.providers.gcp.account import Resource
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.machine_types import canonical
 from nodesmith.providers.gcp.names import last_segment
-from nodesmith.providers.gcp.plan import Plan
+from nodesmith.providers.gcp.plan import LaunchPlan
 from nodesmith.providers.gcp.spec import Switch, open_boot_disks
-from nodesmith.specs.model import lookup, salvage, without
+from nodesmith.specs.model import lookup, text_at, without
 
 # Without a mask, every listing would carry every instance's user data.
 FIELDS = (
@@ -122,14 +122,14 @@ def _addresses(instance: GceInstance, location: Location) -> Iterator[tuple[str,
 def _type_label(instance: GceInstance, machine: Machine) -> str:
     """The spelling that the Machine already uses, for as long as it means the instance's type."""
     actual = last_segment(instance.machine_type)
-    in_spec = salvage(machine.provider_spec(), "machineType") or ""
+    in_spec = text_at(machine.provider_spec(), "machineType") or ""
     spellings = (machine.metadata.labels.get(keys.INSTANCE_TYPE_LABEL, ""), in_spec.strip().lower())
     return next((spelling for spelling in spellings if canonical(spelling) == canonical(actual)), actual)
 
 
 def _spec_defaults(machine: Machine) -> Json:
     """What the launch chose where the spec is silent. It is written only once, as the instance is first published."""
-    plan, spec = Plan.of(machine), machine.provider_spec()
+    plan, spec = LaunchPlan.of(machine), machine.provider_spec()
     if plan is None or machine.provisioned or not spec:
         return {}
     written: Json = {}

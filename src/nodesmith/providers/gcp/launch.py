@@ -24,9 +24,9 @@ from nodesmith.providers.gcp.labels import CLUSTER_ID_RULE, owner_key, owners
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
 from nodesmith.providers.gcp.operations import Operation
 from nodesmith.providers.gcp.permissions import DISK_NAMES, is_granted_by_name
-from nodesmith.providers.gcp.plan import Plan, make_plan
+from nodesmith.providers.gcp.plan import LaunchPlan, make_plan
 from nodesmith.providers.gcp.request import InsertRequest, disposable_mark
-from nodesmith.providers.gcp.site import Site
+from nodesmith.providers.gcp.scope import Scope
 from nodesmith.providers.gcp.spec import GcpSpec
 from nodesmith.specs.model import parse_spec
 
@@ -50,7 +50,7 @@ class _Disk(Resource, frozen=True):
     description: str = ""
 
 
-async def plan_launch(site: Site, machine: Machine) -> Plan:
+async def plan_launch(site: Scope, machine: Machine) -> LaunchPlan:
     spec = parse_spec(GcpSpec, machine.provider_spec())
     if not NAME.fullmatch(machine.name):
         raise InvalidConfiguration(f"metadata.name: it becomes the instance's name, which must have {NAME_RULE}")
@@ -67,7 +67,7 @@ async def plan_launch(site: Site, machine: Machine) -> Plan:
     return plan
 
 
-async def launch(site: Site, machine: Machine) -> Waiting:
+async def launch(site: Scope, machine: Machine) -> Waiting:
     try:
         return await _launch(site, machine)
     except InvalidConfiguration as error:
@@ -80,7 +80,7 @@ async def launch(site: Site, machine: Machine) -> Waiting:
         ) from None
 
 
-async def _launch(site: Site, machine: Machine) -> Waiting:
+async def _launch(site: Scope, machine: Machine) -> Waiting:
     _refuse_namesake(site, machine)
     if (instance := site.fleet.last_seen(machine.name)) and instance.coming_up:
         return Waiting("Launching", f"the instance is {instance.status}")
@@ -107,17 +107,17 @@ def request_id(machine: Machine) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, launch_token(machine)))
 
 
-async def attempts_operation(site: Site, machine: Machine) -> Operation | None:
+async def attempts_operation(site: Scope, machine: Machine) -> Operation | None:
     """Its name can be lost with a reply. None if nothing was sent, or if it ended over an hour ago and is forgotten."""
     return await _noted_operation(site, machine) or await site.operations.requested_as(request_id(machine))
 
 
-async def _noted_operation(site: Site, machine: Machine) -> Operation | None:
+async def _noted_operation(site: Scope, machine: Machine) -> Operation | None:
     name = record.progress.get(OPERATION_NOTE, "") if (record := machine.record()) else ""
     return await site.operations.named(name) if NAME.fullmatch(name) else None
 
 
-def may_yet_show(site: Site, operation: Operation) -> bool:
+def may_yet_show(site: Scope, operation: Operation) -> bool:
     """Whether reads that deny this insert's instance may still change their answer."""
     if not operation.done:
         return True
@@ -125,19 +125,19 @@ def may_yet_show(site: Site, operation: Operation) -> bool:
     return recent and operation.failure(INSERT) is None
 
 
-def namesake_message(instance: GceInstance, site: Site) -> str:
+def namesake_message(instance: GceInstance, site: Scope) -> str:
     claimants = ", ".join(sorted(owners(instance.labels)))
     whose = f"belongs to the cluster {claimants}" if claimants else "has no cluster's label"
     advice = f"if it is this Machine's, label it {owner_key(site.env.cluster_id)}=owned"
     return f"the instance {instance.name} in {site.location.zone} {whose}, and is left alone; {advice}"
 
 
-def _refuse_namesake(site: Site, machine: Machine) -> None:
+def _refuse_namesake(site: Scope, machine: Machine) -> None:
     if (instance := site.fleet.last_seen(machine.name)) and not site.fleet.belongs(instance, machine):
         raise InvalidConfiguration(f"metadata.name: {namesake_message(instance, site)}", ends_attempt=True)
 
 
-async def _await_disk_names(site: Site, machine: Machine, spec: GcpSpec, plan: Plan) -> None:
+async def _await_disk_names(site: Scope, machine: Machine, spec: GcpSpec, plan: LaunchPlan) -> None:
     """GCE attaches a disk that already has a new one's name, and would then delete it with the instance."""
     if machine.controller and (random := RANDOM_NAMES.get(machine.controller.kind)) and random.fullmatch(machine.name):
         return
@@ -153,7 +153,7 @@ async def _await_disk_names(site: Site, machine: Machine, spec: GcpSpec, plan: P
             raise MissingInput(f"{problem}: delete it, rename the Machine, or write `autoDelete: false` to use it")
 
 
-async def _remove_remnant(site: Site, machine: Machine, failed: Operation) -> bool:
+async def _remove_remnant(site: Scope, machine: Machine, failed: Operation) -> bool:
     """True once a failed insert's instance is gone. Until then, a new attempt would take it for its own.
 
     GCE removes it after a stock-out, but leaves it stopped after a preemption.
@@ -169,9 +169,9 @@ async def _remove_remnant(site: Site, machine: Machine, failed: Operation) -> bo
     return await site.operations.delete(failed.name, next_change) and site.fleet.last_seen(machine.name) is None
 
 
-async def _insert(site: Site, machine: Machine) -> Operation | None:
+async def _insert(site: Scope, machine: Machine) -> Operation | None:
     """None if the name is taken: by an earlier try, or by a namesake that the next read will show."""
-    if (plan := Plan.of(machine)) is None:
+    if (plan := LaunchPlan.of(machine)) is None:
         raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
     call = await _insert_call(site, machine, parse_spec(GcpSpec, machine.provider_spec()), plan)
     try:
@@ -187,7 +187,7 @@ async def _insert(site: Site, machine: Machine) -> Operation | None:
         return None
 
 
-def _outcome(site: Site, operation: Operation, instance: GceInstance | None) -> CloudError | None:
+def _outcome(site: Scope, operation: Operation, instance: GceInstance | None) -> CloudError | None:
     """Why this attempt will give no instance; None while it may."""
     if error := operation.failure(INSERT):
         return Transient(str(error), code=error.code) if _name_is_taken(error) else error
@@ -201,7 +201,7 @@ def _name_is_taken(error: CloudError) -> bool:
     return error.code in ALREADY_EXISTS | NOT_READY and "/instances/" in str(error)
 
 
-async def _insert_call(site: Site, machine: Machine, spec: GcpSpec, plan: Plan) -> Call:
+async def _insert_call(site: Scope, machine: Machine, spec: GcpSpec, plan: LaunchPlan) -> Call:
     user_data = await _user_data(site, machine, spec)
     request = InsertRequest(machine, spec, plan, site.location, ClusterSettings.read(site.env).labels, user_data)
     private = [value for value in request.metadata().values() if len(value) >= SHORTEST_SECRET]
@@ -209,7 +209,7 @@ async def _insert_call(site: Site, machine: Machine, spec: GcpSpec, plan: Plan) 
     return Call(INSERT, path, "POST", request.body(), query, private=private)
 
 
-async def _user_data(site: Site, machine: Machine, spec: GcpSpec) -> str:
+async def _user_data(site: Scope, machine: Machine, spec: GcpSpec) -> str:
     if not (name := spec.user_data_secret.name if spec.user_data_secret else None):
         return ""
     try:

@@ -14,7 +14,7 @@ from nodesmith.providers.gcp.credentials import Identity
 from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.names import NAME, PROJECT
 from nodesmith.providers.gcp.spec import region_of
-from nodesmith.specs.model import invalid, salvage
+from nodesmith.specs.model import invalid, text_at
 
 USUAL_SECRET = "gcp-cloud-credentials"
 PROVIDER_ID = re.compile(r"gce://(?P<project>[^/]+)/(?P<zone>[^/]+)/[^/]+")
@@ -35,14 +35,14 @@ class Location:
         known = in_id | stored
 
         stored_secret = SecretRef(machine.namespace, name) if (name := stored.get("credentialsSecret")) else None
-        specified = SecretRef(machine.namespace, salvage(spec, "credentialsSecret", "name") or USUAL_SECRET)
+        specified = SecretRef(machine.namespace, text_at(spec, "credentialsSecret", "name") or USUAL_SECRET)
         secret = await credentials_in_force(env, stored_secret, specified)
 
-        zone = known.get("zone") or salvage(spec, "zone") or machine.metadata.labels.get(keys.ZONE_LABEL, "")
+        zone = known.get("zone") or text_at(spec, "zone") or machine.metadata.labels.get(keys.ZONE_LABEL, "")
         zone = _checked("zone", zone, NAME)
         project = (
             known.get("project")
-            or salvage(spec, "projectID")
+            or text_at(spec, "projectID")
             or (await Identity.read(env, secret)).project
             or ClusterSettings.read(env).project
         )

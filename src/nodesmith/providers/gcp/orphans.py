@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from nodesmith.cloud.orphans import Asset, Kind, shared_with
+from nodesmith.cloud.orphans import CloudResource, Kind, shared_with
 from nodesmith.providers.gcp.account import Account, Call, Resource
 from nodesmith.providers.gcp.instance import FIELDS, GceInstance
 from nodesmith.providers.gcp.labels import OWNED, owner_key, owners
@@ -55,26 +55,26 @@ class _Zone:
         return shared_with(list(owners(labels) - {self.location.cluster}))
 
 
-class InstanceRegister(_Zone):
+class InstanceLister(_Zone):
     @property
     def title(self) -> str:
         return f"instances in {self.location.project}/{self.location.zone}"
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         call = self._listing("instances", FIELDS)
         return list(filter(None, map(self._asset, await self.account.collect(call, GceInstance)))) if call else []
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         call = Call("instances.get", asset.id, query={"fields": FIELDS})
         return self._asset(await self.account.read(call, GceInstance))
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         await self.account.read(Call("instances.delete", asset.id, "DELETE"), Operation)
 
-    def _asset(self, instance: GceInstance | None) -> Asset | None:
+    def _asset(self, instance: GceInstance | None) -> CloudResource | None:
         if instance is None or not self._is_owned(instance.labels):
             return None
-        return Asset(
+        return CloudResource(
             kind=Kind.INSTANCE,
             id=self._path("instances", instance.name),
             name=instance.name,
@@ -87,22 +87,22 @@ class InstanceRegister(_Zone):
         )
 
 
-class DiskRegister(_Zone):
+class DiskLister(_Zone):
     @property
     def title(self) -> str:
         return f"disks in {self.location.project}/{self.location.zone}"
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         call = self._listing("disks", DISK_FIELDS)
         return list(filter(None, map(self._asset, await self.account.collect(call, _Disk)))) if call else []
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         return self._asset(await self.account.read(Call("disks.get", asset.id, query={"fields": DISK_FIELDS}), _Disk))
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         await self.account.read(Call("disks.delete", asset.id, "DELETE"), Operation)
 
-    def _asset(self, disk: _Disk | None) -> Asset | None:
+    def _asset(self, disk: _Disk | None) -> CloudResource | None:
         if disk is None or disk.users or disk.status == "DELETING" or not self._is_owned(disk.labels):
             return None
         if disk.name.startswith("pvc-") or any(sign in disk.description for sign in VOLUME_SIGNS):
@@ -118,7 +118,7 @@ class DiskRegister(_Zone):
             keep = "it has outlived an instance, so somebody detached it or turned autoDelete off"
         else:
             keep = self._keep(disk.labels)
-        return Asset(
+        return CloudResource(
             kind=Kind.DISK,
             id=self._path("disks", disk.name),
             name=disk.name,

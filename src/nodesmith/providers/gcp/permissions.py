@@ -16,7 +16,7 @@ from nodesmith.cloud.permissions import (
     Need,
     PermissionTable,
 )
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 # The places, other than the Machine's project, where a permission may have to be granted.
 ON_SUBNET = "the subnet, in a shared VPC"
@@ -35,7 +35,7 @@ def _entries(spec: Json, key: str) -> list[object]:
 
 
 def _has_image_family(spec: Json) -> bool:
-    return any("family/" in (salvage(disk, "image") or "").lower() for disk in _entries(spec, "disks"))
+    return any("family/" in (text_at(disk, "image") or "").lower() for disk in _entries(spec, "disks"))
 
 
 def _has_public_address(spec: Json) -> bool:
@@ -44,7 +44,7 @@ def _has_public_address(spec: Json) -> bool:
 
 def _looks_like_a_master(spec: Json) -> bool:
     """A label makes a master, and a spec has none. Installers name its user data and network tag after the role."""
-    names = [salvage(spec, "userDataSecret", "name") or "", *map(str, _entries(spec, "tags"))]
+    names = [text_at(spec, "userDataSecret", "name") or "", *map(str, _entries(spec, "tags"))]
     return any(name.startswith("master-") or name.endswith(("-master", "-control-plane")) for name in names)
 
 

@@ -7,7 +7,7 @@ from nodesmith.providers.gcp.lookups import Lookups
 from nodesmith.providers.gcp.spec import Disk, GcpSpec
 
 
-class Plan(StoredPlan, frozen=True, kw_only=True):
+class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
     """This is stored data: a later release must read every plan that this one writes."""
 
     machine_type: str
@@ -23,14 +23,14 @@ class Plan(StoredPlan, frozen=True, kw_only=True):
         return disk.boot and self.disposable_boot_disk if disk.auto_delete is None else disk.auto_delete
 
 
-async def make_plan(spec: GcpSpec, project: str, settings: ClusterSettings, lookups: Lookups) -> Plan:
+async def make_plan(spec: GcpSpec, project: str, settings: ClusterSettings, lookups: Lookups) -> LaunchPlan:
     machine_type = await lookups.machine_type(spec.machine_type)
     unshielded = False
     for index, disk in enumerate(spec.disks):
         if disk.boot and spec.shielded_instance_config.unset and (image := disk.source(project)):
             unshielded = not await lookups.boots_by_uefi(image, f"disks[{index}].image")
     values = [await lookups.tag(name) for name in merged_tags(settings.tags, spec.resource_manager_tags)]
-    return Plan(
+    return LaunchPlan(
         machine_type=machine_type.name,
         unshielded=unshielded,
         has_gpus=machine_type.gpus > 0,

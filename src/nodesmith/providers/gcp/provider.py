@@ -8,7 +8,7 @@ from nodesmith.api.machine import Machine, Phase
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import CloudError, NoInstance
-from nodesmith.cloud.orphans import Register
+from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.audit import try_permissions
@@ -19,15 +19,15 @@ from nodesmith.providers.gcp.instance import GceInstance, published
 from nodesmith.providers.gcp.labels import owners
 from nodesmith.providers.gcp.launch import INSERT, READ_LAG, attempts_operation, launch, plan_launch
 from nodesmith.providers.gcp.location import Location
-from nodesmith.providers.gcp.orphans import DiskRegister, InstanceRegister
-from nodesmith.providers.gcp.plan import Plan
+from nodesmith.providers.gcp.orphans import DiskLister, InstanceLister
+from nodesmith.providers.gcp.plan import LaunchPlan
 from nodesmith.providers.gcp.quotas import Region, quotas_for
 from nodesmith.providers.gcp.request import is_windows
-from nodesmith.providers.gcp.site import Site, Sites
+from nodesmith.providers.gcp.scope import Scope, Scopes
 from nodesmith.providers.gcp.spec import Disk, GcpSpec, Gpu
 from nodesmith.providers.gcp.termination import clear_up, delete_instance
 from nodesmith.specs.catalogue import wanted_type
-from nodesmith.specs.model import parse_spec, salvage, salvage_each
+from nodesmith.specs.model import parse_spec, text_at, valid_entries_at
 
 JOINING = Waiting("JoiningBalancers", "waiting for the instance to join its target pools and instance group", 2)
 
@@ -37,7 +37,7 @@ class GcpProvider:
 
     def __init__(self, env: Environment) -> None:
         self._env = env
-        self._sites = Sites(env)
+        self._sites = Scopes(env)
 
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
@@ -46,7 +46,7 @@ class GcpProvider:
         """A spec that names no project takes the key's, so only such Machines move with an edit of the Secret."""
         location = await Location.of(machine, self._env)
         await self._env.secret(*location.secret)  # it fails if the Secret has changed under the controller
-        named = location.project if salvage(machine.provider_spec(), "projectID") else ""
+        named = location.project if text_at(machine.provider_spec(), "projectID") else ""
         return Access(location.project, f"gcp:{location.secret.name}:{named}")
 
     async def find(self, machine: Machine) -> Instance | None:
@@ -87,8 +87,8 @@ class GcpProvider:
     async def capacity(self, machine: Machine) -> Capacity:
         wanted, site = wanted_type(machine, "machineType"), await self._site(machine)
         kind = await site.lookups.machine_type(wanted)
-        gpus = sum(gpu.count or 1 for gpu in salvage_each(Gpu, machine.provider_spec(), "gpus")) or kind.gpus
-        boot_sizes = (disk.size_gb for disk in salvage_each(Disk, machine.provider_spec(), "disks") if disk.boot)
+        gpus = sum(gpu.count or 1 for gpu in valid_entries_at(Gpu, machine.provider_spec(), "gpus")) or kind.gpus
+        boot_sizes = (disk.size_gb for disk in valid_entries_at(Disk, machine.provider_spec(), "disks") if disk.boot)
         return Capacity(
             type=kind.name,
             cpus=kind.cpus,
@@ -116,10 +116,10 @@ class GcpProvider:
     async def inspect(self, machine: Machine) -> list[CloudError]:
         return await inspect(await self._site(machine), parse_spec(GcpSpec, machine.provider_spec()))
 
-    async def registers(self, machine: Machine) -> list[Register]:
+    async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
         site = await self._site(machine)
         place = site.account, replace(site.location, cluster=self._env.cluster_id)
-        return [InstanceRegister(*place), DiskRegister(*place)]
+        return [InstanceLister(*place), DiskLister(*place)]
 
     async def console(self, machine: Machine) -> str:
         site = await self._site(machine)
@@ -130,30 +130,30 @@ class GcpProvider:
     async def close(self) -> None:
         await self._sites.close()
 
-    async def _site(self, machine: Machine) -> Site:
+    async def _site(self, machine: Machine) -> Scope:
         return self._sites.at(await Location.of(machine, self._env))
 
 
-async def _own_instance(site: Site, machine: Machine) -> GceInstance | None:
+async def _own_instance(site: Scope, machine: Machine) -> GceInstance | None:
     instance = await _claimed_instance(site, machine)
     return instance if instance and site.fleet.belongs(instance, machine) else None
 
 
-async def _claimed_instance(site: Site, machine: Machine) -> GceInstance | None:
+async def _claimed_instance(site: Scope, machine: Machine) -> GceInstance | None:
     try:
         instance = await site.fleet.named(machine.name)
     except CloudError as error:
         # Nothing can have been made in a place that does not exist. The plan will name the mistake.
-        if site.location.fault(error) and not machine.provisioned and Plan.of(machine) is None:
+        if site.location.fault(error) and not machine.provisioned and LaunchPlan.of(machine) is None:
             return None
         raise
     return instance if instance and site.fleet.is_claimed(instance, machine) else None
 
 
-async def _stage(site: Site, machine: Machine, instance: GceInstance) -> Stage:
+async def _stage(site: Scope, machine: Machine, instance: GceInstance) -> Stage:
     if instance.running:
         return Stage.STARTED
-    if machine.provisioned or Plan.of(machine) is None:
+    if machine.provisioned or LaunchPlan.of(machine) is None:
         # Only RUNNING advances the phase.
         has_run = machine.status.phase in (Phase.PROVISIONED, Phase.RUNNING)
         return Stage.STARTED if has_run and not instance.coming_up else Stage.STARTING

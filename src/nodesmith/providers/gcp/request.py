@@ -9,7 +9,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.providers.gcp.labels import merged_labels
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.names import LONGEST_NAME
-from nodesmith.providers.gcp.plan import Plan
+from nodesmith.providers.gcp.plan import LaunchPlan
 from nodesmith.providers.gcp.spec import (
     ConfidentialCompute,
     Disk,
@@ -42,7 +42,7 @@ def is_windows(machine: Machine) -> bool:
 class InsertRequest:
     machine: Machine
     spec: GcpSpec
-    plan: Plan
+    plan: LaunchPlan
     location: Location
     cluster_labels: Mapping[str, str]
     user_data: str

@@ -8,9 +8,9 @@ from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.balancers import Holder, pools_in
 from nodesmith.providers.gcp.launch import attempts_operation, may_yet_show
 from nodesmith.providers.gcp.permissions import STRAY_DISKS
-from nodesmith.providers.gcp.plan import Plan
+from nodesmith.providers.gcp.plan import LaunchPlan
 from nodesmith.providers.gcp.request import disposable_mark
-from nodesmith.providers.gcp.site import Site
+from nodesmith.providers.gcp.scope import Scope
 
 RECHECK = 2.0
 LEAVING = Waiting("LeavingBalancers", "waiting for the instance to leave its target pools and instance group", RECHECK)
@@ -26,7 +26,7 @@ class _Disk(Resource, frozen=True):
     users: tuple[str, ...] = ()
 
 
-async def delete_instance(site: Site, machine: Machine) -> Waiting:
+async def delete_instance(site: Scope, machine: Machine) -> Waiting:
     async def next_change() -> Call | None:
         # Deletion goes by name, so a remembered answer could cost a newer namesake its life.
         instance = await site.fleet.named(machine.name, fresh=True)
@@ -45,13 +45,13 @@ async def delete_instance(site: Site, machine: Machine) -> Waiting:
     return TERMINATING
 
 
-async def clear_up(site: Site, machine: Machine) -> Waiting | None:
+async def clear_up(site: Scope, machine: Machine) -> Waiting | None:
     """For a Machine of which reads show no instance."""
     deleted_by_us = site.operations.has_begun(machine.uid)
     site.operations.forget(machine.uid)
     if machine.provisioned:
         return None if deleted_by_us else await _leave_pools_afterwards(site, machine)
-    if Plan.of(machine) is None:
+    if LaunchPlan.of(machine) is None:
         return None
     if await _launch_is_open(site, machine):
         return STILL_LAUNCHING
@@ -63,12 +63,12 @@ async def clear_up(site: Site, machine: Machine) -> Waiting | None:
     return None if swept else DELETING_DISKS
 
 
-async def _leave_balancers(site: Site, machine: Machine) -> bool:
+async def _leave_balancers(site: Scope, machine: Machine) -> bool:
     group = [site.balancers.group] if machine.is_master else []
     return all([await _leave(site, machine, holder) for holder in (*_pools(site, machine), *group)])
 
 
-async def _leave(site: Site, machine: Machine, holder: Holder) -> bool:
+async def _leave(site: Scope, machine: Machine, holder: Holder) -> bool:
     """A balancer stops sending to a deleted instance, so a refusal is no reason to go on paying for it."""
     try:
         return await site.balancers.leave(holder, machine)
@@ -77,7 +77,7 @@ async def _leave(site: Site, machine: Machine, holder: Holder) -> bool:
         return True
 
 
-async def _leave_pools_afterwards(site: Site, machine: Machine) -> Waiting | None:
+async def _leave_pools_afterwards(site: Scope, machine: Machine) -> Waiting | None:
     """A pool, unlike a group, goes on naming an instance that was deleted."""
     if site.fleet.last_seen(machine.name):
         return None  # the name now means a stranger's instance
@@ -88,12 +88,12 @@ async def _leave_pools_afterwards(site: Site, machine: Machine) -> Waiting | Non
     return None if all(left) else LEAVING
 
 
-def _pools(site: Site, machine: Machine) -> list[Holder]:
-    planned = plan.target_pools if (plan := Plan.of(machine)) else []
+def _pools(site: Scope, machine: Machine) -> list[Holder]:
+    planned = plan.target_pools if (plan := LaunchPlan.of(machine)) else []
     return [site.balancers.pool(name) for name in dict.fromkeys([*pools_in(machine.provider_spec()), *planned])]
 
 
-async def _launch_is_open(site: Site, machine: Machine) -> bool:
+async def _launch_is_open(site: Scope, machine: Machine) -> bool:
     """An insert can be queued for far longer than reads lag."""
     if (record := machine.record()) is None or record.existence is not Existence.IN_DOUBT:
         return False
@@ -101,7 +101,7 @@ async def _launch_is_open(site: Site, machine: Machine) -> bool:
     return operation is not None and may_yet_show(site, operation)
 
 
-async def _stray_disk(site: Site, machine: Machine) -> Call | None:
+async def _stray_disk(site: Scope, machine: Machine) -> Call | None:
     """Only an instance takes its disks with it, and Google does not promise that a failed insert leaves none."""
     path, mark = f"{site.location.zone_path}/disks", disposable_mark(machine)
     disks = await site.account.collect(Call("disks.list", path, query={"filter": f'description = "{mark}"'}), _Disk)

@@ -8,8 +8,8 @@ from nodesmith.providers.openstack import spec as model
 from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.port_rules import port_problems
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoStruct, Layout
-from nodesmith.specs.rules import Canon, Context, Rules, Subject
+from nodesmith.specs.go_encoding import GoEncoding, GoStruct
+from nodesmith.specs.rules import Context, Normalizer, Rules, Subject
 
 # Upstream accepts these, and reads none.
 IDLE_FILTER_KEYS = {
@@ -18,7 +18,7 @@ IDLE_FILTER_KEYS = {
     "limit": int,
 }
 
-LAYOUT = Layout(
+ENCODING = GoEncoding(
     model.OpenStackSpec,
     {
         model.OpenStackSpec: GoStruct(pointers="cloudsSecret"),
@@ -34,24 +34,24 @@ LAYOUT = Layout(
 
 def validate(spec: Field, subject: Subject, context: Context) -> None:
     if not (spec["image"] or spec["rootVolume"]["sourceUUID"]):
-        spec["image"].report(Severity.DOOMED, "is required, unless rootVolume.sourceUUID names one", "add it")
+        spec["image"].report(Severity.UNWORKABLE, "is required, unless rootVolume.sourceUUID names one", "add it")
     if spec["cloudsSecret"].given and not spec["cloudsSecret"]["name"]:
-        spec["cloudsSecret"]["name"].report(Severity.DOOMED, "is required", "add it")
+        spec["cloudsSecret"]["name"].report(Severity.UNWORKABLE, "is required", "add it")
     try:
         parsed = model.OpenStackSpec.model_validate(spec.value)
     except ValidationError:
         return  # the caller reports what the model refuses
     marks = Marks(DEFAULT_NAMESPACE, subject.labels.get(CLUSTER_LABEL) or context.cluster_id)
     for path, problem in port_problems(parsed, marks):
-        spec.at(path).report(Severity.DOOMED, problem)
+        spec.at(path).report(Severity.UNWORKABLE, problem)
 
 
 RULES = Rules(
-    layout=LAYOUT,
+    encoding=ENCODING,
     default=None,
     validate=validate,
     type_field="flavor",
-    canon=Canon(unordered="tags portTags securityGroups allowedAddressPairs"),
+    normalizer=Normalizer(unordered="tags portTags securityGroups allowedAddressPairs"),
     versions=("v1alpha1",),
     credentials_field="cloudsSecret",
 )

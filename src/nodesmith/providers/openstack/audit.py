@@ -10,8 +10,8 @@ from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.lookups import Named
 from nodesmith.providers.openstack.names import port_names
 from nodesmith.providers.openstack.permissions import MEMBER, READER
+from nodesmith.providers.openstack.scope import Scope
 from nodesmith.providers.openstack.sdk import Request, Service
-from nodesmith.providers.openstack.site import Site
 from nodesmith.providers.openstack.spec import OpenStackSpec, StorageType
 
 DETAILS_EXTENSION = "quota_details"
@@ -64,7 +64,7 @@ async def _try_reading(account: Account, *, volumes: bool) -> Verdict:
     return Verdict(Answer.GRANTED)
 
 
-async def quotas(site: Site, spec: OpenStackSpec) -> list[Quota]:
+async def quotas(site: Scope, spec: OpenStackSpec) -> list[Quota]:
     region = await site.account.region()
     found = [
         *await _of_nova(site, spec, region),
@@ -74,7 +74,7 @@ async def quotas(site: Site, spec: OpenStackSpec) -> list[Quota]:
     return [quota for quota in found if quota.limit >= 0 and quota.each]  # -1 stands for no limit
 
 
-async def _of_nova(site: Site, spec: OpenStackSpec, region: str) -> list[Quota]:
+async def _of_nova(site: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
     flavor, limits = await site.lookups.flavor(spec.flavor), await _limits(site.account, Service.NOVA)
     found = _from_limits(
         limits,
@@ -96,7 +96,7 @@ async def _of_nova(site: Site, spec: OpenStackSpec, region: str) -> list[Quota]:
     return found
 
 
-async def _of_neutron(site: Site, spec: OpenStackSpec, region: str) -> list[Quota]:
+async def _of_neutron(site: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
     if DETAILS_EXTENSION not in await site.lookups.extensions():
         return []
     request = Request("GET", Service.NEUTRON, f"{path_of('quotas', await site.account.project_id())}/details")

@@ -9,17 +9,17 @@ from nodesmith.cloud.errors import Forbidden, InvalidConfiguration
 from nodesmith.cloud.provider import Capacity, Environment
 from nodesmith.providers.openstack.lookups import Flavor, Image, Lookups
 from nodesmith.providers.openstack.permissions import GPU_COUNTS
-from nodesmith.providers.openstack.site import Site
+from nodesmith.providers.openstack.scope import Scope
 from nodesmith.specs.catalogue import wanted_type
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s390x": "s390x"}
 
 
-async def capacity_of(env: Environment, machine: Machine, site: Site) -> Capacity:
+async def capacity_of(env: Environment, machine: Machine, site: Scope) -> Capacity:
     spec = machine.provider_spec()
     flavor = await site.lookups.flavor(wanted_type(machine, "flavor"))
-    image, root_size = await _image(machine, site.lookups), salvage(spec, "rootVolume", "diskSize") or ""
+    image, root_size = await _image(machine, site.lookups), text_at(spec, "rootVolume", "diskSize") or ""
     architecture = image and (image.hw_architecture or image.architecture)
     return Capacity(
         type=flavor.name,
@@ -29,7 +29,7 @@ async def capacity_of(env: Environment, machine: Machine, site: Site) -> Capacit
         architecture=ARCHITECTURES.get((architecture or "").lower()),
         # A flavor's 0 stands for the image's own size.
         disk_gib=(int(root_size) if root_size.isdecimal() else 0) or flavor.disk or None,
-        labels=node_labels(flavor, image, await site.account.region(), salvage(spec, "availabilityZone") or ""),
+        labels=node_labels(flavor, image, await site.account.region(), text_at(spec, "availabilityZone") or ""),
     )
 
 
@@ -57,7 +57,7 @@ async def _gpus(env: Environment, machine: Machine, flavor_id: str, lookups: Loo
 
 async def _image(machine: Machine, lookups: Lookups) -> Image | None:
     spec = machine.provider_spec()
-    if name := salvage(spec, "rootVolume", "sourceUUID") or salvage(spec, "image"):
+    if name := text_at(spec, "rootVolume", "sourceUUID") or text_at(spec, "image"):
         with contextlib.suppress(InvalidConfiguration):  # a launch reports a missing image
             return await lookups.image(name, "image")
     return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from nodesmith.cloud.provider import Environment
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 CLOUD_CONFIG = ("openshift-config", "cloud-provider-config")  # a ConfigMap's namespace and name
 PAIRS_KEY = "allowed-address-pairs"  # ours: addresses and ranges, separated by white space
@@ -21,7 +21,7 @@ class ClusterSettings:
         status = env.platform_status("openstack")
         addresses = [*(status.get("apiServerInternalIPs") or ()), *(status.get("ingressIPs") or ())]
         addresses += (await env.config_map(*CLOUD_CONFIG) or {}).get(PAIRS_KEY, "").split()
-        return cls(tuple(dict.fromkeys(addresses)), salvage(status, "loadBalancer", "type") == "UserManaged")
+        return cls(tuple(dict.fromkeys(addresses)), text_at(status, "loadBalancer", "type") == "UserManaged")
 
 
 async def read_ca_bundle(env: Environment, secret: Mapping[str, bytes]) -> bytes:

@@ -6,8 +6,8 @@ from nodesmith.cloud.errors import CloudError
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.lookups import Named
 from nodesmith.providers.openstack.plan import image_id_of
+from nodesmith.providers.openstack.scope import Scope
 from nodesmith.providers.openstack.sdk import Service
-from nodesmith.providers.openstack.site import Site
 from nodesmith.providers.openstack.spec import OpenStackSpec
 from nodesmith.specs.inspection import faults_of
 from nodesmith.specs.model import invalid
@@ -18,7 +18,7 @@ class _Needs(msgspec.Struct):
     min_disk: int = 0  # GiB
 
 
-async def inspect(site: Site, spec: OpenStackSpec) -> list[CloudError]:
+async def inspect(site: Scope, spec: OpenStackSpec) -> list[CloudError]:
     # A launch hands these ids to Neutron unchecked.
     ids = {f"securityGroups[{at}]": group.uuid or group.filter.id for at, group in enumerate(spec.security_groups)}
     for index, port in enumerate(spec.ports):
@@ -26,12 +26,12 @@ async def inspect(site: Site, spec: OpenStackSpec) -> list[CloudError]:
     return await faults_of(_image(site, spec), *(_group(site, field, each) for field, each in ids.items() if each))
 
 
-async def _group(site: Site, field: str, group_id: str) -> None:
+async def _group(site: Scope, field: str, group_id: str) -> None:
     if await site.account.read(Service.NEUTRON, path_of("security-groups", group_id), "security_group", Named) is None:
         raise invalid(field, f"there is no security group {group_id!r}")
 
 
-async def _image(site: Site, spec: OpenStackSpec) -> None:
+async def _image(site: Scope, spec: OpenStackSpec) -> None:
     image_id, flavor = await image_id_of(spec, site.lookups), await site.lookups.flavor(spec.flavor)
     field, disk = ("rootVolume.diskSize", spec.root_volume.size) if spec.root_volume.size else ("flavor", flavor.disk)
     for needs in await site.account.collect(Service.GLANCE, "images", {"id": image_id}, _Needs):

@@ -15,11 +15,11 @@ from nodesmith.providers.openstack.evidence import Evidence
 from nodesmith.providers.openstack.floating import find_floating_ip
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.lookups import Named
-from nodesmith.providers.openstack.plan import Plan, make_plan
+from nodesmith.providers.openstack.plan import LaunchPlan, make_plan
 from nodesmith.providers.openstack.removal import hidden_server, sweep
+from nodesmith.providers.openstack.scope import Scope
 from nodesmith.providers.openstack.sdk import Request, Service
 from nodesmith.providers.openstack.server import Server
-from nodesmith.providers.openstack.site import Site
 from nodesmith.providers.openstack.spec import OpenStackSpec
 from nodesmith.providers.openstack.userdata import user_data_of
 from nodesmith.specs.model import invalid, parse_spec
@@ -44,7 +44,7 @@ class Watch:
         return max(self.sent_at + READ_LAG - self.looked_at, 0)
 
 
-async def plan_for(env: Environment, site: Site, location: Location, machine: Machine) -> Plan:
+async def plan_for(env: Environment, site: Scope, location: Location, machine: Machine) -> LaunchPlan:
     spec = parse_spec(OpenStackSpec, machine.provider_spec())
     plan = await make_plan(machine.name, spec, location.marks, await ClusterSettings.read(env), site.lookups)
     if plan.volumes and not await site.account.offers(Service.CINDER):
@@ -58,7 +58,7 @@ async def plan_for(env: Environment, site: Site, location: Location, machine: Ma
 class Launch:
     """One pass over one Machine."""
 
-    def __init__(self, env: Environment, site: Site, location: Location, machine: Machine, watch: Watch) -> None:
+    def __init__(self, env: Environment, site: Scope, location: Location, machine: Machine, watch: Watch) -> None:
         self._env = env
         self._site = site
         self._location = location
@@ -73,7 +73,7 @@ class Launch:
             if self._watch.doubt:
                 return self._await_listing()
             raise Transient(f"the server {self._claim.noted} was deleted before it started", ends_attempt=True)
-        if (plan := Plan.of(self._machine)) is None:
+        if (plan := LaunchPlan.of(self._machine)) is None:
             raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
         try:
             return await self._build(plan)
@@ -82,7 +82,7 @@ class Launch:
                 return self._await_listing()
             raise await self._give_up(plan, refusal) from None
 
-    async def _build(self, plan: Plan) -> Waiting:
+    async def _build(self, plan: LaunchPlan) -> Waiting:
         site, machine = self._site, self._machine
         user_data = await user_data_of(self._env, machine, parse_spec(OpenStackSpec, machine.provider_spec()))
         group_id = await site.lookups.obtain_server_group(plan.group_name) if plan.group_name else plan.group_id
@@ -145,7 +145,7 @@ class Launch:
         message = "a server may have just been asked for; waiting for Nova to list it"
         return Waiting("LaunchInDoubt", message, self._watch.doubt)
 
-    async def _give_up(self, plan: Plan, refusal: InvalidConfiguration) -> CloudError:
+    async def _give_up(self, plan: LaunchPlan, refusal: InvalidConfiguration) -> CloudError:
         # A remembered look-up must not fail a Machine whose spec is sound, nor an old plan one that was corrected.
         self._site.lookups.forget()
         with contextlib.suppress(InvalidConfiguration):

@@ -10,7 +10,7 @@ from nodesmith.cloud.inputs import SecretRef, credentials_in_force
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.names import salvaged_ports, salvaged_volumes
-from nodesmith.specs.model import invalid, salvage
+from nodesmith.specs.model import invalid, text_at
 
 USUAL_SECRET, USUAL_CLOUD = "openstack-cloud-credentials", "openstack"
 
@@ -49,8 +49,8 @@ class Location:
 
 async def _credentials(machine: Machine, stored: dict[str, str], env: Environment) -> tuple[SecretRef, str]:
     spec = machine.provider_spec()
-    name, cloud = salvage(spec, "cloudsSecret", "name"), salvage(spec, "cloudName")
-    specified = SecretRef(salvage(spec, "cloudsSecret", "namespace") or machine.namespace, name or USUAL_SECRET)
+    name, cloud = text_at(spec, "cloudsSecret", "name"), text_at(spec, "cloudName")
+    specified = SecretRef(text_at(spec, "cloudsSecret", "namespace") or machine.namespace, name or USUAL_SECRET)
     if {"cloudsSecret", "cloudName"} <= stored.keys():
         namespace, _, stored_name = stored["cloudsSecret"].partition("/")
         known = SecretRef(namespace, stored_name)

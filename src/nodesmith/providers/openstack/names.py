@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from nodesmith.api.machine import Machine
 from nodesmith.providers.openstack.spec import ROOT, BlockDevice, Network, Port, StorageType
-from nodesmith.specs.model import salvage, salvage_each
+from nodesmith.specs.model import text_at, valid_entries_at
 
 
 def port_names(machine_name: str, networks: Iterable[Network], ports: Iterable[Port]) -> list[str]:
@@ -25,14 +25,14 @@ def volume_description(machine_name: str, device: str) -> str:
 def salvaged_ports(machine: Machine) -> list[str]:
     """The names that the spec gives, however malformed it is."""
     spec = machine.provider_spec()
-    return port_names(machine.name, salvage_each(Network, spec, "networks"), salvage_each(Port, spec, "ports"))
+    return port_names(machine.name, valid_entries_at(Network, spec, "networks"), valid_entries_at(Port, spec, "ports"))
 
 
 def salvaged_volumes(machine: Machine) -> list[str]:
     """The names that the spec gives, however malformed it is."""
     spec = machine.provider_spec()
-    devices = [ROOT] if salvage(spec, "rootVolume", "diskSize") not in (None, "0") else []
-    for device in salvage_each(BlockDevice, spec, "additionalBlockDevices"):
+    devices = [ROOT] if text_at(spec, "rootVolume", "diskSize") not in (None, "0") else []
+    for device in valid_entries_at(BlockDevice, spec, "additionalBlockDevices"):
         if device.storage.type is StorageType.VOLUME:
             devices.append(device.name)
     return [volume_name(machine.name, device) for device in devices]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from nodesmith.cloud.orphans import Asset, Kind, moment
+from nodesmith.cloud.orphans import CloudResource, Kind, moment
 from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.marks import PROVIDER_TAG, Marks
 from nodesmith.providers.openstack.names import volume_description, volume_name
@@ -20,28 +20,28 @@ class _Project:
     marks: Marks
 
 
-class ServerRegister(_Project):
+class ServerLister(_Project):
     @property
     def title(self) -> str:
         return f"servers in {self.cloud}"
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         query = {"tags-any": f"{self.marks.tag},{self.marks.installer_tag}"}
         found = await self.account.collect(Service.NOVA, "servers/detail", query, Server)
         return list(filter(None, map(self._asset, found)))
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         return self._asset(await self.account.read(Service.NOVA, path_of("servers", asset.id), "server", Server))
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         await self.account.delete(Service.NOVA, path_of("servers", asset.id))
 
-    def _asset(self, server: Server | None) -> Asset | None:
+    def _asset(self, server: Server | None) -> CloudResource | None:
         if server is None or server.deleting or server.status == "SOFT_DELETED" or not server.bears(self.marks):
             return None
         proven = {self.marks.tag, PROVIDER_TAG} <= server.tags
         keep = "" if proven else "it lacks the tags that the Machine API gives a server"
-        return Asset(
+        return CloudResource(
             kind=Kind.INSTANCE,
             id=server.id,
             name=server.name,
@@ -56,7 +56,7 @@ class ServerRegister(_Project):
 
 
 @dataclass(frozen=True)
-class PortRegister(_Project):
+class PortLister(_Project):
     """The installer's tag alone does not count here: the ports of the API and ingress addresses have it."""
 
     ports: Ports = field(compare=False)
@@ -65,7 +65,7 @@ class PortRegister(_Project):
     def title(self) -> str:
         return f"ports in {self.cloud}"
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         # A port is tagged after it is made, and its description may be the spec's own.
         project, found = {"project_id": await self.account.project_id()}, {}
         for mark in ({"description": self.marks.description}, {"tags": self.marks.tag}):
@@ -73,24 +73,24 @@ class PortRegister(_Project):
                 found[port.id] = port
         return list(filter(None, map(self._asset, found.values())))
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         return self._asset(await self._port(asset))
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         # Unlike other clouds, Neutron would take a port away from its server.
         if (port := await self._port(asset)) and self._asset(port) == asset:
             await self.ports.delete(port)
 
-    async def _port(self, asset: Asset) -> NeutronPort | None:
+    async def _port(self, asset: CloudResource) -> NeutronPort | None:
         return await self.account.read(Service.NEUTRON, path_of("ports", asset.id), "port", NeutronPort)
 
-    def _asset(self, port: NeutronPort | None) -> Asset | None:
+    def _asset(self, port: NeutronPort | None) -> CloudResource | None:
         if port is None:
             return None
         tagged = {self.marks.tag, PROVIDER_TAG} <= port.tags
         if not (tagged or port.description == self.marks.description):
             return None
-        return Asset(
+        return CloudResource(
             kind=Kind.INTERFACE,
             id=port.id,
             name=port.name,
@@ -104,27 +104,27 @@ class PortRegister(_Project):
         )
 
 
-class VolumeRegister(_Project):
+class VolumeLister(_Project):
     """Only nodesmith marks its volumes with their cluster, so those of the Go controller are never among them."""
 
     @property
     def title(self) -> str:
         return f"volumes in {self.cloud}"
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         if not await self.account.offers(Service.CINDER):
             return []
         query = {"metadata": repr({CLUSTER_KEY: self.marks.tag})}  # Cinder reads a Python literal
         found = await self.account.collect(Service.CINDER, "volumes/detail", query, Volume)
         return list(filter(None, map(self._asset, found)))
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         return self._asset(await self.account.read(Service.CINDER, path_of("volumes", asset.id), "volume", Volume))
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         await self.account.delete(Service.CINDER, path_of("volumes", asset.id))
 
-    def _asset(self, volume: Volume | None) -> Asset | None:
+    def _asset(self, volume: Volume | None) -> CloudResource | None:
         if volume is None or volume.status == "deleting" or volume.metadata.get(CLUSTER_KEY) != self.marks.tag:
             return None
         name = volume.name or ""
@@ -133,7 +133,7 @@ class VolumeRegister(_Project):
             keep = "it is no root volume, so somebody may have detached it to keep its data"
         else:
             keep = "" if volume.status in IDLE or volume.attachments else f"it is {volume.status}"
-        return Asset(
+        return CloudResource(
             kind=Kind.DISK,
             id=volume.id,
             name=name,

@@ -19,7 +19,7 @@ from nodesmith.cloud.permissions import (
     Need,
     PermissionTable,
 )
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 MEMBER, READER, BALANCER_MEMBER = "member", "reader", "load-balancer_member"
 ANYONE = ""
@@ -31,8 +31,8 @@ def _entries(spec: Json, key: str) -> list[object]:
 
 
 def _has_volumes(spec: Json) -> bool:
-    kinds = (salvage(device, "storage", "type") or "" for device in _entries(spec, "additionalBlockDevices"))
-    return salvage(spec, "rootVolume", "diskSize") not in (None, "0") or "volume" in map(str.lower, kinds)
+    kinds = (text_at(device, "storage", "type") or "" for device in _entries(spec, "additionalBlockDevices"))
+    return text_at(spec, "rootVolume", "diskSize") not in (None, "0") or "volume" in map(str.lower, kinds)
 
 
 VOLUMES = Feature(name="volumes", without="a Machine with volumes cannot be launched or deleted", used_by=_has_volumes)
@@ -44,12 +44,12 @@ TRUNKS = Feature(
 SERVER_GROUPS = Feature(
     name="server groups",
     without="a Machine in a server group cannot be launched",
-    used_by=lambda spec: bool(salvage(spec, "serverGroupID") or salvage(spec, "serverGroupName")),
+    used_by=lambda spec: bool(text_at(spec, "serverGroupID") or text_at(spec, "serverGroupName")),
 )
 FLOATING_IPS = Feature(
     name="floating IPs",
     without="a Machine does not get its floatingIP",
-    used_by=lambda spec: bool(salvage(spec, "floatingIP")),
+    used_by=lambda spec: bool(text_at(spec, "floatingIP")),
 )
 GPU_COUNTS = Feature(name="GPU counts", without="a set at zero does not tell the autoscaler of its GPUs", extra=True)
 SERVICE_BALANCERS = Feature(

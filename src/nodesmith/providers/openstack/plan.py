@@ -13,7 +13,7 @@ from nodesmith.specs.model import invalid
 DEVICES = "block_device_mapping_v2"
 
 
-class Plan(StoredPlan, frozen=True, kw_only=True):
+class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
     server: Json  # as Nova takes it
     ports: list[PlannedPort]
     volumes: list[Json] = []  # as Cinder takes them, in the order of the server's devices of source "volume"
@@ -37,7 +37,7 @@ class Plan(StoredPlan, frozen=True, kw_only=True):
 
 async def make_plan(
     machine_name: str, spec: OpenStackSpec, marks: Marks, settings: ClusterSettings, lookups: Lookups
-) -> Plan:
+) -> LaunchPlan:
     flavor_id, image_id = await lookups.flavor_id(spec.flavor), await image_id_of(spec, lookups)
     if spec.availability_zone:
         await lookups.check_zone(spec.availability_zone)
@@ -54,7 +54,7 @@ async def make_plan(
         tags=marks.tags(*spec.tags),
         block_device_mapping_v2=_devices(spec, image_id),
     )
-    return Plan(
+    return LaunchPlan(
         server=server,
         ports=await plan_ports(machine_name, spec, marks, settings, lookups),
         volumes=_volumes(machine_name, spec, image_id),

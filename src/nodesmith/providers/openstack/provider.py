@@ -8,7 +8,7 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoInstance, Transient
-from nodesmith.cloud.orphans import Register
+from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.providers.openstack import audit, floating
 from nodesmith.providers.openstack.capacity import capacity_of
@@ -19,12 +19,12 @@ from nodesmith.providers.openstack.inspection import inspect
 from nodesmith.providers.openstack.launch import READ_LAG, Launch, Watch, plan_for
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.marks import Marks
-from nodesmith.providers.openstack.orphans import PortRegister, ServerRegister, VolumeRegister
+from nodesmith.providers.openstack.orphans import PortLister, ServerLister, VolumeLister
 from nodesmith.providers.openstack.removal import delete_servers, sweep
+from nodesmith.providers.openstack.scope import Scope, Scopes
 from nodesmith.providers.openstack.server import UNKNOWN, Server, published
-from nodesmith.providers.openstack.site import Site, Sites
 from nodesmith.providers.openstack.spec import OpenStackSpec
-from nodesmith.specs.model import parse_spec, salvage
+from nodesmith.specs.model import parse_spec, text_at
 
 
 class OpenStackProvider:
@@ -32,7 +32,7 @@ class OpenStackProvider:
 
     def __init__(self, env: Environment) -> None:
         self._env = env
-        self._sites = Sites(env)
+        self._sites = Scopes(env)
         self._started = env.clock.monotonic()
         self._watches: dict[str, Watch] = {}  # by UID, for Machines that are being launched
 
@@ -89,7 +89,7 @@ class OpenStackProvider:
             raise Transient((await site.fleet.with_fault(Claim.of(machine), server)).trouble)
         if server.status == UNKNOWN:
             raise Transient(f"Nova cannot read the server {server.id}; its cell may be down")
-        if address := salvage(machine.provider_spec(), floating.FIELD):
+        if address := text_at(machine.provider_spec(), floating.FIELD):
             await self._associate(site, location, machine, server, address)
         if duplicates:
             others = ", ".join(duplicate.id for duplicate in duplicates)
@@ -121,10 +121,10 @@ class OpenStackProvider:
         site, _ = await self._site(machine)
         return await audit.quotas(site, parse_spec(OpenStackSpec, machine.provider_spec()))
 
-    async def registers(self, machine: Machine) -> list[Register]:
+    async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
         site, location = await self._site(machine)
         place = site.account, location.cloud, Marks(machine.namespace, self._env.cluster_id)
-        return [ServerRegister(*place), PortRegister(*place, site.ports), VolumeRegister(*place)]
+        return [ServerLister(*place), PortLister(*place, site.ports), VolumeLister(*place)]
 
     async def console(self, machine: Machine) -> str:
         site, _ = await self._site(machine)
@@ -135,18 +135,18 @@ class OpenStackProvider:
     async def close(self) -> None:
         self._sites.close()
 
-    async def _site(self, machine: Machine) -> tuple[Site, Location]:
+    async def _site(self, machine: Machine) -> tuple[Scope, Location]:
         location = await Location.of(machine, self._env)
         return await self._sites.at(location), location
 
-    async def _own_servers(self, site: Site, machine: Machine) -> list[Server]:
+    async def _own_servers(self, site: Scope, machine: Machine) -> list[Server]:
         return Evidence(self._env, machine, site.marks).own(await site.fleet.servers(Claim.of(machine)))
 
     def _watch(self, machine: Machine) -> Watch:
         # An earlier process may have sent a request just before this one started.
         return self._watches.setdefault(machine.uid, Watch(sent_at=self._started))
 
-    async def _associate(self, site: Site, location: Location, machine: Machine, server: Server, address: str) -> None:
+    async def _associate(self, site: Scope, location: Location, machine: Machine, server: Server, address: str) -> None:
         def shows_it(now: Server) -> bool:
             return any(each.addr == address for on_network in now.addresses.values() for each in on_network)
 

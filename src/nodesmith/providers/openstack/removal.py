@@ -10,18 +10,18 @@ from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim
 from nodesmith.providers.openstack.evidence import Evidence
 from nodesmith.providers.openstack.location import Location
-from nodesmith.providers.openstack.plan import Plan
+from nodesmith.providers.openstack.plan import LaunchPlan
 from nodesmith.providers.openstack.ports import NeutronPort
+from nodesmith.providers.openstack.scope import Scope
 from nodesmith.providers.openstack.sdk import Service
 from nodesmith.providers.openstack.server import Server
-from nodesmith.providers.openstack.site import Site
 
 PORTS_NOTE = "ports"  # in the record's progress: the ids of ports that only their attachment ties to the Machine
 KEPT_NOTE = "keptVolumes"  # there too: the ids of volumes that were set to outlive the server, or detached
 
 
 async def delete_servers(
-    site: Site, location: Location, machine: Machine, servers: list[Server], now: datetime
+    site: Scope, location: Location, machine: Machine, servers: list[Server], now: datetime
 ) -> Waiting:
     claim = Claim.of(machine)
     waited = now - (machine.metadata.deletion_timestamp or now)
@@ -42,9 +42,9 @@ async def delete_servers(
     return Waiting("Terminating", f"waiting for Nova to delete the server{trouble}")
 
 
-async def sweep(site: Site, location: Location, machine: Machine, evidence: Evidence) -> Waiting | None:
+async def sweep(site: Scope, location: Location, machine: Machine, evidence: Evidence) -> Waiting | None:
     """None once the Machine's ports, trunks and volumes are gone. Only what bears the site's marks is deleted."""
-    claim, plan = Claim.of(machine), Plan.of(machine) if site.marks == location.marks else None
+    claim, plan = Claim.of(machine), LaunchPlan.of(machine) if site.marks == location.marks else None
     namesakes = await site.ports.having("name", location.ports)
     if (server := await hidden_server(site, claim, namesakes)) and evidence.may_own(server):
         progress = _progress(machine) | {SERVER_NOTE: server.id}
@@ -67,7 +67,7 @@ async def sweep(site: Site, location: Location, machine: Machine, evidence: Evid
     return None
 
 
-async def hidden_server(site: Site, claim: Claim, ports: Iterable[NeutronPort]) -> Server | None:
+async def hidden_server(site: Scope, claim: Claim, ports: Iterable[NeutronPort]) -> Server | None:
     """A server of the Machine that holds one of its ports, though no listing shows it."""
     for server_id in {port.server_id for port in ports if port.server_id and site.ports.is_ours(port)}:
         if (server := await site.fleet.read(claim, server_id)) and site.fleet.is_namesake(claim, server):
@@ -75,21 +75,21 @@ async def hidden_server(site: Site, claim: Claim, ports: Iterable[NeutronPort]) 
     return None
 
 
-async def _serves_another(site: Site, claim: Claim, port: NeutronPort) -> bool:
+async def _serves_another(site: Scope, claim: Claim, port: NeutronPort) -> bool:
     """A port can stay bound to a server that is gone. A subport's device is its trunk."""
     if port.server_id:
         return await site.fleet.read(claim, port.server_id) is not None
     return bool(port.device_id) and port.device_owner != "trunk:subport"
 
 
-def _note_strays(site: Site, location: Location, machine: Machine, ports: list[NeutronPort]) -> Waiting | None:
+def _note_strays(site: Scope, location: Location, machine: Machine, ports: list[NeutronPort]) -> Waiting | None:
     """The installer's ports, and subports, have names of their own. Their ids are stored before their ties are cut."""
     strays = {port.id for port in ports if port.name not in location.ports and site.ports.is_ours(port)}
     strays.update(subport for port in ports if site.ports.is_ours(port) for subport in port.subport_ids)
     return _note(machine, PORTS_NOTE, strays, "noting the ports to delete")
 
 
-async def _note_kept(site: Site, location: Location, machine: Machine, servers: list[Server]) -> Waiting | None:
+async def _note_kept(site: Scope, location: Location, machine: Machine, servers: list[Server]) -> Waiting | None:
     """Once the server is gone, nothing else tells such a volume from one that Nova failed to delete."""
     # A listing may be minutes old.
     fresh = [server for each in servers if (server := await site.fleet.read(Claim.of(machine), each.id))]

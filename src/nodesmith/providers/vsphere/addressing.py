@@ -8,7 +8,7 @@ from nodesmith.api.ipam import Assignment, Pool
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import MissingInput
 from nodesmith.providers.vsphere.spec import AddressPool, Interface, Ip, NetworkDevice, parse_interface, parse_ip
-from nodesmith.specs.model import lookup, salvage, salvage_each
+from nodesmith.specs.model import lookup, text_at, valid_entries_at
 
 CLAIMED = "IPAddressClaimed"
 
@@ -30,7 +30,7 @@ def wanted_claims(machine: Machine) -> dict[str, Pool]:
     return {
         claim_name(machine.name, index, position): Pool(pool.resource, pool.name, pool.group)
         for index, device in enumerate(devices if isinstance(devices, list) else ())
-        for position, pool in enumerate(salvage_each(AddressPool, device, "addressesFromPools"))
+        for position, pool in enumerate(valid_entries_at(AddressPool, device, "addressesFromPools"))
     }
 
 
@@ -44,7 +44,7 @@ def claims_condition(unbound: int) -> Condition:
 
 def has_claimed(machine: Machine) -> bool:
     conditions = machine.provider_status().get("conditions")
-    return isinstance(conditions, list) and any(salvage(each, "type") == CLAIMED for each in conditions)
+    return isinstance(conditions, list) and any(text_at(each, "type") == CLAIMED for each in conditions)
 
 
 def addressing(

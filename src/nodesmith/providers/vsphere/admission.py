@@ -4,15 +4,15 @@ from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
 from nodesmith.providers.vsphere import spec as model
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoStruct, Layout
-from nodesmith.specs.rules import USER_DATA_SECRET, Canon, Context, Rules, Subject, require_secrets
+from nodesmith.specs.go_encoding import GoEncoding, GoStruct
+from nodesmith.specs.rules import USER_DATA_SECRET, Context, Normalizer, Rules, Subject, require_secrets
 
 RECOMMENDED = {"numCPUs": 2, "memoryMiB": 2048, "diskGiB": 120}
 LONGEST_NAME = 80  # of a VM or a VM group
 DISK_NAME = r"[a-zA-Z0-9]([-\w]{0,78}[a-zA-Z0-9])?"
 TAG_ID = r"urn:vmomi:InventoryServiceTag:[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}:[^:]+"
 
-LAYOUT = Layout(
+ENCODING = GoEncoding(
     model.VSphereSpec,
     {
         model.VSphereSpec: GoStruct(
@@ -59,7 +59,7 @@ def validate(spec: Field, subject: Subject, _context: Context) -> None:
     _workspace(spec["workspace"])
     if len(subject.name) > LONGEST_NAME:
         name = Field(None, ("metadata", "name"), spec.findings)
-        name.report(Severity.DOOMED, f"it becomes the VM's name, which must have at most {LONGEST_NAME} characters")
+        name.report(Severity.UNWORKABLE, f"it becomes the VM's name, which must have at most {LONGEST_NAME} characters")
 
 
 def _workspace(workspace: Field) -> None:
@@ -73,4 +73,6 @@ def _workspace(workspace: Field) -> None:
         workspace["vmGroup"].refuse(f"must have at most {LONGEST_NAME} characters")
 
 
-RULES = Rules(layout=LAYOUT, default=default, validate=validate, type_field=None, canon=Canon(unordered="tagIDs"))
+RULES = Rules(
+    encoding=ENCODING, default=default, validate=validate, type_field=None, normalizer=Normalizer(unordered="tagIDs")
+)

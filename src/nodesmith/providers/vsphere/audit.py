@@ -14,7 +14,7 @@ from nodesmith.providers.vsphere import permissions as table
 from nodesmith.providers.vsphere.guest import is_for_ignition
 from nodesmith.providers.vsphere.lookups import Lookups
 from nodesmith.providers.vsphere.properties import read, retrieve, traversal
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref, Soap, id_of
 from nodesmith.providers.vsphere.spec import VSphereSpec
 from nodesmith.specs.model import parse_spec
@@ -47,7 +47,7 @@ class _Objects:
             self.problem = self.problem or Verdict(Answer.UNCHECKED, f"{what} does not exist, or is hidden")
 
 
-async def try_privileges(site: Site, machine: Machine, privileges: Collection[str]) -> dict[str, Verdict]:
+async def try_privileges(site: Scope, machine: Machine, privileges: Collection[str]) -> dict[str, Verdict]:
     spec = parse_spec(VSphereSpec, machine.provider_spec())
     objects = await _objects_of(spec, site.lookups)
     try:
@@ -62,7 +62,7 @@ async def try_privileges(site: Site, machine: Machine, privileges: Collection[st
     return {privilege: _verdict(privilege, objects, held, excuses.get(privilege)) for privilege in privileges}
 
 
-async def memory_quotas(site: Site, machine: Machine, memory_mib: int) -> list[Quota]:
+async def memory_quotas(site: Scope, machine: Machine, memory_mib: int) -> list[Quota]:
     """Return the memory limit of the spec's resource pool, and of each pool above it. Beyond one, VMs are swapped."""
     workspace = parse_spec(VSphereSpec, machine.provider_spec()).workspace
     pool = await site.lookups.pool(await site.lookups.datacenter(workspace.datacenter), workspace.resource_pool)
@@ -123,7 +123,7 @@ async def _objects_of(spec: VSphereSpec, lookups: Lookups) -> _Objects:
     return objects
 
 
-async def _cluster_vm(site: Site, folders: Collection[Ref]) -> Ref | None:
+async def _cluster_vm(site: Scope, folders: Collection[Ref]) -> Ref | None:
     if not folders:
         return None
     wanted = {vim.VirtualMachine: ("name", "config.template")}
@@ -149,7 +149,7 @@ async def _held(soap: Soap, entities: Collection[Ref]) -> dict[Ref, set[str]]:
     return held
 
 
-async def _excuses(site: Site, machine: Machine, spec: VSphereSpec, objects: _Objects) -> dict[str, str]:
+async def _excuses(site: Scope, machine: Machine, spec: VSphereSpec, objects: _Objects) -> dict[str, str]:
     """Return, for each privilege whose lack need not stop this Machine, the reason why."""
     excuses = dict.fromkeys(DISPUTED, DISPUTE)
     if spec.data_disks:

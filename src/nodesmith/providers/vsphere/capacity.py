@@ -14,7 +14,7 @@ from nodesmith.providers.vsphere.cloudconf import Categories, read_cloud_conf
 from nodesmith.providers.vsphere.disks import disks_among
 from nodesmith.providers.vsphere.lookups import Datacenter
 from nodesmith.providers.vsphere.properties import retrieve, traversal
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.spec import VSphereSpec
 
 ARCHITECTURE = "amd64"  # all that ESXi supports
@@ -32,7 +32,7 @@ GUEST_NAMES = {
 OPENSHIFT_CATEGORIES = Categories("openshift-region", "openshift-zone")  # its storage driver labels Nodes by these
 
 
-async def capacity_of(site: Site, spec: VSphereSpec) -> Capacity:
+async def capacity_of(site: Scope, spec: VSphereSpec) -> Capacity:
     lookups = site.lookups
     datacenter = await lookups.datacenter(spec.workspace.datacenter)
     template = await lookups.template(
@@ -57,7 +57,7 @@ def guest_labels(guest_id: str, cpus: int, memory_mib: int) -> dict[str, str]:
     return labels
 
 
-async def _zone_labels(site: Site, datacenter: Datacenter, spec: VSphereSpec) -> dict[str, str]:
+async def _zone_labels(site: Scope, datacenter: Datacenter, spec: VSphereSpec) -> dict[str, str]:
     """Return those on which all hosts that could get the VM agree."""
     categories = (await read_cloud_conf(site.env)).categories
     if categories is None or not all(categories):  # the cloud controller then labels nothing

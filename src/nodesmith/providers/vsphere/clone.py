@@ -13,7 +13,7 @@ from nodesmith.cloud.errors import MissingInput
 from nodesmith.providers.vsphere.disks import disks_among
 from nodesmith.providers.vsphere.guest import CLOUD_INIT_KEY
 from nodesmith.providers.vsphere.lookups import Lookups, Template
-from nodesmith.providers.vsphere.plan import Plan
+from nodesmith.providers.vsphere.plan import LaunchPlan
 from nodesmith.providers.vsphere.soap import Ref, id_of
 from nodesmith.providers.vsphere.spec import CloneMode, DataDisk, Provisioning, VSphereSpec
 from nodesmith.specs.model import invalid
@@ -24,7 +24,7 @@ Device = vim.vm.device
 
 
 @dataclass(frozen=True, kw_only=True)
-class Blueprint:
+class ResolvedSpec:
     """A spec, with all that it names resolved."""
 
     spec: VSphereSpec
@@ -36,8 +36,8 @@ class Blueprint:
     card_backings: Sequence[Any]
 
     @property
-    def plan(self) -> Plan:
-        return Plan(
+    def plan(self) -> LaunchPlan:
+        return LaunchPlan(
             datacenter=id_of(self.datacenter),
             folder=id_of(self.folder),
             template=id_of(self.template.ref),
@@ -45,7 +45,7 @@ class Blueprint:
         )
 
 
-async def resolve(spec: VSphereSpec, lookups: Lookups) -> Blueprint:
+async def resolve(spec: VSphereSpec, lookups: Lookups) -> ResolvedSpec:
     """Raises InvalidConfiguration for whatever could never be cloned."""
     workspace = spec.workspace
     datacenter = await lookups.datacenter(workspace.datacenter)
@@ -56,7 +56,7 @@ async def resolve(spec: VSphereSpec, lookups: Lookups) -> Blueprint:
     owner = await lookups.owner(pool)
     if workspace.vm_group:
         await lookups.check_vm_group(owner, workspace.vm_group)
-    return Blueprint(
+    return ResolvedSpec(
         spec=spec,
         datacenter=datacenter.ref,
         folder=folder,
@@ -92,7 +92,7 @@ def snapshot_of(spec: VSphereSpec, template: Template) -> Ref | None:
 
 
 def clone_spec(
-    blueprint: Blueprint, *, annotation: str, uid: str, guest: Mapping[str, str], macs: Sequence[str]
+    blueprint: ResolvedSpec, *, annotation: str, uid: str, guest: Mapping[str, str], macs: Sequence[str]
 ) -> Any:
     """`guest` is the extra configuration. `macs` are for the first cards; vCenter chooses the others."""
     spec, template = blueprint.spec, blueprint.template
@@ -125,7 +125,7 @@ def _snapshots(trees: Sequence[Any], above: str = "") -> Iterator[tuple[Ref, set
         yield from _snapshots(tree.childSnapshotList, f"{above}{tree.name}/")
 
 
-def _device_changes(blueprint: Blueprint, macs: Sequence[str], *, linked: bool) -> Iterator[Any]:
+def _device_changes(blueprint: ResolvedSpec, macs: Sequence[str], *, linked: bool) -> Iterator[Any]:
     spec, devices = blueprint.spec, blueprint.template.devices
     boot = disks_among(devices)[0]
     new_keys = itertools.count(-1, -1)

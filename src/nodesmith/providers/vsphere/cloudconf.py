@@ -11,7 +11,7 @@ import yaml
 from nodesmith.cloud.errors import MissingInput
 from nodesmith.cloud.provider import Environment
 from nodesmith.cloud.yaml_text import TextLoader
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 NAMESPACE, NAME, KEY = "openshift-config-managed", "kube-cloud-config", "cloud.conf"
 INI_SECTION = re.compile(r"^[^\S\n]*\[[^\S\n]*[A-Za-z][^\]\n]*\][^\S\n]*([;#].*)?$", re.MULTILINE)
@@ -58,10 +58,10 @@ def parse_cloud_conf(text: str) -> CloudConf:
     default = _access(lookup(document, "global"), Access())
     listed = lookup(document, "vcenter")
     vcenters = {
-        (salvage(section, "server") or str(name)).lower(): _access(section, default)
+        (text_at(section, "server") or str(name)).lower(): _access(section, default)
         for name, section in (listed.items() if isinstance(listed, dict) else ())
     }
-    categories = Categories(*(salvage(document, "labels", key) or "" for key in Categories._fields))
+    categories = Categories(*(text_at(document, "labels", key) or "" for key in Categories._fields))
     return CloudConf(default, vcenters, categories)
 
 
@@ -83,7 +83,7 @@ def _from_ini(text: str) -> dict[str, object]:
 
 
 def _access(section: object, default: Access) -> Access:
-    port = salvage(section, "port") or "0"
+    port = text_at(section, "port") or "0"
     if not re.fullmatch("[0-9]{1,5}", port) or int(port) >= 2**16:
         raise _faulty(f"gives the port {port!r}, which is not one")
     return Access(int(port) or default.port, default.insecure or str(lookup(section, "insecureFlag")).lower() in TRUE)

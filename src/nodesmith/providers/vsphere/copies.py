@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import Transient
-from nodesmith.providers.vsphere.plan import Plan
+from nodesmith.providers.vsphere.plan import LaunchPlan
 from nodesmith.providers.vsphere.soap import Ref, id_of
 from nodesmith.providers.vsphere.state import POWERED_OFF, Vm, last_instance_uuid
 
@@ -24,7 +24,7 @@ def is_copy(vm: Vm, machine: Machine, folder: Ref | None) -> bool:
         return cloned or bool(_known_names(machine))
     if folder is not None and vm.folder == folder:  # only the original, or its restored backup, can stand there
         return False
-    return cloned or bool(Plan.of(machine) or last_instance_uuid(machine))
+    return cloned or bool(LaunchPlan.of(machine) or last_instance_uuid(machine))
 
 
 def may_have_moved(vm: Vm, machine: Machine) -> bool:

@@ -11,12 +11,12 @@ from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.errors import Transient
 from nodesmith.cloud.installed import installer_mark
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.vsphere.chore import BATCH_SIZE
-from nodesmith.providers.vsphere.notes import Notebook
+from nodesmith.providers.vsphere.background import BATCH_SIZE
 from nodesmith.providers.vsphere.properties import retrieve
 from nodesmith.providers.vsphere.soap import Ref, Soap
 from nodesmith.providers.vsphere.state import SCHEME, Vm, bios_uuid
 from nodesmith.providers.vsphere.tags import Tags
+from nodesmith.providers.vsphere.task_memory import TaskMemory
 
 # Stored data, in a clone's extra configuration. A tag comes only after the clone, and many clusters have none.
 CLUSTER_KEY = "nodesmith.cluster"
@@ -34,7 +34,7 @@ class Ownership(NamedTuple):
 
 
 class Evidence:
-    def __init__(self, env: Environment, soap: Soap, notebook: Notebook, tags: Tags) -> None:
+    def __init__(self, env: Environment, soap: Soap, notebook: TaskMemory, tags: Tags) -> None:
         self._env = env
         self._notebook = notebook
         self._makers = Batcher(env, functools.partial(read_makers, soap), SETTINGS_PER_CALL)

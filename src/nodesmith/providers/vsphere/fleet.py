@@ -13,13 +13,13 @@ from nodesmith.providers.vsphere.errors import NOT_FOUND
 from nodesmith.providers.vsphere.evidence import Evidence
 from nodesmith.providers.vsphere.feed import Feed
 from nodesmith.providers.vsphere.lookups import Lookups
-from nodesmith.providers.vsphere.notes import Notebook
 from nodesmith.providers.vsphere.permissions import READ
-from nodesmith.providers.vsphere.plan import Plan
+from nodesmith.providers.vsphere.plan import LaunchPlan
 from nodesmith.providers.vsphere.properties import read, retrieve, traversal
 from nodesmith.providers.vsphere.soap import Ref, Soap, id_of, ref
 from nodesmith.providers.vsphere.state import Task, Vm, bios_uuid, last_instance_uuid
-from nodesmith.specs.model import salvage
+from nodesmith.providers.vsphere.task_memory import TaskMemory
+from nodesmith.specs.model import text_at
 
 CLONE_NOTE = "cloneTask"
 LISTING_LIFETIME = 120.0
@@ -27,7 +27,7 @@ LISTING_LIFETIME = 120.0
 
 class Fleet:
     def __init__(
-        self, env: Environment, soap: Soap, feed: Feed, lookups: Lookups, notebook: Notebook, evidence: Evidence
+        self, env: Environment, soap: Soap, feed: Feed, lookups: Lookups, notebook: TaskMemory, evidence: Evidence
     ) -> None:
         self._evidence = evidence
         self._env = env
@@ -65,7 +65,7 @@ class Fleet:
         notes.clone_ended = task is None
         return task
 
-    async def has_stray_clone(self, plan: Plan) -> bool:
+    async def has_stray_clone(self, plan: LaunchPlan) -> bool:
         """Whether the template is being cloned for nobody we know. A task does not tell whom it is for."""
         manager = (await self._soap.content()).taskManager
         wanted = {vim.Task: ("info.state", "info.entity", "info.descriptionId")}
@@ -84,7 +84,7 @@ class Fleet:
 
     async def _require_sight(self, machine: Machine) -> None:
         """A search leaves out what the account may not see, so it shows no loss if the clone's folder is hidden."""
-        if not machine.provisioned or ending_uuid(machine) or (plan := Plan.of(machine)) is None:
+        if not machine.provisioned or ending_uuid(machine) or (plan := LaunchPlan.of(machine)) is None:
             return
         try:
             await read(self._soap, ref(vim.Folder, plan.folder), "name")
@@ -133,7 +133,7 @@ class Fleet:
     async def _installed(self, machine: Machine) -> Ref | None:
         """An installer makes VMs before their Machines, and only the name links them. That alone proves nothing."""
         ours = machine.name.startswith(f"{self._env.cluster_id}-")
-        if not ours or machine.provisioned or made_by_set(machine) or Plan.of(machine):
+        if not ours or machine.provisioned or made_by_set(machine) or LaunchPlan.of(machine):
             return None
         folder = await self._folder_of(machine)
         if folder is None or not isinstance(found := await self.namesake(folder, machine), vim.VirtualMachine):
@@ -143,12 +143,12 @@ class Fleet:
         return None if config.get("config.template", True) or config.get("config.annotation") == machine.name else found
 
     async def _folder_of(self, machine: Machine) -> Ref | None:
-        if plan := Plan.of(machine):
+        if plan := LaunchPlan.of(machine):
             return ref(vim.Folder, plan.folder)
         spec = machine.provider_spec()
         with contextlib.suppress(InvalidConfiguration):
-            datacenter = await self._lookups.datacenter(salvage(spec, "workspace", "datacenter") or "")
-            return await self._lookups.folder(datacenter, salvage(spec, "workspace", "folder") or "")
+            datacenter = await self._lookups.datacenter(text_at(spec, "workspace", "datacenter") or "")
+            return await self._lookups.folder(datacenter, text_at(spec, "workspace", "folder") or "")
         return None
 
 
@@ -164,4 +164,4 @@ def _recorded_task(machine: Machine) -> str | None:
     record = machine.record()
     if record and record.plan:
         return record.progress.get(CLONE_NOTE)
-    return salvage(machine.provider_status(), "taskRef")  # the Go controller's
+    return text_at(machine.provider_status(), "taskRef")  # the Go controller's

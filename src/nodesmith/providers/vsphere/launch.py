@@ -13,17 +13,17 @@ from nodesmith.cloud.installed import installer_mark, installer_uid
 from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.vsphere import power
 from nodesmith.providers.vsphere.addressing import addressing, claims_condition, wanted_claims
-from nodesmith.providers.vsphere.clone import Blueprint, clone_spec, resolve
+from nodesmith.providers.vsphere.clone import ResolvedSpec, clone_spec, resolve
 from nodesmith.providers.vsphere.errors import NOT_FOUND, fault_error
 from nodesmith.providers.vsphere.evidence import CLUSTER_KEY
 from nodesmith.providers.vsphere.fleet import CLONE_NOTE, made_by_set
 from nodesmith.providers.vsphere.guest import guest_for
-from nodesmith.providers.vsphere.notes import Step
-from nodesmith.providers.vsphere.plan import Plan
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.plan import LaunchPlan
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import id_of, ref
 from nodesmith.providers.vsphere.spec import VSphereSpec
 from nodesmith.providers.vsphere.state import POWERED_OFF, Task, Vm
+from nodesmith.providers.vsphere.task_memory import Step
 from nodesmith.specs.model import invalid, parse_spec
 
 READ_LAG = 30.0  # vCenter's reads do not lag, but a request may be on its way for this long
@@ -37,7 +37,7 @@ STRAY_CLONE = Waiting(
 class Launch:
     """One pass over one Machine."""
 
-    def __init__(self, site: Site, machine: Machine) -> None:
+    def __init__(self, site: Scope, machine: Machine) -> None:
         self._site = site
         self._machine = machine
         self._notes = site.notebook.on(machine)
@@ -52,7 +52,7 @@ class Launch:
 
     async def advance(self) -> Waiting:
         fleet, machine, notes = self._site.fleet, self._machine, self._notes
-        if (plan := Plan.of(machine)) is None:
+        if (plan := LaunchPlan.of(machine)) is None:
             raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
         if notes.vm is None and (clone := await fleet.clone_of(machine)):
             if clone.running:
@@ -68,7 +68,7 @@ class Launch:
             return await self._start(plan, vm)
         return await self._clone(plan)
 
-    async def _blueprint(self) -> Blueprint:
+    async def _blueprint(self) -> ResolvedSpec:
         spec, lookups = parse_spec(VSphereSpec, self._machine.provider_spec()), self._site.lookups
         if (await self._site.soap.content()).about.apiType != "VirtualCenter":
             raise invalid("workspace.server", "is an ESXi host, and only a vCenter can clone")
@@ -81,10 +81,10 @@ class Launch:
             lookups.answers.clear()
             return await resolve(spec, lookups)
 
-    async def _user_data(self, blueprint: Blueprint) -> bytes:
+    async def _user_data(self, blueprint: ResolvedSpec) -> bytes:
         return await read_user_data(self._site.env, self._machine, blueprint.spec.user_data_secret.name)
 
-    async def _clone(self, plan: Plan) -> Waiting:
+    async def _clone(self, plan: LaunchPlan) -> Waiting:
         site, machine, notes = self._site, self._machine, self._notes
         blueprint = await self._blueprint()
         if blueprint.plan != plan:
@@ -115,7 +115,7 @@ class Launch:
         site.feed.expect(task, machine.name)
         return self._cloning()
 
-    async def _check_name(self, blueprint: Blueprint) -> None:
+    async def _check_name(self, blueprint: ResolvedSpec) -> None:
         """vCenter would refuse a namesake too. A MachineSet's names are random, so its first try leaves it to that."""
         if self._notes.untried and made_by_set(self._machine):
             return
@@ -147,7 +147,7 @@ class Launch:
         error.ends_attempt = not isinstance(clone.fault, vim.fault.DuplicateName)
         notes.set_back(error)
 
-    async def _start(self, plan: Plan, vm: Vm) -> Waiting:
+    async def _start(self, plan: LaunchPlan, vm: Vm) -> Waiting:
         site, machine, notes = self._site, self._machine, self._notes
         site.tagged(machine, vm)  # from now, so that a teardown finds even a VM that never starts
         if not vm.uuid:

@@ -10,7 +10,7 @@ from nodesmith.cloud.provider import Environment
 from nodesmith.providers.vsphere.cloudconf import read_cloud_conf
 from nodesmith.providers.vsphere.spec import HOST, NO_HOST
 from nodesmith.providers.vsphere.transport import Endpoint
-from nodesmith.specs.model import invalid, salvage
+from nodesmith.specs.model import invalid, text_at
 
 USUAL_SECRET = "vsphere-cloud-credentials"
 
@@ -24,7 +24,7 @@ class Location:
     async def of(cls, machine: Machine, env: Environment) -> Self:
         record = machine.record()
         stored = record.location if record else {}
-        specified = salvage(machine.provider_spec(), "credentialsSecret", "name") or USUAL_SECRET
+        specified = text_at(machine.provider_spec(), "credentialsSecret", "name") or USUAL_SECRET
         secret = await credentials_in_force(
             env,
             SecretRef(machine.namespace, stored["credentialsSecret"]) if "credentialsSecret" in stored else None,
@@ -50,7 +50,7 @@ class Location:
 
 
 async def _server(machine: Machine, env: Environment) -> str:
-    if server := salvage(machine.provider_spec(), "workspace", "server"):
+    if server := text_at(machine.provider_spec(), "workspace", "server"):
         if not HOST.fullmatch(server):
             raise invalid("workspace.server", NO_HOST)
         return server.lower()

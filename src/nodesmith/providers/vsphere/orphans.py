@@ -9,9 +9,9 @@ from pyVmomi import vim
 
 from nodesmith.cloud.batch import chunks
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
-from nodesmith.cloud.orphans import Asset, Kind
+from nodesmith.cloud.orphans import CloudResource, Kind
 from nodesmith.providers.vsphere.properties import PAGE_SIZE, Properties, read, retrieve, traversal
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref, id_of, ref
 from nodesmith.providers.vsphere.state import SCHEME, Vm
 from nodesmith.providers.vsphere.termination import DESTROY, DOING, step_to_destroy
@@ -27,8 +27,8 @@ class _Landmarks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class VmRegister:
-    site: Site
+class VmLister:
+    site: Scope
     server: str
     datacenter: str
     folder: str
@@ -38,7 +38,7 @@ class VmRegister:
     def title(self) -> str:
         return f"VMs in {self.server}"
 
-    async def listing(self) -> list[Asset]:
+    async def listing(self) -> list[CloudResource]:
         soap, (folder, tag, template_date) = self.site.soap, await self._landmarks()
         tagged = set(await self.site.tagging.vms_with(tag)) if tag else set()
         found: dict[Ref, Properties] = {}
@@ -50,14 +50,14 @@ class VmRegister:
         assets = (self._asset(vm, properties, template_date, tagged=vm in tagged) for vm, properties in found.items())
         return list(filter(None, assets))
 
-    async def read(self, asset: Asset) -> Asset | None:
+    async def read(self, asset: CloudResource) -> CloudResource | None:
         vm = _ref_of(asset)
         if (properties := (await retrieve(self.site.soap, [vm], WANTED)).get(vm)) is None:
             return None
         tags, landmarks = (await self.site.tagging.attached([vm]))[vm], await self._landmarks()
         return self._asset(vm, properties, landmarks.template_date, tagged=landmarks.tag in tags)
 
-    async def delete(self, asset: Asset) -> None:
+    async def delete(self, asset: CloudResource) -> None:
         await destroy_vm(self.site, _ref_of(asset), asset.name)
 
     async def _landmarks(self) -> _Landmarks:
@@ -71,7 +71,7 @@ class VmRegister:
 
     def _asset(
         self, found: Ref, properties: Properties, template_date: datetime | None, *, tagged: bool
-    ) -> Asset | None:
+    ) -> CloudResource | None:
         vm, cluster = Vm.of(found, properties), self.site.env.cluster_id
         # The Machine API annotates a VM with its name. A copy keeps the annotation, and gets another name.
         cloned = vm.annotation == vm.name
@@ -87,7 +87,7 @@ class VmRegister:
             keep = "vCenter cannot read it"
         else:
             keep = "" if cloned else "its annotation does not show that the Machine API cloned it"
-        return Asset(
+        return CloudResource(
             kind=Kind.INSTANCE,
             id=f"{self.server}/{id_of(found)}",
             name=vm.name,
@@ -103,7 +103,7 @@ class VmRegister:
         )
 
 
-async def destroy_vm(site: Site, vm: Ref, name: str) -> None:
+async def destroy_vm(site: Scope, vm: Ref, name: str) -> None:
     """Each step is decided by a fresh read, since vCenter deletes every disk of a VM that it destroys."""
     taken = set[str]()
     while storage := await site.storage.submit(vm):
@@ -118,5 +118,5 @@ async def destroy_vm(site: Site, vm: Ref, name: str) -> None:
             return
 
 
-def _ref_of(asset: Asset) -> Ref:
+def _ref_of(asset: CloudResource) -> Ref:
     return ref(vim.VirtualMachine, asset.id.rpartition("/")[2])

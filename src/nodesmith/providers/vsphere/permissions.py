@@ -7,7 +7,7 @@ table asks the same of the folder in which the clone is made.
 from collections.abc import Iterator, Sequence
 
 from nodesmith.cloud.permissions import DESTROY, DOCTOR, INSTALL, MACHINES, ORPHANS, Feature, Need, PermissionTable
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 READ = "System.Read"
 CLONE_VM, DEPLOY_TEMPLATE = "VirtualMachine.Provisioning.Clone", "VirtualMachine.Provisioning.DeployTemplate"
@@ -37,7 +37,7 @@ ROLE_SUFFIXES = {
 VM_GROUPS = Feature(
     name="VM groups",
     without="a Machine with workspace.vmGroup is cloned, and never started",
-    used_by=lambda spec: bool(salvage(spec, "workspace", "vmGroup")),
+    used_by=lambda spec: bool(text_at(spec, "workspace", "vmGroup")),
 )
 CLOUD_INIT = Feature(name="cloud-init", without="no Machine whose user data is for cloud-init is launched")
 VOLUMES = Feature(name="detaching volumes", without="a Machine is not deleted while its VM has a volume attached")

@@ -3,7 +3,7 @@
 from nodesmith.cloud.plan import StoredPlan
 
 
-class Plan(StoredPlan, frozen=True, kw_only=True):
+class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
     """Its ids are vCenter's own."""
 
     datacenter: str

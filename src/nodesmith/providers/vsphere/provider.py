@@ -8,7 +8,7 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.errors import CloudError, Forbidden
-from nodesmith.cloud.orphans import Register
+from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Waiting
 from nodesmith.providers.vsphere.addressing import wanted_claims
 from nodesmith.providers.vsphere.audit import memory_quotas, try_privileges
@@ -16,14 +16,14 @@ from nodesmith.providers.vsphere.capacity import ARCHITECTURE, LASTING_FAULTS, c
 from nodesmith.providers.vsphere.errors import AccountChanged
 from nodesmith.providers.vsphere.launch import READ_LAG, Launch
 from nodesmith.providers.vsphere.location import Location
-from nodesmith.providers.vsphere.orphans import VmRegister
+from nodesmith.providers.vsphere.orphans import VmLister
 from nodesmith.providers.vsphere.permissions import TAGS, ZONES
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.spec import Sizing, VSphereSpec
 from nodesmith.providers.vsphere.state import published
 from nodesmith.providers.vsphere.termination import Termination
 from nodesmith.providers.vsphere.transport import Transport
-from nodesmith.specs.model import parse_spec, salvage
+from nodesmith.specs.model import parse_spec, text_at
 
 
 class VSphereProvider:
@@ -32,7 +32,7 @@ class VSphereProvider:
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._transport = Transport()
-        self._sites: dict[Location, Site] = {}
+        self._sites: dict[Location, Scope] = {}
 
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
@@ -104,10 +104,10 @@ class VSphereProvider:
     async def quotas(self, machine: Machine) -> list[Quota]:
         return await memory_quotas(await self._site(machine), machine, (await self.capacity(machine)).memory_mib)
 
-    async def registers(self, machine: Machine) -> list[Register]:
+    async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
         spec, server = machine.provider_spec(), (await Location.of(machine, self._env)).server
-        datacenter, folder = (salvage(spec, "workspace", field) or "" for field in ("datacenter", "folder"))
-        return [VmRegister(await self._site(machine), server, datacenter, folder, salvage(spec, "template") or "")]
+        datacenter, folder = (text_at(spec, "workspace", field) or "" for field in ("datacenter", "folder"))
+        return [VmLister(await self._site(machine), server, datacenter, folder, text_at(spec, "template") or "")]
 
     async def close(self) -> None:
         try:
@@ -115,10 +115,10 @@ class VSphereProvider:
         finally:
             await self._transport.close()
 
-    async def _site(self, machine: Machine) -> Site:
+    async def _site(self, machine: Machine) -> Scope:
         return await self._logged_in(await Location.of(machine, self._env))
 
-    async def _logged_in(self, location: Location) -> Site:
+    async def _logged_in(self, location: Location) -> Scope:
         """The site of the account that the Secret opens now. All that was known of another account is dropped."""
         site = self.site_at(location)
         try:
@@ -129,7 +129,7 @@ class VSphereProvider:
             await (site := self.site_at(location)).soap.account()
         return site
 
-    def site_at(self, location: Location) -> Site:
+    def site_at(self, location: Location) -> Scope:
         if location not in self._sites:
-            self._sites[location] = Site(self._env, self._transport, location)
+            self._sites[location] = Scope(self._env, self._transport, location)
         return self._sites[location]

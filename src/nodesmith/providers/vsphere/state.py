@@ -11,7 +11,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.provider import Instance, Stage
 from nodesmith.providers.vsphere.properties import Properties
 from nodesmith.providers.vsphere.soap import Ref
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 SCHEME = "vsphere://"
 POWERED_OFF = "poweredOff"
@@ -88,7 +88,7 @@ def bios_uuid(machine: Machine) -> str:
 
 def last_instance_uuid(machine: Machine) -> str:
     """The instance UUID of the VM that the Machine last had, which no copy shares. Empty before its first sighting."""
-    stored = salvage(machine.provider_status(), UUID_FIELD)
+    stored = text_at(machine.provider_status(), UUID_FIELD)
     return stored if stored and bios_uuid(machine) else ""  # a copied status does not point a Machine at a VM
 
 

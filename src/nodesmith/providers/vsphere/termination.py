@@ -13,11 +13,11 @@ from nodesmith.providers.vsphere.copies import ENDING_NOTE, ending_uuid
 from nodesmith.providers.vsphere.disks import Storage, foreign_disks
 from nodesmith.providers.vsphere.errors import fault_error
 from nodesmith.providers.vsphere.launch import STRAY_CLONE
-from nodesmith.providers.vsphere.notes import Step
-from nodesmith.providers.vsphere.plan import Plan
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.plan import LaunchPlan
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref, Request, id_of
 from nodesmith.providers.vsphere.state import POWERED_OFF, Task, Vm, bios_uuid
+from nodesmith.providers.vsphere.task_memory import Step
 
 POWER_OFF, DETACH, DESTROY = "PoweringOff", "DetachingVolumes", "Destroying"
 DOING = {
@@ -31,7 +31,7 @@ LOOK_AGAIN = Waiting(DESTROY, "the VM has just changed; looking again", 1)
 class Termination:
     """One pass over one Machine."""
 
-    def __init__(self, site: Site, machine: Machine) -> None:
+    def __init__(self, site: Scope, machine: Machine) -> None:
         self._site = site
         self._machine = machine
         self._notes = site.notebook.on(machine)
@@ -70,7 +70,7 @@ class Termination:
         if record and record.existence is Existence.IN_DOUBT and not self._notes.untried:
             if (clone := await site.fleet.clone_of(machine)) and clone.running:
                 return Waiting("Cloning", "waiting for the clone to end, so that its VM can be destroyed")
-            if clone is None and (plan := Plan.of(machine)) and await site.fleet.has_stray_clone(plan):
+            if clone is None and (plan := LaunchPlan.of(machine)) and await site.fleet.has_stray_clone(plan):
                 return STRAY_CLONE
             if await site.fleet.vm_of(machine):
                 return LOOK_AGAIN

@@ -7,7 +7,7 @@ from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.provider import Capacity
 from nodesmith.controllers.autoscaling.capacity import decisions
-from nodesmith.controllers.state.cluster import Cluster, authority_patch, is_paused
+from nodesmith.controllers.state.cluster import ClusterState, authority_patch, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
@@ -23,7 +23,7 @@ SET_BY_HAND = (
 
 
 class CapacityController:
-    def __init__(self, cluster: Cluster, env: ClusterEnvironment) -> None:
+    def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
         self._unknown: dict[str, Json] = {}  # by the set's UID, the providerSpec that the cloud made nothing of

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from nodesmith.admission.autoscaling import check_cluster_autoscaler
 from nodesmith.api.autoscaling import CLUSTER_AUTOSCALER_NAME, CLUSTER_AUTOSCALERS, ClusterAutoscaler
 from nodesmith.api.findings import Severity
-from nodesmith.controllers.autoscaling.clusterautoscaler import parts
+from nodesmith.controllers.autoscaling.clusterautoscaler import objects
 from nodesmith.controllers.autoscaling.clusterautoscaler.host import read, survey
-from nodesmith.controllers.autoscaling.clusterautoscaler.parts import DEPLOYMENTS, Part
+from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS, ManagedObject
 from nodesmith.controllers.autoscaling.clusterautoscaler.workload import NAME
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.kube.access import missing_permissions
@@ -36,7 +36,7 @@ STALLED = {("Progressing", "False"), ("ReplicaFailure", "True")}
 class ClusterAutoscalerController:
     """Until a ClusterAutoscaler exists, it needs no permission but to look for one."""
 
-    def __init__(self, cluster: Cluster, env: ClusterEnvironment, settings: Settings) -> None:
+    def __init__(self, cluster: ClusterState, env: ClusterEnvironment, settings: Settings) -> None:
         self._cluster = cluster
         self._env = env
         self._settings = settings
@@ -85,22 +85,22 @@ class ClusterAutoscalerController:
         if host.openshift and not host.openshift.version:
             self._warn(autoscaler, "UnknownRelease", NO_RELEASE)
             return RESYNC
-        for part in (*parts.essentials(autoscaler.spec, host), *await self._monitors()):
+        for part in (*objects.essentials(autoscaler.spec, host), *await self._monitors()):
             await self._converge(autoscaler, part)
         self._report_stall(autoscaler)
         return RESYNC
 
-    async def _monitors(self) -> list[Part]:
+    async def _monitors(self) -> list[ManagedObject]:
         """Those of kinds that the cluster serves."""
-        client, wanted = self._cluster.client, parts.monitoring(self._cluster.namespace)
+        client, wanted = self._cluster.client, objects.monitoring(self._cluster.namespace)
         return [part for part in wanted if await plural_of(client, part.resource.api_version, part.resource.kind)]
 
     async def _missing_permissions(self) -> list[str]:
         openshift = self._env.openshift_platform is not None
-        needed = parts.deployer_permissions(self._cluster.namespace, await self._monitors(), openshift=openshift)
+        needed = objects.deployer_permissions(self._cluster.namespace, await self._monitors(), openshift=openshift)
         return list(map(str, await missing_permissions(self._cluster.client, needed)))
 
-    async def _converge(self, autoscaler: ClusterAutoscaler, part: Part) -> None:
+    async def _converge(self, autoscaler: ClusterAutoscaler, part: ManagedObject) -> None:
         client, events, resource = self._cluster.client, self._cluster.events, part.resource
         kind = {"apiVersion": CLUSTER_AUTOSCALERS.api_version, "kind": CLUSTER_AUTOSCALERS.kind}
         owner = {**kind, "name": autoscaler.name, "uid": autoscaler.uid, "controller": True}

@@ -8,7 +8,7 @@ import msgspec
 from nodesmith.api.core import Json
 from nodesmith.api.openshift import CLUSTER_VERSION_NAME, CLUSTER_VERSIONS
 from nodesmith.controllers.autoscaling.clusterautoscaler.decisions import Host, OpenShift, version_to_serve
-from nodesmith.controllers.autoscaling.clusterautoscaler.parts import DEPLOYMENTS, FEATURE_GATES
+from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS, FEATURE_GATES
 from nodesmith.controllers.autoscaling.clusterautoscaler.workload import NAME, VERSION_ANNOTATION
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.kube.client import Client

@@ -14,7 +14,7 @@ from nodesmith.api.findings import Severity
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.controllers.autoscaling.machineautoscaler import decisions
 from nodesmith.controllers.autoscaling.machineautoscaler.hazards import Hazards
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.events import REMIND_AFTER
 from nodesmith.kube.informer import Informer
@@ -32,7 +32,7 @@ UNLABELLED_GPUS = (
 
 
 class MachineAutoscalerController:
-    def __init__(self, cluster: Cluster, is_being_sized: Callable[[str], bool]) -> None:
+    def __init__(self, cluster: ClusterState, is_being_sized: Callable[[str], bool]) -> None:
         self._cluster = cluster
         self._is_being_sized = is_being_sized
         self._autoscalers = Informer(cluster.client, cluster.clock, MACHINE_AUTOSCALERS, cluster.namespace)

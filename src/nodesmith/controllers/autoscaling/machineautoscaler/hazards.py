@@ -6,7 +6,7 @@ from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.controllers.machineset.decisions import is_marked
-from nodesmith.controllers.state.cluster import Cluster
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.events import REMIND_AFTER
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
 from nodesmith.wording import first_few
@@ -15,7 +15,7 @@ MARK_LIFETIME = 300  # seconds; the autoscaler lowers replicas at once after it 
 
 
 class Hazards:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._marked_at: dict[str, float] = {}  # by the Machine's UID; a mark's own text is free-form
         self._marked = cluster.machines.index(lambda machine: [_marked_in(machine)])

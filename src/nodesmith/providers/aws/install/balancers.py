@@ -5,12 +5,12 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.firewall import API_PORT, IGNITION_PORT
 from nodesmith.providers.aws.install import firewall, names, network, specs
 from nodesmith.providers.aws.install.client import Aws, tags_of
 from nodesmith.providers.aws.install.config import Role
-from nodesmith.providers.aws.install.works import Step, Works, part
+from nodesmith.providers.aws.install.context import BuildContext, Step, part
 from nodesmith.providers.aws.tags import listed
 
 HEALTH_PATHS = {API_PORT: "/readyz", IGNITION_PORT: "/healthz"}
@@ -19,11 +19,11 @@ CROSS_ZONE = {"Key": "load_balancing.cross_zone.enabled", "Value": "true"}
 HAIRPIN = {"Key": "preserve_client_ip.enabled", "Value": "false"}
 
 
-def balancer_part(works: Works, kind: str) -> str:
+def balancer_part(works: BuildContext, kind: str) -> str:
     return f"load balancer {works.name(kind)}"
 
 
-def parts(works: Works, zones: Sequence[str]) -> list[Part]:
+def parts(works: BuildContext, zones: Sequence[str]) -> list[InfraResource]:
     kinds = specs.balancers(works.config)
     made = [_balancer(works, kind, zones) for kind in kinds]
     for (kind, port), suffix in names.TARGET_GROUPS.items():
@@ -42,7 +42,7 @@ async def read_named(aws: Aws, kind: str, name: str) -> tuple[Json, dict[str, st
     return None
 
 
-async def _read_own(works: Works, title: str, kind: str, name: str) -> Json | None:
+async def _read_own(works: BuildContext, title: str, kind: str, name: str) -> Json | None:
     if not (found := await read_named(works.aws, kind, name)):
         return None
     if not works.is_ours(found[1]):
@@ -58,7 +58,7 @@ async def _attribute(aws: Aws, kind: str, found: Json, wanted: Json) -> Presence
     return partial(aws.call, "elbv2", f"Modify{kind}Attributes", **subject, Attributes=[wanted])
 
 
-def _balancer(works: Works, kind: str, zones: Sequence[str]) -> Part:
+def _balancer(works: BuildContext, kind: str, zones: Sequence[str]) -> InfraResource:
     name, title, public = works.name(kind), balancer_part(works, kind), kind == names.EXTERNAL
     given = [subnet.id for subnet in works.survey.subnets_for(Role.EXTERNAL if public else Role.INTERNAL)]
     subnets = [] if given else [network.subnet_part(works, zone, public=public) for zone in zones]
@@ -88,7 +88,7 @@ def _balancer(works: Works, kind: str, zones: Sequence[str]) -> Part:
     return part(title, look, create, [group, *subnets, *([network.gateway_part(works)] if public and subnets else [])])
 
 
-def _target_group(works: Works, name: str, port: int, *, internal: bool) -> Part:
+def _target_group(works: BuildContext, name: str, port: int, *, internal: bool) -> InfraResource:
     title = f"target group {name}"
 
     async def look() -> Presence | Step:
@@ -117,7 +117,7 @@ def _target_group(works: Works, name: str, port: int, *, internal: bool) -> Part
     return part(title, look, create, works.vpc_parts)
 
 
-def _listener(works: Works, kind: str, port: int, targets: str) -> Part:
+def _listener(works: BuildContext, kind: str, port: int, targets: str) -> InfraResource:
     balancer, name = balancer_part(works, kind), f"{works.name(kind)}:{port}"
 
     async def look() -> Presence:

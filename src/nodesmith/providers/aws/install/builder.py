@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.install.boot.ignition import pointer
-from nodesmith.install.builder import Builder, NodeSetup, Part, Placement
+from nodesmith.install.builder import Builder, InfraResource, NodeSetup, Placement
 from nodesmith.install.config.model import Pool
 from nodesmith.providers.aws.install import balancers, firewall, identities, names, network, preflight, specs, storage
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.config import AwsPool, AwsSettings, Role
+from nodesmith.providers.aws.install.context import BuildContext
 from nodesmith.providers.aws.install.dns import Dns
-from nodesmith.providers.aws.install.survey import Survey
-from nodesmith.providers.aws.install.works import Works
+from nodesmith.providers.aws.install.offers import RegionOffers
 from nodesmith.providers.aws.location import USUAL_SECRET
 from nodesmith.providers.aws.lookups import Lookups
 from nodesmith.standalone import StandaloneEnvironment
@@ -29,8 +29,8 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
         super().__init__(cluster, env)
         settings = self.config.settings
         self._aws = Aws(env, settings.region, settings.endpoints, settings.hosted_zone_role)
-        self._survey = Survey(self._aws, self.config)
-        self._works = Works(cluster, self._aws, self._survey)
+        self._survey = RegionOffers(self._aws, self.config)
+        self._works = BuildContext(cluster, self._aws, self._survey)
         self._zones: set[str] = set()  # of all pools
 
     async def sign_in(self) -> None:
@@ -65,7 +65,7 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
         await preflight.check(self._works, Lookups(self.env.clock, self._aws.account), placements)
 
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[InfraResource]:
         works, zones = self._works, sorted(self._zones)
         return [
             *network.parts(works, zones),
@@ -75,7 +75,7 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
             *Dns(works).parts(),
         ]
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
         return [firewall.ssh_rule(self._works), *storage.parts(self._works, ignition)]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:

@@ -4,22 +4,22 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.aws.install import firewall, names, route53
 from nodesmith.providers.aws.install.balancers import balancer_part
+from nodesmith.providers.aws.install.context import BuildContext, Step, part
 from nodesmith.providers.aws.install.route53 import Zone
-from nodesmith.providers.aws.install.works import Step, Works, part
 
 NO_ALIASES = "us-gov-"  # regions whose balancers get a CNAME
 
 
 class Dns:
-    def __init__(self, works: Works) -> None:
+    def __init__(self, works: BuildContext) -> None:
         self._works = works
         self._domain = works.config.domain
         self._private: Zone | None = None
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[InfraResource]:
         zone = self._shared_zone() if self._works.config.settings.hosted_zone else self._own_zone()
         made = [zone, self._records("private", ["api", "api-int"], self._private_zone, names.INTERNAL, zone.name)]
         if self._works.config.external:
@@ -27,7 +27,7 @@ class Dns:
             made.append(self._records("public", ["api"], self._public_zone, names.EXTERNAL, made[-1].name))
         return made
 
-    def _own_zone(self) -> Part:
+    def _own_zone(self) -> InfraResource:
         works, infra_id = self._works, self._works.cluster.infra_id
         node_group = firewall.group_part(works, names.NODE)
 
@@ -53,7 +53,7 @@ class Dns:
 
         return part(f"private zone {self._domain}", look, create, [node_group])
 
-    def _shared_zone(self) -> Part:
+    def _shared_zone(self) -> InfraResource:
         works, zone_id = self._works, self._works.config.settings.hosted_zone
         key = names.cluster_key(works.cluster.infra_id)
 
@@ -76,7 +76,7 @@ class Dns:
 
     def _records(
         self, kind: str, hosts: Sequence[str], zone_of: Callable[[], Awaitable[Zone]], balancer: str, after: str
-    ) -> Part:
+    ) -> InfraResource:
         works, balancer = self._works, balancer_part(self._works, balancer)
         wanted = [f"{host}.{self._domain}" for host in hosts]
 

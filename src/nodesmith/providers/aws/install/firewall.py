@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from nodesmith.api.core import Json
 from nodesmith.install import firewall
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.firewall import API_PORT, IGNITION_PORT, SSH_PORT, Opening, tcp
 from nodesmith.providers.aws.install import names
+from nodesmith.providers.aws.install.context import BuildContext, Step, part
 from nodesmith.providers.aws.install.network import ANYWHERE
-from nodesmith.providers.aws.install.works import Step, Works, part
 from nodesmith.providers.aws.tags import on_creation
 
 PROTOCOLS = {"all": "-1", "esp": "50"}
@@ -26,11 +26,11 @@ class Rule(NamedTuple):
         return "/" not in self.source
 
 
-def group_part(works: Works, group: str) -> str:
+def group_part(works: BuildContext, group: str) -> str:
     return f"security group {works.name(group)}"
 
 
-def parts(works: Works) -> list[Part]:
+def parts(works: BuildContext) -> list[InfraResource]:
     openshift, networks = works.cluster.openshift, list(map(str, works.config.machine_networks))
     ignition = [tcp(IGNITION_PORT)] if openshift else []
     rules = {
@@ -53,7 +53,7 @@ def parts(works: Works) -> list[Part]:
     ]
 
 
-def ssh_rule(works: Works) -> Part:
+def ssh_rule(works: BuildContext) -> InfraResource:
     sources = [ANYWHERE] if works.config.external else list(map(str, works.config.machine_networks))
     title = f"SSH rule of {works.name(names.CONTROL_PLANE)}"
     return _rules(works, title, names.CONTROL_PLANE, _each([tcp(SSH_PORT)], sources), names.SSH_RULE)
@@ -63,7 +63,7 @@ def _each(openings: Iterable[Opening], sources: Sequence[str]) -> list[Rule]:
     return [Rule(opening, source) for opening in openings for source in sources]
 
 
-def _group(works: Works, group: str) -> Part:
+def _group(works: BuildContext, group: str) -> InfraResource:
     name, title = works.name(group), group_part(works, group)
     tags = works.tags(name) | ({names.DOMAIN_KEY: works.config.domain} if group == names.NODE else {})
     if group != names.SERVICES:
@@ -86,7 +86,7 @@ def _group(works: Works, group: str) -> Part:
     return part(title, look, create, works.vpc_parts)
 
 
-def _rules(works: Works, title: str, group: str, rules: Sequence[Rule], description: str = "") -> Part:
+def _rules(works: BuildContext, title: str, group: str, rules: Sequence[Rule], description: str = "") -> InfraResource:
     owner, sent = group_part(works, group), False
 
     def source_of(rule: Rule) -> str:

@@ -5,16 +5,16 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.config.model import Pool
 from nodesmith.providers.aws.install import names, policies
 from nodesmith.providers.aws.install.client import tags_of
 from nodesmith.providers.aws.install.config import AwsPool
-from nodesmith.providers.aws.install.works import Step, Works, part
+from nodesmith.providers.aws.install.context import BuildContext, Step, part
 from nodesmith.providers.aws.tags import listed
 
 
-def parts(works: Works) -> list[Part]:
+def parts(works: BuildContext) -> list[InfraResource]:
     """What the user supplies is used as it is."""
     made = []
     pools = [pool for pool in works.config.pools if not pool.settings.iam_profile]
@@ -27,13 +27,13 @@ def parts(works: Works) -> list[Part]:
     return made + profiles
 
 
-async def _read_own(works: Works, kind: str, name: str) -> Json:
+async def _read_own(works: BuildContext, kind: str, name: str) -> Json:
     if (found := await works.aws.iam_get(kind, name)) and not works.is_ours(tags_of(found)):
         raise InvalidConfiguration(f"{name} exists, and is not tagged as this cluster's")
     return found
 
 
-def _role(works: Works, pool: Pool[AwsPool]) -> Part:
+def _role(works: BuildContext, pool: Pool[AwsPool]) -> InfraResource:
     name = names.role(works.cluster.infra_id, pool.role)
 
     async def look() -> Presence:
@@ -51,7 +51,7 @@ def _role(works: Works, pool: Pool[AwsPool]) -> Part:
     return part(f"role {name}", look, create)
 
 
-def _profile(works: Works, pool: Pool[AwsPool]) -> Part:
+def _profile(works: BuildContext, pool: Pool[AwsPool]) -> InfraResource:
     name, iam = names.profile(works.cluster.infra_id, pool.role), partial(works.aws.call, "iam")
     role = pool.settings.iam_role or names.role(works.cluster.infra_id, pool.role)
 
@@ -66,7 +66,7 @@ def _profile(works: Works, pool: Pool[AwsPool]) -> Part:
     return part(f"instance profile {name}", look, create, [] if pool.settings.iam_role else [f"role {role}"])
 
 
-async def _add_role(works: Works, profile: str, role: str) -> None:
+async def _add_role(works: BuildContext, profile: str, role: str) -> None:
     try:
         await works.aws.call("iam", "AddRoleToInstanceProfile", InstanceProfileName=profile, RoleName=role)
     except NoCapacity as error:
@@ -74,7 +74,7 @@ async def _add_role(works: Works, profile: str, role: str) -> None:
         raise InvalidConfiguration(str(error), code=error.code) from None
 
 
-def _policy(works: Works, pool: Pool[AwsPool], profiles: list[str]) -> Part:
+def _policy(works: BuildContext, pool: Pool[AwsPool], profiles: list[str]) -> InfraResource:
     name = works.name(f"{pool.role}-policy")
     subject = {"RoleName": names.role(works.cluster.infra_id, pool.role), "PolicyName": name}
 
@@ -91,7 +91,7 @@ def _policy(works: Works, pool: Pool[AwsPool], profiles: list[str]) -> Part:
     return part(f"policy {name}", look, create, profiles)
 
 
-async def _role_arns(works: Works) -> list[str]:
+async def _role_arns(works: BuildContext) -> list[str]:
     arns = set()
     for pool in works.config.pools:
         name = pool.settings.iam_profile or names.profile(works.cluster.infra_id, pool.role)

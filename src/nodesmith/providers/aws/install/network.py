@@ -6,13 +6,13 @@ from ipaddress import IPv4Network
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.client import tags_of
 from nodesmith.providers.aws.install.config import Role
+from nodesmith.providers.aws.install.context import BuildContext, Step, part, token
 from nodesmith.providers.aws.install.specs import needs_subnet_tag
-from nodesmith.providers.aws.install.works import Step, Works, part, token
 from nodesmith.providers.aws.tags import listed
 
 ANYWHERE = "0.0.0.0/0"
@@ -30,15 +30,15 @@ def split(network: IPv4Network, zones: int) -> tuple[list[IPv4Network], list[IPv
     return blocks[:zones], list(blocks[zones].subnets(inner))[:zones]
 
 
-def subnet_part(works: Works, zone: str, *, public: bool) -> str:
+def subnet_part(works: BuildContext, zone: str, *, public: bool) -> str:
     return f"subnet {names.subnet(works.cluster.infra_id, zone, public=public)}"
 
 
-def gateway_part(works: Works) -> str:
+def gateway_part(works: BuildContext) -> str:
     return f"internet gateway {works.name('igw')}"
 
 
-def parts(works: Works, zones: Sequence[str]) -> list[Part]:
+def parts(works: BuildContext, zones: Sequence[str]) -> list[InfraResource]:
     if works.config.settings.vpc.subnets:
         return _shared_subnets(works)
     network = IPv4Network(works.config.machine_networks[0])
@@ -54,7 +54,7 @@ def parts(works: Works, zones: Sequence[str]) -> list[Part]:
     return [*made, _routes(works, "public", public_subnets, gateway.name, "InternetGatewayId")]
 
 
-def _vpc(works: Works, network: IPv4Network) -> Part:
+def _vpc(works: BuildContext, network: IPv4Network) -> InfraResource:
     name, aws = works.name("vpc"), works.aws
 
     async def look() -> Presence | Step:
@@ -71,7 +71,7 @@ def _vpc(works: Works, network: IPv4Network) -> Part:
     return part(works.vpc, look, partial(aws.ec2, "CreateVpc", CidrBlock=str(network), **works.tagged("vpc", name)))
 
 
-def _gateway(works: Works) -> Part:
+def _gateway(works: BuildContext) -> InfraResource:
     name, title, aws = works.name("igw"), gateway_part(works), works.aws
 
     async def look() -> Presence | Step:
@@ -87,7 +87,7 @@ def _gateway(works: Works) -> Part:
     return part(title, look, create, [works.vpc])
 
 
-def _subnet(works: Works, zone: str, block: IPv4Network, public: bool) -> Part:
+def _subnet(works: BuildContext, zone: str, block: IPv4Network, public: bool) -> InfraResource:
     name, title = names.subnet(works.cluster.infra_id, zone, public=public), subnet_part(works, zone, public=public)
 
     async def look() -> Presence:
@@ -103,7 +103,7 @@ def _subnet(works: Works, zone: str, block: IPv4Network, public: bool) -> Part:
     return part(title, look, create, [works.vpc])
 
 
-def _address(works: Works, zone: str) -> Part:
+def _address(works: BuildContext, zone: str) -> InfraResource:
     name = works.name(f"eip-{zone}")
     title = f"elastic IP {name}"
 
@@ -114,7 +114,7 @@ def _address(works: Works, zone: str) -> Part:
     return part(title, look, create, [works.vpc])  # if there is no room for a VPC, nothing is billed
 
 
-def _nat(works: Works, zone: str, subnet: str, address: str) -> Part:
+def _nat(works: BuildContext, zone: str, subnet: str, address: str) -> InfraResource:
     name = works.name(f"nat-{zone}")
     title = f"NAT gateway {name}"
     ours: list[str] = []  # what this run has made
@@ -145,7 +145,7 @@ def _nat(works: Works, zone: str, subnet: str, address: str) -> Part:
     return part(title, look, create, [subnet, address, gateway_part(works)])
 
 
-def _routes(works: Works, suffix: str, subnets: Sequence[str], gateway: str, gateway_key: str) -> Part:
+def _routes(works: BuildContext, suffix: str, subnets: Sequence[str], gateway: str, gateway_key: str) -> InfraResource:
     name, aws = works.name(f"rt-{suffix}"), works.aws
     title = f"route table {name}"
 
@@ -173,7 +173,7 @@ def _routes(works: Works, suffix: str, subnets: Sequence[str], gateway: str, gat
     return part(title, look, create, [*subnets, gateway])
 
 
-def _shared_subnets(works: Works) -> list[Part]:
+def _shared_subnets(works: BuildContext) -> list[InfraResource]:
     """Kubernetes looks for the first tag. With roles, it belongs only where Services' balancers may go."""
     infra_id, vpc = works.cluster.infra_id, works.config.settings.vpc
     ids = vpc.with_role(Role.INGRESS) if vpc.has_roles else [subnet.id for subnet in vpc.subnets]
@@ -183,7 +183,7 @@ def _shared_subnets(works: Works) -> list[Part]:
     return [_subnet_tag(works, key, ids) for key, ids in wanted.items() if ids]
 
 
-def _subnet_tag(works: Works, key: str, ids: Sequence[str]) -> Part:
+def _subnet_tag(works: BuildContext, key: str, ids: Sequence[str]) -> InfraResource:
     async def look() -> Presence | Step:
         subnets = await works.aws.describe("Subnets", exactly("subnet-id", *ids))
         if len(subnets) < len(ids):

@@ -12,7 +12,7 @@ from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.inspection import ARCHITECTURES
 from nodesmith.providers.aws.install import names, network, route53, specs
 from nodesmith.providers.aws.install.config import AwsPool, Role
-from nodesmith.providers.aws.install.works import Works
+from nodesmith.providers.aws.install.context import BuildContext
 from nodesmith.providers.aws.lookups import Lookups
 from nodesmith.providers.aws.spec import Authentication
 from nodesmith.providers.aws.tags import CLUSTER_PREFIX
@@ -23,7 +23,7 @@ from nodesmith.specs.model import SPEC_PATH
 FLOORS = {(True, True): (4, 16384), (True, False): (2, 8192), (False, True): (2, 1700), (False, False): (1, 0)}
 
 
-async def check(works: Works, lookups: Lookups, placements: Mapping[str, Sequence[Placement]]) -> None:
+async def check(works: BuildContext, lookups: Lookups, placements: Mapping[str, Sequence[Placement]]) -> None:
     await works.survey.take()
     zones = sorted({each.zone for pool in placements.values() for each in pool})
     if works.config.settings.vpc.subnets:
@@ -44,7 +44,7 @@ async def check(works: Works, lookups: Lookups, placements: Mapping[str, Sequenc
         await _public_zone(works)
 
 
-def _metadata_service(works: Works) -> None:
+def _metadata_service(works: BuildContext) -> None:
     masters = works.config.masters
     if not works.cluster.openshift and masters.settings.metadata_service.authentication is Authentication.OPTIONAL:
         works.config.origin(masters, "metadataService", "authentication").warn(
@@ -53,7 +53,7 @@ def _metadata_service(works: Works) -> None:
         )
 
 
-def _zones(works: Works, pool: Pool[AwsPool], placements: Sequence[Placement]) -> None:
+def _zones(works: BuildContext, pool: Pool[AwsPool], placements: Sequence[Placement]) -> None:
     field = works.config.origin(pool, "zones")
     with_subnet = {subnet.zone for subnet in works.survey.subnets_for(Role.NODE)}
     for zone in (each.zone for each in placements):
@@ -63,7 +63,7 @@ def _zones(works: Works, pool: Pool[AwsPool], placements: Sequence[Placement]) -
             field.refuse(f"platform.aws.vpc.subnets has no private subnet for nodes in {zone}")
 
 
-async def _type(works: Works, lookups: Lookups, pool: Pool[AwsPool], placements: Sequence[Placement]) -> None:
+async def _type(works: BuildContext, lookups: Lookups, pool: Pool[AwsPool], placements: Sequence[Placement]) -> None:
     field, name = works.config.origin(pool, "type"), placements[0].provider_spec["instanceType"]
     try:
         size = await lookups.instance_type(name)
@@ -80,7 +80,7 @@ async def _type(works: Works, lookups: Lookups, pool: Pool[AwsPool], placements:
         field.refuse(f"{name} is not offered in {', '.join(sorted(lacking))}", "choose another type, or other zones")
 
 
-async def _image(works: Works, pool: Pool[AwsPool]) -> None:
+async def _image(works: BuildContext, pool: Pool[AwsPool]) -> None:
     settings, source = works.config.settings, works.config.source
     field = works.config.origin(pool, "amiID")
     if settings.ami_id and not pool.settings.ami_id:
@@ -96,7 +96,7 @@ async def _image(works: Works, pool: Pool[AwsPool]) -> None:
         field.refuse(f"{ami} is for {found}, but the pool's architecture is {pool.architecture}")
 
 
-async def _supplied(works: Works, pool: Pool[AwsPool]) -> None:
+async def _supplied(works: BuildContext, pool: Pool[AwsPool]) -> None:
     aws, settings, origin = works.aws, pool.settings, partial(works.config.origin, pool)
     if settings.iam_role and not await aws.iam_get("Role", settings.iam_role):
         origin("iamRole").refuse(f"there is no role {settings.iam_role}")
@@ -108,7 +108,7 @@ async def _supplied(works: Works, pool: Pool[AwsPool]) -> None:
             origin("additionalSecurityGroupIDs").refuse(f"{works.vpc_id} has no group {', '.join(sorted(missing))}")
 
 
-async def _given_subnets(works: Works, master_zones: set[str]) -> None:
+async def _given_subnets(works: BuildContext, master_zones: set[str]) -> None:
     config, survey, field = works.config, works.survey, works.config.source["vpc"]["subnets"]
     found = {subnet.id: subnet for subnet in survey.subnets}
     for index, given in enumerate(config.settings.vpc.subnets):
@@ -130,7 +130,7 @@ async def _given_subnets(works: Works, master_zones: set[str]) -> None:
             field.refuse(f"{works.vpc_id} would not resolve the private zone", f"turn on its {name}")
 
 
-def _subnet_roles(works: Works, master_zones: set[str], field: Field) -> None:
+def _subnet_roles(works: BuildContext, master_zones: set[str], field: Field) -> None:
     external = [Role.EXTERNAL] if works.config.external else []
     for role in (Role.NODE, Role.INTERNAL, *external):
         subnets = works.survey.subnets_for(role)
@@ -145,7 +145,7 @@ def _subnet_roles(works: Works, master_zones: set[str], field: Field) -> None:
             field.refuse(f"{private[0]} has the role {role}, but no route to an internet gateway")
 
 
-async def _private_zone(works: Works) -> None:
+async def _private_zone(works: BuildContext) -> None:
     config, field = works.config, works.config.source["hostedZone"]
     if not works.survey.subnets:
         return
@@ -167,7 +167,7 @@ async def _private_zone(works: Works) -> None:
         await _vacant(works, found[0])
 
 
-async def _public_zone(works: Works) -> None:
+async def _public_zone(works: BuildContext) -> None:
     domain, field = works.config.base_domain, works.config.root["baseDomain"]
     zones = await route53.public_zones(works.aws, domain)
     if not zones:
@@ -178,7 +178,7 @@ async def _public_zone(works: Works) -> None:
         field.warn(f"Route 53 has {len(zones)} public zones of this name, and {zones[0].id} will be used")
 
 
-async def _vacant(works: Works, zone: route53.Zone) -> None:
+async def _vacant(works: BuildContext, zone: route53.Zone) -> None:
     domain = works.config.domain
     for record in await zone.records(domain):
         name = route53.plain(record["Name"])
@@ -188,5 +188,5 @@ async def _vacant(works: Works, zone: route53.Zone) -> None:
             _name(works).refuse(f"the zone {zone.id} already has a record {name}", advice)
 
 
-def _name(works: Works) -> Field:
+def _name(works: BuildContext) -> Field:
     return works.config.root["metadata"]["name"]

@@ -5,10 +5,10 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.aws.install import firewall, names
 from nodesmith.providers.aws.install.client import Aws, tags_of
-from nodesmith.providers.aws.install.works import Step, Works, part
+from nodesmith.providers.aws.install.context import BuildContext, Step, part
 from nodesmith.providers.aws.tags import listed
 
 KEY = "bootstrap.ign"
@@ -25,7 +25,7 @@ async def bucket_tags(aws: Aws, bucket: str, **parameters: object) -> dict[str, 
         return {} if error.code == "NoSuchTagSet" else None
 
 
-def parts(works: Works, ignition: bytes) -> list[Part]:
+def parts(works: BuildContext, ignition: bytes) -> list[InfraResource]:
     aws, bucket, group = works.aws, names.bucket(works.cluster.infra_id), firewall.group_part(works, names.NODE)
     digest = hashlib.sha256(ignition).hexdigest()
 
@@ -61,5 +61,5 @@ def parts(works: Works, ignition: bytes) -> list[Part]:
     return [container, part(f"object {bucket}/{KEY}", look_at_file, needs=[container.name])]
 
 
-async def link(works: Works) -> str:
+async def link(works: BuildContext) -> str:
     return await works.aws.account.presigned_url(names.bucket(works.cluster.infra_id), KEY, LINK_LIFETIME)

@@ -8,17 +8,17 @@ from itertools import chain
 from nodesmith.cloud.batch import together
 from nodesmith.install.cluster import bootstrap_name
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.sweeper import Remnant, Sweeper, Target
+from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.client import Aws, tags_of
 from nodesmith.providers.aws.install.config import Endpoint
-from nodesmith.providers.aws.install.remnants import dns, ec2, iam, tagged
-from nodesmith.providers.aws.install.remnants.instances import Instances
-from nodesmith.providers.aws.install.remnants.order import Order
-from nodesmith.providers.aws.install.remnants.unseen import or_unseen
+from nodesmith.providers.aws.install.leftovers import dns, ec2, iam, tagged
+from nodesmith.providers.aws.install.leftovers.instances import Instances
+from nodesmith.providers.aws.install.leftovers.order import Order
+from nodesmith.providers.aws.install.leftovers.unseen import or_unseen
 from nodesmith.providers.aws.location import REGION_OF_ZONE
-from nodesmith.specs.model import lookup, salvage, salvage_each
+from nodesmith.specs.model import lookup, text_at, valid_entries_at
 from nodesmith.standalone import StandaloneEnvironment
 
 
@@ -28,28 +28,28 @@ class AwsSweeper(Sweeper):
         if not REGION_OF_ZONE.fullmatch(region := target.need("region")):
             raise ConfigurationError(f"{region!r} is not the name of a region, such as us-east-1")
         details, config = target.details, target.config
-        endpoints = [each.model_dump() for each in salvage_each(Endpoint, details, "serviceEndpoints")]
+        endpoints = [each.model_dump() for each in valid_entries_at(Endpoint, details, "serviceEndpoints")]
         endpoints = endpoints or (config.settings.endpoints if config else [])
-        role = salvage(details, "hostedZoneRole") or (config.settings.hosted_zone_role if config else "")
+        role = text_at(details, "hostedZoneRole") or (config.settings.hosted_zone_role if config else "")
         self._aws = Aws(env, region, endpoints, role)
         self._instances = Instances(self._aws)
-        self._domain = salvage(details, "clusterDomain") or (config.domain if config else "")
+        self._domain = text_at(details, "clusterDomain") or (config.domain if config else "")
 
-    async def cluster_remnants(self) -> Sequence[Remnant]:
+    async def cluster_remnants(self) -> Sequence[Leftover]:
         aws, infra_id = self._aws, self.target.infra_id
         await aws.sign_in()
-        holdings = await ec2.Holdings.find(aws, infra_id, self._cluster_id(), self._instances)
+        holdings = await ec2.TaggedResources.find(aws, infra_id, self._cluster_id(), self._instances)
         balancing = await tagged.Balancing.find(aws, infra_id)
         others = [
             or_unseen("DNS records", Order.ATTACHED, self._records(holdings, balancing)),
             tagged.storage(aws, infra_id, balancing.other_arns, holdings.ids),
-            iam.remnants(aws, infra_id, self._cluster_id(), self.target.config),
+            iam.leftovers(aws, infra_id, self._cluster_id(), self.target.config),
         ]
         network = tuple(each.name for each in holdings.network())
-        standing = [_holding(each, network) for each in (*holdings.remnants(), *balancing.remnants)]
+        standing = [_holding(each, network) for each in (*holdings.leftovers(), *balancing.leftovers)]
         return [*standing, *chain.from_iterable(await together(others))]
 
-    async def bootstrap_remnants(self) -> Sequence[Remnant]:
+    async def bootstrap_remnants(self) -> Sequence[Leftover]:
         infra_id = self.target.infra_id
         await self._aws.sign_in()
         listings = [self._bootstrap_machine(), self._ssh_rule(), tagged.bootstrap_bucket(self._aws, infra_id)]
@@ -58,23 +58,23 @@ class AwsSweeper(Sweeper):
     async def close(self) -> None:
         self._aws.close()
 
-    async def _records(self, holdings: ec2.Holdings, balancing: tagged.Balancing) -> list[Remnant]:
+    async def _records(self, holdings: ec2.TaggedResources, balancing: tagged.Balancing) -> list[Leftover]:
         aws, infra_id = self._aws, self.target.infra_id
         domain = self._domain or holdings.domain or await dns.domain_by_vpc(aws, infra_id, holdings.vpc_ids)
-        return await dns.remnants(aws, infra_id, domain, balancing.addresses)
+        return await dns.leftovers(aws, infra_id, domain, balancing.addresses)
 
     def _cluster_id(self) -> str:
         listed = lookup(self.target.details, "identifier")
-        ids = (salvage(each, names.CLUSTER_ID_KEY) for each in (listed if isinstance(listed, list) else ()))
+        ids = (text_at(each, names.CLUSTER_ID_KEY) for each in (listed if isinstance(listed, list) else ()))
         return next(filter(None, ids), "")
 
-    async def _bootstrap_machine(self) -> list[Remnant]:
+    async def _bootstrap_machine(self) -> list[Leftover]:
         infra_id = self.target.infra_id
         owned = exactly(f"tag:{names.cluster_key(infra_id)}", names.OWNED)
         found = await self._aws.describe("Instances", owned, exactly("tag:Name", bootstrap_name(infra_id)))
-        return list((await self._instances.remnants(found)).values())
+        return list((await self._instances.leftovers(found)).values())
 
-    async def _ssh_rule(self) -> list[Remnant]:
+    async def _ssh_rule(self) -> list[Leftover]:
         infra_id, found = self.target.infra_id, []
         name = f"{infra_id}-{names.CONTROL_PLANE}"
         for group in await self._aws.describe("SecurityGroups", exactly("tag:Name", name)):
@@ -86,14 +86,16 @@ class AwsSweeper(Sweeper):
             ]
             if rules and names.is_owned(tags_of(group), infra_id):
                 revoke = partial(ec2.revoke, self._aws, group["GroupId"], "Ingress", rules)
-                found.append(Remnant(name=f"SSH rule of {name} ({group['GroupId']})", remove=revoke, order=Order.RULES))
+                found.append(
+                    Leftover(name=f"SSH rule of {name} ({group['GroupId']})", remove=revoke, order=Order.RULES)
+                )
         return found
 
 
-def _holding(remnant: Remnant, network: Sequence[str]) -> Remnant:
+def _holding(leftover: Leftover, network: Sequence[str]) -> Leftover:
     """An instance, a balancer or a subnet that stays keeps the whole network, without which it would be cut off."""
-    is_marked = bool(remnant.keep or remnant.locked)
-    return replace(remnant, needs=(*remnant.needs, *network)) if is_marked and not remnant.ids else remnant
+    is_marked = bool(leftover.keep or leftover.locked)
+    return replace(leftover, needs=(*leftover.needs, *network)) if is_marked and not leftover.ids else leftover
 
 
 SWEEPER = AwsSweeper

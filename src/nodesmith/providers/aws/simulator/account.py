@@ -18,7 +18,7 @@ from moto.iam.models import iam_backends
 
 from nodesmith.api.core import Json
 from nodesmith.providers.aws.simulator.references import Reference, items, reference
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 PRIVATE_RANGE = ipaddress.IPv4Network("127.64.0.0/10")
 LOOSE_RANGE = ipaddress.IPv4Network("127.54.0.0/16")  # for the addresses that moto takes from no subnet
@@ -44,8 +44,8 @@ class Account:
 
     def furnish(self, spec: Json) -> list[str]:
         """Make whatever the spec names and the account lacks. Returns notes on what could not be made."""
-        zone = salvage(spec, "placement", "availabilityZone")
-        if (name := salvage(spec, "placement", "region")) is None:
+        zone = text_at(spec, "placement", "availabilityZone")
+        if (name := text_at(spec, "placement", "region")) is None:
             return []
         if name not in ec2_backends[DEFAULT_ACCOUNT_ID].regions:
             return [f"placement.region: moto knows no region {name}"]
@@ -59,22 +59,22 @@ class Account:
         if zone not in region.zones:
             return [f"placement.availabilityZone: moto knows no zone {zone}, only {', '.join(region.zones)}"]
 
-        instance_type = (salvage(spec, "instanceType") or "").lower()
+        instance_type = (text_at(spec, "instanceType") or "").lower()
         if subnet:
             region.add_subnet(subnet, zone)
         for group in groups:
             region.add_security_group(group)
         if image := reference(lookup(spec, "ami")):
             region.add_image(image, instance_type)
-        if profile := salvage(spec, "iamInstanceProfile", "id"):
+        if profile := text_at(spec, "iamInstanceProfile", "id"):
             region.add_instance_profile(profile)
-        if key_name := salvage(spec, "keyName"):
+        if key_name := text_at(spec, "keyName"):
             region.add_key_pair(key_name)
-        if host_id := salvage(spec, "placement", "host", "dedicatedHost", "id"):
+        if host_id := text_at(spec, "placement", "host", "dedicatedHost", "id"):
             region.add_host(host_id, zone, instance_type)
         for balancer in items(spec, "loadBalancers"):
-            if balancer_name := salvage(balancer, "name"):
-                region.add_load_balancer(balancer_name, (salvage(balancer, "type") or "").lower(), zone)
+            if balancer_name := text_at(balancer, "name"):
+                region.add_load_balancer(balancer_name, (text_at(balancer, "type") or "").lower(), zone)
         return []
 
 

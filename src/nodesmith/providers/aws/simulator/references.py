@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ def reference(value: object) -> Reference | None:
     filters = {
         name: first
         for entry in items(value, "filters")
-        if (name := salvage(entry, "name"))
-        and (first := next(filter(None, map(salvage, items(entry, "values"))), None))
+        if (name := text_at(entry, "name"))
+        and (first := next(filter(None, map(text_at, items(entry, "values"))), None))
     }
-    identifier = salvage(value, "id")
+    identifier = text_at(value, "id")
     return Reference(identifier, filters) if identifier or filters else None

@@ -14,7 +14,7 @@ from nodesmith.cloud.inputs import USER_DATA_KEY
 from nodesmith.errors import MissingExtra, UserError
 from nodesmith.sandbox.clouds import Cloud, Guest, Preparation
 from nodesmith.sandbox.processes import LOOPBACK, Child, ProcessGroup, free_ports
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 GUESTS_PATH = "/sandbox/guests"
 STOCK_PATH = "/sandbox/stock"
@@ -48,8 +48,8 @@ class Moto:
         await self._processes.wait_until(self._server, self._serves)
         notes = msgspec.json.decode(await self._call("POST", FURNISH_PATH, provider_spec), type=list[str])
         secrets = {
-            salvage(provider_spec, "credentialsSecret", "name") or "aws-cloud-credentials": CREDENTIALS,
-            salvage(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
+            text_at(provider_spec, "credentialsSecret", "name") or "aws-cloud-credentials": CREDENTIALS,
+            text_at(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
         }
         return Preparation(secrets, notes)
 

@@ -5,21 +5,21 @@ from collections.abc import Iterator
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import MissingInput, Unauthorized
-from nodesmith.install.builder import Part, Presence, machine_part
+from nodesmith.install.builder import InfraResource, Presence, machine_part
 from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.providers.azure import credentials
 from nodesmith.providers.azure.install import kinds, roles
 from nodesmith.providers.azure.install.client import SECRET
 from nodesmith.providers.azure.install.config import AzurePool, DiagnosticsType, IdentityType
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.identities import identity_part, identity_target, supplied_identity
 from nodesmith.providers.azure.install.names import MASTERS_IDENTITY, properties_of, title
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.install.specs import encryption_set, encryption_sets
 from nodesmith.providers.azure.replies import SUCCEEDED
 from nodesmith.providers.azure.resources import VMS, Target, same
 
 
-def access_parts(site: Site) -> Iterator[Part]:
+def access_parts(site: BuildContext) -> Iterator[InfraResource]:
     """Yield the masters' identity and its roles. One that the user supplies is given no role."""
     supplied = supplied_identity(site.config.masters)
     identity = supplied or site.own(kinds.IDENTITIES, MASTERS_IDENTITY)
@@ -34,7 +34,7 @@ def access_parts(site: Site) -> Iterator[Part]:
         yield _carrying_part(site, identity, name)
 
 
-def _used(site: Site) -> dict[str, list[str]]:
+def _used(site: BuildContext) -> dict[str, list[str]]:
     """Return the ids of what the machines refer to, each with the parts that make it."""
     network = [title(each.id) for each in site.unless_supplied()]
     used = {site.subnet(role).id: network for role in (MASTER, WORKER)}
@@ -45,7 +45,7 @@ def _used(site: Site) -> dict[str, list[str]]:
     return dict({key.lower(): (key, needs) for key, needs in used.items()}.values())
 
 
-def _supplied_to(site: Site, pool: Pool[AzurePool]) -> Iterator[str]:
+def _supplied_to(site: BuildContext, pool: Pool[AzurePool]) -> Iterator[str]:
     own = pool.settings
     yield from (encryption_set(site, each).id for each in encryption_sets(pool))
     yield from (link.id for disk in own.data_disks if (link := disk.managed_disk.disk_encryption_set))
@@ -55,7 +55,7 @@ def _supplied_to(site: Site, pool: Pool[AzurePool]) -> Iterator[str]:
         yield site.client.group(boot.resource_group or site.group_name).one(kinds.STORAGE, boot.storage_account_name).id
 
 
-def _carrying_part(site: Site, identity: Target, master: str) -> Part:
+def _carrying_part(site: BuildContext, identity: Target, master: str) -> InfraResource:
     """A master that an earlier run launched may lack the identity. Azure adds one to a running VM."""
     vm = site.group.one(VMS, master)
 
@@ -73,14 +73,14 @@ def _carrying_part(site: Site, identity: Target, master: str) -> Part:
         body = {"identity": {"type": kind, "userAssignedIdentities": {identity.id: {}}}}  # it is merged with the others
         await site.client.account.write("PATCH", vm, body)
 
-    return Part(name=f"identity of {master}", find=find, make=make, needs=[machine_part(master)])
+    return InfraResource(name=f"identity of {master}", find=find, make=make, needs=[machine_part(master)])
 
 
 def _identities_of(vm: Json) -> list[str]:
     return list((vm.get("identity") or {}).get("userAssignedIdentities") or ())
 
 
-async def _cluster_secret(site: Site, identity: Target) -> dict[str, bytes]:
+async def _cluster_secret(site: BuildContext, identity: Target) -> dict[str, bytes]:
     """Return the data of the credentials Secret, which holds no secret."""
     if not (found := site.found.get(identity) or await site.client.get(identity)):
         raise MissingInput(f"{identity.id} does not exist")
@@ -95,7 +95,7 @@ async def _cluster_secret(site: Site, identity: Target) -> dict[str, bytes]:
     return {key: value.encode() for key, value in values.items()}
 
 
-async def check_access(site: Site) -> None:
+async def check_access(site: BuildContext) -> None:
     """Report identities that would not work, or that would let a pod on a worker manage the machines."""
     config = site.config
     masters, workers = (identity_target(site, pool) for pool in config.pools)
@@ -113,7 +113,7 @@ async def check_access(site: Site) -> None:
         of_masters.refuse(problem, "give it the provider's permissions, or remove this field")
 
 
-async def _may_launch(site: Site, identity: Target) -> bool | None:
+async def _may_launch(site: BuildContext, identity: Target) -> bool | None:
     """Return None if the identity does not exist, which is reported elsewhere, or its roles may not be read."""
     with contextlib.suppress(Unauthorized):
         if found := await site.client.get(identity):

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from nodesmith.api.core import Json
 from nodesmith.install.boot.ignition import pointer
-from nodesmith.install.builder import Builder, NodeSetup, Part, Placement
+from nodesmith.install.builder import Builder, InfraResource, NodeSetup, Placement
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import Pool
 from nodesmith.providers.azure.install.access import access_parts
 from nodesmith.providers.azure.install.client import Client
 from nodesmith.providers.azure.install.config import AzurePool, AzureSettings
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.dns import dns_parts
 from nodesmith.providers.azure.install.identities import identity_parts
 from nodesmith.providers.azure.install.images import disk_url, image_parts, images_in, marketplace_image
@@ -18,7 +19,6 @@ from nodesmith.providers.azure.install.network import balancer_parts, network_pa
 from nodesmith.providers.azure.install.nodes import node_setup
 from nodesmith.providers.azure.install.preflight import Preflight
 from nodesmith.providers.azure.install.registration import registration_part
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.install.specs import encryption_sets, provider_spec
 from nodesmith.providers.azure.install.storage import IGNITION, Storage
 from nodesmith.specs.model import without
@@ -34,7 +34,7 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
 
     def __init__(self, cluster: Cluster[AzureSettings, AzurePool], env: StandaloneEnvironment) -> None:
         super().__init__(cluster, env)
-        self._site = Site(cluster, Client(env))
+        self._site = BuildContext(cluster, Client(env))
         self._preflight = Preflight(self._site)
         self._storage = Storage(self._site)
 
@@ -72,7 +72,7 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
         await self._preflight.run(placements)
 
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[InfraResource]:
         site = self._site
         registrations = [registration_part(site, each) for each in self._preflight.unregistered]
         return [
@@ -87,7 +87,7 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
             *image_parts(site, self._storage),
         ]
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
         return [*self._storage.ignition_parts(ignition), *ssh_parts(self._site)]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:

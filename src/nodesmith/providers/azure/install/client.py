@@ -18,7 +18,7 @@ from nodesmith.providers.azure.connection import Transports
 from nodesmith.providers.azure.install.kinds import ASSIGNMENTS, RESOURCES, TAGS
 from nodesmith.providers.azure.location import USUAL_SECRET
 from nodesmith.providers.azure.resources import GROUPS, NETWORKS, Group, Kind, Target
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
 
 VARIABLE, USUAL_FILE = "AZURE_AUTH_LOCATION", "~/.azure/osServicePrincipal.json"
@@ -40,7 +40,7 @@ class Client:
             raise ConfigurationError(f"{path} is missing: put a service principal there, or set {VARIABLE}")
         file = read_mapping(path)
         subscription, tenant, client, secret, certificate = (
-            (salvage(file, key) or "").strip()
+            (text_at(file, key) or "").strip()
             for key in ("subscriptionId", "tenantId", "clientId", "clientSecret", "clientCertificate")
         )
         if certificate and not secret:

@@ -1,10 +1,10 @@
 """The private zone, and the API's records. The two DNS services spell the same fields differently."""
 
 from nodesmith.api.core import Json
-from nodesmith.install.builder import Part
+from nodesmith.install.builder import InfraResource
+from nodesmith.providers.azure.install.context import ONLY_IF_NEW, BuildContext
 from nodesmith.providers.azure.install.kinds import PRIVATE_ZONES, PUBLIC_ZONES
 from nodesmith.providers.azure.install.network import INTERNAL_FRONTEND
-from nodesmith.providers.azure.install.site import ONLY_IF_NEW, Site
 from nodesmith.providers.azure.resources import Target
 from nodesmith.providers.azure.tags import OWNED
 
@@ -12,11 +12,11 @@ TTL = 300
 LINKS = "virtualNetworkLinks"
 
 
-def public_zone(site: Site) -> Target:
+def public_zone(site: BuildContext) -> Target:
     return site.client.group(site.settings.base_domain_resource_group_name).one(PUBLIC_ZONES, site.config.base_domain)
 
 
-def dns_parts(site: Site) -> list[Part]:
+def dns_parts(site: BuildContext) -> list[InfraResource]:
     zone, balancer, address = (
         site.group.one(PRIVATE_ZONES, site.config.domain),
         site.internal_balancer,

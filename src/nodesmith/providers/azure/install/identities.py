@@ -1,12 +1,12 @@
 """The managed identities of the machines."""
 
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.config.model import MASTER, Pool
 from nodesmith.providers.azure.install import roles
 from nodesmith.providers.azure.install.config import AzurePool, IdentityType
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.kinds import IDENTITIES
 from nodesmith.providers.azure.install.names import MASTERS_IDENTITY, NODES_IDENTITY, title
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.resources import Group, Target
 
 
@@ -15,7 +15,7 @@ def supplied_identity(pool: Pool[AzurePool]) -> Target | None:
     return next((Group(each.subscription, each.resource_group).one(IDENTITIES, each.name) for each in given), None)
 
 
-def identity_of(site: Site, pool: Pool[AzurePool]) -> str:
+def identity_of(site: BuildContext, pool: Pool[AzurePool]) -> str:
     """Return the identity as a providerSpec names it. A kubeadm worker needs none, so there it must be asked for."""
     if supplied := supplied_identity(pool):
         return supplied.id
@@ -25,16 +25,16 @@ def identity_of(site: Site, pool: Pool[AzurePool]) -> str:
     return site.names.of(NODES_IDENTITY) if kind is IdentityType.USER_ASSIGNED or (openshift and not kind) else ""
 
 
-def identity_target(site: Site, pool: Pool[AzurePool]) -> Target | None:
+def identity_target(site: BuildContext, pool: Pool[AzurePool]) -> Target | None:
     name = identity_of(site, pool)
     return supplied_identity(pool) or (site.group.one(IDENTITIES, name) if name else None)
 
 
-def identity_part(site: Site, identity: Target) -> Part:
+def identity_part(site: BuildContext, identity: Target) -> InfraResource:
     return site.part(identity, lambda: {"location": site.settings.region, "tags": site.tags})
 
 
-def identity_parts(site: Site) -> list[Part]:
+def identity_parts(site: BuildContext) -> list[InfraResource]:
     """Return the identity that workers may have, and its roles. With kubeadm it has none, as any pod can take it."""
     identity = site.own(IDENTITIES, NODES_IDENTITY)
     if all(identity_of(site, pool) != identity.name for pool in site.config.pools):
@@ -46,7 +46,7 @@ def identity_parts(site: Site) -> list[Part]:
     return [identity_part(site, identity), *(role_part(site, identity, *grant) for grant in grants.items())]
 
 
-def _withdrawal_part(site: Site, identity: Target, role: str, scope: str) -> Part:
+def _withdrawal_part(site: BuildContext, identity: Target, role: str, scope: str) -> InfraResource:
     """An install that an earlier release began has given the identity this role."""
 
     async def find() -> Presence:
@@ -56,4 +56,6 @@ def _withdrawal_part(site: Site, identity: Target, role: str, scope: str) -> Par
     async def make() -> None:
         await site.client.account.delete(roles.assignment(site, identity, role, scope))
 
-    return Part(name=f"absence of the role {role} on {title(scope)}", find=find, make=make, needs=[title(identity.id)])
+    return InfraResource(
+        name=f"absence of the role {role} on {title(scope)}", find=find, make=make, needs=[title(identity.id)]
+    )

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from nodesmith.api import keys
 from nodesmith.api.core import Json
-from nodesmith.install.builder import Part
+from nodesmith.install.builder import InfraResource
 from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.providers.azure.install.config import AzurePool, PurchasePlan
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.kinds import GALLERIES
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.install.storage import Storage
 from nodesmith.providers.azure.marketplace import LATEST
 from nodesmith.providers.azure.resources import Target
 from nodesmith.providers.azure.spec import ImageType
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 EXTENSIONS = "rhel-coreos-extensions"
 URN = ("publisher", "offer", "sku", "version")
@@ -27,13 +27,13 @@ def images_in(manifests: Sequence[Json]) -> list[tuple[str, Json]]:
     """Return the role and the image of each Machine, and of each MachineSet's template."""
     machines = [lookup(each, "spec", "template") or each for each in manifests]
     return [
-        (salvage(each, "metadata", "labels", keys.ROLE_LABEL) or WORKER, image)
+        (text_at(each, "metadata", "labels", keys.ROLE_LABEL) or WORKER, image)
         for each in machines
         if isinstance(image := lookup(each, "spec", "providerSpec", "value", "image"), dict)
     ]
 
 
-def marketplace_image(site: Site, pool: Pool[AzurePool]) -> Json | None:
+def marketplace_image(site: BuildContext, pool: Pool[AzurePool]) -> Json | None:
     """Return the pool's image, or None if it boots from the gallery.
 
     Releases differ in whether they use the stream's marketplace image, so the cluster's own Machines outrank the
@@ -45,38 +45,38 @@ def marketplace_image(site: Site, pool: Pool[AzurePool]) -> Json | None:
     for image in (image for role, image in site.named_images if role == pool.role):
         if _is_the_gallerys(site, image):
             return None
-        if all((named := {key: salvage(image, key) for key in URN}).values()):
-            return named | {"type": salvage(image, "type") or ImageType.NO_PLAN.value}
+        if all((named := {key: text_at(image, key) for key in URN}).values()):
+            return named | {"type": text_at(image, "type") or ImageType.NO_PLAN.value}
     place = (EXTENSIONS, "marketplace", "azure", "no-purchase-plan", "hyperVGen2")
     urn = {key: site.cluster.from_stream(pool.architecture, *place, key) for key in URN}
     return urn | {"type": ImageType.NO_PLAN.value} if all(urn.values()) and not _is_secured(pool) else None
 
 
-def needs_gallery(site: Site, pool: Pool[AzurePool]) -> bool:
+def needs_gallery(site: BuildContext, pool: Pool[AzurePool]) -> bool:
     named = (image for role, image in site.named_images if (role == MASTER) == (pool.role == MASTER))
     return not marketplace_image(site, pool) or any(_is_the_gallerys(site, image) for image in named)
 
 
-def images_not_made(site: Site) -> list[str]:
+def images_not_made(site: BuildContext) -> list[str]:
     """Return the images that the cluster's Machines expect of the installer, and that this one does not make."""
     managed = "|".join(re.escape(name) for name in (site.names.infra_id, site.names.of("gen2")))
     expected = re.compile(
         rf".*/Microsoft\.Compute/(galleries/{re.escape(site.names.gallery)}/.*|images/({managed}))", re.IGNORECASE
     )
-    others = {salvage(image, "resourceID") or "" for _, image in site.named_images if not _is_the_gallerys(site, image)}
+    others = {text_at(image, "resourceID") or "" for _, image in site.named_images if not _is_the_gallerys(site, image)}
     return sorted(filter(expected.fullmatch, others))
 
 
-def disk_url(site: Site) -> str:
+def disk_url(site: BuildContext) -> str:
     return site.cluster.from_stream(site.config.masters.architecture, EXTENSIONS, "azure-disk", "url")
 
 
-def image_of(site: Site, pool: Pool[AzurePool]) -> Json:
+def image_of(site: BuildContext, pool: Pool[AzurePool]) -> Json:
     without_subscription = _definition(site).id.removeprefix(f"/subscriptions/{site.client.subscription}")
     return marketplace_image(site, pool) or {"resourceID": without_subscription}
 
 
-def image_parts(site: Site, storage: Storage) -> list[Part]:
+def image_parts(site: BuildContext, storage: Storage) -> list[InfraResource]:
     if not (pools := [pool for pool in site.config.pools if needs_gallery(site, pool)]):
         return []
     gallery, definition = site.group.one(GALLERIES, site.names.gallery), _definition(site)
@@ -107,14 +107,14 @@ def image_parts(site: Site, storage: Storage) -> list[Part]:
     ]
 
 
-def _definition(site: Site) -> Target:
+def _definition(site: BuildContext) -> Target:
     return site.group.one(GALLERIES, site.names.gallery).below("images", site.names.of("gen2"))
 
 
-def _is_the_gallerys(site: Site, image: Json) -> bool:
+def _is_the_gallerys(site: BuildContext, image: Json) -> bool:
     """Return whether the image is the one that `image_parts` makes, with or without its subscription and version."""
     ours = _definition(site).id.lower().partition("/resourcegroups/")[2]
-    named = (salvage(image, "resourceID") or "").lower().partition("resourcegroups/")[2]
+    named = (text_at(image, "resourceID") or "").lower().partition("resourcegroups/")[2]
     return named in (ours, f"{ours}/versions/{LATEST}", f"{ours}/versions/{VERSION}")
 
 

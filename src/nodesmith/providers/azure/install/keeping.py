@@ -9,7 +9,7 @@ from dataclasses import replace
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import Unauthorized
 from nodesmith.install.keeping import NOT_MADE
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.azure import names as machine_names
 from nodesmith.providers.azure.install.client import Client
 from nodesmith.providers.azure.install.kinds import LOCKS, SNAPSHOTS, STORAGE
@@ -78,19 +78,19 @@ class Keeping:
                 return f"{scope.rpartition('/')[2]} has the lock {lock['name']}; delete that first"
         return ""
 
-    def marked(self, remnant: Remnant, listed: Json) -> Remnant:
+    def marked(self, leftover: Leftover, listed: Json) -> Leftover:
         """Return the remnant with all that says whether its data is to be kept."""
         key, is_disk = listed["id"].lower(), same(listed["type"], DISK)
         vm, entry = self._attached.get(key, ({}, {}))
         if entry.get("deleteOption") == "Delete":
-            remnant = replace(remnant, detach=functools.partial(self._spare, vm, entry))
+            leftover = replace(leftover, detach=functools.partial(self._spare, vm, entry))
         if not self.holds_data(listed):
-            return remnant
+            return leftover
         provisioned = not DRIVER_TAGS.isdisjoint(marks_of(listed))
         # The cluster's tag alone says little, since a policy may copy a group's tags to all that is in it.
         is_registrys = self._names.owns(listed) and listed["name"].startswith(REGISTRY_PREFIX)
         return replace(
-            remnant,
+            leftover,
             ids=(listed["id"], listed["name"]),
             provisioned=provisioned,
             outlives=is_disk and key not in self._disposable,

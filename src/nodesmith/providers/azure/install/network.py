@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from nodesmith.api.core import Json
-from nodesmith.install.builder import Part
+from nodesmith.install.builder import InfraResource
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.firewall import API_PORT, IGNITION_PORT, SSH_PORT
 from nodesmith.providers.azure.install.config import Outbound
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.kinds import NAT_GATEWAYS
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.resources import BALANCERS, PUBLIC_IPS, SECURITY_GROUPS, Target
 
 STANDARD = {"name": "Standard"}
@@ -19,7 +19,7 @@ IDLE_MINUTES = 30
 OUTBOUND_PORTS = 0  # Azure then shares them out by the size of the pool
 
 
-def network_parts(site: Site) -> list[Part]:
+def network_parts(site: BuildContext) -> list[InfraResource]:
     """The cloud controller needs the security group even where no subnet has it."""
     firewall = site.own(SECURITY_GROUPS, "nsg")
     rules = [{"name": "apiserver_in", "properties": _opening(site, API_PORT, API_PRIORITY)}]
@@ -46,7 +46,7 @@ def network_parts(site: Site) -> list[Part]:
     return [*parts, site.part(site.network, lambda: site.located(network), list(links[WORKER].values()))]
 
 
-def balancer_parts(site: Site, zones: Sequence[str]) -> list[Part]:
+def balancer_parts(site: BuildContext, zones: Sequence[str]) -> list[InfraResource]:
     """`zones` are all of the region's: a frontend that names none does not survive the loss of one."""
     inner, outer, address = site.internal_balancer, _public_balancer(site), site.public_address
     private = {"subnet": _link(site.subnet(MASTER)), "privateIPAllocationMethod": "Dynamic"}
@@ -73,7 +73,7 @@ def balancer_parts(site: Site, zones: Sequence[str]) -> list[Part]:
     ]
 
 
-def ssh_parts(site: Site) -> list[Part]:
+def ssh_parts(site: BuildContext) -> list[InfraResource]:
     """Each is a resource of its own below its parent, so that making or deleting it rewrites no other rule."""
     firewall, outer, name = site.own(SECURITY_GROUPS, "nsg"), _public_balancer(site), site.names.ssh_rule
     opening = {"properties": _opening(site, SSH_PORT, SSH_PRIORITY)}
@@ -91,11 +91,11 @@ def ssh_parts(site: Site) -> list[Part]:
     return parts
 
 
-def _public_balancer(site: Site) -> Target:
+def _public_balancer(site: BuildContext) -> Target:
     return site.group.one(BALANCERS, site.names.infra_id)
 
 
-def _opening(site: Site, port: int, priority: int) -> Json:
+def _opening(site: BuildContext, port: int, priority: int) -> Json:
     """Azure's default rules already let the network reach itself, and the balancers probe it."""
     return {
         "priority": priority,
@@ -134,7 +134,7 @@ def _balancer(balancer: Target, frontend: Json, ports: Sequence[int]) -> Json:
     }
 
 
-def _address(site: Site, more: Json, zones: Sequence[str]) -> Json:
+def _address(site: BuildContext, more: Json, zones: Sequence[str]) -> Json:
     properties = {"publicIPAddressVersion": "IPv4", "publicIPAllocationMethod": "Static"}
     return site.located(properties | more, sku=STANDARD) | _zoned(zones)
 

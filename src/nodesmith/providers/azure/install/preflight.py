@@ -10,6 +10,7 @@ from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.providers.azure.catalogue import Catalogue, Offer, Size
 from nodesmith.providers.azure.install.access import check_access
 from nodesmith.providers.azure.install.config import AzurePool, Cloud, Networking, type_of
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.dns import LINKS, public_zone
 from nodesmith.providers.azure.install.identities import supplied_identity
 from nodesmith.providers.azure.install.images import (
@@ -23,19 +24,18 @@ from nodesmith.providers.azure.install.images import (
 from nodesmith.providers.azure.install.kinds import PRIVATE_ZONES, STORAGE
 from nodesmith.providers.azure.install.names import owners_of, properties_of
 from nodesmith.providers.azure.install.registration import unregistered
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.install.specs import encryption_set, encryption_sets
 from nodesmith.providers.azure.location import canonical_region
 from nodesmith.providers.azure.marketplace import read_image
 from nodesmith.providers.azure.resources import same
 from nodesmith.providers.azure.spec import AzureSpec, ImageType
-from nodesmith.specs.model import SPEC_PATH, parse_spec, problem_of, salvage
+from nodesmith.specs.model import SPEC_PATH, parse_spec, problem_of, text_at
 
 SMALLEST = {MASTER: (4, 16), WORKER: (2, 8)}  # vCPUs and GiB, for OpenShift
 
 
 class Preflight:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: BuildContext) -> None:
         self._site = site
         self._client = site.client
         self._config = site.config
@@ -162,7 +162,7 @@ class Preflight:
         # A network can be linked to only one zone of a name.
         for zone in await self._client.named(PRIVATE_ZONES, self._config.domain):
             for link in await self._client.listed(zone.below(LINKS)):
-                linked = salvage(link, "properties", "virtualNetwork", "id") or ""
+                linked = text_at(link, "properties", "virtualNetwork", "id") or ""
                 if same(linked, site.network.id) and not site.names.owns(link):
                     self._name_is_taken(f"{site.network.name} already has a private zone {self._config.domain}")
 

@@ -8,7 +8,7 @@ from nodesmith.providers.azure.install.client import Client
 from nodesmith.providers.azure.install.kinds import PUBLIC_ZONES
 from nodesmith.providers.azure.install.names import Names, owners_of, properties_of
 from nodesmith.providers.azure.resources import Target, same
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 TYPES = ("A", "AAAA", "CNAME")
 USUAL = {"api", "*.apps"}
@@ -25,7 +25,7 @@ async def public_records(
     inside = await client.listed(private_zone.below("ALL"))
     hosts = sorted((USUAL | {each["name"] for each in inside}) - {"@", "api-int"})
     ours = {
-        salvage(each, "properties", *path) for each in addresses for path in (["ipAddress"], ["dnsSettings", "fqdn"])
+        text_at(each, "properties", *path) for each in addresses for path in (["ipAddress"], ["dnsSettings", "fqdn"])
     }
     found = []
     for zone in zones:
@@ -61,5 +61,5 @@ async def zones_above(client: Client, domain: str, group: str, base_domain: str)
 
 def _values(record: Json) -> set[str]:
     properties = properties_of(record)
-    alias = salvage(properties, "CNAMERecord", "cname")
+    alias = text_at(properties, "CNAMERecord", "cname")
     return {alias.rstrip(".").lower()} if alias else {each["ipv4Address"] for each in properties.get("ARecords") or ()}

@@ -2,16 +2,16 @@
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import Forbidden
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.identities import identity_target
 from nodesmith.providers.azure.install.kinds import IDENTITIES, PROVIDERS, STORAGE
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.resources import COMPUTE, NETWORK, Target
 
 STATES = {"Registered": Presence.READY, "Registering": Presence.BUSY}
 
 
-async def unregistered(site: Site) -> list[str]:
+async def unregistered(site: BuildContext) -> list[str]:
     """Return the providers that this cluster needs, and the subscription is known to lack."""
     needed = [COMPUTE, NETWORK]
     if any(identity_target(site, pool) for pool in site.config.pools):
@@ -24,7 +24,7 @@ async def unregistered(site: Site) -> list[str]:
         return []
 
 
-def registration_part(site: Site, namespace: str) -> Part:
+def registration_part(site: BuildContext, namespace: str) -> InfraResource:
     async def make() -> None:
         try:
             await site.client.account.post(_provider(site, namespace).below("register"), Json)
@@ -32,13 +32,13 @@ def registration_part(site: Site, namespace: str) -> Part:
             advice = f"have an owner of the subscription run `az provider register --namespace {namespace}`"
             raise Forbidden(f"the role lacks {namespace}/register/action: {advice}", code=refusal.code) from None
 
-    return Part(name=f"registration of {namespace}", find=lambda: _presence(site, namespace), make=make)
+    return InfraResource(name=f"registration of {namespace}", find=lambda: _presence(site, namespace), make=make)
 
 
-async def _presence(site: Site, namespace: str) -> Presence:
+async def _presence(site: BuildContext, namespace: str) -> Presence:
     found = await site.client.get(_provider(site, namespace)) or {}
     return STATES.get(found.get("registrationState", ""), Presence.UNFINISHED)
 
 
-def _provider(site: Site, namespace: str) -> Target:
+def _provider(site: BuildContext, namespace: str) -> Target:
     return site.client.at_root(PROVIDERS, "providers", namespace)

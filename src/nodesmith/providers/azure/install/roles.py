@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import msgspec
 
 from nodesmith.api.core import Json
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.azure import permissions as table
 from nodesmith.providers.azure.audit import Permission
 from nodesmith.providers.azure.install.client import Client, literal
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.kinds import ASSIGNMENTS, DEFINITIONS
 from nodesmith.providers.azure.install.names import is_within, properties_of, title
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.resources import Kind, Target, name_in, same
 
 
@@ -42,7 +42,7 @@ def definition(group_id: str, infra_id: str, purpose: str) -> Target:
     return _at(group_id, DEFINITIONS, _uuid(group_id, infra_id, purpose))
 
 
-def definition_part(site: Site, purpose: str, scopes: Sequence[str]) -> Part:
+def definition_part(site: BuildContext, purpose: str, scopes: Sequence[str]) -> InfraResource:
     """Return the part for a custom role that can be assigned in the groups of these scopes."""
     target = definition(site.group.id, site.names.infra_id, purpose)
     groups = {group.lower(): group for group in ("/".join(each.split("/")[:5]) for each in (site.group.id, *scopes))}
@@ -65,15 +65,17 @@ def definition_part(site: Site, purpose: str, scopes: Sequence[str]) -> Part:
         }
         await site.client.account.write("PUT", target, {"properties": properties})
 
-    return Part(name=title(target.id), find=find, make=make, needs=[title(site.group.id)])
+    return InfraResource(name=title(target.id), find=find, make=make, needs=[title(site.group.id)])
 
 
-def assignment(site: Site, identity: Target, role: str, scope: str) -> Target:
+def assignment(site: BuildContext, identity: Target, role: str, scope: str) -> Target:
     """Return the assignment that we would make. The identity's part must have been found."""
     return _at(scope, ASSIGNMENTS, _uuid(scope, role, properties_of(site.found[identity])["principalId"]))
 
 
-def assignment_part(site: Site, identity: Target, role: str, scope: str, needs: Sequence[str] = ()) -> Part:
+def assignment_part(
+    site: BuildContext, identity: Target, role: str, scope: str, needs: Sequence[str] = ()
+) -> InfraResource:
     """`role` is a key of BUILT_IN or of ACTIONS."""
     role_id = BUILT_IN.get(role) or definition(site.group.id, site.names.infra_id, role).name
 
@@ -90,7 +92,7 @@ def assignment_part(site: Site, identity: Target, role: str, scope: str, needs: 
         await site.client.account.write("PUT", assignment(site, identity, role, scope), {"properties": properties})
 
     place = title(scope) if role in BUILT_IN or same(scope, site.group.id) else scope.split("/", 4)[4]
-    return Part(name=f"role {role} on {place}", find=find, make=make, needs=[title(identity.id), *needs])
+    return InfraResource(name=f"role {role} on {place}", find=find, make=make, needs=[title(identity.id), *needs])
 
 
 async def assignments_of(client: Client, role: Json) -> list[Target]:
@@ -103,7 +105,7 @@ async def assignments_of(client: Client, role: Json) -> list[Target]:
     return list(found.values())
 
 
-async def may_launch(site: Site, principal: str) -> bool:
+async def may_launch(site: BuildContext, principal: str) -> bool:
     """Return whether the principal, or a group of its, has a role that lets it write VMs in the cluster's group."""
     client, group = site.client, site.group
     # A group that is yet to be made has only the subscription's roles.

@@ -16,10 +16,10 @@ from nodesmith.providers.azure.install.config import (
     Outbound,
     type_of,
 )
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.identities import identity_of
 from nodesmith.providers.azure.install.images import image_of
 from nodesmith.providers.azure.install.kinds import ENCRYPTION_SETS
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.resources import Group, Target
 
 DISK_SIZES = {MASTER: 1024, WORKER: 128}
@@ -31,7 +31,7 @@ STORAGE_DOMAINS = {
 }
 
 
-def provider_spec(site: Site, pool: Pool[AzurePool], zone: str, size: Size | None) -> Json:
+def provider_spec(site: BuildContext, pool: Pool[AzurePool], zone: str, size: Size | None) -> Json:
     """`size` is None where Azure was not asked. Only the default types are then known to have faster networking."""
     own, settings, is_master = pool.settings, site.settings, pool.role == MASTER
     can_accelerate = size.accelerated_networking if size else not own.type
@@ -67,7 +67,7 @@ def provider_spec(site: Site, pool: Pool[AzurePool], zone: str, size: Size | Non
     } | _given(optional)
 
 
-def encryption_set(site: Site, given: EncryptionSet) -> Target:
+def encryption_set(site: BuildContext, given: EncryptionSet) -> Target:
     return Group(given.subscription_id or site.client.subscription, given.resource_group).one(
         ENCRYPTION_SETS, given.name
     )
@@ -79,7 +79,7 @@ def encryption_sets(pool: Pool[AzurePool]) -> list[EncryptionSet]:
     return [each for each in sets if each]
 
 
-def _os_disk(site: Site, pool: Pool[AzurePool]) -> Json:
+def _os_disk(site: BuildContext, pool: Pool[AzurePool]) -> Json:
     def encrypted(given: EncryptionSet | None) -> Json:
         return {"diskEncryptionSet": {"id": encryption_set(site, given).id}} if given else {}
 
@@ -90,7 +90,7 @@ def _os_disk(site: Site, pool: Pool[AzurePool]) -> Json:
     return {"osType": "Linux", "diskSizeGB": own.disk_size_gb or DISK_SIZES[pool.role], "managedDisk": managed}
 
 
-def _diagnostics(site: Site, pool: Pool[AzurePool]) -> Json:
+def _diagnostics(site: BuildContext, pool: Pool[AzurePool]) -> Json:
     given = pool.settings.boot_diagnostics
     if given and given.type is DiagnosticsType.USER_MANAGED:
         uri = f"https://{given.storage_account_name}.blob.{STORAGE_DOMAINS[site.settings.cloud_name]}"

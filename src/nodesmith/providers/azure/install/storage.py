@@ -14,13 +14,13 @@ from azure.core.rest import HttpRequest
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, Throttled, Transient, Unauthorized
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.azure.connection import unanswered
+from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.kinds import STORAGE
 from nodesmith.providers.azure.install.names import IGNITION_CONTAINER
-from nodesmith.providers.azure.install.site import Site
 from nodesmith.providers.azure.resources import Target
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 VERSION = "2021-08-06"
 LIFETIME = timedelta(hours=1)
@@ -49,7 +49,7 @@ def signature(account: str, key: str, blob: str, permissions: str, expiry: datet
 
 
 class Storage:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: BuildContext) -> None:
         self._site = site
         self._key = ""
 
@@ -57,12 +57,12 @@ class Storage:
     def account(self) -> Target:
         return self._site.group.one(STORAGE, self._site.names.storage_account)
 
-    def account_part(self) -> Part:
+    def account_part(self) -> InfraResource:
         properties = {"allowBlobPublicAccess": False, "minimumTlsVersion": "TLS1_2", "supportsHttpsTrafficOnly": True}
         body = self._site.located(properties, kind="StorageV2", sku={"name": "Standard_LRS"})
         return self._site.part(self.account, lambda: body)
 
-    def ignition_parts(self, ignition: bytes) -> list[Part]:
+    def ignition_parts(self, ignition: bytes) -> list[InfraResource]:
         checksum = base64.b64encode(hashlib.md5(ignition, usedforsecurity=False).digest()).decode()
 
         async def find() -> Presence:
@@ -72,7 +72,7 @@ class Storage:
 
         headers = {"x-ms-blob-type": "BlockBlob", "Content-MD5": checksum}
         container = self._container_part(IGNITION)
-        blob = Part(
+        blob = InfraResource(
             name=f"blob {IGNITION}",
             find=find,
             make=lambda: self._send("PUT", IGNITION, headers, ignition),
@@ -80,7 +80,7 @@ class Storage:
         )
         return [container, blob]
 
-    def copy_parts(self, blob: str, source: str) -> list[Part]:
+    def copy_parts(self, blob: str, source: str) -> list[InfraResource]:
         """Azure copies it by itself, and goes on if we are killed."""
         begun, fault = False, ""
 
@@ -99,11 +99,11 @@ class Storage:
             begun = True
 
         container = self._container_part(blob)
-        return [container, Part(name=f"blob {blob}", find=find, make=make, needs=[container.name])]
+        return [container, InfraResource(name=f"blob {blob}", find=find, make=make, needs=[container.name])]
 
     def url(self, blob: str) -> str:
         """Resource Manager says where the account is served, so this follows its override."""
-        if not (endpoint := salvage(self._site.found[self.account], "properties", "primaryEndpoints", "blob")):
+        if not (endpoint := text_at(self._site.found[self.account], "properties", "primaryEndpoints", "blob")):
             raise Transient("the storage account has no endpoint yet")
         return f"{endpoint.rstrip('/')}/{blob}"
 
@@ -114,7 +114,7 @@ class Storage:
         query = signature(self.account.name, self._key, blob, permissions, client.env.clock.now() + LIFETIME)
         return f"{self.url(blob)}?{urlencode(query)}"
 
-    def _container_part(self, blob: str) -> Part:
+    def _container_part(self, blob: str) -> InfraResource:
         container = container_in(self.account, blob.partition("/")[0])
         body = {"properties": {"publicAccess": "None"}}
         return self._site.part(container, lambda: body, [self.account], tagged=False)

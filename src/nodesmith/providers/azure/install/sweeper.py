@@ -16,7 +16,7 @@ from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, 
 from nodesmith.install import sweeper
 from nodesmith.install.cluster import bootstrap_name
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.sweeper import Remnant, Sweeper
+from nodesmith.install.sweeper import Leftover, Sweeper
 from nodesmith.providers.azure import names as machine_names
 from nodesmith.providers.azure import resources
 from nodesmith.providers.azure.deletions import Deletions
@@ -39,7 +39,7 @@ from nodesmith.providers.azure.install.storage import container_in
 from nodesmith.providers.azure.replies import DELETING
 from nodesmith.providers.azure.resources import GROUPS, PUBLIC_IPS, Kind, Target, same
 from nodesmith.providers.azure.tags import OWNED
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
 
 # Each wave uses only the later ones. In one, a child goes before its parent.
@@ -77,7 +77,7 @@ class AzureSweeper(Sweeper):
         self._bodies: dict[str, Json] = {}
         self._known_groups: set[str] = set()  # all that were supplied or have had the cluster's tag
 
-    async def cluster_remnants(self) -> Sequence[Remnant]:
+    async def cluster_remnants(self) -> Sequence[Leftover]:
         groups = await self._groups()
         owned = await self._owned(groups)
         await self._keeping.look(groups, owned)
@@ -97,8 +97,8 @@ class AzureSweeper(Sweeper):
         shared = await self._client.search(self._tagged(SHARED))
         return [*await self._with_needs(found), *unseen, *(self._untagging(each["id"], SHARED) for each in shared)]
 
-    async def bootstrap_remnants(self) -> Sequence[Remnant]:
-        names, machine, remnants = self._names, bootstrap_name(self.target.infra_id), []
+    async def bootstrap_remnants(self) -> Sequence[Leftover]:
+        names, machine, leftovers = self._names, bootstrap_name(self.target.infra_id), []
         for group in [self._client.group(each["name"]) for each in await self._groups()]:
             firewall = group.one(resources.SECURITY_GROUPS, names.of("nsg"))
             tagged = [
@@ -114,15 +114,15 @@ class AzureSweeper(Sweeper):
                 children.append(container_in(account, IGNITION_CONTAINER))
             for target in (*tagged, *children):
                 if (found := await self._client.get(target)) and (target in children or names.owns(found)):
-                    remnants.append(self._deleting(target, found))
-        return remnants
+                    leftovers.append(self._deleting(target, found))
+        return leftovers
 
     async def close(self) -> None:
         await self._client.close()
 
     async def _groups(self) -> list[Json]:
         """Those that the cluster is in. A search may lag, so the likely ones are also read directly."""
-        client, cloud = self._client, salvage(self.target.details, "cloudName") or ""
+        client, cloud = self._client, text_at(self.target.details, "cloudName") or ""
         if same(cloud, Cloud.STACK_HUB):
             raise ConfigurationError(f"azure.cloudName: {cloud} is not supported by nodesmith: use openshift-install")
         client.sign_in(cloud)
@@ -144,7 +144,7 @@ class AzureSweeper(Sweeper):
     @property
     def _supplied(self) -> list[str]:
         configured = self.target.config.settings.resource_group_name if self.target.config else ""
-        return [name for name in (salvage(self.target.details, "resourceGroupName"), configured) if name]
+        return [name for name in (text_at(self.target.details, "resourceGroupName"), configured) if name]
 
     def _is_ours(self, group: Json) -> bool:
         """Upstream tags a group that the user supplied as owned too, so it also takes the name that installers give."""
@@ -169,12 +169,12 @@ class AzureSweeper(Sweeper):
                     owned[each["id"].lower()] = each
         return list(owned.values())
 
-    async def _one_by_one(self, listed: Sequence[Json], *, needs_tag: bool) -> dict[str, Remnant]:
+    async def _one_by_one(self, listed: Sequence[Json], *, needs_tag: bool) -> dict[str, Leftover]:
         return {
-            each["id"]: remnant for each in listed if (remnant := await self._on_its_own(each, needs_tag=needs_tag))
+            each["id"]: leftover for each in listed if (leftover := await self._on_its_own(each, needs_tag=needs_tag))
         }
 
-    def _of_groups(self, groups: Sequence[Json]) -> dict[str, Remnant]:
+    def _of_groups(self, groups: Sequence[Json]) -> dict[str, Leftover]:
         found = {}
         for group in groups:
             if self._is_ours(group):
@@ -183,20 +183,20 @@ class AzureSweeper(Sweeper):
                 found[group["id"]] = self._untagging(group["id"], claim)
         return found
 
-    async def _with_needs(self, found: Mapping[str, Remnant]) -> list[Remnant]:
+    async def _with_needs(self, found: Mapping[str, Leftover]) -> list[Leftover]:
         """Add to each remnant, which is given by its id, those that must stay if it does."""
-        any_locked, remnants = any(each.locked for each in found.values()), []
+        any_locked, leftovers = any(each.locked for each in found.values()), []
         names = {key.lower(): each.name for key, each in found.items()}
         key_holders = [name for key, name in names.items() if _type_of(key) in KEY_HOLDERS]
-        for key, remnant in found.items():
+        for key, leftover in found.items():
             parents = map(str, PurePosixPath(key.lower()).parents)
-            needs = [names[each] for each in parents if each in names] + (key_holders if remnant.ids else [])
+            needs = [names[each] for each in parents if each in names] + (key_holders if leftover.ids else [])
             if any_locked:
                 needs += await self._used_by(key, found)
-            remnants.append(replace(remnant, needs=tuple(needs)))
-        return remnants
+            leftovers.append(replace(leftover, needs=tuple(needs)))
+        return leftovers
 
-    async def _used_by(self, key: str, found: Mapping[str, Remnant]) -> list[str]:
+    async def _used_by(self, key: str, found: Mapping[str, Leftover]) -> list[str]:
         """Return the later remnants that it refers to, or through which the next destroy finds it."""
         later = {other: each.name for other, each in found.items() if each.order > found[key].order}
         if (kind := KNOWN.get(_type_of(key))) in FOUND_THROUGH:
@@ -205,22 +205,22 @@ class AzureSweeper(Sweeper):
             self._bodies[key] = await self._client.get(Target(kind, key)) or {}
         return referred_to(self._bodies.get(key, {}), {other: name for other, name in later.items() if _type_of(other)})
 
-    async def _on_its_own(self, listed: Json, *, needs_tag: bool) -> Remnant | None:
+    async def _on_its_own(self, listed: Json, *, needs_tag: bool) -> Leftover | None:
         """Listings may lag behind a user who took the tags off to keep something, so it is read directly, once."""
         if not (kind := _known_kind(listed) or await self._other_kind(listed["type"])):
             return self._keeping.marked(_beyond_reach(listed), listed)
-        remnant = self._deleting(target := Target(kind, listed["id"]), listed)
+        leftover = self._deleting(target := Target(kind, listed["id"]), listed)
         if needs_tag and target.id not in self._confirmed:
             try:
                 found = await self._client.get(target)
             except CloudError as error:
-                return self._keeping.marked(replace(remnant, remove=functools.partial(_refuse, error)), listed)
+                return self._keeping.marked(replace(leftover, remove=functools.partial(_refuse, error)), listed)
             if found and not self._names.owns(found):
                 return None
             self._confirmed[target.id] = (found or {}).get("tags")
-        return self._keeping.marked(remnant, {"tags": self._confirmed.get(target.id)} | listed)
+        return self._keeping.marked(leftover, {"tags": self._confirmed.get(target.id)} | listed)
 
-    async def _beyond(self, owned: Sequence[Target], groups: Sequence[Json]) -> tuple[list[Target], list[Remnant]]:
+    async def _beyond(self, owned: Sequence[Target], groups: Sequence[Json]) -> tuple[list[Target], list[Leftover]]:
         """Return what no listing of resources shows, and a remnant for each kind of it that may not be read."""
         searches = (
             ("role assignments", kinds.ASSIGNMENTS, functools.partial(self._assignments, owned, groups)),
@@ -235,7 +235,7 @@ class AzureSweeper(Sweeper):
             except Forbidden as refusal:  # it holds up only the trails by which the next run finds them
                 refuse = functools.partial(_refuse, refusal)
                 unseen.append(
-                    Remnant(name=f"any {subject} of the cluster", remove=refuse, order=WAVE_OF[kind] * DEEPEST)
+                    Leftover(name=f"any {subject} of the cluster", remove=refuse, order=WAVE_OF[kind] * DEEPEST)
                 )
         return list(found.values()), unseen
 
@@ -256,7 +256,7 @@ class AzureSweeper(Sweeper):
             addresses = [await client.get(each) or {} for each in owned if each.kind == PUBLIC_IPS]
             # An internal cluster's config may name a group to which its principal has no access.
             is_internal = (config := self.target.config) is not None and not config.external
-            group = "" if is_internal else salvage(self.target.details, "baseDomainResourceGroupName") or ""
+            group = "" if is_internal else text_at(self.target.details, "baseDomainResourceGroupName") or ""
             for zone in zones:
                 public = await zones_above(client, zone.name, group, config.base_domain if config else "")
                 found += await public_records(client, self._names, zone, public, addresses)
@@ -284,24 +284,24 @@ class AzureSweeper(Sweeper):
                     known[f"{provider}/{name}".lower()] = kinds.kind(provider, name, version)
         return known.get(whole_type.lower())
 
-    def _deleting(self, target: Target, found: Json | None = None) -> Remnant:
+    def _deleting(self, target: Target, found: Json | None = None) -> Leftover:
         state = (found or {}).get("provisioningState") or properties_of(found or {}).get("provisioningState")
         place = "with all in it" if target.kind == GROUPS else f"in {_group_of(target.id)}"
-        return Remnant(
+        return Leftover(
             name=f"{title(target.id)} {place}",
             remove=functools.partial(self._deletions.pursue, self._client.account, target, under_way=state == DELETING),
             order=WAVE_OF.get(target.kind, WAVE_OF_OTHERS) * DEEPEST - _depth(target),
-            trail=target.kind in TRAILS,
+            delete_last=target.kind in TRAILS,
             locked=self._keeping.lock_on(target.id),
         )
 
-    def _untagging(self, resource_id: str, claim: str) -> Remnant:
-        return Remnant(
+    def _untagging(self, resource_id: str, claim: str) -> Leftover:
+        return Leftover(
             name=title(resource_id),
             remove=functools.partial(self._client.retag, resource_id, "Delete", {self._names.tag: claim}),
             order=WAVE_OF[kinds.TAGS] * DEEPEST,
             verb="untag",
-            trail=True,
+            delete_last=True,
         )
 
 
@@ -320,11 +320,11 @@ async def _refuse(error: CloudError) -> None:
     raise error
 
 
-def _beyond_reach(listed: Json) -> Remnant:
+def _beyond_reach(listed: Json) -> Leftover:
     error = InvalidConfiguration(f"Azure names no API version for {listed['type']}: delete it by hand")
     # Only the removal of tags waits for it, so that the next run still finds its group.
     name = f"{title(listed['id'])} in {_group_of(listed['id'])}"
-    return Remnant(name=name, remove=functools.partial(_refuse, error), order=WAVE_OF[kinds.TAGS] * DEEPEST - 1)
+    return Leftover(name=name, remove=functools.partial(_refuse, error), order=WAVE_OF[kinds.TAGS] * DEEPEST - 1)
 
 
 def _depth(target: Target) -> int:

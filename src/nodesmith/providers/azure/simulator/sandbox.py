@@ -22,7 +22,7 @@ from nodesmith.providers.azure.simulator.store import (
 )
 from nodesmith.sandbox.clouds import Cloud, Guest, Preparation
 from nodesmith.sandbox.processes import ProcessGroup
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.specs.model import lookup, text_at
 
 REGION, GROUP = "eastus", "sandbox-rg"  # for a spec that names none
 NAT_RULES = 3
@@ -37,20 +37,20 @@ class SimulatedAzure:
         self._store = simulator.store
 
     async def prepare(self, provider_spec: Json) -> Preparation:
-        group = salvage(provider_spec, "resourceGroup") or GROUP
+        group = text_at(provider_spec, "resourceGroup") or GROUP
         self._store.groups.add(group.lower())
         self._add_network(provider_spec, group)
         self._add_image(lookup(provider_spec, "image"))
-        if name := salvage(provider_spec, "availabilitySet"):
+        if name := text_at(provider_spec, "availabilitySet"):
             body = {
-                "location": salvage(provider_spec, "location") or REGION,
+                "location": text_at(provider_spec, "location") or REGION,
                 "properties": {"platformFaultDomainCount": 2},
             }
             self._simulator.compute.put_set(resource_id(group, SETS, name), body)
         secrets = {
-            salvage(provider_spec, "credentialsSecret", "name")
+            text_at(provider_spec, "credentialsSecret", "name")
             or "azure-cloud-credentials": self._simulator.credentials(REGION, GROUP),
-            salvage(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
+            text_at(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
         }
         return Preparation(secrets)
 
@@ -63,23 +63,23 @@ class SimulatedAzure:
 
     def _add_network(self, spec: Json, group: str) -> None:
         network = self._simulator.network
-        if (vnet := salvage(spec, "vnet")) and (subnet := salvage(spec, "subnet")):
-            network.add_subnet(salvage(spec, "networkResourceGroup") or GROUP, vnet, subnet)
-        if name := salvage(spec, "publicLoadBalancer"):
+        if (vnet := text_at(spec, "vnet")) and (subnet := text_at(spec, "subnet")):
+            network.add_subnet(text_at(spec, "networkResourceGroup") or GROUP, vnet, subnet)
+        if name := text_at(spec, "publicLoadBalancer"):
             network.add_balancer(group, name, pools=[name], nat_rules=NAT_RULES)
-        if name := salvage(spec, "internalLoadBalancer"):
+        if name := text_at(spec, "internalLoadBalancer"):
             network.add_balancer(group, name, pools=[name], internal=True)
         for kind, name in _security_groups(spec):
             self._store.add(kind, resource_id(group, kind, name), {})
 
     def _add_image(self, image: object) -> None:
-        if path := salvage(image, "resourceID"):
+        if path := text_at(image, "resourceID"):
             # An image of another subscription is as good as any.
             steps = path.strip().strip("/").split("/")
             whole = steps if steps[0].lower() == "subscriptions" else ["subscriptions", SUBSCRIPTION, *steps]
             if len(whole) > 4:
                 self._add_own_image("/".join(("", *whole)))
-        urn = ":".join(salvage(image, part) or "" for part in ("publisher", "offer", "sku", "version"))
+        urn = ":".join(text_at(image, part) or "" for part in ("publisher", "offer", "sku", "version"))
         self._simulator.compute.marketplace.add(urn.lower())
 
     def _add_own_image(self, image_id: str) -> None:
@@ -108,7 +108,7 @@ class SimulatedAzure:
 
 
 def _security_groups(spec: Json) -> Iterator[tuple[str, str]]:
-    if name := salvage(spec, "securityGroup"):
+    if name := text_at(spec, "securityGroup"):
         yield SECURITY_GROUPS, name
     if isinstance(listed := lookup(spec, "applicationSecurityGroups"), list):
         yield from ((APPLICATION_GROUPS, str(name)) for name in listed)

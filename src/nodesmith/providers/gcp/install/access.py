@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized
-from nodesmith.install.builder import Part
+from nodesmith.install.builder import InfraResource
 from nodesmith.install.config.model import MASTER
 from nodesmith.providers.gcp import attached
 from nodesmith.providers.gcp.account import Call
@@ -15,9 +15,9 @@ from nodesmith.providers.gcp.credentials import KEY
 from nodesmith.providers.gcp.install.accounts import account_title
 from nodesmith.providers.gcp.install.client import Client
 from nodesmith.providers.gcp.install.config import GcpConfig
+from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.policies import Grant, Policy, project_policy
 from nodesmith.providers.gcp.install.roles import read_role, role_grants, role_parts
-from nodesmith.providers.gcp.install.site import Site
 
 ACT_AS, USE_NETWORK = "roles/iam.serviceAccountUser", "roles/compute.networkUser"
 USE_IMAGE, USE_TAG = "roles/compute.imageUser", "roles/resourcemanager.tagUser"
@@ -25,14 +25,14 @@ LAUNCH = "compute.instances.create"
 PUBLIC_IMAGES = ("-cloud", "-public")  # how the names of the publishers' projects end
 
 
-def cluster_secret(site: Site, universe: str) -> dict[str, bytes]:
+def cluster_secret(site: BuildContext, universe: str) -> dict[str, bytes]:
     """Return the data of the credentials Secret, which holds no secret."""
     email = site.account_of(site.config.masters)
     file = {"type": attached.TYPE, "client_email": email, "project_id": site.names.project, "universe_domain": universe}
     return {KEY: msgspec.json.encode(file)}
 
 
-def access_parts(site: Site, outside: dict[Policy, str]) -> Iterator[Part]:
+def access_parts(site: BuildContext, outside: dict[Policy, str]) -> Iterator[InfraResource]:
     """Yield the roles of the masters' account. One that the user supplies gets only the use of the workers' own."""
     names, config = site.names, site.config
     masters = site.account_of(config.masters)
@@ -69,7 +69,7 @@ async def outside_roles(client: Client, config: GcpConfig) -> dict[Policy, str]:
     return roles
 
 
-async def check_access(site: Site) -> dict[Policy, str]:
+async def check_access(site: BuildContext) -> dict[Policy, str]:
     """Report accounts that would not work or not be safe, and return the outside roles that are to be granted."""
     config = site.config
     masters, workers = map(site.account_of, config.pools)
@@ -89,7 +89,7 @@ async def check_access(site: Site) -> dict[Policy, str]:
     return {}
 
 
-async def _may_launch(site: Site, email: str) -> bool | None:
+async def _may_launch(site: BuildContext, email: str) -> bool | None:
     """Return whether the project's own policy lets the account create instances, or None if we may not know."""
     try:
         for binding in await project_policy(site.names.project).bindings(site.client):
@@ -102,7 +102,7 @@ async def _may_launch(site: Site, email: str) -> bool | None:
     return False
 
 
-async def _check_launched_masters(site: Site, email: str) -> None:
+async def _check_launched_masters(site: BuildContext, email: str) -> None:
     """An instance's account changes only while it is stopped, and that is the user's to do."""
     names, fields = site.names, "name,serviceAccounts"
     for instance in await site.client.aggregated(names, "instances", names.label_filter, fields):
@@ -114,7 +114,7 @@ async def _check_launched_masters(site: Site, email: str) -> None:
             )
 
 
-async def _grantable(site: Site) -> dict[Policy, str]:
+async def _grantable(site: BuildContext) -> dict[Policy, str]:
     """A public image's policy cannot be read, and needs no change. Google answers the same for a private one."""
     roles = await outside_roles(site.client, site.config)
     for policy, role in list(roles.items()):

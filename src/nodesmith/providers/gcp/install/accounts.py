@@ -7,14 +7,14 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.config.model import MASTER, WORKER
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.install.client import TAKEN, Client, iam, tolerating
+from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.install.policies import Grant, Policy, project_policy
-from nodesmith.providers.gcp.install.site import Site
 
 ROLES = {
     MASTER: ("compute.instanceAdmin", "compute.networkAdmin", "compute.securityAdmin", "storage.admin"),
@@ -36,7 +36,7 @@ def account_title(email: str) -> str:
     return f"service account {email.partition('@')[0]}"
 
 
-def account_parts(site: Site) -> Iterator[Part]:
+def account_parts(site: BuildContext) -> Iterator[InfraResource]:
     """Yield the accounts that the user does not supply and, with OpenShift, their roles."""
     roles = [pool.role for pool in site.config.pools if not pool.settings.service_account]
     accounts = [_account(site, role) for role in roles]
@@ -46,7 +46,7 @@ def account_parts(site: Site) -> Iterator[Part]:
         yield project_policy(site.names.project).granting(site.client, grants, [each.name for each in accounts])
 
 
-def _account(site: Site, role: str) -> Part:
+def _account(site: BuildContext, role: str) -> InfraResource:
     names = site.names
     described = {"displayName": names.of(f"{role}-node"), "description": names.description}
     body = {"accountId": names.account_id(role), "serviceAccount": described}
@@ -62,29 +62,29 @@ def _account(site: Site, role: str) -> Part:
             path = f"projects/{names.project}/serviceAccounts"
             await site.client.call(iam("serviceAccounts.create", path, "POST", body))
 
-    return Part(name=account_title(names.email(role)), find=find, make=make)
+    return InfraResource(name=account_title(names.email(role)), find=find, make=make)
 
 
-async def account_remnants(client: Client, names: Names, outside: Iterable[Policy], order: int) -> list[Remnant]:
+async def account_remnants(client: Client, names: Names, outside: Iterable[Policy], order: int) -> list[Leftover]:
     """The roles go first: a deleted account stays in the policy, and nothing would say whose it was."""
     listed = await _accounts_in(client, names.project)
     ours = [email for email, each in listed.items() if _is_the_clusters(names, each)]
-    remnants = [
-        Remnant(
+    leftovers = [
+        Leftover(
             name=account_title(email),
             remove=partial(_delete_account, client, f"projects/{names.project}/serviceAccounts/{email}"),
             order=order + 1,
-            trail=True,
+            delete_last=True,
         )
         for email in ours
     ]
     emails = {*ours, *(names.email(role) for role in ROLES if names.email(role) not in listed)}
-    remnants += await project_policy(names.project).revoking(client, emails, order)
+    leftovers += await project_policy(names.project).revoking(client, emails, order)
     for policy in outside if names.email(MASTER) in emails else ():
         # Gone, or beyond these credentials, which then granted nothing there.
         with contextlib.suppress(InvalidConfiguration, Unauthorized):
-            remnants += await policy.revoking(client, [names.email(MASTER)], order)
-    return remnants
+            leftovers += await policy.revoking(client, [names.email(MASTER)], order)
+    return leftovers
 
 
 def _is_the_clusters(names: Names, account: Json) -> bool:

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 from nodesmith.api.core import Json
-from nodesmith.install.builder import Part
+from nodesmith.install.builder import InfraResource
 from nodesmith.install.config.model import MASTER
 from nodesmith.install.firewall import API_PORT, IGNITION_PORT
-from nodesmith.providers.gcp.install.site import Site, title
+from nodesmith.providers.gcp.install.context import BuildContext, title
 
 PORT_NAME = "apiserver"
 CONNECTIONS_PER_ZONE = 1000  # a proxy's target for spreading load, and no limit
 IDLE_SECONDS = 600
 
 
-def balancer_parts(site: Site, zones: Sequence[str]) -> Iterator[Part]:
+def balancer_parts(site: BuildContext, zones: Sequence[str]) -> Iterator[InfraResource]:
     """The groups start empty: the provider puts each master into its zone's."""
     groups = [site.group(zone) for zone in zones]
     for group in groups:
@@ -24,7 +24,7 @@ def balancer_parts(site: Site, zones: Sequence[str]) -> Iterator[Part]:
         yield from _public(site, groups)
 
 
-def _internal(site: Site, groups: Sequence[str]) -> Iterator[Part]:
+def _internal(site: BuildContext, groups: Sequence[str]) -> Iterator[InfraResource]:
     kinds, subnet = ("healthChecks", "backendServices", "forwardingRules"), site.subnet(MASTER)
     check, service, rule = (f"{site.names.in_region}/{kind}/{site.names.of('api-internal')}" for kind in kinds)
     address, scheme = site.internal_address, {"loadBalancingScheme": "INTERNAL", "network": site.network}
@@ -37,7 +37,7 @@ def _internal(site: Site, groups: Sequence[str]) -> Iterator[Part]:
     yield site.part(rule, body | scheme, [title(address), title(service)])
 
 
-def _public(site: Site, groups: Sequence[str]) -> Iterator[Part]:
+def _public(site: BuildContext, groups: Sequence[str]) -> Iterator[InfraResource]:
     kinds = ("healthChecks", "backendServices", "targetTcpProxies", "forwardingRules")
     check, service, proxy, rule = (f"{site.names.in_project}/{kind}/{site.names.of('apiserver')}" for kind in kinds)
     address, scheme = site.public_address, {"loadBalancingScheme": "EXTERNAL"}
@@ -50,7 +50,9 @@ def _public(site: Site, groups: Sequence[str]) -> Iterator[Part]:
     yield site.part(rule, body | scheme, [title(address), title(proxy)])
 
 
-def _service(site: Site, path: str, check: str, groups: Sequence[str], own: Json, capacity: Json) -> Part:
+def _service(
+    site: BuildContext, path: str, check: str, groups: Sequence[str], own: Json, capacity: Json
+) -> InfraResource:
     # A group must have the same mode in every service, and a passthrough balancer takes only this one.
     backends = [{"group": group, "balancingMode": "CONNECTION"} | capacity for group in groups]
     body = own | {"protocol": "TCP", "healthChecks": [check], "backends": backends}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from nodesmith.api.core import Json
 from nodesmith.install.boot.ignition import pointer
-from nodesmith.install.builder import Builder, NodeSetup, Part, Placement
+from nodesmith.install.builder import Builder, InfraResource, NodeSetup, Placement
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import MASTER, Pool
 from nodesmith.providers.gcp.cluster import Service, base_url
@@ -15,11 +15,11 @@ from nodesmith.providers.gcp.install.accounts import account_parts
 from nodesmith.providers.gcp.install.balancers import balancer_parts
 from nodesmith.providers.gcp.install.client import Client
 from nodesmith.providers.gcp.install.config import GcpPool, GcpSettings
+from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.dns import dns_parts
 from nodesmith.providers.gcp.install.network import firewall_parts, network_parts, ssh_parts
 from nodesmith.providers.gcp.install.nodes import node_setup
 from nodesmith.providers.gcp.install.preflight import Preflight
-from nodesmith.providers.gcp.install.site import Site
 from nodesmith.providers.gcp.install.specs import boot_image, provider_spec
 from nodesmith.providers.gcp.install.storage import ignition_url, storage_parts
 from nodesmith.standalone import StandaloneEnvironment
@@ -33,7 +33,7 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
 
     def __init__(self, cluster: Cluster[GcpSettings, GcpPool], env: StandaloneEnvironment) -> None:
         super().__init__(cluster, env)
-        self._site = Site(cluster, Client(env))
+        self._site = BuildContext(cluster, Client(env))
         self._preflight = Preflight(self._site)
         self._credentials: Json = {}
         self._master_zones: list[str] = []
@@ -71,7 +71,7 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
         await self._preflight.run({role: [each.zone for each in placed] for role, placed in placements.items()})
 
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[InfraResource]:
         site, access = self._site, []
         if not self.cluster.openshift:
             access = list(access_parts(site, self._preflight.outside_roles))
@@ -86,7 +86,7 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
             *dns_parts(site, self._preflight.public_zone),
         ]
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
         return [*storage_parts(self._site, ignition), *ssh_parts(self._site)]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:

@@ -6,14 +6,14 @@ from functools import partial
 from nodesmith.api.core import Json
 from nodesmith.cloud.batch import chunks, together
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.install.builder import Part, Presence
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
 from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.install.client import TAKEN, Client, tolerating
+from nodesmith.providers.gcp.install.context import BuildContext, title
 from nodesmith.providers.gcp.install.names import Names
-from nodesmith.providers.gcp.install.site import Site, title
 from nodesmith.providers.gcp.names import last_segment
 
 TTL = 60
@@ -49,7 +49,7 @@ async def records_in(client: Client, zone: str, **query: str) -> list[Json]:
     return await client.collect(dns("resourceRecordSets.list", f"{zone}/rrsets", query=query), "rrsets")
 
 
-def dns_parts(site: Site, public_zone: str) -> Iterator[Part]:
+def dns_parts(site: BuildContext, public_zone: str) -> Iterator[InfraResource]:
     yield (zone := _private_zone(site))
     for host in ("api", "api-int"):
         yield _record(site, site.names.private_zone, host, site.internal_address, [zone.name])
@@ -58,7 +58,7 @@ def dns_parts(site: Site, public_zone: str) -> Iterator[Part]:
         yield _record(site, public_zone, "api", site.public_address, [_record_title(site, site.names.private_zone)])
 
 
-def _private_zone(site: Site) -> Part:
+def _private_zone(site: BuildContext) -> InfraResource:
     path = site.names.private_zone
     collection, _, name = path.rpartition("/")
     body = {
@@ -77,14 +77,14 @@ def _private_zone(site: Site) -> Part:
         with tolerating(TAKEN):
             await site.client.call(dns("managedZones.create", collection, "POST", body))
 
-    return Part(name=zone_title(path), find=find, make=make, needs=site.unless_supplied(site.network))
+    return InfraResource(name=zone_title(path), find=find, make=make, needs=site.unless_supplied(site.network))
 
 
-def _record_title(site: Site, zone: str, host: str = "api") -> str:
+def _record_title(site: BuildContext, zone: str, host: str = "api") -> str:
     return f"DNS record {host}.{site.config.domain} in {last_segment(zone)}"
 
 
-def _record(site: Site, zone: str, host: str, address: str, needs: Sequence[str]) -> Part:
+def _record(site: BuildContext, zone: str, host: str, address: str, needs: Sequence[str]) -> InfraResource:
     name = f"{host}.{site.config.domain}."
 
     async def find() -> Presence:
@@ -99,15 +99,15 @@ def _record(site: Site, zone: str, host: str, address: str, needs: Sequence[str]
         with tolerating(TAKEN):
             await site.client.call(dns("resourceRecordSets.create", f"{zone}/rrsets", "POST", body))
 
-    return Part(name=_record_title(site, zone, host), find=find, make=make, needs=[*needs, title(address)])
+    return InfraResource(name=_record_title(site, zone, host), find=find, make=make, needs=[*needs, title(address)])
 
 
-async def public_remnants(client: Client, names: Names, zone: Json, addresses: set[str], order: int) -> list[Remnant]:
+async def public_remnants(client: Client, names: Names, zone: Json, addresses: set[str], order: int) -> list[Leftover]:
     """Public namesakes of the private records that lead to this cluster. Another of its name may own the others."""
     labels = zone["dnsName"].split(".")
     domains = (".".join(labels[start:]) for start in range(len(labels) - 2))
     candidates = await together(zones_named(client, names.project, domain) for domain in domains)
-    remnants = []
+    leftovers = []
     private = await _own_records(client, names.private_zone, zone)
     for path in (path for found in candidates for path, each in found.items() if is_public(each)):
         for record in private:
@@ -115,8 +115,8 @@ async def public_remnants(client: Client, names: Names, zone: Json, addresses: s
             for twin in await records_in(client, path, name=record["name"]):
                 if twin["type"] == record["type"] and twin.get("rrdatas") and ours.issuperset(twin["rrdatas"]):
                     name = f"DNS record {twin['name']} {twin['type']} in {last_segment(path)}"
-                    remnants.append(Remnant(name=name, remove=partial(_erase, client, path, [twin]), order=order))
-    return remnants
+                    leftovers.append(Leftover(name=name, remove=partial(_erase, client, path, [twin]), order=order))
+    return leftovers
 
 
 async def delete_zone(client: Client, path: str, zone: Json) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from nodesmith.api.core import Json
 from nodesmith.providers.gcp.install.accounts import account_title
 from nodesmith.providers.gcp.install.client import path_of
-from nodesmith.providers.gcp.install.site import title
+from nodesmith.providers.gcp.install.context import title
 from nodesmith.providers.gcp.request import DISPOSABLE_PREFIX
 
 FIELDS = {

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from nodesmith.api.core import Json
-from nodesmith.install.builder import Part
+from nodesmith.install.builder import InfraResource
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.firewall import API_PORT, BETWEEN_MASTERS, SSH_PORT, Opening, between_nodes, tcp, to_masters
 from nodesmith.providers.gcp.install.config import Management
+from nodesmith.providers.gcp.install.context import BuildContext, title
 from nodesmith.providers.gcp.install.dns import zone_title
-from nodesmith.providers.gcp.install.site import Site, title
 
 ANYWHERE = ["0.0.0.0/0"]
 PROBERS = ["35.191.0.0/16", "130.211.0.0/22"]  # the proxy's connections come from these too
@@ -17,7 +17,7 @@ OPENSHIFT_PROBED = (tcp(6080), tcp(22624))
 FROM_THE_NETWORK = (tcp(SSH_PORT), Opening("icmp"))
 
 
-def network_parts(site: Site) -> Iterator[Part]:
+def network_parts(site: BuildContext) -> Iterator[InfraResource]:
     if site.settings.network:
         return
     yield (network := site.part(site.network, {"autoCreateSubnetworks": False}))
@@ -35,7 +35,7 @@ def network_parts(site: Site) -> Iterator[Part]:
     yield site.part(router, {"network": site.network, "nats": [nat]}, [network.name])
 
 
-def firewall_parts(site: Site) -> Iterator[Part]:
+def firewall_parts(site: BuildContext) -> Iterator[InfraResource]:
     masters, openshift = [site.names.network_tag(MASTER)], site.cluster.openshift
     nodes = [*masters, site.names.network_tag(WORKER)]
     probers = PROBERS + (PUBLIC_PROBERS if site.config.external else [])
@@ -49,21 +49,21 @@ def firewall_parts(site: Site) -> Iterator[Part]:
         yield from _rule(site, "etcd", BETWEEN_MASTERS, masters, sourceTags=masters)
 
 
-def ssh_parts(site: Site) -> Iterator[Part]:
+def ssh_parts(site: BuildContext) -> Iterator[InfraResource]:
     return _rule(site, "bootstrap-in-ssh", [tcp(SSH_PORT)], [site.cluster.bootstrap_name], sourceRanges=_clients(site))
 
 
-def _machine_ranges(site: Site) -> list[str]:
+def _machine_ranges(site: BuildContext) -> list[str]:
     return [str(each) for each in site.config.machine_networks]
 
 
-def _clients(site: Site) -> list[str]:
+def _clients(site: BuildContext) -> list[str]:
     return ANYWHERE if site.config.external else _machine_ranges(site)
 
 
 def _rule(
-    site: Site, suffix: str, openings: Sequence[Opening], targets: list[str], **sources: list[str]
-) -> Iterator[Part]:
+    site: BuildContext, suffix: str, openings: Sequence[Opening], targets: list[str], **sources: list[str]
+) -> Iterator[InfraResource]:
     if site.settings.firewall_rules_management is Management.UNMANAGED:
         return
     allowed = [_allowed(each) for each in openings]

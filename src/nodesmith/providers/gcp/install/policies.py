@@ -7,8 +7,8 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import Transient
-from nodesmith.install.builder import Part, Presence
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
 from nodesmith.providers.gcp.errors import CONDITION_NOT_MET
@@ -70,21 +70,21 @@ class Policy:
                 return
         raise Transient(f"{self.api}.setIamPolicy: others keep changing the policy")
 
-    def granting(self, client: Client, grants: Sequence[Grant], needs: Sequence[str]) -> Part:
+    def granting(self, client: Client, grants: Sequence[Grant], needs: Sequence[str]) -> InfraResource:
         grant = partial(_granted, grants)
 
         async def find() -> Presence:
             bindings = await self.bindings(client)
             return Presence.READY if grant(bindings) == bindings else Presence.UNFINISHED
 
-        return Part(name=self.title, find=find, make=partial(self.edit, client, grant), needs=needs)
+        return InfraResource(name=self.title, find=find, make=partial(self.edit, client, grant), needs=needs)
 
-    async def revoking(self, client: Client, emails: Collection[str], order: int) -> list[Remnant]:
+    async def revoking(self, client: Client, emails: Collection[str], order: int) -> list[Leftover]:
         """Return one remnant if any of these accounts has a role here, and otherwise none."""
         revoke, bindings = partial(_revoked, emails), await self.bindings(client)
         if revoke(bindings) == bindings:
             return []
-        return [Remnant(name=self.title, remove=partial(self.edit, client, revoke), order=order)]
+        return [Leftover(name=self.title, remove=partial(self.edit, client, revoke), order=order)]
 
     def _method(self, name: str) -> str:
         return f"{self.path}/{name}" if self.service is Service.COMPUTE else f"{self.path}:{name}"

@@ -17,11 +17,11 @@ from nodesmith.providers.gcp.install.access import check_access
 from nodesmith.providers.gcp.install.accounts import read_account
 from nodesmith.providers.gcp.install.client import path_of
 from nodesmith.providers.gcp.install.config import GcpPool, type_of
+from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.credentials import SECRET
 from nodesmith.providers.gcp.install.names import LONGEST_INFRA_ID
 from nodesmith.providers.gcp.install.policies import Policy
 from nodesmith.providers.gcp.install.quotas import check_quotas
-from nodesmith.providers.gcp.install.site import Site
 from nodesmith.providers.gcp.install.specs import DISK_SIZE, boot_image
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.lookups import Lookups
@@ -34,7 +34,7 @@ KUBEADM_FLOORS = {MASTER: (2, 1700), WORKER: (0, 0)}
 
 
 class Preflight:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: BuildContext) -> None:
         self.public_zone = ""  # its path, once `run` has found it
         self.outside_roles: dict[Policy, str] = {}  # what the masters' account is to be granted, once `run` has ended
         self._site = site

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from nodesmith.cloud.audit import Quota
 from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.providers.gcp.install.config import GcpPool
-from nodesmith.providers.gcp.install.site import Site
+from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.specs import provider_spec
 from nodesmith.providers.gcp.machine_types import MachineType
 from nodesmith.providers.gcp.quotas import Region, quotas_for
@@ -15,7 +15,7 @@ from nodesmith.specs.model import parse_spec
 ADVICE = "raise the quota, or choose smaller machines"
 
 
-async def check_quotas(site: Site, region: Region, types: Mapping[str, MachineType]) -> None:
+async def check_quotas(site: BuildContext, region: Region, types: Mapping[str, MachineType]) -> None:
     """Refuse a config whose masters cannot fit, and warn if its workers cannot. `types` are by role."""
     names, config, cluster = site.names, site.config, site.cluster
     instances = await site.client.aggregated(names, "instances", names.label_filter, "name")
@@ -37,7 +37,7 @@ async def check_quotas(site: Site, region: Region, types: Mapping[str, MachineTy
         config.source["region"].warn(f"with the workers, the cluster needs {shortfall}", ADVICE)
 
 
-def _quotas(site: Site, pool: Pool[GcpPool], kind: MachineType, region: Region) -> list[Quota]:
+def _quotas(site: BuildContext, pool: Pool[GcpPool], kind: MachineType, region: Region) -> list[Quota]:
     """Every zone of the region counts alike."""
     return quotas_for(parse_spec(GcpSpec, provider_spec(site, pool, f"{region.name}-a")), kind, region)
 

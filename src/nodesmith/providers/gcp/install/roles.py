@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from nodesmith.api.core import Json
-from nodesmith.install.builder import Part, Presence
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.install.client import TAKEN, Client, iam, tolerating
+from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.install.policies import Grant
-from nodesmith.providers.gcp.install.site import Site
 from nodesmith.providers.gcp.names import last_segment
 from nodesmith.providers.gcp.permissions import TABLE
 
@@ -33,11 +33,11 @@ def role_grants(names: Names, email: str) -> list[Grant]:
     return [Grant(email, names.role(READ)), Grant(email, names.role(MANAGE), condition)]
 
 
-def role_parts(site: Site) -> Iterator[Part]:
+def role_parts(site: BuildContext) -> Iterator[InfraResource]:
     return (_role_part(site, purpose) for purpose in PERMISSIONS)
 
 
-def _role_part(site: Site, purpose: str) -> Part:
+def _role_part(site: BuildContext, purpose: str) -> InfraResource:
     client, names, path = site.client, site.names, site.names.role(purpose)
     permissions = PERMISSIONS[purpose]
     role = {
@@ -66,20 +66,20 @@ def _role_part(site: Site, purpose: str) -> Part:
                 body = {"roleId": last_segment(path), "role": role}
                 await client.call(iam("roles.create", f"projects/{names.project}/roles", "POST", body))
 
-    return Part(name=_title(path), find=find, make=make)
+    return InfraResource(name=_title(path), find=find, make=make)
 
 
 async def read_role(client: Client, path: str) -> Json | None:
     return await client.read(iam("roles.get", path))
 
 
-async def role_remnants(client: Client, names: Names, order: int) -> list[Remnant]:
-    remnants = []
+async def role_remnants(client: Client, names: Names, order: int) -> list[Leftover]:
+    leftovers = []
     for path in map(names.role, PERMISSIONS):
         role = await read_role(client, path) or {}
         if role.get("description") == names.description and not role.get("deleted"):
-            remnants.append(Remnant(name=_title(path), remove=partial(_delete, client, path), order=order))
-    return remnants
+            leftovers.append(Leftover(name=_title(path), remove=partial(_delete, client, path), order=order))
+    return leftovers
 
 
 async def _delete(client: Client, path: str) -> None:

@@ -4,7 +4,7 @@ from nodesmith.api.core import Json
 from nodesmith.install.cluster import user_data_secret
 from nodesmith.install.config.model import MASTER, Pool
 from nodesmith.providers.gcp.install.config import GcpPool, type_of
-from nodesmith.providers.gcp.install.site import Site
+from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.location import USUAL_SECRET
 from nodesmith.providers.gcp.machine_types import series_of
 from nodesmith.providers.gcp.names import last_segment
@@ -15,14 +15,14 @@ DISK_SIZE = 128
 WITHOUT_PD_SSD = ("a4", "a4x", "c4", "c4a", "c4d", "g4", "h3", "h4d", "m4", "n4", "n4a", "n4d", "x4")
 
 
-def boot_image(site: Site, pool: Pool[GcpPool]) -> Image | None:
+def boot_image(site: BuildContext, pool: Pool[GcpPool]) -> Image | None:
     if given := pool.settings.os_image:
         return Image(given.project, given.name, family=False)
     project, name = (site.cluster.from_stream(pool.architecture, "images", "gcp", key) for key in ("project", "name"))
     return Image(project, name, family=False) if project and name else None
 
 
-def provider_spec(site: Site, pool: Pool[GcpPool], zone: str) -> Json:
+def provider_spec(site: BuildContext, pool: Pool[GcpPool], zone: str) -> Json:
     names, own, settings = site.names, pool.settings, site.settings
     interface = {"network": last_segment(site.network), "subnetwork": last_segment(site.subnet(pool.role))}
     optional = {
@@ -50,7 +50,7 @@ def provider_spec(site: Site, pool: Pool[GcpPool], zone: str) -> Json:
     } | _given(optional)
 
 
-def _disk(site: Site, pool: Pool[GcpPool]) -> Json:
+def _disk(site: BuildContext, pool: Pool[GcpPool]) -> Json:
     own, image, machine_type = pool.settings.os_disk, boot_image(site, pool), type_of(pool)
     needs_hyperdisk = series_of(machine_type) in WITHOUT_PD_SSD or machine_type.startswith("a3-ultra")
     disk: Json = {

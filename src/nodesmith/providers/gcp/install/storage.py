@@ -12,14 +12,14 @@ from google.auth.crypt import RSASigner
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.batch import together
-from nodesmith.install.builder import Part, Presence
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
 from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.install.client import Client, tolerating
+from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.names import Names
-from nodesmith.providers.gcp.install.site import Site
 
 BUCKETS = "storage/v1/b"
 OBJECT = "bootstrap.ign"
@@ -31,7 +31,7 @@ REGISTRY_STEM = 61  # the image registry cuts its bucket's name here, or pads it
 storage = partial(Call, service=Service.STORAGE)
 
 
-def storage_parts(site: Site, ignition: bytes) -> Iterator[Part]:
+def storage_parts(site: BuildContext, ignition: bytes) -> Iterator[InfraResource]:
     client, names = site.client, site.names
     objects = f"{BUCKETS}/{names.bucket}/o"
     digest = base64.b64encode(hashlib.md5(ignition, usedforsecurity=False).digest()).decode()
@@ -55,10 +55,12 @@ def storage_parts(site: Site, ignition: bytes) -> Iterator[Part]:
         return Presence.READY if found.get("md5Hash", digest) == digest else Presence.UNFINISHED
 
     insert = storage("buckets.insert", BUCKETS, "POST", body, {"project": names.project})
-    yield (bucket := Part(name=f"bucket {names.bucket}", find=find_bucket, make=partial(client.call, insert)))
+    yield (bucket := InfraResource(name=f"bucket {names.bucket}", find=find_bucket, make=partial(client.call, insert)))
     query = {"uploadType": "media", "name": OBJECT}
     upload = storage("objects.insert", f"upload/{objects}", "POST", query=query, content=ignition)
-    yield Part(name=f"object {OBJECT}", find=find_object, make=partial(client.call, upload), needs=[bucket.name])
+    yield InfraResource(
+        name=f"object {OBJECT}", find=find_object, make=partial(client.call, upload), needs=[bucket.name]
+    )
 
 
 def ignition_url(bucket: str, credentials: Json, endpoint: str, now: datetime) -> str:
@@ -81,10 +83,10 @@ def ignition_url(bucket: str, credentials: Json, endpoint: str, now: datetime) -
     return f"{url.geturl()}?{query}&X-Goog-Signature={signature.hex()}"
 
 
-async def bucket_remnants(client: Client, names: Names, order: int, *, only: str = "") -> list[Remnant]:
+async def bucket_remnants(client: Client, names: Names, order: int, *, only: str = "") -> list[Leftover]:
     registry = re.compile(re.escape(names.of(f"image-registry-{names.region}")[:REGISTRY_STEM]) + "-?[a-z0-9]*")
     return [
-        Remnant(
+        Leftover(
             name=f"bucket {each['name']}",
             remove=partial(_delete_bucket, client, each["name"]),
             order=order,

@@ -13,7 +13,7 @@ from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import Forbidden, Unauthorized
 from nodesmith.install.cluster import bootstrap_name
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.sweeper import Remnant, Sweeper, Target
+from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
 from nodesmith.providers.gcp.errors import NOT_FOUND, SERVICE_DISABLED
@@ -22,13 +22,13 @@ from nodesmith.providers.gcp.install.access import outside_roles
 from nodesmith.providers.gcp.install.accounts import account_remnants
 from nodesmith.providers.gcp.install.client import Client, compute, path_of, place_of, tolerating
 from nodesmith.providers.gcp.install.config import Management
+from nodesmith.providers.gcp.install.context import title
 from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.install.ownership import OF_A_SERVICE, Ownership
 from nodesmith.providers.gcp.install.roles import role_remnants
-from nodesmith.providers.gcp.install.site import title
 from nodesmith.providers.gcp.install.storage import bucket_remnants
 from nodesmith.providers.gcp.names import NAME, PROJECT, last_segment
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
 
 
@@ -73,7 +73,7 @@ class _Unseen:
     """Stands in for the kinds that may not be listed, so that the rest is removed and the destroy still fails."""
 
     def __init__(self) -> None:
-        self.remnants: dict[str, Remnant] = {}  # by kind
+        self.leftovers: dict[str, Leftover] = {}  # by kind
 
     async def unless_refused(self, kind: str, order: Wave, listing: Awaitable[list[Item]]) -> list[Item]:
         """At the kind's own `order`, the stand-in holds back the trails by which a later run would find it."""
@@ -82,7 +82,7 @@ class _Unseen:
         except Forbidden as refusal:
             name, remove = f"any {kind} of the cluster", partial(_refuse, refusal)
             # With an id, the cluster is asked for its reclaim policies now. It may be gone by the next run.
-            self.remnants[kind] = Remnant(name=name, remove=remove, order=order, verb="look for", ids=(name,))
+            self.leftovers[kind] = Leftover(name=name, remove=remove, order=order, verb="look for", ids=(name,))
             return []
 
 
@@ -95,14 +95,14 @@ class GcpSweeper(Sweeper):
         super().__init__(target, env)
         project, region = _checked(target.need("projectID"), PROJECT), _checked(target.need("region"), NAME)
         self._names = Names(_checked(target.infra_id, NAME), project, region)
-        self._host = _checked(salvage(target.details, "networkProjectID") or project, PROJECT)
+        self._host = _checked(text_at(target.details, "networkProjectID") or project, PROJECT)
         # Then the rules are the user's, and we may lack the right even to read them.
-        self._has_rules = salvage(target.details, "firewallRulesManagement") != Management.UNMANAGED
+        self._has_rules = text_at(target.details, "firewallRulesManagement") != Management.UNMANAGED
         self._ownership = Ownership(self._names)
         credentials.sign_in(env)
         self._client = Client(env)
 
-    async def cluster_remnants(self) -> Sequence[Remnant]:
+    async def cluster_remnants(self) -> Sequence[Leftover]:
         client, names, ownership = self._client, self._names, self._ownership
         busy = await self._busy(f"{ownership.known}|{ownership.machines}")
         zone = await self._zone()
@@ -132,12 +132,12 @@ class GcpSweeper(Sweeper):
                 unseen.unless_refused("DNS records", Wave.FRONTS, self._dns(zone, addresses)),
             ]
         )
-        remnants = self._remnants(machines | owned, busy)
-        if SHARES in unseen.remnants:  # one that is to be kept would be cut off without its network
-            remnants = [replace(each, trail=True) if each.order is Wave.NETWORK else each for each in remnants]
-        return [*remnants, *(each for found in others for each in found), *unseen.remnants.values()]
+        leftovers = self._remnants(machines | owned, busy)
+        if SHARES in unseen.leftovers:  # one that is to be kept would be cut off without its network
+            leftovers = [replace(each, delete_last=True) if each.order is Wave.NETWORK else each for each in leftovers]
+        return [*leftovers, *(each for found in others for each in found), *unseen.leftovers.values()]
 
-    async def bootstrap_remnants(self) -> Sequence[Remnant]:
+    async def bootstrap_remnants(self) -> Sequence[Leftover]:
         names, name, rule = self._names, bootstrap_name(self._names.infra_id), self._names.of("bootstrap-in-ssh")
         busy = await self._busy(f"{name}|{rule}")
         await self._zone()
@@ -155,14 +155,14 @@ class GcpSweeper(Sweeper):
     def _firewalls(self) -> str:
         return f"projects/{self._host}/global/firewalls"
 
-    async def _access(self) -> list[Remnant]:
+    async def _access(self) -> list[Leftover]:
         """The roles go with the machines, or a master that is kept would launch new workers."""
         client, config = self._client, self.target.config
         outside = await outside_roles(client, config) if config else {}
-        remnants = await account_remnants(client, self._names, outside, Wave.MACHINES)
+        leftovers = await account_remnants(client, self._names, outside, Wave.MACHINES)
         with contextlib.suppress(Unauthorized):  # credentials that may not read a role have made none
-            remnants += await role_remnants(client, self._names, Wave.FRONTS)
-        return remnants
+            leftovers += await role_remnants(client, self._names, Wave.FRONTS)
+        return leftovers
 
     async def _busy(self, pattern: str) -> set[str]:
         """What Compute Engine is at work on, for a run that was killed. It is read first, so that nothing slips by."""
@@ -176,7 +176,7 @@ class GcpSweeper(Sweeper):
         zone = await dns.read_zone(self._client, self._names.private_zone)
         if zone is None or not self._ownership.is_described(zone):
             return None
-        if not salvage(self.target.details, "networkProjectID"):
+        if not text_at(self.target.details, "networkProjectID"):
             self._host = next((path_of(link).split("/")[1] for link in dns.networks_of(zone)), self._host)
         return zone
 
@@ -186,30 +186,30 @@ class GcpSweeper(Sweeper):
         found = _by_path(await together(listings))
         return {path: each for path, each in found.items() if self._names.is_labelled(each)}
 
-    def _remnants(self, found: dict[str, Json], busy: set[str]) -> list[Remnant]:
+    def _remnants(self, found: dict[str, Json], busy: set[str]) -> list[Leftover]:
         attached = keeping.attachments(each for path, each in found.items() if place_of(path)[1] == "instances")
-        remnants = []
+        leftovers = []
         for path in found.keys() | busy:
             resource, kind = found.get(path, {}), place_of(path)[1]
             protected = bool(resource.get("deletionProtection"))
-            remnant = Remnant(
+            leftover = Leftover(
                 name=title(path),
                 remove=None if path in busy else partial(self._delete, path, protected=protected),
                 order=WAVES[kind],
-                trail=_is_trail(path, resource),
+                delete_last=_is_trail(path, resource),
                 keep="it has deletion protection" if protected else "",
                 needs=keeping.needs_of(resource) if kind == "instances" else (),
             )
             is_disk = kind == "disks" and path in found
-            remnants.append(self._as_disk(remnant, resource, attached.get(path)) if is_disk else remnant)
-        return remnants
+            leftovers.append(self._as_disk(leftover, resource, attached.get(path)) if is_disk else leftover)
+        return leftovers
 
-    def _as_disk(self, remnant: Remnant, disk: Json, attachment: Json | None) -> Remnant:
+    def _as_disk(self, leftover: Leftover, disk: Json, attachment: Json | None) -> Leftover:
         outlives = keeping.outlives(disk, attachment)
         if not outlives and (attachment is None or attachment.get("boot")):
-            return remnant
+            return leftover
         return replace(
-            remnant,
+            leftover,
             ids=(disk["name"],),
             provisioned=keeping.is_provisioned(disk),
             outlives=outlives,
@@ -231,15 +231,15 @@ class GcpSweeper(Sweeper):
             await self._set(path, "setDeletionProtection", deletionProtection="false")
         await (self._client.begin_deleting if place_of(path)[1] in LABELLED else self._client.delete)(path)
 
-    async def _dns(self, zone: Json | None, addresses: set[str]) -> list[Remnant]:
+    async def _dns(self, zone: Json | None, addresses: set[str]) -> list[Leftover]:
         if zone is None:
             return []
         path = self._names.private_zone
         remove = partial(dns.delete_zone, self._client, path, zone)
         public = await dns.public_remnants(self._client, self._names, zone, addresses, Wave.FRONTS)
-        return [*public, Remnant(name=dns.zone_title(path), remove=remove, order=Wave.ZONE, trail=True)]
+        return [*public, Leftover(name=dns.zone_title(path), remove=remove, order=Wave.ZONE, delete_last=True)]
 
-    async def _file_shares(self) -> list[Remnant]:
+    async def _file_shares(self) -> list[Leftover]:
         """Those that the Filestore CSI driver made."""
         path, query = f"projects/{self._names.project}/locations/-/instances", {"filter": self._names.label_filter}
         try:
@@ -250,7 +250,7 @@ class GcpSweeper(Sweeper):
                 raise
             return []
         return [
-            Remnant(
+            Leftover(
                 name=f"Filestore instance {last_segment(share['name'])}",
                 remove=None if share.get("state") == "DELETING" else partial(self._delete_share, share["name"]),
                 order=Wave.FRONTS,

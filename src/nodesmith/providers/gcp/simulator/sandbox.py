@@ -21,7 +21,7 @@ from nodesmith.providers.gcp.spec import Disk, NetworkInterface, ResourceTag, re
 from nodesmith.sandbox.clouds import Cloud, Guest, Preparation
 from nodesmith.sandbox.processes import ProcessGroup
 from nodesmith.sandbox.serving import serve
-from nodesmith.specs.model import salvage, salvage_each
+from nodesmith.specs.model import text_at, valid_entries_at
 
 OWN_PROJECT = "sandbox"  # the credentials', for specs that name none
 USER_DATA = {USER_DATA_KEY: '{"ignition": {"version": "3.2.0"}}'}
@@ -38,13 +38,13 @@ class SimulatedGcp:
         self._key = json.dumps(simulator.identities.new_key(OWN_PROJECT, url + TOKEN_PATH))
 
     async def prepare(self, provider_spec: Json) -> Preparation:
-        project = (salvage(provider_spec, "projectID") or OWN_PROJECT).strip().lower()
-        zone = (salvage(provider_spec, "zone") or "").strip().lower()
+        project = (text_at(provider_spec, "projectID") or OWN_PROJECT).strip().lower()
+        zone = (text_at(provider_spec, "zone") or "").strip().lower()
         if PLAUSIBLE_ZONE.fullmatch(zone):
             self._furnish(provider_spec, project, zone)
         secrets = {
-            salvage(provider_spec, "credentialsSecret", "name") or USUAL_SECRET: {credentials.KEY: self._key},
-            salvage(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
+            text_at(provider_spec, "credentialsSecret", "name") or USUAL_SECRET: {credentials.KEY: self._key},
+            text_at(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
         }
         return Preparation(secrets)
 
@@ -57,10 +57,10 @@ class SimulatedGcp:
 
     def _furnish(self, spec: Json, project: str, zone: str) -> None:
         self._state.zones.add(f"projects/{project}/zones/{zone}")
-        for disk in salvage_each(Disk, spec, "disks"):
+        for disk in valid_entries_at(Disk, spec, "disks"):
             if image := disk.source(project):
                 self._simulator.catalogue.add_image(image.path)
-        for interface in salvage_each(NetworkInterface, spec, "networkInterfaces"):
+        for interface in valid_entries_at(NetworkInterface, spec, "networkInterfaces"):
             owner = f"projects/{interface.project_id or project}"
             if interface.network:
                 self._state.add(f"{owner}/global/networks/{interface.network}")
@@ -68,7 +68,7 @@ class SimulatedGcp:
                 self._state.add(f"{owner}/regions/{region_of(zone)}/subnetworks/{interface.subnetwork}")
         for pool in pools_in(spec):
             self._state.add(f"projects/{project}/regions/{region_of(zone)}/targetPools/{pool}")
-        for tag in salvage_each(ResourceTag, spec, "resourceManagerTags"):
+        for tag in valid_entries_at(ResourceTag, spec, "resourceManagerTags"):
             self._simulator.add_tag(f"{tag.parent_id}/{tag.key}/{tag.value}")
 
 

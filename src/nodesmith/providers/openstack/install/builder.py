@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from nodesmith.api.core import Json
 from nodesmith.install.boot.ignition import BOOTSTRAP, pointer
-from nodesmith.install.builder import Builder, NodeSetup, Part, Placement
+from nodesmith.install.builder import Builder, InfraResource, NodeSetup, Placement
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.install.firewall import SSH_PORT, tcp
@@ -16,7 +16,7 @@ from nodesmith.providers.openstack.install.images import BOOT_IMAGE, IGNITION_IM
 from nodesmith.providers.openstack.install.login import OpenStackLogin
 from nodesmith.providers.openstack.install.network import Networking
 from nodesmith.providers.openstack.install.preflight import Preflight, boot_artifact
-from nodesmith.providers.openstack.install.project import Made, Project
+from nodesmith.providers.openstack.install.project import NeutronResource, Project
 from nodesmith.providers.openstack.userdata import LONGEST
 from nodesmith.specs.failure_domains import unplaced
 from nodesmith.specs.model import without
@@ -69,9 +69,9 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
         self._placements = placements
         await self._preflight.run(list(self._vips))
 
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[InfraResource]:
         project, settings = self._project, self.config.settings
-        firewalls = {role: Made(project, "security_group", project.name(role)) for role in (MASTER, WORKER)}
+        firewalls = {role: NeutronResource(project, "security_group", project.name(role)) for role in (MASTER, WORKER)}
         parts = list(self._networking.parts(list(self._vips), firewalls))
         for pool in self.config.pools:
             parts += groups.security_group_parts(
@@ -83,11 +83,11 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
             parts.append(Upload(project, BOOT_IMAGE).part_for_boot(artifact, settings.cluster_os_image_properties))
         return parts
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
         name, ssh = self.cluster.bootstrap_name, groups.from_anywhere([tcp(SSH_PORT)], self.config.machine_networks)
         return [
             self._ignition.part_for_ignition(ignition),
-            *groups.security_group_parts(self._project, Made(self._project, "security_group", name), ssh),
+            *groups.security_group_parts(self._project, NeutronResource(self._project, "security_group", name), ssh),
             *self._networking.bootstrap_parts(name),
         ]
 

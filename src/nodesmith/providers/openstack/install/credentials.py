@@ -14,7 +14,7 @@ from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.login import read_login_file
 from nodesmith.providers.openstack.credentials import CLOUDS_KEY, AuthType, Cloud
 from nodesmith.providers.openstack.location import USUAL_CLOUD, USUAL_SECRET
-from nodesmith.specs.model import describe_problems, lookup, salvage
+from nodesmith.specs.model import describe_problems, lookup, text_at
 from nodesmith.standalone import StandaloneEnvironment
 
 SECRET = SecretRef(DEFAULT_NAMESPACE, USUAL_SECRET)
@@ -59,7 +59,7 @@ def _secret(path: Path, name: str, entry: object) -> dict[str, bytes]:
     except ValidationError as error:
         raise ConfigurationError(f"{path}: {describe_problems(error, f'clouds.{name}')}") from None
     secret = {CLOUDS_KEY: _document(cloud)}
-    if authority := salvage(entry, CA_KEY) or os.environ.get("OS_CACERT"):
+    if authority := text_at(entry, CA_KEY) or os.environ.get("OS_CACERT"):
         secret[CA_KEY] = _read(Path(authority).expanduser())
     return secret
 

@@ -8,13 +8,13 @@ import msgspec
 
 from nodesmith.api.core import Json
 from nodesmith.install import firewall
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import MASTER
 from nodesmith.install.config.section import Network
 from nodesmith.install.firewall import Opening, tcp, udp
 from nodesmith.providers.openstack.install.config import GroupPolicy
-from nodesmith.providers.openstack.install.project import Made, Project
+from nodesmith.providers.openstack.install.project import NeutronResource, Project
 from nodesmith.providers.openstack.lookups import Named
 from nodesmith.providers.openstack.sdk import Request, Service
 from nodesmith.providers.openstack.wiring import without_blanks
@@ -90,7 +90,7 @@ def from_anywhere(openings: Iterable[Opening], networks: Sequence[Network]) -> l
     return [Rule(opening, ANYWHERE[version]) for opening in openings for version in versions]
 
 
-def security_group_parts(project: Project, group: Made, rules: Sequence[Rule]) -> list[Part]:
+def security_group_parts(project: Project, group: NeutronResource, rules: Sequence[Rule]) -> list[InfraResource]:
     missing: list[Rule] = []
 
     async def find() -> Presence:
@@ -104,7 +104,7 @@ def security_group_parts(project: Project, group: Made, rules: Sequence[Rule]) -
         body = {"security_group_rules": [rule.fields(group.id) for rule in missing]}
         await project.account.send(Request("POST", Service.NEUTRON, "security-group-rules", body=body, of_spec=True))
 
-    return [group.part(dict), Part(name=f"rules of {group.name}", find=find, make=make, needs=[group.title])]
+    return [group.part(dict), InfraResource(name=f"rules of {group.name}", find=find, make=make, needs=[group.title])]
 
 
 async def server_groups(project: Project) -> list[Named]:
@@ -112,7 +112,7 @@ async def server_groups(project: Project) -> list[Named]:
     return await project.account.collect(Service.NOVA, "os-server-groups", {}, Named)
 
 
-def server_group_part(project: Project, name: str, policy: GroupPolicy) -> Part:
+def server_group_part(project: Project, name: str, policy: GroupPolicy) -> InfraResource:
     async def find() -> Presence:
         return Presence.READY if any(group.name == name for group in await server_groups(project)) else Presence.ABSENT
 
@@ -120,4 +120,4 @@ def server_group_part(project: Project, name: str, policy: GroupPolicy) -> Part:
         fields = {"name": name, "policies": [policy.value]}
         await project.account.create(Service.NOVA, "os-server-groups", "server_group", fields, Named)
 
-    return Part(name=f"server group {name}", find=find, make=make)
+    return InfraResource(name=f"server group {name}", find=find, make=make)

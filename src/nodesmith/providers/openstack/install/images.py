@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.download import Artifact, fetched
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.install.project import Project
@@ -57,11 +57,11 @@ class Upload:
         self._name = project.name(suffix)
         self._found: Image | None = None
 
-    def part_for_boot(self, artifact: Artifact, properties: Mapping[str, str | bool]) -> Part:
+    def part_for_boot(self, artifact: Artifact, properties: Mapping[str, str | bool]) -> InfraResource:
         texts = {key: str(value).lower() if isinstance(value, bool) else value for key, value in properties.items()}
         return self._part(lambda: fetched(artifact), texts, None)
 
-    def part_for_ignition(self, ignition: bytes) -> Part:
+    def part_for_ignition(self, ignition: bytes) -> InfraResource:
         async def content() -> bytes:
             return ignition
 
@@ -73,7 +73,7 @@ class Upload:
 
     def _part(
         self, content: Callable[[], Awaitable[Path | bytes]], properties: Mapping[str, str], known: bytes | None
-    ) -> Part:
+    ) -> InfraResource:
         project = self._project
 
         async def find() -> Presence:
@@ -105,7 +105,7 @@ class Upload:
                 await delete_image(project, image)  # or the next run would upload to it, under the same properties
                 raise
 
-        return Part(name=f"image {self._name}", find=find, make=make)
+        return InfraResource(name=f"image {self._name}", find=find, make=make)
 
 
 def _disk_format(data: Path | bytes) -> str:

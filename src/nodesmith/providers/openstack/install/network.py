@@ -7,12 +7,18 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
-from nodesmith.install.builder import Part, Presence, machine_part
+from nodesmith.install.builder import InfraResource, Presence, machine_part
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.config.section import Network
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.install.config import OpenStackConfig, floating_ips, virtual_ips
-from nodesmith.providers.openstack.install.project import CLUSTER_API_NAMESPACE, FloatingIp, Made, Project, Resource
+from nodesmith.providers.openstack.install.project import (
+    CLUSTER_API_NAMESPACE,
+    FloatingIp,
+    NeutronResource,
+    Project,
+    Resource,
+)
 from nodesmith.providers.openstack.wiring import without_blanks
 
 FIRST_LEASED = 10  # as upstream, lower addresses are kept for the gateway and the virtual addresses
@@ -41,13 +47,13 @@ class Networking:
         self._config = config
         self._supplied = supplied
         shared_name = f"k8s-clusterapi-cluster-{CLUSTER_API_NAMESPACE}-{project.infra_id}"
-        self._network = Made(project, "network", shared_name, project.primary_tag)
-        self._router = Made(project, "router", shared_name)
+        self._network = NeutronResource(project, "network", shared_name, project.primary_tag)
+        self._router = NeutronResource(project, "router", shared_name)
         # The Machines of earlier releases look for this name, and those of later ones for the tag alone.
-        self._subnet = Made(project, "subnet", project.name("nodes"))
+        self._subnet = NeutronResource(project, "subnet", project.name("nodes"))
         self._interface = f"router interface {self._subnet.name}"
 
-    def parts(self, uses: Sequence[str], groups: dict[str, Made]) -> Iterator[Part]:
+    def parts(self, uses: Sequence[str], groups: dict[str, NeutronResource]) -> Iterator[InfraResource]:
         """`uses` are the virtual addresses that the cluster holds, and `groups` the security groups by role."""
         own, routed = not self._supplied.subnets, bool(self._supplied.external_network_id)
         if own:
@@ -57,15 +63,15 @@ class Networking:
             gateway = {"external_gateway_info": {"network_id": self._supplied.external_network_id}}
             yield self._router.part(lambda: gateway)
             needs = [self._router.title, self._subnet.title]
-            yield Part(name=self._interface, find=self._find_interface, make=self._add_interface, needs=needs)
+            yield InfraResource(name=self._interface, find=self._find_interface, make=self._add_interface, needs=needs)
         for use in (use for use in uses if use not in self._supplied.ports):
-            port = Made(self._project, "port", self._project.name(f"{use}-port"))
+            port = NeutronResource(self._project, "port", self._project.name(f"{use}-port"))
             group = groups[MASTER if use == "api" else WORKER]
             yield port.part(partial(self._port_fields, use, group), [group.title, *[self._subnet.title] * own])
             if address := floating_ips(self._config).get(use):
                 yield self._attachment(address, port, [port.title, *[self._interface] * own])
 
-    def bootstrap_parts(self, machine_name: str) -> Iterator[Part]:
+    def bootstrap_parts(self, machine_name: str) -> Iterator[InfraResource]:
         """For SSH, when a bootstrap fails."""
 
         async def fields() -> Json:
@@ -74,7 +80,7 @@ class Networking:
             return {"floating_network_id": self._supplied.external_network_id, "port_id": ports[0].id}
 
         if self._supplied.external_network_id:
-            yield Made(self._project, "floatingip", machine_name).part(fields, [machine_part(machine_name)])
+            yield NeutronResource(self._project, "floatingip", machine_name).part(fields, [machine_part(machine_name)])
 
     def _subnet_fields(self) -> Json:
         cidr = self._config.machine_networks[0]
@@ -87,7 +93,7 @@ class Networking:
             dns_nameservers=list(dict.fromkeys(self._config.settings.external_dns)),
         )
 
-    def _port_fields(self, use: str, group: Made) -> Json:
+    def _port_fields(self, use: str, group: NeutronResource) -> Json:
         supplied, fixed = self._supplied, []
         for address in virtual_ips(self._config)[use]:
             fixed.append({"subnet_id": (supplied.subnet_of(address) or self._subnet).id, "ip_address": address})
@@ -102,7 +108,7 @@ class Networking:
         path = f"{path_of('routers', self._router.id)}/add_router_interface"
         await self._project.put(path, {"subnet_id": self._subnet.id})
 
-    def _attachment(self, address: str, port: Made, needs: Sequence[str]) -> Part:
+    def _attachment(self, address: str, port: NeutronResource, needs: Sequence[str]) -> InfraResource:
         """The address stays the user's, and unmarked. Neutron detaches it when the port is deleted."""
 
         async def read() -> FloatingIp:
@@ -118,7 +124,7 @@ class Networking:
         async def make() -> None:
             await self._project.put(path_of("floatingips", (await read()).id), {"floatingip": {"port_id": port.id}})
 
-        return Part(name=f"attachment of {address} to {port.name}", find=find, make=make, needs=needs)
+        return InfraResource(name=f"attachment of {address} to {port.name}", find=find, make=make, needs=needs)
 
 
 def allocation_pools(cidr: Network, reserved: Sequence[str]) -> list[Json]:

@@ -8,7 +8,7 @@ import msgspec
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.threads import Threads
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.errors import ABSENT
 from nodesmith.providers.openstack.install.credentials import SECRET
@@ -76,7 +76,7 @@ class Project:
         self._threads.close()
 
 
-class Made:
+class NeutronResource:
     """One thing that the installer makes in Neutron, and then tags."""
 
     def __init__(self, project: Project, kind: str, name: str, *more_tags: str) -> None:
@@ -94,7 +94,7 @@ class Made:
         assert self._found
         return self._found.id
 
-    def part(self, fields: Callable[[], Json | Awaitable[Json]], needs: Sequence[str] = ()) -> Part:
+    def part(self, fields: Callable[[], Json | Awaitable[Json]], needs: Sequence[str] = ()) -> InfraResource:
         project = self._project
 
         async def make() -> None:
@@ -108,7 +108,7 @@ class Made:
             tags = sorted(self._tags | self._found.tags)
             await project.put(f"{path_of(self._collection, self.id)}/tags", {"tags": tags})
 
-        return Part(name=self.title, find=self._find, make=make, needs=needs)
+        return InfraResource(name=self.title, find=self._find, make=make, needs=needs)
 
     @property
     def _naming(self) -> Json:

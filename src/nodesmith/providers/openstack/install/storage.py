@@ -7,11 +7,11 @@ from functools import partial
 
 import msgspec
 
-from nodesmith.install.sweeper import Remnant
+from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.install import removals
+from nodesmith.providers.openstack.install.leftovers import Order, leftover, title
 from nodesmith.providers.openstack.install.project import Project
-from nodesmith.providers.openstack.install.remnants import Order, remnant, title
 from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.sdk import Service
 from nodesmith.providers.openstack.server import Server
@@ -37,7 +37,7 @@ class Storage:
         self._marks = marks
         self._servers = servers
 
-    async def remnants(self, only: str = "") -> list[Remnant]:
+    async def leftovers(self, only: str = "") -> list[Leftover]:
         """Return Machines' volumes and the storage driver's, or `only` the Machine's volume of that name."""
         if not await self._account.offers(Service.CINDER):
             return []
@@ -68,11 +68,11 @@ class Storage:
     def _is_provisioned(self, found: Volume | Snapshot) -> bool:
         return found.metadata.get(CSI_KEY) == self._project.infra_id
 
-    async def _volume(self, volume: Volume, snapshots: Sequence[Snapshot], *, detached: bool) -> Remnant:
+    async def _volume(self, volume: Volume, snapshots: Sequence[Snapshot], *, detached: bool) -> Leftover:
         taken = [each for each in snapshots if each.volume_id == volume.id]
         remove = partial(removals.volume, self._project, volume, has_snapshots=bool(taken))
         found = replace(
-            remnant("volume", volume, Order.UNUSED, None if volume.status == "deleting" else remove),
+            leftover("volume", volume, Order.UNUSED, None if volume.status == "deleting" else remove),
             ids=(volume.id,),
             provisioned=self._is_provisioned(volume),
             outlives=detached,
@@ -82,7 +82,7 @@ class Storage:
         )
         return self._as_attached(found, volume)
 
-    def _as_attached(self, found: Remnant, volume: Volume) -> Remnant:
+    def _as_attached(self, found: Leftover, volume: Volume) -> Leftover:
         """Add whether Nova would delete the volume with its server."""
         for server in self._servers.values():
             for attached in (each for each in server.volumes if each.id == volume.id):
@@ -105,10 +105,10 @@ class Storage:
                     return f"it is attached to your {title('server', server)}; detach it first"
         return ""
 
-    def _snapshot(self, snapshot: Snapshot, volumes: Sequence[Volume]) -> Remnant:
+    def _snapshot(self, snapshot: Snapshot, volumes: Sequence[Volume]) -> Leftover:
         delete = partial(self._account.delete, Service.CINDER, path_of("snapshots", snapshot.id))
         return replace(
-            remnant("snapshot", snapshot, Order.UNUSED, None if snapshot.status == "deleting" else delete),
+            leftover("snapshot", snapshot, Order.UNUSED, None if snapshot.status == "deleting" else delete),
             ids=(snapshot.id,),
             provisioned=True,
             needs=tuple(title("volume", each) for each in volumes if each.id == snapshot.volume_id),

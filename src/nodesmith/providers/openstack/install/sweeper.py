@@ -14,15 +14,15 @@ from nodesmith.api.keys import DEFAULT_NAMESPACE
 from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.install.boot.ignition import BOOTSTRAP
 from nodesmith.install.config.model import MASTER, WORKER
-from nodesmith.install.sweeper import Remnant, Sweeper, Target
+from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.errors import ABSENT
 from nodesmith.providers.openstack.install import credentials, keystone, removals
 from nodesmith.providers.openstack.install.groups import server_groups
 from nodesmith.providers.openstack.install.images import IGNITION_IMAGE, delete_image, images
+from nodesmith.providers.openstack.install.leftovers import Order, id_in, leftover
 from nodesmith.providers.openstack.install.preflight import zone_names
 from nodesmith.providers.openstack.install.project import CLUSTER_API_NAMESPACE, FloatingIp, Item, Project, Resource
-from nodesmith.providers.openstack.install.remnants import Order, id_in, remnant
 from nodesmith.providers.openstack.install.removals import Port
 from nodesmith.providers.openstack.install.storage import Storage
 from nodesmith.providers.openstack.install.unseen import balancers_by_their_ports, or_unseen, unseen
@@ -30,7 +30,7 @@ from nodesmith.providers.openstack.marks import INSTALLER_KEY, PROVIDER_TAG, Mar
 from nodesmith.providers.openstack.ports import Tagged
 from nodesmith.providers.openstack.sdk import Service
 from nodesmith.providers.openstack.server import Server
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
 
 log = structlog.get_logger()
@@ -51,7 +51,7 @@ class OpenStackSweeper(Sweeper):
         self._cinder_refused = False  # at the latest listing
         self._told_of_octavia = False
 
-    async def cluster_remnants(self) -> Sequence[Remnant]:
+    async def cluster_remnants(self) -> Sequence[Leftover]:
         await self._sign_in()
         project = self._project
         groups, networks = await asyncio.gather(self._marked("security-groups", Resource), self._networks())
@@ -72,13 +72,13 @@ class OpenStackSweeper(Sweeper):
         shared = [*routers, *images]
         others = [
             *(each for family in families for each in family),
-            *(self._deleting("port", port, Order.PORT, trail=True) for port in ports),
+            *(self._deleting("port", port, Order.PORT, delete_last=True) for port in ports),
             *(self._deleting("security-group", group, Order.UNUSED) for group in groups),
             *(self._network(network) for network in networks),
         ]
         return [*(self._server(server, ports, others, shared) for server in servers.values()), *others, *shared]
 
-    async def bootstrap_remnants(self) -> Sequence[Remnant]:
+    async def bootstrap_remnants(self) -> Sequence[Leftover]:
         await self._sign_in()
         project, name = self._project, self._project.name(BOOTSTRAP)
         groups = list(filter(project.owns, await project.listed("security-groups", Resource, {"name": name})))
@@ -86,7 +86,7 @@ class OpenStackSweeper(Sweeper):
         servers = await self._servers(ports, {"name": f"^{name}$"})
         others = [
             *await or_unseen("floating IPs", self._bootstrap_addresses()),
-            *(self._deleting("port", port, Order.PORT, trail=True) for port in ports),
+            *(self._deleting("port", port, Order.PORT, delete_last=True) for port in ports),
             *(self._deleting("security-group", group, Order.UNUSED) for group in groups),
             *await self._storage(servers, f"{name}-root"),
             *await or_unseen("images", self._images({"name": f"eq:{project.name(IGNITION_IMAGE)}"})),
@@ -98,7 +98,7 @@ class OpenStackSweeper(Sweeper):
 
     async def _sign_in(self) -> None:
         if not self.env.private_secrets:
-            known = salvage(self.target.details, "cloud") or os.environ.get("OS_CLOUD")
+            known = text_at(self.target.details, "cloud") or os.environ.get("OS_CLOUD")
             credentials.sign_in(self.env, known or self.target.need("cloud"))
 
     def _is_ours(self, resource: Tagged) -> bool:
@@ -158,11 +158,11 @@ class OpenStackSweeper(Sweeper):
         return ours
 
     def _server(
-        self, server: Server, ports: Sequence[Port], others: Sequence[Remnant], shared: Sequence[Remnant]
-    ) -> Remnant:
+        self, server: Server, ports: Sequence[Port], others: Sequence[Leftover], shared: Sequence[Leftover]
+    ) -> Leftover:
         """Return its remnant. One that must stay keeps those of `others` that it uses, and all of `shared`."""
         waited, remove = self.env.clock.now() - self._began, partial(removals.server, self._project, server)
-        found = remnant("server", server, Order.SERVER, remove if server.needs_deleting(waited) else None)
+        found = leftover("server", server, Order.SERVER, remove if server.needs_deleting(waited) else None)
         # Nova would delete some of its volumes, and forget which of the others were meant to outlive it.
         held = "its volumes may not be listed" if self._cinder_refused and server.volumes else ""
         if not (server.locked or held) or server.deleting:
@@ -176,10 +176,10 @@ class OpenStackSweeper(Sweeper):
         needs = tuple(each.name for each in (*used, *shared) if each.order != Order.UNSEEN)
         return replace(found, keep="it is locked" if server.locked else "", locked=held, needs=needs)
 
-    async def _storage(self, servers: Mapping[str, Server], only: str = "") -> list[Remnant]:
+    async def _storage(self, servers: Mapping[str, Server], only: str = "") -> list[Leftover]:
         self._cinder_refused = False
         try:
-            return await Storage(self._project, self._marks[0], servers).remnants(only)
+            return await Storage(self._project, self._marks[0], servers).leftovers(only)
         except Forbidden as refusal:
             self._cinder_refused = True
             held = any(server.volumes for server in servers.values())
@@ -189,7 +189,7 @@ class OpenStackSweeper(Sweeper):
             # With an id, the cluster is asked for its reclaim policies now. It will be gone by the next run.
             return [replace(unseen(name, refusal), ids=(name,))]
 
-    async def _balancers(self, network_ids: Collection[str]) -> list[Remnant]:
+    async def _balancers(self, network_ids: Collection[str]) -> list[Leftover]:
         """Before 2025.1, Octavia's default policy refuses a plain member even a listing."""
         if not await self._account.offers(Service.OCTAVIA):
             return []
@@ -201,9 +201,9 @@ class OpenStackSweeper(Sweeper):
                 log.warning("load balancers are looked for only by their ports", cause=str(refusal))
             return await balancers_by_their_ports(self._project, sorted(network_ids), refusal)
 
-    async def _listed_balancers(self, network_ids: Iterable[str]) -> list[Remnant]:
+    async def _listed_balancers(self, network_ids: Iterable[str]) -> list[Leftover]:
         """Those of Services, and the floating IPs that the cloud controller manager allocated for them."""
-        signature, remnants = rf"Kubernetes external service \S+ from cluster {self.target.infra_id}", []
+        signature, leftovers = rf"Kubernetes external service \S+ from cluster {self.target.infra_id}", []
         for network_id in sorted(network_ids):
             query = {"vip_network_id": network_id, "project_id": await self._account.project_id()}
             for each in await self._account.collect(Service.OCTAVIA, "lbaas/loadbalancers", query, _Balancer):
@@ -214,24 +214,24 @@ class OpenStackSweeper(Sweeper):
                     if each.provisioning_status == "PENDING_DELETE"
                     else partial(removals.balancer, self._project, each.id)
                 )
-                remnants.append(remnant("load balancer", each, Order.BALANCER, remove, trail=True))
+                leftovers.append(leftover("load balancer", each, Order.BALANCER, remove, delete_last=True))
                 if each.vip_port_id:
                     addresses = await self._project.listed("floatingips", FloatingIp, {"port_id": each.vip_port_id})
                     made = (
                         ip for ip in addresses if re.fullmatch(f"Floating IP for {signature}", ip.description or "")
                     )
-                    remnants += map(self._floating_ip, made)
-        return remnants
+                    leftovers += map(self._floating_ip, made)
+        return leftovers
 
-    async def _floating_ips(self) -> list[Remnant]:
+    async def _floating_ips(self) -> list[Leftover]:
         return list(map(self._floating_ip, await self._marked("floatingips", FloatingIp)))
 
-    async def _bootstrap_addresses(self) -> list[Remnant]:
+    async def _bootstrap_addresses(self) -> list[Leftover]:
         project = self._project
         addresses = await project.listed("floatingips", FloatingIp, {"description": project.description})
         return list(map(self._floating_ip, filter(project.owns, addresses)))
 
-    async def _trunks(self, ports: Sequence[Port]) -> list[Remnant]:
+    async def _trunks(self, ports: Sequence[Port]) -> list[Leftover]:
         """Any on our ports, and ours on the user's."""
         trunks = {
             p.trunk_details.trunk_id: Resource(id=p.trunk_details.trunk_id, name=p.name)
@@ -241,20 +241,20 @@ class OpenStackSweeper(Sweeper):
         trunks |= {trunk.id: trunk for trunk in await self._marked("trunks", Resource)}
         return [self._deleting("trunk", trunk, Order.TRUNK) for trunk in trunks.values()]
 
-    async def _vip_ports(self, groups: Sequence[Resource]) -> list[Remnant]:
+    async def _vip_ports(self, groups: Sequence[Resource]) -> list[Leftover]:
         """The user's. While one is in a security group of ours, Neutron keeps the group."""
         project, ids = self._project, frozenset(group.id for group in groups)
         return [
-            replace(remnant("port", port, Order.PORT, partial(removals.vip_port, project, port, ids)), verb="untag")
+            replace(leftover("port", port, Order.PORT, partial(removals.vip_port, project, port, ids)), verb="untag")
             for port in await project.listed("ports", Port, {"tags": project.vip_tag})
             if project.vip_tag in port.tags and not self._is_ours(port)
         ]
 
-    async def _routers(self) -> list[Remnant]:
+    async def _routers(self) -> list[Leftover]:
         found = await self._marked("routers", Resource)
-        return [remnant("router", r, Order.UNUSED, partial(removals.router, self._project, r.id)) for r in found]
+        return [leftover("router", r, Order.UNUSED, partial(removals.router, self._project, r.id)) for r in found]
 
-    async def _credentials(self) -> list[Remnant]:
+    async def _credentials(self) -> list[Leftover]:
         """Return the one that the installer issued. Keystone shows a user only their own."""
         project = self._project
         try:
@@ -266,52 +266,52 @@ class OpenStackSweeper(Sweeper):
         restricted = (await self._account.identity()).restricted
         return [
             replace(
-                remnant("application credential", each, Order.SERVER, partial(keystone.revoke, project, each)),
+                leftover("application credential", each, Order.SERVER, partial(keystone.revoke, project, each)),
                 locked="a restricted login may not revoke it; sign in with a password" if restricted else "",
             )
             for each in found
         ]
 
-    async def _server_groups(self) -> list[Remnant]:
+    async def _server_groups(self) -> list[Leftover]:
         names = {self._project.name(role) for role in (MASTER, WORKER)}
         groups = [group for group in await server_groups(self._project) if (group.name or "").startswith(tuple(names))]
         if any(group.name not in names for group in groups):
             names |= {f"{name}-{zone}" for zone in await zone_names(self._project, Service.NOVA) for name in names}
         delete = partial(self._account.delete, Service.NOVA)
         return [
-            remnant("server group", group, Order.UNUSED, partial(delete, path_of("os-server-groups", group.id)))
+            leftover("server group", group, Order.UNUSED, partial(delete, path_of("os-server-groups", group.id)))
             for group in groups
             if group.name in names
         ]
 
-    async def _images(self, query: Json) -> list[Remnant]:
+    async def _images(self, query: Json) -> list[Leftover]:
         project = self._project
         found = [image for image in await images(project, {"tag": project.tag} | query) if project.tag in image.tags]
         return [
             replace(
-                remnant("image", image, Order.UNUSED, partial(delete_image, project, image)),
+                leftover("image", image, Order.UNUSED, partial(delete_image, project, image)),
                 locked="it is protected; run `openstack image set --unprotected` first" if image.protected else "",
             )
             for image in found
         ]
 
-    def _network(self, network: Resource) -> Remnant:
+    def _network(self, network: Resource) -> Leftover:
         project = self._project
         if project.owns(network):
-            return remnant("network", network, Order.NETWORK, partial(removals.network, project, network.id))
+            return leftover("network", network, Order.NETWORK, partial(removals.network, project, network.id))
         untag = partial(
             self._account.delete, Service.NEUTRON, f"{path_of('networks', network.id)}/tags/{project.primary_tag}"
         )
-        return replace(remnant("network", network, Order.NETWORK, untag), verb="untag")
+        return replace(leftover("network", network, Order.NETWORK, untag), verb="untag")
 
-    def _floating_ip(self, address: FloatingIp) -> Remnant:
+    def _floating_ip(self, address: FloatingIp) -> Leftover:
         return self._deleting(
             "floatingip", Resource(id=address.id, name=address.floating_ip_address), Order.FLOATING_IP
         )
 
-    def _deleting(self, kind: str, resource: Resource, order: Order, *, trail: bool = False) -> Remnant:
+    def _deleting(self, kind: str, resource: Resource, order: Order, *, delete_last: bool = False) -> Leftover:
         delete = partial(self._account.delete, Service.NEUTRON, path_of(f"{kind}s", resource.id))
-        return remnant(kind.replace("-", " "), resource, order, delete, trail=trail)
+        return leftover(kind.replace("-", " "), resource, order, delete, delete_last=delete_last)
 
 
 SWEEPER = OpenStackSweeper

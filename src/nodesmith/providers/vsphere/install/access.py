@@ -14,8 +14,8 @@ from nodesmith.providers.vsphere import PLUGIN, cloudconf
 from nodesmith.providers.vsphere.install.sections import HTTPS_PORT, Address, VSphereConfig
 from nodesmith.providers.vsphere.location import USUAL_SECRET, Location
 from nodesmith.providers.vsphere.provider import VSphereProvider
-from nodesmith.providers.vsphere.site import Site
-from nodesmith.specs.model import lookup, salvage
+from nodesmith.providers.vsphere.scope import Scope
+from nodesmith.specs.model import lookup, text_at
 from nodesmith.standalone import StandaloneEnvironment
 
 USER_VARIABLE, PASSWORD_VARIABLE = "NODESMITH_VCENTER_USER", "NODESMITH_VCENTER_PASSWORD"
@@ -40,15 +40,15 @@ def accounts_for(target: Target) -> list[Account]:
     entries = listed if isinstance(listed, list) and listed else [target.details]
     known = accounts_in(target.config) if target.config else []
     for entry in entries:
-        named = salvage(entry, "vCenter") or ("" if known else target.need("vCenter"))
+        named = text_at(entry, "vCenter") or ("" if known else target.need("vCenter"))
         for text in filter(None, named.split(",")):
             if (address := Address.parse(text)) is None:
                 raise ConfigurationError("vsphere.vCenter must be HOST or HOST:PORT, and no URL")
-            known.append(Account(address, salvage(entry, "username") or "", salvage(entry, "password") or ""))
+            known.append(Account(address, text_at(entry, "username") or "", text_at(entry, "password") or ""))
     return [_merged([each for each in known if each.address.host == host]) for host in _hosts(known)]
 
 
-def sign_in(env: StandaloneEnvironment, accounts: Sequence[Account], *, zonal: bool = False) -> dict[str, Site]:
+def sign_in(env: StandaloneEnvironment, accounts: Sequence[Account], *, zonal: bool = False) -> dict[str, Scope]:
     """By host. They are the provider's own, so the machines' launches share their sessions."""
     env.private_secrets[SECRET] = secret_of(accounts)
     vcenters = {each.address.host: {"server": each.address.host, "port": each.address.port} for each in accounts}
@@ -57,7 +57,7 @@ def sign_in(env: StandaloneEnvironment, accounts: Sequence[Account], *, zonal: b
     return {host: site_of(env, host) for host in vcenters}
 
 
-def site_of(env: StandaloneEnvironment, host: str) -> Site:
+def site_of(env: StandaloneEnvironment, host: str) -> Scope:
     provider = env.provider(PLUGIN)
     assert isinstance(provider, VSphereProvider)
     return provider.site_at(Location(host, SECRET))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.install.builder import Builder, NodeSetup, Part, Placement
+from nodesmith.install.builder import Builder, InfraResource, NodeSetup, Placement
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import Pool
 from nodesmith.install.download import Artifact, fetched
@@ -100,10 +100,10 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
             with blaming(self.config.source["clusterOSImage"]):
                 await self._read_ova()
 
-    def parts(self) -> Sequence[Part]:
+    def parts(self) -> Sequence[InfraResource]:
         return list({part.name: part for vcenter in self._vcenters.values() for part in self._parts(vcenter)}.values())
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[Part]:
+    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
         return []
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:
@@ -123,7 +123,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
     async def close(self) -> None:
         """Its sessions are the provider's."""
 
-    def _parts(self, vcenter: Ownership) -> Iterator[Part]:
+    def _parts(self, vcenter: Ownership) -> Iterator[InfraResource]:
         infra_id, folders = self.cluster.infra_id, Folders(vcenter)
         domains = [domain for domain in self._specs.domains.values() if domain.host == vcenter.host]
         named = {domain.topology.folder_path(infra_id) for domain in domains if domain.topology.folder}

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from pyVmomi import vim
 
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.vsphere.install.names import draft_folder
 from nodesmith.providers.vsphere.install.ownership import Ownership
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref
 
 
-async def at_path(site: Site, path: str) -> Ref | None:
+async def at_path(site: Scope, path: str) -> Ref | None:
     return await site.soap.call((await site.soap.content()).searchIndex.FindByInventoryPath(path.strip("/")))
 
 
-async def child(site: Site, folder: Ref, name: str) -> Ref | None:
+async def child(site: Scope, folder: Ref, name: str) -> Ref | None:
     return await site.soap.call((await site.soap.content()).searchIndex.FindChild(folder, name))
 
 
@@ -34,7 +34,7 @@ class Folders:
         self._site = ownership.site
         self._drafting = asyncio.Lock()
 
-    def part(self, path: str, needs: Sequence[str], *, root: str, named: bool) -> Part:
+    def part(self, path: str, needs: Sequence[str], *, root: str, named: bool) -> InfraResource:
         """`root` is the datacenter's own folder."""
         ownership = self._ownership
 
@@ -59,7 +59,7 @@ class Folders:
             async with self._drafting:
                 await self._make_by_draft(parent, name)
 
-        return Part(name=ownership.title("folder", path), find=find, make=make, needs=needs)
+        return InfraResource(name=ownership.title("folder", path), find=find, make=make, needs=needs)
 
     async def _make_by_draft(self, parent: Ref, name: str) -> None:
         site, ownership = self._site, self._ownership

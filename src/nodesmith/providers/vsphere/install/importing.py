@@ -17,7 +17,7 @@ from nodesmith.providers.vsphere.errors import Untrusted, fault_error
 from nodesmith.providers.vsphere.install.ova import Ova
 from nodesmith.providers.vsphere.install.sections import HTTPS_PORT, DiskType
 from nodesmith.providers.vsphere.properties import read, retrieve, traversal
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref
 from nodesmith.providers.vsphere.transport import Endpoint, Reply
 
@@ -33,7 +33,7 @@ class Place(NamedTuple):
     network: Ref
 
 
-async def usable_host(site: Site, place: Place) -> Ref:
+async def usable_host(site: Scope, place: Place) -> Ref:
     cluster = await site.lookups.owner(place.pool)
     hosts = await retrieve(site.soap, [cluster], {vim.HostSystem: HOST_STATE}, traversal(vim.ComputeResource, "host"))
     for host, state in hosts.items():
@@ -48,7 +48,7 @@ async def usable_host(site: Site, place: Place) -> Ref:
 class Import:
     """One attempt. vCenter shows the VM from the start, and deletes it if the lease is given up or runs out."""
 
-    def __init__(self, site: Site, ova: Ova, place: Place) -> None:
+    def __init__(self, site: Scope, ova: Ova, place: Place) -> None:
         self._site = site
         self._ova = ova
         self._place = place

@@ -12,7 +12,7 @@ from nodesmith.install.login import COPIED, EITHER_FLAG, HELD, Handover, LoginCh
 from nodesmith.providers.vsphere.install import access
 from nodesmith.providers.vsphere.install.access import Account
 from nodesmith.providers.vsphere.install.sections import Address, VSphereConfig
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.specs.model import SpecModel, describe_problems, problem_of
 from nodesmith.standalone import StandaloneEnvironment
 
@@ -71,7 +71,7 @@ class VSphereLogin:
                 if theirs == await access.site_of(self._env, host).soap.account():
                     raise ConfigurationError(f"{path} holds the installer's own account for {host}: {EITHER_FLAG}")
 
-    async def _look_around(self, host: str, site: Site) -> None:
+    async def _look_around(self, host: str, site: Scope) -> None:
         """See that the account has been given the places where it will make VMs. vCenter hides all others."""
         for domain in self._config.settings.failure_domains:
             if domain.host == host:
@@ -80,7 +80,7 @@ class VSphereLogin:
                 await site.lookups.pool(datacenter, domain.topology.pool_path)
 
     @contextlib.asynccontextmanager
-    async def _signed_in(self, accounts: Sequence[Account]) -> AsyncIterator[dict[str, Site]]:
+    async def _signed_in(self, accounts: Sequence[Account]) -> AsyncIterator[dict[str, Scope]]:
         env = StandaloneEnvironment(self._env.clock, self._env.cluster_id)
         try:
             yield access.sign_in(env, accounts)

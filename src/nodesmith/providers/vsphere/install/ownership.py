@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Sequence
 
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.vsphere.install.names import category_name, shared_tag
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref
 
 DESCRIPTION = "Added by nodesmith install; do not remove"  # stored data: a destroy compares it
@@ -17,7 +17,7 @@ TAGGABLE = [f"urn:vim25:{kind}" for kind in ("VirtualMachine", "ResourcePool", "
 class Ownership:
     """It reads the tags of the cluster's category, and never anybody else's."""
 
-    def __init__(self, site: Site, host: str) -> None:
+    def __init__(self, site: Scope, host: str) -> None:
         self.site = site
         self.host = host
         self.infra_id = site.env.cluster_id
@@ -68,7 +68,7 @@ class Ownership:
         assert tag_id, "the part does not need its tag"
         await self.site.tagging.attach(tag_id, [entity])
 
-    def category_part(self) -> Part:
+    def category_part(self) -> InfraResource:
         async def find() -> Presence:
             await self.refresh()
             return Presence.READY if self.category else Presence.ABSENT
@@ -76,9 +76,9 @@ class Ownership:
         async def make() -> None:
             self.category = await self.site.tagging.create_category(category_name(self.infra_id), DESCRIPTION, TAGGABLE)
 
-        return Part(name=self.category_title, find=find, make=make)
+        return InfraResource(name=self.category_title, find=find, make=make)
 
-    def tag_part(self, name: str, after: Part) -> Part:
+    def tag_part(self, name: str, after: InfraResource) -> InfraResource:
         async def find() -> Presence:
             if name not in self._tags:
                 await self.refresh()
@@ -88,4 +88,4 @@ class Ownership:
             assert self.category
             await self.site.tagging.create_tag(self.category, name, DESCRIPTION)
 
-        return Part(name=self.title("tag", name), find=find, make=make, needs=[after.name])
+        return InfraResource(name=self.title("tag", name), find=find, make=make, needs=[after.name])

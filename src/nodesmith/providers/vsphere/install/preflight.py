@@ -23,7 +23,7 @@ from nodesmith.providers.vsphere.install.sections import (
 )
 from nodesmith.providers.vsphere.install.specs import Specs
 from nodesmith.providers.vsphere.lookups import Datacenter
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref
 from nodesmith.providers.vsphere.spec import VSphereSpec
 from nodesmith.specs.fields import Field
@@ -49,7 +49,7 @@ def check_for_openshift(cluster: Cluster[VSphereSettings, VSpherePool]) -> None:
 
 class DomainCheck:
     def __init__(
-        self, cluster: Cluster[VSphereSettings, VSpherePool], specs: Specs, site: Site, domain: FailureDomain
+        self, cluster: Cluster[VSphereSettings, VSpherePool], specs: Specs, site: Scope, domain: FailureDomain
     ) -> None:
         self._cluster = cluster
         self._specs = specs

@@ -11,7 +11,7 @@ from nodesmith.providers.vsphere.install.config import DEFAULT_CPUS
 from nodesmith.providers.vsphere.install.names import template_names
 from nodesmith.providers.vsphere.install.sections import FailureDomain, Host, VSpherePool, VSphereSettings
 from nodesmith.providers.vsphere.location import USUAL_SECRET
-from nodesmith.specs.model import salvage
+from nodesmith.specs.model import text_at
 
 DEFAULT_MEMORY_MIB, DEFAULT_DISK_GIB = 16384, 120
 
@@ -25,7 +25,7 @@ class Specs:
     def follow(self, manifests: Sequence[Json]) -> None:
         """Releases differ in what they call an imported template, and the cluster will ask for its own release's."""
         path = ("spec", "providerSpec", "value", "template")
-        self._wanted = {salvage(each, *above, *path) for each in manifests for above in ((), ("spec", "template"))}
+        self._wanted = {text_at(each, *above, *path) for each in manifests for above in ((), ("spec", "template"))}
 
     def template(self, domain: FailureDomain) -> str:
         names = template_names(self._infra_id, domain.name, domain.region, domain.zone)

@@ -8,7 +8,7 @@ from pyVmomi import pbm, vim
 
 from nodesmith.providers.vsphere.errors import fault_error
 from nodesmith.providers.vsphere.properties import read
-from nodesmith.providers.vsphere.site import Site
+from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import MAIN_PATH, Codec, Ref
 
 PAGE = 100
@@ -21,7 +21,7 @@ POLICY_CODEC = Codec("pbm.version.version2", "/pbm")
 TASK_CODEC = Codec(VOLUME_CODEC.version, MAIN_PATH)
 
 
-async def volumes_of(site: Site, cluster: str) -> list[Any]:
+async def volumes_of(site: Scope, cluster: str) -> list[Any]:
     """A file volume that another cluster also uses is not among them."""
     found: dict[str, Any] = {}
     cursor = vim.cns.Cursor(offset=0, limit=PAGE)
@@ -34,7 +34,7 @@ async def volumes_of(site: Site, cluster: str) -> list[Any]:
         cursor = vim.cns.Cursor(offset=page.cursor.offset, limit=PAGE)
 
 
-async def delete_volume(site: Site, volume: Any) -> None:
+async def delete_volume(site: Scope, volume: Any) -> None:
     task = await site.soap.call(VOLUMES.Delete([volume.volumeId], deleteDisk=True))
     state = functools.partial(read, site.soap, task, "info.state", "info.error", "info.result", codec=TASK_CODEC)
     while (info := await state())["info.state"] not in ("success", "error"):
@@ -45,7 +45,7 @@ async def delete_volume(site: Site, volume: Any) -> None:
 
 
 class Policies:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Scope) -> None:
         self._soap = site.soap
         self._manager: Ref | None = None
 

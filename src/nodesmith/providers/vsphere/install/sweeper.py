@@ -10,9 +10,9 @@ from pyVmomi import vim
 
 from nodesmith.cloud.errors import CloudError, Forbidden, Throttled, Transient
 from nodesmith.install.cluster import bootstrap_name
-from nodesmith.install.sweeper import Remnant, Sweeper, Target
+from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.vsphere.install import access, storage
-from nodesmith.providers.vsphere.install.holdings import Holdings, holdings_of
+from nodesmith.providers.vsphere.install.inventory import ClusterInventory, holdings_of
 from nodesmith.providers.vsphere.install.names import storage_policy
 from nodesmith.providers.vsphere.install.ownership import Ownership
 from nodesmith.providers.vsphere.install.untagged import Untagged
@@ -41,19 +41,19 @@ class VSphereSweeper(Sweeper):
     def _vcenters(self) -> list["_VCenter"]:
         return [_VCenter(Ownership(site, host)) for host, site in access.sign_in(self.env, self._accounts).items()]
 
-    async def cluster_remnants(self) -> Sequence[Remnant]:
-        remnants: list[Remnant] = []
+    async def cluster_remnants(self) -> Sequence[Leftover]:
+        leftovers: list[Leftover] = []
         for vcenter in self._vcenters:
             try:
-                remnants += await vcenter.everything()
+                leftovers += await vcenter.everything()
             except Forbidden as error:
                 if len(self._vcenters) == 1:
                     raise
                 # One vCenter's refusal must not keep the others' VMs running.
-                remnants.append(vcenter.unlisted("objects", Order.VM, error))
-        return remnants
+                leftovers.append(vcenter.unlisted("objects", Order.VM, error))
+        return leftovers
 
-    async def bootstrap_remnants(self) -> Sequence[Remnant]:
+    async def bootstrap_remnants(self) -> Sequence[Leftover]:
         name = bootstrap_name(self.target.infra_id)
         return [each for vcenter in self._vcenters for each in vcenter.vms(await holdings_of(vcenter.ownership), name)]
 
@@ -70,22 +70,22 @@ class _VCenter:
         self._policy_title = ownership.title("storage policy", storage_policy(ownership.infra_id))
         self._policy_ids: list[Any] = []  # as last listed
 
-    async def everything(self) -> list[Remnant]:
+    async def everything(self) -> list[Leftover]:
         ownership, holdings = self.ownership, await holdings_of(self.ownership)
-        remnants = self.vms(replace(holdings, vms={**holdings.vms, **await self._untagged.beside(holdings)}))
+        leftovers = self.vms(replace(holdings, vms={**holdings.vms, **await self._untagged.beside(holdings)}))
         for folder, own in holdings.folders.items():
             name = ownership.title("folder", f"{own.get('name')} ({id_of(folder)})")
-            remnants.append(Remnant(name=name, remove=functools.partial(self._remove, folder), order=Order.FOLDER))
-        remnants += await self._despite_faults("storage policy", Order.POLICY, self._policy)
-        remnants += await self._despite_faults("volumes", Order.VOLUME, self._volumes)
+            leftovers.append(Leftover(name=name, remove=functools.partial(self._remove, folder), order=Order.FOLDER))
+        leftovers += await self._despite_faults("storage policy", Order.POLICY, self._policy)
+        leftovers += await self._despite_faults("volumes", Order.VOLUME, self._volumes)
         if ownership.category:
             title = ownership.category_title
-            remnants.append(Remnant(name=title, remove=ownership.delete, order=Order.CATEGORY, trail=True))
-        return remnants
+            leftovers.append(Leftover(name=title, remove=ownership.delete, order=Order.CATEGORY, delete_last=True))
+        return leftovers
 
-    def vms(self, holdings: Holdings, only: str | None = None) -> list[Remnant]:
+    def vms(self, holdings: ClusterInventory, only: str | None = None) -> list[Leftover]:
         return [
-            Remnant(
+            Leftover(
                 name=self.ownership.title(
                     "template" if own.get("config.template") else "VM", f"{own.get('name')} ({id_of(vm)})"
                 ),
@@ -98,11 +98,11 @@ class _VCenter:
             if only in (None, own.get("name"))
         ]
 
-    def unlisted(self, kind: str, order: Order, error: CloudError) -> Remnant:
+    def unlisted(self, kind: str, order: Order, error: CloudError) -> Leftover:
         """Return a remnant that stands for whatever could not be listed, so that the destroy cannot end in success."""
         title = self.ownership.title("any", f"{kind} of {self.ownership.infra_id}")
         # With an id, the cluster is asked for its reclaim policies now. It may be gone by the next run.
-        return Remnant(name=title, remove=functools.partial(_fail, error), order=order, ids=(title,))
+        return Leftover(name=title, remove=functools.partial(_fail, error), order=order, ids=(title,))
 
     async def _remove(self, folder: Ref) -> None:
         """vCenter would destroy all that is in it."""
@@ -112,10 +112,10 @@ class _VCenter:
             raise Transient(f"it still holds {', '.join(names[:NAMES_SHOWN])}: move what is not the cluster's")
         await self._site.run("destroying the folder", folder.Destroy_Task())
 
-    async def _volumes(self) -> list[Remnant]:
+    async def _volumes(self) -> list[Leftover]:
         policy_ids = {each.uniqueId for each in self._policy_ids}
         return [
-            Remnant(
+            Leftover(
                 name=self.ownership.title("volume", f"{volume.name} ({volume.volumeId.id})"),
                 remove=functools.partial(storage.delete_volume, self._site, volume),
                 order=Order.VOLUME,
@@ -127,14 +127,14 @@ class _VCenter:
             for volume in await storage.volumes_of(self._site, self.ownership.infra_id)
         ]
 
-    async def _policy(self) -> list[Remnant]:
+    async def _policy(self) -> list[Leftover]:
         self._policy_ids = await self._policies.named(storage_policy(self.ownership.infra_id))
         remove = functools.partial(self._policies.delete, self._policy_ids)
-        return [Remnant(name=self._policy_title, remove=remove, order=Order.POLICY)] if self._policy_ids else []
+        return [Leftover(name=self._policy_title, remove=remove, order=Order.POLICY)] if self._policy_ids else []
 
     async def _despite_faults(
-        self, kind: str, order: Order, listing: Callable[[], Awaitable[list[Remnant]]]
-    ) -> list[Remnant]:
+        self, kind: str, order: Order, listing: Callable[[], Awaitable[list[Leftover]]]
+    ) -> list[Leftover]:
         """A storage service that refuses keeps no VM running. Its fault stands for whatever it may hold."""
         try:
             return await listing()

@@ -6,7 +6,7 @@ from pyVmomi import vim
 
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
 from nodesmith.cloud.installed import installer_mark
-from nodesmith.install.builder import Part, Presence
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.vsphere.install.folders import at_path, child
 from nodesmith.providers.vsphere.install.ownership import Ownership
 from nodesmith.providers.vsphere.properties import retrieve
@@ -26,7 +26,7 @@ class Template:
     async def is_whole(self) -> bool:
         return (await self._look())[1]
 
-    def part(self, needs: Sequence[str], importer: Importer) -> Part:
+    def part(self, needs: Sequence[str], importer: Importer) -> InfraResource:
         site, ownership = self._site, self._ownership
 
         async def find() -> Presence:
@@ -44,7 +44,7 @@ class Template:
                 await site.soap.call(vm.MarkAsTemplate())
             await ownership.attach(ownership.owned, vm)
 
-        return Part(name=self.title, find=find, make=make, needs=needs)
+        return InfraResource(name=self.title, find=find, make=make, needs=needs)
 
     async def _look(self) -> tuple[Ref, bool]:
         site, ownership = self._site, self._ownership

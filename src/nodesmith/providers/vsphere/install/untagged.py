@@ -6,7 +6,7 @@ from pyVmomi import vim
 
 from nodesmith.cloud.batch import chunks
 from nodesmith.providers.vsphere.evidence import SETTINGS_PER_CALL, read_makers
-from nodesmith.providers.vsphere.install.holdings import WANTED, Holdings
+from nodesmith.providers.vsphere.install.inventory import WANTED, ClusterInventory
 from nodesmith.providers.vsphere.install.ownership import Ownership
 from nodesmith.providers.vsphere.properties import Properties, retrieve, traversal
 from nodesmith.providers.vsphere.soap import Ref
@@ -22,7 +22,7 @@ class Untagged:
         self._names: set[str] = set()  # a namesake of a VM that is known otherwise is its copy
         self._is_ours: dict[Ref, bool] = {}
 
-    async def beside(self, holdings: Holdings) -> Mapping[Ref, Properties]:
+    async def beside(self, holdings: ClusterInventory) -> Mapping[Ref, Properties]:
         site = self._ownership.site
         self._folders |= {*holdings.folders, *(own["parent"] for own in holdings.vms.values() if "parent" in own)}
         self._names |= {own.get("name", "") for own in holdings.vms.values()}

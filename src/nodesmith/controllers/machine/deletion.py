@@ -1,0 +1,247 @@
+"""A Machine's deletion: the drain and the hooks, then the instance, the Node and last the finalizer."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from nodesmith.api import keys
+from nodesmith.api.conditions import DRAINED, SETTLED
+from nodesmith.api.core import Json
+from nodesmith.api.machine import MACHINES, Machine, Phase
+from nodesmith.api.record import Existence, Record
+from nodesmith.cloud.errors import AbsenceDisputed, CloudError, InvalidConfiguration, Throttled, Transient, WrongAccount
+from nodesmith.cloud.provider import Instance, Provider, Stage, Waiting
+from nodesmith.controllers.csr.decisions import node_names
+from nodesmith.controllers.machine import ownership, reports
+from nodesmith.controllers.machine.accounts import Accounts, is_abandoned
+from nodesmith.controllers.machine.read_lag import ReadLagTracker
+from nodesmith.controllers.state import blockers
+from nodesmith.controllers.state.cluster import ClusterState, instance_key, own_provider_id
+from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.report import Report
+from nodesmith.kube.queue import Outcome, Recheck, Retry
+from nodesmith.plugin import Plugin
+
+LONGEST_RECHECK = 30
+VOLUME_RECHECK = 2
+UPKEEP_RECHECK = 1
+
+
+class Deletion:
+    def __init__(
+        self,
+        cluster: ClusterState,
+        env: ClusterEnvironment,
+        accounts: Accounts,
+        read_lags: ReadLagTracker,
+        in_upkeep: Callable[[str], bool],
+    ) -> None:
+        self._cluster = cluster
+        self._env = env
+        self._accounts = accounts
+        self._read_lags = read_lags
+        self._in_upkeep = in_upkeep
+
+    async def advance(self, machine: Machine, record: Record | None) -> Outcome:
+        cluster = self._cluster
+        node = cluster.node_of(machine)
+        blocker = blockers.termination_blocker(machine, node, cluster.clock.now())
+        # Phase Deleting would otherwise read as a sign that some controller has launched.
+        record = record or Record(Existence.UNKNOWN)
+        report = Report(phase=Phase.DELETING, conditions=(blocker,) if blocker else (), record=record)
+        machine = await cluster.report(machine, report)
+        if blocker and node and not node.ready and not _is_drained(machine):
+            await self._notice_end(machine, record)
+        if blocker:
+            return Recheck(VOLUME_RECHECK if blocker.reason == blockers.AWAITING_VOLUMES else LONGEST_RECHECK)
+        # Upkeep could otherwise put the instance back into a load balancer that it has just left.
+        if self._in_upkeep(machine.name):
+            return Recheck(UPKEEP_RECHECK)
+        try:
+            wait = await self._terminate(machine, record)
+        except CloudError as error:
+            if not _gives_up(machine, record, error):
+                cluster.events.warning(MACHINES, machine, "FailedDelete", f"{error.reason}: {error}")
+                cluster.failures.delete.add(machine, error.reason)
+                await cluster.report(machine, Report(conditions=(reports.obstacle(SETTLED, error),)))
+                return Retry(error.retry_after or 0)
+            cluster.events.warning(MACHINES, machine, "AccountAbandoned", _left_behind(machine, error))
+            wait = None
+        if wait is not None:
+            return Recheck(wait.recheck)
+        await self._release(machine)
+        return None
+
+    async def _notice_end(self, machine: Machine, record: Record) -> None:
+        """Record the end of the instance during its drain. No budget protects a pod on an instance that is gone."""
+        if record.existence in (Existence.GONE, Existence.FOREIGN):
+            return
+        try:
+            _, provider = await self._env.provider_for(machine)
+            reading = await self._accounts.read(machine, record, provider)
+        except CloudError as error:
+            ended = _gives_up(machine, record, error)
+            self._cluster.events.warning(MACHINES, machine, "FailedDelete", f"{error.reason}: {error}")
+        else:
+            instance = reading.instance
+            ended = self._read_lags.long_missing(machine, provider.read_lag, missing=instance is None)
+            if instance and ownership.is_proven(self._env, machine, instance):
+                record = ownership.sighted(record, instance, self._env.cluster_id, reading.access.credentials)
+                ended = instance.stage is Stage.GONE
+        if ended:
+            record = replace(record, existence=Existence.GONE)
+        await self._cluster.report(machine, Report(record=record))
+
+    async def _terminate(self, machine: Machine, record: Record) -> Waiting | None:
+        """None once nothing of the Machine is left in the cloud."""
+        if record.existence is Existence.FOREIGN:
+            return await self._reconsider(machine, record)
+        untouched = record.existence is Existence.UNLAUNCHED and record.plan is None and not machine.provisioned
+        try:
+            plugin, provider = await self._env.provider_for(machine)
+            await provider.locate(machine)
+        except CloudError as error:
+            # No controller can have launched a spec that does not even say where.
+            unlaunchable = isinstance(error, InvalidConfiguration) and not (machine.provisioned or record.plan)
+            if untouched or unlaunchable:
+                return None
+            raise
+        doubt = self._read_lags.remaining(machine, record, provider.read_lag)
+        try:
+            reading = await self._accounts.read(machine, record, provider)
+        except CloudError as error:
+            if untouched or self._leaves_stray_copy(machine, record, error):
+                return None
+            if not self._is_known_absent(machine, record, error):
+                raise
+            return await self._remove(machine, record, plugin, provider, None, doubt)
+        if (instance := reading.instance) is None:
+            return None if untouched else await self._remove(machine, record, plugin, provider, None, doubt)
+        if not ownership.is_proven(self._env, machine, instance):
+            message = ownership.lack_of_evidence(instance, self._env.cluster_id)
+            self._cluster.events.warning(MACHINES, machine, "InstanceLeftAlone", message)
+            return None
+        if await self._reveals_node(machine, instance):
+            return Waiting("Draining", "the instance turns out to have a Node", 0)
+        record = ownership.sighted(record, instance, self._env.cluster_id, reading.access.credentials)
+        return await self._remove(machine, record, plugin, provider, instance, doubt)
+
+    async def _reconsider(self, machine: Machine, record: Record) -> Waiting | None:
+        """Look once more at an instance that lacked evidence: it may have been marked, or our id corrected, since."""
+        if not record.unproven or self._cluster.machines_by_provider_id[record.unproven]:
+            return None
+        try:
+            _, provider = await self._env.provider_for(machine)
+            instance = await provider.find(machine)
+        except (Throttled, Transient):
+            raise
+        except CloudError:
+            return None
+        if not (instance and instance.marked and instance_key(instance.provider_id) == instance_key(record.unproven)):
+            return None
+        await self._cluster.report(machine, Report(record=ownership.reclaimed(record)))
+        return Waiting("Terminating", "the instance turns out to be this cluster's", 0)
+
+    def _leaves_stray_copy(self, machine: Machine, record: Record, error: CloudError) -> bool:
+        if stray := ownership.is_stray_copy(self._env, machine, record, error):
+            message = ownership.stray_copy(machine, record, self._env.cluster_id, error)
+            self._cluster.events.warning(MACHINES, machine, "InstanceLeftAlone", message)
+        return stray
+
+    def _is_known_absent(self, machine: Machine, record: Record, error: CloudError) -> bool:
+        """A refused call is never absence, but it does not undo what is already known."""
+        if isinstance(error, WrongAccount | AbsenceDisputed) or is_abandoned(machine, record):
+            return False
+        if record.existence is Existence.UNLAUNCHED:
+            return not machine.provisioned  # the providerID is written a moment before the record
+        # A loss that was recorded without an account may have been seen in the wrong one.
+        node = self._cluster.node_of(machine)
+        return record.existence is Existence.GONE and bool(record.account or not (node and node.ready))
+
+    async def _remove(
+        self,
+        machine: Machine,
+        record: Record,
+        plugin: Plugin,
+        provider: Provider,
+        instance: Instance | None,
+        doubt: float,
+    ) -> Waiting | None:
+        """Take the provider's next step. `doubt` is the seconds for which reads may still miss a launch."""
+        now = self._cluster.clock.now()
+        if instance is not None:
+            self._read_lags.dispel(machine)
+            existence = Existence.GONE if instance.stage is Stage.GONE else Existence.SEEN
+            record = replace(record, existence=existence, seen_at=record.seen_at or now.replace(microsecond=0))
+        elif not ownership.may_clear_up(self._env, machine, record):
+            return None
+        elif record.seen_at is not None:
+            # One read that showed a new instance does not mean that the next will.
+            doubt = max(doubt, provider.read_lag - (now - record.seen_at).total_seconds())
+
+        # A Node may have joined while the cloud was read.
+        if instance is not None and instance.stage is not Stage.GONE:
+            await self._look_for_node(machine)
+        latest = self._cluster.machines.get(machine.name) or machine
+        if blocker := blockers.termination_blocker(latest, self._cluster.node_of(latest), now):
+            return Waiting(blocker.reason, blocker.message, 0)
+        wait = await provider.terminate(machine, instance)
+        self._env.require_unchanged_secrets()  # or side resources may have been looked for in another account
+        if instance is None and wait is None and doubt > 0 and record.existence is not Existence.GONE:
+            message = "the launch is so recent that reads may be missing its instance; waiting for them to catch up"
+            wait = Waiting("LaunchInDoubt", message, min(doubt, LONGEST_RECHECK))
+        if wait is None:
+            self._cluster.events.routine(MACHINES, machine, f"Delete{plugin.event_suffix}", "The instance is gone")
+            return None
+        settled = reports.waiting(wait.reason, wait.message, machine.metadata.deletion_timestamp, now)
+        report = Report(conditions=(settled,), provider_status=wait.status, record=reports.noted(record, wait))
+        await self._cluster.report(machine, report)
+        return wait
+
+    async def _reveals_node(self, machine: Machine, instance: Instance) -> bool:
+        """A Node may have joined before its instance was recorded. If so, the drain that was skipped is called for."""
+        if machine.spec.provider_id or not self._cluster.nodes_by_provider_id[instance.provider_id]:
+            return False
+        await self._cluster.machines.update(machine, lambda latest: reports.identity_patch(latest, instance))
+        await self._cluster.report(machine, Report(without=(DRAINED,)))
+        return True
+
+    async def _look_for_node(self, machine: Machine) -> None:
+        """Read past the watch for the Node of a Machine that has had none, since it may have just registered."""
+        cluster = self._cluster
+        if own_provider_id(machine) and machine.status.node_ref is None and cluster.node_of(machine) is None:
+            for name in sorted(node_names(machine)):
+                await cluster.nodes.refresh(name)
+
+    async def _release(self, machine: Machine) -> None:
+        cluster = self._cluster
+        await self._look_for_node(machine)
+        nodes = cluster.nodes_by_provider_id[own_provider_id(machine)]
+        if (linked := cluster.node_of(machine)) and linked not in nodes:
+            nodes.append(linked)
+        for node in nodes:
+            if all(
+                other.uid == machine.uid or cluster.node_of(other) != node
+                for other in cluster.machines_by_node[node.name]
+            ):
+                await cluster.nodes.delete(node)
+        await cluster.machines.update(machine, _without_finalizer)
+
+
+def _is_drained(machine: Machine) -> bool:
+    return (drained := machine.condition(DRAINED)) is not None and drained.status == "True"
+
+
+def _gives_up(machine: Machine, record: Record, error: CloudError) -> bool:
+    """An account that limits our calls is not gone."""
+    return is_abandoned(machine, record) and not isinstance(error, Throttled)
+
+
+def _left_behind(machine: Machine, error: CloudError) -> str:
+    account = machine.metadata.annotations[keys.ABANDON_ACCOUNT_ANNOTATION]
+    instance = machine.spec.provider_id or f"named {machine.name}, if one was launched,"
+    return f"the instance {instance} and its side resources are left behind in the account {account}: {error}"
+
+
+def _without_finalizer(machine: Machine) -> Json:
+    return {"metadata": {"finalizers": [name for name in machine.metadata.finalizers if name != keys.FINALIZER]}}

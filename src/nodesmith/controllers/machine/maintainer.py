@@ -1,0 +1,72 @@
+"""Tags and load balancers. They have a queue of their own, so that slow side work never delays provisioning."""
+
+from datetime import datetime, timedelta
+
+from nodesmith.api.conditions import INSTANCE_CONFIGURED, unmet
+from nodesmith.api.machine import MACHINES, Machine
+from nodesmith.cloud.errors import CloudError
+from nodesmith.cloud.provider import Waiting
+from nodesmith.controllers.machine import reports
+from nodesmith.controllers.machine.accounts import require_account
+from nodesmith.controllers.state.cluster import ClusterState, is_paused
+from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.report import USUAL_WAIT_LIMIT, Report
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+
+WORKERS = 64
+# A master's condition keeps its predecessor, so it has to be there before the Node is Ready, and to stay until the end.
+MASTER_WAIT_LIMIT = timedelta(minutes=2)
+
+
+class InstanceMaintainer:
+    def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
+        self._cluster = cluster
+        self._env = env
+        self._waiting_since: dict[str, datetime] = {}
+        self.queue = WorkQueue("upkeep", self._reconcile, cluster.clock, workers=WORKERS)
+        env.on_input_change.append(self.queue.retry_now)
+        cluster.machines.on_change(self._machine_changed)
+
+    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
+        if old and new and old.metadata.generation != new.metadata.generation and self.queue.is_retrying(new.name):
+            self.queue.add(new.name)
+
+    def request(self, machine_name: str) -> None:
+        if not self.queue.is_retrying(machine_name):
+            self.queue.add(machine_name)
+
+    async def _reconcile(self, name: str) -> Outcome:
+        machine = self._cluster.machines.get(name)
+        if machine is None or machine.deleting or machine.failed or is_paused(machine) or not machine.provisioned:
+            self._waiting_since.pop(name, None)
+            return None
+        try:
+            wait = await self._maintain(machine)
+        except CloudError as error:
+            self._cluster.events.warning(MACHINES, machine, "FailedUpdate", f"{error.reason}: {error}")
+            self._cluster.failures.update.add(machine, error.reason)
+            await self._cluster.report(machine, Report(conditions=(reports.obstacle(INSTANCE_CONFIGURED, error),)))
+            return Retry(error.retry_after or 0)
+        except Exception:
+            condition = unmet(INSTANCE_CONFIGURED, "InternalError", reports.INTERNAL_ERROR)
+            await self._cluster.report(machine, Report(conditions=(condition,)))
+            raise
+        limit = MASTER_WAIT_LIMIT if machine.is_master else USUAL_WAIT_LIMIT
+        if wait is None:
+            self._waiting_since.pop(name, None)
+        elif (now := self._cluster.clock.now()) - self._waiting_since.setdefault(name, now) > limit:
+            overdue = unmet(INSTANCE_CONFIGURED, wait.reason, wait.message)
+            await self._cluster.report(machine, Report(conditions=(overdue,)))
+            return Recheck(wait.recheck)
+        if machine.condition(INSTANCE_CONFIGURED) and not (wait and machine.is_master):
+            await self._cluster.report(machine, Report(without=(INSTANCE_CONFIGURED,)))
+            self._env.wake(name)  # what was withheld can now be published
+        return None if wait is None else Recheck(wait.recheck)
+
+    async def _maintain(self, machine: Machine) -> Waiting | None:
+        """Another account may have load balancers of the same names."""
+        with self._env.unchanged_secrets():
+            _, provider = await self._env.provider_for(machine)
+            if record := machine.record():
+                require_account(record, (await provider.access(machine)).account)
+            return await provider.maintain(machine)

@@ -1,0 +1,58 @@
+"""The objects that `status` and `why` go by."""
+
+import asyncio
+from typing import Any
+
+from nodesmith.api.controlplane import CONTROL_PLANE_SETS
+from nodesmith.api.healthcheck import HEALTH_CHECKS
+from nodesmith.api.machine import Machine, Phase
+from nodesmith.controllers.state.cluster import ClusterState
+from nodesmith.insight.kinds import SIZED_NODES
+from nodesmith.insight.leadership import Leadership, read_leadership
+from nodesmith.insight.reader import Reader
+from nodesmith.kube.informer import Informer
+
+
+class ClusterSnapshot(ClusterState):
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(reader.client, reader.clock, reader.target.namespace)
+        self.reader = reader
+        self.target = reader.target
+        self.nodes.resource = SIZED_NODES
+        self.checks = Informer(self.client, self.clock, HEALTH_CHECKS, self.namespace)
+        self.control_planes = Informer(self.client, self.clock, CONTROL_PLANE_SETS, self.namespace)
+        self.members = self.machines.index(lambda machine: [machine.controller.uid] if machine.controller else [])
+        self.leadership = Leadership()
+        self._losses: dict[Informer[Any], str] = {
+            self.machine_sets: "no set is shown",
+            self.nodes: "a Running Machine counts as ready",
+            self.checks: "no health check is shown",
+            self.policies: "no policy is shown",
+            self.control_planes: "no control-plane set is shown",
+        }
+
+    @property
+    def all_informers(self) -> list[Informer[Any]]:
+        return [self.machines, *self._losses]
+
+    @property
+    def informers(self) -> list[Informer[Any]]:
+        """Those that could be read."""
+        return [informer for informer in self.all_informers if informer.synced.is_set()]
+
+    async def load(self) -> None:
+        with self.reader.required(self.machines.resource):
+            await self.machines.relist()
+        outcomes = await asyncio.gather(*(each.relist() for each in self._losses), return_exceptions=True)
+        for (informer, loss), outcome in zip(self._losses.items(), outcomes, strict=True):
+            with self.reader.optional(informer.resource, loss):
+                if outcome is not None:
+                    raise outcome
+        self.leadership = await read_leadership(self.reader)
+        if not any(self.machines) and not any(self.machine_sets):
+            await self.reader.note_other_namespace()
+
+    def is_ready(self, machine: Machine) -> bool:
+        if machine.status.phase != Phase.RUNNING or machine.deleting:
+            return False
+        return not self.nodes.synced.is_set() or ((node := self.node_of(machine)) is not None and node.ready)

@@ -1,0 +1,82 @@
+"""What the parts of one cluster share: the client, the tags, and the ids that have been found so far."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from nodesmith.api.core import Json
+from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.install import names
+from nodesmith.providers.aws.install.client import Aws
+from nodesmith.providers.aws.install.offers import RegionOffers
+from nodesmith.providers.aws.install.specs import AwsCluster
+from nodesmith.providers.aws.tags import NAME, on_creation
+
+Step = Callable[[], Awaitable[object]]
+Look = Callable[[], Awaitable[Presence | Step]]
+
+
+class BuildContext:
+    def __init__(self, cluster: AwsCluster, aws: Aws, survey: RegionOffers) -> None:
+        self.cluster = cluster
+        self.config = cluster.config
+        self.aws = aws
+        self.survey = survey
+        self.found: dict[str, Json] = {}  # AWS's description of each part, by the part's name
+        self.vpc = f"VPC {self.name('vpc')}"
+
+    def name(self, suffix: str) -> str:
+        return f"{self.cluster.infra_id}-{suffix}"
+
+    @property
+    def vpc_id(self) -> str:
+        return self.survey.subnets[0].vpc_id if self.survey.subnets else str(self.found[self.vpc]["VpcId"])
+
+    @property
+    def vpc_parts(self) -> list[str]:
+        return [] if self.config.settings.vpc.subnets else [self.vpc]
+
+    def tags(self, name: str) -> dict[str, str]:
+        owners = dict.fromkeys(names.owner_keys(self.cluster.infra_id), names.OWNED)
+        return {NAME: name, **owners, **self.config.settings.user_tags}
+
+    def is_ours(self, tags: Mapping[str, str]) -> bool:
+        return names.is_owned(tags, self.cluster.infra_id)
+
+    def tagged(self, resource_type: str, name: str, more: Mapping[str, str] | None = None) -> Json:
+        """The parameter that tags a resource in EC2's creating call."""
+        return {"TagSpecifications": on_creation({**self.tags(name), **(more or {})}, resource_type)}
+
+    async def named(self, kind: str, name: str) -> list[Json]:
+        """The cluster's EC2 resources of this name."""
+        owned = exactly(f"tag:{names.owner_keys(self.cluster.infra_id)[1]}", names.OWNED)
+        return await self.aws.describe(kind, owned, exactly(f"tag:{NAME}", name))
+
+    async def one(self, part: str, kind: str, name: str, id_key: str) -> Json | None:
+        """Most of EC2's creating calls take no token. Should one ever have doubled, every run picks the same twin."""
+        if found := await self.named(kind, name):
+            self.found[part] = min(found, key=lambda each: str(each[id_key]))
+            return self.found[part]
+        return None
+
+
+def token(*identity: str) -> str:
+    """Give it an id that this installation made, so that a later one of the same infraID gets another token."""
+    return hashlib.sha256("\0".join(identity).encode()).hexdigest()
+
+
+def part(name: str, look: Look, create: Step | None = None, needs: Sequence[str] = ()) -> InfraResource:
+    """`look` gives the part's presence or, if it is unfinished, the next step. That must be safe to repeat."""
+    step = create
+
+    async def find() -> Presence:
+        nonlocal step
+        seen = await look()
+        step = create if isinstance(seen, Presence) else seen
+        return seen if isinstance(seen, Presence) else Presence.UNFINISHED
+
+    async def make() -> None:
+        assert step, f"{name} cannot be absent"
+        await step()
+
+    return InfraResource(name=name, find=find, make=make, needs=needs)

@@ -1,0 +1,272 @@
+"""EC2's remnants: what carries the cluster's tag, and what stands in a VPC that does."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.batch import chunks
+from nodesmith.cloud.errors import Transient
+from nodesmith.install.errors import InfrastructureError
+from nodesmith.install.sweeper import Leftover
+from nodesmith.providers.aws.filters import MAX_VALUES, exactly
+from nodesmith.providers.aws.install import names
+from nodesmith.providers.aws.install.client import Aws, tags_of
+from nodesmith.providers.aws.install.leftovers import ebs
+from nodesmith.providers.aws.install.leftovers.instances import Instances, title
+from nodesmith.providers.aws.install.leftovers.order import Order
+from nodesmith.providers.aws.tags import CLUSTER_PREFIX
+
+GONE = {"deleted", "failed", "deregistered", "released", "released-permanent-failure"}
+GOING = {"deleting"}
+STORAGE = ("vol-", "snap-", "ami-")
+SHARED = "it is tagged as shared, and stands in the cluster's VPC"
+
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    listing: str  # after Describe
+    id_key: str
+    id_filter: str
+    removal: str
+    order: Order
+    in_vpc: bool = False  # it goes with the cluster's VPC, even without a tag
+    delete_last: bool = False
+
+
+# By the prefix of their ids.
+KINDS = {
+    "vol": Kind("volume", "Volumes", "VolumeId", "volume-id", "DeleteVolume", Order.ATTACHED, delete_last=True),
+    "ami": Kind("image", "Images", "ImageId", "image-id", "DeregisterImage", Order.ATTACHED),
+    "snap": Kind("snapshot", "Snapshots", "SnapshotId", "snapshot-id", "DeleteSnapshot", Order.LAST),
+    "h": Kind("dedicated host", "Hosts", "HostId", "", "ReleaseHosts", Order.LAST),
+    "nat": Kind(
+        "NAT gateway", "NatGateways", "NatGatewayId", "nat-gateway-id", "DeleteNatGateway", Order.ATTACHED, True
+    ),
+    "vpce": Kind(
+        "endpoint", "VpcEndpoints", "VpcEndpointId", "vpc-endpoint-id", "DeleteVpcEndpoints", Order.ATTACHED, True
+    ),
+    "eni": Kind(
+        "network interface",
+        "NetworkInterfaces",
+        "NetworkInterfaceId",
+        "network-interface-id",
+        "DeleteNetworkInterface",
+        Order.ATTACHED,
+        True,
+    ),
+    "eipalloc": Kind("elastic IP", "Addresses", "AllocationId", "allocation-id", "ReleaseAddress", Order.RULES),
+    "rtb": Kind("route table", "RouteTables", "RouteTableId", "route-table-id", "DeleteRouteTable", Order.RULES, True),
+    "sg": Kind(
+        "security group", "SecurityGroups", "GroupId", "group-id", "DeleteSecurityGroup", Order.NETWORK, True, True
+    ),
+    "subnet": Kind("subnet", "Subnets", "SubnetId", "subnet-id", "DeleteSubnet", Order.NETWORK, True, True),
+    "igw": Kind(
+        "internet gateway",
+        "InternetGateways",
+        "InternetGatewayId",
+        "internet-gateway-id",
+        "DeleteInternetGateway",
+        Order.NETWORK,
+        delete_last=True,
+    ),
+    "vpc": Kind("VPC", "Vpcs", "VpcId", "vpc-id", "DeleteVpc", Order.LAST, delete_last=True),
+    "dopt": Kind("DHCP options", "DhcpOptions", "DhcpOptionsId", "dhcp-options-id", "DeleteDhcpOptions", Order.LAST),
+}
+
+
+class TaggedResources:
+    """Tags outlive their resources for a while, so each id that they give is looked up."""
+
+    def __init__(self, aws: Aws, infra_id: str) -> None:
+        self._aws = aws
+        self._infra_id = infra_id
+        self._instances: dict[str, Leftover] = {}  # by id
+        self._locked: set[str] = set()  # ids of snapshots
+        self._of_boot_image: set[str] = set()  # the same
+        self._found: dict[str, Json] = {}  # by id
+        self._shared: dict[str, list[str]] = defaultdict(list)  # the cluster's keys on the user's resources
+
+    @classmethod
+    async def find(cls, aws: Aws, infra_id: str, cluster_id: str, instances: Instances) -> Self:
+        holdings = cls(aws, infra_id)
+        owned = await holdings._read_tags(cluster_id)
+        holdings._instances = await instances.leftovers(await holdings._by_id("Instances", "instance-id", owned["i"]))
+        for prefix, kind in KINDS.items():
+            if prefix == "snap":  # images are found before
+                holdings._of_boot_image = holdings._boot_snapshots()
+                owned[prefix] = sorted({*owned[prefix], *holdings._of_boot_image})
+            found = await holdings._by_id(kind.listing, kind.id_filter, owned[prefix])
+            holdings._found |= {each[kind.id_key]: each for each in found if each[kind.id_key] in owned[prefix]}
+        if vpcs := [key for key in holdings._found if key.startswith("vpc-")]:
+            await holdings._add_contents(vpcs)
+            await holdings._add_shared_instances(vpcs)
+        if owned["snap"]:
+            holdings._locked = await ebs.locked_snapshots(aws)
+        return holdings
+
+    @property
+    def domain(self) -> str:
+        return next(filter(None, (tags_of(each).get(names.DOMAIN_KEY) for each in self._found.values())), "")
+
+    @property
+    def vpc_ids(self) -> set[str]:
+        return {each["VpcId"] for each in self._found.values() if each.get("VpcId")}
+
+    @property
+    def ids(self) -> set[str]:
+        return set(self._found)
+
+    def network(self) -> list[Leftover]:
+        """Return all but instances and storage."""
+        found = []
+        for resource_id, described in self._found.items():
+            if not resource_id.startswith(STORAGE):
+                keep = SHARED if resource_id in self._shared else ""
+                found += [replace(each, keep=keep) for each in self._remnants_of(resource_id, described)]
+        return found
+
+    def leftovers(self) -> list[Leftover]:
+        storage = self._storage()
+        found = [*self.network(), *storage.values()]
+        volumes = defaultdict(list)  # their names, by instance
+        for resource_id, leftover in storage.items():
+            for attachment in self._found[resource_id].get("Attachments", ()):
+                volumes[attachment.get("InstanceId")].append(leftover.name)
+        found += [replace(each, needs=tuple(volumes[key])) for key, each in self._instances.items()]
+        for resource_id, keys in self._shared.items():
+            if resource_id in self._found or resource_id in self._instances:
+                continue  # without the tag, the next listing would not know to keep it
+            untag = partial(
+                self._aws.if_present, "ec2", "DeleteTags", Resources=[resource_id], Tags=[{"Key": key} for key in keys]
+            )
+            found.append(Leftover(name=f"shared {resource_id}", remove=untag, order=Order.LAST, verb="untag"))
+        return found
+
+    def _storage(self) -> dict[str, Leftover]:
+        """Return volumes, snapshots and images, by id."""
+        found = {}
+        for resource_id, described in self._found.items():
+            for each in self._remnants_of(resource_id, described) if resource_id.startswith(STORAGE) else ():
+                found[resource_id] = self._with_marks(resource_id, each, described)
+        for resource_id, leftover in found.items():
+            snapshots = ebs.snapshots_of(self._found[resource_id])  # only an image has any
+            found[resource_id] = replace(leftover, needs=tuple(found[key].name for key in snapshots if key in found))
+        return found
+
+    def _boot_snapshots(self) -> set[str]:
+        images = (each for each in self._found.values() if ebs.is_boot_image(each, self._infra_id))
+        return {key for image in images for key in ebs.snapshots_of(image)} - self._shared.keys()
+
+    def _with_marks(self, resource_id: str, leftover: Leftover, described: Json) -> Leftover:
+        if resource_id.startswith("vol-"):
+            return ebs.volume(leftover, described, self._aws, self._infra_id)
+        if resource_id.startswith("snap-"):
+            return ebs.snapshot(leftover, described, self._aws, self._infra_id, self._locked, self._of_boot_image)
+        return ebs.image(leftover, described, self._infra_id)
+
+    async def _add_shared_instances(self, vpcs: Sequence[str]) -> None:
+        shared = [key for key in self._shared if key.startswith("i-")]
+        for each in await self._by_id("Instances", "instance-id", shared):
+            if each.alive and each.vpc_id in vpcs:
+                name = title("instance", each.id, each.tags)
+                self._instances[each.id] = Leftover(name=name, remove=None, order=Order.INSTANCES, locked=SHARED)
+
+    async def _read_tags(self, cluster_id: str) -> dict[str, list[str]]:
+        """The ids of what is owned, by prefix."""
+        keys = names.owner_keys(self._infra_id)
+        owning = {(key, names.OWNED) for key in keys} | ({(names.CLUSTER_ID_KEY, cluster_id)} if cluster_id else set())
+        sharing = {(key, names.SHARED) for key in (*keys, names.node_subnet_key(self._infra_id))}
+        all_keys, all_values = (sorted(set(column)) for column in zip(*owning | sharing, strict=True))
+        tags = await self._aws.describe(
+            "Tags", exactly("key", *all_keys), exactly("value", *all_values), MaxResults=1000
+        )
+        for tag in tags:
+            if (tag["Key"], tag["Value"]) in sharing:
+                self._shared[tag["ResourceId"]].append(tag["Key"])
+        owned = defaultdict(list)
+        for each in sorted({tag["ResourceId"] for tag in tags if (tag["Key"], tag["Value"]) in owning}):
+            if each not in self._shared:
+                owned[each.partition("-")[0]].append(each)
+        return owned
+
+    async def _by_id(self, listing: str, id_filter: str, ids: Sequence[str]) -> list[Any]:
+        if ids and not id_filter:
+            return await self._aws.describe(listing, exactly("tag-key", names.cluster_key(self._infra_id)))
+        found = []
+        for batch in chunks(ids, MAX_VALUES):
+            found += await self._aws.describe(listing, exactly(id_filter, *batch))
+        return found
+
+    async def _add_contents(self, vpcs: list[str]) -> None:
+        for kind in KINDS.values():
+            for each in await self._aws.describe(kind.listing, exactly("vpc-id", *vpcs)) if kind.in_vpc else ():
+                keys = {key for key in _tags(each) if key.startswith(CLUSTER_PREFIX)}
+                # OpenShift marks the subnets that it must leave alone with the last of these.
+                if others := sorted(keys - {names.cluster_key(self._infra_id), names.cluster_key("unmanaged")}):
+                    raise InfrastructureError(
+                        f"{kind.title} {each[kind.id_key]} is in this cluster's VPC, and tagged {others[0]}:"
+                        " destroy that cluster first, or remove the tag"
+                    )
+                self._found[each[kind.id_key]] = each
+
+    def _remnants_of(self, resource_id: str, described: Json) -> Iterator[Leftover]:
+        kind = KINDS[resource_id.partition("-")[0]]
+        name, state = title(kind.title, resource_id, _tags(described)), str(described.get("State")).lower()
+        if rules := _references(described):
+            revoke = partial(self._revoke_all, resource_id, rules)
+            yield Leftover(name=f"rules of {name}", remove=revoke, order=Order.RULES)
+        if state not in GONE and not _goes_with_another(described):
+            remove = None if state in GOING else partial(self._remove, kind, resource_id, described)
+            yield Leftover(name=name, remove=remove, order=kind.order, delete_last=kind.delete_last)
+
+    async def _revoke_all(self, group_id: str, rules: dict[str, list[Json]]) -> None:
+        for direction, permissions in rules.items():
+            await revoke(self._aws, group_id, direction, permissions)
+
+    async def _remove(self, kind: Kind, resource_id: str, described: Json) -> None:
+        call: Callable[..., Any] = partial(self._aws.if_present, "ec2")
+        if kind is KINDS["ami"] and ebs.is_boot_image(described, self._infra_id):
+            await ebs.mark_snapshots(self._aws, self._of_boot_image, self._infra_id)
+        if kind is KINDS["rtb"]:
+            for link in described["Associations"]:
+                await call("DisassociateRouteTable", AssociationId=link["RouteTableAssociationId"])
+        if kind is KINDS["igw"]:
+            for link in described.get("Attachments", ()):
+                await call("DetachInternetGateway", InternetGatewayId=resource_id, VpcId=link["VpcId"])
+        # Calls that take several ids tell of failures in their replies.
+        subject = (
+            {f"{kind.id_key}s": [resource_id]} if kind in (KINDS["h"], KINDS["vpce"]) else {kind.id_key: resource_id}
+        )
+        for failure in (await call(kind.removal, **subject)).get("Unsuccessful", ()):
+            raise Transient(f"{kind.removal}: {failure['Error']['Code']}: {failure['Error']['Message']}")
+
+
+async def revoke(aws: Aws, group_id: str, direction: str, permissions: list[Json]) -> None:
+    await aws.if_present("ec2", f"RevokeSecurityGroup{direction}", GroupId=group_id, IpPermissions=permissions)
+
+
+def _tags(described: Json) -> dict[str, str]:
+    return tags_of(described) or tags_of(described, "TagSet")
+
+
+def _goes_with_another(described: Json) -> bool:
+    """A VPC's default group and main route table, and an interface that an instance or a service holds."""
+    is_main = any(link.get("Main") for link in described.get("Associations", ()))
+    is_held = "NetworkInterfaceId" in described and described.get("Status", "available") != "available"
+    return is_main or is_held or described.get("GroupName") == "default"
+
+
+def _references(group: Json) -> dict[str, list[Json]]:
+    """A security group's rules that name another, which cannot be deleted while they stand. By direction."""
+    found = defaultdict(list)
+    for direction, key in (("Ingress", "IpPermissions"), ("Egress", "IpPermissionsEgress")):
+        for rule in group.get(key, ()):
+            others = [pair["GroupId"] for pair in rule["UserIdGroupPairs"] if pair["GroupId"] != group["GroupId"]]
+            if others:
+                ports = {each: rule[each] for each in ("IpProtocol", "FromPort", "ToPort") if each in rule}
+                found[direction].append(ports | {"UserIdGroupPairs": [{"GroupId": each} for each in others]})
+    return found

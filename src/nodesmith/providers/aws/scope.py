@@ -1,0 +1,101 @@
+"""The parts that serve one location, and the locations that exist."""
+
+import difflib
+from dataclasses import replace
+
+from nodesmith.api.machine import Machine
+from nodesmith.cloud.cache import Cache
+from nodesmith.cloud.errors import Forbidden, InvalidConfiguration
+from nodesmith.cloud.inputs import SecretRef
+from nodesmith.cloud.provider import Environment
+from nodesmith.providers.aws.account import Account
+from nodesmith.providers.aws.balancers import Balancers
+from nodesmith.providers.aws.claim import Claim
+from nodesmith.providers.aws.cluster import ClusterSettings
+from nodesmith.providers.aws.domains import Domains
+from nodesmith.providers.aws.fleet import Fleet
+from nodesmith.providers.aws.hosts import Hosts
+from nodesmith.providers.aws.location import Location
+from nodesmith.providers.aws.lookups import Lookups
+from nodesmith.providers.aws.patience import Patience
+from nodesmith.providers.aws.permissions import NEW_REGIONS
+from nodesmith.providers.aws.sdk import Sdk
+from nodesmith.providers.aws.termination import Terminator
+from nodesmith.specs.model import invalid
+
+REGIONS_LIFETIME = 1800.0
+FIRST_REGION = "us-east-1"  # which no account of the commercial partition can disable
+
+
+class Scope:
+    """Making one costs nothing: each part calls AWS only when it is asked something."""
+
+    def __init__(self, env: Environment, location: Location, account: Account) -> None:
+        self._env = env
+        self.location = location
+        self.account = account
+        self.fleet = Fleet(env, account, location.cluster)
+        self.terminator = Terminator(env, account)
+        self.patience = Patience(env)
+        self.hosts = Hosts(env, account, location.cluster, self.patience)
+        self.lookups = Lookups(env.clock, account)
+        self.domains = Domains(env.clock, account)
+        self.balancers = Balancers(env.clock, account)
+
+    def claim(self, machine: Machine) -> Claim:
+        return Claim.of(machine, self.location.cluster, self._env)
+
+
+class Scopes:
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self._sdk = Sdk()
+        self._accounts: dict[tuple[SecretRef, str], Account] = {}
+        self._sites: dict[Location, Scope] = {}
+        self._enabled_regions: Cache[Account, list[str]] = Cache(env.clock, REGIONS_LIFETIME)
+
+    def at(self, location: Location) -> Scope:
+        if location not in self._sites:
+            self._sites[location] = Scope(self._env, location, self._account(location))
+        return self._sites[location]
+
+    async def account_id(self, location: Location) -> str:
+        """Return the id of the Secret's account. If an empty region cannot tell it, another that is in use may."""
+        if known := await self._account(location).id():
+            return known
+        for (secret, _), account in list(self._accounts.items()):
+            if secret == location.secret and account.last_id and (known := await account.id()):
+                return known
+        return ""
+
+    async def region_fault(self, location: Location, machine: Machine) -> InvalidConfiguration | None:
+        """A region that does not exist has no endpoint to say so. Another is asked, unless the SDK knows this one."""
+        home = ClusterSettings.read(self._env).region
+        if location.region == home or location.region in self._sdk.regions:
+            return None
+        account = self._account(replace(location, region=home or FIRST_REGION))
+
+        async def load() -> list[str]:
+            return [region["RegionName"] for region in await account.collect("DescribeRegions", "Regions")]
+
+        try:
+            enabled = await self._enabled_regions.get(account, load)
+        except Forbidden as refusal:
+            self._env.go_without(machine, refusal, NEW_REGIONS.without)
+            return None
+        if location.region in enabled:
+            return None
+        nearest = difflib.get_close_matches(location.region.lower(), enabled, n=1)
+        hint = f"; the nearest is {nearest[0]}" if nearest else ""
+        return invalid("placement.region", f"{location.region!r} is not a region that the account has enabled{hint}")
+
+    def close(self) -> None:
+        for account in self._accounts.values():
+            account.close()
+        self._sdk.close()
+
+    def _account(self, location: Location) -> Account:
+        key = location.secret, location.region
+        if key not in self._accounts:
+            self._accounts[key] = Account(self._env, self._sdk, *key)
+        return self._accounts[key]

@@ -1,0 +1,113 @@
+"""Where a cluster is built, and the shape that most of its parts have."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.install.cluster import Cluster
+from nodesmith.providers.azure.install.client import Client
+from nodesmith.providers.azure.install.config import AzurePool, AzureSettings, Outbound
+from nodesmith.providers.azure.install.creation import Creation
+from nodesmith.providers.azure.install.names import SHARED, Names, properties_of, title
+from nodesmith.providers.azure.replies import CANCELED, FAILED, SUCCEEDED
+from nodesmith.providers.azure.resources import BALANCERS, GROUPS, NETWORKS, PUBLIC_IPS, Group, Kind, Target
+from nodesmith.providers.azure.tags import OWNED
+
+STATES = {"": Presence.READY, SUCCEEDED: Presence.READY, FAILED: Presence.UNFINISHED, CANCELED: Presence.UNFINISHED}
+ONLY_IF_NEW = {"If-None-Match": "*"}
+
+
+class BuildContext:
+    """Its ids are whole once the client has signed in."""
+
+    def __init__(self, cluster: Cluster[AzureSettings, AzurePool], client: Client) -> None:
+        self.client = client
+        self.cluster = cluster
+        self.config = cluster.config
+        self.settings = settings = cluster.config.settings
+        self.names = names = Names(cluster.infra_id)
+        self.tags = settings.user_tags | {names.tag: OWNED}
+        self.group_name = settings.resource_group_name or names.of("rg")
+        self.network_group = settings.network_resource_group_name if settings.virtual_network else self.group_name
+        self.has_public_balancer = self.config.external or settings.outbound_type is not Outbound.ROUTED
+        self.found: dict[Target, Json] = {}
+        self.named_images: list[tuple[str, Json]] = []  # the role and the image of each Machine in bootstrap.ign
+
+    @property
+    def group(self) -> Group:
+        return self.client.group(self.group_name)
+
+    @property
+    def network(self) -> Target:
+        return self.client.group(self.network_group).one(
+            NETWORKS, self.settings.virtual_network or self.names.of("vnet")
+        )
+
+    @property
+    def internal_balancer(self) -> Target:
+        return self.own(BALANCERS, "internal")
+
+    @property
+    def public_address(self) -> Target:
+        return self.own(PUBLIC_IPS, "pip-v4")
+
+    def own(self, kind: Kind, suffix: str) -> Target:
+        return self.group.one(kind, self.names.of(suffix))
+
+    def subnet(self, role: str) -> Target:
+        return self.network.below(
+            "subnets", next(iter(self.settings.subnets_of(role)), self.names.of(f"{role}-subnet"))
+        )
+
+    def unless_supplied(self) -> list[Target]:
+        """The need for the network."""
+        return [] if self.settings.virtual_network else [self.network]
+
+    def located(self, properties: Json, **more: object) -> Json:
+        return {"location": self.settings.region, "tags": self.tags, "properties": properties, **more}
+
+    def group_part(self) -> InfraResource:
+        target = Target(GROUPS, self.group.id)
+        if not self.settings.resource_group_name:
+            return self.part(target, lambda: {"location": self.settings.region, "tags": self.tags})
+
+        # The tag leads a destroy here when it has only the infraID.
+        async def find() -> Presence:
+            return Presence.READY if self.names.claim(await self.client.get(target) or {}) else Presence.UNFINISHED
+
+        return InfraResource(
+            name=title(target.id),
+            find=find,
+            make=lambda: self.client.retag(target.id, "Merge", {self.names.tag: SHARED}),
+        )
+
+    def part(
+        self,
+        target: Target,
+        body: Callable[[], Json],
+        needs: Sequence[Target] = (),
+        *,
+        tagged: bool = True,
+        headers: Mapping[str, str] = {},
+    ) -> InfraResource:
+        """A PUT replaces the whole resource, with whatever the cluster has added. So `body` is only for a new one."""
+        creation = Creation(self.client.account, target)
+
+        async def find() -> Presence:
+            found = self.found[target] = await self.client.get(target) or {}
+            if not found:
+                return await creation.presence_while_unseen()
+            if tagged and not self.names.owns(found):
+                raise InvalidConfiguration(f"it exists, and is not tagged {self.names.tag}={OWNED}")
+            return STATES.get(properties_of(found).get("provisioningState", ""), Presence.BUSY)
+
+        async def make() -> None:
+            if found := self.found[target]:
+                await creation.repair(found, body)
+            else:
+                await creation.begin(body(), headers)
+
+        first = [] if target.kind == GROUPS else [self.group.id]
+        needed = [title(each) for each in (*first, *(need.id for need in needs))]
+        return InfraResource(name=title(target.id), find=find, make=make, needs=needed)

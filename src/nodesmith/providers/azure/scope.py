@@ -1,0 +1,84 @@
+"""The parts that serve one location, and the locations that exist."""
+
+from dataclasses import replace
+from typing import Any
+
+from nodesmith.api.machine import Machine
+from nodesmith.cloud.cache import Cache
+from nodesmith.cloud.inputs import SecretRef
+from nodesmith.cloud.provider import Environment
+from nodesmith.providers.azure import names, tags
+from nodesmith.providers.azure.account import Account
+from nodesmith.providers.azure.availability import AvailabilitySets
+from nodesmith.providers.azure.catalogue import Catalogue
+from nodesmith.providers.azure.cluster import ClusterSettings
+from nodesmith.providers.azure.connection import Transports
+from nodesmith.providers.azure.credentials import SecretValues
+from nodesmith.providers.azure.fleet import Fleet
+from nodesmith.providers.azure.location import Defaults, Location
+from nodesmith.providers.azure.lookups import LIFETIME, Lookups
+from nodesmith.providers.azure.replies import Resource
+from nodesmith.providers.azure.resources import Group, Target
+
+
+class Scope:
+    """Making one costs nothing: each part calls Azure only when it is asked something."""
+
+    def __init__(self, env: Environment, location: Location, account: Account) -> None:
+        self.env = env
+        self.group = location.group
+        self.cluster = location.cluster
+        self.account = account
+        self.fleet = Fleet(env, account, self.group)
+        self.catalogue = Catalogue(env.clock, account, self.group)
+        self.lookups = Lookups(env.clock, account, self.group)
+        self.sets = AvailabilitySets(env.clock, account, self.group)
+        self.elsewhere = Cache[Target, Any](env.clock, LIFETIME)  # VMs' NICs and addresses in other groups
+        self._secret = location.secret
+
+    @property
+    def settings(self) -> ClusterSettings:
+        return ClusterSettings.read(self.env)
+
+    async def defaults(self) -> Defaults:
+        return Defaults.of(await SecretValues.read(self.env, self._secret), self.env)
+
+    def other_owner(self, machine: Machine, resource: Resource) -> str | None:
+        """The cluster that a namesake belongs to, if not to ours."""
+        return tags.other_owner(resource, self._own_clusters(machine))
+
+    def is_marked(self, machine: Machine, resource: Resource) -> bool:
+        return tags.is_marked(resource, self._own_clusters(machine))
+
+    def has_joined(self, machine: Machine) -> bool:
+        """Whether a VM of the Machine's name is, or was, a Node of this cluster."""
+        return self.env.vouches_for(machine, names.provider_id(self.group, machine.name))
+
+    def owns_vm(self, machine: Machine, vm: Resource) -> bool:
+        """A providerID holds only a name, so a Node is no evidence for a VM that another cluster has tagged."""
+        return self.is_marked(machine, vm) or (self.has_joined(machine) and not self.other_owner(machine, vm))
+
+    def _own_clusters(self, machine: Machine) -> set[str]:
+        # A mistyped --cluster-id must not disown the VM of one of our Nodes.
+        return {self.env.cluster_id, *((self.cluster, machine.cluster_id) if self.has_joined(machine) else ())}
+
+
+class Scopes:
+    def __init__(self, env: Environment) -> None:
+        self._env = env
+        self._transports = Transports()
+        self._accounts: dict[SecretRef, Account] = {}
+        self._sites: dict[Location, Scope] = {}
+
+    async def of(self, machine: Machine) -> Scope:
+        location = await Location.of(machine, self._env)
+        # A providerID spells the group in lower case, and the spec as it likes.
+        key = replace(location, group=Group(location.group.subscription.lower(), location.group.name.lower()))
+        if location.secret not in self._accounts:
+            self._accounts[location.secret] = Account(self._env, self._transports, location.secret)
+        if key not in self._sites:
+            self._sites[key] = Scope(self._env, location, self._accounts[location.secret])
+        return self._sites[key]
+
+    async def close(self) -> None:
+        await self._transports.close()

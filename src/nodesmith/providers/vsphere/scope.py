@@ -1,0 +1,98 @@
+"""All that is kept for one account on one vCenter."""
+
+import asyncio
+import functools
+from collections.abc import Mapping
+
+from pyVmomi import vim
+
+from nodesmith.api.machine import Machine
+from nodesmith.cloud.batch import Batcher
+from nodesmith.cloud.errors import CloudError
+from nodesmith.cloud.provider import Environment
+from nodesmith.providers.vsphere import groups, power, zones
+from nodesmith.providers.vsphere.background import BackgroundBatch
+from nodesmith.providers.vsphere.cloudconf import read_cloud_conf
+from nodesmith.providers.vsphere.disks import read_storage
+from nodesmith.providers.vsphere.errors import fault_error
+from nodesmith.providers.vsphere.evidence import Evidence
+from nodesmith.providers.vsphere.feed import Feed
+from nodesmith.providers.vsphere.fleet import Fleet
+from nodesmith.providers.vsphere.location import Location
+from nodesmith.providers.vsphere.lookups import Lookups
+from nodesmith.providers.vsphere.plan import LaunchPlan
+from nodesmith.providers.vsphere.soap import Request, Soap, ref
+from nodesmith.providers.vsphere.state import Vm
+from nodesmith.providers.vsphere.tagging import Tagging
+from nodesmith.providers.vsphere.tags import Tags, Wish
+from nodesmith.providers.vsphere.task_memory import TaskMemory
+from nodesmith.providers.vsphere.transport import Transport
+from nodesmith.specs.model import lookup, text_at
+
+VMS_PER_CALL = 100
+
+
+class Scope:
+    """Its side work never waits: each question gives the latest answer, an error, or None while there is neither."""
+
+    def __init__(self, env: Environment, transport: Transport, location: Location) -> None:
+        self.endpoint = endpoint = functools.partial(location.endpoint, env)
+        self.transport = transport
+        self.env = env
+        self.notebook = TaskMemory(env.clock)
+        self.soap = Soap(env.clock, transport, endpoint)
+        self.feed = Feed(env, self.soap)
+        self.lookups = Lookups(env.clock, self.soap)
+        self.starts = Batcher(env, functools.partial(power.start_together, self.soap), VMS_PER_CALL)
+        self.storage = Batcher(env, functools.partial(read_storage, self.soap), VMS_PER_CALL)
+        self.tagging = Tagging(env.clock, transport, self.soap.checked_endpoint)
+        self.tags = Tags(env.clock, self.tagging)
+        self.evidence = Evidence(env, self.soap, self.notebook, self.tags)
+        self.fleet = Fleet(env, self.soap, self.feed, self.lookups, self.notebook, self.evidence)
+        self._tags = BackgroundBatch(env, self.tags.converge)
+        self._groups = BackgroundBatch(env, functools.partial(groups.converge, self.soap, self.feed))
+        self._zones = BackgroundBatch(env, functools.partial(zones.labels_of, self.soap, self.tagging))
+
+    async def own_vm(self, machine: Machine) -> Vm | None:
+        """The Machine's VM, if there is evidence that it is this cluster's. Unlike side work, this waits."""
+        vm = await self.fleet.vm_of(machine)
+        return vm if vm and (await self.evidence.of(machine, vm)).proven else None
+
+    def tagged(self, machine: Machine, vm: Vm) -> bool | CloudError | None:
+        # Another cluster's tag would have that cluster's teardown destroy the VM.
+        cluster = self.env.cluster_id if machine.cluster_id in ("", self.env.cluster_id) else ""
+        listed = lookup(machine.provider_spec(), "tagIDs")
+        tag_ids = tuple(each for each in listed if each and isinstance(each, str)) if isinstance(listed, list) else ()
+        plan = LaunchPlan.of(machine)
+        neighbours = (vm.folder, plan and ref(vim.VirtualMachine, plan.template))
+        return self._tags.ask(machine.name, Wish(vm.ref, cluster, tag_ids, tuple(filter(None, neighbours))))
+
+    def grouped(self, machine: Machine, vm: Vm) -> bool | CloudError | None:
+        """Whether the VM has joined its VM group, or has left it if the Machine is being deleted."""
+        plan = LaunchPlan.of(machine)
+        group = text_at(machine.provider_spec(), "workspace", "vmGroup") or (plan.vm_group if plan else "")
+        return self._groups.ask(machine.name, groups.Membership(vm.ref, group, not machine.deleting)) if group else True
+
+    async def labels(self, machine: Machine, vm: Vm) -> Mapping[str, str] | CloudError | None:
+        categories = (await read_cloud_conf(self.env)).categories
+        if categories is None or vm.host is None:
+            return {}
+        return (
+            self._zones.ask(machine.name, zones.Spot(vm.host, categories)) if any(categories) else zones.labels("", "")
+        )
+
+    async def run(self, doing: str, request: Request) -> None:
+        """Unlike all else here, this waits: for the end of the request's task."""
+        task = await self.feed.outcome(await self.soap.call(request))
+        if task and task.fault is not None:
+            raise fault_error(doing, task.fault)
+
+    def stop_tagging(self, machine: Machine) -> None:
+        self._tags.drop(machine.name)
+        self._zones.drop(machine.name)
+
+    def stop_grouping(self, machine: Machine) -> None:
+        self._groups.drop(machine.name)
+
+    async def close(self) -> None:
+        await asyncio.gather(self.soap.close(), self.tagging.close())

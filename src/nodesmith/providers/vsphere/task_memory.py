@@ -1,0 +1,68 @@
+"""What this process remembers of each Machine. Losing it costs a few calls, and never a VM."""
+
+import copy
+from dataclasses import dataclass
+from typing import NoReturn
+
+from nodesmith.api.machine import Machine
+from nodesmith.clock import Clock, backoff
+from nodesmith.cloud.errors import CloudError
+from nodesmith.cloud.inventory import INTEREST_LIMIT
+from nodesmith.providers.vsphere.soap import Ref
+
+FIRST_PAUSE, LONGEST_PAUSE = 5.0, 300.0
+
+
+@dataclass(frozen=True)
+class Step:
+    """A task that was begun on an existing VM."""
+
+    name: str
+    task: Ref | None  # None once there is nothing more to learn from vCenter's tasks
+    began: float
+
+
+@dataclass
+class Notes:
+    clock: Clock
+    used: float = 0
+    vm: Ref | None = None
+    marked: Ref | None = None  # the VM that has been seen to bear this cluster's mark
+    untried: bool = False  # no controller has ever sent a clone for the Machine
+    clone: Ref | None = None  # the task of the latest clone
+    clone_ended: bool = False  # and that has been acted on
+    step: Step | None = None
+    _failures: int = 0
+    _setback: tuple[CloudError, float] | None = None
+
+    def set_back(self, error: CloudError) -> NoReturn:
+        """A task has failed. The controller's backoff starts anew with every task that begins, so this one is ours."""
+        self._failures += 1
+        error.retry_after = backoff(self._failures, FIRST_PAUSE, LONGEST_PAUSE)
+        self._setback = (error, self.clock.monotonic() + error.retry_after)
+        raise error
+
+    def check_setback(self) -> None:
+        """Raises the last task's error for as long as the next must wait."""
+        if self._setback and (left := self._setback[1] - self.clock.monotonic()) > 0:
+            error = copy.copy(self._setback[0])
+            error.retry_after, error.ends_attempt = left, False
+            raise error
+
+
+class TaskMemory:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._notes: dict[str, Notes] = {}  # in order of use
+
+    def on(self, machine: Machine) -> Notes:
+        notes = self._notes.pop(machine.uid, None) or Notes(self._clock)
+        notes.used = self._clock.monotonic()
+        self._notes[machine.uid] = notes
+        while self._notes[oldest := next(iter(self._notes))].used < notes.used - INTEREST_LIMIT:
+            del self._notes[oldest]
+        return notes
+
+    def clones(self) -> set[Ref]:
+        """The clone tasks whose Machines are known."""
+        return {notes.clone for notes in self._notes.values() if notes.clone}
