@@ -2,8 +2,8 @@
 
 import pytest
 
+from nodesmith.admission.normal_form import differences
 from nodesmith.api.findings import Severity
-from nodesmith.specs.normal_form import differences
 from tests.admission.samples import machine, machine_set, reviewer, spec
 from tests.admission.test_verdicts import said
 from tests.support.backend import CLUSTER_ID

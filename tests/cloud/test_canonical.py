@@ -9,10 +9,10 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nodesmith.admission.normal_form import canonical_form, differences, rules_for
 from nodesmith.admission.specs import with_defaults
 from nodesmith.api import keys
 from nodesmith.specs.fields import Field
-from nodesmith.specs.normal_form import canonical_form, differences, rules_for
 from nodesmith.specs.rules import Context
 from tests.support.cluster import patched
 
@@ -115,7 +115,7 @@ def test_a_malformed_spec_still_equals_itself(place, junk):
 def test_no_sdk_is_imported():
     program = f"""
 import sys
-from nodesmith.specs.normal_form import canonical_form, Context
+from nodesmith.admission.normal_form import canonical_form, Context
 for spec in {list(SPECS.values())!r}:
     assert canonical_form(spec, Context())
 assert not sys.modules.keys() & {{"botocore", "azure.core", "google.auth", "openstack", "pyVmomi"}}

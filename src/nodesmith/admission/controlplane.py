@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
+from nodesmith.admission.placement import DomainPlacement, placement_of
 from nodesmith.admission.selectors import check_metadata, read_selector
 from nodesmith.api import keys
 from nodesmith.api.controlplane import ACTIVE, MACHINE_TYPE, MASTER_LABELS, NAME, MachineTemplate
@@ -19,7 +20,6 @@ from nodesmith.plugin import Plugin, plugin_of_spec
 from nodesmith.specs.failure_domains import domain_of, text_of
 from nodesmith.specs.fields import Field
 from nodesmith.specs.model import lookup, text_at
-from nodesmith.specs.placement import DomainPlacement, placement_of
 from nodesmith.specs.rules import Context
 
 TEMPLATE_PATH = ("spec", "template", MACHINE_TYPE)

@@ -2,12 +2,12 @@
 
 import pytest
 
+from nodesmith.admission.normal_form import differences
 from nodesmith.admission.specs import with_defaults
 from nodesmith.api import keys
 from nodesmith.api.findings import Severity
 from nodesmith.providers.gcp.admission import RULES
 from nodesmith.specs.fields import Field
-from nodesmith.specs.normal_form import differences
 from nodesmith.specs.rules import Context, Subject
 
 KUBEADM, OPENSHIFT, FILES = Context(), Context(openshift=True), Context(offline=True)

@@ -3,10 +3,10 @@ import contextlib
 import pytest
 from aiohttp import web
 
+from nodesmith.admission.normal_form import differences
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, MissingInput, NoCapacity, Transient
 from nodesmith.providers.gcp.launch import READ_LAG
 from nodesmith.providers.gcp.simulator.wire import Refusal, not_found
-from nodesmith.specs.normal_form import differences
 from nodesmith.specs.rules import Context
 from tests.providers.gcp.backend import BOOT_DISK, IMAGE, PROJECT, ZONE_PATH
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from nodesmith.admission.normal_form import canonical_form
+from nodesmith.admission.placement import DomainPlacement, placement_of
 from nodesmith.admission.review import Reviewer
 from nodesmith.api.conditions import INSTANCE_CONFIGURED
 from nodesmith.api.controlplane import (
@@ -23,8 +25,6 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.controllers.controlplane.decisions import Degraded, Health, MachineIndex, Member, Seen, Step, decide
 from nodesmith.controllers.state.surge import digest
-from nodesmith.specs.normal_form import canonical_form
-from nodesmith.specs.placement import DomainPlacement, placement_of
 
 GRACE = timedelta(minutes=20)  # for which an unready Node may only be rebooting
 NUMBER = re.compile(r"[0-9]{1,9}")

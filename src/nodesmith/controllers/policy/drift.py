@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from nodesmith.admission.normal_form import canonical_form, differences
 from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, MachineSpec
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import TEMPLATE_ANNOTATION
 from nodesmith.controllers.state.surge import digest, rolled_part
-from nodesmith.specs.normal_form import canonical_form, differences
 from nodesmith.specs.rules import Context
 
 

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nodesmith.admission.normal_form import differences
 from nodesmith.api.controlplane import MASTER_LABELS, MachineTemplate
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration
@@ -12,7 +13,6 @@ from nodesmith.plugin import Plugin, plugin_of_spec
 from nodesmith.specs.failure_domains import distinct, domain_of, placed, with_field, without_static_addresses
 from nodesmith.specs.fields import Field
 from nodesmith.specs.model import lookup, text_at
-from nodesmith.specs.normal_form import differences
 from nodesmith.specs.rules import Context
 
 IMAGE_FIELDS = {"aws": "ami", "azure": "image"}
