@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from nodesmith.api import conditions, keys
 from nodesmith.controllers.machineset import decisions
 from nodesmith.controllers.state.readiness import NEVER_READY
+from nodesmith.controllers.state.sets import Claims
 from tests.support.objects import NOW, ago, machine, machine_set, node, readiness
 
 MARK = {keys.DELETE_ANNOTATIONS[0]: "yes"}
@@ -76,7 +77,7 @@ def test_status_counts_and_says_when_to_look_again():
     members = [machine("old", labels={"a": "1"}), machine("new"), machine("sick"), machine("nodeless")]
 
     status, wait = decisions.status(
-        subject, decisions.Claims(members), lambda m: nodes.get(m.name), conditions.met("Scalable"), NOW
+        subject, Claims(members), lambda m: nodes.get(m.name), conditions.met("Scalable"), NOW
     )
     assert (status.replicas, status.fully_labeled_replicas, status.ready_replicas, status.available_replicas) == (
         4,

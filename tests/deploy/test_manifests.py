@@ -15,7 +15,8 @@ from nodesmith.controllers.uninstall.policies import standing_name
 from nodesmith.deploy import Installation, manifests
 from nodesmith.deploy.rbac import OPENSHIFT_ONLY, access
 from nodesmith.errors import UserError
-from nodesmith.operator.permissions import READ, needed_permissions
+from nodesmith.kube.access import READ
+from nodesmith.operator.permissions import needed_permissions
 from nodesmith.providers.aws.cluster import CA_CONFIG_MAP
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

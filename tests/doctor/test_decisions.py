@@ -21,8 +21,8 @@ from nodesmith.api.trial import TRIAL_ANNOTATION, is_trial
 from nodesmith.cloud.audit import Answer, Quota, Verdict
 from nodesmith.cloud.errors import Forbidden
 from nodesmith.cloud.permissions import CONSOLE, Feature, Need, PermissionTable
-from nodesmith.controllers.machineset.decisions import claims
 from nodesmith.controllers.state.blockers import DRAIN_SKIPPED
+from nodesmith.controllers.state.sets import claims
 from nodesmith.doctor import trial
 from nodesmith.doctor.cluster import judge_openshift
 from nodesmith.doctor.launch import DRAIN, LAUNCH

@@ -22,6 +22,7 @@ from nodesmith.controllers.csr import decisions
 from nodesmith.controllers.csr.decisions import Approve, Hold, Seen
 from nodesmith.controllers.csr.identity import Identity
 from nodesmith.controllers.csr.reserved import Reserved
+from nodesmith.controllers.state.names import addresses, claimed_names
 from tests.support import objects
 from tests.support.joining import KEY, request_pem, subject
 from tests.support.objects import NOW, ago
@@ -93,9 +94,9 @@ class Case:
         machines, wanted = (*self.machines, machine("b", OTHERS)), identity.dns_names | set(map(str, identity.ips))
         return Seen(
             node=self.node if self.node and self.node.name == identity.node_name else None,
-            namesakes=[each for each in machines if identity.node_name in decisions.claimed_names(each)],
+            namesakes=[each for each in machines if identity.node_name in claimed_names(each)],
             token_holder=next((each for each in machines if each.name == self.tokens.get(self.username)), None),
-            sharers=[each for each in machines if wanted & decisions.addresses(each)],
+            sharers=[each for each in machines if wanted & addresses(each)],
             reserved=self.reserved,
         )
 

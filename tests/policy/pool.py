@@ -14,6 +14,7 @@ from nodesmith.controllers.policy import rollout
 from nodesmith.controllers.policy.drift import Template
 from nodesmith.controllers.policy.rollout import Action
 from nodesmith.controllers.policy.set_rollout import SetState
+from nodesmith.controllers.state.sets import claims
 from nodesmith.kube.meta import timestamp
 from nodesmith.specs.rules import Context
 from tests.support import objects
@@ -58,7 +59,7 @@ class Pool:
         return self.nodes.get(machine.name)
 
     def claims(self, name):
-        return sets.claims(self.sets[name], self.machines.values())
+        return claims(self.sets[name], self.machines.values())
 
     def members(self):
         return [machine for machine in self.machines.values() if not machine.deleting]

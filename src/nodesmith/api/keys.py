@@ -43,3 +43,5 @@ SERVER_METADATA = (
     "deletionGracePeriodSeconds",
     "managedFields",
 )
+
+CLUSTER_API_GROUP = "cluster.x-k8s.io"

@@ -14,9 +14,9 @@ from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.trial import EXPIRING, expiry_of, is_trial
 from nodesmith.clock import Clock
-from nodesmith.controllers.machineset.decisions import trouble_of
 from nodesmith.controllers.state.blockers import DRAIN_SKIPPED
 from nodesmith.controllers.state.readiness import NEVER_READY, has_been_ready
+from nodesmith.controllers.state.sets import trouble_of
 from nodesmith.doctor import trial
 from nodesmith.doctor.leftovers import check_leftovers
 from nodesmith.doctor.patience import within

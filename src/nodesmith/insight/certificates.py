@@ -12,6 +12,7 @@ from nodesmith.controllers.csr.discovery import discover_reserved
 from nodesmith.controllers.csr.identity import Malformed, requested_identity
 from nodesmith.controllers.csr.reserved import Reserved
 from nodesmith.controllers.join.decisions import token_id
+from nodesmith.controllers.state.names import addresses, claimed_names
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, irreversible, look
 from nodesmith.insight.kinds import EVENTS
@@ -102,8 +103,8 @@ def _judge(survey: ClusterSnapshot, kind: Kind, csr: Csr, reserved: Reserved) ->
         return request
     identity, machines = request.identity, list(survey.machines)
     node, wanted = survey.nodes.get(identity.node_name), {*identity.dns_names, *map(str, identity.ips)}
-    namesakes = [machine for machine in machines if identity.node_name in decisions.claimed_names(machine)]
-    sharers = [machine for machine in machines if wanted & decisions.addresses(machine)]
+    namesakes = [machine for machine in machines if identity.node_name in claimed_names(machine)]
+    sharers = [machine for machine in machines if wanted & addresses(machine)]
     seen = Seen(
         node=node,
         namesakes=namesakes,

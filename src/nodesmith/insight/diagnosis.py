@@ -12,8 +12,8 @@ from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.policy import POLICIES, MachinePolicy, Section
 from nodesmith.controllers.drain.deadline import limit_of
 from nodesmith.controllers.health import decisions as health
-from nodesmith.controllers.machineset.decisions import trouble_of
 from nodesmith.controllers.state.cluster import ClusterState, is_paused
+from nodesmith.controllers.state.sets import trouble_of
 from nodesmith.insight.blocker import Blocker, from_condition
 from nodesmith.insight.snapshot import ClusterSnapshot
 

@@ -11,9 +11,9 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import MachinePolicy
 from nodesmith.clock import Clock
-from nodesmith.controllers.csr.decisions import claimed_names
 from nodesmith.controllers.drain.decisions import DRAIN_ERROR, has_begun
 from nodesmith.controllers.orphans.controller import ORPHANS_CLEARED
+from nodesmith.controllers.state.names import claimed_names
 from nodesmith.controllers.state.report import AWAITING_NODE
 from nodesmith.insight import budgets, diagnosis, remedies
 from nodesmith.insight.blocker import Blocker, advised, ref

@@ -9,6 +9,7 @@ import msgspec
 from nodesmith.kube.client import Client
 from nodesmith.kube.meta import Json
 
+READ = ("get", "list", "watch")
 AUTHORIZATION = "/apis/authorization.k8s.io/v1"
 UNUSED_NAMESPACE = "nodesmith-cluster-scope"  # only what is granted cluster-wide applies there
 

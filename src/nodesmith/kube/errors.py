@@ -1,5 +1,8 @@
 """Failed requests to the API server."""
 
+import asyncio
+from collections.abc import Awaitable, Iterable
+
 import msgspec
 
 
@@ -63,3 +66,14 @@ def api_error(body: bytes, http_status: int = 0) -> ApiError:
     code = http_status or status.code
     causes = {cause.reason: cause.message for cause in status.details.causes} if status.details else {}
     return _BY_STATUS.get(code, ApiError)(code, status.message or f"the API server answered {code}", causes)
+
+
+async def gather_all(requests: Iterable[Awaitable[object]]) -> None:
+    """Let every request end before raising, and raise first an error that leaves doubt."""
+    errors = [
+        result
+        for result in await asyncio.gather(*requests, return_exceptions=True)
+        if isinstance(result, BaseException)
+    ]
+    if errors:
+        raise max(errors, key=lambda error: not isinstance(error, ApiError) or error.may_have_acted)

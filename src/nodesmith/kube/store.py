@@ -8,6 +8,8 @@ from nodesmith.kube.meta import T
 Handler = Callable[[T | None, T | None], None]
 """Given the old and the new state; None stands for absence. It must not block or raise."""
 
+ALL = "all"  # the one value of an index that only filters
+
 
 class Index(Generic[T]):
     def __init__(self, values_of: Callable[[T], Iterable[str | None]]) -> None:

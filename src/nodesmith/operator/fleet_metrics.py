@@ -7,8 +7,8 @@ from nodesmith.api.autoscaling import MAX_SIZE, MIN_SIZE
 from nodesmith.api.machine import API_VERSION, Machine, Phase
 from nodesmith.api.machineset import MachineSet
 from nodesmith.clock import Clock
-from nodesmith.controllers.machineset.decisions import trouble_of
 from nodesmith.controllers.state.object_metrics import NAMED, offer_each
+from nodesmith.controllers.state.sets import trouble_of
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Object
 from nodesmith.kube.store import Store

@@ -11,20 +11,17 @@ from nodesmith.api.controlplane import CLUSTER_OPERATORS, CONTROL_PLANE_SETS, OP
 from nodesmith.api.core import DNSES, INFRASTRUCTURES
 from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.ipam import IP_ADDRESS_CLAIMS, IP_ADDRESSES
+from nodesmith.api.keys import CLUSTER_API_GROUP
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.openshift import PROXIES, PROXY_NAME, TRUST_CONFIG_MAP
 from nodesmith.api.policy import POLICIES
 from nodesmith.controllers.state.settings import Approval, Settings
-from nodesmith.controllers.uninstall.decisions import COPY_NAME
-from nodesmith.controllers.uninstall.policies import ADMISSION_POLICIES, BINDINGS, standing_name
-from nodesmith.kube.access import Permission
+from nodesmith.controllers.uninstall.permissions import copy_permissions, guard_permissions
+from nodesmith.kube.access import READ, Permission
 from nodesmith.kube.lease import LEASES
 from nodesmith.kube.meta import Resource
 from nodesmith.operator.upstream_leases import APPROVER, rivals_of
 
-READ = ("get", "list", "watch")
-KEEP = ("get", "create", "patch", "delete")
-CLUSTER_API_GROUP = "cluster.x-k8s.io"
 BOOTSTRAP_TOKEN_PERMISSIONS = [
     Permission("", "secrets", (*READ, "create", "patch", "delete"), "kube-system"),
     Permission("", "configmaps", ("get",), "kube-public", "cluster-info"),
@@ -122,21 +119,6 @@ def welcome_permissions(settings: Settings) -> list[Permission]:
             Permission("", "services", ("get",), "default", "kubernetes"),
         ]
     return welcome
-
-
-def guard_permissions(namespace: str) -> list[Permission]:
-    name = standing_name(namespace)
-    return [
-        *(Permission(kind.group, kind.plural, KEEP, name=name) for kind in (ADMISSION_POLICIES, BINDINGS)),
-        Permission(MACHINES.group, "machines", ("get",)),  # whoever writes a policy must be able to read its params
-    ]
-
-
-def copy_permissions(namespace: str) -> list[Permission]:
-    return [
-        Permission("", "secrets", KEEP, namespace, COPY_NAME),
-        Permission("", "namespaces", ("get",), namespace),
-    ]
 
 
 def openshift_permissions(settings: Settings) -> list[Permission]:

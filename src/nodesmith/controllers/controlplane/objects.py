@@ -23,7 +23,8 @@ from nodesmith.api.controlplane import (
 from nodesmith.api.core import Json
 from nodesmith.api.crds.controlplane import DOMAIN_FIELDS
 from nodesmith.api.machine import Machine, Phase
-from nodesmith.controllers.controlplane.state import ControlPlaneState, departures, stated_index
+from nodesmith.controllers.controlplane.state import ControlPlaneState, departures
+from nodesmith.controllers.state.masters import stated_index
 from nodesmith.kube.meta import OwnerReference
 from nodesmith.specs.failure_domains import distinct, domain_of, unplaced
 from nodesmith.specs.model import text_at

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,6 @@ from nodesmith.api.controlplane import (
     ADMITTED_ANNOTATION,
     CONTROL_PLANE_SETS,
     ETCD_HOOK,
-    INDEX_ANNOTATION,
     NAME,
     ControlPlaneSet,
 )
@@ -24,10 +22,10 @@ from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.controllers.controlplane.decisions import Degraded, Health, MachineIndex, Member, Seen, Step, decide
+from nodesmith.controllers.state.masters import stated_index
 from nodesmith.controllers.state.surge import digest
 
 GRACE = timedelta(minutes=20)  # for which an unready Node may only be rebooting
-NUMBER = re.compile(r"[0-9]{1,9}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,13 +100,6 @@ def departures(machine: Machine, wanted: Json, spread: DomainPlacement) -> dict[
     fields = spread.changes(actual := machine.provider_spec(), wanted)
     forms = [canonical_form(each, spread.context) for each in (wanted, actual)] if fields else []
     return {field: digest([field, *(form.get(field.partition(".")[0]) for form in forms)]) for field in fields}
-
-
-def stated_index(machine: Machine) -> int | None:
-    for text in (machine.name.rpartition("-")[2], machine.metadata.annotations.get(INDEX_ANNOTATION, "")):
-        if NUMBER.fullmatch(text):
-            return int(text)
-    return None
 
 
 def _read(subject: ControlPlaneSet, reviewer: Reviewer) -> tuple[DomainPlacement | None, Degraded | None]:

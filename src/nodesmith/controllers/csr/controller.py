@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 import structlog
 
@@ -17,9 +18,9 @@ from nodesmith.controllers.csr.discovery import discover_reserved
 from nodesmith.controllers.csr.renewal import check_renewal
 from nodesmith.controllers.csr.rereads import Rereads
 from nodesmith.controllers.csr.reserved import Reserved
-from nodesmith.controllers.join.tokens import BootstrapTokens
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.names import addresses, claimed_names
 from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.events import REPEAT_AFTER
@@ -53,9 +54,19 @@ class _Pending:
     since: float
 
 
+class TokenHolders(Protocol):
+    """Knows which Machine each bootstrap token was issued for."""
+
+    async def load(self) -> None:
+        """Read the tokens, unless that has been done."""
+
+    def holder(self, token_id: str) -> Machine | None:
+        """Return the Machine that the token was issued for. Call `load` first."""
+
+
 class CsrController:
     def __init__(
-        self, cluster: ClusterState, env: ClusterEnvironment, tokens: BootstrapTokens, settings: Settings
+        self, cluster: ClusterState, env: ClusterEnvironment, tokens: TokenHolders, settings: Settings
     ) -> None:
         self._cluster = cluster
         self._clock = cluster.clock
@@ -65,8 +76,8 @@ class CsrController:
         self._csrs = Informer(cluster.client, cluster.clock, CSRS)
         self._pending: dict[str, _Pending] = {}
         self._by_node_name: dict[str, set[str]] = {}
-        self._machines_by_name = cluster.machines.index(decisions.claimed_names)
-        self._machines_by_address = cluster.machines.index(decisions.addresses)
+        self._machines_by_name = cluster.machines.index(claimed_names)
+        self._machines_by_address = cluster.machines.index(addresses)
         self._nodes_by_role = cluster.nodes.index(lambda node: ["control-plane"] if node.control_plane else [])
         self._discoveries = Cache[str, Reserved](cluster.clock, REDISCOVER_SECONDS)
         self._reserved = Reserved()
@@ -113,7 +124,7 @@ class CsrController:
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
         if self._by_node_name:
             for machine in filter(None, (old, new)):
-                self._wake(decisions.claimed_names(machine))
+                self._wake(claimed_names(machine))
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old is None or new is None:

@@ -4,19 +4,19 @@ A Node writes its own providerID and addresses, so these never prove anything. N
 where a Machine has them, and the requester only as the API server authenticated it.
 """
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
-from ipaddress import IPv4Network, IPv6Network, ip_address
+from ipaddress import IPv4Network, IPv6Network
 
 from nodesmith.api import certificates as names
 from nodesmith.api.certificates import Csr
 from nodesmith.api.core import Node
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.csr.identity import Identity, Ip, Malformed, requested_identity
+from nodesmith.controllers.csr.identity import Identity, Malformed, requested_identity
 from nodesmith.controllers.csr.reserved import Reserved
+from nodesmith.controllers.state.names import addresses, dns_names, has_joined, ips, node_names
 from nodesmith.wording import first_few
 
 APPROVAL_REASON = "NodeCSRApprove"
@@ -145,7 +145,7 @@ def _token_machine(name: str, seen: Seen) -> Machine | Hold:
 
 
 def _named_machine(name: str, seen: Seen) -> Machine | Hold:
-    named = [machine for machine in seen.namesakes if name in _dns_names(machine, "InternalDNS")]
+    named = [machine for machine in seen.namesakes if name in dns_names(machine, "InternalDNS")]
     if not named:
         return Hold("NoMachine", f"no Machine has {name} as an InternalDNS address yet")
     # One that is ending may have lost its name to a newer one.
@@ -171,8 +171,8 @@ def _judge_serving(identity: Identity, seen: Seen) -> Verdict:
         return _ambiguous(name, [machine, *rivals])
     if machine.failed:
         return Hold("MachineEnding", f"Machine {machine.name} has failed, and may have lost its addresses", machine)
-    foreign_names = identity.dns_names - _dns_names(machine, "InternalDNS", "ExternalDNS", "Hostname") - {name}
-    if foreign := [*sorted(foreign_names), *sorted(map(str, identity.ips - _ips(machine)))]:
+    foreign_names = identity.dns_names - dns_names(machine, "InternalDNS", "ExternalDNS", "Hostname") - {name}
+    if foreign := [*sorted(foreign_names), *sorted(map(str, identity.ips - ips(machine)))]:
         return Hold(FOREIGN_ADDRESS, f"Machine {machine.name} does not have {first_few(foreign)}", machine)
     # An address may have passed to a newer Machine. And on vSphere a guest can report any address as its own.
     if others := [m for m in _lasting(seen.sharers) if m.uid != machine.uid and _asks_for_any(identity, m)]:
@@ -223,41 +223,6 @@ def backlog(csrs: Iterable[Csr], now: datetime) -> int:
 
 def backlog_limit(machines: int, nodes: int) -> int:
     return max(machines, nodes) + BACKLOG_MARGIN
-
-
-def node_names(machine: Machine) -> set[str]:
-    """What the Machine's Node may be called."""
-    return {machine.name} | _dns_names(machine, "InternalDNS", "Hostname")
-
-
-def has_joined(machine: Machine) -> bool:
-    """Tell whether a Node of the Machine's own name was linked. Any other may be a stranger that came first."""
-    ref = machine.status.node_ref
-    return ref is not None and ref.name in node_names(machine)
-
-
-def claimed_names(machine: Machine) -> set[str]:
-    ref = machine.status.node_ref
-    return node_names(machine) | ({ref.name} if ref else set())
-
-
-def addresses(machine: Machine) -> set[str]:
-    """Spelled as an `Identity` spells them."""
-    return _dns_names(machine, "InternalDNS", "ExternalDNS", "Hostname") | set(map(str, _ips(machine)))
-
-
-def _dns_names(machine: Machine, *types: str) -> set[str]:
-    found = (entry.address for entry in machine.status.addresses if entry.type in types)
-    return {name.lower().removesuffix(".") for name in found if name.isascii()}  # lower() maps some others to ASCII
-
-
-def _ips(machine: Machine) -> set[Ip]:
-    found = set()
-    for entry in machine.status.addresses:
-        if entry.type in ("InternalIP", "ExternalIP"):
-            with contextlib.suppress(ValueError):
-                found.add(ip_address(entry.address))
-    return found
 
 
 def _lasting(machines: Iterable[Machine]) -> list[Machine]:

@@ -8,15 +8,13 @@ import base64
 import re
 import warnings
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.x509.oid import NameOID
 
 from nodesmith.api.certificates import NODE_USER_PREFIX, NODES_GROUP
-
-Ip = IPv4Address | IPv6Address
+from nodesmith.controllers.state.names import Ip
 
 PEM = re.compile(rb"-----BEGIN CERTIFICATE REQUEST-----\r?\n([A-Za-z0-9+/=\r\n]+)-----END CERTIFICATE REQUEST-----\s*")
 EXTENSION_REQUEST = x509.ObjectIdentifier("1.2.840.113549.1.9.14")

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
 
 from nodesmith.api.core import Node
-from nodesmith.controllers.csr.identity import Identity, Ip
+from nodesmith.controllers.csr.identity import Identity
+from nodesmith.controllers.state.names import Ip
 
 API_SERVICE = "kubernetes.default.svc"
 

@@ -9,15 +9,13 @@ from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ETCD_HOOK, ControlPla
 from nodesmith.api.core import Node
 from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.controlplane.state import stated_index
 from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.gate import ControlPlane, FleetState, Master, Pool
 from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
+from nodesmith.controllers.state.masters import declares_master, in_control_plane_set, stated_index
 from nodesmith.controllers.state.readiness import has_been_ready
 from nodesmith.controllers.state.surge import predecessor_of
-from nodesmith.kube.store import Store
-
-ALL = "all"  # the one value of an index that only filters
+from nodesmith.kube.store import ALL, Store
 
 
 class FleetReader:
@@ -125,7 +123,7 @@ class FleetReader:
     def _wanted_masters(self, masters: list[Machine]) -> int:
         if control_plane_set := self._control_plane_sets.get(controlplane.NAME):
             return control_plane_set.spec.replicas
-        if any(map(_in_control_plane_set, masters)):
+        if any(map(in_control_plane_set, masters)):
             # The set is not read yet, or we may not read it. It has three or five indexes.
             return 5 if len({stated_index(machine) for machine in masters}) > 3 else 3
         sets = {machine_set.uid: machine_set for machine_set in map(self._cluster.set_of, masters) if machine_set}
@@ -145,14 +143,6 @@ def _first_to_fill(candidates: Iterable[Machine], beside: Machine) -> Machine | 
         if machine.uid != beside.uid and _owner_uid(machine) == _owner_uid(beside) and _fills_a_replica(machine):
             return machine
     return None
-
-
-def declares_master(machine: Machine) -> bool:
-    return machine.is_master or _in_control_plane_set(machine)
-
-
-def _in_control_plane_set(machine: Machine) -> bool:
-    return machine.controller is not None and machine.controller.kind == CONTROL_PLANE_SETS.kind
 
 
 def _awaits_operator(subject: Master, others: list[Master]) -> bool:

@@ -7,11 +7,12 @@ from nodesmith.api.conditions import DRAINED, Condition
 from nodesmith.api.controlplane import MEMBER_REMOVED_ANNOTATION
 from nodesmith.api.core import PODS, Node
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.csr.decisions import node_names
-from nodesmith.controllers.disruption.fleet import ALL, declares_master
 from nodesmith.controllers.drain import quorum
 from nodesmith.controllers.state.cluster import ClusterState, instance_key, own_provider_id
+from nodesmith.controllers.state.masters import declares_master
+from nodesmith.controllers.state.names import node_names
 from nodesmith.controllers.state.readiness import has_been_ready
+from nodesmith.kube.store import ALL
 
 
 class MemberGuard:

@@ -10,7 +10,7 @@ from nodesmith.api.certificates import TOKEN_GROUP
 from nodesmith.api.conditions import INSTANCE_EXISTS
 from nodesmith.api.core import Json, Secret
 from nodesmith.api.machine import Machine
-from nodesmith.controllers.csr.decisions import has_joined
+from nodesmith.controllers.state.names import has_joined
 from nodesmith.kube.meta import timestamp
 
 SECRET_PREFIX = "bootstrap-token-"

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from nodesmith.api import keys
 from nodesmith.api.machine import Machine
 from nodesmith.api.record import Existence, Record
-from nodesmith.cloud.errors import AbsenceDisputed, CloudError, WrongAccount
+from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Access, Instance, Provider
 from nodesmith.controllers.machine import ownership
+from nodesmith.controllers.state.accounts import absence_disputed, wrong_account
 from nodesmith.controllers.state.cluster import ClusterState, instance_key, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 
@@ -74,11 +75,11 @@ class Accounts:
             if account != access.account:
                 raise wrong_account(access.account, account, "other Machines with these credentials are")
         if self._has_ready_node(machine):
-            raise _disputed(access, "the instance, but its Node is Ready")
+            raise absence_disputed(access, "the instance, but its Node is Ready")
         if machine.provisioned and not access.account:
-            raise _disputed(access, "the instance, which may be in another account")
+            raise absence_disputed(access, "the instance, which may be in another account")
         if not recorded and await self._misses_a_ready_machine(access):
-            raise _disputed(access, "the instances of other Machines, whose Nodes are Ready")
+            raise absence_disputed(access, "the instances of other Machines, whose Nodes are Ready")
 
     async def _accounts_moved_to(self, access: Access) -> set[str]:
         """Return the other accounts of Machines that now use these credentials, as after a Secret was renamed."""
@@ -147,15 +148,3 @@ def is_abandoned(machine: Machine, record: Record) -> bool:
 def require_account(record: Record, account: str) -> None:
     if record.account and account != record.account:
         raise wrong_account(account, record.account, "this Machine is")
-
-
-def wrong_account(opened: str, expected: str, subject: str) -> WrongAccount:
-    return WrongAccount(f"the credentials open {_named(opened)}, but {subject} in the account {expected}")
-
-
-def _disputed(access: Access, what: str) -> AbsenceDisputed:
-    return AbsenceDisputed(f"the credentials open {_named(access.account)}, and the cloud does not show {what}")
-
-
-def _named(account: str) -> str:
-    return f"the account {account}" if account else "an account that could not be identified"

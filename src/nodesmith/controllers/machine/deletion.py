@@ -11,13 +11,13 @@ from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import AbsenceDisputed, CloudError, InvalidConfiguration, Throttled, Transient, WrongAccount
 from nodesmith.cloud.provider import Instance, Provider, Stage, Waiting
-from nodesmith.controllers.csr.decisions import node_names
 from nodesmith.controllers.machine import ownership, reports
 from nodesmith.controllers.machine.accounts import Accounts, is_abandoned
 from nodesmith.controllers.machine.read_lag import ReadLagTracker
 from nodesmith.controllers.state import blockers
 from nodesmith.controllers.state.cluster import ClusterState, instance_key, own_provider_id
 from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.names import node_names
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.queue import Outcome, Recheck, Retry
 from nodesmith.plugin import Plugin

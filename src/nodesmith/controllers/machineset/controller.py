@@ -1,8 +1,6 @@
 """Creates, adopts, releases and deletes a set's Machines."""
 
-import asyncio
 import contextlib
-from collections.abc import Awaitable, Iterable
 
 import msgspec
 
@@ -16,8 +14,9 @@ from nodesmith.api.policy import MachinePolicy, Section, governing
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.machineset import decisions
+from nodesmith.controllers.state import sets
 from nodesmith.controllers.state.cluster import ClusterState, authority_patch, is_paused
-from nodesmith.kube.errors import ApiError, NotFound
+from nodesmith.kube.errors import ApiError, NotFound, gather_all
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 from nodesmith.wording import counted
@@ -40,8 +39,8 @@ class MachineSetController:
         cluster.nodes.on_change(self._node_changed)
         cluster.policies.on_change(self._policy_changed)
 
-    def claims(self, machine_set: MachineSet) -> decisions.Claims:
-        return decisions.claims(machine_set, [*self._by_owner[machine_set.uid], *self._by_owner[OWNERLESS]])
+    def claims(self, machine_set: MachineSet) -> sets.Claims:
+        return sets.claims(machine_set, [*self._by_owner[machine_set.uid], *self._by_owner[OWNERLESS]])
 
     def is_steady(self, machine_set: MachineSet) -> bool:
         """Whether the set has acted on its latest spec, knows of all its Machines, and can make more."""
@@ -144,7 +143,7 @@ class MachineSetController:
 
     async def _reown(self, machine_set: MachineSet, machine: Machine) -> None:
         def change(latest: Machine) -> Json | None:
-            claims = decisions.claims(machine_set, [latest])
+            claims = sets.claims(machine_set, [latest])
             owners = [owner for owner in latest.metadata.owner_references if owner.uid != machine_set.uid]
             if claims.to_adopt:
                 owners.append(decisions.owner_reference(machine_set))
@@ -177,7 +176,7 @@ class MachineSetController:
     async def _create(self, machine_set: MachineSet, replaces: str = "") -> Machine:
         body = decisions.new_machine(machine_set, rolled=self._is_rolled(machine_set), replaces=replaces)
         machine = await self._cluster.machines.create(body)
-        if not decisions.still_matches(machine_set, machine):
+        if not sets.still_matches(machine_set, machine):
             self._relabelling[_inputs(machine_set)] = (
                 "spec.selector: a new Machine came back with labels that do not match it, so no more are made "
                 "until the set is edited; look for a webhook or policy that changes labels"
@@ -214,14 +213,3 @@ class MachineSetController:
 
 def _inputs(machine_set: MachineSet) -> tuple[object, ...]:
     return machine_set.uid, machine_set.metadata.generation, machine_set.deleting, machine_set.status.authoritative_api
-
-
-async def gather_all(requests: Iterable[Awaitable[object]]) -> None:
-    """Let every request end before raising, and raise first an error that leaves doubt."""
-    errors = [
-        result
-        for result in await asyncio.gather(*requests, return_exceptions=True)
-        if isinstance(result, BaseException)
-    ]
-    if errors:
-        raise max(errors, key=lambda error: not isinstance(error, ApiError) or error.may_have_acted)

@@ -1,33 +1,21 @@
 """Which Machines belong to a set, which of them go first, and what the set's status says."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from nodesmith.api import conditions, keys
 from nodesmith.api.conditions import Condition
-from nodesmith.api.core import Json, Node
+from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus, excess_of
 from nodesmith.api.policy import REPLACES_ANNOTATION, TEMPLATE_ANNOTATION
-from nodesmith.api.trial import is_trial
 from nodesmith.controllers.state import surge
 from nodesmith.controllers.state.readiness import has_been_ready
+from nodesmith.controllers.state.sets import Claims, NodeOf, is_being_emptied, is_marked, trouble_of, until_available
 from nodesmith.kube.meta import OwnerReference
 from nodesmith.wording import first_few
 
-NodeOf = Callable[[Machine], Node | None]
-
 LARGEST_BATCH = 64
-INSTANCE_LABELS = {keys.REGION_LABEL, keys.ZONE_LABEL, keys.INSTANCE_TYPE_LABEL, keys.INTERRUPTIBLE_LABEL}
-
-
-@dataclass
-class Claims:
-    members: list[Machine] = field(default_factory=list)
-    leaving: list[Machine] = field(default_factory=list)
-    to_adopt: list[Machine] = field(default_factory=list)
-    to_release: list[Machine] = field(default_factory=list)
 
 
 def problem(machine_set: MachineSet) -> str | None:
@@ -46,32 +34,6 @@ def problem(machine_set: MachineSet) -> str | None:
             f"spec.template.metadata.labels: must match spec.selector ({spec.selector}), or no new Machine would count"
         )
     return None
-
-
-def claims(machine_set: MachineSet, candidates: Iterable[Machine]) -> Claims:
-    result = Claims()
-    for machine in candidates:
-        owner = machine.controller
-        if owner is None:
-            if machine_set.spec.selector.matches(machine.metadata.labels) and not (
-                machine.deleting or is_trial(machine)
-            ):
-                result.to_adopt.append(machine)
-        elif owner.uid == machine_set.uid:
-            matches = still_matches(machine_set, machine)
-            group = result.leaving if machine.deleting else result.members if matches else result.to_release
-            group.append(machine)
-    return result
-
-
-def still_matches(machine_set: MachineSet, machine: Machine) -> bool:
-    """The labels that an instance gives are left out of it, or a set that selects on one would launch for ever."""
-    selector, labels = machine_set.spec.selector, machine.metadata.labels
-    if selector.matches(labels):
-        return True
-    template = machine_set.spec.template.metadata.labels
-    own = {key: value for key, value in labels.items() if key not in INSTANCE_LABELS}
-    return selector.matches(own | {key: template[key] for key in INSTANCE_LABELS & template.keys()})
 
 
 def owner_reference(machine_set: MachineSet) -> OwnerReference:
@@ -137,14 +99,6 @@ def batch_sizes(total: int) -> Iterator[int]:
         size = min(size * 2, LARGEST_BATCH)
 
 
-def is_marked(machine: Machine) -> bool:
-    return any(machine.metadata.annotations.get(key) for key in keys.DELETE_ANNOTATIONS)
-
-
-def is_being_emptied(node: Node) -> bool:
-    return any(taint.key == keys.AUTOSCALER_REMOVAL_TAINT for taint in node.spec.taints)
-
-
 def has_empty_mark(machine: Machine) -> bool:
     return not is_marked(machine) and any(key in machine.metadata.annotations for key in keys.DELETE_ANNOTATIONS)
 
@@ -198,13 +152,6 @@ def status(
     return new, min(filter(None, waits), default=None)
 
 
-def until_available(node: Node, min_ready_seconds: int, now: datetime) -> float:
-    since = node.readiness.last_transition_time if node.readiness else None
-    if not min_ready_seconds:
-        return 0
-    return max(min_ready_seconds - (now - (since or now)).total_seconds(), 0)
-
-
 def _summary(kind: str, machines: Sequence[Machine]) -> Condition:
     troubled = [(machine.name, trouble) for machine in machines if (trouble := trouble_of(machine))]
     if not troubled:
@@ -213,13 +160,3 @@ def _summary(kind: str, machines: Sequence[Machine]) -> Condition:
     name, first = troubled[0]
     others = f" Also held up: {first_few([other for other, _ in troubled[1:]])}" if troubled[1:] else ""
     return conditions.unmet(kind, first.reason, f"Machine {name}: {first.message}.{others}")
-
-
-def trouble_of(machine: Machine) -> Condition | None:
-    for kind in (conditions.DRAINED, conditions.SETTLED, conditions.INSTANCE_CONFIGURED, conditions.NODE_LINKED):
-        if (condition := machine.condition(kind)) and condition.troubled:
-            return condition
-    if machine.failed:  # by a controller that wrote none of our conditions
-        reason = machine.status.error_reason or "Failed"
-        return conditions.unmet(conditions.SETTLED, reason, machine.status.error_message, conditions.Severity.ERROR)
-    return None

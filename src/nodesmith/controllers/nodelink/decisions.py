@@ -11,8 +11,7 @@ from nodesmith.api import keys
 from nodesmith.api.core import Address, Json, Node, Taint
 from nodesmith.api.machine import Machine
 from nodesmith.api.record import Existence
-from nodesmith.controllers.csr.decisions import node_names
-from nodesmith.controllers.csr.identity import Ip
+from nodesmith.controllers.state.names import Ip, node_names
 from nodesmith.wording import first_few
 
 RESTRICTED_DOMAIN = "node-restriction.kubernetes.io"  # no kubelet can give itself a label in or below it

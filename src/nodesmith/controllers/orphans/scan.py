@@ -7,20 +7,20 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from nodesmith.api.core import NODES
+from nodesmith.api.keys import CLUSTER_API_GROUP
 from nodesmith.api.machine import MACHINES, Machine, MachineSpec
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.cloud import errors as cloud_errors
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.orphans import CloudResource, OrphanSource, ResourceLister
 from nodesmith.cloud.provider import Provider
-from nodesmith.controllers.autoscaling.capacity.decisions import stand_in
-from nodesmith.controllers.machine.accounts import wrong_account
 from nodesmith.controllers.orphans.decisions import View
+from nodesmith.controllers.state.accounts import wrong_account
+from nodesmith.controllers.state.sets import stand_in
 from nodesmith.errors import MissingExtra
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.meta import Object, Resource, Struct
-from nodesmith.operator.permissions import CLUSTER_API_GROUP
 
 ProviderFor = Callable[[Machine], Awaitable[Provider]]
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -16,15 +17,15 @@ from nodesmith.api.policy import FAILURES_REPLACED, POLICIES, RETIRED_ANNOTATION
 from nodesmith.api.policy_rules import rollout_problems
 from nodesmith.controllers.disruption.controller import REQUEST_FAILED, DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold
-from nodesmith.controllers.machineset.controller import MachineSetController, gather_all
 from nodesmith.controllers.policy import failures, rollout
 from nodesmith.controllers.policy.acceptance import acceptance, governed
 from nodesmith.controllers.policy.drift import Template
 from nodesmith.controllers.policy.rollout import Action, Decision, Step
 from nodesmith.controllers.policy.set_rollout import SetState
 from nodesmith.controllers.state.cluster import ClusterState
+from nodesmith.controllers.state.sets import Claims
 from nodesmith.controllers.state.surge import predecessor_of
-from nodesmith.kube.errors import ApiError
+from nodesmith.kube.errors import ApiError, gather_all
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 from nodesmith.specs.rules import Context
@@ -33,11 +34,24 @@ from nodesmith.text import shortened
 MOST_AT_ONCE = 64
 
 
+class SetKeeper(Protocol):
+    """The controller that keeps each MachineSet at its size, as far as a rollout needs it."""
+
+    def claims(self, machine_set: MachineSet) -> Claims:
+        """Return the Machines that the set has, and those that it is about to adopt or release."""
+
+    def is_steady(self, machine_set: MachineSet) -> bool:
+        """Say whether the set has acted on its latest spec, knows of all its Machines, and can make more."""
+
+    async def create_successor(self, machine_set: MachineSet, old: Machine) -> Machine:
+        """Create the Machine that is to take over from `old`."""
+
+
 class PolicyController:
     def __init__(
         self,
         cluster: ClusterState,
-        sets: MachineSetController,
+        sets: SetKeeper,
         disruptions: DisruptionController,
         context: Callable[[], Context],
     ) -> None:

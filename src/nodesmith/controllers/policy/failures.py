@@ -6,7 +6,7 @@ from nodesmith.api.conditions import Condition, Severity, met, unmet
 from nodesmith.api.machine import Machine
 from nodesmith.api.policy import FAILURES_REPLACED
 from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold, Veto, failure_of, why_failed
-from nodesmith.controllers.machineset.decisions import NodeOf
+from nodesmith.controllers.state.sets import NodeOf
 from nodesmith.controllers.state.surge import slots_of
 
 

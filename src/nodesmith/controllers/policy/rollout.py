@@ -14,9 +14,9 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import DAYS, UP_TO_DATE, MachinePolicy, Rollout, SetProgress
 from nodesmith.controllers.disruption.gate import Hold, Veto
-from nodesmith.controllers.machineset.decisions import NodeOf, is_being_emptied, is_marked, trouble_of
 from nodesmith.controllers.policy import windows
 from nodesmith.controllers.policy.set_rollout import SetRollout, SetState
+from nodesmith.controllers.state.sets import NodeOf, is_being_emptied, is_marked, trouble_of
 from nodesmith.controllers.state.surge import Slot
 from nodesmith.wording import counted, first_few
 

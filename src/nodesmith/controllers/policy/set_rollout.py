@@ -11,16 +11,9 @@ from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import Halt, MachinePolicy, SetProgress, span
-from nodesmith.controllers.machineset.decisions import (
-    Claims,
-    NodeOf,
-    is_being_emptied,
-    is_marked,
-    trouble_of,
-    until_available,
-)
 from nodesmith.controllers.policy.drift import Template, made_from
 from nodesmith.controllers.state import surge
+from nodesmith.controllers.state.sets import Claims, NodeOf, is_being_emptied, is_marked, trouble_of, until_available
 from nodesmith.text import shortened
 from nodesmith.wording import first_few
 

@@ -6,10 +6,10 @@ from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import FALLBACK_USABLE, POLICIES, MachinePolicy, Section
 from nodesmith.api.record import Substitute
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
-from nodesmith.controllers.autoscaling.capacity.decisions import stand_in
 from nodesmith.controllers.policy.acceptance import governed
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.sets import stand_in
 from nodesmith.kube.queue import Outcome, Retry, WorkQueue
 from nodesmith.specs.fallback import vet
 from nodesmith.wording import first_few

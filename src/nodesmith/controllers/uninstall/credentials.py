@@ -23,11 +23,11 @@ from nodesmith.controllers.uninstall.decisions import (
     part_of,
     unpacked,
 )
+from nodesmith.controllers.uninstall.permissions import copy_permissions
 from nodesmith.kube.errors import ApiError, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json, Object, Resource, merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
-from nodesmith.operator.permissions import copy_permissions
 
 log = structlog.get_logger()
 

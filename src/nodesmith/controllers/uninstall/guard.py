@@ -10,6 +10,7 @@ import structlog
 
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.state.cluster import ClusterState
+from nodesmith.controllers.uninstall.permissions import guard_permissions
 from nodesmith.controllers.uninstall.policies import (
     ADMISSION_POLICIES,
     BINDINGS,
@@ -20,7 +21,6 @@ from nodesmith.controllers.uninstall.policies import (
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.meta import Resource, shortfall
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
-from nodesmith.operator.permissions import guard_permissions
 
 log = structlog.get_logger()
 

@@ -14,9 +14,10 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInpu
 from nodesmith.controllers.drain.decisions import DRAIN_ERROR
 from nodesmith.controllers.machine import decisions, ownership, reports
 from nodesmith.controllers.machine.decisions import Step
-from nodesmith.controllers.machineset.decisions import problem, trouble_of
+from nodesmith.controllers.machineset.decisions import problem
 from nodesmith.controllers.state.cluster import ClusterState, instance_key, is_paused
 from nodesmith.controllers.state.report import Report
+from nodesmith.controllers.state.sets import trouble_of
 from nodesmith.errors import UserError
 from nodesmith.insight.diagnosis import drain_deadline
 from nodesmith.insight.plan.instances import Found, Instances

@@ -9,6 +9,7 @@ from nodesmith.cloud.provider import Capacity
 from nodesmith.controllers.autoscaling.capacity import decisions
 from nodesmith.controllers.state.cluster import ClusterState, authority_patch, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.sets import stand_in
 from nodesmith.kube.meta import merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 from nodesmith.wording import first_few
@@ -78,7 +79,7 @@ class CapacityController:
         if decisions.is_pinned(machine_set) or self._unknown.get(machine_set.uid) == spec:
             return None
         self._unknown.pop(machine_set.uid, None)
-        machine = decisions.stand_in(machine_set)
+        machine = stand_in(machine_set)
         try:
             _, provider = await self._env.provider_for(machine)
             return await provider.capacity(machine)

@@ -8,9 +8,9 @@ import msgspec
 
 from nodesmith.api import capacity as keys
 from nodesmith.api.capacity import parse_count, parse_quantity
-from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.cloud.provider import Capacity
+from nodesmith.controllers.state.sets import stand_in
 
 USUAL_GPU_TYPE = "nvidia.com/gpu"
 MIB, GIB = 2**20, 2**30
@@ -46,14 +46,6 @@ class Revision:
 
 def is_pinned(machine_set: MachineSet) -> bool:
     return machine_set.metadata.annotations.get(keys.PINNED, "false").strip().lower() != "false"
-
-
-def stand_in(machine_set: MachineSet) -> Machine:
-    """A Machine as the set would make it."""
-    template = machine_set.spec.template
-    metadata = {"name": machine_set.name, "namespace": machine_set.namespace, "labels": template.metadata.labels}
-    spec = {field: value for field, value in template.spec.items() if field != "providerID"}
-    return MACHINES.decode(msgspec.json.encode({"metadata": metadata, "spec": spec}))
 
 
 def decide(machine_set: MachineSet, capacity: Capacity | None) -> Revision:

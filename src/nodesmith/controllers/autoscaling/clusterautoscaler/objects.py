@@ -11,9 +11,8 @@ from nodesmith.api.openshift import CLUSTER_VERSION_NAME, CLUSTER_VERSIONS
 from nodesmith.controllers.autoscaling.clusterautoscaler import workload
 from nodesmith.controllers.autoscaling.clusterautoscaler.decisions import Host
 from nodesmith.controllers.autoscaling.clusterautoscaler.workload import NAME, PROGRAM
-from nodesmith.kube.access import Permission
+from nodesmith.kube.access import READ, Permission
 from nodesmith.kube.meta import Object, Resource, Struct
-from nodesmith.operator.permissions import READ
 
 
 class DeploymentCondition(Struct, frozen=True):

@@ -5,8 +5,8 @@ from nodesmith.api import keys
 from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
-from nodesmith.controllers.machineset.decisions import is_marked
 from nodesmith.controllers.state.cluster import ClusterState
+from nodesmith.controllers.state.sets import is_marked
 from nodesmith.kube.events import REMIND_AFTER
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
 from nodesmith.wording import first_few
