@@ -27,7 +27,8 @@ def anchors(page):
 def flags_by_command(command, *words):
     if below := getattr(command, "commands", None):
         return {key: flags for name in below for key, flags in flags_by_command(below[name], *words, name).items()}
-    return {" ".join(words): {flag for each in command.params for flag in each.opts if flag.startswith("-")}}
+    params = command.get_params(typer.Context(command, help_option_names=[]))
+    return {" ".join(words): {flag for each in params for flag in each.opts if flag.startswith("-")}}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -28,7 +28,7 @@ class Plugin:
     notice_reader: str | None = None  # "module:Class", where the cloud has spot instances
     rules: str  # "module:name" of its `Rules`, which need no SDK
     permissions: str  # "module:name" of its `PermissionTable`, which needs no SDK
-    installer: str | None = None  # the package with the installer's modules `config`, `builder` and `sweeper`
+    installer: str | None = None  # "module:name" of its `Installer`, which needs no SDK
     simulator: str | None = None  # "module:name" of the sandbox's `Starter`
     event_suffix: str = ""  # "d" where upstream's Events say Created, Updated and Deleted
 

@@ -10,7 +10,7 @@ from tests.install.site import Site
 from tests.support.backend import marks_of
 
 
-@pytest.fixture(params=[pytest.param(name, marks=marks_of(name)) for name in platforms.NAMES])
+@pytest.fixture(params=[pytest.param(name, marks=marks_of(name)) for name in platforms.names()])
 def platform(request):
     """A module that is about one platform overrides this."""
     return request.param

@@ -11,7 +11,6 @@ from nodesmith.install import platforms
 from nodesmith.install.boot.ipip import ipip_uses
 from nodesmith.install.boot.pullsecret import pull_secret
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.lasting import LASTING
 from nodesmith.install.merge import merge
 from nodesmith.install.obstacles import Seen, obstacle_in
 from nodesmith.install.written import is_unedited_format_1, worker_user_data
@@ -39,11 +38,12 @@ def test_merge(case):
     assert merge(*case[:3]) == case[3:]
 
 
-@pytest.mark.parametrize("platform", platforms.NAMES)
+@pytest.mark.parametrize("platform", platforms.names())
 def test_lasting_fields_are_fields_of_the_config(platform):
-    schema, lasting = platforms.schema_of(platform), LASTING[platform]
-    assert {*lasting.layout.split(), *lasting.passing.split()} <= set(schema.settings.known_keys())
-    assert set(lasting.of_pools.split()) <= set(schema.pool.known_keys())
+    installer = platforms.installer_of(platform)
+    schema, lasting = installer.schema, installer.lasting
+    assert {*lasting.layout, *lasting.passing} <= set(schema.settings.known_keys())
+    assert set(lasting.of_pools) <= set(schema.pool.known_keys())
 
 
 @pytest.mark.parametrize("platform", ["aws", "vsphere"])

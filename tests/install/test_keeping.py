@@ -7,6 +7,7 @@ from nodesmith.install.keeping import OUTLIVES, UNASKED, UNLISTED, Marks, decide
 from nodesmith.install.marks import policy_of, read_marks, write_marks
 from nodesmith.install.removal import next_wave
 from nodesmith.install.sweeper import Leftover
+from nodesmith.providers.aws.install import INSTALLER
 from tests.install.site import persistent_volume, snapshot_content
 
 RETAINED = "the PersistentVolume data has the policy Retain"
@@ -17,7 +18,7 @@ def leftover(name="disk", order=1, **facts):
 
 
 def said(*objects):
-    return Marks(tuple(policy_of(each["kind"], each) for each in objects))
+    return Marks(tuple(policy_of(each["kind"], each, INSTALLER) for each in objects))
 
 
 def volume(policy, handle="vol-1"):

@@ -16,7 +16,7 @@ from nodesmith.install.destroy import Scope
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
 from nodesmith.install.keeping import UNASKED
-from nodesmith.install.sweeper import FLAGS
+from nodesmith.install.platforms import installer_of
 from nodesmith.kube.meta import Object, Resource
 from tests.install.booted import booted, files_of
 from tests.install.site import infra_id_of, persistent_volume
@@ -69,7 +69,8 @@ async def test_killed_after_any_call_it_finishes_with_nothing_doubled_left_or_ta
     assert await backend.resources() == before
 
     details = yaml.safe_load(theirs.metadata.read_text())[site.platform]
-    where = tuple((key, details[key]) for key in FLAGS if details.get(key))
+    flags = installer_of(site.platform).destroy_flags
+    where = tuple((flag.key, details[flag.key]) for flag in flags if details.get(flag.key))
     nowhere = Directory(site.root / "nowhere")
     await site.destroy(nowhere, infra_id=their_id, platform=site.platform, where=where, delete_kept=True)
     assert await backend.resources() == empty

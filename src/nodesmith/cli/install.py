@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Context, Option, Typer
+from typer.core import TyperCommand
 
 from nodesmith.install import options as defaults
 from nodesmith.install.errors import InstallError, Interrupted
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from nodesmith.clock import Clock
     from nodesmith.install.directory import Directory
     from nodesmith.install.progress import Progress
+    from nodesmith.install.sweeper import DestroyFlag
 
     Command = Callable[[Directory, Clock, Progress], Coroutine[Any, Any, None]]
 
@@ -153,9 +155,70 @@ def install_complete(context: Context, directory: Dir = None, level: Level = Non
     _run(common(context, directory, level), wait_for_install, changing=False)
 
 
-@destroy.command("bootstrap", help="Remove the bootstrap machine, its storage and its SSH rule.")
+class DestroyCommand(TyperCommand):
+    """Adds each platform's flags after `--platform`. It waits until they are needed, since loading plugins is slow."""
+
+    _has_platform_flags = False
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        if not self._has_platform_flags:
+            self._has_platform_flags = True
+            position = [param.name for param in self.params].index("platform") + 1
+            self.params[position:position] = _platform_options()
+        return super().get_params(ctx)
+
+
+def _platform_options() -> list[Any]:
+    """Return one option for each flag that any platform has."""
+    from nodesmith.install.platforms import usable_installers
+
+    flags: dict[str, DestroyFlag] = {}
+    titles: dict[str, list[str]] = {}
+    for installer in usable_installers():
+        for flag in installer.destroy_flags:
+            flags.setdefault(flag.name, flag)
+            titles.setdefault(flag.name, []).append(installer.title)
+    return [_platform_option(flag, titles[name]) for name, flag in flags.items()]
+
+
+def _platform_option(flag: "DestroyFlag", titles: list[str]) -> Any:
+    """Return an option that leaves its value in the context's `meta`, under the flag's name."""
+    *others, last = titles
+    platforms = f"{', '.join(others)} and {last}" if others else last
+    help_text = f"The same, on {platforms}: {flag.note}." if flag.note else f"The same, on {platforms}."
+
+    def remember(context: Context, value: str) -> None:
+        context.meta[flag.name] = value
+
+    declared = Option(flag.name, metavar=flag.metavar, help=help_text, callback=remember, expose_value=False)
+
+    def carrier(_value: Annotated[str, declared] = "") -> None:
+        """Typer's only public way to make an option is from the signature of a function."""
+
+    app = Typer(add_completion=False)
+    app.command()(carrier)
+    (option,) = typer.main.get_command(app).params
+    option.name = flag.name
+    return option
+
+
+def _given_location(context: Context) -> dict[str, str]:
+    """Return what the platforms' flags were set to, by key of `metadata.json`."""
+    from nodesmith.install.platforms import usable_installers
+
+    given = {}
+    for installer in usable_installers():
+        for flag in installer.destroy_flags:
+            if value := context.meta.get(flag.name):
+                given[flag.key] = value
+    return given
+
+
+@destroy.command("bootstrap", cls=DestroyCommand, help="Remove the bootstrap machine, its storage and its SSH rule.")
 @destroy.command(
-    "cluster", help="Remove all that is the cluster's, but nothing that you supplied or marked to be kept."
+    "cluster",
+    cls=DestroyCommand,
+    help="Remove all that is the cluster's, but nothing that you supplied or marked to be kept.",
 )
 def destroy_either(
     context: Context,
@@ -166,21 +229,16 @@ def destroy_either(
     ] = False,
     infra_id: Annotated[str, Option(metavar="ID", help="Where there is no metadata.json.")] = "",
     platform: Annotated[str, Option(metavar="NAME", help="With --infra-id and no install config.")] = "",
-    region: Annotated[str, Option(metavar="NAME", help="The same, on AWS, Azure and GCP.")] = "",
-    project: Annotated[str, Option(metavar="ID", help="The same, on GCP.")] = "",
-    cloud: Annotated[str, Option(metavar="NAME", help="The same, on OpenStack: its entry in clouds.yaml.")] = "",
-    vcenter: Annotated[str, Option(metavar="HOST", help="The same, on vSphere.")] = "",
     timeout_minutes: Minutes = defaults.DESTROY_MINUTES,
     dry_run: DryRun = False,
     level: Level = None,
 ) -> None:
     from nodesmith.install.destroy import Scope, destroy
 
-    where = {"region": region, "projectID": project, "cloud": cloud, "vCenter": vcenter}
     options = DestroyOptions(
         infra_id=infra_id,
         platform=platform.lower(),
-        where=tuple((key, value) for key, value in where.items() if value),
+        where=tuple(_given_location(context).items()),
         delete_kept=delete_kept,
         dry_run=dry_run,
         timeout=timeout_minutes * 60,

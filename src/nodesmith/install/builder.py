@@ -71,7 +71,7 @@ class NodeSetup:
 
 
 class Builder(ABC, Generic[SettingsT, PoolT]):
-    """A platform's `builder` module has one, as BUILDER. Each command makes a new one, and closes it.
+    """Describes a cluster's infrastructure on one platform. Each command makes a new one, and closes it.
 
     `create manifests` calls `require_image` and `placements` alone. `create cluster` calls `sign_in`, `placements`,
     `preflight`, and then makes the parts; with `--dry-run` it only finds them. Every method raises only CloudError or

@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from nodesmith.api.core import Json
-from nodesmith.install import manifests
+from nodesmith.install import manifests, platforms
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.directory import Directory, read_objects
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.lasting import LASTING
 from nodesmith.install.merge import Difference, differences
 from nodesmith.install.options import CreateOptions
 from nodesmith.install.progress import Progress
@@ -45,7 +44,8 @@ class Progressed:
 
 def settings_of(cluster: Cluster[Any, Any], options: CreateOptions, zones: manifests.Placements) -> dict[str, Setting]:
     """Return each value that outlasts a change, by its field or flag."""
-    config, lasting = cluster.config, LASTING[cluster.config.platform]
+    config = cluster.config
+    lasting = platforms.installer_of(config.platform).lasting
     layout: Json = {
         "baseDomain": config.base_domain,
         "publish": config.publish.value,
@@ -53,13 +53,11 @@ def settings_of(cluster: Cluster[Any, Any], options: CreateOptions, zones: manif
     }
     built_in: Json = {}
     for key, value in _fields(config.settings):
-        if key not in (*lasting.passing.split(), "defaultMachinePlatform"):
-            (layout if key in lasting.layout.split() else built_in)[f"platform.{config.platform}.{key}"] = value
+        if key not in (*lasting.passing, "defaultMachinePlatform"):
+            (layout if key in lasting.layout else built_in)[f"platform.{config.platform}.{key}"] = value
     for pool in config.pools:
         prefix = f"{POOL_KEYS[pool.role]}.platform.{config.platform}"
-        built_in |= {
-            f"{prefix}.{key}": value for key, value in _fields(pool.settings) if key in lasting.of_pools.split()
-        }
+        built_in |= {f"{prefix}.{key}": value for key, value in _fields(pool.settings) if key in lasting.of_pools}
         if pool.role == MASTER or lasting.zonal_network:
             layout[f"{prefix}.zones"] = sorted(placement.zone for placement in zones[pool.role])
     agreed: Json = {

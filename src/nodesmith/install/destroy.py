@@ -24,7 +24,7 @@ from nodesmith.install.marks import ask_cluster, read_marks, write_marks
 from nodesmith.install.options import DestroyOptions
 from nodesmith.install.progress import Progress, busy
 from nodesmith.install.removal import Removal
-from nodesmith.install.sweeper import FLAGS, Leftover, Target
+from nodesmith.install.sweeper import Leftover, Target
 from nodesmith.standalone import StandaloneEnvironment
 
 KEPT = "kept"  # in the install directory: a folder for each destroyed cluster whose data was kept
@@ -74,7 +74,7 @@ async def destroy(
         if lagging and not leftovers:  # or what shows later would go unasked
             await let_reads_catch_up()
             leftovers = await _first_listing(target, clock, listing)
-        marks = await _marks(home, target.infra_id, leftovers, options, clock, progress) if owns_directory else Marks()
+        marks = await _marks(home, target, leftovers, options, clock, progress) if owns_directory else Marks()
         sweep = _Sweep(listing, leftovers, marks, options.delete_kept)
         if not leftovers:
             progress.say(f"found nothing of {subject}")
@@ -90,7 +90,7 @@ async def destroy(
     if owns_directory:
         _tidy(home, directory, target.infra_id, sweep.verdict, progress)
     if sweep.verdict.kept:
-        _tell_kept(sweep.verdict, _command(scope, directory, target.infra_id, options), options, progress)
+        _tell_kept(sweep.verdict, _command(scope, directory, target, options), options, progress)
     if leftovers:
         progress.say(f"destroyed {subject}{', but for what is kept' if sweep.verdict.kept else ''}")
 
@@ -128,7 +128,7 @@ async def _first_listing(target: Target, clock: Clock, listing: Listing) -> Sequ
 
 async def _marks(
     home: Directory,
-    infra_id: str,
+    target: Target,
     leftovers: Sequence[Leftover],
     options: DestroyOptions,
     clock: Clock,
@@ -138,7 +138,7 @@ async def _marks(
     marks = read_marks(home.destroying)
     if options.delete_kept or not any(each.ids for each in leftovers):
         return marks
-    return marks.with_policies(await ask_cluster(home, infra_id, clock, progress))
+    return marks.with_policies(await ask_cluster(home, target, clock, progress))
 
 
 def _is_agreed(
@@ -166,12 +166,18 @@ def _tell_kept(verdict: Verdict, command: str, options: DestroyOptions, progress
     progress.warn(f"what is kept may still cost money; to delete it too, run: {command}")
 
 
-def _command(scope: Scope, directory: Directory, infra_id: str, options: DestroyOptions) -> str:
+def _command(scope: Scope, directory: Directory, target: Target, options: DestroyOptions) -> str:
     """Return the command that deletes what this one keeps."""
     words = ["nodesmith", "install", "destroy", scope.name.lower(), "--dir", str(directory.root)]
-    words += ["--infra-id", infra_id, *(["--platform", options.platform] if options.platform else [])]
-    for key, value in options.where:
-        words += [FLAGS[key], value]
+    words += ["--infra-id", target.infra_id]
+    if options.platform:
+        words += ["--platform", options.platform]
+    # Where two platforms spell one key differently, the target's own spelling comes last and wins.
+    installers = [*platforms.usable_installers(), platforms.installer_of(target.platform)]
+    flag_names = {flag.key: flag.name for installer in installers for flag in installer.destroy_flags}
+    given = {flag_names[key]: value for key, value in options.where}
+    for name, value in given.items():
+        words += [name, value]
     return shlex.join([*words, "--delete-kept"])
 
 
@@ -242,10 +248,10 @@ def _target(
         and infra_id.rpartition("-")[0] == infra_id_base(config.name)
         and options.platform in ("", config.platform)
     ):
-        details = platforms.schema_of(config.platform).metadata(config, infra_id, "") | where
+        details = platforms.installer_of(config.platform).schema.metadata(config, infra_id, "") | where
         return Target(infra_id=infra_id, platform=config.platform, details=details, config=config)
-    if options.platform not in platforms.NAMES:
-        raise ConfigurationError(f"--platform must be one of {', '.join(platforms.NAMES)}")
+    if options.platform not in platforms.names():
+        raise ConfigurationError(f"--platform must be one of {', '.join(platforms.names())}")
     return Target(infra_id=infra_id, platform=options.platform, details=where)
 
 

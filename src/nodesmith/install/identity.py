@@ -50,8 +50,10 @@ class Metadata:
         if not path.exists():
             return None
         body = read_mapping(path)
-        if len(named := [name for name in platforms.NAMES if isinstance(lookup(body, name), dict)]) != 1:
-            raise ConfigurationError(f"{path}: must have exactly one of the keys {', '.join(platforms.NAMES)}")
+        known = platforms.names()
+        named = [name for name in known if isinstance(lookup(body, name), dict)]
+        if len(named) != 1:
+            raise ConfigurationError(f"{path}: must have exactly one of the keys {', '.join(known)}")
         details, distribution = lookup(body, named[0]), text_at(body, "nodesmith", "distribution") or "openshift"
         assert isinstance(details, dict)
         if distribution not in list(Distribution):

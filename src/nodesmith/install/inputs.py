@@ -15,7 +15,6 @@ from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.identity import Metadata, checked_infra_id, infra_id_base, new_infra_id
 from nodesmith.install.options import CreateOptions, Distribution
 from nodesmith.install.progress import Progress
-from nodesmith.install.sweeper import FLAGS
 from nodesmith.install.written import Written, written_for
 from nodesmith.specs.model import text_at
 
@@ -32,12 +31,13 @@ class Inputs:
 
     def metadata(self) -> Metadata:
         cluster, config = self.cluster, self.cluster.config
+        schema = platforms.installer_of(config.platform).schema
         return Metadata(
             cluster_name=config.name,
             cluster_id=cluster.cluster_id,
             infra_id=cluster.infra_id,
             platform=config.platform,
-            details=platforms.schema_of(config.platform).metadata(config, cluster.infra_id, cluster.cluster_id),
+            details=schema.metadata(config, cluster.infra_id, cluster.cluster_id),
             distribution=cluster.distribution,
         )
 
@@ -139,7 +139,8 @@ def _differences(stored: Metadata, wanted: Metadata) -> list[str]:
         "the platform": (stored.platform, wanted.platform),
         "the distribution": (stored.distribution, wanted.distribution),
     }
-    for key in (*FLAGS, "clusterDomain", "resourceGroupName"):
+    installer = platforms.installer_of(wanted.platform)
+    for key in (*(flag.key for flag in installer.destroy_flags), *installer.fixed_keys):
         if (was := text_at(stored.details, key)) and (now := text_at(wanted.details, key)):
             pairs[key] = was, now
     return [f"{key} is {was} there, and {now} here" for key, (was, now) in pairs.items() if was != now]

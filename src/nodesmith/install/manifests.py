@@ -81,7 +81,7 @@ def secret(name: str, data: Mapping[str, bytes], namespace: str = keys.DEFAULT_N
 
 
 def user_data_keys(user_data: bytes) -> dict[str, bytes]:
-    """Without the second key, OpenStack's controllers read user data as a Go template."""
+    """Return the content of a user-data Secret. Without the second key, some providers read a Go template in it."""
     return {USER_DATA_KEY: user_data, "disableTemplating": b"true\n"}
 
 

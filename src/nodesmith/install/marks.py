@@ -13,7 +13,9 @@ from nodesmith.install.directory import Directory, write_private
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.keeping import Marks, Policy
 from nodesmith.install.own_cluster import is_own
+from nodesmith.install.platforms import Installer, installer_of
 from nodesmith.install.progress import Progress, busy
+from nodesmith.install.sweeper import Target
 from nodesmith.kube.client import Client, connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, NotFound
@@ -26,33 +28,31 @@ SNAPSHOTS = Resource("snapshot.storage.k8s.io/v1", "VolumeSnapshotContent", "vol
 HANDLES = (
     ("spec", "csi", "volumeAttributes", "bucketName"),  # a bucket's volumeHandle is any text
     ("spec", "csi", "volumeHandle"),
-    ("spec", "awsElasticBlockStore", "volumeID"),
-    ("spec", "azureDisk", "diskURI"),
-    ("spec", "gcePersistentDisk", "pdName"),
-    ("spec", "cinder", "volumeID"),
-    ("spec", "vsphereVolume", "volumePath"),
     ("status", "snapshotHandle"),
     ("spec", "source", "snapshotHandle"),
 )
 
 
-def policy_of(kind: str, body: Json) -> Policy:
+def policy_of(kind: str, body: Json, installer: Installer) -> Policy:
+    """Read what a PersistentVolume or a VolumeSnapshotContent says is to become of its data."""
+    paths = [*HANDLES, ("spec", *installer.in_tree_volume)] if installer.in_tree_volume else HANDLES
     stated = text_at(body, "spec", "persistentVolumeReclaimPolicy") or text_at(body, "spec", "deletionPolicy")
-    handle = next(filter(None, (text_at(body, *path) for path in HANDLES)), "")
+    handle = next(filter(None, (text_at(body, *path) for path in paths)), "")
     return Policy(kind, text_at(body, "metadata", "name") or "", handle, retain=stated != "Delete")
 
 
-async def ask_cluster(directory: Directory, infra_id: str, clock: Clock, progress: Progress) -> list[Policy] | None:
+async def ask_cluster(directory: Directory, target: Target, clock: Clock, progress: Progress) -> list[Policy] | None:
     """Return the policy of every volume and snapshot, or None if the cluster does not answer."""
     if not (kubeconfig := directory.kubeconfig).is_file():
         return None
+    infra_id, installer = target.infra_id, installer_of(target.platform)
     try:
         with busy(progress, "the cluster", "asking which volumes are to be retained"):
             credentials = load_credentials(kubeconfig)
             async with asyncio.timeout(PATIENCE), connect(credentials, clock) as client:
                 access = await asyncio.to_thread(credentials)
                 if await is_own(NewCluster(client, clock, progress), access, directory, infra_id):
-                    return [*await _policies(client, VOLUMES), *await _snapshot_policies(client)]
+                    return [*await _policies(client, VOLUMES, installer), *await _snapshot_policies(client, installer)]
     except (ApiError, UserError, TimeoutError, msgspec.DecodeError) as error:
         progress.say(f"the cluster did not say which volumes are to be retained: {str(error) or 'it timed out'}")
         return None
@@ -63,17 +63,17 @@ async def ask_cluster(directory: Directory, infra_id: str, clock: Clock, progres
     return None
 
 
-async def _policies(client: Client, resource: Resource[Object]) -> list[Policy]:
+async def _policies(client: Client, resource: Resource[Object], installer: Installer) -> list[Policy]:
     return [
-        policy_of(resource.kind, msgspec.json.decode(item, type=Json))
+        policy_of(resource.kind, msgspec.json.decode(item, type=Json), installer)
         async for page in client.pages(resource, "", {})
         for item in page.items
     ]
 
 
-async def _snapshot_policies(client: Client) -> list[Policy]:
+async def _snapshot_policies(client: Client, installer: Installer) -> list[Policy]:
     try:
-        return await _policies(client, SNAPSHOTS)
+        return await _policies(client, SNAPSHOTS, installer)
     except NotFound:  # snapshots are an add-on
         return []
 

@@ -11,7 +11,18 @@ from nodesmith.install.errors import ConfigurationError
 from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
 
-FLAGS = {"region": "--region", "projectID": "--project", "cloud": "--cloud", "vCenter": "--vcenter"}
+
+@dataclass(frozen=True, kw_only=True)
+class DestroyFlag:
+    """A flag of `destroy` that says where the cluster is, when there is neither `metadata.json` nor a config.
+
+    Several platforms may have a flag of one name.
+    """
+
+    name: str  # with its dashes
+    key: str  # the key that it stands in for, in the platform's entry in `metadata.json`
+    metavar: str = "NAME"
+    note: str = ""  # what its help adds to the names of the platforms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,15 +32,15 @@ class Target:
     infra_id: str
     platform: str
     # The platform's entry in `metadata.json`, be it ours or upstream's. With `--infra-id` alone it holds only the
-    # keys of FLAGS, and the sweeper must still find everything.
+    # keys of the flags, and the sweeper must still find everything.
     details: Json
     config: Config[Any, Any] | None = None  # where the directory has this cluster's
 
-    def need(self, key: str) -> str:
-        """One of the keys of FLAGS."""
-        if value := text_at(self.details, key):
+    def need(self, flag: DestroyFlag) -> str:
+        """Return the value of the flag's key, or else tell the user to pass the flag."""
+        if value := text_at(self.details, flag.key):
             return value
-        raise ConfigurationError(f"{self.platform}.{key} is unknown: pass {FLAGS[key]}")
+        raise ConfigurationError(f"{self.platform}.{flag.key} is unknown: pass {flag.name}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +66,7 @@ class Leftover:
 
 
 class Sweeper(ABC):
-    """A platform's `sweeper` module has one, as SWEEPER. The stage lists and removes until a listing is empty.
+    """Lists what is left of a cluster on one platform. The stage lists and removes until a listing is empty.
 
     Ownership takes the exact tag, or an exact name that the installer or the cluster gives. A prefix proves nothing:
     `<infraID>-` also begins the names of a cluster that is called so. Methods raise only CloudError or InstallError.

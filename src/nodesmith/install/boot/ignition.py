@@ -154,7 +154,7 @@ def _content(contents: _Source) -> bytes:
 
 
 def _config_servers(parsed: _Ignition) -> Iterator[str]:
-    """The names of machine config servers. On OpenStack and vSphere it is an address instead."""
+    """Yield the names of machine config servers. A platform with virtual addresses gives one of those instead."""
     for include in (parsed.ignition.config.merge or ()) if parsed.ignition.config else ():
         with contextlib.suppress(ValueError):
             if (host := urlsplit(include.source or "").hostname or "").startswith("api-int."):

@@ -1,6 +1,6 @@
 """OpenShift builds itself from the Ignition files, so there is little to do but deliver them."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from nodesmith.api.core import Json
@@ -17,19 +17,21 @@ from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.manifests import user_data_keys
+from nodesmith.install.platforms import installer_of
 from nodesmith.install.progress import Progress
 from nodesmith.install.waiting import until_bootstrapped, until_etcd_stands_alone
 from nodesmith.install.written import is_ignition, worker_user_data
 from nodesmith.specs.model import lookup
 
 FOLLOWED = ("compute", "controlPlane", "networking", "platform", "proxy", "publish", "sshKey")
-LOGINS = ("vcenters", "username", "password")  # openshift-install blanks them
+LOGINS = ("username", "password")  # openshift-install blanks them
 
 
 class OpenShiftBoot:
     def __init__(self, directory: Directory, cluster: Cluster[Any, Any], *, launching: bool) -> None:
         """Manifests can be written before there are Ignition files, and then lack the user-data Secrets."""
         self._files: dict[str, bytes] = {}
+        self._blanked = (*LOGINS, *installer_of(cluster.config.platform).blanked_keys)
         if launching and not directory.metadata.exists():
             raise ConfigurationError(f"{directory.metadata} is missing: {ORDER_OF_COMMANDS}")
         if launching or (directory.metadata.exists() and directory.ignition(BOOTSTRAP).exists()):
@@ -51,7 +53,10 @@ class OpenShiftBoot:
     def changed_fields(self, config: object) -> list[str]:
         """Return the fields in which the config differs from the one that the Ignition files were made from."""
         earlier = embedded_config(self._files[BOOTSTRAP]) if self._files else None
-        return [field for key in FOLLOWED for field in _changed(lookup(earlier, key), lookup(config, key), key)]
+        fields: list[str] = []
+        for key in FOLLOWED:
+            fields += _changed(lookup(earlier, key), lookup(config, key), key, self._blanked)
+        return fields
 
     def secrets(self) -> Mapping[str, Mapping[str, bytes]]:
         return {role: user_data_keys(self._files[role]) for role in (MASTER, WORKER) if role in self._files}
@@ -73,15 +78,15 @@ class OpenShiftBoot:
         await until_etcd_stands_alone(cluster)
 
 
-def _changed(earlier: object, now: object, field: str) -> Iterator[str]:
+def _changed(earlier: object, now: object, field: str, blanked: Collection[str]) -> Iterator[str]:
     """Only what both state is compared, since openshift-install fills in defaults and converts legacy keys."""
     if isinstance(earlier, dict) and isinstance(now, dict):
         for key in now:
-            if key.lower() not in LOGINS:
-                yield from _changed(lookup(earlier, key), now[key], f"{field}.{key}")
+            if key.lower() not in blanked:
+                yield from _changed(lookup(earlier, key), now[key], f"{field}.{key}", blanked)
     elif isinstance(earlier, list) and isinstance(now, list) and len(earlier) == len(now):
         for index, pair in enumerate(zip(earlier, now, strict=True)):
-            yield from _changed(*pair, f"{field}[{index}]")
+            yield from _changed(*pair, f"{field}[{index}]", blanked)
     elif earlier not in (None, "") and now not in (None, "", []) and _folded(earlier) != _folded(now):
         yield field
 

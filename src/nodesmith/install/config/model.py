@@ -86,7 +86,7 @@ class Config(Generic[SettingsT, PoolT]):
 
 @dataclass(frozen=True, kw_only=True)
 class Schema(Generic[SettingsT, PoolT]):
-    """A platform's part of the file. Its `config` module has one, as SCHEMA, and imports no SDK."""
+    """Describes a platform's sections of the install config. It needs no SDK."""
 
     # It has the field `default_machine_platform`, of the pool's type, which its `modernise` may fill in.
     settings: type[SettingsT]

@@ -81,7 +81,7 @@ class _Reader:
         if (chosen := self._platform()) is None:
             return None
         platform, source = chosen
-        schema = platforms.schema_of(platform)
+        schema = platforms.installer_of(platform).schema
         settings = schema.settings.read(source, self._unknown)
         defaults = getattr(settings, "default_machine_platform", None)
         shared = source.at(["defaultMachinePlatform"])
@@ -166,13 +166,13 @@ class _Reader:
         return found or (MachinePool(), compute.at([0]))
 
     def _platform(self) -> tuple[str, Field] | None:
-        field = self._root["platform"]
+        field, known = self._root["platform"], platforms.names()
         given = list(field.value) if isinstance(field.value, dict) else []
         given = [key for key in given if field[key].given] or given
         if len(given) != 1:
-            field.refuse(f"must have exactly one of {', '.join(platforms.NAMES)}")
-        elif (name := given[0].lower()) not in platforms.NAMES:
-            field[given[0]].refuse(f"is none of {', '.join(platforms.NAMES)}", nearest(name, platforms.NAMES))
+            field.refuse(f"must have exactly one of {', '.join(known)}")
+        elif (name := given[0].lower()) not in known:
+            field[given[0]].refuse(f"is none of {', '.join(known)}", nearest(name, known))
         else:
             return name, Field(field[given[0]].value, (*field.path, name), field.findings)
         return None

@@ -12,6 +12,6 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.aws.provider:AwsProvider",
     rules="nodesmith.providers.aws.admission:RULES",
     permissions="nodesmith.providers.aws.permissions:TABLE",
-    installer="nodesmith.providers.aws.install",
+    installer="nodesmith.providers.aws.install:INSTALLER",
     simulator="nodesmith.providers.aws.simulator.sandbox:start",
 )

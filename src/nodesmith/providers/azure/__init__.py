@@ -12,7 +12,7 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.azure.provider:AzureProvider",
     rules="nodesmith.providers.azure.admission:RULES",
     permissions="nodesmith.providers.azure.permissions:TABLE",
-    installer="nodesmith.providers.azure.install",
+    installer="nodesmith.providers.azure.install:INSTALLER",
     simulator="nodesmith.providers.azure.simulator.sandbox:start",
     event_suffix="d",
 )

@@ -12,6 +12,6 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.gcp.provider:GcpProvider",
     rules="nodesmith.providers.gcp.admission:RULES",
     permissions="nodesmith.providers.gcp.permissions:TABLE",
-    installer="nodesmith.providers.gcp.install",
+    installer="nodesmith.providers.gcp.install:INSTALLER",
     simulator="nodesmith.providers.gcp.simulator.sandbox:start",
 )

@@ -11,6 +11,6 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.openstack.provider:OpenStackProvider",
     rules="nodesmith.providers.openstack.admission:RULES",
     permissions="nodesmith.providers.openstack.permissions:TABLE",
-    installer="nodesmith.providers.openstack.install",
+    installer="nodesmith.providers.openstack.install:INSTALLER",
     event_suffix="d",
 )

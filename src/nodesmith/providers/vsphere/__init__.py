@@ -11,5 +11,5 @@ PLUGIN = Plugin(
     factory="nodesmith.providers.vsphere.provider:VSphereProvider",
     rules="nodesmith.providers.vsphere.admission:RULES",
     permissions="nodesmith.providers.vsphere.permissions:TABLE",
-    installer="nodesmith.providers.vsphere.install",
+    installer="nodesmith.providers.vsphere.install:INSTALLER",
 )

@@ -100,6 +100,3 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
 
     async def close(self) -> None:
         self._aws.close()
-
-
-BUILDER = AwsBuilder

@@ -12,6 +12,7 @@ from pydantic import Field as Key
 from nodesmith.api.core import Json
 from nodesmith.install.config.model import Config, Pool, PoolSettings, Schema
 from nodesmith.install.config.section import Section, convert
+from nodesmith.install.sweeper import DestroyFlag
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.location import REGION_OF_ZONE
 from nodesmith.providers.aws.spec import Authentication, ConfidentialCompute
@@ -249,3 +250,4 @@ def metadata(config: AwsConfig, infra_id: str, cluster_id: str) -> Json:
 
 
 SCHEMA = Schema(settings=AwsSettings, pool=AwsPool, review=review, metadata=metadata)
+REGION_FLAG = DestroyFlag(name="--region", key="region")

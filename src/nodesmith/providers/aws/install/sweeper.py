@@ -12,7 +12,7 @@ from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.client import Aws, tags_of
-from nodesmith.providers.aws.install.config import Endpoint
+from nodesmith.providers.aws.install.config import REGION_FLAG, Endpoint
 from nodesmith.providers.aws.install.leftovers import dns, ec2, iam, tagged
 from nodesmith.providers.aws.install.leftovers.instances import Instances
 from nodesmith.providers.aws.install.leftovers.order import Order
@@ -25,7 +25,7 @@ from nodesmith.standalone import StandaloneEnvironment
 class AwsSweeper(Sweeper):
     def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
         super().__init__(target, env)
-        if not REGION_OF_ZONE.fullmatch(region := target.need("region")):
+        if not REGION_OF_ZONE.fullmatch(region := target.need(REGION_FLAG)):
             raise ConfigurationError(f"{region!r} is not the name of a region, such as us-east-1")
         details, config = target.details, target.config
         endpoints = [each.model_dump() for each in valid_entries_at(Endpoint, details, "serviceEndpoints")]
@@ -96,6 +96,3 @@ def _holding(leftover: Leftover, network: Sequence[str]) -> Leftover:
     """An instance, a balancer or a subnet that stays keeps the whole network, without which it would be cut off."""
     is_marked = bool(leftover.keep or leftover.locked)
     return replace(leftover, needs=(*leftover.needs, *network)) if is_marked and not leftover.ids else leftover
-
-
-SWEEPER = AwsSweeper

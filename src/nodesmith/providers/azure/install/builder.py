@@ -102,6 +102,3 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
 
     async def close(self) -> None:
         await self._site.client.close()
-
-
-BUILDER = AzureBuilder

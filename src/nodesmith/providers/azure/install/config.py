@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from nodesmith.api.core import Json
 from nodesmith.install.config.model import MASTER, WORKER, Config, Pool, PoolSettings, Schema
 from nodesmith.install.config.section import Section
+from nodesmith.install.sweeper import DestroyFlag
 from nodesmith.providers.azure.location import canonical_region
 from nodesmith.providers.azure.spec import Caching, Encryption, Name, ResourceId, SecurityType, Suffix, Switch
 from nodesmith.specs import fields
@@ -316,3 +317,4 @@ def metadata(config: AzureConfig, _infra_id: str, _cluster_id: str) -> Json:
 
 
 SCHEMA = Schema(settings=AzureSettings, pool=AzurePool, review=review, metadata=metadata)
+REGION_FLAG = DestroyFlag(name="--region", key="region")

@@ -335,6 +335,3 @@ def _depth(target: Target) -> int:
 def _group_of(resource_id: str) -> str:
     steps = resource_id.lower().split("/")
     return steps[4] if steps[3] == "resourcegroups" else "the subscription"
-
-
-SWEEPER = AzureSweeper

@@ -105,6 +105,3 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
 
     async def close(self) -> None:
         await self._site.client.close()
-
-
-BUILDER = GcpBuilder

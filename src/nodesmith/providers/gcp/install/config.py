@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 from nodesmith.api.core import Json
 from nodesmith.install.config.model import MASTER, Config, Pool, PoolSettings, Schema
 from nodesmith.install.config.section import Section, convert
+from nodesmith.install.sweeper import DestroyFlag
 from nodesmith.providers.gcp.admission import CONFIDENTIAL_SERIES, DISK_TYPES
 from nodesmith.providers.gcp.labels import LABEL_KEY, MAX_TAGS, MAX_USER_LABELS
 from nodesmith.providers.gcp.machine_types import series_of
@@ -204,3 +205,5 @@ def metadata(config: GcpConfig, _infra_id: str, _cluster_id: str) -> Json:
 
 
 SCHEMA = Schema(settings=GcpSettings, pool=GcpPool, review=review, metadata=metadata)
+REGION_FLAG = DestroyFlag(name="--region", key="region")
+PROJECT_FLAG = DestroyFlag(name="--project", key="projectID", metavar="ID")

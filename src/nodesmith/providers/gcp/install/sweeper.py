@@ -21,7 +21,7 @@ from nodesmith.providers.gcp.install import credentials, dns, keeping
 from nodesmith.providers.gcp.install.access import outside_roles
 from nodesmith.providers.gcp.install.accounts import account_remnants
 from nodesmith.providers.gcp.install.client import Client, compute, path_of, place_of, tolerating
-from nodesmith.providers.gcp.install.config import Management
+from nodesmith.providers.gcp.install.config import PROJECT_FLAG, REGION_FLAG, Management
 from nodesmith.providers.gcp.install.context import title
 from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.install.ownership import OF_A_SERVICE, Ownership
@@ -93,7 +93,7 @@ async def _refuse(refusal: Forbidden) -> None:
 class GcpSweeper(Sweeper):
     def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
         super().__init__(target, env)
-        project, region = _checked(target.need("projectID"), PROJECT), _checked(target.need("region"), NAME)
+        project, region = _checked(target.need(PROJECT_FLAG), PROJECT), _checked(target.need(REGION_FLAG), NAME)
         self._names = Names(_checked(target.infra_id, NAME), project, region)
         self._host = _checked(text_at(target.details, "networkProjectID") or project, PROJECT)
         # Then the rules are the user's, and we may lack the right even to read them.
@@ -293,6 +293,3 @@ def _checked(text: str, shape: re.Pattern[str]) -> str:
     if not shape.fullmatch(value := text.strip().lower()):
         raise ConfigurationError(f"{text!r} cannot be the name of a project, a region or a cluster on GCP")
     return value
-
-
-SWEEPER = GcpSweeper

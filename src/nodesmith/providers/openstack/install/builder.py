@@ -117,6 +117,3 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
 
     async def close(self) -> None:
         self._project.close()
-
-
-BUILDER = OpenStackBuilder

@@ -13,6 +13,7 @@ from nodesmith.install.config.model import Config, Pool, PoolSettings, Schema
 from nodesmith.install.config.section import Section, convert
 from nodesmith.install.config.vips import Balancer
 from nodesmith.install.download import SCHEMES
+from nodesmith.install.sweeper import DestroyFlag
 from nodesmith.providers.openstack.location import USUAL_CLOUD
 from nodesmith.providers.openstack.marks import INSTALLER_KEY
 from nodesmith.providers.openstack.spec import IpAddress
@@ -213,3 +214,4 @@ def metadata(config: OpenStackConfig, infra_id: str, _cluster_id: str) -> Json:
 
 
 SCHEMA = Schema(settings=OpenStackSettings, pool=OpenStackPool, review=review, metadata=metadata)
+CLOUD_FLAG = DestroyFlag(name="--cloud", key="cloud", note="its entry in clouds.yaml")

@@ -18,6 +18,7 @@ from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.errors import ABSENT
 from nodesmith.providers.openstack.install import credentials, keystone, removals
+from nodesmith.providers.openstack.install.config import CLOUD_FLAG
 from nodesmith.providers.openstack.install.groups import server_groups
 from nodesmith.providers.openstack.install.images import IGNITION_IMAGE, delete_image, images
 from nodesmith.providers.openstack.install.leftovers import Order, id_in, leftover
@@ -99,7 +100,7 @@ class OpenStackSweeper(Sweeper):
     async def _sign_in(self) -> None:
         if not self.env.private_secrets:
             known = text_at(self.target.details, "cloud") or os.environ.get("OS_CLOUD")
-            credentials.sign_in(self.env, known or self.target.need("cloud"))
+            credentials.sign_in(self.env, known or self.target.need(CLOUD_FLAG))
 
     def _is_ours(self, resource: Tagged) -> bool:
         description = resource.description or ""
@@ -312,6 +313,3 @@ class OpenStackSweeper(Sweeper):
     def _deleting(self, kind: str, resource: Resource, order: Order, *, delete_last: bool = False) -> Leftover:
         delete = partial(self._account.delete, Service.NEUTRON, path_of(f"{kind}s", resource.id))
         return leftover(kind.replace("-", " "), resource, order, delete, delete_last=delete_last)
-
-
-SWEEPER = OpenStackSweeper

@@ -11,6 +11,7 @@ from nodesmith.cloud.inputs import SecretRef
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.sweeper import Target
 from nodesmith.providers.vsphere import PLUGIN, cloudconf
+from nodesmith.providers.vsphere.install.config import VCENTER_FLAG
 from nodesmith.providers.vsphere.install.sections import HTTPS_PORT, Address, VSphereConfig
 from nodesmith.providers.vsphere.location import USUAL_SECRET, Location
 from nodesmith.providers.vsphere.provider import VSphereProvider
@@ -40,7 +41,7 @@ def accounts_for(target: Target) -> list[Account]:
     entries = listed if isinstance(listed, list) and listed else [target.details]
     known = accounts_in(target.config) if target.config else []
     for entry in entries:
-        named = text_at(entry, "vCenter") or ("" if known else target.need("vCenter"))
+        named = text_at(entry, "vCenter") or ("" if known else target.need(VCENTER_FLAG))
         for text in filter(None, named.split(",")):
             if (address := Address.parse(text)) is None:
                 raise ConfigurationError("vsphere.vCenter must be HOST or HOST:PORT, and no URL")

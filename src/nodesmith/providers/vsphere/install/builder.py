@@ -160,6 +160,3 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
                 raise InvalidConfiguration(f"no boot image: give {ways}{', or --stream' * self.cluster.openshift}")
             self._ova = await asyncio.to_thread(Ova.read, await fetched(artifact))
         return self._ova
-
-
-BUILDER = VSphereBuilder

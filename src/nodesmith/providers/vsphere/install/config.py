@@ -5,6 +5,7 @@ import re
 from nodesmith.api.core import Json
 from nodesmith.api.findings import nearest
 from nodesmith.install.config.model import Pool, Schema
+from nodesmith.install.sweeper import DestroyFlag
 from nodesmith.providers.vsphere.admission import DISK_NAME, TAG_ID
 from nodesmith.providers.vsphere.install.sections import (
     Address,
@@ -163,3 +164,4 @@ def metadata(config: VSphereConfig, _infra_id: str, _cluster_id: str) -> Json:
 
 
 SCHEMA = Schema(settings=VSphereSettings, pool=VSpherePool, review=review, metadata=metadata)
+VCENTER_FLAG = DestroyFlag(name="--vcenter", key="vCenter", metavar="HOST")

@@ -146,6 +146,3 @@ class _VCenter:
 
 async def _fail(error: CloudError) -> None:
     raise error
-
-
-SWEEPER = VSphereSweeper
