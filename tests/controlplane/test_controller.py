@@ -6,18 +6,12 @@ from nodesmith.api import keys
 from nodesmith.api.controlplane import CLUSTER_OPERATORS, CONTROL_PLANE_SETS, FINALIZER, MACHINE_TYPE, OPERATOR_NAME
 from nodesmith.api.core import Infrastructure, InfrastructureStatus
 from nodesmith.api.machine import MACHINES
-from nodesmith.api.policy import POLICIES
 from nodesmith.controllers.controlplane.controller import ControlPlaneController
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.state.cluster import ClusterState
-from nodesmith.controllers.state.settings import Settings
-from nodesmith.kube.credentials import load_credentials
-from nodesmith.operator import manager
-from nodesmith.operator.permissions import needed_permissions
 from tests.controlplane.samples import HOOKS, LABELS, control_plane_set, template_edit
 from tests.support.backend import CLUSTER_ID
-from tests.support.clock import eventually
-from tests.support.cluster import CRDS, condition, free_form_definition, name_of, patched, write_account
+from tests.support.cluster import CRDS, condition, free_form_definition, name_of, patched
 
 ROLE = {keys.CONTROL_PLANE_LABELS[0]: ""}
 PLAIN = {"placement": {"host": None, "tenancy": None}}
@@ -187,20 +181,3 @@ async def test_on_openshift_a_set_is_generated_until_it_is_edited_and_is_mirrore
         assert before == (await admin.get(CONTROL_PLANE_SETS, "cluster"), await client.get(kind, "", OPERATOR_NAME))
     finally:
         await admin.delete(CRDS, kind.qualified_name)
-
-
-async def test_a_role_that_predates_this_kind_and_policies_still_runs(api_server, admin, clock, logs, tmp_path):
-    rules = [
-        {"apiGroups": [each.group], "resources": [each.resource], "verbs": list(each.verbs)}
-        for each in needed_permissions(Settings(), absent=(CONTROL_PLANE_SETS, CLUSTER_OPERATORS, POLICIES))
-    ]
-    await write_account(admin.client, api_server, "older", rules, kubeconfig := tmp_path / "kubeconfig")
-    settings = Settings(namespace=admin.namespace, cluster_id=CLUSTER_ID, leader_elect=False)
-    running = asyncio.create_task(manager.run(settings, load_credentials(kubeconfig), clock))
-    try:
-        await eventually(lambda: running.done() or any("controlplanemachinesets" in e.get("grant", "") for e in logs))
-        assert not running.done(), running.exception()
-        assert any("machinepolicies" in entry.get("grant", "") for entry in logs)
-    finally:
-        running.cancel()
-        await asyncio.wait([running])

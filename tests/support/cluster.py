@@ -65,15 +65,20 @@ def controller_kubeconfig(plane):
 
 async def prepare_cluster(admin, plane, crds):
     """Install CRDs, and the account and roles that `nodesmith manifests` gives the controllers."""
-    for crd in crds:
-        await admin.create(CRDS, crd)
-    for spec in (crd["spec"] for crd in crds):
-        await eventually(lambda spec=spec: _served(admin, spec))
+    await add_definitions(admin, crds)
     shipped = manifests(Installation(image="unused", openshift=True, webhooks=False, termination_handler=False))
     await install(admin.client, [each for each in shipped if each["kind"].endswith(("Account", "Role", "Binding"))])
     await write_kubeconfig(admin.client, plane, ACCOUNT, controller_kubeconfig(plane))
     if admin.namespace:
         await _admit_controllers(admin)
+
+
+async def add_definitions(admin, crds):
+    """Install CRDs, and wait until their kinds are served."""
+    for crd in crds:
+        await admin.create(CRDS, crd)
+    for spec in (crd["spec"] for crd in crds):
+        await eventually(lambda spec=spec: _served(admin, spec))
 
 
 def free_form_definition(resource, scope="Namespaced", **version):

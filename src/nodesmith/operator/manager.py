@@ -36,7 +36,6 @@ from nodesmith.controllers.trial import TrialController
 from nodesmith.controllers.uninstall.environment import EnvironmentWithKeptCredentials
 from nodesmith.controllers.uninstall.guard import RemovalGuard
 from nodesmith.errors import UserError
-from nodesmith.kube.access import missing_permissions
 from nodesmith.kube.client import Client, connect
 from nodesmith.kube.credentials import Credentials
 from nodesmith.kube.discovery import plural_of
@@ -46,7 +45,6 @@ from nodesmith.kube.lease import Elector, Job, LeadershipLost
 from nodesmith.operator.egress import EgressWatcher
 from nodesmith.operator.fleet_metrics import export_fleet, export_watches
 from nodesmith.operator.monitor import LEADER, Monitor
-from nodesmith.operator.permissions import optional_permissions
 from nodesmith.operator.preflight import preflight
 from nodesmith.operator.standby import StandbyMover
 from nodesmith.operator.takeover import Takeover
@@ -82,15 +80,11 @@ async def _lead(client: Client, clock: Clock, settings: Settings, has_infrastruc
         raise UserError(f"{error}: stopping, so that two leaders never act; start again to stand by") from error
 
 
-async def _await_policies(cluster: ClusterState, settings: Settings) -> None:
+async def _await_policies(cluster: ClusterState) -> None:
     """Without its policy, a set would take a rollout's surge for surplus. The kind is optional, though."""
-    wanted = optional_permissions(settings)[POLICIES]
     while not cluster.policies.synced.is_set():
         with contextlib.suppress(ApiError):
             if await plural_of(cluster.client, POLICIES.api_version, POLICIES.kind) is None:
-                return
-            if await missing_permissions(cluster.client, wanted) == wanted:
-                log.warning("MachinePolicies are ignored until they may be read", grant="; ".join(map(str, wanted)))
                 return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(POLICY_RECHECK):  # Python 3.11's wait_for can lose a cancellation
@@ -119,7 +113,7 @@ async def _control(client: Client, clock: Clock, settings: Settings, has_infrast
             if has_infrastructure:
                 await EgressWatcher(client, clock, settings.namespace, egress, env.on_input_change).start(tasks)
             tasks.create_task(cluster.policies.run())
-            await _await_policies(cluster, settings)
+            await _await_policies(cluster)
             export_fleet(cluster.machines, cluster.machine_sets, clock)
             tasks.create_task(cluster.events.run())
             tasks.create_task(RemovalGuard(cluster).queue.run())

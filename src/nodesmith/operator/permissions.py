@@ -68,7 +68,8 @@ def needed_permissions(settings: Settings, absent: Collection[Resource[Any]] = (
 
 
 def optional_permissions(settings: Settings) -> dict[Resource[Any], list[Permission]]:
-    """Each is needed only where its kind is served."""
+    """Return the permissions of each optional kind. They are needed wherever it is served, and only there."""
+    sets = CONTROL_PLANE_SETS
     return {
         DNSES: [Permission(DNSES.group, DNSES.plural, READ)] if settings.webhook_port else [],
         INFRASTRUCTURES: [Permission(INFRASTRUCTURES.group, INFRASTRUCTURES.plural, READ)],
@@ -82,7 +83,13 @@ def optional_permissions(settings: Settings) -> dict[Resource[Any], list[Permiss
             Permission(POLICIES.group, POLICIES.plural, READ, settings.namespace),
             Permission(POLICIES.group, f"{POLICIES.plural}/status", ("patch",), settings.namespace),
         ],
-        CONTROL_PLANE_SETS: control_plane_permissions(settings.namespace),
+        CONTROL_PLANE_SETS: [
+            Permission(sets.group, sets.plural, (*READ, "create", "patch"), settings.namespace),
+            Permission(sets.group, f"{sets.plural}/status", ("patch",), settings.namespace),
+            Permission(sets.group, f"{sets.plural}/finalizers", ("update",), settings.namespace),
+            # A Role grants this for its own namespace alone. We need the namespace's UID.
+            Permission("", "namespaces", ("get",), settings.namespace),
+        ],
         CLUSTER_OPERATORS: [
             Permission(CLUSTER_OPERATORS.group, CLUSTER_OPERATORS.plural, ("get",), name=OPERATOR_NAME),
             Permission(CLUSTER_OPERATORS.group, f"{CLUSTER_OPERATORS.plural}/status", ("patch",), name=OPERATOR_NAME),
@@ -92,16 +99,6 @@ def optional_permissions(settings: Settings) -> dict[Resource[Any], list[Permiss
             Permission(HEALTH_CHECKS.group, "machinehealthchecks/status", ("patch",), settings.namespace),
         ],
     }
-
-
-def control_plane_permissions(namespace: str) -> list[Permission]:
-    sets = CONTROL_PLANE_SETS
-    return [
-        Permission(sets.group, sets.plural, (*READ, "create", "patch"), namespace),
-        Permission(sets.group, f"{sets.plural}/status", ("patch",), namespace),
-        Permission(sets.group, f"{sets.plural}/finalizers", ("update",), namespace),
-        Permission("", "namespaces", ("get",), namespace),  # a Role grants this for its own alone; we need its UID
-    ]
 
 
 def welcome_permissions(settings: Settings) -> list[Permission]:

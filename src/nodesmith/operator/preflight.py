@@ -5,11 +5,9 @@ import re
 
 import structlog
 
-from nodesmith.api.controlplane import CLUSTER_OPERATORS, CONTROL_PLANE_SETS
 from nodesmith.api.core import INFRASTRUCTURES, Infrastructure
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.api.policy import POLICIES
 from nodesmith.controllers.state.environment import platform_of
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.errors import UserError
@@ -37,10 +35,8 @@ async def preflight(client: Client, settings: Settings) -> bool:
             )
         absent = [resource for resource in optional_permissions(settings) if not await _serves(client, resource)]
         has_infrastructure = INFRASTRUCTURES not in absent
-        absent += [CONTROL_PLANE_SETS, CLUSTER_OPERATORS]  # older Roles lack these, so their controller asks for itself
         missing = await missing_permissions(client, needed_permissions(settings, absent))
-        # A Role that predates policies has begun no rollout, so the rest can run. With a part, a policy might go stale.
-        if missing and missing != optional_permissions(settings)[POLICIES]:
+        if missing:
             raise UserError(f"permissions are missing: grant this account {'; '.join(map(str, missing))}")
         await _check_namespace(client, settings.namespace)
         found = await client.list(INFRASTRUCTURES, fieldSelector="metadata.name=cluster") if has_infrastructure else []

@@ -11,7 +11,7 @@ async def mirror(cluster: ClusterState, status: Json | None) -> None:
     """`status` is the Active set's, if there is one."""
     try:
         operator = await cluster.client.get(CLUSTER_OPERATORS, "", OPERATOR_NAME)
-    except (NotFound, Forbidden):  # the permission is optional
+    except (NotFound, Forbidden):  # where the kind is not served, we need no permission on it
         return
     stored = [{"message": ""} | each for each in operator.status.get("conditions") or ()]
     if (wanted := stamped(stored, operator_conditions(status), cluster.clock.now())) != stored:

@@ -29,20 +29,16 @@ from nodesmith.controllers.controlplane.status import stamped, status_of
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.state.cluster import ClusterState
-from nodesmith.kube.access import missing_permissions
-from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.meta import Object, OwnerReference, Resource, merge_patch
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 from nodesmith.kube.store import Store
-from nodesmith.operator.permissions import control_plane_permissions
 from nodesmith.plugin import installed_plugins
 from nodesmith.specs.rules import ON_ARM
 
 log = structlog.get_logger()
 
 NAMESPACES = Resource("v1", "Namespace", "namespaces", Object)
-LOOK_AGAIN = 60  # seconds, for what no watch reports: the kind, and our permissions
 GATHER_SECONDS = 0.5
 
 
@@ -66,7 +62,6 @@ class ControlPlaneController:
         self._namespace_uid = ""
 
     async def run(self) -> None:
-        await self._until_possible()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sets.run())
             await self._sets.synced.wait()
@@ -75,20 +70,6 @@ class ControlPlaneController:
             self._cluster.nodes.on_change(self._node_changed)
             self._infrastructure.on_change(lambda _old, _new: self._queue.add(NAME))
             await self._queue.run()
-
-    async def _until_possible(self) -> None:
-        """A Role that predates this kind must not keep the other controllers from starting."""
-        cluster, told = self._cluster, False
-        while True:
-            with contextlib.suppress(ApiError):
-                if await plural_of(cluster.client, CONTROL_PLANE_SETS.api_version, CONTROL_PLANE_SETS.kind):
-                    missing = await missing_permissions(cluster.client, control_plane_permissions(cluster.namespace))
-                    if not missing:
-                        return
-                    if not told:
-                        log.warning("ControlPlaneMachineSets are left alone", grant="; ".join(map(str, missing)))
-                    told = True
-            await cluster.clock.sleep(LOOK_AGAIN)
 
     def _set_changed(self, old: ControlPlaneSet | None, new: ControlPlaneSet | None) -> None:
         if (subject := new or old) and not (old and new and _inputs(old) == _inputs(new)):
