@@ -18,7 +18,8 @@ def webhooks(
     import yaml
 
     from nodesmith.admission.webhook.hooks import configurations
+    from nodesmith.deploy.text import KubernetesDumper
 
     if url and not url.startswith("https://"):
         raise BadParameter("must begin with https://", param_hint="--url")
-    yaml.safe_dump_all(configurations(namespace, url), sys.stdout, sort_keys=False)
+    yaml.dump_all(configurations(namespace, url), sys.stdout, Dumper=KubernetesDumper, sort_keys=False)
