@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
-from nodesmith.kube.meta import Struct, timestamp
+from nodesmith.kube.meta import Json, Struct, timestamp
 from nodesmith.text import shortened
 
 # Upstream's, on Machines.
@@ -82,6 +82,14 @@ def merged(
         if old is None or replace(old, last_transition_time="") != condition:
             by_type[condition.type] = replace(condition, last_transition_time=timestamp(now))
     return tuple(by_type[kind] for kind in sorted(by_type))
+
+
+def patch(
+    current: tuple[Condition, ...], wanted: Iterable[Condition], now: datetime, without: Iterable[str] = ()
+) -> Json | None:
+    """Return the patch of a status that merges `wanted` into its conditions, or None if they would stay the same."""
+    new = merged(current, wanted, now, without)
+    return {"status": {"conditions": new}} if new != current else None
 
 
 def paused(authority: str) -> Condition:

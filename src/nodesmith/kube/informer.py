@@ -13,6 +13,7 @@ from nodesmith.clock import Clock, backoff
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import ApiError, Conflict, Expired, NotFound
 from nodesmith.kube.meta import Json, Object, Resource, T
+from nodesmith.kube.patches import with_finalizer, without_finalizer
 from nodesmith.kube.store import Store
 
 log = structlog.get_logger()
@@ -146,6 +147,13 @@ class Informer(Store[T]):
                     return await self._send(target.name, request)
                 latest = await self.refresh(target.name)
             raise Conflict(409, f"{self.resource.kind} {target.name} keeps changing")
+
+    async def add_finalizer(self, target: T, finalizer: str) -> T:
+        """Add the finalizer, unless the object is being deleted: the server takes no new one then."""
+        return await self.update(target, lambda latest: None if latest.deleting else with_finalizer(latest, finalizer))
+
+    async def remove_finalizer(self, target: T, finalizer: str) -> T:
+        return await self.update(target, lambda latest: without_finalizer(latest, finalizer))
 
     async def delete(self, target: T) -> None:
         """An object that is already gone, or was replaced, counts as deleted."""

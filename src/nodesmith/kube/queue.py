@@ -1,13 +1,15 @@
 """Runs a reconciler for keys: never twice at once for one key, and again later when it asks or fails."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 import structlog
 
 from nodesmith.clock import Clock, Timer, backoff, jittered
 from nodesmith.kube.errors import ApiError, NotFound
+from nodesmith.kube.meta import Object, T
+from nodesmith.kube.store import Store
 from nodesmith.metrics import Counter, Sampled
 
 log = structlog.get_logger()
@@ -34,6 +36,32 @@ class Retry:
 
 Outcome = Recheck | Retry | None
 
+Trigger = Callable[[T | None, T | None], bool]
+"""Says whether a change from an old to a new state matters. None stands for absence."""
+
+
+def changed(inputs: Callable[[T], object]) -> Trigger[T]:
+    """Return a trigger for an object that appears, that goes, or whose `inputs` change."""
+    return lambda old, new: old is None or new is None or inputs(old) != inputs(new)
+
+
+def updated(inputs: Callable[[T], object] | None = None, *, only: Callable[[T], bool] | None = None) -> Trigger[T]:
+    """Return a trigger for an object that appears or whose `inputs` change, but not for one that goes.
+
+    Without `inputs`, any change counts. With `only`, the new state must also pass that test.
+    """
+
+    def matters(old: T | None, new: T | None) -> bool:
+        if new is None or (only is not None and not only(new)):
+            return False
+        return old is None or inputs is None or inputs(old) != inputs(new)
+
+    return matters
+
+
+def _own_name(subject: Object) -> Iterable[str]:
+    return (subject.name,)
+
 
 class WorkQueue:
     """A key that is added many times before its turn is reconciled once. An exception counts as `Retry`."""
@@ -59,6 +87,33 @@ class WorkQueue:
         self._timers: dict[str, tuple[float, Timer]] = {}
         self._failures: dict[str, int] = {}
         self._last_began = 0.0
+
+    def watch(
+        self,
+        store: Store[T],
+        *,
+        keys: Callable[[T], Iterable[str]] = _own_name,
+        when: Trigger[T] | None = None,
+        after: Callable[[], float] | None = None,
+    ) -> None:
+        """Reconcile whenever an object of the store changes, and once for each that is there already.
+
+        `keys` says what to reconcile for an object. It is asked about the old state and the new, since the object may
+        have moved from one key to another. `when` picks the changes that matter. `after` gives the seconds to wait, so
+        that many changes share one reconcile.
+        """
+
+        def wake(old: T | None, new: T | None) -> None:
+            if when is not None and not when(old, new):
+                return
+            for state in filter(None, (old, new)):
+                for key in keys(state):
+                    if after is None:
+                        self.add(key)
+                    else:
+                        self.add_after(key, after())
+
+        store.on_change(wake)
 
     def add(self, key: str) -> None:
         if scheduled := self._timers.pop(key, None):
