@@ -28,7 +28,6 @@ from nodesmith.insight.reader import Reader
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.meta import Resource, T
 from nodesmith.plugin import Plugin
-from nodesmith.specs.model import lookup
 
 
 @dataclass(frozen=True)
@@ -174,12 +173,6 @@ def sizes_of(
         for name in rolled:
             sizes[name] = replace(sizes[name], surge=Surge(policy.name, surge))
     return sizes
-
-
-def devices_have(spec: Json, key: str) -> bool:
-    """Say whether a network device of a vSphere spec has a value for the key."""
-    devices = lookup(spec, "network", "devices")
-    return isinstance(devices, list) and any(lookup(device, key) for device in devices)
 
 
 def _maximums(machine_set: MachineSet, autoscalers: Sequence[MachineAutoscaler]) -> Iterator[int]:

@@ -7,7 +7,7 @@ from nodesmith.api.autoscaling import CLUSTER_AUTOSCALERS
 from nodesmith.deploy.installation import Feature
 from nodesmith.deploy.rbac import grants
 from nodesmith.doctor.cluster import INSTALL, Presence
-from nodesmith.doctor.pools import Pool, devices_have
+from nodesmith.doctor.pools import Pool
 from nodesmith.doctor.probes import Probes
 from nodesmith.doctor.report import Check, Line, failed, passed, unchecked, warned
 from nodesmith.doctor.words import Words, listed, ours, say
@@ -72,7 +72,7 @@ def _purposes_of(pools: Sequence[Pool], namespace: str) -> Iterator[Purpose]:
         }
     elsewhere = [permissions.watching("secrets", *each) for each in sorted(secrets) if each[0] != namespace]
     yield Purpose(say("to read Secrets of other namespaces"), elsewhere, "--secret NAMESPACE/NAME")
-    if any(devices_have(pool.blueprint.provider_spec.value, "addressesFromPools") for pool in pools):
+    if any(pool.plugin.load_rules().claims_addresses(pool.blueprint.provider_spec.value) for pool in pools):
         yield Purpose(say("to claim addresses"), permissions.ip_claim_permissions(namespace), "--ip-claims")
 
 

@@ -15,7 +15,7 @@ from nodesmith.insight.reader import Reader
 from nodesmith.kube.errors import NotFound
 
 HANDLERS = {HANDLER, "machine-api-termination-handler"}  # ours and OpenShift's
-SHORTEST_NOTICE = timedelta(seconds=30)  # Azure's and GCP's
+SHORTEST_NOTICE = timedelta(seconds=30)  # of any cloud
 
 
 async def check_spot(reader: Reader, pools: Sequence[Pool]) -> list[Line]:

@@ -15,8 +15,9 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.trial import TRIAL_ANNOTATION, TRIAL_TAINT, is_trial, trial_mark
 from nodesmith.controllers.state.cluster import is_paused
-from nodesmith.doctor.pools import devices_have
-from nodesmith.specs.model import lookup, text_at, without
+from nodesmith.plugin import installed_plugins
+from nodesmith.specs.model import lookup, text_at
+from nodesmith.specs.rules import Rules
 
 SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # the API server's, by which an orphan's name is recognised
 # A hook's owner does not know this Machine, and could hold it for ever. A providerID is some other instance's.
@@ -42,13 +43,14 @@ def objection(machine_set: MachineSet, *, has_master_node: bool) -> str | None:
 
 
 def _has_fixed_address(spec: Json) -> bool:
-    ports = _entries(spec, "ports")
-    return (
-        devices_have(spec, "ipAddrs")
-        or any(text_at(spec, key) for key in ("floatingIP", "natRule"))
-        or any(text_at(port, "macAddress") for port in ports)
-        or any(text_at(each, "ipAddress") for port in ports for each in _entries(port, "fixedIPs"))
-    )
+    return any(rules.has_fixed_address(spec) for rules in _rules_for(spec) if rules.has_fixed_address)
+
+
+def _rules_for(spec: Json) -> list[Rules]:
+    """Return the rules of the cloud that the spec names. One that names none could be any cloud's."""
+    plugins = installed_plugins()
+    named = [plugin for plugin in plugins if plugin.recognises(spec)]
+    return [plugin.load_rules() for plugin in named or plugins]
 
 
 def trial_name(machine_set: MachineSet) -> str:
@@ -82,28 +84,11 @@ def trial_machine(machine_set: MachineSet, sets: Sequence[MachineSet], name: str
 
 def _disposable(provider_spec: Json) -> Json:
     """Return the spec less what would make an instance or a disk outlive its Machine, and be billed for ever."""
-    spec = without(copy.deepcopy(provider_spec), "deletionProtection")  # GCP
-    for disk in _entries(spec, "disks"):  # GCP, where a disk is kept unless the spec says otherwise
-        _put(disk, "autoDelete", True)
-    for disk in _entries(spec, "dataDisks"):  # Azure. vSphere's have no such field
-        if lookup(disk, "deletionPolicy"):
-            _put(disk, "deletionPolicy", "Delete")
-    for device in _entries(spec, "blockDevices"):  # AWS
-        if isinstance(ebs := lookup(device, "ebs"), dict):
-            _put(ebs, "deleteOnTermination", True)
+    spec = copy.deepcopy(provider_spec)
+    for rules in _rules_for(spec):
+        if rules.make_disposable:
+            rules.make_disposable(spec)
     return spec
-
-
-def _entries(parent: Json, key: str) -> list[Json]:
-    found = lookup(parent, key)
-    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
-
-
-def _put(parent: Json, key: str, value: object) -> None:
-    """A spec's keys are read in any letter case."""
-    for spelling in [each for each in parent if each.lower() == key.lower()]:
-        del parent[spelling]
-    parent[key] = value
 
 
 def hazard(admitted: Machine, sets: Iterable[MachineSet]) -> str | None:

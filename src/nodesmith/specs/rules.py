@@ -1,4 +1,4 @@
-"""The contract between admission and a cloud. Nothing behind it imports an SDK or does I/O."""
+"""The contract between shared code and a cloud's providerSpec. Nothing behind it imports an SDK or does I/O."""
 
 import platform
 from collections.abc import Callable, Iterable, Mapping
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from nodesmith.api.core import Json
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding
+from nodesmith.specs.model import lookup
 
 USER_DATA_SECRET = "worker-user-data"
 ON_ARM = platform.machine() in ("aarch64", "arm64")
@@ -19,7 +20,7 @@ class Context:
     cluster_id: str = ""
     platform: str = ""  # Infrastructure's, in lower case
     platform_status: Json = field(default_factory=dict)  # its entry for that platform
-    platform_spec: Json = field(default_factory=dict)  # its whole spec.platformSpec, for vSphere's failure domains
+    platform_spec: Json = field(default_factory=dict)  # its whole spec.platformSpec, which may define failure domains
     arm: bool = False  # the control plane's architecture, which picks default types and images
     private: bool = False  # its DNS object has no public zone
     openshift: bool = False  # the cluster, or the files, have an Infrastructure object
@@ -48,21 +49,71 @@ class Normalizer:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FailureDomains:
+    """What an entry of a ControlPlaneMachineSet's `failureDomains` means for a providerSpec.
+
+    Specs and domains come as they are written, and no function changes the one that it is given.
+    """
+
+    # Given a spec and a domain, which may be empty: the spec of a Machine there. It may raise InvalidConfiguration.
+    placed: Callable[[Json, Json, Context], Json]
+    domain_of: Callable[[Json, Context], Json]  # empty if the spec says nothing of one
+    unplaced: Callable[[Json], Json]  # the spec without all that a domain supplies
+    validate: Callable[[Field], None] = lambda _domains: None  # repeats the CRD's CEL rules for the list, for `check`
+    named: bool = False  # a domain is only a name, which Infrastructure defines
+
+
+@dataclass(frozen=True, kw_only=True)
+class ControlPlaneRules:
+    """What a ControlPlaneMachineSet needs to know of a cloud. Specs come as they are written."""
+
+    failure_domains: FailureDomains | None  # None refuses a set that lists any
+    # Given a Machine's spec and the wanted one: the former, changed so that what must not replace it does not differ.
+    # That is mostly the boot image. OpenShift updates a running system in place, so the image says nothing of its age.
+    comparable: Callable[[Json, Json], Json]
+    validate: Callable[[Field, bool], None] = lambda _spec, _has_domains: None  # beyond the rules for any Machine
+    uniform_fields: tuple[str, ...] = ()  # no set is generated for masters that differ in one of these
+
+
+@dataclass(frozen=True, kw_only=True)
 class Rules:
-    """Both functions are given the spec as `encoding` stores it, so its keys and types can be relied on."""
+    """All that shared code knows of one cloud's providerSpec."""
 
     encoding: GoEncoding
-    validate: Callable[[Field, Subject, Context], None]
-    default: Callable[[Json, Context], None] | None  # fills it in place; None where upstream has no webhook
-    type_field: str | None
-    normalizer: Normalizer = Normalizer()
-    # Judges a new spec before its defaults, for one that does not suit this cluster. `default` still fills that in, so
-    # that a set which was admitted earlier goes on making Machines, and they go on matching it.
-    check_unset: Callable[[Field, Context], None] = lambda _spec, _context: None
-    on_demand: Callable[[Json], Json | None] = lambda _spec: None  # given a spec as written; None unless it is spot
+    type_field: str | None  # names the instance type; None on a cloud without types
     versions: tuple[str, ...] = ("v1beta1", "v1")  # of the spec's apiVersion, the usual one first
     credentials_field: str = "credentialsSecret"
     ambient_credentials: bool = False  # without that field, the provider uses the process's own
+    normalizer: Normalizer = Normalizer()
+    control_plane: ControlPlaneRules
+
+    # These are given the spec as `encoding` stores it, so its keys and types can be relied on.
+    validate: Callable[[Field, Subject, Context], None]
+    default: Callable[[Json, Context], None] | None  # fills it in place; None where upstream has no webhook
+    # Judges a new spec before its defaults, for one that does not suit this cluster. `default` still fills that in, so
+    # that a set which was admitted earlier goes on making Machines, and they go on matching it.
+    check_unset: Callable[[Field, Context], None] = lambda _spec, _context: None
+
+    # These are given the spec as it is written, which may be malformed anywhere.
+    on_demand: Callable[[Json], Json | None] = lambda _spec: None  # the same spec without spot; None unless it is spot
+    # Undoes, in place, whatever would make an instance or a disk outlive its Machine. None if nothing can.
+    make_disposable: Callable[[Json], None] | None
+    has_fixed_address: Callable[[Json], bool] | None  # one that only one Machine can hold. None if no spec can
+    claims_addresses: Callable[[Json], bool] = lambda _spec: False  # through IPAddressClaims
+
+
+def mappings_at(parent: object, *path: str) -> list[Json]:
+    """Return the mappings in one list of a spec that may be malformed anywhere."""
+    found = lookup(parent, *path)
+    return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
+
+
+def put(parent: Json, key: str, value: object) -> None:
+    """Set a field in place of all its spellings, or remove them for None. Keys are read in any letter case."""
+    for spelling in [name for name in parent if name.lower() == key.lower()]:
+        del parent[spelling]
+    if value is not None:
+        parent[key] = value
 
 
 def fill(part: Json, key: str, default: object) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -26,8 +26,9 @@ from nodesmith.api.machine import Machine, Phase
 from nodesmith.controllers.controlplane.state import ControlPlaneState, departures
 from nodesmith.controllers.state.masters import stated_index
 from nodesmith.kube.meta import OwnerReference
-from nodesmith.specs.failure_domains import distinct, domain_of, unplaced
+from nodesmith.specs.failure_domains import distinct
 from nodesmith.specs.model import text_at
+from nodesmith.specs.rules import Context, ControlPlaneRules
 
 LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # those of Kubernetes' generated names
 ANCHOR_KIND = "Namespace"
@@ -101,19 +102,15 @@ def generated(machines: Iterable[Machine], reviewer: Reviewer) -> Json | None:
         (machine for machine in machines if labels.items() <= machine.metadata.labels.items()),
         key=lambda machine: (machine.metadata.creation_timestamp, machine.name),
     )
-    known = any(plugin.name == context.platform for plugin in reviewer.plugins)
-    if not (known and masters[1:]) or any(each.deleting or each.status.phase != Phase.RUNNING for each in masters):
+    plugin = next((plugin for plugin in reviewer.plugins if plugin.name == context.platform), None)
+    is_steady = all(master.status.phase == Phase.RUNNING and not master.deleting for master in masters)
+    if plugin is None or len(masters) < 2 or not is_steady:
         return None
     specs = [_without_nulls(machine.provider_spec()) for machine in masters]
-    domains = distinct([domain_of(context.platform, spec, context) for spec in specs])
-    if (any(domains) and not all(domains)) or len({text_at(spec, "serverGroupName") for spec in specs}) > 1:
+    if (described := _describe(specs, plugin.load_rules().control_plane, context)) is None:
         return None
 
-    template: Json = {"metadata": {"labels": labels}, "spec": {"providerSpec": {"value": specs[-1]}}}
-    if domains[1:] or (any(domains) and context.platform == "vsphere"):
-        platform = next(name for name, field in DOMAIN_FIELDS.items() if field == context.platform)
-        template["failureDomains"] = {"platform": platform, context.platform: domains}
-        template["spec"]["providerSpec"]["value"] = unplaced(context.platform, specs[-1])
+    template: Json = {"metadata": {"labels": labels}, **described}
     mark = {GENERATED_ANNOTATION: _digest(msgspec.convert(template, MachineTemplate))}
     spec = {
         "state": INACTIVE,
@@ -122,6 +119,26 @@ def generated(machines: Iterable[Machine], reviewer: Reviewer) -> Json | None:
         "template": {"machineType": MACHINE_TYPE, MACHINE_TYPE: template},
     }
     return {"metadata": {"name": NAME, "annotations": mark}, "spec": spec}
+
+
+def _describe(specs: Sequence[Json], rules: ControlPlaneRules, context: Context) -> Json | None:
+    """Return the `spec` and `failureDomains` of a template for the masters' specs, of which the last is the newest."""
+    for field in rules.uniform_fields:
+        if len({text_at(spec, field) for spec in specs}) > 1:
+            return None
+    in_one_place = {"spec": {"providerSpec": {"value": specs[-1]}}}
+    if (failure_domains := rules.failure_domains) is None:
+        return in_one_place
+    domains = distinct([failure_domains.domain_of(spec, context) for spec in specs])
+    if len(domains) == 1 and not (failure_domains.named and domains[0]):
+        return in_one_place
+    platform = next((name for name, field in DOMAIN_FIELDS.items() if field == context.platform), None)
+    if platform is None or not all(domains):  # the CRD has no list for this cloud, or a master is in no domain
+        return None
+    return {
+        "spec": {"providerSpec": {"value": failure_domains.unplaced(specs[-1])}},
+        "failureDomains": {"platform": platform, context.platform: domains},
+    }
 
 
 def is_untouched(subject: ControlPlaneSet) -> bool:

@@ -7,12 +7,13 @@ from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity, nearest
 from nodesmith.providers.aws import spec as model
+from nodesmith.providers.aws.control_plane import CONTROL_PLANE
 from nodesmith.providers.aws.normalizer import NORMALIZER
 from nodesmith.providers.aws.permissions import is_spot
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
-from nodesmith.specs.model import without
-from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill
+from nodesmith.specs.model import lookup, without
+from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill, mappings_at, put
 
 CONTROL_PLANE_LABELS = (keys.ROLE_LABEL, keys.TYPE_LABEL)
 MOST_HOST_TAGS = 50
@@ -178,6 +179,12 @@ def on_demand(spec: Json) -> Json | None:
     return without(spec, "marketType", "spotMarketOptions") if is_spot(spec) else None
 
 
+def make_disposable(spec: Json) -> None:
+    for device in mappings_at(spec, "blockDevices"):
+        if isinstance(ebs := lookup(device, "ebs"), dict):
+            put(ebs, "deleteOnTermination", True)
+
+
 RULES = Rules(
     encoding=ENCODING,
     default=default,
@@ -186,4 +193,7 @@ RULES = Rules(
     on_demand=on_demand,
     type_field="instanceType",
     ambient_credentials=True,
+    control_plane=CONTROL_PLANE,
+    make_disposable=make_disposable,
+    has_fixed_address=None,
 )

@@ -9,12 +9,13 @@ from nodesmith.api.findings import Severity, parse_path
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure import spec as model
+from nodesmith.providers.azure.control_plane import CONTROL_PLANE
 from nodesmith.providers.azure.limits import LONGEST_DISK_NAME, name_faults, stack_hub_faults
 from nodesmith.providers.azure.normalizer import NORMALIZER
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
-from nodesmith.specs.model import SPEC_PATH, has_key, parse_spec, without
-from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, fill, require_secrets
+from nodesmith.specs.model import SPEC_PATH, has_key, lookup, parse_spec, text_at, without
+from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, fill, mappings_at, put, require_secrets
 
 NANOS = 10**9
 SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
@@ -188,6 +189,16 @@ def on_demand(spec: Json) -> Json | None:
     return without(spec, "spotVMOptions") if has_key(spec, "spotVMOptions") else None
 
 
+def make_disposable(spec: Json) -> None:
+    for disk in mappings_at(spec, "dataDisks"):
+        if lookup(disk, "deletionPolicy"):
+            put(disk, "deletionPolicy", "Delete")
+
+
+def has_fixed_address(spec: Json) -> bool:
+    return text_at(spec, "natRule") is not None
+
+
 RULES = Rules(
     encoding=ENCODING,
     default=default,
@@ -196,4 +207,7 @@ RULES = Rules(
     normalizer=NORMALIZER,
     on_demand=on_demand,
     type_field="vmSize",
+    control_plane=CONTROL_PLANE,
+    make_disposable=make_disposable,
+    has_fixed_address=has_fixed_address,
 )

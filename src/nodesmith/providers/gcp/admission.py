@@ -6,13 +6,24 @@ from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
 from nodesmith.providers.gcp import spec as model
+from nodesmith.providers.gcp.control_plane import CONTROL_PLANE
 from nodesmith.providers.gcp.labels import CLUSTER_ID_RULE, MAX_TAGS, MAX_USER_LABELS, owner_key
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
 from nodesmith.providers.gcp.normalizer import NORMALIZER
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
 from nodesmith.specs.model import lookup, text_at, without
-from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill, require_secrets
+from nodesmith.specs.rules import (
+    USER_DATA_SECRET,
+    Context,
+    Rules,
+    Subject,
+    expect_lower_case,
+    fill,
+    mappings_at,
+    put,
+    require_secrets,
+)
 
 IMAGE_STEM = "projects/rhcos-cloud/global/images/rhcos-414-92-202307070025-0-gcp"
 DISK_TYPES = ("pd-standard", "pd-ssd", "pd-balanced", "hyperdisk-balanced")
@@ -192,6 +203,12 @@ def on_demand(spec: Json) -> Json | None:
     return without(spec, "provisioningModel", "preemptible", *(["onHostMaintenance"] if migrates else []))
 
 
+def make_disposable(spec: Json) -> None:
+    put(spec, "deletionProtection", None)
+    for disk in mappings_at(spec, "disks"):  # a disk is kept unless the spec says otherwise
+        put(disk, "autoDelete", True)
+
+
 RULES = Rules(
     encoding=ENCODING,
     default=default,
@@ -200,4 +217,7 @@ RULES = Rules(
     normalizer=NORMALIZER,
     on_demand=on_demand,
     type_field="machineType",
+    control_plane=CONTROL_PLANE,
+    make_disposable=make_disposable,
+    has_fixed_address=None,
 )

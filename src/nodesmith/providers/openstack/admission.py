@@ -2,14 +2,17 @@
 
 from pydantic import ValidationError
 
+from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
 from nodesmith.api.keys import CLUSTER_LABEL, DEFAULT_NAMESPACE
 from nodesmith.providers.openstack import spec as model
+from nodesmith.providers.openstack.control_plane import CONTROL_PLANE
 from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.port_rules import port_problems
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
-from nodesmith.specs.rules import Context, Normalizer, Rules, Subject
+from nodesmith.specs.model import text_at
+from nodesmith.specs.rules import Context, Normalizer, Rules, Subject, mappings_at
 
 # Upstream accepts these, and reads none.
 IDLE_FILTER_KEYS = {
@@ -46,6 +49,13 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
         spec.at(path).report(Severity.UNWORKABLE, problem)
 
 
+def has_fixed_address(spec: Json) -> bool:
+    for port in mappings_at(spec, "ports"):
+        if text_at(port, "macAddress") or any(text_at(fixed, "ipAddress") for fixed in mappings_at(port, "fixedIPs")):
+            return True
+    return text_at(spec, "floatingIP") is not None
+
+
 RULES = Rules(
     encoding=ENCODING,
     default=None,
@@ -54,4 +64,7 @@ RULES = Rules(
     normalizer=Normalizer(unordered="tags portTags securityGroups allowedAddressPairs"),
     versions=("v1alpha1",),
     credentials_field="cloudsSecret",
+    control_plane=CONTROL_PLANE,
+    make_disposable=None,
+    has_fixed_address=has_fixed_address,
 )

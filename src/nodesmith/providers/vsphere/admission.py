@@ -3,9 +3,11 @@
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
 from nodesmith.providers.vsphere import spec as model
+from nodesmith.providers.vsphere.control_plane import CONTROL_PLANE
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
-from nodesmith.specs.rules import USER_DATA_SECRET, Context, Normalizer, Rules, Subject, require_secrets
+from nodesmith.specs.model import lookup
+from nodesmith.specs.rules import USER_DATA_SECRET, Context, Normalizer, Rules, Subject, mappings_at, require_secrets
 
 RECOMMENDED = {"numCPUs": 2, "memoryMiB": 2048, "diskGiB": 120}
 LONGEST_NAME = 80  # of a VM or a VM group
@@ -73,6 +75,22 @@ def _workspace(workspace: Field) -> None:
         workspace["vmGroup"].refuse(f"must have at most {LONGEST_NAME} characters")
 
 
+def has_fixed_address(spec: Json) -> bool:
+    return any(lookup(device, "ipAddrs") for device in mappings_at(spec, "network", "devices"))
+
+
+def claims_addresses(spec: Json) -> bool:
+    return any(lookup(device, "addressesFromPools") for device in mappings_at(spec, "network", "devices"))
+
+
 RULES = Rules(
-    encoding=ENCODING, default=default, validate=validate, type_field=None, normalizer=Normalizer(unordered="tagIDs")
+    encoding=ENCODING,
+    default=default,
+    validate=validate,
+    type_field=None,
+    normalizer=Normalizer(unordered="tagIDs"),
+    control_plane=CONTROL_PLANE,
+    make_disposable=None,
+    has_fixed_address=has_fixed_address,
+    claims_addresses=claims_addresses,
 )

@@ -10,6 +10,7 @@ from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.install.firewall import SSH_PORT, tcp
 from nodesmith.install.login import ClusterLogin, LoginChoice
 from nodesmith.providers.openstack.cluster import CLOUD_CONFIG, PAIRS_KEY
+from nodesmith.providers.openstack.control_plane import unplaced
 from nodesmith.providers.openstack.install import credentials, groups, specs
 from nodesmith.providers.openstack.install.config import OpenStackPool, OpenStackSettings, floating_ips, virtual_ips
 from nodesmith.providers.openstack.install.images import BOOT_IMAGE, IGNITION_IMAGE, Upload
@@ -18,7 +19,6 @@ from nodesmith.providers.openstack.install.network import Networking
 from nodesmith.providers.openstack.install.preflight import Preflight, boot_artifact
 from nodesmith.providers.openstack.install.project import NeutronResource, Project
 from nodesmith.providers.openstack.userdata import LONGEST
-from nodesmith.specs.failure_domains import unplaced
 from nodesmith.specs.model import without
 from nodesmith.standalone import StandaloneEnvironment
 
@@ -63,7 +63,7 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
         return specs.placements(self._project, self.config, pool, network_id)
 
     def control_plane_spec(self, placement: Placement) -> Json:
-        return unplaced(self.config.platform, placement.provider_spec)
+        return unplaced(placement.provider_spec)
 
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
         self._placements = placements

@@ -11,6 +11,7 @@ from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import Pool
 from nodesmith.install.download import Artifact, fetched
 from nodesmith.install.login import ClusterLogin, LoginChoice
+from nodesmith.providers.vsphere.control_plane import unplaced
 from nodesmith.providers.vsphere.install import access, nodes
 from nodesmith.providers.vsphere.install.folders import Folders
 from nodesmith.providers.vsphere.install.importing import Import, Place
@@ -29,7 +30,6 @@ from nodesmith.providers.vsphere.install.sections import (
 from nodesmith.providers.vsphere.install.specs import Specs
 from nodesmith.providers.vsphere.install.templates import Template
 from nodesmith.providers.vsphere.soap import Ref
-from nodesmith.specs.failure_domains import unplaced
 from nodesmith.specs.model import without
 from nodesmith.standalone import StandaloneEnvironment
 
@@ -81,7 +81,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
         ]
 
     def control_plane_spec(self, placement: Placement) -> Json:
-        return unplaced(self.config.platform, placement.provider_spec)
+        return unplaced(placement.provider_spec)
 
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
         if self.cluster.openshift:
