@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Protocol
 
@@ -44,3 +44,14 @@ def jittered(seconds: float) -> float:
 def backoff(failures: int, first: float, longest: float) -> float:
     """The delay after so many failures in a row: `first`, doubling up to `longest`, with jitter."""
     return jittered(min(first * 2 ** min(failures - 1, 30), longest))
+
+
+def retry_after(headers: Mapping[str, str]) -> str:
+    """Return a reply's Retry-After header as it was sent, or an empty string. Its name may be in any letter case."""
+    return next((value for name, value in headers.items() if name.lower() == "retry-after"), "")
+
+
+def stated_delay(headers: Mapping[str, str]) -> int | None:
+    """Return the seconds that a reply's Retry-After header asks for. A date counts as no header."""
+    stated = retry_after(headers)
+    return int(stated) if stated.isdecimal() else None

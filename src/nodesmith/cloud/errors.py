@@ -1,27 +1,91 @@
-"""Why a cloud call failed. Messages reach conditions and Events: keep them free of secrets and request ids."""
+"""Why a cloud call failed.
+
+An error's class is its cause, and its fields hold whatever else a caller may act on. The message is for people, and
+no code reads it. Messages reach conditions and Events: keep them free of secrets and request ids.
+"""
 
 from collections.abc import Iterable
-from typing import ClassVar
+from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, fields, replace
+from typing import Any, ClassVar, Self, TypeVar
 
 from nodesmith.api import conditions
+from nodesmith.api.findings import FieldPath
 
 NOT_A_QUOTA = "no quota is at fault"
 
+SPEC_FIELD: FieldPath = ("spec", "providerSpec", "value")
+NAME_FIELD: FieldPath = ("metadata", "name")
 
-class CloudError(Exception):
-    """The root of the five causes. Only `InvalidConfiguration` fails a Machine; the others are retried."""
+# Python, contextlib and asyncio write these on any exception that passes through them.
+_BOOKKEEPING = frozenset({"__traceback__", "__cause__", "__context__", "__suppress_context__", "__notes__"})
+
+Cause = TypeVar("Cause", bound="CloudError")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Facts:
+    """The fields of a CloudError. They stand apart because a frozen dataclass would refuse a traceback too."""
+
+    problem: str
+    """What went wrong, without the field or the hint."""
+
+    _: KW_ONLY
+
+    field: FieldPath = ()
+    """The field at fault, as a path from the Machine's root. It is empty if no one field is."""
+
+    hint: str = ""
+    """What the user can do about it, or what happens next."""
+
+    code: str = ""
+    """The cloud's own name for the fault. Only that cloud's provider knows what it means."""
+
+    absent: bool = False
+    """The cloud itself said that something which the call names does not exist. A proxy's 404 does not count."""
+
+    permission: str = ""
+    """What a `Forbidden` call lacks, spelt as in the cloud's table. It is empty if the cloud does not tell."""
+
+    retry_after: float | None = None
+    """The seconds to wait before the next try, if the cloud or the provider knows."""
+
+    ends_attempt: bool = False
+    """The provider knows that no try of this launch has given, or will give, a usable instance."""
+
+
+class CloudError(_Facts, Exception):
+    """The root of the five causes. Only `InvalidConfiguration` fails a Machine; the others are retried.
+
+    The message reads `field: problem; hint`. An error is immutable, because a batch or a cache hands the same one to
+    every waiter. `dataclasses.replace` gives a changed copy, and keeps the class and every other field.
+    """
 
     reason: ClassVar[str]
     may_have_acted: ClassVar[bool] = False
 
-    def __init__(
-        self, message: str, *, code: str = "", retry_after: float | None = None, ends_attempt: bool = False
-    ) -> None:
-        """`ends_attempt`: the provider knows that no try of this launch has given, or will give, a usable instance."""
-        super().__init__(message)
-        self.code = code
-        self.retry_after = retry_after
-        self.ends_attempt = ends_attempt
+    def __str__(self) -> str:
+        return f"{dotted(self.field)}: {self.explanation}" if self.field else self.explanation
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name not in _BOOKKEEPING:
+            raise FrozenInstanceError(f"cannot assign to {name!r}: use dataclasses.replace")
+        Exception.__setattr__(self, name, value)
+
+    @property
+    def explanation(self) -> str:
+        """The message without the field, for a caller that names the field in its own way."""
+        return f"{self.problem}; {self.hint}" if self.hint else self.problem
+
+    def recast(self, cause: type[Cause]) -> Cause:
+        """Return a copy that has another cause, and the same fields."""
+        return cause(**{field.name: getattr(self, field.name) for field in fields(self)})
+
+    def with_hint(self, hint: str) -> Self:
+        """Return a copy that has this hint after any that it had."""
+        return replace(self, hint=f"{self.hint}; {hint}" if self.hint else hint)
 
 
 class InvalidConfiguration(CloudError):
@@ -49,6 +113,8 @@ class NoAddress(NoCapacity):
 
 
 class Throttled(CloudError):
+    """The cloud asks for fewer calls, or the rate limiter has put this one off."""
+
     reason = "Throttled"
 
 
@@ -60,19 +126,6 @@ class Unauthorized(CloudError):
 
 class Forbidden(Unauthorized):
     """The credentials are valid, and their role lacks a permission. Expired or unknown credentials are never this."""
-
-    def __init__(
-        self,
-        message: str,
-        *,
-        code: str = "",
-        retry_after: float | None = None,
-        ends_attempt: bool = False,
-        permission: str = "",
-    ) -> None:
-        """`permission` is spelt as in the cloud's table, and is empty if the cloud does not tell which."""
-        super().__init__(message, code=code, retry_after=retry_after, ends_attempt=ends_attempt)
-        self.permission = permission
 
 
 class WrongAccount(Unauthorized):
@@ -102,12 +155,19 @@ class MissingInput(Transient):
 
 
 class NoInstance(MissingInput):
-    def __init__(self) -> None:
-        super().__init__("the cloud does not show the instance")
+    """The caller asked about an instance that the cloud does not show."""
+
+    def __init__(self, problem: str = "the cloud does not show the instance", **facts: Any) -> None:
+        super().__init__(problem, **facts)
+
+
+def dotted(path: FieldPath) -> str:
+    """Write a path as in `spec.disks[0].image`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
 def redacted(message: str, secrets: Iterable[str | None]) -> str:
-    """Clouds quote the key that they refuse."""
+    """Remove these secrets from a message. Clouds quote the key that they refuse."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         message = message.replace(secret, "[redacted]")
     return message

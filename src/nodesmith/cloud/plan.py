@@ -6,8 +6,7 @@ import msgspec
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.specs.model import SPEC_PATH
+from nodesmith.cloud.errors import SPEC_FIELD, InvalidConfiguration
 
 LARGEST_PLAN = 128 * 1024  # bytes of JSON. The whole Machine must fit in etcd's 1.5 MiB
 
@@ -34,7 +33,8 @@ class StoredPlan(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True
         if (size := len(msgspec.json.encode(stored))) > LARGEST_PLAN:
             largest = max(stored, key=lambda key: len(msgspec.json.encode(stored[key])))
             raise InvalidConfiguration(
-                f"{SPEC_PATH}: the launch's plan takes {size:,} bytes, and at most {LARGEST_PLAN:,} are stored; "
-                f"shorten what gives its {largest}"
+                f"the launch's plan takes {size:,} bytes, and at most {LARGEST_PLAN:,} are stored",
+                field=SPEC_FIELD,
+                hint=f"shorten what gives its {largest}",
             )
         return stored

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from nodesmith.clock import Clock, jittered
 from nodesmith.cloud.errors import Throttled
@@ -64,9 +65,9 @@ class RateLimiter:
                 self._next_turn = 0
             self._pushbacks += 1
             self._refusal = str(error)
-            error.retry_after = jittered(max(error.retry_after or 0, self._gap))
-            self._next_turn = max(self._next_turn, self._clock.monotonic() + error.retry_after)
-            raise
+            delay = jittered(max(error.retry_after or 0, self._gap))
+            self._next_turn = max(self._next_turn, self._clock.monotonic() + delay)
+            raise replace(error, retry_after=delay) from None
         if pushbacks == self._pushbacks:
             self._speed_up()
 

@@ -10,7 +10,7 @@ from datetime import timedelta
 import aiohttp
 import msgspec
 
-from nodesmith.clock import Clock, jittered
+from nodesmith.clock import Clock, jittered, stated_delay
 from nodesmith.errors import UserError
 from nodesmith.fence import check_fence
 from nodesmith.kube.certificate import served_certificate
@@ -202,8 +202,8 @@ class Client:
             if error.status == 401 and refused is None:
                 refused = access
             elif error.status == 429 and "DisruptionBudget" not in error.causes and tries < THROTTLED_TRIES:
-                stated = response.headers.get("Retry-After", "")
-                await self._clock.sleep(jittered(int(stated) if stated.isdecimal() else 1))
+                delay = stated_delay(response.headers)
+                await self._clock.sleep(jittered(1 if delay is None else delay))
             else:
                 raise error
 

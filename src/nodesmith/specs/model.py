@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.api.findings import FieldPath, parse_path
+from nodesmith.cloud.errors import SPEC_FIELD, InvalidConfiguration
 
 SPEC_PATH = "spec.providerSpec.value"
 MAX_PROBLEMS = 10
@@ -77,9 +78,14 @@ def explanation(kind: str, message: str) -> str:
     return plain.get(kind, message.removeprefix("Value error, "))
 
 
-def invalid(field: str, problem: str) -> InvalidConfiguration:
-    """The error for a field of the providerSpec, given by its path below `value`."""
-    return InvalidConfiguration(f"{SPEC_PATH}.{field}: {problem}")
+def spec_field(field: str) -> FieldPath:
+    """Return the path from a Machine's root to a field of its providerSpec, such as `disks[0].image`."""
+    return (*SPEC_FIELD, *parse_path(field))
+
+
+def invalid(field: str, problem: str, hint: str = "") -> InvalidConfiguration:
+    """Return the error for a field of the providerSpec."""
+    return InvalidConfiguration(problem, field=spec_field(field), hint=hint)
 
 
 def problem_of(error: Exception) -> str:

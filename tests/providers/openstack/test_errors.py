@@ -27,7 +27,8 @@ def glance(status, message):
 
 
 def refused(status, body, of_spec=True, retry_after=""):
-    return refusal("Nova: POST servers", status, body, retry_after, of_spec=of_spec, secrets=["c2VjcmV0", None])
+    headers = {"Retry-After": retry_after}
+    return refusal("Nova: POST servers", status, body, headers, of_spec=of_spec, secrets=["c2VjcmV0", None])
 
 
 CAUSES = {

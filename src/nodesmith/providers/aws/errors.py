@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 from botocore.parsers import ResponseParserError
 
+from nodesmith.clock import stated_delay
 from nodesmith.cloud.errors import (
     CloudError,
     Forbidden,
@@ -20,6 +22,7 @@ from nodesmith.cloud.errors import (
 # Only these are made from the spec, so only their refusal can be the spec's fault.
 SPEC_ACTIONS = {"RunInstances", "AllocateHosts", "DescribeImages", "DescribeSubnets", "DescribeSecurityGroups"}
 
+ABSENT = re.compile(r"NoSuch.*|.*NotFound(Exception)?")
 TOKEN_MISMATCH = "IdempotentParameterMismatch"
 NO_SERVICE_ROLE = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
 BAD_CREDENTIALS = (
@@ -59,18 +62,16 @@ def call_error(action: str, error: Exception, secrets: Iterable[str | None]) -> 
     if not isinstance(error, ClientError):
         return Transient(f"{action}: the reply could not be read")
     code, status = _code_and_status(error)
-    stated_delay = error.response["ResponseMetadata"]["HTTPHeaders"].get("retry-after", "")
     message = redacted(f"{action}: {code or f'HTTP {status}'}: {_explanation(code, error)}", secrets)
     if (cause := cause_of(action, code, status)) is Forbidden:
         return Forbidden(message, code=code, permission=_lacking(action, code, message))
-    return cause(message, code=code, retry_after=int(stated_delay) if stated_delay.isdecimal() else None)
+    delay = stated_delay(error.response["ResponseMetadata"]["HTTPHeaders"])
+    return cause(message, code=code, absent=bool(ABSENT.fullmatch(code)), retry_after=delay)
 
 
 def about(subject: str, error: CloudError) -> CloudError:
-    """The same error, with the name of what it concerns."""
-    if isinstance(error, Forbidden):
-        return Forbidden(f"{subject}: {error}", code=error.code, permission=error.permission)
-    return type(error)(f"{subject}: {error}", code=error.code, retry_after=error.retry_after)
+    """Return the same error, with the name of what it concerns."""
+    return replace(error, problem=f"{subject}: {error.problem}")
 
 
 def login_error(error: Exception) -> CloudError:

@@ -7,7 +7,7 @@ list hosts. Then the recorded id stands in for the listing, and repeating the al
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
@@ -121,9 +121,9 @@ class Hosts:
         except Transient as error:
             # A refused allocation spends its token. By now the listing would show the host of an accepted one.
             if error.code == TOKEN_MISMATCH and self._patience.has_run_out(machine, "spent host token"):
-                error.ends_attempt = True
                 if unreadable and self._notes[machine.name].refused != token:
                     self._tell_of_leftover(machine, "a dedicated host", unreadable)
+                raise replace(error, ends_attempt=True) from None
             raise
 
     async def release(self, machine: Machine, *, vouched: bool = False) -> None:
@@ -226,7 +226,7 @@ class Hosts:
     def _tell_of_leftover(self, machine: Machine, host: str, unreadable: Forbidden) -> None:
         consequence = f"{host} of {machine.name} may be left, and billed until you release it"
         # Without the permission's name, it is told for each Machine.
-        self._env.go_without(machine, Forbidden(str(unreadable), code=unreadable.code), consequence)
+        self._env.go_without(machine, replace(unreadable, permission=""), consequence)
 
     async def _allocated_for(self, machine: Machine) -> list[Json]:
         hosts = await self._listing.submit(machine.name)

@@ -1,6 +1,7 @@
 """The steps from a plan to an instance: a host if one is needed, then one idempotent call."""
 
 import contextlib
+from dataclasses import replace
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
@@ -113,7 +114,8 @@ async def _meaning(site: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPla
         # The Machine is about to fail, and its host would be billed until somebody deleted it.
         with contextlib.suppress(CloudError):
             await site.hosts.release(machine)
-            error.ends_attempt = True  # only an empty host is released, so no earlier try made an instance
+            # Only an empty host is released, so no earlier try made an instance.
+            return replace(error, ends_attempt=True)
     return error
 
 

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import msgspec
 from azure.core.exceptions import AzureError, HttpResponseError
 
+from nodesmith.clock import stated_delay
 from nodesmith.cloud.errors import (
     NOT_A_QUOTA,
     CloudError,
@@ -90,11 +92,15 @@ def failure(
         permission = SPELLINGS.get(lacking[1].lower(), lacking[1])
         message = f"{action}: {problem.code}: the role lacks {permission}: {words}"
         return Forbidden(message, code=problem.code, permission=permission)
+    hint = ""
     if cause is NoAddress:
-        words = words.removesuffix(".") + f"; {NOT_A_QUOTA}: free some addresses, or name another `subnet`"
+        words = words.removesuffix(".")
+        hint = f"{NOT_A_QUOTA}: free some addresses, or name another `subnet`"
     if unregistered := UNREGISTERED.search(explanation):
         words = f"the subscription must first be registered: run `az provider register --namespace {unregistered[1]}`"
-    return cause(f"{action}: {problem.code or (f'HTTP {status}' if status else FAILED)}: {words}", code=problem.code)
+    unnamed = f"HTTP {status}" if status else FAILED
+    message = f"{action}: {problem.code or unnamed}: {words}"
+    return cause(message, hint=hint, code=problem.code, absent=problem.code in ABSENT)
 
 
 def refusal(
@@ -105,15 +111,14 @@ def refusal(
     except msgspec.DecodeError:
         problem = Problem()
     error = failure(action, problem, status, from_spec=from_spec, secrets=secrets)
-    error.retry_after = _stated_delay(headers)
-    return error
+    return replace(error, retry_after=stated_delay(headers))
 
 
 def sign_in_error(error: AzureError, secret: str) -> CloudError:
     if not isinstance(error, HttpResponseError) or (response := error.response) is None:
         return Unauthorized(f"signing in: {_stable(redacted(error.message, [secret]))}")
     if response.status_code == 429:
-        return Throttled("signing in: too many requests", retry_after=_stated_delay(response.headers))  # type: ignore[attr-defined]
+        return Throttled("signing in: too many requests", retry_after=stated_delay(response.headers))  # type: ignore[attr-defined]
     try:
         reply = msgspec.json.decode(response.text(), type=_SignInRefusal)
     except msgspec.DecodeError:
@@ -121,10 +126,6 @@ def sign_in_error(error: AzureError, secret: str) -> CloudError:
     cause = Unauthorized if reply.error and response.status_code in (400, 401, 403) else Transient
     words = _stable(redacted(reply.error_description, [secret]))
     return cause(f"signing in: {reply.error or f'HTTP {response.status_code}'}: {words}")
-
-
-def _stated_delay(headers: Mapping[str, str]) -> int | None:
-    return int(delay) if (delay := headers.get("Retry-After", "")).isdecimal() else None
 
 
 def _stable(text: str) -> str:

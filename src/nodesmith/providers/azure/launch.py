@@ -5,7 +5,7 @@ so there is nothing to remember across a restart.
 """
 
 import contextlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import TypeVar
 
@@ -124,8 +124,7 @@ class Launch:
     async def _why_failed(self, target: Target, operation: str | None) -> CloudError:
         problem = await self._site.account.outcome(target.kind, operation) if operation else Problem()
         error = failure(f"creating {target.name}", problem, from_spec=False)
-        error.retry_after = FIRST_PAUSE
-        return error
+        return replace(error, retry_after=FIRST_PAUSE)
 
     async def _clear_disks(self, order: Order) -> Waiting | None:
         """A VM that never started can leave empty disks, whose names the next one needs."""
@@ -158,7 +157,7 @@ class Launch:
             if error.code in ABSENT:
                 self._notice_loss(order, error)
             if error.code == IDENTITY_UNKNOWN and self._is_new():
-                raise MissingInput(str(error), code=error.code) from None
+                raise error.recast(MissingInput) from None
             if error.code not in ALREADY_EXISTS:
                 raise
         self._fleet.vms.expect(self._name, self._name, lambda vm: vm is not None)
@@ -185,19 +184,16 @@ class Launch:
         status = vm.failure
         error = failure("starting the VM", status.problem, from_spec=True)
         if isinstance(error, InvalidConfiguration):
-            error.ends_attempt = True
-            raise error
+            raise replace(error, ends_attempt=True)
         age = (self._site.env.clock.now() - status.time).total_seconds() if status.time else LONGEST_PAUSE
         if (rest := min(FIRST_PAUSE << min(self._attempt, 10), LONGEST_PAUSE) - age) > 0:
-            error.retry_after = rest
-            raise error
+            raise replace(error, retry_after=rest)
         latest = await self._fleet.vms.get(self._name, self._name, fresh=True)
         if latest != vm:
             return Waiting("Launching", "the VM has changed since it failed", recheck=0)
         await self._site.account.delete(self._site.group.one(VMS, self._name))
         self._fleet.vms.expect(self._name, self._name, lambda now: now != vm)
-        error.ends_attempt = True
-        raise error
+        raise replace(error, ends_attempt=True)
 
 
 def _require_own_vm(site: Scope, machine: Machine, vm: Vm) -> None:

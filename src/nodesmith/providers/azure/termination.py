@@ -1,6 +1,6 @@
 """Deletion: the VM, and then this cluster's resources of the Machine's name, whether or not a VM ever existed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError
@@ -88,8 +88,7 @@ class Termination:
             return
         if (rest := FAILURE_PAUSE - (self.site.env.clock.now() - status.time).total_seconds()) > 0:
             error = failure("deleting the VM", status.problem, from_spec=False)
-            error.retry_after = rest
-            raise error
+            raise replace(error, retry_after=rest)
 
     async def _sweep(self) -> Waiting | None:
         site, machine = self.site, self.machine

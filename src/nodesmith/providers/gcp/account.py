@@ -10,6 +10,7 @@ import aiohttp
 import msgspec
 
 from nodesmith.api.core import Json
+from nodesmith.clock import stated_delay
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.egress import EgressRequest
 from nodesmith.cloud.errors import CloudError, Transient, redacted
@@ -20,7 +21,7 @@ from nodesmith.cloud.threads import Threads
 from nodesmith.fence import fence_tracing
 from nodesmith.providers.gcp.cluster import Service, base_url
 from nodesmith.providers.gcp.credentials import Identity
-from nodesmith.providers.gcp.errors import NOT_FOUND, refusal, reworded
+from nodesmith.providers.gcp.errors import NOT_FOUND, refusal
 
 Reply = TypeVar("Reply")
 
@@ -142,11 +143,9 @@ class Account:
         if response.status == HTTPStatus.UNAUTHORIZED:
             self._tokens.forget(identity)
         refused = refusal(call.action, response.status, body)
-        if (delay := response.headers.get("Retry-After", "")).isdecimal():
-            refused.retry_after = float(delay)
         # Refusals have had their white space collapsed.
         private = [token.value, *(" ".join(text.split()) for text in call.private)]
-        raise reworded(refused, redacted(str(refused), private))
+        raise replace(refused, problem=redacted(refused.problem, private), retry_after=stated_delay(response.headers))
 
     async def _token(self, identity: Identity) -> _Token:
         clock = self._env.clock

@@ -69,15 +69,10 @@ def failure(action: str, status: int, code: str, message: str) -> CloudError:
         named = match[1] if (match := PERMISSION.search(words)) else ""
         return Forbidden(text, code=code, permission=ACT_AS if code == ACCOUNT_DENIED else named)
     if FULL_SUBNET in code:
-        advice = f"{NOT_A_QUOTA}: free some addresses, or widen the subnet"
-        return NoAddress(f"{text.removesuffix('.')}; {advice}", code=code)
-    return (NoCapacity if PREEMPTED in words else _cause(status, code))(text, code=code)
-
-
-def reworded(error: CloudError, message: str) -> CloudError:
-    if isinstance(error, Forbidden):
-        return Forbidden(message, code=error.code, retry_after=error.retry_after, permission=error.permission)
-    return type(error)(message, code=error.code, retry_after=error.retry_after)
+        hint = f"{NOT_A_QUOTA}: free some addresses, or widen the subnet"
+        return NoAddress(text.removesuffix("."), hint=hint, code=code)
+    cause = NoCapacity if PREEMPTED in words else _cause(status, code)
+    return cause(text, code=code, absent=code in NOT_FOUND)
 
 
 def _cause(status: int, code: str) -> type[CloudError]:

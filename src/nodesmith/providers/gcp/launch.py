@@ -7,9 +7,10 @@ shows in the fleet's listing, at no cost for each Machine, and only the operatio
 import hashlib
 import re
 import uuid
+from dataclasses import replace
 from datetime import timedelta
 
-from msgspec.structs import replace
+import msgspec
 
 from nodesmith.api.machine import Machine
 from nodesmith.clock import backoff
@@ -18,7 +19,7 @@ from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.provider import Waiting, launch_token
 from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.cluster import ClusterSettings
-from nodesmith.providers.gcp.errors import ALREADY_EXISTS, NOT_READY, reworded
+from nodesmith.providers.gcp.errors import ALREADY_EXISTS, NOT_READY
 from nodesmith.providers.gcp.instance import GceInstance
 from nodesmith.providers.gcp.labels import CLUSTER_ID_RULE, owner_key, owners
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
@@ -63,7 +64,7 @@ async def plan_launch(site: Scope, machine: Machine) -> LaunchPlan:
         await _await_disk_names(site, machine, spec, plan)
     except Forbidden as refusal:
         site.env.go_without(machine, refusal, DISK_NAMES.without)
-        return replace(plan, disk_suffix=hashlib.sha256(machine.uid.encode()).hexdigest()[:10])
+        return msgspec.structs.replace(plan, disk_suffix=hashlib.sha256(machine.uid.encode()).hexdigest()[:10])
     return plan
 
 
@@ -74,10 +75,8 @@ async def launch(site: Scope, machine: Machine) -> Waiting:
         created = machine.metadata.creation_timestamp
         if not (UNKNOWN_ACCOUNT.search(str(error)) and created and site.env.clock.now() - created < ACCOUNT_LAG):
             raise
-        message = f"{error} (a new service account may take a few minutes to be known)"
-        raise MissingInput(
-            message, code=error.code, retry_after=error.retry_after, ends_attempt=error.ends_attempt
-        ) from None
+        problem = f"{error.problem} (a new service account may take a few minutes to be known)"
+        raise replace(error.recast(MissingInput), problem=problem) from None
 
 
 async def _launch(site: Scope, machine: Machine) -> Waiting:
@@ -92,8 +91,7 @@ async def _launch(site: Scope, machine: Machine) -> Waiting:
             return Waiting("Launching", message, RECHECK, {}, {OPERATION_NOTE: operation.name})
         site.fleet.expect_nothing(machine.name)
         attempts = record.attempt + 1 if (record := machine.record()) else 1
-        error.ends_attempt, error.retry_after = True, backoff(attempts, FIRST_RETRY, LONGEST_RETRY)
-        raise error
+        raise replace(error, ends_attempt=True, retry_after=backoff(attempts, FIRST_RETRY, LONGEST_RETRY))
     site.fleet.expect_arrival(machine.name)
     progress = {OPERATION_NOTE: operation.name} if operation else None
     return Waiting("Launching", "Compute Engine has accepted the launch, and is working on it", RECHECK, {}, progress)
@@ -181,7 +179,7 @@ async def _insert(site: Scope, machine: Machine) -> Operation | None:
         is_by_name = isinstance(error, Forbidden) and is_granted_by_name(error.permission)
         if is_by_name and not machine.name.startswith(prefix := f"{site.env.cluster_id}-"):
             hint = f"the role that `nodesmith install` grants covers only Machines whose names begin with {prefix}"
-            raise reworded(error, f"{error} ({hint})") from None
+            raise replace(error, problem=f"{error.problem} ({hint})") from None
         if not _name_is_taken(error):
             raise
         return None
@@ -190,7 +188,7 @@ async def _insert(site: Scope, machine: Machine) -> Operation | None:
 def _outcome(site: Scope, operation: Operation, instance: GceInstance | None) -> CloudError | None:
     """Why this attempt will give no instance; None while it may."""
     if error := operation.failure(INSERT):
-        return Transient(str(error), code=error.code) if _name_is_taken(error) else error
+        return error.recast(Transient) if _name_is_taken(error) else error
     if instance is None and not may_yet_show(site, operation):
         return Transient("the instance was deleted before it had started")
     return None

@@ -1,11 +1,12 @@
 """Types, images and tags. Answers are remembered, and all the Machines that ask at once share one call."""
 
+from dataclasses import replace
+
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration
 from nodesmith.providers.gcp.account import Account, Call, Resource
 from nodesmith.providers.gcp.cluster import Service
-from nodesmith.providers.gcp.errors import reworded
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.machine_types import MachineType, resolve, series_of
 from nodesmith.providers.gcp.spec import Image
@@ -90,7 +91,7 @@ class Lookups:
             raise invalid("resourceManagerTags", f"{name}: {error}") from None
         except Forbidden as error:
             # Google gives both the same answer, and only one of them is the spec's fault.
-            raise reworded(error, f"the tag {name} does not exist or may not be read: {error}") from None
+            raise replace(error, problem=f"the tag {name} does not exist or may not be read: {error.problem}") from None
 
     async def _list_types(self) -> dict[str, MachineType]:
         call = Call("machineTypes.list", f"{self._location.zone_path}/machineTypes", query={"fields": TYPE_FIELDS})

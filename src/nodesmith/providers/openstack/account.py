@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -25,8 +25,10 @@ Item = TypeVar("Item")
 class ScopeChanged(Transient):
     """The Secret now opens another project or region than the one that the Account serves."""
 
-    def __init__(self) -> None:
-        super().__init__("the credentials have changed to another project or region")
+    def __init__(
+        self, problem: str = "the credentials have changed to another project or region", **facts: Any
+    ) -> None:
+        super().__init__(problem, **facts)
 
 
 class Account:

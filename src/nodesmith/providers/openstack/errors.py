@@ -2,11 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 from keystoneauth1 import exceptions
 
+from nodesmith.clock import stated_delay
 from nodesmith.cloud.errors import (
     NOT_A_QUOTA,
     CloudError,
@@ -51,7 +52,7 @@ def refusal(
     action: str,
     status: int,
     body: bytes,
-    retry_after: str,
+    headers: Mapping[str, str],
     *,
     of_spec: bool,
     secrets: Iterable[str | None],
@@ -65,14 +66,16 @@ def refusal(
     cause = _cause(status, kind, words, of_spec)
     # A server error's words are a stack trace's, or a proxy's.
     explanation = f": {stable(redacted(words, secrets))}" if words and status < 500 else ""
-    if kind in ADDRESS_ADVICE:
-        explanation += f"; {NOT_A_QUOTA}: {ADDRESS_ADVICE[kind]}"
+    problem = f"{action}: HTTP {status}{explanation}"
     if cause is Forbidden:
-        return _forbidden(f"{action}: HTTP {status}{explanation}", words, role)
+        return _forbidden(problem, words, role)
+    absent = status == 404 and bool(kind)
     return cause(
-        f"{action}: HTTP {status}{explanation}",
-        code=ABSENT if status == 404 and kind else str(status),
-        retry_after=int(retry_after) if retry_after.isdecimal() else None,
+        problem,
+        hint=f"{NOT_A_QUOTA}: {ADDRESS_ADVICE[kind]}" if kind in ADDRESS_ADVICE else "",
+        code=ABSENT if absent else str(status),
+        absent=absent,
+        retry_after=stated_delay(headers),
     )
 
 
@@ -106,9 +109,9 @@ def stable(words: str) -> str:
 
 def _forbidden(message: str, words: str, role: str) -> Forbidden:
     if OWNERS_FIELDS.search(words):
-        return Forbidden(f"{message}; {OWNERS_ADVICE}", code="403")
+        return Forbidden(message, hint=OWNERS_ADVICE, code="403")
     if role and BY_POLICY.search(words):
-        return Forbidden(f"{message}; by default this takes the role {role}", code="403", permission=role)
+        return Forbidden(message, hint=f"by default this takes the role {role}", code="403", permission=role)
     return Forbidden(message, code="403")
 
 

@@ -115,7 +115,7 @@ class Connection:
             request.action,
             response.status_code,
             response.content,
-            response.headers.get("Retry-After", ""),
+            response.headers,
             of_spec=request.of_spec,
             secrets=(*self.cloud.auth.secrets(), user_data),
             role=role_for(request.service.name.title(), request.method, request.path),

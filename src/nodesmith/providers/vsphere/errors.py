@@ -23,8 +23,8 @@ BAD_REQUESTS = (
 class AccountChanged(Transient):
     """The Secret, or the host name, now leads to another user or vCenter than the one that a connection serves."""
 
-    def __init__(self) -> None:
-        super().__init__("the credentials have changed to another user or vCenter")
+    def __init__(self, problem: str = "the credentials have changed to another user or vCenter", **facts: Any) -> None:
+        super().__init__(problem, **facts)
 
 
 class Untrusted(Transient):
@@ -52,4 +52,4 @@ def fault_error(doing: str, fault: Any, *, blames_spec: bool = False) -> CloudEr
         return NoCapacity(message, code=code)
     if blames_spec and isinstance(fault, BAD_REQUESTS):
         return InvalidConfiguration(message, code=code)
-    return Transient(message, code=code)
+    return Transient(message, code=code, absent=code == NOT_FOUND)

@@ -3,6 +3,8 @@
 Each step is chosen from the VM's state. A task only says when to look again, and why a step failed.
 """
 
+from dataclasses import replace
+
 from pyVmomi import vim
 
 from nodesmith.api.core import Json
@@ -144,8 +146,8 @@ class Launch:
         self._site.lookups.answers.clear()
         error = fault_error("cloning the template", clone.fault, blames_spec=True)
         # The name may have been taken by an earlier try of our own, whose reply was lost.
-        error.ends_attempt = not isinstance(clone.fault, vim.fault.DuplicateName)
-        notes.set_back(error)
+        name_is_taken = isinstance(clone.fault, vim.fault.DuplicateName)
+        notes.set_back(replace(error, ends_attempt=not name_is_taken))
 
     async def _start(self, plan: LaunchPlan, vm: Vm) -> Waiting:
         site, machine, notes = self._site, self._machine, self._notes

@@ -1,7 +1,6 @@
 """What this process remembers of each Machine. Losing it costs a few calls, and never a VM."""
 
-import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from nodesmith.api.machine import Machine
@@ -38,16 +37,15 @@ class Notes:
     def set_back(self, error: CloudError) -> NoReturn:
         """A task has failed. The controller's backoff starts anew with every task that begins, so this one is ours."""
         self._failures += 1
-        error.retry_after = backoff(self._failures, FIRST_PAUSE, LONGEST_PAUSE)
-        self._setback = (error, self.clock.monotonic() + error.retry_after)
-        raise error
+        pause = backoff(self._failures, FIRST_PAUSE, LONGEST_PAUSE)
+        self._setback = (error, self.clock.monotonic() + pause)
+        raise replace(error, retry_after=pause)
 
     def check_setback(self) -> None:
         """Raises the last task's error for as long as the next must wait."""
         if self._setback and (left := self._setback[1] - self.clock.monotonic()) > 0:
-            error = copy.copy(self._setback[0])
-            error.retry_after, error.ends_attempt = left, False
-            raise error
+            # The attempt ended when the error was first raised.
+            raise replace(self._setback[0], retry_after=left, ends_attempt=False)
 
 
 class TaskMemory:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import aiohttp
 
+from nodesmith.clock import retry_after, stated_delay
 from nodesmith.cloud.egress import EgressRequest
 from nodesmith.cloud.errors import Throttled, Transient
 from nodesmith.cloud.threads import Threads
@@ -81,9 +82,8 @@ class Transport:
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
             raise Transient(f"no answer from {peer}: {cause}") from None
-        delay = response.headers.get("Retry-After", "")
-        if response.status == HTTPStatus.TOO_MANY_REQUESTS or (delay and not response.ok):
-            raise Throttled(f"{peer} is overloaded", retry_after=int(delay) if delay.isdecimal() else None)
+        if response.status == HTTPStatus.TOO_MANY_REQUESTS or (retry_after(response.headers) and not response.ok):
+            raise Throttled(f"{peer} is overloaded", retry_after=stated_delay(response.headers))
         cookies = "; ".join(f"{name}={cookie.coded_value}" for name, cookie in response.cookies.items())
         return Reply(response.status, content, cookies)
 
