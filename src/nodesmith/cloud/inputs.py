@@ -15,16 +15,14 @@ class SecretRef(NamedTuple):
     name: str
 
 
-async def credentials_in_force(env: Environment, stored: SecretRef | None, specified: SecretRef) -> SecretRef:
-    """The Secret that found the instance, while it exists: another could open an account where it is absent."""
-    if stored is None or (stored != specified and stored.name and await env.secret(*stored) is None):
-        return specified
-    return stored
+def absence_of(secret: SecretRef) -> str:
+    """Return the words by which a condition says that this Secret is missing. `why` looks for them."""
+    return f"Secret {secret.namespace}/{secret.name} does not exist"
 
 
 async def read_credentials(env: Environment, namespace: str, name: str) -> Mapping[str, bytes]:
     if (data := await env.secret(namespace, name)) is None:
-        raise Unauthorized(f"the credentials Secret {namespace}/{name} does not exist: create it")
+        raise Unauthorized(f"the credentials {absence_of(SecretRef(namespace, name))}: create it")
     return data
 
 
@@ -32,7 +30,7 @@ async def read_user_data(env: Environment, machine: Machine, name: str, namespac
     """With its placeholders filled in for this Machine, in whose namespace the Secret is by default."""
     namespace = namespace or machine.namespace
     if (data := await env.secret(namespace, name)) is None:
-        raise MissingInput(f"the user-data Secret {namespace}/{name} does not exist: create it")
+        raise MissingInput(f"the user-data {absence_of(SecretRef(namespace, name))}: create it")
     if USER_DATA_KEY not in data:
         raise MissingInput(f"the Secret {namespace}/{name} has no key {USER_DATA_KEY}: add it")
     try:

@@ -9,6 +9,7 @@ from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import lookup
 
+CREDENTIALS_FIELD = "credentialsSecret"
 USER_DATA_SECRET = "worker-user-data"
 ON_ARM = platform.machine() in ("aarch64", "arm64")
 
@@ -82,7 +83,8 @@ class Rules:
     encoding: GoEncoding
     type_field: str | None  # names the instance type; None on a cloud without types
     versions: tuple[str, ...] = ("v1beta1", "v1")  # of the spec's apiVersion, the usual one first
-    credentials_field: str = "credentialsSecret"
+    credentials_field: str = CREDENTIALS_FIELD
+    usual_credentials: str = ""  # the Secret that the provider falls back on if that field names none
     ambient_credentials: bool = False  # without that field, the provider uses the process's own
     normalizer: Normalizer = Normalizer()
     control_plane: ControlPlaneRules

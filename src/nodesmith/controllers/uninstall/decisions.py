@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from nodesmith.api.core import Secret
 from nodesmith.api.machine import Machine
+from nodesmith.cloud.location import StoredLocation
 from nodesmith.specs.model import text_at
 
 COPY_NAME = "nodesmith-kept-credentials"
@@ -14,12 +15,9 @@ SEPARATOR = "_"  # a key may hold it, and a Secret's name may not
 
 def credentials_of(machine: Machine) -> set[str]:
     """Return the names of the Secrets that the Machine's spec gives, and that its instance was found with."""
-    spec, record = machine.provider_spec(), machine.record()
-    names = set()
-    for field in CREDENTIALS_FIELDS:
-        names.add(text_at(spec, field, "name") or "")
-        if record:
-            names.add(record.location.get(field, "").rpartition("/")[2])
+    names = {text_at(machine.provider_spec(), field, "name") or "" for field in CREDENTIALS_FIELDS}
+    if stored := StoredLocation.of(machine).secret:
+        names.add(stored.name)
     return names - {"", COPY_NAME}
 
 

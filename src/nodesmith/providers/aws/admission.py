@@ -10,6 +10,7 @@ from nodesmith.providers.aws import spec as model
 from nodesmith.providers.aws.control_plane import CONTROL_PLANE
 from nodesmith.providers.aws.normalizer import NORMALIZER
 from nodesmith.providers.aws.permissions import is_spot
+from nodesmith.providers.aws.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
 from nodesmith.specs.model import lookup, without
@@ -52,7 +53,7 @@ def default(spec: Json, context: Context) -> None:
     fill(spec["placement"], "region", context.platform_status.get("region"))
     fill(spec, "userDataSecret", {"name": USER_DATA_SECRET})
     # An empty reference is kept: it asks for the controller's own credentials.
-    spec.setdefault("credentialsSecret", {"name": "aws-cloud-credentials"})
+    spec.setdefault("credentialsSecret", {"name": USUAL_SECRET})
 
 
 def validate(spec: Field, subject: Subject, context: Context) -> None:
@@ -196,4 +197,5 @@ RULES = Rules(
     control_plane=CONTROL_PLANE,
     make_disposable=make_disposable,
     has_fixed_address=None,
+    usual_credentials=USUAL_SECRET,
 )

@@ -7,34 +7,38 @@ from typing import Self
 from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.inputs import SecretRef, credentials_in_force
+from nodesmith.cloud.inputs import SecretRef
+from nodesmith.cloud.location import CLUSTER_KEY, SecretFormat, credentials_in_force, stored_entries
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.aws.cluster import ClusterSettings
+from nodesmith.providers.aws.spec import USUAL_SECRET
 from nodesmith.specs.model import invalid, lookup, text_at
 
-USUAL_SECRET = "aws-cloud-credentials"
+SECRET_FORMAT = SecretFormat.NAME
 PROVIDER_ID = re.compile(r"aws://[^/]*/(?:(?P<zone>[^/]*)/)?(?P<id>i-[0-9a-f]+)")
 REGION_OF_ZONE = re.compile(r"[a-z]+(-[a-z]+)+-\d+")  # also of us-west-2-lax-1a and us-gov-east-1b
 
 
 @dataclass(frozen=True)
 class Location:
+    """The region and the Secret by which a Machine's instance is reached, and the cluster whose tag it bears."""
+
     region: str
     cluster: str  # as the ownership tag spells it
     secret: SecretRef  # without a name, the process's own credentials
 
     @classmethod
     async def of(cls, machine: Machine, env: Environment) -> Self:
-        record, spec = machine.record(), machine.provider_spec()
-        specified = SecretRef(machine.namespace, _secret(spec))
-        if record and {"region", "cluster"} <= (stored := record.location).keys():
-            known = SecretRef(machine.namespace, stored.get("credentialsSecret", ""))
-            return cls(stored["region"], stored["cluster"], await credentials_in_force(env, known, specified))
+        spec, stored = machine.provider_spec(), stored_entries(machine)
+        specified = SecretRef(machine.namespace, _secret_name(spec))
+        if "region" in stored and CLUSTER_KEY in stored:
+            # A location that names no Secret was found with the process's own credentials.
+            known = SECRET_FORMAT.read(machine) or SecretRef(machine.namespace, "")
+            return cls(stored["region"], stored[CLUSTER_KEY], await credentials_in_force(env, known, specified))
         return cls(_region(machine, spec, env), machine.cluster_id or env.cluster_id, specified)
 
     def stored(self) -> dict[str, str]:
-        secret = {"credentialsSecret": self.secret.name} if self.secret.name else {}
-        return {"region": self.region, "cluster": self.cluster, **secret}
+        return {"region": self.region, CLUSTER_KEY: self.cluster, **SECRET_FORMAT.write(self.secret)}
 
 
 def _region(machine: Machine, spec: Json, env: Environment) -> str:
@@ -52,10 +56,11 @@ def _region(machine: Machine, spec: Json, env: Environment) -> str:
 
 
 def _region_of(zone: str | None) -> str | None:
-    return match[0] if (match := REGION_OF_ZONE.match(zone or "")) else None
+    match = REGION_OF_ZONE.match(zone or "")
+    return match[0] if match else None
 
 
-def _secret(spec: Json) -> str:
+def _secret_name(spec: Json) -> str:
     if name := text_at(spec, "credentialsSecret", "name") or text_at(spec, "credentialsSecret"):
         return name
     # Damage to a spec is no request for the process's own credentials.

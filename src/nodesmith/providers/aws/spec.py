@@ -7,6 +7,8 @@ from pydantic import ValidationInfo, field_validator, model_validator
 
 from nodesmith.specs.model import Choice, SpecModel
 
+USUAL_SECRET = "aws-cloud-credentials"
+
 
 class Tenancy(Choice):
     DEFAULT = "default"

@@ -12,6 +12,7 @@ from nodesmith.providers.azure import spec as model
 from nodesmith.providers.azure.control_plane import CONTROL_PLANE
 from nodesmith.providers.azure.limits import LONGEST_DISK_NAME, name_faults, stack_hub_faults
 from nodesmith.providers.azure.normalizer import NORMALIZER
+from nodesmith.providers.azure.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
 from nodesmith.specs.model import SPEC_PATH, has_key, lookup, parse_spec, text_at, without
@@ -68,7 +69,7 @@ def default(spec: Json, context: Context) -> None:
         spec["image"] = _gallery_image(context.cluster_id) if "securityProfile" in spec else _market_image(context)
     fill(spec.setdefault("userDataSecret", {}), "name", USER_DATA_SECRET)
     credentials = spec.setdefault("credentialsSecret", {})
-    fill(credentials, "name", "azure-cloud-credentials")
+    fill(credentials, "name", USUAL_SECRET)
     fill(credentials, "namespace", keys.DEFAULT_NAMESPACE)
 
 
@@ -210,4 +211,5 @@ RULES = Rules(
     control_plane=CONTROL_PLANE,
     make_disposable=make_disposable,
     has_fixed_address=has_fixed_address,
+    usual_credentials=USUAL_SECRET,
 )

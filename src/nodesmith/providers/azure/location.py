@@ -5,38 +5,40 @@ from dataclasses import dataclass
 from typing import Self
 
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.inputs import SecretRef, credentials_in_force
+from nodesmith.cloud.inputs import SecretRef
+from nodesmith.cloud.location import CLUSTER_KEY, SecretFormat, credentials_in_force, stored_entries
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.azure.cluster import ClusterSettings
 from nodesmith.providers.azure.credentials import GROUP, REGION, SUBSCRIPTION, SecretValues
 from nodesmith.providers.azure.resources import NAME_PATTERN, Group
+from nodesmith.providers.azure.spec import USUAL_SECRET
 from nodesmith.specs.model import invalid, text_at
 
-USUAL_SECRET = "azure-cloud-credentials"
+SECRET_FORMAT = SecretFormat.NAMESPACE_AND_NAME
 PROVIDER_ID = re.compile(
     rf"azure:///?subscriptions/(?P<subscription>[\w-]+)/resourceGroups/(?P<group>{NAME_PATTERN})/.+", re.IGNORECASE
 )
-STORED_KEYS = ("subscription", "resourceGroup", "cluster", "credentialsNamespace", "credentialsSecret")
 
 
 @dataclass(frozen=True)
 class Location:
+    """The resource group that holds a Machine's resources, and the Secret that opens it."""
+
     group: Group
     cluster: str  # the cluster's id when the location was stored, which is part of the public address's name
     secret: SecretRef
 
     @classmethod
     async def of(cls, machine: Machine, env: Environment) -> Self:
-        spec, record = machine.provider_spec(), machine.record()
+        spec, stored = machine.provider_spec(), stored_entries(machine)
         secret = SecretRef(
             text_at(spec, "credentialsSecret", "namespace") or machine.namespace,
             text_at(spec, "credentialsSecret", "name") or USUAL_SECRET,
         )
-        if record and all(stored := [record.location.get(key, "") for key in STORED_KEYS]):
-            subscription, group, cluster, *earlier = stored
-            return cls(
-                Group(subscription, group), cluster, await credentials_in_force(env, SecretRef(*earlier), secret)
-            )
+        stored_secret = SECRET_FORMAT.read(machine)
+        if stored_secret and all(stored.get(key) for key in ("subscription", "resourceGroup", CLUSTER_KEY)):
+            secret = await credentials_in_force(env, stored_secret, secret)
+            return cls(Group(stored["subscription"], stored["resourceGroup"]), stored[CLUSTER_KEY], secret)
         if known := PROVIDER_ID.fullmatch(machine.spec.provider_id):
             return cls(Group(known["subscription"], known["group"]), env.cluster_id, secret)
 
@@ -49,9 +51,8 @@ class Location:
         return cls(Group(subscription, group), env.cluster_id, secret)
 
     def stored(self) -> dict[str, str]:
-        return dict(
-            zip(STORED_KEYS, (self.group.subscription, self.group.name, self.cluster, *self.secret), strict=True)
-        )
+        place = {"subscription": self.group.subscription, "resourceGroup": self.group.name, CLUSTER_KEY: self.cluster}
+        return place | SECRET_FORMAT.write(self.secret)
 
 
 @dataclass(frozen=True)
@@ -67,5 +68,5 @@ class Defaults:
 
 
 def canonical_region(name: str) -> str:
-    """The portal shows `East US` for `eastus`."""
+    """Return the API's spelling of a region: the portal shows `East US` for `eastus`."""
     return "".join(name.lower().split())

@@ -11,6 +11,7 @@ from nodesmith.providers.azure import names
 from nodesmith.providers.azure.resources import NAME_PATTERN
 from nodesmith.specs.model import Choice, SpecModel
 
+USUAL_SECRET = "azure-cloud-credentials"
 QUANTITY = re.compile(r"(?P<number>[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?)(?P<suffix>[num]?)")
 DIVISORS = {"": 1, "m": 10**3, "u": 10**6, "n": 10**9}
 NOT_IN_TAG_KEYS = "<>%&\\?/"

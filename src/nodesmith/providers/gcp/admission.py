@@ -10,6 +10,7 @@ from nodesmith.providers.gcp.control_plane import CONTROL_PLANE
 from nodesmith.providers.gcp.labels import CLUSTER_ID_RULE, MAX_TAGS, MAX_USER_LABELS, owner_key
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
 from nodesmith.providers.gcp.normalizer import NORMALIZER
+from nodesmith.providers.gcp.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
 from nodesmith.specs.model import lookup, text_at, without
@@ -71,7 +72,7 @@ def default(spec: Json, context: Context) -> None:
     for gpu in spec.get("gpus", [])[:1]:
         fill(gpu, "count", 1)
     spec.setdefault("userDataSecret", {"name": USER_DATA_SECRET})
-    spec.setdefault("credentialsSecret", {"name": "gcp-cloud-credentials"})
+    spec.setdefault("credentialsSecret", {"name": USUAL_SECRET})
 
 
 def validate(spec: Field, subject: Subject, context: Context) -> None:
@@ -220,4 +221,5 @@ RULES = Rules(
     control_plane=CONTROL_PLANE,
     make_disposable=make_disposable,
     has_fixed_address=None,
+    usual_credentials=USUAL_SECRET,
 )

@@ -7,21 +7,24 @@ from typing import Self
 from nodesmith.api import keys
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
-from nodesmith.cloud.inputs import SecretRef, credentials_in_force
+from nodesmith.cloud.inputs import SecretRef
+from nodesmith.cloud.location import CLUSTER_KEY, SecretFormat, credentials_in_force, stored_entries
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.gcp.cluster import ClusterSettings
 from nodesmith.providers.gcp.credentials import Identity
 from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.names import NAME, PROJECT
-from nodesmith.providers.gcp.spec import region_of
+from nodesmith.providers.gcp.spec import USUAL_SECRET, region_of
 from nodesmith.specs.model import invalid, text_at
 
-USUAL_SECRET = "gcp-cloud-credentials"
+SECRET_FORMAT = SecretFormat.NAME
 PROVIDER_ID = re.compile(r"gce://(?P<project>[^/]+)/(?P<zone>[^/]+)/[^/]+")
 
 
 @dataclass(frozen=True)
 class Location:
+    """The project and zone that hold a Machine's instance, and the Secret that opens them."""
+
     project: str
     zone: str
     cluster: str  # as the ownership label spells it
@@ -29,14 +32,13 @@ class Location:
 
     @classmethod
     async def of(cls, machine: Machine, env: Environment) -> Self:
-        spec, record = machine.provider_spec(), machine.record()
-        stored = record.location if record else {}
-        in_id = match.groupdict() if (match := PROVIDER_ID.fullmatch(machine.spec.provider_id)) else {}
-        known = in_id | stored
+        spec, stored = machine.provider_spec(), stored_entries(machine)
+        provider_id = PROVIDER_ID.fullmatch(machine.spec.provider_id)
+        known = provider_id.groupdict() if provider_id else {}
+        known.update(stored)
 
-        stored_secret = SecretRef(machine.namespace, name) if (name := stored.get("credentialsSecret")) else None
         specified = SecretRef(machine.namespace, text_at(spec, "credentialsSecret", "name") or USUAL_SECRET)
-        secret = await credentials_in_force(env, stored_secret, specified)
+        secret = await credentials_in_force(env, SECRET_FORMAT.read(machine), specified)
 
         zone = known.get("zone") or text_at(spec, "zone") or machine.metadata.labels.get(keys.ZONE_LABEL, "")
         zone = _checked("zone", zone, NAME)
@@ -46,7 +48,7 @@ class Location:
             or (await Identity.read(env, secret)).project
             or ClusterSettings.read(env).project
         )
-        cluster = stored.get("cluster") or machine.cluster_id or env.cluster_id
+        cluster = stored.get(CLUSTER_KEY) or machine.cluster_id or env.cluster_id
         return cls(_checked("projectID", project, PROJECT), zone, cluster, secret)
 
     @property
@@ -65,8 +67,8 @@ class Location:
         return f"gce://{self.project}/{self.zone}/{name}"
 
     def stored(self) -> dict[str, str]:
-        place = {"project": self.project, "zone": self.zone, "cluster": self.cluster}
-        return place | {"credentialsSecret": self.secret.name}
+        place = {"project": self.project, "zone": self.zone, CLUSTER_KEY: self.cluster}
+        return place | SECRET_FORMAT.write(self.secret)
 
     def fault(self, error: CloudError) -> InvalidConfiguration | None:
         """The spec's mistake, if a call was refused because there is no such place."""
@@ -78,7 +80,7 @@ class Location:
 
 
 def _checked(field: str, text: str, shape: re.Pattern[str]) -> str:
-    """These become part of every URL."""
+    """Return a project's or zone's name, refusing a malformed one: it becomes part of every URL."""
     if not shape.fullmatch(value := text.strip().lower()):
         raise invalid(field, f"{text!r} cannot be the name of one" if text else "is required")
     return value

@@ -9,6 +9,7 @@ from nodesmith.api.core import Json
 from nodesmith.providers.gcp.names import NAME, NAME_RULE, PROJECT
 from nodesmith.specs.model import Choice, SpecModel, has_key, lookup
 
+USUAL_SECRET = "gcp-cloud-credentials"
 IMAGE = re.compile(
     rf"((https://[^/]+/compute/\w+)?/?projects/(?P<project>{PROJECT.pattern})/)?"
     rf"(global/images/)?(?P<family>family/)?(?P<name>{NAME.pattern})"

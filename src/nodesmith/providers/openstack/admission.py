@@ -9,6 +9,7 @@ from nodesmith.providers.openstack import spec as model
 from nodesmith.providers.openstack.control_plane import CONTROL_PLANE
 from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.port_rules import port_problems
+from nodesmith.providers.openstack.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
 from nodesmith.specs.model import text_at
@@ -67,4 +68,5 @@ RULES = Rules(
     control_plane=CONTROL_PLANE,
     make_disposable=None,
     has_fixed_address=has_fixed_address,
+    usual_credentials=USUAL_SECRET,
 )

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from nodesmith.specs.model import Choice, SpecModel
 
+USUAL_SECRET = "openstack-cloud-credentials"
 ROOT = "root"
 LONGEST_TAG = 60
 

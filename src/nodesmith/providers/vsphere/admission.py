@@ -4,6 +4,7 @@ from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
 from nodesmith.providers.vsphere import spec as model
 from nodesmith.providers.vsphere.control_plane import CONTROL_PLANE
+from nodesmith.providers.vsphere.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct
 from nodesmith.specs.model import lookup
@@ -31,7 +32,7 @@ ENCODING = GoEncoding(
 
 def default(spec: Json, _context: Context) -> None:
     spec.setdefault("userDataSecret", {"name": USER_DATA_SECRET})
-    spec.setdefault("credentialsSecret", {"name": "vsphere-cloud-credentials"})
+    spec.setdefault("credentialsSecret", {"name": USUAL_SECRET})
 
 
 def validate(spec: Field, subject: Subject, _context: Context) -> None:
@@ -93,4 +94,5 @@ RULES = Rules(
     make_disposable=None,
     has_fixed_address=has_fixed_address,
     claims_addresses=claims_addresses,
+    usual_credentials=USUAL_SECRET,
 )

@@ -5,38 +5,35 @@ from typing import Self
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import Unauthorized
-from nodesmith.cloud.inputs import SecretRef, credentials_in_force, read_credentials
+from nodesmith.cloud.inputs import SecretRef, read_credentials
+from nodesmith.cloud.location import SecretFormat, credentials_in_force, stored_entries
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.vsphere.cloudconf import read_cloud_conf
-from nodesmith.providers.vsphere.spec import HOST, NO_HOST
+from nodesmith.providers.vsphere.spec import HOST, NO_HOST, USUAL_SECRET
 from nodesmith.providers.vsphere.transport import Endpoint
 from nodesmith.specs.model import invalid, text_at
 
-USUAL_SECRET = "vsphere-cloud-credentials"
+SECRET_FORMAT = SecretFormat.NAME
 
 
 @dataclass(frozen=True)
 class Location:
+    """The vCenter that holds a Machine's VM, and the Secret that opens it."""
+
     server: str
     secret: SecretRef
 
     @classmethod
     async def of(cls, machine: Machine, env: Environment) -> Self:
-        record = machine.record()
-        stored = record.location if record else {}
-        specified = text_at(machine.provider_spec(), "credentialsSecret", "name") or USUAL_SECRET
-        secret = await credentials_in_force(
-            env,
-            SecretRef(machine.namespace, stored["credentialsSecret"]) if "credentialsSecret" in stored else None,
-            SecretRef(machine.namespace, specified),
-        )
-        return cls(stored.get("server") or await _server(machine, env), secret)
+        name = text_at(machine.provider_spec(), "credentialsSecret", "name") or USUAL_SECRET
+        secret = await credentials_in_force(env, SECRET_FORMAT.read(machine), SecretRef(machine.namespace, name))
+        return cls(stored_entries(machine).get("server") or await _server(machine, env), secret)
 
     def stored(self) -> dict[str, str]:
-        return {"server": self.server, "credentialsSecret": self.secret.name}
+        return {"server": self.server, **SECRET_FORMAT.write(self.secret)}
 
     async def endpoint(self, env: Environment) -> Endpoint:
-        """By the Secret and the cloud.conf of this moment."""
+        """Return the address and login of the vCenter, by the Secret and the cloud.conf of this moment."""
         secret = {key.lower(): value for key, value in (await read_credentials(env, *self.secret)).items()}
 
         def entry(suffix: str) -> str:

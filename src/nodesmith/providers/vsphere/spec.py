@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, PlainValidator
 
 from nodesmith.specs.model import Choice, SpecModel
 
+USUAL_SECRET = "vsphere-cloud-credentials"
 USUAL_USER_DATA = "worker-user-data"
 HOST = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")  # it is part of a Secret's keys, which can hold no more
 NO_HOST = "must be a host name or an IPv4 address; a port goes in cloud.conf"

@@ -13,8 +13,8 @@ from nodesmith.providers.aws.install.config import AwsPool, AwsSettings, Role
 from nodesmith.providers.aws.install.context import BuildContext
 from nodesmith.providers.aws.install.dns import Dns
 from nodesmith.providers.aws.install.offers import RegionOffers
-from nodesmith.providers.aws.location import USUAL_SECRET
 from nodesmith.providers.aws.lookups import Lookups
+from nodesmith.providers.aws.spec import USUAL_SECRET
 from nodesmith.standalone import StandaloneEnvironment
 
 

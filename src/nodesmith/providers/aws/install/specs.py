@@ -7,8 +7,7 @@ from nodesmith.install.config.model import MASTER, Pool
 from nodesmith.providers.aws import PLUGIN
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.config import AwsConfig, AwsPool, AwsSettings, Role
-from nodesmith.providers.aws.location import USUAL_SECRET
-from nodesmith.providers.aws.spec import Authentication
+from nodesmith.providers.aws.spec import USUAL_SECRET, Authentication
 
 AwsCluster = Cluster[AwsSettings, AwsPool]
 

@@ -16,8 +16,8 @@ from nodesmith.providers.azure import credentials
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.connection import Transports
 from nodesmith.providers.azure.install.kinds import ASSIGNMENTS, RESOURCES, TAGS
-from nodesmith.providers.azure.location import USUAL_SECRET
 from nodesmith.providers.azure.resources import GROUPS, NETWORKS, Group, Kind, Target
+from nodesmith.providers.azure.spec import USUAL_SECRET
 from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
 

@@ -11,7 +11,7 @@ from nodesmith.api.keys import DEFAULT_NAMESPACE
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.providers.gcp.credentials import KEY, REQUIRED
-from nodesmith.providers.gcp.location import USUAL_SECRET
+from nodesmith.providers.gcp.spec import USUAL_SECRET
 from nodesmith.standalone import StandaloneEnvironment
 
 SECRET = SecretRef(DEFAULT_NAMESPACE, USUAL_SECRET)

@@ -5,10 +5,9 @@ from nodesmith.install.cluster import user_data_secret
 from nodesmith.install.config.model import MASTER, Pool
 from nodesmith.providers.gcp.install.config import GcpPool, type_of
 from nodesmith.providers.gcp.install.context import BuildContext
-from nodesmith.providers.gcp.location import USUAL_SECRET
 from nodesmith.providers.gcp.machine_types import series_of
 from nodesmith.providers.gcp.names import last_segment
-from nodesmith.providers.gcp.spec import Image, Switch
+from nodesmith.providers.gcp.spec import USUAL_SECRET, Image, Switch
 
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 DISK_SIZE = 128

@@ -13,11 +13,10 @@ from nodesmith.cloud.inputs import USER_DATA_KEY
 from nodesmith.providers.gcp import credentials
 from nodesmith.providers.gcp.balancers import pools_in
 from nodesmith.providers.gcp.cluster import Service
-from nodesmith.providers.gcp.location import USUAL_SECRET
 from nodesmith.providers.gcp.simulator.catalogue import machine_type
 from nodesmith.providers.gcp.simulator.server import COMPUTE_ROOT, TOKEN_PATH, Simulator
 from nodesmith.providers.gcp.simulator.wire import name_of, own_path
-from nodesmith.providers.gcp.spec import Disk, NetworkInterface, ResourceTag, region_of
+from nodesmith.providers.gcp.spec import USUAL_SECRET, Disk, NetworkInterface, ResourceTag, region_of
 from nodesmith.sandbox.clouds import Cloud, Guest, Preparation
 from nodesmith.sandbox.processes import ProcessGroup
 from nodesmith.sandbox.serving import serve

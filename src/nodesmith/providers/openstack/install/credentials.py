@@ -13,7 +13,8 @@ from nodesmith.cloud.inputs import SecretRef
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.login import read_login_file
 from nodesmith.providers.openstack.credentials import CLOUDS_KEY, AuthType, Cloud
-from nodesmith.providers.openstack.location import USUAL_CLOUD, USUAL_SECRET
+from nodesmith.providers.openstack.location import USUAL_CLOUD
+from nodesmith.providers.openstack.spec import USUAL_SECRET
 from nodesmith.specs.model import describe_problems, lookup, text_at
 from nodesmith.standalone import StandaloneEnvironment
 

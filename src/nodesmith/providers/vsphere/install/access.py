@@ -13,9 +13,10 @@ from nodesmith.install.sweeper import Target
 from nodesmith.providers.vsphere import PLUGIN, cloudconf
 from nodesmith.providers.vsphere.install.config import VCENTER_FLAG
 from nodesmith.providers.vsphere.install.sections import HTTPS_PORT, Address, VSphereConfig
-from nodesmith.providers.vsphere.location import USUAL_SECRET, Location
+from nodesmith.providers.vsphere.location import Location
 from nodesmith.providers.vsphere.provider import VSphereProvider
 from nodesmith.providers.vsphere.scope import Scope
+from nodesmith.providers.vsphere.spec import USUAL_SECRET
 from nodesmith.specs.model import lookup, text_at
 from nodesmith.standalone import StandaloneEnvironment
 

@@ -10,7 +10,7 @@ from nodesmith.providers.vsphere import PLUGIN
 from nodesmith.providers.vsphere.install.config import DEFAULT_CPUS
 from nodesmith.providers.vsphere.install.names import template_names
 from nodesmith.providers.vsphere.install.sections import FailureDomain, Host, VSpherePool, VSphereSettings
-from nodesmith.providers.vsphere.location import USUAL_SECRET
+from nodesmith.providers.vsphere.spec import USUAL_SECRET
 from nodesmith.specs.model import text_at
 
 DEFAULT_MEMORY_MIB, DEFAULT_DISK_GIB = 16384, 120
