@@ -1,10 +1,8 @@
 """What to do about a blocker that a controller reported. Nothing here does I/O."""
 
 import math
-import re
 from typing import Any
 
-from nodesmith.admission.selectors import DNS_NAME
 from nodesmith.api import controlplane, healthcheck, keys
 from nodesmith.api.conditions import ABSENCE_DISPUTED, PAUSED, WRONG_ACCOUNT
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
@@ -15,19 +13,17 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES, Section
 from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import NOT_A_QUOTA, InvalidConfiguration, MissingInput, NoCapacity, Unauthorized
+from nodesmith.cloud.inputs import SecretRef
 from nodesmith.controllers.drain import quorum
 from nodesmith.controllers.orphans.controller import ORPHANS_CLEARED
 from nodesmith.controllers.state.report import AWAITING_NODE
-from nodesmith.insight import diagnosis, etcd
+from nodesmith.insight import diagnosis, etcd, secrets
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, compact, edit, irreversible, look, set_field
 from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.meta import Resource
-from nodesmith.plugin import installed_plugins, plugin_for
-from nodesmith.specs.model import text_at
 from nodesmith.terminal import Target
 
-ABSENT_SECRET = re.compile(r"Secret ([a-z0-9-]+)/([a-z0-9][a-z0-9.-]*) does not exist")
 LOST_SECRET = "went with its namespace"
 ACCESS_ADVICE = {
     Unauthorized.reason: (
@@ -68,8 +64,8 @@ def _for_lost_secret(survey: ClusterSnapshot, machine: Machine, blocker: Blocker
 
 def _for_access(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     target = survey.target
-    if absent := ABSENT_SECRET.search(blocker.message):
-        namespace, name = absent.groups()
+    if absent := secrets.absent_secret(machine, blocker.message):
+        namespace, name = absent
         create = Command(
             target.command("kubectl", "create", "secret", "generic", name, "--from-file=FOLDER", namespace=namespace),
             undo=target.command("kubectl", "delete", ref(SECRETS, name), namespace=namespace),
@@ -155,7 +151,9 @@ def _for_node(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Bl
     target, delete = survey.target, _delete(survey.target, machine)
     if blocker.reason == AWAITING_NODE and blocker.stuck:
         advice = "Correct the user data, or the network path to the API server. Then replace the Machine:"
-        return advised(blocker, advice, *filter(None, [_edit_secret(target, machine, "userDataSecret")]), delete)
+        if user_data := secrets.user_data_secret(machine):
+            return advised(blocker, advice, _edit_secret(target, user_data), delete)
+        return advised(blocker, advice, delete)
     if blocker.reason == diagnosis.NODE_NOT_READY and blocker.stuck and machine.status.node_ref:
         describe = look(target, "describe", ref(NODES, machine.status.node_ref.name), namespace="")
         then = "have it replaced" if _replacer(survey, machine) else "delete it, and apply it again"
@@ -257,21 +255,10 @@ def _list_nodes(target: Target) -> Command:
 
 
 def _edit_credentials(target: Target, machine: Machine) -> Command:
-    return _edit_secret(target, machine, _credentials_field(machine)) or edit(target, ref(MACHINES, machine.name))
+    if secret := secrets.credentials_secret(machine):
+        return _edit_secret(target, secret)
+    return edit(target, ref(MACHINES, machine.name))
 
 
-def _credentials_field(machine: Machine) -> str:
-    try:
-        return plugin_for(machine, installed_plugins(), "").load_rules().credentials_field
-    except InvalidConfiguration:
-        return "credentialsSecret"
-
-
-def _edit_secret(target: Target, machine: Machine, field: str) -> Command | None:
-    """The Secret that found the instance outranks the spec's."""
-    spec, stored = machine.provider_spec(), (record.location if (record := machine.record()) else {})
-    name = stored.get(field) or text_at(spec, field, "name") or ""
-    namespace = (stored.get(field) and stored.get("credentialsNamespace")) or text_at(spec, field, "namespace")
-    if not re.fullmatch(DNS_NAME, name):
-        return None
-    return edit(target, ref(SECRETS, name), namespace or machine.namespace)
+def _edit_secret(target: Target, secret: SecretRef) -> Command:
+    return edit(target, ref(SECRETS, secret.name), secret.namespace)
