@@ -1,4 +1,4 @@
-"""The parts that serve one location, and the locations that exist."""
+"""The parts that serve one location, and the cache of them."""
 
 import difflib
 from dataclasses import replace
@@ -8,6 +8,7 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.provider import Environment
+from nodesmith.cloud.scopes import ScopeCache
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.balancers import Balancers
 from nodesmith.providers.aws.claim import Claim
@@ -28,7 +29,10 @@ FIRST_REGION = "us-east-1"  # which no account of the commercial partition can d
 
 
 class Scope:
-    """Making one costs nothing: each part calls AWS only when it is asked something."""
+    """The parts that serve all Machines with one Secret, in one region and cluster.
+
+    Making one costs nothing: each part calls AWS only when it is asked something.
+    """
 
     def __init__(self, env: Environment, location: Location, account: Account) -> None:
         self._env = env
@@ -47,29 +51,32 @@ class Scope:
 
 
 class Scopes:
+    """Gives each location its scope. A Secret has one account for each region, and all of them share the SDK."""
+
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._sdk = Sdk()
-        self._accounts: dict[tuple[SecretRef, str], Account] = {}
-        self._sites: dict[Location, Scope] = {}
+        self._cache = ScopeCache[tuple[SecretRef, str], Account, Scope](lambda login: Account(env, self._sdk, *login))
         self._enabled_regions: Cache[Account, list[str]] = Cache(env.clock, REGIONS_LIFETIME)
 
     def at(self, location: Location) -> Scope:
-        if location not in self._sites:
-            self._sites[location] = Scope(self._env, location, self._account(location))
-        return self._sites[location]
+        account = self._account(location)
+        return self._cache.scope(account, location, lambda: Scope(self._env, location, account))
 
     async def account_id(self, location: Location) -> str:
         """Return the id of the Secret's account. If an empty region cannot tell it, another that is in use may."""
         if known := await self._account(location).id():
             return known
-        for (secret, _), account in list(self._accounts.items()):
+        for (secret, _), account in self._cache.accounts.items():
             if secret == location.secret and account.last_id and (known := await account.id()):
                 return known
         return ""
 
     async def region_fault(self, location: Location, machine: Machine) -> InvalidConfiguration | None:
-        """A region that does not exist has no endpoint to say so. Another is asked, unless the SDK knows this one."""
+        """Return the spec's mistake, if the account has no such region.
+
+        A region that does not exist has no endpoint to say so. Another is asked, unless the SDK knows this one.
+        """
         home = ClusterSettings.read(self._env).region
         if location.region == home or location.region in self._sdk.regions:
             return None
@@ -90,12 +97,9 @@ class Scopes:
         return invalid("placement.region", f"{location.region!r} is not a region that the account has enabled{hint}")
 
     def close(self) -> None:
-        for account in self._accounts.values():
+        for account in self._cache.accounts.values():
             account.close()
         self._sdk.close()
 
     def _account(self, location: Location) -> Account:
-        key = location.secret, location.region
-        if key not in self._accounts:
-            self._accounts[key] = Account(self._env, self._sdk, *key)
-        return self._accounts[key]
+        return self._cache.account((location.secret, location.region))

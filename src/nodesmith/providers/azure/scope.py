@@ -1,4 +1,4 @@
-"""The parts that serve one location, and the locations that exist."""
+"""The parts that serve one location, and the cache of them."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,6 +7,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.provider import Environment
+from nodesmith.cloud.scopes import ScopeCache
 from nodesmith.providers.azure import names, tags
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.availability import AvailabilitySets
@@ -22,7 +23,10 @@ from nodesmith.providers.azure.resources import Group, Target
 
 
 class Scope:
-    """Making one costs nothing: each part calls Azure only when it is asked something."""
+    """The parts that serve all Machines with one Secret, in one resource group and cluster.
+
+    Making one costs nothing: each part calls Azure only when it is asked something.
+    """
 
     def __init__(self, env: Environment, location: Location, account: Account) -> None:
         self.env = env
@@ -44,7 +48,7 @@ class Scope:
         return Defaults.of(await SecretValues.read(self.env, self._secret), self.env)
 
     def other_owner(self, machine: Machine, resource: Resource) -> str | None:
-        """The cluster that a namesake belongs to, if not to ours."""
+        """Return the cluster that a namesake belongs to, if not to ours."""
         return tags.other_owner(resource, self._own_clusters(machine))
 
     def is_marked(self, machine: Machine, resource: Resource) -> bool:
@@ -64,21 +68,19 @@ class Scope:
 
 
 class Scopes:
+    """Gives each Machine its scope. A Secret has one account, and all accounts share the connections."""
+
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._transports = Transports()
-        self._accounts: dict[SecretRef, Account] = {}
-        self._sites: dict[Location, Scope] = {}
+        self._cache = ScopeCache[SecretRef, Account, Scope](lambda secret: Account(env, self._transports, secret))
 
     async def of(self, machine: Machine) -> Scope:
         location = await Location.of(machine, self._env)
         # A providerID spells the group in lower case, and the spec as it likes.
         key = replace(location, group=Group(location.group.subscription.lower(), location.group.name.lower()))
-        if location.secret not in self._accounts:
-            self._accounts[location.secret] = Account(self._env, self._transports, location.secret)
-        if key not in self._sites:
-            self._sites[key] = Scope(self._env, location, self._accounts[location.secret])
-        return self._sites[key]
+        account = self._cache.account(location.secret)
+        return self._cache.scope(account, key, lambda: Scope(self._env, location, account))
 
     async def close(self) -> None:
         await self._transports.close()

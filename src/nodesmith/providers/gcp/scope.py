@@ -1,7 +1,8 @@
-"""The parts that serve one location."""
+"""The parts that serve one location, and the cache of them."""
 
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.provider import Environment
+from nodesmith.cloud.scopes import ScopeCache
 from nodesmith.providers.gcp.account import Account, Transport
 from nodesmith.providers.gcp.balancers import Balancers
 from nodesmith.providers.gcp.fleet import Fleet
@@ -11,7 +12,10 @@ from nodesmith.providers.gcp.operations import Operations
 
 
 class Scope:
-    """Making one costs nothing: each part calls Google only when it is asked something."""
+    """The parts that serve all Machines with one Secret, in one zone and cluster.
+
+    Making one costs nothing: each part calls Google only when it is asked something.
+    """
 
     def __init__(self, env: Environment, location: Location, account: Account) -> None:
         self.env = env
@@ -24,18 +28,16 @@ class Scope:
 
 
 class Scopes:
+    """Gives each location its scope. A Secret has one account, and all accounts share the connections."""
+
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._transport = Transport()
-        self._accounts: dict[SecretRef, Account] = {}
-        self._sites: dict[Location, Scope] = {}
+        self._cache = ScopeCache[SecretRef, Account, Scope](lambda secret: Account(env, self._transport, secret))
 
     def at(self, location: Location) -> Scope:
-        if location.secret not in self._accounts:
-            self._accounts[location.secret] = Account(self._env, self._transport, location.secret)
-        if location not in self._sites:
-            self._sites[location] = Scope(self._env, location, self._accounts[location.secret])
-        return self._sites[location]
+        account = self._cache.account(location.secret)
+        return self._cache.scope(account, location, lambda: Scope(self._env, location, account))
 
     async def close(self) -> None:
         await self._transport.close()

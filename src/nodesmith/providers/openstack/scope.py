@@ -1,9 +1,10 @@
-"""The parts that serve one cluster in one project, and the sites that exist."""
+"""The parts that serve one cluster in one project, and the cache of them."""
 
 import asyncio
 
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.provider import Environment
+from nodesmith.cloud.scopes import ScopeCache
 from nodesmith.cloud.threads import Threads
 from nodesmith.providers.openstack.account import Account, ScopeChanged
 from nodesmith.providers.openstack.fleet import Fleet
@@ -17,7 +18,10 @@ from nodesmith.providers.openstack.volumes import Volumes
 
 
 class Scope:
-    """Making one costs nothing: each part calls OpenStack only when it is asked something."""
+    """The parts that serve all Machines with one login and one cluster's marks.
+
+    Making one costs nothing: each part calls OpenStack only when it is asked something.
+    """
 
     def __init__(self, env: Environment, account: Account, marks: Marks) -> None:
         self.account = account
@@ -32,35 +36,29 @@ class Scope:
 
 
 class Scopes:
+    """Gives each location its scope. An entry of a clouds.yaml has one account, and all accounts share the threads."""
+
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._threads = Threads("openstack", THREADS)
-        self._accounts: dict[tuple[SecretRef, str], Account] = {}
-        self._sites: dict[tuple[Account, Marks], Scope] = {}
+        self._cache = ScopeCache[tuple[SecretRef, str], Account, Scope](
+            lambda login: Account(env, self._threads, *login)
+        )
 
     async def at(self, location: Location) -> Scope:
-        """In the project that the Secret opens now. All that was known of another project is dropped."""
-        account = self._account(location)
+        """Return the scope in the project that the Secret opens now. All that was known of another is dropped."""
+        login = location.secret, location.cloud
+        account = self._cache.account(login)
         try:
             await account.scope()
         except ScopeChanged:
-            self._drop(account)
-            await (account := self._account(location)).scope()
-        if (key := (account, location.marks)) not in self._sites:
-            self._sites[key] = Scope(self._env, *key)
-        return self._sites[key]
-
-    def _account(self, location: Location) -> Account:
-        if (login := (location.secret, location.cloud)) not in self._accounts:
-            self._accounts[login] = Account(self._env, self._threads, *login)
-        return self._accounts[login]
-
-    def _drop(self, account: Account) -> None:
-        account.close()
-        self._accounts = {login: each for login, each in self._accounts.items() if each is not account}
-        self._sites = {key: site for key, site in self._sites.items() if site.account is not account}
+            account.close()
+            self._cache.forget(account)
+            account = self._cache.account(login)
+            await account.scope()
+        return self._cache.scope(account, location.marks, lambda: Scope(self._env, account, location.marks))
 
     def close(self) -> None:
-        for account in self._accounts.values():
+        for account in self._cache.accounts.values():
             account.close()
         self._threads.close()

@@ -33,7 +33,10 @@ VMS_PER_CALL = 100
 
 
 class Scope:
-    """Its side work never waits: each question gives the latest answer, an error, or None while there is neither."""
+    """The parts that serve all Machines with one Secret on one vCenter. It is the account too: it holds the sessions.
+
+    Its side work never waits: each question gives the latest answer, an error, or None while there is neither.
+    """
 
     def __init__(self, env: Environment, transport: Transport, location: Location) -> None:
         self.endpoint = endpoint = functools.partial(location.endpoint, env)
@@ -54,15 +57,17 @@ class Scope:
         self._zones = BackgroundBatch(env, functools.partial(zones.labels_of, self.soap, self.tagging))
 
     async def own_vm(self, machine: Machine) -> Vm | None:
-        """The Machine's VM, if there is evidence that it is this cluster's. Unlike side work, this waits."""
+        """Return the Machine's VM, if there is evidence that it is this cluster's. Unlike side work, this waits."""
         vm = await self.fleet.vm_of(machine)
         return vm if vm and (await self.evidence.of(machine, vm)).proven else None
 
     def tagged(self, machine: Machine, vm: Vm) -> bool | CloudError | None:
+        """Whether the VM has the cluster's tag and the spec's own."""
         # Another cluster's tag would have that cluster's teardown destroy the VM.
         cluster = self.env.cluster_id if machine.cluster_id in ("", self.env.cluster_id) else ""
         listed = lookup(machine.provider_spec(), "tagIDs")
-        tag_ids = tuple(each for each in listed if each and isinstance(each, str)) if isinstance(listed, list) else ()
+        entries = listed if isinstance(listed, list) else []
+        tag_ids = tuple(tag_id for tag_id in entries if tag_id and isinstance(tag_id, str))
         plan = LaunchPlan.of(machine)
         neighbours = (vm.folder, plan and ref(vim.VirtualMachine, plan.template))
         return self._tags.ask(machine.name, Wish(vm.ref, cluster, tag_ids, tuple(filter(None, neighbours))))
@@ -71,18 +76,21 @@ class Scope:
         """Whether the VM has joined its VM group, or has left it if the Machine is being deleted."""
         plan = LaunchPlan.of(machine)
         group = text_at(machine.provider_spec(), "workspace", "vmGroup") or (plan.vm_group if plan else "")
-        return self._groups.ask(machine.name, groups.Membership(vm.ref, group, not machine.deleting)) if group else True
+        if not group:
+            return True
+        return self._groups.ask(machine.name, groups.Membership(vm.ref, group, not machine.deleting))
 
     async def labels(self, machine: Machine, vm: Vm) -> Mapping[str, str] | CloudError | None:
+        """Return the region and zone labels, which come from tags on the VM's host and above it."""
         categories = (await read_cloud_conf(self.env)).categories
         if categories is None or vm.host is None:
             return {}
-        return (
-            self._zones.ask(machine.name, zones.Spot(vm.host, categories)) if any(categories) else zones.labels("", "")
-        )
+        if not any(categories):
+            return zones.labels("", "")
+        return self._zones.ask(machine.name, zones.Spot(vm.host, categories))
 
     async def run(self, doing: str, request: Request) -> None:
-        """Unlike all else here, this waits: for the end of the request's task."""
+        """Send a request, and raise its task's fault. Unlike side work, this waits for the task's end."""
         task = await self.feed.outcome(await self.soap.call(request))
         if task and task.fault is not None:
             raise fault_error(doing, task.fault)
