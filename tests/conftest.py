@@ -16,7 +16,7 @@ from nodesmith.sandbox.control_plane import start_control_plane
 from tests.support.backend import ROLES
 from tests.support.clock import SteppedClock
 from tests.support.cluster import Admin, prepare_cluster
-from tests.support.read_once import aws_loader, entry_points
+from tests.support.read_once import aws_loader
 from tests.support.world import open_world
 
 settings.register_profile(
@@ -47,7 +47,6 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def read_once(monkeypatch):
     monkeypatch.setattr("nodesmith.providers.aws.sdk.Loader", aws_loader)
-    monkeypatch.setattr("nodesmith.plugin.entry_points", entry_points)
 
 
 @pytest.fixture(autouse=True)

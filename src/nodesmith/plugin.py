@@ -1,6 +1,8 @@
-"""How providers are found, and which one a Machine belongs to."""
+"""The `Plugin` by which shared code reaches a cloud, how plugins are found, and which one a Machine belongs to."""
 
+import functools
 import pkgutil
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -17,20 +19,37 @@ from nodesmith.specs.rules import Rules
 
 @dataclass(frozen=True, kw_only=True)
 class Plugin:
-    """What is known of a provider without importing its SDK."""
+    """All that shared code knows of one cloud. An entry point in the group `nodesmith.providers` names each.
 
-    name: str  # also its extra, and Infrastructure's platform type in lower case
+    Every command loads every plugin, so its module imports no SDK. Its larger parts are given as "module:name", and
+    are imported when they are needed.
+    """
+
+    # How its Machines are recognised.
+    name: str  # also its entry point's, its extra's, and Infrastructure's platform type in lower case
     spec_kind: str
     legacy_group: str  # of the providerSpec's apiVersion
     provider_id_scheme: str
-    creation_condition: str | None  # the type that upstream keeps in providerStatus.conditions
-    factory: str  # "module:Class"
-    notice_reader: str | None = None  # "module:Class", where the cloud has spot instances
+    provider_id_ends_in_id: bool  # its last part is unique by itself, so the zone or region before it may be omitted
+
+    # Its parts. A command that needs one which the cloud lacks says so.
+    factory: str  # "module:Class" of its `Provider`
     rules: str  # "module:name" of its `Rules`, which need no SDK
     permissions: str  # "module:name" of its `PermissionTable`, which needs no SDK
+    notice_reader: str | None = None  # "module:Class", where the cloud has spot instances
     installer: str | None = None  # "module:name" of its `Installer`, which needs no SDK
     simulator: str | None = None  # "module:name" of the sandbox's `Starter`
-    event_suffix: str = ""  # "d" where upstream's Events say Created, Updated and Deleted
+    testbed: str | None = None  # the script in testbeds/ that stands in for a simulator which is too heavy to embed
+
+    # What its client takes from the computer that it runs on. For `why` and `doctor`, that is the user's own.
+    variable_prefixes: tuple[str, ...]  # of the environment variables that steer it, which a sandbox's replace
+    host_bound: re.Pattern[bytes] | None  # matches "key=value" of a Secret that names a local file or service
+
+    # What OpenShift's controllers do on this cloud, and we repeat.
+    creation_condition: str | None  # the type that they keep in providerStatus.conditions
+    state_field: str = "instanceState"  # of providerStatus. It becomes Unknown when the Machine fails
+    event_suffix: str = ""  # "d" where their Events say Created, Updated and Deleted
+    incidental_labels: tuple[str, ...]  # those in which Nodes of like sets differ, and which the autoscaler ignores
 
     def load(self) -> Callable[[Environment], Provider]:
         try:
@@ -52,18 +71,26 @@ class Plugin:
         return kind.lower() == self.spec_kind.lower() or version.lower().startswith(f"{self.legacy_group}/")
 
 
-def installed_plugins() -> list[Plugin]:
-    return sorted((point.load() for point in entry_points(group="nodesmith.providers")), key=lambda p: p.name)
+@functools.cache
+def installed_plugins() -> Sequence[Plugin]:
+    """Return the plugins in the order of their names."""
+    plugins = [point.load() for point in entry_points(group="nodesmith.providers")]
+    return tuple(sorted(plugins, key=lambda plugin: plugin.name))
+
+
+def possible_plugins(spec: Json) -> Sequence[Plugin]:
+    """Return the plugin that the spec names. A spec that names none could be any cloud's, so then return all."""
+    return [plugin for plugin in installed_plugins() if plugin.recognises(spec)] or installed_plugins()
 
 
 def plugin_of_spec(spec: Json, plugins: Sequence[Plugin], platform: str) -> Plugin | None:
-    """That of the cloud which the spec names, or else of the cluster's."""
+    """Return the plugin of the cloud which the spec names, or else of the cluster's."""
     named = (plugin for plugin in plugins if plugin.recognises(spec))
     return next(named, None) or next((plugin for plugin in plugins if plugin.name == platform), None)
 
 
 def plugin_for(machine: Machine, plugins: Sequence[Plugin], platform: str) -> Plugin:
-    """Evidence of an instance comes before the spec, which may have been edited since."""
+    """Return the Machine's plugin. Evidence of an instance comes before the spec, which may have been edited since."""
     record = machine.record()
     clues: tuple[Callable[[Plugin], bool], ...] = (
         lambda plugin: record is not None and record.provider == plugin.name,

@@ -11,6 +11,7 @@ from nodesmith.controllers.autoscaling.clusterautoscaler.decisions import (
     version_to_serve,
 )
 from nodesmith.kube.meta import shortfall
+from nodesmith.plugin import installed_plugins
 
 ALWAYS = {
     "--record-duplicated-events",
@@ -32,7 +33,9 @@ PREVIEWS = ("ClusterAPIMachineManagementAWS", "ProvisioningRequestAvailable")
 
 def host(platform=None, *gates, version="5.0.0"):
     openshift = OpenShift(platform=platform, version=version, gates=frozenset(gates)) if platform else None
-    return Host(namespace="machines", image="any", architecture="arm64", openshift=openshift)
+    return Host(
+        namespace="machines", image="any", architecture="arm64", openshift=openshift, plugins=installed_plugins()
+    )
 
 
 HOSTS = {

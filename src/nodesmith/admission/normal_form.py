@@ -15,12 +15,11 @@ from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import HEADER
 from nodesmith.specs.rules import Context, Rules, Subject
 
-_plugins = functools.cache(installed_plugins)
 _SCALAR = TypeAdapter[int | bool](int | bool)
 
 
 def rules_for(spec: Json, context: Context) -> Rules | None:
-    plugin = plugin_of_spec(spec, _plugins(), context.platform)
+    plugin = plugin_of_spec(spec, installed_plugins(), context.platform)
     return plugin.load_rules() if plugin else None
 
 

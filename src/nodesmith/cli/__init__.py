@@ -10,7 +10,7 @@ from nodesmith.cli.doctor import doctor
 from nodesmith.cli.install import install
 from nodesmith.cli.manifests import manifests
 from nodesmith.cli.orphans import orphans
-from nodesmith.cli.permissions import permissions
+from nodesmith.cli.permissions import PermissionsCommand, permissions
 from nodesmith.cli.plan import plan
 from nodesmith.cli.run import run
 from nodesmith.cli.sandbox import sandbox
@@ -42,7 +42,7 @@ for command in (
     webhooks,
     termination_handler,
 ):
-    app.command()(command)
+    app.command(cls=PermissionsCommand if command is permissions else None)(command)
 app.add_typer(install, name="install")
 
 

@@ -1,13 +1,26 @@
 """`nodesmith permissions`"""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+from typer.core import TyperCommand
+
+
+class PermissionsCommand(TyperCommand):
+    """Lists the clouds in its help. It waits until the help is asked for, since loading plugins is slow."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        from nodesmith.plugin import installed_plugins
+
+        *others, last = (plugin.name for plugin in installed_plugins())
+        cloud: Any = next(param for param in self.params if param.name == "cloud")
+        cloud.help = f"{', '.join(others)} or {last}."
+        super().format_help(ctx, formatter)
 
 
 def permissions(
-    cloud: Annotated[str, Argument(metavar="CLOUD", help="aws, azure, gcp, openstack or vsphere.")],
+    cloud: Annotated[str, Argument(metavar="CLOUD")],
     install: Annotated[
         bool, Option("--install", help="For `nodesmith install`, instead of for the controllers.")
     ] = False,

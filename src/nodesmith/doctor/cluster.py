@@ -26,7 +26,8 @@ from nodesmith.insight.reader import Reader
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.lease import read_lease
-from nodesmith.operator.upstream_leases import LEASE_NAME, PLATFORMS, blocking_leases, is_recent
+from nodesmith.operator.upstream_leases import LEASE_NAME, blocking_leases, is_recent
+from nodesmith.plugin import installed_plugins
 
 OLDEST_KUBERNETES: Release = (1, 30)
 INSTALL = say("apply what `nodesmith manifests` prints")
@@ -95,9 +96,10 @@ def judge_openshift(versions: list[str], platform: str) -> list[Line]:
         lines.append(passed(Check.OPENSHIFT, say("{} is supported", _number(releases[-1]))))
     if len(versions) > 1:
         lines.append(warned(Check.OPENSHIFT, say("an upgrade is under way"), say("let it finish before a takeover")))
-    if platform and platform not in PLATFORMS:
+    platforms = [plugin.name for plugin in installed_plugins()]
+    if platform and platform not in platforms:
         message = say("nodesmith has no provider for the platform {}", platform)
-        lines.append(failed(Check.OPENSHIFT, message, say("take over only on {}", ours(", ".join(PLATFORMS)))))
+        lines.append(failed(Check.OPENSHIFT, message, say("take over only on {}", ours(", ".join(platforms)))))
     return lines
 
 

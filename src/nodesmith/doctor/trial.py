@@ -15,7 +15,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.trial import TRIAL_ANNOTATION, TRIAL_TAINT, is_trial, trial_mark
 from nodesmith.controllers.state.cluster import is_paused
-from nodesmith.plugin import installed_plugins
+from nodesmith.plugin import possible_plugins
 from nodesmith.specs.model import lookup, text_at
 from nodesmith.specs.rules import Rules
 
@@ -47,10 +47,7 @@ def _has_fixed_address(spec: Json) -> bool:
 
 
 def _rules_for(spec: Json) -> list[Rules]:
-    """Return the rules of the cloud that the spec names. One that names none could be any cloud's."""
-    plugins = installed_plugins()
-    named = [plugin for plugin in plugins if plugin.recognises(spec)]
-    return [plugin.load_rules() for plugin in named or plugins]
+    return [plugin.load_rules() for plugin in possible_plugins(spec)]
 
 
 def trial_name(machine_set: MachineSet) -> str:

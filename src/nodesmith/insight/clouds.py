@@ -4,7 +4,6 @@ import codecs
 import contextlib
 import math
 import os
-import re
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Mapping
 from urllib.parse import quote
@@ -28,9 +27,6 @@ from nodesmith.plugin import Plugin, installed_plugins, plugin_for
 PATIENCE = 60  # seconds
 UNREACHABLE = (CloudError, MissingExtra, TimeoutError)
 UNREADABLE = "SecretUnreadable"
-# These name a file or a service of the controller's host. Here they would send one of the user's own to the cloud.
-HOST_BOUND = re.compile(rb'(?i)_token_file|use_managed_identity=\s*true|"credential_source"|"attached_service_account"')
-CLOUD_VARIABLES = re.compile(r"(?i)(AWS|AZURE|GOOGLE|GCE|GCP|OS)_.*|.*_proxy")
 
 
 class Clouds(FileEnvironment):
@@ -89,7 +85,7 @@ async def _read_infrastructure(reader: Reader) -> Infrastructure:
 async def open_clouds(reader: Reader, machines: Iterable[Machine], inputs: Inputs) -> AsyncIterator[Clouds]:
     """Without Infrastructure, the cluster's id is taken to be the one that most Machines carry."""
     if reader.sandbox is not None:
-        for name in list(filter(CLOUD_VARIABLES.fullmatch, os.environ)):
+        for name in list(filter(_steers_a_client, os.environ)):
             del os.environ[name]
         os.environ.update(reader.sandbox)
     inputs.infrastructure = await _read_infrastructure(reader)
@@ -106,11 +102,21 @@ def cause_of(error: Exception) -> str:
     return str(error) or f"no answer in {PATIENCE} s"
 
 
+def _steers_a_client(variable: str) -> bool:
+    name = variable.upper()
+    return name.endswith("_PROXY") or any(name.startswith(plugin.variable_prefixes) for plugin in installed_plugins())
+
+
 def _is_host_bound(entry: tuple[str, bytes]) -> bool:
+    """Tell whether a Secret's entry names a file or a service of the controller's host.
+
+    Here it would send one of the user's own to the cloud.
+    """
     key, value = entry[0], entry[1].removeprefix(codecs.BOM_UTF8)
     with contextlib.suppress(ValueError):  # JSON can spell a key with escapes
         value = msgspec.json.encode(msgspec.json.decode(value, type=Json))
-    return bool(HOST_BOUND.search(key.encode() + b"=" + value))
+    line = key.encode() + b"=" + value
+    return any(plugin.host_bound.search(line) for plugin in installed_plugins() if plugin.host_bound)
 
 
 def _segment(name: str) -> str:

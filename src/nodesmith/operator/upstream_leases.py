@@ -9,11 +9,11 @@ from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import Forbidden
 from nodesmith.kube.lease import Lease, list_leases, read_lease
+from nodesmith.plugin import installed_plugins
 
 LEASE_NAME = "nodesmith-leader"
 BLOCKED_BY = "nodesmith.dev/blocked-by"  # on our own Lease
 HOLDER_PREFIX = "nodesmith/"  # of ours in their Leases. Theirs begin with a host's name, which has no slash
-PLATFORMS = ("aws", "azure", "gcp", "openstack", "vsphere")
 CONTROLLERS = "machine-api-controllers"
 
 
@@ -33,10 +33,10 @@ APPROVER = UpstreamLease("openshift-cluster-machine-approver", "cluster-machine-
 
 def rivals_of(settings: Settings) -> list[UpstreamLease]:
     """Those whose whole job we do. The operator is first, since it restores the controllers and must stop first."""
-    namespace = settings.namespace
+    namespace, platforms = settings.namespace, [plugin.name for plugin in installed_plugins()]
     return [
         UpstreamLease(namespace, "machine-api-operator", "machine-api-operator"),
-        *(UpstreamLease(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS, name) for name in PLATFORMS),
+        *(UpstreamLease(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS, name) for name in platforms),
         *(
             UpstreamLease(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS)
             for name in ("machineset", "nodelink", "healthcheck")

@@ -62,18 +62,16 @@ Starter = Callable[[ProcessGroup], AbstractAsyncContextManager[Cloud]]
 """It should yield at once, so that the cloud and the control plane start side by side."""
 
 
-# Clouds that are too heavy to embed. The source tree has a script that runs each.
-TESTBEDS = {"openstack": "openstack.sh", "vsphere": "vcsim.sh"}
-
-
 def starter(provider: str) -> Starter:
-    if script := TESTBEDS.get(provider):
-        raise UserError(
-            f"the sandbox has no simulated cloud for {provider}: in a clone, run `testbeds/{script} up DIR`, "
+    """Return what starts a simulated cloud. Raises UserError if the provider has none."""
+    plugin = next((plugin for plugin in installed_plugins() if plugin.name == provider), None)
+    if plugin and plugin.simulator:
+        start: Starter = pkgutil.resolve_name(plugin.simulator)
+        return start
+    advice = "use `nodesmith run` with a real one"
+    if plugin and plugin.testbed:
+        advice = (
+            f"in a clone, run `testbeds/{plugin.testbed} up DIR`, "
             f'and apply the files as docs/{provider}.md shows under "Trying it on the testbed"'
         )
-    simulator = next((plugin.simulator for plugin in installed_plugins() if plugin.name == provider), None)
-    if simulator is None:
-        raise UserError(f"the sandbox has no simulated cloud for {provider}: use `nodesmith run` with a real one")
-    start: Starter = pkgutil.resolve_name(simulator)
-    return start
+    raise UserError(f"the sandbox has no simulated cloud for {provider}: {advice}")

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity, Throttled, Transient, Unauthorized
-from nodesmith.insight.clouds import HOST_BOUND
+from nodesmith.providers.gcp import HOST_BOUND
 from nodesmith.providers.gcp.cluster import Service, base_url
 from nodesmith.providers.gcp.errors import refusal
 from nodesmith.providers.gcp.simulator.identity import POOL_AUDIENCE, SCOPE

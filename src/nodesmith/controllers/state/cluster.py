@@ -15,10 +15,10 @@ from nodesmith.kube.client import Client
 from nodesmith.kube.events import Recorder
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json
+from nodesmith.plugin import installed_plugins
 
 SHORTEST_GATHER = 0.5
 MACHINES_A_GATHERED_SECOND = 500
-SCHEMES_WITH_IDS = ("aws", "openstack")
 
 
 class ClusterState:
@@ -79,8 +79,9 @@ def instance_key(provider_id: str) -> str:
     """Return what all spellings of a providerID share. Cloud providers vary the letter case, and may omit the zone."""
     scheme, _, path = provider_id.lower().partition("://")
     # An id is unique by itself. A name is unique only with its project or resource group.
-    if scheme in SCHEMES_WITH_IDS:
-        return f"{scheme}://{path.rpartition('/')[2]}"
+    for plugin in installed_plugins():
+        if plugin.provider_id_scheme == scheme and plugin.provider_id_ends_in_id:
+            return f"{scheme}://{path.rpartition('/')[2]}"
     return provider_id.lower()
 
 

@@ -11,6 +11,7 @@ from nodesmith.api.core import Address, Json
 from nodesmith.api.machine import Hook, Machine, NodeRef, Phase
 from nodesmith.api.record import RECORD_KEY, Record
 from nodesmith.kube.meta import merge_patch, timestamp
+from nodesmith.plugin import installed_plugins
 from nodesmith.text import shortened
 
 AWAITING_NODE = "AwaitingNode"
@@ -98,7 +99,8 @@ def _provider_status_patch(machine: Machine, report: Report, now: datetime) -> J
     if report.provider_condition is not None:
         new["conditions"] = _with_provider_condition(old.get("conditions"), report.provider_condition, now)
     if report.phase is Phase.FAILED:
-        new |= dict.fromkeys(new.keys() & {"instanceState", "vmState"}, "Unknown")
+        state_fields = {plugin.state_field for plugin in installed_plugins()}
+        new |= dict.fromkeys(new.keys() & state_fields, "Unknown")
     return merge_patch(old, new)
 
 

@@ -1,11 +1,12 @@
 """How the autoscaler is started, on OpenShift and elsewhere."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nodesmith.api.autoscaling import ClusterAutoscalerSpec
 from nodesmith.api.openshift import Release, release_of
+from nodesmith.plugin import Plugin
 
 # Each of OpenShift's images has one provider, and exits if it is asked for another: `clusterapi` before this release.
 OPENSHIFT_PROVIDER_SINCE: Release = (5, 0)
@@ -18,19 +19,8 @@ EVERYWHERE = (
     "--max-bulk-soft-taint-count=0",
     "--kube-api-content-type=application/json",
 )
-# Labels in which Nodes of like sets differ, by platform.
+# Labels in which Nodes of like sets differ, on platforms of OpenShift's for which we have no plugin to say so.
 INCIDENTAL_LABELS = {
-    "AWS": (
-        "topology.ebs.csi.aws.com/zone",
-        "lifecycle",
-        "k8s.amazonaws.com/eniConfig",
-        "eks.amazonaws.com/nodegroup",
-        "alpha.eksctl.io/nodegroup-name",
-        "alpha.eksctl.io/instance-id",
-        "topology.k8s.aws/zone-id",
-    ),
-    "Azure": ("topology.disk.csi.azure.com/zone", "agentpool", "kubernetes.azure.com/agentpool"),
-    "GCP": ("topology.gke.io/zone",),
     "IBMCloud": (
         "ibm-cloud.kubernetes.io/worker-id",
         "vpc-block-csi-driver-labels",
@@ -38,7 +28,6 @@ INCIDENTAL_LABELS = {
     ),
     "Nutanix": tuple(f"nutanix.com/prism-{part}-{what}" for part in ("element", "host") for what in ("name", "uuid")),
 }
-OUR_PLATFORMS = ("AWS", "Azure", "GCP")
 SWITCH = {"Enabled": True, "Disabled": False, None: None}
 
 Setting = tuple[str, str | int | None]  # a flag's name, and its value if it has one
@@ -74,6 +63,7 @@ class Host:
     image: str
     architecture: str  # assumed of a set that does not give its own
     openshift: OpenShift | None
+    plugins: Sequence[Plugin]
 
 
 def version_to_serve(candidates: Iterable[str]) -> str:
@@ -150,10 +140,14 @@ def _choices(spec: ClusterAutoscalerSpec, host: Host) -> Iterator[Setting]:
 
 
 def _incidental_labels(spec: ClusterAutoscalerSpec, host: Host) -> Iterator[str]:
-    if spec.balance_similar_node_groups is not None:
+    if spec.balance_similar_node_groups is None:
+        return
+    for plugin in host.plugins:
         # Only OpenShift says which cloud it is on. A label that no Node has costs nothing to ignore.
-        for platform in [host.openshift.platform] if host.openshift else OUR_PLATFORMS:
-            yield from INCIDENTAL_LABELS.get(platform, ())
+        if host.openshift is None or host.openshift.platform.lower() == plugin.name:
+            yield from plugin.incidental_labels
+    if host.openshift:
+        yield from INCIDENTAL_LABELS.get(host.openshift.platform, ())
 
 
 def _text(value: str | int) -> str:

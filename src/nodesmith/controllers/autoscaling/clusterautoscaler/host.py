@@ -13,6 +13,7 @@ from nodesmith.controllers.autoscaling.clusterautoscaler.workload import NAME, V
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import NotFound
+from nodesmith.plugin import installed_plugins
 
 KUBERNETES_IMAGE = "registry.k8s.io/autoscaling/cluster-autoscaler"
 OPERATOR = "cluster-autoscaler-operator"
@@ -31,7 +32,13 @@ async def survey(client: Client, settings: Settings, openshift_platform: str | N
         version = version_to_serve([version]) or version_to_serve(await _cluster_versions(client))
         openshift = OpenShift(platform=openshift_platform, version=version, gates=await _gates(client))
     architecture = GO_ARCHITECTURES.get(platform.machine(), platform.machine())
-    return Host(namespace=settings.namespace, image=image, architecture=architecture, openshift=openshift)
+    return Host(
+        namespace=settings.namespace,
+        image=image,
+        architecture=architecture,
+        openshift=openshift,
+        plugins=installed_plugins(),
+    )
 
 
 async def read(client: Client, path: str) -> Json:
