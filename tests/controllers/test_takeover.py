@@ -11,11 +11,11 @@ from nodesmith.clock import Clock
 from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.deploy.objects import granting
 from nodesmith.errors import UserError
-from nodesmith.kube.access import Permission
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.lease import LEASES, LeadershipLost, Lease, LeaseSpec, claim, read_lease, write_lease
+from nodesmith.kube.permission import Permission
 from nodesmith.operator.takeover import DURATION, LOOK_EVERY, RENEW_DEADLINE, RETRY_EVERY, LeaseObservation, Takeover
 from nodesmith.operator.upstream_leases import APPROVER, BLOCKED_BY, LEASE_NAME, blocking_leases
 from tests.support.clock import StillClock, eventually

@@ -15,7 +15,7 @@ from nodesmith.controllers.uninstall.policies import standing_name
 from nodesmith.deploy import Installation, manifests
 from nodesmith.deploy.rbac import OPENSHIFT_ONLY, access
 from nodesmith.errors import UserError
-from nodesmith.kube.access import READ
+from nodesmith.kube.permission import READ
 from nodesmith.operator.permissions import needed_permissions
 from nodesmith.providers.aws.cluster import CA_CONFIG_MAP
 

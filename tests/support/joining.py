@@ -19,11 +19,12 @@ from nodesmith.api.certificates import CLIENT_SIGNER, SERVING_SIGNER
 from nodesmith.api.core import CONFIG_MAPS, SECRETS
 from nodesmith.clock import Clock
 from nodesmith.controllers.join.decisions import NAMESPACE_LABEL
-from nodesmith.kube.access import Permission, missing_permissions
+from nodesmith.kube.access import missing_permissions
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import Access, load_credentials
 from nodesmith.kube.errors import NotFound
 from nodesmith.kube.meta import Object, Resource
+from nodesmith.kube.permission import Permission
 from tests.support.clock import eventually
 from tests.support.cluster import Admin, controller_kubeconfig
 

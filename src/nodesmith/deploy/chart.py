@@ -9,7 +9,7 @@ from nodesmith.deploy import as_yaml
 from nodesmith.deploy.installation import Feature, Needs
 from nodesmith.deploy.parts import fixed_parts
 from nodesmith.deploy.rbac import grants
-from nodesmith.kube.access import Permission
+from nodesmith.kube.permission import Permission
 
 NAMESPACE = "release-namespace"  # a stand-in that appears nowhere else
 HEADER = "{{- /* Written by `make chart`. Do not edit. */}}\n"

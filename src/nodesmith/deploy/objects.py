@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from nodesmith.kube.access import Permission
 from nodesmith.kube.meta import Json
+from nodesmith.kube.permission import Permission
 
 NAME = "nodesmith"
 HANDLER = "nodesmith-termination-handler"

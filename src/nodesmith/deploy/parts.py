@@ -17,8 +17,8 @@ from nodesmith.deploy.objects import (
     head,
     selector,
 )
-from nodesmith.kube.access import Permission
 from nodesmith.kube.meta import Json
+from nodesmith.kube.permission import Permission
 
 HOST_NETWORK_SCC = "hostnetwork-v2"
 JOINERS = {"apiGroup": RBAC, "kind": "Group", "name": "system:bootstrappers:nodesmith"}

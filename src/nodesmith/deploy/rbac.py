@@ -10,8 +10,8 @@ from nodesmith.controllers.autoscaling.clusterautoscaler import objects as autos
 from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.deploy.installation import Feature, Installation, Needs
 from nodesmith.deploy.objects import NAME, WEBHOOK_PORT, account, granting
-from nodesmith.kube.access import Permission
 from nodesmith.kube.meta import Json
+from nodesmith.kube.permission import Permission
 from nodesmith.operator import permissions
 
 OPENSHIFT_ONLY = (INFRASTRUCTURES, DNSES, CLUSTER_OPERATORS)

@@ -26,12 +26,12 @@ from nodesmith.doctor.words import Words, say
 from nodesmith.errors import UserError
 from nodesmith.insight.leadership import read_leadership
 from nodesmith.insight.reader import Reader, reading
-from nodesmith.kube.access import Permission
 from nodesmith.kube.client import Client, connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import timestamp
+from nodesmith.kube.permission import Permission
 from nodesmith.terminal import Target
 
 GRACE = timedelta(minutes=5)  # between doctor's own time limit and the expiry

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from nodesmith.kube.access import AUTHORIZATION, Permission, missing_permissions
+from nodesmith.kube.access import AUTHORIZATION, missing_permissions
 from nodesmith.kube.client import Client
 from nodesmith.kube.meta import Json, Resource, T
+from nodesmith.kube.permission import Permission
 
 DRY_RUN = {"dryRun": "All"}
 

@@ -12,8 +12,8 @@ from nodesmith.doctor.probes import Probes
 from nodesmith.doctor.report import Check, Line, failed, passed, unchecked, warned
 from nodesmith.doctor.words import Words, listed, ours, say
 from nodesmith.insight.reader import Reader
-from nodesmith.kube.access import Permission
 from nodesmith.kube.discovery import plural_of
+from nodesmith.kube.permission import Permission
 from nodesmith.operator import permissions
 
 

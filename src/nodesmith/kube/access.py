@@ -2,37 +2,16 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
 
 from nodesmith.kube.client import Client
 from nodesmith.kube.meta import Json
+from nodesmith.kube.permission import Permission
 
-READ = ("get", "list", "watch")
 AUTHORIZATION = "/apis/authorization.k8s.io/v1"
 UNUSED_NAMESPACE = "nodesmith-cluster-scope"  # only what is granted cluster-wide applies there
-
-
-@dataclass(frozen=True)
-class Permission:
-    group: str
-    resource: str  # with "/subresource", as in a Role
-    verbs: tuple[str, ...]
-    namespace: str = ""  # empty: in the whole cluster
-    name: str = ""  # empty: on every object
-
-    @property
-    def rule(self) -> Json:
-        """As a role grants it."""
-        rule = {"apiGroups": [self.group], "resources": [self.resource], "verbs": list(self.verbs)}
-        return rule | ({"resourceNames": [self.name]} if self.name else {})
-
-    def __str__(self) -> str:
-        group = f" (API group {self.group})" if self.group else ""
-        name = f" named {self.name}" if self.name else ""
-        where = f"in namespace {self.namespace}" if self.namespace else "cluster-wide"
-        return f"{', '.join(self.verbs)} on {self.resource}{name}{group} {where}"
 
 
 async def missing_permissions(client: Client, wanted: Iterable[Permission]) -> list[Permission]:

@@ -17,9 +17,9 @@ from nodesmith.api.openshift import PROXIES, PROXY_NAME, TRUST_CONFIG_MAP
 from nodesmith.api.policy import POLICIES
 from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.controllers.uninstall.permissions import copy_permissions, guard_permissions
-from nodesmith.kube.access import READ, Permission
 from nodesmith.kube.lease import LEASES
 from nodesmith.kube.meta import Resource
+from nodesmith.kube.permission import READ, Permission
 from nodesmith.operator.upstream_leases import APPROVER, rivals_of
 
 BOOTSTRAP_TOKEN_PERMISSIONS = [

@@ -10,8 +10,9 @@ from nodesmith.cloud.errors import MissingInput
 from nodesmith.controllers.join.tokens import TOKEN_NAMESPACE, BootstrapTokens
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.settings import Approval
-from nodesmith.kube.access import Permission, missing_permissions
+from nodesmith.kube.access import missing_permissions
 from nodesmith.kube.errors import ApiError, NotFound
+from nodesmith.kube.permission import Permission
 from nodesmith.userdata import cluster_info, placeholders
 from nodesmith.userdata.cluster_info import Discovery
 from nodesmith.userdata.placeholders import Placeholder

@@ -3,7 +3,7 @@
 from nodesmith.api.machine import MACHINES
 from nodesmith.controllers.uninstall.decisions import COPY_NAME
 from nodesmith.controllers.uninstall.policies import ADMISSION_POLICIES, BINDINGS, standing_name
-from nodesmith.kube.access import Permission
+from nodesmith.kube.permission import Permission
 
 KEEP = ("get", "create", "patch", "delete")
 

@@ -11,8 +11,8 @@ from nodesmith.api.openshift import CLUSTER_VERSION_NAME, CLUSTER_VERSIONS
 from nodesmith.controllers.autoscaling.clusterautoscaler import workload
 from nodesmith.controllers.autoscaling.clusterautoscaler.decisions import Host
 from nodesmith.controllers.autoscaling.clusterautoscaler.workload import NAME, PROGRAM
-from nodesmith.kube.access import READ, Permission
 from nodesmith.kube.meta import Object, Resource, Struct
+from nodesmith.kube.permission import READ, Permission
 
 
 class DeploymentCondition(Struct, frozen=True):
