@@ -17,7 +17,7 @@ from nodesmith.install.create import create_cluster, create_manifests
 from nodesmith.install.destroy import Scope, destroy
 from nodesmith.install.directory import Directory, write_private
 from nodesmith.install.identity import Metadata, new_infra_id
-from nodesmith.install.options import CreateOptions, DestroyOptions, Distribution
+from nodesmith.install.options import CreateOptions, DestroyOptions, DistributionName
 from tests.support.clock import eventually
 from tests.support.cluster import patched
 
@@ -75,12 +75,14 @@ class Site:
         write_ignition(directory, infra_id, f"{name}.{config['baseDomain']}")
         return directory
 
-    def options(self, directory, distribution=Distribution.OPENSHIFT, **options):
-        if distribution == Distribution.KUBEADM:
+    def options(self, directory, distribution=DistributionName.OPENSHIFT, **options):
+        if distribution == DistributionName.KUBEADM:
             options = {"image": IMAGE, "network_plugin": (directory.root / "plugin.yaml",)} | options
         else:
             options = {"stream": directory.root / "stream.json"} | options
-        return CreateOptions(**{"distribution": Distribution(distribution), "wait": False, "timeout": HOURS} | options)
+        return CreateOptions(
+            **{"distribution": DistributionName(distribution), "wait": False, "timeout": HOURS} | options
+        )
 
     async def manifests(self, directory, *distribution, **options):
         options = self.options(directory, *distribution, **options)

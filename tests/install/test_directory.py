@@ -14,7 +14,7 @@ from nodesmith.install.create import create_cluster, create_manifests
 from nodesmith.install.destroy import Scope, destroy
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.identity import Metadata, new_infra_id
-from nodesmith.install.options import CreateOptions, DestroyOptions, Distribution
+from nodesmith.install.options import CreateOptions, DestroyOptions, DistributionName
 from tests.install.samples import directory_with
 from tests.install.site import NETWORK_PLUGIN, Said, write_ignition
 
@@ -128,7 +128,7 @@ async def test_files_that_disagree_are_refused(directory, message):
     assert message in " ".join([str(refusal.value), *refusal.value.details])
 
 
-KUBEADM = CreateOptions(distribution=Distribution.KUBEADM, image="example/nodesmith")
+KUBEADM = CreateOptions(distribution=DistributionName.KUBEADM, image="example/nodesmith")
 BAD_FLAGS = {"--image": {"image": ""}, "--network-plugin": {}, "--kubernetes-version": {"kubernetes_version": "1.20.0"}}
 BAD_FLAGS["--kubernetes-mirror"] = {"kubernetes_mirror": "https://example.com/{{ x }}"}
 
@@ -156,7 +156,7 @@ async def test_kubeadm_refuses_manifests_whose_workers_could_not_join(tmp_path, 
 async def test_manifests_keep_their_distribution_until_another_is_asked_for(tmp_path):
     first = await manifests(directory := directory_with(tmp_path), KUBEADM)
     assert await manifests(directory, CreateOptions()) == first
-    changed = await manifests(directory, CreateOptions(distribution=Distribution.OPENSHIFT))
+    changed = await manifests(directory, CreateOptions(distribution=DistributionName.OPENSHIFT))
     assert first.keys() - changed.keys() == {"worker-user-data-secret"}
 
 

@@ -13,11 +13,11 @@ from nodesmith.install.create import create_manifests
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.generated import copy_edits
-from nodesmith.install.options import CreateOptions, Distribution
+from nodesmith.install.options import CreateOptions, DistributionName
 from tests.install.samples import SSH_KEY, directory_with
 from tests.install.site import Said, edit, file_of, files_in, load, template_of
 
-KUBEADM = CreateOptions(distribution=Distribution.KUBEADM)
+KUBEADM = CreateOptions(distribution=DistributionName.KUBEADM)
 OTHER_IMAGE = "ami-0fedcba9876543210"
 FORMAT_1 = Path(__file__).parents[1] / "upgrade" / "v1-manifests"
 

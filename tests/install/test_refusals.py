@@ -9,8 +9,9 @@ from nodesmith.api.manifests import parse_documents
 from nodesmith.check import check_files
 from nodesmith.install.config.reader import read_config
 from nodesmith.install.create import create_manifests
+from nodesmith.install.distributions import DISTRIBUTIONS
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.options import CreateOptions, Distribution
+from nodesmith.install.options import CreateOptions, DistributionName
 from tests.install.samples import CONFIG, directory_with
 from tests.install.site import Said, file_of
 from tests.install.test_config import errors, read
@@ -64,17 +65,19 @@ def test_a_key_of_the_network_operator_moves_nothing():
 @pytest.mark.parametrize(
     ("network_type", "distribution", "severities"),
     [
-        (None, Distribution.OPENSHIFT, [Severity.ERROR]),
+        (None, DistributionName.OPENSHIFT, [Severity.ERROR]),
         (None, None, [Severity.WARNING]),
-        (None, Distribution.KUBEADM, []),
-        ("OVN-Kubernetes", Distribution.OPENSHIFT, [Severity.WARNING]),
-        ("Calico", Distribution.OPENSHIFT, []),
+        (None, DistributionName.KUBEADM, []),
+        ("OVN-Kubernetes", DistributionName.OPENSHIFT, [Severity.WARNING]),
+        ("Calico", DistributionName.OPENSHIFT, []),
     ],
 )
 def test_ovns_ranges_bind_only_a_cluster_that_runs_it(network_type, distribution, severities):
     body = patched(CONFIG, {"networking": {"networkType": network_type, "serviceNetwork": ["100.64.0.0/16"]}})
     (document,) = parse_documents(json.dumps(body).encode(), "install-config.yaml")
-    assert [finding.severity for finding in read_config(document, distribution).findings] == severities
+    assert [
+        finding.severity for finding in read_config(document, DISTRIBUTIONS.get(distribution)).findings
+    ] == severities
 
 
 def test_a_name_that_azure_reserves_is_refused():
@@ -85,7 +88,7 @@ def test_a_name_that_azure_reserves_is_refused():
     assert not any(map(is_refused, ("exchange1", "my-office", "web-config", "blogin")))
 
 
-async def write_manifests(directory, clock, distribution=Distribution.OPENSHIFT):
+async def write_manifests(directory, clock, distribution=DistributionName.OPENSHIFT):
     await create_manifests(directory, CreateOptions(distribution=distribution), clock, Said())
 
 
@@ -95,14 +98,14 @@ async def refusal_of(command):
     return "\n".join(refusal.value.details)
 
 
-@pytest.mark.parametrize("distribution", Distribution)
+@pytest.mark.parametrize("distribution", DistributionName)
 @pytest.mark.parametrize("cloud", WITHOUT_IMAGE)
 async def test_manifests_are_written_only_with_an_image_and_then_pass_check(tmp_path, clock, cloud, distribution):
     settings, field, image = WITHOUT_IMAGE[cloud]
     directory = directory_with(tmp_path, on(cloud, settings))
     refusal = await refusal_of(write_manifests(directory, clock, distribution))
     assert f"{field}: is required" in refusal
-    assert ("--stream" in refusal) == (distribution is Distribution.OPENSHIFT)
+    assert ("--stream" in refusal) == (distribution is DistributionName.OPENSHIFT)
     assert not directory.machine_files()
 
     directory_with(tmp_path, on(cloud, patched(settings, {"defaultMachinePlatform": {field: image}})))

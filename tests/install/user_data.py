@@ -8,7 +8,7 @@ from nodesmith.install.boot import cloudinit
 from nodesmith.install.boot.join_secret import JoinSecret
 from nodesmith.install.directory import Directory
 from nodesmith.install.inputs import read_inputs
-from nodesmith.install.options import CreateOptions, Distribution
+from nodesmith.install.options import CreateOptions, DistributionName
 from nodesmith.standalone import StandaloneEnvironment
 from nodesmith.userdata.placeholders import Placeholder, filled
 from tests.install.site import Said
@@ -47,7 +47,7 @@ def on_openstack_with(*families):
 def builder_for(config, folder):
     directory = Directory(folder)
     directory.config.write_text(yaml.safe_dump(config))
-    cluster = read_inputs(directory, CreateOptions(distribution=Distribution.KUBEADM), Said()).cluster
+    cluster = read_inputs(directory, CreateOptions(distribution=DistributionName.KUBEADM), Said()).cluster
     return platforms.builder_of(cluster.config.platform)(cluster, StandaloneEnvironment(Clock(), cluster.infra_id))
 
 

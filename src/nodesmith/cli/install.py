@@ -13,7 +13,7 @@ from typer.core import TyperCommand
 
 from nodesmith.install import options as defaults
 from nodesmith.install.errors import InstallError, Interrupted
-from nodesmith.install.options import CreateOptions, DestroyOptions, Distribution
+from nodesmith.install.options import CreateOptions, DestroyOptions, DistributionName
 from nodesmith.terminal import printable
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ Dir = Annotated[Path | None, Option("--dir", metavar="DIR", help="The install di
 Level = Annotated[LogLevel | None, Option("--log-level", case_sensitive=False, help="Default: info.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the plan, and change nothing.")]
 Flavour = Annotated[
-    Distribution | None, Option("--distribution", case_sensitive=False, help="Default: as before, or else openshift.")
+    DistributionName | None,
+    Option("--distribution", case_sensitive=False, help="Default: as before, or else openshift."),
 ]
 Stream = Annotated[Path | None, Option(metavar="FILE", help="From `openshift-install coreos print-stream-json`.")]
 Version = Annotated[str, Option(metavar="VERSION", help="For kubeadm.")]

@@ -117,7 +117,7 @@ class Builder(ABC, Generic[SettingsT, PoolT]):
         """Report a pool whose providerSpec cannot be written without a boot image, and has none. It makes no call."""
 
     def refuse_no_image(self, field: Field) -> None:
-        stream = ", or pass --stream with a file that has one" if self.cluster.openshift else ""
+        stream = ", or pass --stream with a file that has one" if self.cluster.distribution.boots_coreos else ""
         field.refuse("is required", f"name the boot image{stream}")
 
     def machine_spec(self, placement: Placement, index: int) -> Json:

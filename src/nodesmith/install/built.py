@@ -17,6 +17,7 @@ from nodesmith.install import manifests, platforms
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.directory import Directory, read_objects
+from nodesmith.install.distributions import BootMethod
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.merge import Difference, differences
 from nodesmith.install.options import CreateOptions
@@ -66,7 +67,7 @@ def settings_of(cluster: Cluster[Any, Any], options: CreateOptions, zones: manif
         "networking.serviceNetwork": list(map(str, config.service_networks)),
     }
     booted_with: Json = {}
-    if not cluster.openshift:
+    if cluster.distribution.boot_method is BootMethod.CLOUD_INIT:
         agreed["--kubernetes-version"] = options.kubernetes_version.removeprefix("v")
         booted_with = {"sshKey": _digest(config.ssh_keys), "--kubernetes-mirror": _digest(options.kubernetes_mirror)}
     groups = ((layout, False, True), (built_in, False, False), (agreed, True, True), (booted_with, True, False))
@@ -78,7 +79,7 @@ def earlier_build(directory: Directory, cluster: Cluster[Any, Any]) -> Built:
     if record := read_record(Built, directory.built, cluster.infra_id):
         return record
     record = Built(infra_id=cluster.infra_id)
-    if directory.metadata.exists() and not cluster.openshift:
+    if directory.metadata.exists() and cluster.distribution.boot_method is BootMethod.CLOUD_INIT:
         files = [path for path in directory.machine_files() if manifests.is_masters(path.name)]
         machines = [each for each in read_objects(files) if each.kind == "Machine"]
         record.masters = {each.name: manifests.provider_spec_of(each.body) for each in machines}

@@ -5,7 +5,7 @@ from typing import Generic
 
 from nodesmith.api.core import Json
 from nodesmith.install.config.model import Config, PoolT, SettingsT
-from nodesmith.install.options import Distribution
+from nodesmith.install.distributions import Distribution
 
 STREAM_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 
@@ -17,11 +17,6 @@ class Cluster(Generic[SettingsT, PoolT]):
     cluster_id: str  # metadata.json's clusterID; empty while only manifests are written
     distribution: Distribution
     stream: Json  # from `openshift-install coreos print-stream-json`; empty if none was given
-
-    @property
-    def openshift(self) -> bool:
-        """Otherwise there is no bootstrap machine and no Ignition port, and the config names the image."""
-        return self.distribution is Distribution.OPENSHIFT
 
     @property
     def master_names(self) -> list[str]:

@@ -23,6 +23,7 @@ from nodesmith.install.builder import Builder, InfraResource, Presence, machine_
 from nodesmith.install.config.model import MASTER
 from nodesmith.install.destroy import Scope, destroy
 from nodesmith.install.directory import Directory, write_private
+from nodesmith.install.distributions import BootMethod
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.install.generated import Revision, carry_out, revise
 from nodesmith.install.handover import check_login, hand_over
@@ -127,10 +128,10 @@ async def create_cluster(directory: Directory, options: CreateOptions, clock: Cl
 
 
 async def _finish(job: _Job, cluster: NewCluster) -> None:
-    directory, progress = job.directory, job.progress
-    if job.builder.cluster.openshift and not os.environ.get("OPENSHIFT_INSTALL_PRESERVE_BOOTSTRAP"):
+    directory, progress, distribution = job.directory, job.progress, job.builder.cluster.distribution
+    if distribution.has_bootstrap_machine and not os.environ.get("OPENSHIFT_INSTALL_PRESERVE_BOOTSTRAP"):
         await destroy(Scope.BOOTSTRAP, directory, DestroyOptions(), job.env.clock, progress, confirm=None)
-    await waiting.until_installed(cluster, directory, job.builder.cluster.distribution)
+    await waiting.until_installed(cluster, directory, distribution)
     if job.addons:
         await job.addons.spread_dns(cluster)
     waiting.say_installed(directory, progress)
@@ -242,19 +243,33 @@ async def _job(
         builder = platforms.builder_of(cluster.config.platform)(cluster, env)
         stack.push_async_callback(builder.close)
         stack.push_async_callback(env.close)
-        boot: Boot
-        addons = None
-        if cluster.openshift:
-            boot = OpenShiftBoot(directory, cluster, launching=launching)
-            builder.follow(boot.manifests())
-            if launching and (fields := boot.changed_fields(inputs.reading.document.value)):
-                progress.warn(f"{', '.join(fields)}: {CHANGED_SINCE_IGNITION}")
-        else:
-            boot = KubeadmBoot(directory, builder, options)
-            addons = Addons(directory, builder, options) if launching else None
-            if launching or directory.launched.exists():
-                inputs.check_manifests(boot.release.version, launched=directory.launched.exists())
+        boot, addons = _boot_of(directory, inputs, builder, options, progress, launching=launching)
         try:
             yield _Job(directory, options, progress, inputs, env, builder, boot, addons)
         except CloudError as error:
             raise InfrastructureError(f"{cluster.config.platform}: {error.reason}: {error}") from None
+
+
+def _boot_of(
+    directory: Directory,
+    inputs: Inputs,
+    builder: Builder[Any, Any],
+    options: CreateOptions,
+    progress: Progress,
+    *,
+    launching: bool,
+) -> tuple[Boot, Addons | None]:
+    """Read and check what the boot method needs. There are add-ons only if this run is to apply the manifests."""
+    match inputs.cluster.distribution.boot_method:
+        case BootMethod.IGNITION:
+            ignition = OpenShiftBoot(directory, inputs.cluster, launching=launching)
+            builder.follow(ignition.manifests())
+            if launching and (fields := ignition.changed_fields(inputs.reading.document.value)):
+                progress.warn(f"{', '.join(fields)}: {CHANGED_SINCE_IGNITION}")
+            return ignition, None
+        case BootMethod.CLOUD_INIT:
+            kubeadm = KubeadmBoot(directory, builder, options)
+            addons = Addons(directory, builder, options) if launching else None
+            if launching or directory.launched.exists():
+                inputs.check_manifests(kubeadm.release.version, launched=directory.launched.exists())
+            return kubeadm, addons

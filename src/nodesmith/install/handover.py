@@ -45,10 +45,11 @@ async def hand_over(
 
 
 def _login(builder: Builder[Any, Any], options: CreateOptions) -> ClusterLogin | None:
-    login = None if builder.cluster.openshift else builder.cluster_login(LoginChoice.of(options))
+    distribution = builder.cluster.distribution
+    login = builder.cluster_login(LoginChoice.of(options)) if distribution.needs_cloud_access else None
     if login is None and (options.cluster_credentials or options.copy_credentials):
         flag = "--copy-credentials" if options.copy_credentials else "--cluster-credentials"
-        where = "with OpenShift" if builder.cluster.openshift else f"on {builder.platform_type}"
+        where = f"on {builder.platform_type}" if distribution.needs_cloud_access else f"with {distribution.title}"
         raise ConfigurationError(f"{flag} would have no effect {where}: leave it out")
     return login
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Self
 
 from nodesmith.api.core import Json
-from nodesmith.install import platforms
+from nodesmith.install import distributions, platforms
 from nodesmith.install.directory import read_mapping
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.options import Distribution
+from nodesmith.install.options import DistributionName
 from nodesmith.specs.model import lookup, text_at
 
 ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
@@ -43,7 +43,7 @@ class Metadata:
     infra_id: str
     platform: str
     details: Json
-    distribution: Distribution
+    distribution: DistributionName
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
@@ -54,9 +54,12 @@ class Metadata:
         named = [name for name in known if isinstance(lookup(body, name), dict)]
         if len(named) != 1:
             raise ConfigurationError(f"{path}: must have exactly one of the keys {', '.join(known)}")
-        details, distribution = lookup(body, named[0]), text_at(body, "nodesmith", "distribution") or "openshift"
+        details, distribution = (
+            lookup(body, named[0]),
+            text_at(body, "nodesmith", "distribution") or distributions.DEFAULT.name,
+        )
         assert isinstance(details, dict)
-        if distribution not in list(Distribution):
+        if distribution not in list(DistributionName):
             raise ConfigurationError(f"{path}: nodesmith.distribution: {distribution!r} is unknown")
         return cls(
             cluster_name=text_at(body, "clusterName") or "",
@@ -64,7 +67,7 @@ class Metadata:
             infra_id=checked_infra_id(text_at(body, "infraID") or "", f"{path}: infraID"),
             platform=named[0],
             details=details,
-            distribution=Distribution(distribution),
+            distribution=DistributionName(distribution),
         )
 
     def stored(self) -> bytes:

@@ -4,21 +4,20 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from nodesmith.install import platforms
+from nodesmith.install import distributions, platforms
 from nodesmith.install.boot import families
 from nodesmith.install.boot.ignition import INFRASTRUCTURE_FILE, infra_id_in
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import Config
 from nodesmith.install.config.reader import Reading, read_config
 from nodesmith.install.directory import Directory, read_all, read_mapping, read_one
+from nodesmith.install.distributions import BootMethod, Distribution
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.identity import Metadata, checked_infra_id, infra_id_base, new_infra_id
-from nodesmith.install.options import CreateOptions, Distribution
+from nodesmith.install.options import CreateOptions
 from nodesmith.install.progress import Progress
 from nodesmith.install.written import Written, written_for
 from nodesmith.specs.model import text_at
-
-OPENSHIFT_ONLY = ("proxy", "additionalTrustBundle", "fips", "imageDigestSources", "imageContentSources")
 
 
 @dataclass
@@ -38,7 +37,7 @@ class Inputs:
             infra_id=cluster.infra_id,
             platform=config.platform,
             details=schema.metadata(config, cluster.infra_id, cluster.cluster_id),
-            distribution=cluster.distribution,
+            distribution=cluster.distribution.name,
         )
 
     def judge(self, progress: Progress) -> None:
@@ -49,9 +48,11 @@ class Inputs:
         """Refuse those that would buy workers which cannot join this kubeadm cluster."""
         if (written := self.written) is None or (self.stored and written.source.is_dir()):
             return  # an earlier run checked them, and the Secret that has gone since is written again
-        if written.distribution is not Distribution.KUBEADM:
+        distribution = self.cluster.distribution
+        if written.distribution.boot_method is not distribution.boot_method:
             raise ConfigurationError(
-                f"{written.source} was written for OpenShift: run `create manifests --distribution kubeadm` first"
+                f"{written.source} was written for {written.distribution.title}: "
+                f"run `create manifests --distribution {distribution.name}` first"
             )
         if written.kubernetes_version not in ("", kubernetes_version):
             other_way = "destroy the cluster and begin again" if launched else "run `create manifests` again"
@@ -65,8 +66,7 @@ def read_inputs(directory: Directory, options: CreateOptions, progress: Progress
     if not directory.config.exists():
         raise ConfigurationError(f"{directory.config} is missing: openshift-install consumes it, so put a copy back")
     stored, written = Metadata.read(directory.metadata), written_for(directory)
-    earlier = stored or written
-    distribution = Distribution(options.distribution or (earlier.distribution if earlier else Distribution.OPENSHIFT))
+    distribution = _chosen_distribution(options, stored, written)
     reading, told = read_config(read_one(directory.config), distribution), set[str]()
     if reading.config:
         _review_for(distribution, reading.config)
@@ -79,8 +79,7 @@ def read_inputs(directory: Directory, options: CreateOptions, progress: Progress
         distribution=distribution,
         stream=read_mapping(options.stream) if options.stream else {},
     )
-    if cluster.openshift:
-        _warn_of_kubeadms_flags(options, progress)
+    _warn_of_ignored_options(distribution, options, progress)
     if options.stream and "architectures" not in cluster.stream:
         raise ConfigurationError(f"{options.stream}: is not from `openshift-install coreos print-stream-json`")
     inputs = Inputs(cluster, reading, stored, written, told)
@@ -89,10 +88,18 @@ def read_inputs(directory: Directory, options: CreateOptions, progress: Progress
     return inputs
 
 
-def _warn_of_kubeadms_flags(options: CreateOptions, progress: Progress) -> None:
-    for name in ("image", "pull_secret", "network_plugin", "kubernetes_version", "kubernetes_mirror"):
+def _chosen_distribution(options: CreateOptions, stored: Metadata | None, written: Written | None) -> Distribution:
+    if options.distribution:
+        return distributions.DISTRIBUTIONS[options.distribution]
+    if stored:
+        return distributions.DISTRIBUTIONS[stored.distribution]
+    return written.distribution if written else distributions.DEFAULT
+
+
+def _warn_of_ignored_options(distribution: Distribution, options: CreateOptions, progress: Progress) -> None:
+    for name in distribution.ignored_options:
         if getattr(options, name) != getattr(CreateOptions(), name):
-            progress.warn(f"--{name.replace('_', '-')} has no effect with OpenShift")
+            progress.warn(f"--{name.replace('_', '-')} has no effect with {distribution.title}")
 
 
 def _judge(reading: Reading, told: set[str], progress: Progress) -> None:
@@ -105,14 +112,15 @@ def _judge(reading: Reading, told: set[str], progress: Progress) -> None:
 
 
 def _review_for(distribution: Distribution, config: Config[Any, Any]) -> None:
-    if distribution is Distribution.OPENSHIFT:
-        if not config.root["pullSecret"]:
-            config.root["pullSecret"].refuse("is required", "add it, or pass --distribution kubeadm")
-        return
-    for key in OPENSHIFT_ONLY:
+    if distribution.needs_pull_secret and not config.root["pullSecret"]:
+        config.root["pullSecret"].refuse("is required", "add it, or pass --distribution kubeadm")
+    for key in distribution.refused_keys:
         if config.root[key]:
-            config.root[key].refuse("would have no effect with kubeadm", "remove it, and build it into the image")
-    families.review(config)
+            config.root[key].refuse(
+                f"would have no effect with {distribution.title}", "remove it, and build it into the image"
+            )
+    if distribution.boot_method is BootMethod.CLOUD_INIT:
+        families.review(config)
 
 
 def _infra_id(directory: Directory, config: Config[Any, Any], stored: Metadata | None) -> str:

@@ -114,8 +114,7 @@ def _control_plane_set(builder: Builder[Any, Any], placements: Sequence[Placemen
         template["failureDomains"] = {"platform": builder.platform_type, cluster.config.platform: domains}
     spec = {
         "replicas": cluster.config.masters.replicas,
-        # Under kubeadm nothing would join a replacement to etcd, or guard the quorum.
-        "state": "Active" if cluster.openshift else "Inactive",
+        "state": "Active" if cluster.distribution.replaces_masters else "Inactive",
         "selector": {"matchLabels": labels},
         "template": {"machineType": MACHINE_TYPE, MACHINE_TYPE: template},
     }

@@ -10,14 +10,16 @@ INFRASTRUCTURE_MINUTES = 30
 DESTROY_MINUTES = 30
 
 
-class Distribution(StrEnum):
+class DistributionName(StrEnum):
+    """The values of `--distribution`. The module `distributions` says what each means."""
+
     OPENSHIFT = "openshift"
     KUBEADM = "kubeadm"
 
 
 @dataclass(frozen=True, kw_only=True)
 class CreateOptions:
-    distribution: Distribution | None = None  # None: that of metadata.json or the manifests, or else OpenShift
+    distribution: DistributionName | None = None  # None: that of metadata.json or the manifests, or else OpenShift
     stream: Path | None = None
     image: str = ""
     pull_secret: Path | None = None

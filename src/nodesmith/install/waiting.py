@@ -8,10 +8,10 @@ from nodesmith.clock import Clock
 from nodesmith.deploy.objects import NAME
 from nodesmith.install.api import NewCluster, new_cluster
 from nodesmith.install.directory import Directory
+from nodesmith.install.distributions import DEFAULT, DISTRIBUTIONS, BootMethod, Distribution
 from nodesmith.install.errors import BootstrapError, CompletionError, UnstableError
 from nodesmith.install.identity import Metadata
 from nodesmith.install.obstacles import Seen, condition, name_of, obstacle_in
-from nodesmith.install.options import Distribution
 from nodesmith.install.own_cluster import refuse_another
 from nodesmith.install.progress import Progress
 from nodesmith.install.router import trust_router
@@ -30,24 +30,29 @@ KUBEADM_BOOTSTRAP = "with kubeadm, only `create cluster` without --no-wait boots
 
 
 async def wait_for_bootstrap(directory: Directory, clock: Clock, progress: Progress) -> None:
-    stored = Metadata.read(directory.metadata)
+    distribution = _stored_distribution(directory)
     async with new_cluster(directory, clock, progress) as cluster:
         await until_api(cluster)
         await refuse_another(cluster, directory)
-        if stored and stored.distribution is Distribution.KUBEADM and not says_complete(await cluster.glance(MARKER)):
+        if distribution.boot_method is BootMethod.CLOUD_INIT and not says_complete(await cluster.glance(MARKER)):
             progress.warn(KUBEADM_BOOTSTRAP)
         await until_bootstrapped(cluster)
-        if not stored or stored.distribution is Distribution.OPENSHIFT:
+        if distribution.has_bootstrap_machine:
             await until_etcd_stands_alone(cluster)
     progress.say("the bootstrap is complete, and its resources can be destroyed")
 
 
 async def wait_for_install(directory: Directory, clock: Clock, progress: Progress) -> None:
-    stored = Metadata.read(directory.metadata)
+    distribution = _stored_distribution(directory)
     async with new_cluster(directory, clock, progress) as cluster:
         await refuse_another(cluster, directory)
-        await until_installed(cluster, directory, stored.distribution if stored else Distribution.OPENSHIFT)
+        await until_installed(cluster, directory, distribution)
     say_installed(directory, progress)
+
+
+def _stored_distribution(directory: Directory) -> Distribution:
+    stored = Metadata.read(directory.metadata)
+    return DISTRIBUTIONS[stored.distribution] if stored else DEFAULT
 
 
 def say_installed(directory: Directory, progress: Progress) -> None:
@@ -88,7 +93,7 @@ async def until_etcd_stands_alone(cluster: NewCluster) -> None:
 
 
 async def until_installed(cluster: NewCluster, directory: Directory, distribution: Distribution) -> None:
-    if distribution is Distribution.KUBEADM:
+    if not distribution.has_cluster_operators:
         await cluster.until("the Nodes to be Ready", INSTALL_MINUTES, lambda: _unready(cluster), CompletionError)
         return
     await cluster.until("OpenShift to be available", INSTALL_MINUTES, lambda: _unavailable(cluster), CompletionError)

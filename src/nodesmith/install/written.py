@@ -12,8 +12,8 @@ from nodesmith.cloud.inputs import USER_DATA_KEY
 from nodesmith.install.cluster import user_data_secret
 from nodesmith.install.config.model import WORKER
 from nodesmith.install.directory import Directory, read_all
+from nodesmith.install.distributions import BootMethod, Distribution, booting_by
 from nodesmith.install.merge import fields_between
-from nodesmith.install.options import Distribution
 from nodesmith.specs.model import text_at
 
 KUBEADM_RELEASE = re.compile(r"^\s*install_program kubeadm \S+/(v[0-9.]+)/bin/linux/", re.MULTILINE)
@@ -43,10 +43,10 @@ def written_for(directory: Directory) -> Written | None:
     for path in files:
         for user_data in filter(None, (worker_user_data(document.value) for document in read_all(path))):
             if is_ignition(user_data):
-                return Written(Distribution.OPENSHIFT, path)
+                return Written(booting_by(BootMethod.IGNITION), path)
             release = KUBEADM_RELEASE.search(user_data)
-            return Written(Distribution.KUBEADM, path, release[1] if release else "")
-    return Written(Distribution.OPENSHIFT, directory.machine_manifests) if files else None
+            return Written(booting_by(BootMethod.CLOUD_INIT), path, release[1] if release else "")
+    return Written(booting_by(BootMethod.IGNITION), directory.machine_manifests) if files else None
 
 
 def worker_user_data(body: object) -> str:

@@ -12,7 +12,7 @@ from nodesmith.install.config.reader import read_config
 from nodesmith.install.create import create_manifests
 from nodesmith.install.directory import Directory, read_one
 from nodesmith.install.errors import InstallError
-from nodesmith.install.options import CreateOptions, Distribution
+from nodesmith.install.options import CreateOptions, DistributionName
 from nodesmith.providers.aws.install.network import split
 from tests.install.site import IMAGE, PULL_SECRET, Said
 from tests.support.cluster import patched
@@ -148,7 +148,7 @@ async def test_with_zones_given_manifests_need_no_credentials(subnets, filters, 
     }
     directory = directory_of(tmp_path, aws(vpc={"subnets": subnets}, defaultMachinePlatform=pool))
 
-    await create_manifests(directory, CreateOptions(distribution=Distribution.KUBEADM), clock, Said())
+    await create_manifests(directory, CreateOptions(distribution=DistributionName.KUBEADM), clock, Said())
 
     machine = yaml.safe_load(
         (directory.machine_manifests / "99_openshift-cluster-api_master-machines-1.yaml").read_text()
@@ -182,7 +182,7 @@ async def test_kubeadms_masters_require_imdsv2_unless_told_otherwise(
 ):
     directory = directory_of(tmp_path, aws(defaultMachinePlatform={"zones": ["us-east-1a"], "metadataService": given}))
 
-    await create_manifests(directory, CreateOptions(distribution=Distribution(distribution)), clock, Said())
+    await create_manifests(directory, CreateOptions(distribution=DistributionName(distribution)), clock, Said())
 
     machine, workers = (
         read_one(directory.machine_manifests / f"99_openshift-cluster-api_{name}-0.yaml").value
@@ -208,7 +208,7 @@ def test_on_the_host_network_no_pod_waits_for_a_port(masters, pods):
 async def test_without_zones_it_says_where_credentials_go(tmp_path, clock):
     with pytest.raises(InstallError, match="no AWS credentials were found: set AWS_PROFILE"):
         await create_manifests(
-            directory_of(tmp_path, {}), CreateOptions(distribution=Distribution.KUBEADM), clock, Said()
+            directory_of(tmp_path, {}), CreateOptions(distribution=DistributionName.KUBEADM), clock, Said()
         )
 
 

@@ -7,7 +7,7 @@ from nodesmith.api.findings import Severity, nearest
 from nodesmith.install.config.common import Networking
 from nodesmith.install.config.networks import Ranges
 from nodesmith.install.config.section import Network
-from nodesmith.install.options import Distribution
+from nodesmith.install.distributions import Distribution
 from nodesmith.specs.fields import Field
 
 OVN, TYPE_LIKENESS = "OVNKubernetes", 0.85
@@ -26,8 +26,8 @@ RESERVED_ADDRESSES = 3  # of the join subnet: the network's, the gateway's and t
 
 
 def review_ovn(networking: Networking, ranges: Ranges, field: Field, distribution: Distribution | None) -> None:
-    """`distribution` is None where it is not known. With kubeadm, the network plugin is the user's own choice."""
-    if distribution is Distribution.KUBEADM:
+    """Report the ranges that collide with those of OVN-Kubernetes. `distribution` is None where it is not known."""
+    if distribution and not distribution.runs_ovn:
         return
     if (written := networking.network_type).lower() != OVN.lower():
         if suggestion := nearest(written, [OVN], TYPE_LIKENESS):

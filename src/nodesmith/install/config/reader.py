@@ -14,7 +14,7 @@ from nodesmith.install.config.model import MASTER, WORKER, Config, Pool, PoolSet
 from nodesmith.install.config.networks import Ranges, read_ranges
 from nodesmith.install.config.ovn import review_ovn
 from nodesmith.install.config.section import marked, respelled
-from nodesmith.install.options import Distribution
+from nodesmith.install.distributions import Distribution
 from nodesmith.specs.fields import Field
 from nodesmith.specs.model import lookup
 
@@ -49,7 +49,7 @@ def is_install_config(document: Document) -> bool:
 
 
 def read_config(document: Document, distribution: Distribution | None = None) -> Reading:
-    """`distribution` is None where it is not known."""
+    """Read and review an install config. `distribution` is None where it is not known."""
     written = Field(marked(document.value, document.place), (), list(changed_keys(document)))
     if not isinstance(written.value, dict):
         written.refuse("expected a mapping, with apiVersion, baseDomain, metadata and platform")

@@ -27,7 +27,7 @@ def parts(works: BuildContext, zones: Sequence[str]) -> list[InfraResource]:
     kinds = specs.balancers(works.config)
     made = [_balancer(works, kind, zones) for kind in kinds]
     for (kind, port), suffix in names.TARGET_GROUPS.items():
-        if kind in kinds and (port == API_PORT or works.cluster.openshift):
+        if kind in kinds and port in works.cluster.distribution.internal_api_ports:
             targets = _target_group(works, works.name(suffix), port, internal=kind == names.INTERNAL)
             made += [targets, _listener(works, kind, port, targets.name)]
     return made

@@ -35,8 +35,8 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
 
     async def sign_in(self) -> None:
         secret = await self._aws.sign_in()
-        # With kubeadm the specs name no Secret, so the user's keys never reach the cluster.
-        if self.cluster.openshift:
+        # Where nodesmith has the masters' role the specs name no Secret, so the user's keys never reach the cluster.
+        if not self.cluster.distribution.needs_cloud_access:
             self.env.secrets[keys.DEFAULT_NAMESPACE, USUAL_SECRET] = secret
 
     def require_image(self, pool: Pool[AwsPool]) -> None:

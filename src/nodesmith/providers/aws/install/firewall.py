@@ -31,16 +31,16 @@ def group_part(works: BuildContext, group: str) -> str:
 
 
 def parts(works: BuildContext) -> list[InfraResource]:
-    openshift, networks = works.cluster.openshift, list(map(str, works.config.machine_networks))
-    ignition = [tcp(IGNITION_PORT)] if openshift else []
+    distribution, networks = works.cluster.distribution, list(map(str, works.config.machine_networks))
+    ignition = [tcp(IGNITION_PORT)] if distribution.serves_ignition else []
     rules = {
         names.NODE: [
-            *_each(firewall.between_nodes(openshift=openshift), [names.NODE]),
-            *_each([OVN_DATABASES] if openshift else [], [names.NODE]),
+            *_each(distribution.open_between_nodes, [names.NODE]),
+            *_each([OVN_DATABASES] if distribution.runs_ovn else [], [names.NODE]),
             *_each(firewall.NODE_PORTS, networks),
         ],
         names.CONTROL_PLANE: [
-            *_each(firewall.to_masters(openshift=openshift), [names.NODE]),
+            *_each(distribution.open_to_masters, [names.NODE]),
             *_each(firewall.BETWEEN_MASTERS, [names.CONTROL_PLANE]),
             *_each([tcp(API_PORT), *ignition], [names.API]),
         ],

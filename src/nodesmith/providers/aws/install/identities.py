@@ -16,13 +16,13 @@ from nodesmith.providers.aws.tags import listed
 
 def parts(works: BuildContext) -> list[InfraResource]:
     """What the user supplies is used as it is."""
-    made = []
+    made, distribution = [], works.cluster.distribution
     pools = [pool for pool in works.config.pools if not pool.settings.iam_profile]
     profiles = [_profile(works, pool) for pool in pools]
     for pool in pools:
         if not pool.settings.iam_role:
             made.append(_role(works, pool))
-            if works.cluster.openshift or pool is works.config.masters:
+            if distribution.runs_cloud_controller or (distribution.needs_cloud_access and pool is works.config.masters):
                 made.append(_policy(works, pool, [profile.name for profile in profiles]))
     return made + profiles
 
@@ -82,8 +82,8 @@ def _policy(works: BuildContext, pool: Pool[AwsPool], profiles: list[str]) -> In
         return Presence.READY if await works.aws.if_present("iam", "GetRolePolicy", **subject) else Presence.ABSENT
 
     async def create() -> None:
-        if works.cluster.openshift:
-            policy = policies.for_openshift(pool.role)
+        if works.cluster.distribution.runs_cloud_controller:
+            policy = policies.for_cloud_controller(pool.role)
         else:
             policy = policies.for_nodesmith(works.cluster.infra_id, await _role_arns(works))
         await works.aws.call("iam", "PutRolePolicy", **subject, PolicyDocument=json.dumps(policy))

@@ -23,7 +23,7 @@ def trust(region: str) -> Json:
     return _document({"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"})
 
 
-def for_openshift(role: str) -> Json:
+def for_cloud_controller(role: str) -> Json:
     if role == MASTER:
         return _document(_allow("ec2", MASTER_EC2), _allow(ELB, MASTER_BALANCING), _allow("kms", "DescribeKey"))
     return _document(_allow("ec2", "DescribeInstances DescribeRegions"))

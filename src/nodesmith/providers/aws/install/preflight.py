@@ -19,9 +19,6 @@ from nodesmith.providers.aws.tags import CLUSTER_PREFIX
 from nodesmith.specs.fields import Field
 from nodesmith.specs.model import SPEC_PATH
 
-# The least vCPUs and MiB, by whether it is OpenShift and whether it is a master.
-FLOORS = {(True, True): (4, 16384), (True, False): (2, 8192), (False, True): (2, 1700), (False, False): (1, 0)}
-
 
 async def check(works: BuildContext, lookups: Lookups, placements: Mapping[str, Sequence[Placement]]) -> None:
     await works.survey.take()
@@ -46,7 +43,8 @@ async def check(works: BuildContext, lookups: Lookups, placements: Mapping[str, 
 
 def _metadata_service(works: BuildContext) -> None:
     masters = works.config.masters
-    if not works.cluster.openshift and masters.settings.metadata_service.authentication is Authentication.OPTIONAL:
+    is_optional = masters.settings.metadata_service.authentication is Authentication.OPTIONAL
+    if works.cluster.distribution.needs_cloud_access and is_optional:
         works.config.origin(masters, "metadataService", "authentication").warn(
             "lets any pod on a master take the master's role, which launches and terminates instances",
             "set it to Required for controlPlane",
@@ -70,7 +68,7 @@ async def _type(works: BuildContext, lookups: Lookups, pool: Pool[AwsPool], plac
     except InvalidConfiguration as error:
         field.refuse(str(error).removeprefix(f"{SPEC_PATH}.instanceType: "))
         return
-    cpus, memory = FLOORS[works.cluster.openshift, pool.role == MASTER]
+    cpus, memory = works.cluster.distribution.minimum_sizes[pool.role]
     if size.cpus < cpus or size.memory_mib < memory:
         field.refuse(f"{name} has {size.cpus} vCPUs and {size.memory_mib} MiB; a {pool.role} needs {cpus} and {memory}")
     if size.architecture != pool.architecture:
@@ -86,8 +84,10 @@ async def _image(works: BuildContext, pool: Pool[AwsPool]) -> None:
     if settings.ami_id and not pool.settings.ami_id:
         field = source["amiID"]
     if not (ami := specs.image(works.cluster, pool)):
-        advice = f", or give a CoreOS stream that has one for {settings.region}" if works.cluster.openshift else ""
-        field.refuse("is required", f"name the boot image{advice}")
+        advice = "name the boot image"
+        if works.cluster.distribution.boots_coreos:
+            advice += f", or give a CoreOS stream that has one for {settings.region}"
+        field.refuse("is required", advice)
         return
     images = await works.aws.describe("Images", exactly("image-id", ami), IncludeDeprecated=True)
     if not images:

@@ -25,7 +25,7 @@ def wanted_types(config: AwsConfig, pool: Pool[AwsPool]) -> list[str]:
 def image(cluster: AwsCluster, pool: Pool[AwsPool]) -> str:
     settings = cluster.config.settings
     in_stream = cluster.from_stream(pool.architecture, "images", "aws", "regions", settings.region, "image")
-    return pool.settings.ami_id or settings.ami_id or (in_stream if cluster.openshift else "")
+    return pool.settings.ami_id or settings.ami_id or (in_stream if cluster.distribution.boots_coreos else "")
 
 
 def needs_subnet_tag(config: AwsConfig) -> bool:
@@ -73,7 +73,7 @@ def _spec(cluster: AwsCluster, pool: Pool[AwsPool], instance_type: str) -> Json:
         "ami": {"id": ami} if (ami := image(cluster, pool)) else by_name(f"{infra_id}-ami-{platform.region}"),
         "blockDevices": [{"ebs": _volume(settings)}],
         # An empty reference asks for the controller's own credentials, which on a master are its instance profile.
-        "credentialsSecret": {"name": USUAL_SECRET} if cluster.openshift else {},
+        "credentialsSecret": {} if cluster.distribution.needs_cloud_access else {"name": USUAL_SECRET},
         "deviceIndex": 0,
         "iamInstanceProfile": {"id": settings.iam_profile or names.profile(infra_id, pool.role)},
         "instanceType": instance_type,
@@ -99,7 +99,8 @@ def _spec(cluster: AwsCluster, pool: Pool[AwsPool], instance_type: str) -> Json:
 def _metadata_service(cluster: AwsCluster, pool: Pool[AwsPool]) -> Json:
     """A kubeadm master's role can launch and terminate instances, so only its host network may have it."""
     authentication = pool.settings.metadata_service.authentication
-    if cluster.openshift or pool.role != MASTER or authentication is Authentication.OPTIONAL:
+    has_nodesmiths_role = cluster.distribution.needs_cloud_access and pool.role == MASTER
+    if not has_nodesmiths_role or authentication is Authentication.OPTIONAL:
         return {"authentication": authentication.value} if authentication else {}
     # Left unsaid, the limit would be the account's or the image's, and 2 reaches every pod.
     return {"authentication": Authentication.REQUIRED.value, "httpPutResponseHopLimit": 1}

@@ -45,7 +45,9 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
         self._site.client.sign_in(self.config.settings.cloud_name.value)
 
     def require_image(self, pool: Pool[AzurePool]) -> None:
-        if not (marketplace_image(self._site, pool) or (self.cluster.openshift and disk_url(self._site))):
+        if not (
+            marketplace_image(self._site, pool) or (self.cluster.distribution.boots_coreos and disk_url(self._site))
+        ):
             self.refuse_no_image(self.config.source.at(["defaultMachinePlatform", "osImage"]))
 
     async def placements(self, pool: Pool[AzurePool]) -> Sequence[Placement]:
@@ -79,11 +81,11 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
             *registrations,
             replace(site.group_part(), needs=[each.name for each in registrations]),
             *identity_parts(site),
-            *([] if self.cluster.openshift else access_parts(site)),
+            *(access_parts(site) if self.cluster.distribution.needs_cloud_access else []),
             *network_parts(site),
             *balancer_parts(site, self._preflight.region_zones),
             *dns_parts(site),
-            *([self._storage.account_part()] if self.cluster.openshift else []),
+            *([self._storage.account_part()] if site.has_storage else []),
             *image_parts(site, self._storage),
         ]
 

@@ -31,6 +31,8 @@ class BuildContext:
         self.group_name = settings.resource_group_name or names.of("rg")
         self.network_group = settings.network_resource_group_name if settings.virtual_network else self.group_name
         self.has_public_balancer = self.config.external or settings.outbound_type is not Outbound.ROUTED
+        # The storage account holds bootstrap.ign, and the disk from which a CoreOS image is made.
+        self.has_storage = cluster.distribution.has_bootstrap_machine or cluster.distribution.boots_coreos
         self.found: dict[Target, Json] = {}
         self.named_images: list[tuple[str, Json]] = []  # the role and the image of each Machine in bootstrap.ign
 

@@ -19,10 +19,12 @@ def identity_of(site: BuildContext, pool: Pool[AzurePool]) -> str:
     """Return the identity as a providerSpec names it. A kubeadm worker needs none, so there it must be asked for."""
     if supplied := supplied_identity(pool):
         return supplied.id
-    kind, openshift = pool.settings.identity.type, site.cluster.openshift
-    if pool.role == MASTER and not openshift:
+    kind, distribution = pool.settings.identity.type, site.cluster.distribution
+    if pool.role == MASTER and distribution.needs_cloud_access:
         return site.names.of(MASTERS_IDENTITY)
-    return site.names.of(NODES_IDENTITY) if kind is IdentityType.USER_ASSIGNED or (openshift and not kind) else ""
+    if kind is IdentityType.USER_ASSIGNED or (distribution.runs_cloud_controller and not kind):
+        return site.names.of(NODES_IDENTITY)
+    return ""
 
 
 def identity_target(site: BuildContext, pool: Pool[AzurePool]) -> Target | None:
@@ -42,7 +44,7 @@ def identity_parts(site: BuildContext) -> list[InfraResource]:
     grants = {"Contributor": site.group.id}
     if site.settings.virtual_network:
         grants["Network Contributor"] = site.network.id
-    role_part = roles.assignment_part if site.cluster.openshift else _withdrawal_part
+    role_part = roles.assignment_part if site.cluster.distribution.runs_cloud_controller else _withdrawal_part
     return [identity_part(site, identity), *(role_part(site, identity, *grant) for grant in grants.items())]
 
 

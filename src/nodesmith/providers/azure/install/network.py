@@ -51,7 +51,7 @@ def balancer_parts(site: BuildContext, zones: Sequence[str]) -> list[InfraResour
     inner, outer, address = site.internal_balancer, _public_balancer(site), site.public_address
     private = {"subnet": _link(site.subnet(MASTER)), "privateIPAllocationMethod": "Dynamic"}
     frontend = {"name": INTERNAL_FRONTEND, "properties": private} | _zoned(zones)
-    internal = _balancer(inner, frontend, [API_PORT, IGNITION_PORT] if site.cluster.openshift else [API_PORT])
+    internal = _balancer(inner, frontend, site.cluster.distribution.internal_api_ports)
     parts = [site.part(inner, lambda: site.located(internal, sku=STANDARD), site.unless_supplied())]
     if not site.has_public_balancer:
         return parts

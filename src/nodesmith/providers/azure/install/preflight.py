@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Unauthorized
 from nodesmith.install.builder import Placement
-from nodesmith.install.config.model import MASTER, WORKER, Pool
+from nodesmith.install.config.model import Pool
 from nodesmith.providers.azure.catalogue import Catalogue, Offer, Size
 from nodesmith.providers.azure.install.access import check_access
 from nodesmith.providers.azure.install.config import AzurePool, Cloud, Networking, type_of
@@ -30,8 +30,6 @@ from nodesmith.providers.azure.marketplace import read_image
 from nodesmith.providers.azure.resources import same
 from nodesmith.providers.azure.spec import AzureSpec, ImageType
 from nodesmith.specs.model import SPEC_PATH, parse_spec, problem_of, text_at
-
-SMALLEST = {MASTER: (4, 16), WORKER: (2, 8)}  # vCPUs and GiB, for OpenShift
 
 
 class Preflight:
@@ -73,12 +71,13 @@ class Preflight:
             await self._check_network()
         if self._config.external:
             await self._check_public_zone()
-        if site.cluster.openshift:
+        if site.has_storage:
             await self._check_storage_name()
-            return
-        if site.settings.cloud_name is not Cloud.PUBLIC:
-            self._config.source["cloudName"].refuse(f"must be {Cloud.PUBLIC} with kubeadm")
-        await check_access(site)
+        distribution = site.cluster.distribution
+        if distribution.needs_cloud_access:
+            if site.settings.cloud_name is not Cloud.PUBLIC:
+                self._config.source["cloudName"].refuse(f"must be {Cloud.PUBLIC} with {distribution.title}")
+            await check_access(site)
 
     async def _check_pool(self, pool: Pool[AzurePool], placements: Sequence[Placement]) -> None:
         config, site = self._config, self._site
@@ -92,12 +91,13 @@ class Preflight:
                 config.origin(pool, key).refuse(f"{target.id} does not exist")
         if not (size := await self.size_of(pool)):
             return
-        cpus, memory = SMALLEST[pool.role]
+        distribution = site.cluster.distribution
+        cpus, memory_mib = distribution.minimum_sizes[pool.role]
         if size.architecture != pool.architecture:
             config.origin(pool, "type").refuse(f"{size.name} is {size.architecture}, and the pool {pool.architecture}")
-        if site.cluster.openshift and (size.vcpus < cpus or size.memory_mib < memory * 1024):
+        if distribution.publishes_sizes and (size.vcpus < cpus or size.memory_mib < memory_mib):
             config.origin(pool, "type").refuse(
-                f"{size.name} is too small: a {pool.role} needs {cpus} vCPUs and {memory} GiB"
+                f"{size.name} is too small: a {pool.role} needs {cpus} vCPUs and {memory_mib // 1024} GiB"
             )
         if pool.settings.vm_networking_type is Networking.ACCELERATED and not size.accelerated_networking:
             config.origin(pool, "vmNetworkingType").refuse(f"{size.name} does not support it")
@@ -110,8 +110,10 @@ class Preflight:
 
     async def _check_image(self, pool: Pool[AzurePool]) -> None:
         site, field = self._site, self._config.origin(pool, "osImage")
-        if needs_gallery(site, pool) and not (site.cluster.openshift and disk_url(site)):
-            field.refuse("is required" + (" unless --stream has an image for Azure" * site.cluster.openshift), "add it")
+        boots_coreos = site.cluster.distribution.boots_coreos
+        if needs_gallery(site, pool) and not (boots_coreos and disk_url(site)):
+            exception = " unless --stream has an image for Azure" if boots_coreos else ""
+            field.refuse(f"is required{exception}", "add it")
         if not (image := marketplace_image(site, pool)):
             return
         urn = ":".join(image[key] for key in URN)

@@ -16,7 +16,7 @@ async def unregistered(site: BuildContext) -> list[str]:
     needed = [COMPUTE, NETWORK]
     if any(identity_target(site, pool) for pool in site.config.pools):
         needed.append(IDENTITIES.provider)
-    if site.cluster.openshift:
+    if site.has_storage:
         needed.append(STORAGE.provider)
     try:
         return [each for each in needed if await _presence(site, each) is not Presence.READY]

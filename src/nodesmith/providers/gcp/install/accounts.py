@@ -37,11 +37,11 @@ def account_title(email: str) -> str:
 
 
 def account_parts(site: BuildContext) -> Iterator[InfraResource]:
-    """Yield the accounts that the user does not supply and, with OpenShift, their roles."""
+    """Yield the accounts that the user does not supply and, if Nodes call the cloud, their roles."""
     roles = [pool.role for pool in site.config.pools if not pool.settings.service_account]
     accounts = [_account(site, role) for role in roles]
     yield from accounts
-    if roles and site.cluster.openshift:
+    if roles and site.cluster.distribution.runs_cloud_controller:
         grants = [Grant(site.names.email(role), f"roles/{each}") for role in roles for each in ROLES[role]]
         yield project_policy(site.names.project).granting(site.client, grants, [each.name for each in accounts])
 

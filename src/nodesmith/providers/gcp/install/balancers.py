@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from nodesmith.api.core import Json
 from nodesmith.install.builder import InfraResource
 from nodesmith.install.config.model import MASTER
-from nodesmith.install.firewall import API_PORT, IGNITION_PORT
+from nodesmith.install.firewall import API_PORT
 from nodesmith.providers.gcp.install.context import BuildContext, title
 
 PORT_NAME = "apiserver"
@@ -32,7 +32,7 @@ def _internal(site: BuildContext, groups: Sequence[str]) -> Iterator[InfraResour
     # OpenShift's masters reroute their own traffic within a time that is tuned to these values.
     yield site.part(check, _health_check(interval=2, healthy=3))
     yield _service(site, service, check, groups, scheme, {})
-    ports = [str(port) for port in (API_PORT, IGNITION_PORT) if port == API_PORT or site.cluster.openshift]
+    ports = [str(port) for port in site.cluster.distribution.internal_api_ports]
     body = {"IPProtocol": "TCP", "IPAddress": address, "ports": ports, "backendService": service, "subnetwork": subnet}
     yield site.part(rule, body | scheme, [title(address), title(service)])
 

@@ -73,7 +73,7 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
 
     def parts(self) -> Sequence[InfraResource]:
         site, access = self._site, []
-        if not self.cluster.openshift:
+        if self.cluster.distribution.needs_cloud_access:
             access = list(access_parts(site, self._preflight.outside_roles))
             # Only a run that grants the roles may turn the cluster to the account that has them.
             self.env.secrets[credentials.SECRET] = cluster_secret(site, self._universe)

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from nodesmith.api.core import Json
 from nodesmith.install.builder import InfraResource
 from nodesmith.install.config.model import MASTER, WORKER
-from nodesmith.install.firewall import API_PORT, BETWEEN_MASTERS, SSH_PORT, Opening, between_nodes, tcp, to_masters
+from nodesmith.install.firewall import (
+    ALL_TRAFFIC,
+    API_PORT,
+    BETWEEN_MASTERS,
+    SSH_PORT,
+    Opening,
+    tcp,
+)
 from nodesmith.providers.gcp.install.config import Management
 from nodesmith.providers.gcp.install.context import BuildContext, title
 from nodesmith.providers.gcp.install.dns import zone_title
@@ -13,7 +20,7 @@ from nodesmith.providers.gcp.install.dns import zone_title
 ANYWHERE = ["0.0.0.0/0"]
 PROBERS = ["35.191.0.0/16", "130.211.0.0/22"]  # the proxy's connections come from these too
 PUBLIC_PROBERS = ["209.85.152.0/22", "209.85.204.0/22"]
-OPENSHIFT_PROBED = (tcp(6080), tcp(22624))
+HEALTH_ENDPOINTS = (tcp(6080), tcp(22624))
 FROM_THE_NETWORK = (tcp(SSH_PORT), Opening("icmp"))
 
 
@@ -36,16 +43,16 @@ def network_parts(site: BuildContext) -> Iterator[InfraResource]:
 
 
 def firewall_parts(site: BuildContext) -> Iterator[InfraResource]:
-    masters, openshift = [site.names.network_tag(MASTER)], site.cluster.openshift
+    masters, distribution = [site.names.network_tag(MASTER)], site.cluster.distribution
     nodes = [*masters, site.names.network_tag(WORKER)]
     probers = PROBERS + (PUBLIC_PROBERS if site.config.external else [])
-    probed = [tcp(API_PORT), *(OPENSHIFT_PROBED if openshift else ())]
+    probed = [tcp(API_PORT), *(HEALTH_ENDPOINTS if distribution.runs_node_services else ())]
     yield from _rule(site, "api", [tcp(API_PORT)], masters, sourceRanges=_clients(site))
     yield from _rule(site, "health-checks", probed, masters, sourceRanges=probers)
     yield from _rule(site, "internal-network", FROM_THE_NETWORK, nodes, sourceRanges=_machine_ranges(site))
-    yield from _rule(site, "internal-cluster", between_nodes(openshift=openshift), nodes, sourceTags=nodes)
-    if openshift:  # with kubeadm, the last rule covers these
-        yield from _rule(site, "control-plane", to_masters(openshift=True), masters, sourceTags=nodes)
+    yield from _rule(site, "internal-cluster", distribution.open_between_nodes, nodes, sourceTags=nodes)
+    if ALL_TRAFFIC not in distribution.open_between_nodes:  # or else the last rule covers these
+        yield from _rule(site, "control-plane", distribution.open_to_masters, masters, sourceTags=nodes)
         yield from _rule(site, "etcd", BETWEEN_MASTERS, masters, sourceTags=masters)
 
 

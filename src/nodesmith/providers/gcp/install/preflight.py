@@ -29,8 +29,7 @@ from nodesmith.providers.gcp.names import NAME, last_segment
 from nodesmith.providers.gcp.quotas import Region
 from nodesmith.specs.model import SPEC_PATH
 
-OPENSHIFT_FLOORS = {MASTER: (4, 15360), WORKER: (2, 7680)}  # vCPUs and MiB
-KUBEADM_FLOORS = {MASTER: (2, 1700), WORKER: (0, 0)}
+STANDARD_MIB_PER_CPU = 3840  # of the N1 standard types, which pass although they fall a little short of 4 GiB
 
 
 class Preflight:
@@ -59,7 +58,7 @@ class Preflight:
         pools = (self._pool(pool, zones[pool.role]) for pool in self._config.pools)
         await together([*pools, self._network(), self._tags(), self._public_records(), self._private_zones()])
         await self._quotas(zones)
-        if not self._site.cluster.openshift:
+        if self._site.cluster.distribution.needs_cloud_access:
             self.outside_roles = await check_access(self._site)
 
     async def _region_zones(self) -> list[str]:
@@ -92,7 +91,8 @@ class Preflight:
             kind = await self._lookups_in(zone).machine_type(type_of(pool))
         except InvalidConfiguration as error:
             return f"in {zone}, {str(error).removeprefix(f'{SPEC_PATH}.machineType: ')}"
-        cpus, mib = (OPENSHIFT_FLOORS if self._site.cluster.openshift else KUBEADM_FLOORS)[pool.role]
+        cpus, mib = self._site.cluster.distribution.minimum_sizes[pool.role]
+        mib = min(mib, cpus * STANDARD_MIB_PER_CPU)
         if kind.architecture != pool.architecture:
             return f"{kind.name} is {kind.architecture}, but the pool's architecture is {pool.architecture}"
         if kind.cpus < cpus or kind.memory_mib < mib:
@@ -102,10 +102,10 @@ class Preflight:
     async def _image(self, pool: Pool[GcpPool]) -> None:
         field, size = self._config.origin(pool, "osImage"), pool.settings.os_disk.disk_size_gb or DISK_SIZE
         if (image := boot_image(self._site, pool)) is None:
-            other = (
-                f", or give a stream with a GCP image for {pool.architecture}" if self._site.cluster.openshift else ""
-            )
-            field.refuse("is required", f"add its name and project{other}")
+            advice = "add its name and project"
+            if self._site.cluster.distribution.boots_coreos:
+                advice += f", or give a stream with a GCP image for {pool.architecture}"
+            field.refuse("is required", advice)
         elif (found := await self._client.get(image.path)) is None:
             field.refuse(f"the image {image.path} does not exist")
         elif (made_for := ARCHITECTURES.get(found.get("architecture", ""), pool.architecture)) != pool.architecture:

@@ -21,7 +21,7 @@ async def check_quotas(site: BuildContext, region: Region, types: Mapping[str, M
     instances = await site.client.aggregated(names, "instances", names.label_filter, "name")
     launched = {each["name"] for each in instances}
     # The bootstrap machine is launched before any master, and never again.
-    bootstrap = cluster.openshift and not launched
+    bootstrap = cluster.distribution.has_bootstrap_machine and not launched
     nodes = launched - {cluster.bootstrap_name}
     # A cluster that has launched machines of its own has its masters, whatever they are called by now.
     masters = len(cluster.master_names) - len(nodes) if nodes <= set(cluster.master_names) else 0

@@ -36,7 +36,8 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
         self._preflight = Preflight(self._project, cluster, env.clock)
         self._networking = Networking(self._project, self.config, self._preflight.supplied)
         self._ignition = Upload(self._project, IGNITION_IMAGE)
-        self._vips = {use: ips for use, ips in virtual_ips(self.config).items() if cluster.openshift or use == "api"}
+        has_ingress = cluster.distribution.runs_routers
+        self._vips = {use: ips for use, ips in virtual_ips(self.config).items() if has_ingress or use == "api"}
         self._placements: Mapping[str, Sequence[Placement]] = {}
         self._token = ""
 
@@ -47,7 +48,7 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
             "apiServerInternalIPs": self._vips.get("api"),
             "ingressIPs": self._vips.get("ingress"),
         }
-        if not self.cluster.openshift and (addresses := self._vips.get("api")):
+        if not self.cluster.distribution.has_infrastructure_object and (addresses := self._vips.get("api")):
             # No Infrastructure tells the controllers of them, and pods' packets may bear their own addresses.
             allowed = [*addresses, *map(str, self.config.pod_networks)]
             self.env.config_maps[CLOUD_CONFIG] = {PAIRS_KEY: " ".join(allowed)}

@@ -12,6 +12,7 @@ from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import MASTER
 from nodesmith.install.config.section import Network
+from nodesmith.install.distributions import BootMethod
 from nodesmith.install.firewall import Opening, tcp, udp
 from nodesmith.providers.openstack.install.config import GroupPolicy
 from nodesmith.providers.openstack.install.project import NeutronResource, Project
@@ -63,24 +64,29 @@ class _StoredRule(msgspec.Struct, frozen=True):
 
 def rules_of(cluster: Cluster[Any, Any], role: str) -> list[Rule]:
     """By address and not by group, as upstream: traffic also comes from the virtual addresses."""
-    openshift, networks = cluster.openshift, cluster.config.machine_networks
-    inner, outer = [*firewall.between_nodes(openshift=openshift), VRRP], [ICMP]
+    distribution, config = cluster.distribution, cluster.config
+    inner, outer = [*distribution.open_between_nodes, VRRP], [ICMP]
+    is_open = firewall.ALL_TRAFFIC in inner
     if role == MASTER:
         outer.append(tcp(firewall.API_PORT))
-    if role == MASTER and openshift:
-        inner += [*firewall.to_masters(openshift=True), *firewall.BETWEEN_MASTERS, *DNS, OVN_DATABASES]
-    if openshift and (role != MASTER or not cluster.config.workers.replicas):  # masters then run the routers
+    if role == MASTER and not is_open:
+        inner += [*distribution.open_to_masters, *firewall.BETWEEN_MASTERS]
+        if distribution.runs_node_services:
+            inner += DNS
+        if distribution.runs_ovn:
+            inner.append(OVN_DATABASES)
+    if distribution.runs_routers and (role != MASTER or not config.workers.replicas):  # masters then run the routers
         inner.append(ROUTER_HEALTH)
         outer += WEB
-    narrow = [Rule(opening, network) for opening in inner if opening not in outer for network in networks]
-    return narrow + from_anywhere(outer, networks) + ([] if openshift else _kubeadm_rules(cluster, role))
+    networks = config.machine_networks
+    rules = [Rule(opening, network) for opening in inner if opening not in outer for network in networks]
+    rules += from_anywhere(outer, networks)
 
-
-def _kubeadm_rules(cluster: Cluster[Any, Any], role: str) -> list[Rule]:
-    """Return the rules for packets that come from no address of the machine network."""
-    # Many network plugins encapsulate only between subnets, or never.
-    rules = [Rule(Opening("all"), pods) for pods in cluster.config.pod_networks]
-    if role == MASTER and any(network.version == 6 for network in cluster.config.machine_networks):
+    # The rest is for packets that come from no address of the machine network.
+    if not distribution.runs_ovn:  # many network plugins encapsulate only between subnets, or never
+        rules += [Rule(firewall.ALL_TRAFFIC, pods) for pods in config.pod_networks]
+    has_ipv6 = any(network.version == 6 for network in networks)
+    if role == MASTER and has_ipv6 and distribution.boot_method is BootMethod.CLOUD_INIT:  # for our own keepalived
         rules.append(Rule(VRRP, LINK_LOCAL))
     return rules
 

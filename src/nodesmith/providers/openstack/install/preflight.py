@@ -11,7 +11,7 @@ import msgspec
 from nodesmith.clock import Clock
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.install.cluster import Cluster
-from nodesmith.install.config.model import MASTER, WORKER, Pool
+from nodesmith.install.config.model import Pool
 from nodesmith.install.download import Artifact
 from nodesmith.providers.openstack.install.config import OpenStackPool, OpenStackSettings, floating_ips, virtual_ips
 from nodesmith.providers.openstack.install.network import Subnet, Supplied
@@ -25,8 +25,6 @@ from nodesmith.specs.fields import Field
 from nodesmith.specs.model import problem_of
 
 Value = TypeVar("Value")
-
-OPENSHIFT_NEEDS = {MASTER: (4, 16384), WORKER: (2, 8192)}  # vCPUs and MiB
 
 
 class _Zone(msgspec.Struct, rename="camel"):
@@ -85,17 +83,20 @@ class Preflight:
         if not settings.uploads_image:
             await _reported(field, self._lookups.image(settings.cluster_os_image, "image"))
         elif (artifact := boot_artifact(self._cluster)) is None:
-            stream = ", or pass --stream with a file that has one for OpenStack" if self._cluster.openshift else ""
-            field.refuse("is required", f"name a Glance image or a URL{stream}")
+            advice = "name a Glance image or a URL"
+            if self._cluster.distribution.boots_coreos:
+                advice += ", or pass --stream with a file that has one for OpenStack"
+            field.refuse("is required", advice)
         elif (path := artifact.local_path) and not path.is_file():
             field.refuse(f"there is no file {path}")
 
     async def _pool(self, pool: Pool[OpenStackPool]) -> None:
         own, origin = pool.settings, partial(self._config.origin, pool)
         flavor = await _reported(origin("type"), self._lookups.flavor(own.type))
-        cpus, memory = OPENSHIFT_NEEDS[pool.role]
-        if flavor and self._cluster.openshift and (flavor.vcpus < cpus or flavor.ram < memory):
-            origin("type").warn(f"is smaller than the {cpus} vCPUs and {memory} MiB that OpenShift asks for")
+        distribution = self._cluster.distribution
+        cpus, memory = distribution.minimum_sizes[pool.role]
+        if flavor and distribution.publishes_sizes and (flavor.vcpus < cpus or flavor.ram < memory):
+            origin("type").warn(f"is smaller than the {cpus} vCPUs and {memory} MiB that {distribution.title} asks for")
         for index, zone in enumerate(_named(own.zones)):
             await _reported(origin("zones").at([index]), self._lookups.check_zone(zone))
         for kind, key, ids in (

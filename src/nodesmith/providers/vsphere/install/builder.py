@@ -19,7 +19,7 @@ from nodesmith.providers.vsphere.install.login import VSphereLogin
 from nodesmith.providers.vsphere.install.names import shared_tag
 from nodesmith.providers.vsphere.install.ova import Ova
 from nodesmith.providers.vsphere.install.ownership import Ownership
-from nodesmith.providers.vsphere.install.preflight import DomainCheck, blaming, check_for_openshift
+from nodesmith.providers.vsphere.install.preflight import DomainCheck, blaming, check_addresses
 from nodesmith.providers.vsphere.install.sections import (
     FailureDomain,
     Role,
@@ -51,7 +51,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
         self._specs.follow(manifests)
 
     async def sign_in(self) -> None:
-        zonal = not self.cluster.openshift and len(self._specs.domains) > 1
+        zonal = not self.cluster.distribution.has_infrastructure_object and len(self._specs.domains) > 1
         sites = access.sign_in(self.env, access.accounts_in(self.config), zonal=zonal)
         self._vcenters = {host: Ownership(site, host) for host, site in sites.items()}
 
@@ -65,7 +65,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
                 suffix=str(index),
                 provider_spec=self._specs.of(pool, zone),
                 # The name stands for an entry in OpenShift's Infrastructure.
-                failure_domain={"name": zone} if self.cluster.openshift else None,
+                failure_domain={"name": zone} if self.cluster.distribution.has_infrastructure_object else None,
             )
             for index, zone in enumerate(pool.settings.zones or self._specs.domains)
         ]
@@ -84,8 +84,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
         return unplaced(placement.provider_spec)
 
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
-        if self.cluster.openshift:
-            check_for_openshift(self.cluster)
+        check_addresses(self.cluster)
         for index, vcenter in enumerate(self._vcenters.values()):
             if (await vcenter.site.soap.content()).about.apiType != "VirtualCenter":
                 login_field(self.config, index, "server").refuse("is an ESXi host, and only a vCenter can clone")
@@ -146,7 +145,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
         assert place, "preflight has passed"
         attempt = Import(self._vcenters[domain.host].site, await self._read_ova(), place)
         # As upstream: OKD's image asks for Secure Boot, and the system that it then becomes fails with it.
-        secure_boot = not self.cluster.openshift
+        secure_boot = not self.cluster.distribution.boots_coreos
         return await attempt.into(
             folder, self._specs.template(domain), self._settings.disk_type, secure_boot=secure_boot
         )
@@ -157,6 +156,8 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
             artifact = Artifact.named(named) if named else Artifact.in_stream(self.cluster, "amd64", "vmware", "ova")
             if artifact is None:
                 ways = "an OVA's URL here, a template in each failure domain"
-                raise InvalidConfiguration(f"no boot image: give {ways}{', or --stream' * self.cluster.openshift}")
+                if self.cluster.distribution.boots_coreos:
+                    ways += ", or --stream"
+                raise InvalidConfiguration(f"no boot image: give {ways}")
             self._ova = await asyncio.to_thread(Ova.read, await fetched(artifact))
         return self._ova

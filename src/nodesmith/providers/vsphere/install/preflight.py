@@ -39,11 +39,12 @@ def blaming(field: Field) -> Iterator[None]:
         field.refuse(problem_of(error))
 
 
-def check_for_openshift(cluster: Cluster[VSphereSettings, VSpherePool]) -> None:
+def check_addresses(cluster: Cluster[VSphereSettings, VSpherePool]) -> None:
+    """Refuse a config that has no address for the routers or the bootstrap machine, where these need one."""
     settings, source = cluster.config.settings, cluster.config.source
-    if settings.api_vips and not settings.ingress_vips:
+    if cluster.distribution.runs_routers and settings.api_vips and not settings.ingress_vips:
         source["ingressVIPs"].refuse("is required with apiVIPs", "add it")
-    if settings.hosts and len(settings.hosts_of(Role.BOOTSTRAP)) != 1:
+    if cluster.distribution.has_bootstrap_machine and settings.hosts and len(settings.hosts_of(Role.BOOTSTRAP)) != 1:
         source["hosts"].refuse(f"must have exactly one of the role {Role.BOOTSTRAP}")
 
 
@@ -134,7 +135,7 @@ class DomainCheck:
 
     async def _zone(self, cluster: Ref) -> None:
         """OpenShift's cloud controller initialises no Node whose host is in no region and zone."""
-        if not (self._cluster.openshift and len(self._specs.domains) > 1):
+        if not (self._cluster.distribution.runs_cloud_controller and len(self._specs.domains) > 1):
             return
         spot = zones.Spot(cluster, ZONE_CATEGORIES)
         labels = (await zones.labels_of(self._site.soap, self._site.tagging, [spot]))[spot]
