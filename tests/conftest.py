@@ -16,6 +16,7 @@ from nodesmith.sandbox.control_plane import start_control_plane
 from tests.support.backend import ROLES
 from tests.support.clock import SteppedClock
 from tests.support.cluster import Admin, prepare_cluster
+from tests.support.plugins import add_plugins  # noqa: F401
 from tests.support.read_once import aws_loader
 from tests.support.world import open_world
 

@@ -1,20 +1,24 @@
 """The `Plugin` by which shared code reaches a cloud, how plugins are found, and which one a Machine belongs to."""
 
 import functools
+import logging
 import pkgutil
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
+from typing import NamedTuple, TypeVar
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.cloud.errors import InvalidConfiguration, MissingInput
 from nodesmith.cloud.permissions import PermissionTable
 from nodesmith.cloud.provider import Environment, Provider
-from nodesmith.errors import MissingExtra
+from nodesmith.errors import MissingExtra, UserError
 from nodesmith.specs.model import text_at
 from nodesmith.specs.rules import Rules
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,30 +56,79 @@ class Plugin:
     incidental_labels: tuple[str, ...]  # those in which Nodes of like sets differ, and which the autoscaler ignores
 
     def load(self) -> Callable[[Environment], Provider]:
+        """Import the provider, and with it the cloud's SDK. Raises MissingExtra if that is not installed."""
         try:
             factory: Callable[[Environment], Provider] = pkgutil.resolve_name(self.factory)
         except ModuleNotFoundError as error:
             raise MissingExtra(self.name, error.name) from error
+        except Exception as error:
+            raise BrokenPlugin(self.name, self.factory, _cause(error)) from error
         return factory
 
     def load_rules(self) -> Rules:
-        rules: Rules = pkgutil.resolve_name(self.rules)
-        return rules
+        return _resolve(self.name, self.rules, Rules)
 
     def load_permissions(self) -> PermissionTable:
-        table: PermissionTable = pkgutil.resolve_name(self.permissions)
-        return table
+        return _resolve(self.name, self.permissions, PermissionTable)
 
     def recognises(self, provider_spec: Json) -> bool:
         kind, version = text_at(provider_spec, "kind") or "", text_at(provider_spec, "apiVersion") or ""
         return kind.lower() == self.spec_kind.lower() or version.lower().startswith(f"{self.legacy_group}/")
 
 
+class BrokenPlugin(UserError):
+    """A plugin, or a part of one, cannot be loaded."""
+
+    def __init__(self, name: str, reference: str, cause: str) -> None:
+        advice = "repair or uninstall the package that has it"
+        super().__init__(f"the provider {name} cannot be loaded from {reference} ({cause}): {advice}")
+
+
+class Discovery(NamedTuple):
+    plugins: Sequence[Plugin]  # in the order of their names
+    broken: Mapping[str, str]  # what is wrong with each of the others, by name
+
+
 @functools.cache
+def discover() -> Discovery:
+    """Load every entry point. One that is broken is reported on standard error, and stops no other cloud."""
+    plugins, broken = [], {}
+    for point in sorted(entry_points(group="nodesmith.providers"), key=lambda point: point.name):
+        try:
+            plugins.append(_load(point))
+        except BrokenPlugin as error:
+            broken[point.name] = str(error)
+            # Where no log is set up, as in `check`, structlog would write into the command's output.
+            logging.getLogger(__name__).error("%s", error)
+    return Discovery(tuple(plugins), broken)
+
+
+def _load(point: EntryPoint) -> Plugin:
+    plugin = _resolve(point.name, point.value, Plugin)
+    if plugin.name != point.name:
+        raise BrokenPlugin(
+            point.name, point.value, f"it calls itself {plugin.name}, which is not its entry point's name"
+        )
+    return plugin
+
+
+def _resolve(name: str, reference: str, kind: type[Part]) -> Part:
+    try:
+        part = pkgutil.resolve_name(reference)
+    except Exception as error:  # a third party's module may raise anything
+        raise BrokenPlugin(name, reference, _cause(error)) from error
+    if not isinstance(part, kind):
+        raise BrokenPlugin(name, reference, f"it is not a {kind.__name__}")
+    return part
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"
+
+
 def installed_plugins() -> Sequence[Plugin]:
-    """Return the plugins in the order of their names."""
-    plugins = [point.load() for point in entry_points(group="nodesmith.providers")]
-    return tuple(sorted(plugins, key=lambda plugin: plugin.name))
+    """Return the plugins that work, in the order of their names."""
+    return discover().plugins
 
 
 def possible_plugins(spec: Json) -> Sequence[Plugin]:
@@ -90,8 +143,13 @@ def plugin_of_spec(spec: Json, plugins: Sequence[Plugin], platform: str) -> Plug
 
 
 def plugin_for(machine: Machine, plugins: Sequence[Plugin], platform: str) -> Plugin:
-    """Return the Machine's plugin. Evidence of an instance comes before the spec, which may have been edited since."""
-    record = machine.record()
+    """Return the Machine's plugin. Evidence of an instance comes before the spec, which may have been edited since.
+
+    Raises MissingInput, so that the Machine waits for a repair, if its plugin is or may be a broken one.
+    """
+    record, broken = machine.record(), discover().broken
+    if record and record.provider in broken:
+        raise MissingInput(broken[record.provider])
     clues: tuple[Callable[[Plugin], bool], ...] = (
         lambda plugin: record is not None and record.provider == plugin.name,
         lambda plugin: machine.spec.provider_id.startswith(f"{plugin.provider_id_scheme}://"),
@@ -101,6 +159,8 @@ def plugin_for(machine: Machine, plugins: Sequence[Plugin], platform: str) -> Pl
     for clue in clues:
         if plugin := next(filter(clue, plugins), None):
             return plugin
+    if broken:
+        raise MissingInput("; ".join(["no provider that works knows this Machine", *broken.values()]))
     if not (spec := machine.provider_spec()):
         raise InvalidConfiguration("spec.providerSpec.value: a value must be provided")
     kinds = ", ".join(plugin.spec_kind for plugin in plugins)

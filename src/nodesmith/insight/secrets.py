@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nodesmith.admission.selectors import DNS_NAME
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.inputs import SecretRef, absence_of
 from nodesmith.cloud.location import StoredLocation
 from nodesmith.plugin import installed_plugins, plugin_for
@@ -58,7 +58,7 @@ def _specified(machine: Machine, field: str) -> SecretRef:
 def _credentials_field_and_default(machine: Machine) -> tuple[str, str]:
     try:
         rules = plugin_for(machine, installed_plugins(), "").load_rules()
-    except InvalidConfiguration:
+    except CloudError:
         return CREDENTIALS_FIELD, ""
     return rules.credentials_field, rules.usual_credentials
 

@@ -25,7 +25,7 @@ from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Resource, T
 from nodesmith.kube.store import Store
-from nodesmith.plugin import Plugin, installed_plugins, plugin_for
+from nodesmith.plugin import BrokenPlugin, Plugin, installed_plugins, plugin_for
 from nodesmith.specs.rules import ON_ARM, Context
 
 log = structlog.get_logger()
@@ -190,7 +190,7 @@ class ClusterEnvironment:
             try:
                 # Importing an SDK takes about a second.
                 factory = await self._factories.get(plugin.name, lambda: asyncio.to_thread(plugin.load))
-            except MissingExtra as error:
+            except (MissingExtra, BrokenPlugin) as error:
                 raise MissingInput(str(error)) from error
             if plugin.name not in self._providers:
                 self._providers[plugin.name] = factory(self)
