@@ -5,17 +5,19 @@ from collections.abc import Iterable, Mapping
 from nodesmith.api.core import Secret
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.location import StoredLocation
+from nodesmith.plugin import possible_plugins
 from nodesmith.specs.model import text_at
 
 COPY_NAME = "nodesmith-kept-credentials"
 COPY_FINALIZER = "nodesmith.dev/kept-credentials"
-CREDENTIALS_FIELDS = ("credentialsSecret", "cloudsSecret")
 SEPARATOR = "_"  # a key may hold it, and a Secret's name may not
 
 
 def credentials_of(machine: Machine) -> set[str]:
     """Return the names of the Secrets that the Machine's spec gives, and that its instance was found with."""
-    names = {text_at(machine.provider_spec(), field, "name") or "" for field in CREDENTIALS_FIELDS}
+    spec = machine.provider_spec()
+    fields = {plugin.load_rules().credentials_field for plugin in possible_plugins(spec)}
+    names = {text_at(spec, field, "name") or "" for field in fields}
     if stored := StoredLocation.of(machine).secret:
         names.add(stored.name)
     return names - {"", COPY_NAME}
