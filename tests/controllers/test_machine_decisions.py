@@ -7,43 +7,12 @@ from nodesmith.api import conditions
 from nodesmith.api.core import Address
 from nodesmith.api.machine import MACHINES, NodeRef, Phase
 from nodesmith.api.record import Existence, Record
-from nodesmith.cloud.provider import Stage
-from nodesmith.controllers.machine.decisions import (
-    Seen,
-    Step,
-    known_record,
-    next_step,
-    on_the_beat,
-)
+from nodesmith.controllers.machine.decisions import on_the_beat
+from nodesmith.controllers.machine.transitions import known_record
 from nodesmith.controllers.state.blockers import termination_blocker
 from nodesmith.controllers.state.report import Report, status_patch
 from tests.support.cluster import patched
 from tests.support.objects import NOW, ago, controlled_by, machine, node, readiness
-
-STEPS = {
-    "a new machine is planned": (Seen(), Step.PLAN),
-    "a refused launch is planned afresh": (Seen(planned=True), Step.PLAN),
-    "a launch in doubt keeps its plan": (Seen(planned=True, under_way=True), Step.LAUNCH),
-    "another controller's launch is waited out": (Seen(under_way=True), Step.AWAIT_READS),
-    "a half-made instance is finished": (Seen(stage=Stage.LAUNCHING, planned=True), Step.LAUNCH),
-    "another controller's half-made instance needs a plan": (Seen(stage=Stage.LAUNCHING), Step.PLAN),
-    "an unrecorded instance is adopted": (Seen(stage=Stage.STARTED), Step.RECORD),
-    "one absence proves nothing": (Seen(provisioned=True), Step.CONFIRM_LOSS),
-    "a lasting absence fails": (Seen(provisioned=True, long_missing=True), Step.FAIL),
-    "the cloud's word that it ended fails at once": (Seen(stage=Stage.GONE, provisioned=True), Step.FAIL),
-}
-
-
-@pytest.mark.parametrize(("seen", "step"), STEPS.values(), ids=list(STEPS))
-def test_next_step(seen, step):
-    assert next_step(seen) is step
-
-
-@given(st.none() | st.sampled_from(Stage), st.booleans(), st.booleans(), st.booleans())
-def test_a_provisioned_machine_is_never_launched(stage, planned, under_way, long_missing):
-    seen = Seen(stage=stage, provisioned=True, planned=planned, under_way=under_way, long_missing=long_missing)
-    assert next_step(seen) not in (Step.PLAN, Step.LAUNCH)
-
 
 IMPLIED = {
     "made by a set": (machine(ownerReferences=controlled_by("MachineSet")), Existence.UNLAUNCHED),

@@ -149,7 +149,7 @@ async def test_the_replacement_of_a_failed_master_follows_the_corrected_config(r
     cloud, name = KeepingCloud(), "demo-master-0"
     with pytest.raises(NoHost):
         await run(cloud)
-    cloud.instance = replace(cloud.instance, state=state)
+    cloud.instance = replace(cloud.instance, state=state, in_error=state == "ERROR")
     env, earlier = InstallEnvironment(clock, "demo"), Built(infra_id="demo", masters={name: {"flavor": "huge"}})
     env.provider = lambda _plugin: cloud
     builder = SimpleNamespace(cluster=SimpleNamespace(infra_id="demo"), config=SimpleNamespace(platform="openstack"))

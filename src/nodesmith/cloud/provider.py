@@ -35,6 +35,8 @@ class Instance:
     spec_defaults: Json = field(default_factory=dict)  # a merge patch of the providerSpec, where upstream writes back
     cause: str = ""  # why it is gone, if the cloud says
     no_capacity: bool = False  # it is gone because the cloud accepted its launch, and then had no room for it
+    in_error: bool = False  # the cloud keeps it in a failed state; at LAUNCHING, its launch is over
+    being_deleted: bool = False  # it is of no more use, but still holds its name
     marked: bool = False  # it bears this cluster's mark, or this Machine's launch token
     other_cluster: str = ""  # the cluster whose mark it bears instead, if the cloud tells
     account: str = ""  # the id of the account in which this very read saw it

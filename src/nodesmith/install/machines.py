@@ -8,15 +8,16 @@ import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import msgspec
-from msgspec.structs import replace
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import MACHINES, Machine
-from nodesmith.api.record import RECORD_KEY, Existence, Record
+from nodesmith.api.record import RECORD_KEY
 from nodesmith.clock import Clock
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, Transient
 from nodesmith.cloud.installed import installer_uid
 from nodesmith.cloud.provider import Instance, Stage, Waiting
+from nodesmith.controllers.machine import decisions, reports, transitions
+from nodesmith.controllers.machine.transitions import Fact, Planned, transition
 from nodesmith.install.attempts import AttemptLog
 from nodesmith.install.builder import InfraResource, Presence, machine_part
 from nodesmith.install.cluster import user_data_secret
@@ -27,14 +28,15 @@ from nodesmith.standalone import StandaloneEnvironment
 
 MOST_FAILURES = 5  # of one machine in one run
 MOST_REPLAYS = 50  # of earlier runs' failures, which only a directory that has no record of them meets
-DELETING = "Deleting"  # the state of an Azure VM that still has its name, and is no use
-ERROR = "ERROR"  # the state of an OpenStack server whose launch is over, and failed
 
 UserData = Callable[[], Awaitable[bytes]]
 
 
 class InstallEnvironment(StandaloneEnvironment):
-    """Machines of one role share a Secret's name, but not always its content."""
+    """What the providers know of a cluster that is being installed.
+
+    User data is kept by machine: those of one role share a Secret's name, but not always its content.
+    """
 
     def __init__(self, clock: Clock, cluster_id: str) -> None:
         super().__init__(clock, cluster_id)
@@ -42,7 +44,7 @@ class InstallEnvironment(StandaloneEnvironment):
         self.due: dict[str, float] = {}  # when each machine's provider asked to be called again
 
     async def secret(self, namespace: str, name: str) -> Mapping[str, bytes] | None:
-        """The masters' Secret is not among `secrets`, which may be copied into the cluster."""
+        """Return a Secret. The masters' is kept out of `secrets`, since those may be copied into the cluster."""
         return user_data_keys(b"{}") if name == user_data_secret(MASTER) else await super().secret(namespace, name)
 
     def wake(self, machine_name: str) -> None:
@@ -53,14 +55,18 @@ class InstallEnvironment(StandaloneEnvironment):
 
 
 class Launch:
-    """Does for one machine what the Machine controller would, with the record in memory."""
+    """Does for one machine what the Machine controller would, with the record in memory.
+
+    The record moves by the controller's own `transition`. What is decided here is when a run gives up, and what to do
+    about the instances of earlier runs.
+    """
 
     def __init__(self, env: InstallEnvironment, body: Json, platform: str, log: AttemptLog) -> None:
         self._env = env
         self._log = log
         self.name: str = body["metadata"]["name"]
         self._body = body | {"metadata": body["metadata"] | {"uid": installer_uid(self.name)}}
-        self._record = Record(Existence.UNLAUNCHED, attempt=log.reached(self.name))
+        self._record = transitions.unlaunched(log.reached(self.name))
         self._status: Json = {}
         self._plugin = plugin_for(self._machine, installed_plugins(), platform)
         self._provider = env.provider(self._plugin)
@@ -75,7 +81,7 @@ class Launch:
         self._verdict: CloudError | None = None  # why this run has given up
 
     def part(self, needs: Sequence[str], *, upkeep: bool = True) -> InfraResource:
-        """Upkeep reads and changes in one step, so a dry run goes without it."""
+        """Return the machine as a resource to build. A dry run has no `upkeep`, which reads and changes in one step."""
         self._maintained = not upkeep
         return InfraResource(
             name=machine_part(self.name), find=self._find, make=self._make, needs=needs, exists_alone=True
@@ -86,9 +92,9 @@ class Launch:
         return instance is not None and instance.stage is not Stage.GONE
 
     async def is_to_be_replaced(self) -> bool:
-        """Whether it exists only as the instance of a failed launch, which this run will remove."""
+        """Say whether it exists only as the instance of a failed launch, which this run will remove."""
         instance = await self._provider.find(self._machine)
-        has_failed = instance is not None and instance.stage is Stage.LAUNCHING and instance.state == ERROR
+        has_failed = instance is not None and instance.stage is Stage.LAUNCHING and instance.in_error
         return has_failed and self._log.is_unstarted(self.name)
 
     @property
@@ -106,7 +112,7 @@ class Launch:
             raise InvalidConfiguration(_unmarked(instance))
         if instance.stage is Stage.GONE:
             return await self._pass_over(instance)
-        if instance.state == DELETING:
+        if instance.being_deleted:
             return Presence.BUSY
         if instance.stage is Stage.STARTED and not self._started:
             self._started = True
@@ -117,6 +123,7 @@ class Launch:
         return Presence.READY if self._started and self._maintained else self._unfinished
 
     async def _pass_over(self, ended: Instance) -> Presence:
+        """Go on past an instance that has ended. Raises InvalidConfiguration unless an earlier run left it."""
         if self._tried or self._started or self._replays >= MOST_REPLAYS:
             raise InvalidConfiguration(f"the instance has ended ({ended.cause or ended.state})")
         self._replays += 1
@@ -130,7 +137,7 @@ class Launch:
 
     @property
     def _unfinished(self) -> Presence:
-        """A launch may have many steps, and is safe to repeat."""
+        """UNFINISHED once the provider is due another call. A launch may have many steps, and is safe to repeat."""
         is_due = self._env.clock.monotonic() >= self._env.due.get(self.name, -math.inf)
         return Presence.UNFINISHED if is_due else Presence.BUSY
 
@@ -146,9 +153,11 @@ class Launch:
             return
         if self._record.plan is None:
             plan, location = await self._provider.plan(self._machine), await self._provider.locate(self._machine)
-            self._record = replace(
-                self._record, existence=Existence.IN_DOUBT, provider=self._plugin.name, location=location, plan=plan
-            )
+            planned = Planned(provider=self._plugin.name, location=location, plan=plan)
+            self._record, _ = transition(self._record, planned)
+        await self._launch()
+
+    async def _launch(self) -> None:
         self._log.note_attempt(self.name, self._record.attempt)
         if self._instance is None:
             self._log.note_launch(self.name)
@@ -172,9 +181,10 @@ class Launch:
         if isinstance(error, InvalidConfiguration | MissingInput):
             self._failures += 1
         elif not isinstance(error, Transient):  # which only says that the token is spent
-            # A failure that is there at the first call is the cloud repeating its answer to an earlier run.
-            self._failures += self._accepted
-            self._replays += not self._accepted
+            if self._accepted:
+                self._failures += 1
+            else:  # a failure that is there at the first call is the cloud repeating its answer to an earlier run
+                self._replays += 1
         self._next_attempt()
         self._log.note_attempt(self.name, self._record.attempt)
         if self._failures >= MOST_FAILURES or self._replays >= MOST_REPLAYS:
@@ -182,7 +192,10 @@ class Launch:
         return self._verdict is None
 
     def _condemn(self, instance: Instance, cause: str) -> None:
-        """A master that fails after years reads as one that never started, so the cloud's word is not enough."""
+        """Have a failed instance removed, if the log shows that it never started.
+
+        A master that fails after years reads as one that never started, so the cloud's word is not enough.
+        """
         if not self._log.is_unstarted(self.name):
             raise InvalidConfiguration(
                 f"{instance.provider_id} has failed ({cause}), and is left alone since it may hold data: "
@@ -192,8 +205,7 @@ class Launch:
 
     async def _clear(self) -> None:
         """Take the next step of removing a failed instance, as a deletion of its Machine would."""
-        machine = self._machine
-        leaving = replace(machine, metadata=replace(machine.metadata, deletion_timestamp=self._env.clock.now()))
+        leaving = decisions.as_deleted(self._machine, self._env.clock.now())
         instance = await self._provider.find(leaving)
         if instance and not instance.marked:
             raise InvalidConfiguration(_unmarked(instance))
@@ -206,16 +218,16 @@ class Launch:
             self._next_attempt()
 
     def _next_attempt(self) -> None:
-        self._record = replace(self._record, attempt=self._record.attempt + 1, progress={})
+        self._record, _ = transition(self._record, Fact.TOKEN_SPENT)
         self._tried = self._accepted = False
 
     def _note(self, waiting: Waiting | None) -> Waiting | None:
+        """Keep what the provider has answered, as the controller would store it, and return the answer."""
         if waiting:
             if self.name in self._env.due:  # or it was woken during the call
                 self._env.due[self.name] = self._env.clock.monotonic() + waiting.recheck
             self._status |= waiting.status
-            if waiting.progress is not None:
-                self._record = replace(self._record, progress=dict(waiting.progress))
+            self._record = reports.with_progress(self._record, waiting)
         return waiting
 
 

@@ -8,7 +8,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Access, Instance, Provider
-from nodesmith.controllers.machine import ownership
+from nodesmith.controllers.machine import ownership, transitions
 from nodesmith.controllers.state.accounts import absence_disputed, wrong_account
 from nodesmith.controllers.state.cluster import ClusterState, instance_key, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
@@ -18,6 +18,8 @@ MAY_HAVE_LAUNCHED = (Existence.IN_DOUBT, Existence.SEEN, Existence.GONE)
 
 @dataclass(frozen=True)
 class Reading:
+    """What a read of the cloud showed, and in which account."""
+
     instance: Instance | None  # None: it is absent, and that can be believed
     access: Access
 
@@ -56,7 +58,7 @@ class Accounts:
         return self._recorded.get((self._env.cluster_id, access.credentials), {})
 
     def _is_same_instance(self, machine: Machine, instance: Instance) -> bool:
-        """Credentials that show the very instance will do, whatever their account is called. A namesake will not."""
+        """Say whether this is the Machine's very instance, and no namesake. If so, any account's name will do."""
         same = instance_key(instance.provider_id) == instance_key(machine.spec.provider_id)
         return same and ownership.is_proven(self._env, machine, instance)
 
@@ -89,7 +91,11 @@ class Accounts:
             elsewhere = cluster_id == self._env.cluster_id and recorded.account != access.account
             if elsewhere and (other := self._cluster.machines.get(name)):
                 samples.setdefault((recorded.account, (other.controller or other).uid), other)
-        return {account for (account, _), other in samples.items() if await self._provider_if_sharing(other, access)}
+        accounts = set()
+        for (account, _owner), other in samples.items():
+            if await self._provider_if_sharing(other, access):
+                accounts.add(account)
+        return accounts
 
     async def _misses_a_ready_machine(self, access: Access) -> bool:
         """Try the credentials on a Machine that is known to run. One is enough, since they open a single account."""
@@ -118,7 +124,7 @@ class Accounts:
             self._forget(old.name)
         if new is None or is_paused(new):
             return
-        record = new.record() or Record(Existence.UNKNOWN)
+        record = new.record() or transitions.unknown()
         if record.existence is Existence.FOREIGN or is_abandoned(new, record):
             return
         if record.account and record.existence in MAY_HAVE_LAUNCHED:

@@ -1,20 +1,22 @@
-"""Routes each Machine to provisioning or removal."""
+"""Routes each Machine to provisioning or deletion."""
 
 import asyncio
 
 from nodesmith.api import keys
 from nodesmith.api.conditions import DRAINED, SETTLED, VIABLE, unmet
-from nodesmith.api.core import Json, Node
+from nodesmith.api.core import Node
 from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.policy import MachinePolicy
+from nodesmith.api.reasons import MachineEvent, MachineReason
 from nodesmith.api.record import Record
 from nodesmith.cloud.errors import NoCapacity
-from nodesmith.controllers.machine import decisions, ownership, reports
+from nodesmith.controllers.machine import reports, transitions
 from nodesmith.controllers.machine.accounts import Accounts
 from nodesmith.controllers.machine.deletion import Deletion
 from nodesmith.controllers.machine.maintainer import InstanceMaintainer
 from nodesmith.controllers.machine.provisioning import Provisioning
 from nodesmith.controllers.machine.read_lag import ReadLagTracker
+from nodesmith.controllers.machine.transitions import Fact, transition
 from nodesmith.controllers.state.cluster import ClusterState, authority_patch, instance_key, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.report import Report
@@ -25,15 +27,17 @@ WORKERS = 200  # Machines in flight together share their reads, so more workers 
 
 
 class MachineController:
+    """Wakes each Machine when something that bears on it changes, and hands it to `Provisioning` or `Deletion`."""
+
     def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
         self._by_unproven = cluster.machines.index(_unproven_instance)
         self._read_lags = ReadLagTracker(cluster.clock)
-        self._upkeep = InstanceMaintainer(cluster, env)
+        self._maintainer = InstanceMaintainer(cluster, env)
         accounts = Accounts(cluster, env)
-        self._provisioning = Provisioning(cluster, env, accounts, self._read_lags, self._upkeep.request)
-        self._removal = Deletion(cluster, env, accounts, self._read_lags, self._upkeep.queue.is_active)
+        self._provisioning = Provisioning(cluster, env, accounts, self._read_lags, self._maintainer.request)
+        self._deletion = Deletion(cluster, env, accounts, self._read_lags, self._maintainer.queue.is_active)
         self._queue = WorkQueue("machine", self._reconcile, cluster.clock, workers=WORKERS)
         cluster.machines.on_change(self._machine_changed)
         cluster.nodes.on_change(self._node_changed)
@@ -44,7 +48,7 @@ class MachineController:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._queue.run())
-            tasks.create_task(self._upkeep.queue.run())
+            tasks.create_task(self._maintainer.queue.run())
 
     def _policy_changed(self, old: MachinePolicy | None, new: MachinePolicy | None) -> None:
         if (old and old.spec.fallback) != (new and new.spec.fallback):
@@ -53,7 +57,10 @@ class MachineController:
                     self._queue.add(machine.name)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        """A Node that joins is evidence of ownership, and one that stops being Ready no longer disputes an absence."""
+        """Wake the Machines for which the Node is evidence.
+
+        A Node that joins proves ownership, and one that stops being Ready no longer disputes an absence.
+        """
         if new and (old is None or old.spec.provider_id != new.spec.provider_id):
             for machine in self._by_unproven[instance_key(new.spec.provider_id)]:
                 self._queue.add(machine.name)
@@ -80,10 +87,12 @@ class MachineController:
         except (Conflict, NotFound):
             raise
         except ApiError as error:
-            self._cluster.events.warning(MACHINES, machine, "FailedUpdate", f"the API server refused a write: {error}")
+            self._cluster.events.warning(
+                MACHINES, machine, MachineEvent.FAILED_UPDATE, f"the API server refused a write: {error}"
+            )
             raise
         except Exception:
-            condition = unmet(SETTLED, "InternalError", reports.INTERNAL_ERROR)
+            condition = unmet(SETTLED, MachineReason.INTERNAL_ERROR, reports.INTERNAL_ERROR)
             await self._cluster.report(machine, Report(conditions=(condition,)))
             raise
 
@@ -91,12 +100,12 @@ class MachineController:
         cluster = self._cluster
         machine = await cluster.machines.update(machine, authority_patch, "status")
         if not is_paused(machine):
-            machine = await cluster.machines.update(machine, _with_finalizer)
-            record = decisions.known_record(machine, cluster.machines_by_provider_id[machine.spec.provider_id])
+            machine = await cluster.machines.add_finalizer(machine, keys.FINALIZER)
+            record = transitions.known_record(machine, cluster.machines_by_provider_id[machine.spec.provider_id])
             if record and record.unproven and self._has_joined(machine, record.unproven):
                 machine, record = await self._reclaim(machine, record)
             if machine.deleting:
-                return await self._removal.advance(machine, record)
+                return await self._deletion.advance(machine, record)
             if machine.status.phase != Phase.FAILED:
                 return await self._provisioning.advance(machine, record)
         await cluster.report(machine, Report())  # keeps the conditions for hooks and pausing true
@@ -108,7 +117,7 @@ class MachineController:
 
     async def _reclaim(self, machine: Machine, disowned: Record) -> tuple[Machine, Record]:
         """Take back a failure that was for lack of evidence alone. The Node has yet to be drained."""
-        record = ownership.reclaimed(disowned)
+        record, _ = transition(disowned, Fact.RECLAIMED)
         phase = Phase.DELETING if machine.deleting else Phase.PROVISIONING
         report = Report(phase=phase, record=record, without=(VIABLE, SETTLED, DRAINED))
         return await self._cluster.report(machine, report), record
@@ -120,7 +129,7 @@ def _unproven_instance(machine: Machine) -> list[str]:
 
 
 def _inputs(machine: Machine) -> tuple[object, ...]:
-    """What a reconcile depends on. Our own status writes are not among them, so they cut no backoff short."""
+    """Return what a reconcile depends on. Our own status writes are left out, so they cut no backoff short."""
     drained = machine.condition(DRAINED)
     metadata = machine.metadata
     return (
@@ -133,9 +142,3 @@ def _inputs(machine: Machine) -> tuple[object, ...]:
         machine.deleting and machine.provider_status().get("nodesmithDrain"),  # which Node was drained
         drained is not None and drained.status == "True",
     )
-
-
-def _with_finalizer(machine: Machine) -> Json | None:
-    if machine.deleting or keys.FINALIZER in machine.metadata.finalizers:
-        return None
-    return {"metadata": {"finalizers": [*machine.metadata.finalizers, keys.FINALIZER]}}

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from nodesmith.api import keys
 from nodesmith.api.conditions import DRAINED, SETTLED
-from nodesmith.api.core import Json
 from nodesmith.api.machine import MACHINES, Machine, Phase
+from nodesmith.api.reasons import MachineEvent, WaitReason
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import AbsenceDisputed, CloudError, InvalidConfiguration, Throttled, Transient, WrongAccount
 from nodesmith.cloud.provider import Instance, Provider, Stage, Waiting
-from nodesmith.controllers.machine import ownership, reports
+from nodesmith.controllers.machine import ownership, reports, transitions
 from nodesmith.controllers.machine.accounts import Accounts, is_abandoned
 from nodesmith.controllers.machine.read_lag import ReadLagTracker
+from nodesmith.controllers.machine.transitions import Fact, transition
 from nodesmith.controllers.state import blockers
 from nodesmith.controllers.state.cluster import ClusterState, instance_key, own_provider_id
 from nodesmith.controllers.state.environment import ClusterEnvironment
@@ -24,48 +23,55 @@ from nodesmith.plugin import Plugin
 
 LONGEST_RECHECK = 30
 VOLUME_RECHECK = 2
-UPKEEP_RECHECK = 1
+MAINTENANCE_RECHECK = 1
 
 
 class Deletion:
+    """Removes a deleted Machine's instance and Node, and then lets the Machine go.
+
+    It waits for the drain, which is another controller's. It terminates only an instance that is proven to be this
+    cluster's, and keeps the finalizer for as long as a launch may yet give one.
+    """
+
     def __init__(
         self,
         cluster: ClusterState,
         env: ClusterEnvironment,
         accounts: Accounts,
         read_lags: ReadLagTracker,
-        in_upkeep: Callable[[str], bool],
+        in_maintenance: Callable[[str], bool],
     ) -> None:
         self._cluster = cluster
         self._env = env
         self._accounts = accounts
         self._read_lags = read_lags
-        self._in_upkeep = in_upkeep
+        self._in_maintenance = in_maintenance
 
     async def advance(self, machine: Machine, record: Record | None) -> Outcome:
+        """Take the next step of the Machine's deletion."""
         cluster = self._cluster
         node = cluster.node_of(machine)
         blocker = blockers.termination_blocker(machine, node, cluster.clock.now())
         # Phase Deleting would otherwise read as a sign that some controller has launched.
-        record = record or Record(Existence.UNKNOWN)
+        record = record or transitions.unknown()
         report = Report(phase=Phase.DELETING, conditions=(blocker,) if blocker else (), record=record)
         machine = await cluster.report(machine, report)
         if blocker and node and not node.ready and not _is_drained(machine):
             await self._notice_end(machine, record)
         if blocker:
             return Recheck(VOLUME_RECHECK if blocker.reason == blockers.AWAITING_VOLUMES else LONGEST_RECHECK)
-        # Upkeep could otherwise put the instance back into a load balancer that it has just left.
-        if self._in_upkeep(machine.name):
-            return Recheck(UPKEEP_RECHECK)
+        # Maintenance could otherwise put the instance back into a load balancer that it has just left.
+        if self._in_maintenance(machine.name):
+            return Recheck(MAINTENANCE_RECHECK)
         try:
             wait = await self._terminate(machine, record)
         except CloudError as error:
             if not _gives_up(machine, record, error):
-                cluster.events.warning(MACHINES, machine, "FailedDelete", f"{error.reason}: {error}")
+                cluster.events.warning(MACHINES, machine, MachineEvent.FAILED_DELETE, f"{error.reason}: {error}")
                 cluster.failures.delete.add(machine, error.reason)
                 await cluster.report(machine, Report(conditions=(reports.obstacle(SETTLED, error),)))
                 return Retry(error.retry_after or 0)
-            cluster.events.warning(MACHINES, machine, "AccountAbandoned", _left_behind(machine, error))
+            cluster.events.warning(MACHINES, machine, MachineEvent.ACCOUNT_ABANDONED, _left_behind(machine, error))
             wait = None
         if wait is not None:
             return Recheck(wait.recheck)
@@ -81,7 +87,7 @@ class Deletion:
             reading = await self._accounts.read(machine, record, provider)
         except CloudError as error:
             ended = _gives_up(machine, record, error)
-            self._cluster.events.warning(MACHINES, machine, "FailedDelete", f"{error.reason}: {error}")
+            self._cluster.events.warning(MACHINES, machine, MachineEvent.FAILED_DELETE, f"{error.reason}: {error}")
         else:
             instance = reading.instance
             ended = self._read_lags.long_missing(machine, provider.read_lag, missing=instance is None)
@@ -89,14 +95,14 @@ class Deletion:
                 record = ownership.sighted(record, instance, self._env.cluster_id, reading.access.credentials)
                 ended = instance.stage is Stage.GONE
         if ended:
-            record = replace(record, existence=Existence.GONE)
+            record, _ = transition(record, Fact.ENDED_IN_DELETION)
         await self._cluster.report(machine, Report(record=record))
 
     async def _terminate(self, machine: Machine, record: Record) -> Waiting | None:
-        """None once nothing of the Machine is left in the cloud."""
+        """Take the next step of removing the instance. Return None once nothing of the Machine is left in the cloud."""
         if record.existence is Existence.FOREIGN:
             return await self._reconsider(machine, record)
-        untouched = record.existence is Existence.UNLAUNCHED and record.plan is None and not machine.provisioned
+        untouched = transitions.is_untouched(record) and not machine.provisioned
         try:
             plugin, provider = await self._env.provider_for(machine)
             await provider.locate(machine)
@@ -119,10 +125,10 @@ class Deletion:
             return None if untouched else await self._remove(machine, record, plugin, provider, None, doubt)
         if not ownership.is_proven(self._env, machine, instance):
             message = ownership.lack_of_evidence(instance, self._env.cluster_id)
-            self._cluster.events.warning(MACHINES, machine, "InstanceLeftAlone", message)
+            self._cluster.events.warning(MACHINES, machine, MachineEvent.INSTANCE_LEFT_ALONE, message)
             return None
         if await self._reveals_node(machine, instance):
-            return Waiting("Draining", "the instance turns out to have a Node", 0)
+            return Waiting(WaitReason.DRAINING, "the instance turns out to have a Node", 0)
         record = ownership.sighted(record, instance, self._env.cluster_id, reading.access.credentials)
         return await self._remove(machine, record, plugin, provider, instance, doubt)
 
@@ -139,17 +145,20 @@ class Deletion:
             return None
         if not (instance and instance.marked and instance_key(instance.provider_id) == instance_key(record.unproven)):
             return None
-        await self._cluster.report(machine, Report(record=ownership.reclaimed(record)))
-        return Waiting("Terminating", "the instance turns out to be this cluster's", 0)
+        record, _ = transition(record, Fact.RECLAIMED)
+        await self._cluster.report(machine, Report(record=record))
+        return Waiting(WaitReason.TERMINATING, "the instance turns out to be this cluster's", 0)
 
     def _leaves_stray_copy(self, machine: Machine, record: Record, error: CloudError) -> bool:
-        if stray := ownership.is_stray_copy(self._env, machine, record, error):
-            message = ownership.stray_copy(machine, record, self._env.cluster_id, error)
-            self._cluster.events.warning(MACHINES, machine, "InstanceLeftAlone", message)
-        return stray
+        """Say whether the Machine is a copy of another cluster's, and if so, announce that its instance stays."""
+        if not ownership.is_stray_copy(self._env, machine, record, error):
+            return False
+        message = ownership.stray_copy(machine, record, self._env.cluster_id, error)
+        self._cluster.events.warning(MACHINES, machine, MachineEvent.INSTANCE_LEFT_ALONE, message)
+        return True
 
     def _is_known_absent(self, machine: Machine, record: Record, error: CloudError) -> bool:
-        """A refused call is never absence, but it does not undo what is already known."""
+        """Say whether the record already shows absence. A refused call is never absence, but does not undo that."""
         if isinstance(error, WrongAccount | AbsenceDisputed) or is_abandoned(machine, record):
             return False
         if record.existence is Existence.UNLAUNCHED:
@@ -170,9 +179,10 @@ class Deletion:
         """Take the provider's next step. `doubt` is the seconds for which reads may still miss a launch."""
         now = self._cluster.clock.now()
         if instance is not None:
-            self._read_lags.dispel(machine)
-            existence = Existence.GONE if instance.stage is Stage.GONE else Existence.SEEN
-            record = replace(record, existence=existence, seen_at=record.seen_at or now.replace(microsecond=0))
+            self._read_lags.end_doubt(machine)
+            fact = Fact.ENDED_IN_DELETION if instance.stage is Stage.GONE else Fact.SEEN_IN_DELETION
+            record, _ = transition(record, fact)
+            record = reports.with_seen_time(record, now)
         elif not ownership.may_clear_up(self._env, machine, record):
             return None
         elif record.seen_at is not None:
@@ -189,17 +199,17 @@ class Deletion:
         self._env.require_unchanged_secrets()  # or side resources may have been looked for in another account
         if instance is None and wait is None and doubt > 0 and record.existence is not Existence.GONE:
             message = "the launch is so recent that reads may be missing its instance; waiting for them to catch up"
-            wait = Waiting("LaunchInDoubt", message, min(doubt, LONGEST_RECHECK))
+            wait = Waiting(WaitReason.LAUNCH_IN_DOUBT, message, min(doubt, LONGEST_RECHECK))
         if wait is None:
             self._cluster.events.routine(MACHINES, machine, f"Delete{plugin.event_suffix}", "The instance is gone")
             return None
         settled = reports.waiting(wait.reason, wait.message, machine.metadata.deletion_timestamp, now)
-        report = Report(conditions=(settled,), provider_status=wait.status, record=reports.noted(record, wait))
-        await self._cluster.report(machine, report)
+        record = reports.with_progress(record, wait)
+        await self._cluster.report(machine, Report(conditions=(settled,), provider_status=wait.status, record=record))
         return wait
 
     async def _reveals_node(self, machine: Machine, instance: Instance) -> bool:
-        """A Node may have joined before its instance was recorded. If so, the drain that was skipped is called for."""
+        """Say whether a Node joined before the instance was recorded. If so, ask for the drain that was skipped."""
         if machine.spec.provider_id or not self._cluster.nodes_by_provider_id[instance.provider_id]:
             return False
         await self._cluster.machines.update(machine, lambda latest: reports.identity_patch(latest, instance))
@@ -214,26 +224,26 @@ class Deletion:
                 await cluster.nodes.refresh(name)
 
     async def _release(self, machine: Machine) -> None:
+        """Delete the Machine's Nodes, unless another Machine has them too, and remove the finalizer."""
         cluster = self._cluster
         await self._look_for_node(machine)
         nodes = cluster.nodes_by_provider_id[own_provider_id(machine)]
         if (linked := cluster.node_of(machine)) and linked not in nodes:
             nodes.append(linked)
         for node in nodes:
-            if all(
-                other.uid == machine.uid or cluster.node_of(other) != node
-                for other in cluster.machines_by_node[node.name]
-            ):
+            others = [other for other in cluster.machines_by_node[node.name] if other.uid != machine.uid]
+            if not any(cluster.node_of(other) == node for other in others):
                 await cluster.nodes.delete(node)
-        await cluster.machines.update(machine, _without_finalizer)
+        await cluster.machines.remove_finalizer(machine, keys.FINALIZER)
 
 
 def _is_drained(machine: Machine) -> bool:
-    return (drained := machine.condition(DRAINED)) is not None and drained.status == "True"
+    drained = machine.condition(DRAINED)
+    return drained is not None and drained.status == "True"
 
 
 def _gives_up(machine: Machine, record: Record, error: CloudError) -> bool:
-    """An account that limits our calls is not gone."""
+    """Say whether the error is put down to an account that the user has abandoned. One that throttles is not gone."""
     return is_abandoned(machine, record) and not isinstance(error, Throttled)
 
 
@@ -241,7 +251,3 @@ def _left_behind(machine: Machine, error: CloudError) -> str:
     account = machine.metadata.annotations[keys.ABANDON_ACCOUNT_ANNOTATION]
     instance = machine.spec.provider_id or f"named {machine.name}, if one was launched,"
     return f"the instance {instance} and its side resources are left behind in the account {account}: {error}"
-
-
-def _without_finalizer(machine: Machine) -> Json:
-    return {"metadata": {"finalizers": [name for name in machine.metadata.finalizers if name != keys.FINALIZER]}}

@@ -1,9 +1,10 @@
-"""Tags and load balancers. They have a queue of their own, so that slow side work never delays provisioning."""
+"""Converges what surrounds a started instance: its tags and load balancers."""
 
 from datetime import datetime, timedelta
 
 from nodesmith.api.conditions import INSTANCE_CONFIGURED, unmet
 from nodesmith.api.machine import MACHINES, Machine
+from nodesmith.api.reasons import MachineEvent, MachineReason
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Waiting
 from nodesmith.controllers.machine import reports
@@ -19,6 +20,8 @@ MASTER_WAIT_LIMIT = timedelta(minutes=2)
 
 
 class InstanceMaintainer:
+    """Calls the provider's `maintain` on a queue of its own, so that slow side work never delays provisioning."""
+
     def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
@@ -32,6 +35,7 @@ class InstanceMaintainer:
             self.queue.add(new.name)
 
     def request(self, machine_name: str) -> None:
+        """Have the Machine's instance looked after, unless that would cut a backoff short."""
         if not self.queue.is_retrying(machine_name):
             self.queue.add(machine_name)
 
@@ -43,18 +47,17 @@ class InstanceMaintainer:
         try:
             wait = await self._maintain(machine)
         except CloudError as error:
-            self._cluster.events.warning(MACHINES, machine, "FailedUpdate", f"{error.reason}: {error}")
+            self._cluster.events.warning(MACHINES, machine, MachineEvent.FAILED_UPDATE, f"{error.reason}: {error}")
             self._cluster.failures.update.add(machine, error.reason)
             await self._cluster.report(machine, Report(conditions=(reports.obstacle(INSTANCE_CONFIGURED, error),)))
             return Retry(error.retry_after or 0)
         except Exception:
-            condition = unmet(INSTANCE_CONFIGURED, "InternalError", reports.INTERNAL_ERROR)
+            condition = unmet(INSTANCE_CONFIGURED, MachineReason.INTERNAL_ERROR, reports.INTERNAL_ERROR)
             await self._cluster.report(machine, Report(conditions=(condition,)))
             raise
-        limit = MASTER_WAIT_LIMIT if machine.is_master else USUAL_WAIT_LIMIT
         if wait is None:
             self._waiting_since.pop(name, None)
-        elif (now := self._cluster.clock.now()) - self._waiting_since.setdefault(name, now) > limit:
+        elif self._has_waited_too_long(machine):
             overdue = unmet(INSTANCE_CONFIGURED, wait.reason, wait.message)
             await self._cluster.report(machine, Report(conditions=(overdue,)))
             return Recheck(wait.recheck)
@@ -63,8 +66,13 @@ class InstanceMaintainer:
             self._env.wake(name)  # what was withheld can now be published
         return None if wait is None else Recheck(wait.recheck)
 
+    def _has_waited_too_long(self, machine: Machine) -> bool:
+        now = self._cluster.clock.now()
+        since = self._waiting_since.setdefault(machine.name, now)
+        return now - since > (MASTER_WAIT_LIMIT if machine.is_master else USUAL_WAIT_LIMIT)
+
     async def _maintain(self, machine: Machine) -> Waiting | None:
-        """Another account may have load balancers of the same names."""
+        """Call the provider, but only in the recorded account: another may have load balancers of the same names."""
         with self._env.unchanged_secrets():
             _, provider = await self._env.provider_for(machine)
             if record := machine.record():

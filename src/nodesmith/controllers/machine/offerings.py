@@ -1,4 +1,4 @@
-"""What was lately learnt of the cloud's stock. Losing it in a restart only costs a refused launch."""
+"""What the cloud has lately had no capacity for. Losing this in a restart only costs a refused launch."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,59 +8,72 @@ from nodesmith.api.machine import Machine
 from nodesmith.clock import Clock
 from nodesmith.specs.fallback import Option, describe
 
-MEMORY = 180.0
-SCOUTING = 20.0  # how long the others wait to hear how the first launch went
+MEMORY = 180.0  # seconds for which a result is believed
+PROBE_SECONDS = 20.0  # how long the others wait to hear how the first launch went
 
-Key = tuple[bytes, Option]  # Machines with one spec ask for the same thing in the same place
+Offering = tuple[bytes, Option]  # Machines with one spec ask for the same thing in the same place
 
 
 @dataclass(frozen=True)
-class _News:
+class _Result:
     at: float
-    scout: str = ""  # the UID of the Machine that is finding out
+    probe: str = ""  # the UID of the Machine that is still finding out
     shortage: str = ""
 
 
 @dataclass(frozen=True)
 class Wait:
+    """No option may be tried yet."""
+
     seconds: float
     shortage: str = ""  # empty while another Machine is finding out
 
 
 class UnavailableOfferings:
+    """Spares the cloud launches that it has just refused.
+
+    Of the Machines that want an offering together, one is the probe: it launches, and the others await its result.
+    """
+
     def __init__(self, clock: Clock, wake: Callable[[str], None]) -> None:
         self._clock = clock
         self._wake = wake
-        self._news: dict[Key, _News] = {}
-        self._waiting: dict[Key, set[str]] = defaultdict(set)
+        self._results: dict[Offering, _Result] = {}
+        self._waiting: dict[Offering, set[str]] = defaultdict(set)
 
     def choose(self, machine: Machine, options: Sequence[Option]) -> Option | Wait:
-        """The first that is not known to be short. Of Machines that come together, one tries it for all."""
+        """Return the first option that is not known to be short, or how long to wait."""
         now = self._clock.monotonic()
-        for key in [key for key, news in self._news.items() if now - news.at >= MEMORY]:
-            del self._news[key]
-            self._waiting.pop(key, None)
+        self._expire(now)
         for option in options:
-            key = _key(machine, option)
-            news = self._news.setdefault(key, _News(now, scout=machine.uid))
-            if news.shortage:
+            offering = _offering(machine, option)
+            result = self._results.setdefault(offering, _Result(now, probe=machine.uid))
+            if result.shortage:
                 continue
-            if news.scout in ("", machine.uid) or now - news.at >= SCOUTING:
+            if result.probe in ("", machine.uid) or now - result.at >= PROBE_SECONDS:
                 return option
-            self._waiting[key].add(machine.name)
-            return Wait(news.at + SCOUTING - now)
-        shortages = {describe(option): self._news[_key(machine, option)] for option in options}
-        message = "; ".join(f"{name}: {news.shortage}" for name, news in sorted(shortages.items()))
-        return Wait(min(news.at for news in shortages.values()) + MEMORY - now, message)
+            self._waiting[offering].add(machine.name)
+            return Wait(result.at + PROBE_SECONDS - now)
+        shortages = {describe(option): self._results[_offering(machine, option)] for option in options}
+        message = "; ".join(f"{name}: {result.shortage}" for name, result in sorted(shortages.items()))
+        oldest = min(result.at for result in shortages.values())
+        return Wait(oldest + MEMORY - now, message)
 
     def note(self, machine: Machine, option: Option, shortage: str = "") -> None:
-        """How a launch ended. Only the scout's says that there is no shortage: another may have begun long before."""
-        key = _key(machine, option)
-        if shortage or (key in self._news and self._news[key].scout == machine.uid):
-            self._news[key] = _News(self._clock.monotonic(), shortage=shortage)
-            for name in self._waiting.pop(key, ()):
+        """Note how a launch ended. Only the probe's shows that there is no shortage: another may be long past."""
+        offering = _offering(machine, option)
+        is_probe = offering in self._results and self._results[offering].probe == machine.uid
+        if shortage or is_probe:
+            self._results[offering] = _Result(self._clock.monotonic(), shortage=shortage)
+            for name in self._waiting.pop(offering, ()):
                 self._wake(name)
 
+    def _expire(self, now: float) -> None:
+        expired = [offering for offering, result in self._results.items() if now - result.at >= MEMORY]
+        for offering in expired:
+            del self._results[offering]
+            self._waiting.pop(offering, None)
 
-def _key(machine: Machine, option: Option) -> Key:
+
+def _offering(machine: Machine, option: Option) -> Offering:
     return bytes(machine.spec.provider_spec.value), option

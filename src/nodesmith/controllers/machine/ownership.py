@@ -3,12 +3,13 @@
 from msgspec.structs import replace
 
 from nodesmith.api.machine import Machine
-from nodesmith.api.record import Existence, Proof, Record
+from nodesmith.api.record import Proof, Record
 from nodesmith.cloud.errors import CloudError, WrongAccount
 from nodesmith.cloud.provider import Environment, Instance
 
 
 def is_proven(env: Environment, machine: Machine, instance: Instance) -> bool:
+    """Say whether the instance bears this cluster's mark, or has had a Node here."""
     return instance.marked or env.vouches_for(machine, instance.provider_id)
 
 
@@ -31,6 +32,7 @@ def is_stray_copy(env: Environment, machine: Machine, record: Record, error: Clo
 
 
 def stray_copy(machine: Machine, record: Record, cluster_id: str, error: CloudError) -> str:
+    """Explain why another cluster's Machine fails here."""
     return (
         f"the Machine is the cluster {claimed_cluster(machine, record)}'s, and its Node is not in this cluster, "
         f"{cluster_id}; its instance is left alone, also when the Machine is deleted ({error})"
@@ -43,19 +45,12 @@ def sighted(record: Record, instance: Instance, cluster_id: str, credentials: st
     return replace(record, proof=proof, account=instance.account or record.account, credentials=credentials)
 
 
-def disowned(record: Record, provider_id: str) -> Record:
-    return Record(Existence.FOREIGN, provider=record.provider, unproven=provider_id)
-
-
-def reclaimed(record: Record) -> Record:
-    """Return the record of a disowned instance that has turned out to be this cluster's."""
-    return Record(Existence.SEEN, provider=record.provider)
-
-
 def lack_of_evidence(instance: Instance, cluster_id: str) -> str:
-    whose = (
-        f"is marked as the cluster {instance.other_cluster}'s" if instance.other_cluster else "has no cluster's mark"
-    )
+    """Explain why an instance is left alone."""
+    if instance.other_cluster:
+        whose = f"is marked as the cluster {instance.other_cluster}'s"
+    else:
+        whose = "has no cluster's mark"
     return (
         f"the instance {instance.provider_id} {whose}, and its Node is not in this cluster, {cluster_id}; "
         "the instance is left alone, also when the Machine is deleted"

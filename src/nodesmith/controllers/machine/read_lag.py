@@ -10,7 +10,10 @@ SHORTEST_LOSS = 30
 
 
 class ReadLagTracker:
-    """The times of launches and of first absences, by Machine. Losing them in a restart only makes waits longer."""
+    """Remembers when each Machine was last launched, and since when reads have missed its instance.
+
+    Losing these times in a restart only makes waits longer.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -19,20 +22,21 @@ class ReadLagTracker:
         self._missing_since: dict[str, float] = {}
 
     def last_launch(self, machine: Machine, record: Record | None) -> float:
-        """The latest moment at which a launch may have been accepted."""
+        """Return the latest moment at which a launch may have been accepted."""
         if machine.uid in self._launched:
             return self._launched[machine.uid]
         # Whoever sent it had stopped by the time we started.
         return self._started if record and record.existence is Existence.IN_DOUBT else -math.inf
 
     def remaining(self, machine: Machine, record: Record | None, read_lag: float) -> float:
-        """Seconds until a read that finds nothing can be believed."""
+        """Return the seconds until a read that finds nothing can be believed."""
         return max(self.last_launch(machine, record) + read_lag - self._clock.monotonic(), 0)
 
     def note_launch(self, machine: Machine, at: float) -> None:
         self._launched[machine.uid] = at
 
-    def dispel(self, machine: Machine) -> None:
+    def end_doubt(self, machine: Machine) -> None:
+        """Note that no launch so far can give an instance that reads have yet to show."""
         self._launched[machine.uid] = -math.inf
 
     def long_missing(self, machine: Machine, read_lag: float, *, missing: bool) -> bool:

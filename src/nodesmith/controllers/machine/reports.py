@@ -9,7 +9,8 @@ from nodesmith.api import keys
 from nodesmith.api.conditions import INSTANCE_EXISTS, SETTLED, VIABLE, Condition, Severity, met, unmet
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, Phase
-from nodesmith.api.record import Existence, Record
+from nodesmith.api.reasons import MachineReason, WaitReason
+from nodesmith.api.record import Record
 from nodesmith.cloud.errors import (
     AbsenceDisputed,
     CloudError,
@@ -21,13 +22,13 @@ from nodesmith.cloud.errors import (
     WrongAccount,
 )
 from nodesmith.cloud.provider import Instance, Stage, Waiting
-from nodesmith.controllers.state.report import AWAITING_NODE, USUAL_WAIT_LIMIT, Report
+from nodesmith.controllers.state.report import USUAL_WAIT_LIMIT, Report
 from nodesmith.plugin import Plugin
 
 LOST_MESSAGE = "can't find created instance"
 INTERNAL_ERROR = "nodesmith met an error of its own, and is retrying; its log has the details"
-NOT_CREATED = unmet(INSTANCE_EXISTS, "InstanceNotCreated", "Instance has not been created")
-NOT_FOUND = unmet(INSTANCE_EXISTS, "InstanceMissing", "Instance not found on provider")
+NOT_CREATED = unmet(INSTANCE_EXISTS, MachineReason.INSTANCE_NOT_CREATED, "Instance has not been created")
+NOT_FOUND = unmet(INSTANCE_EXISTS, MachineReason.INSTANCE_MISSING, "Instance not found on provider")
 ADVICE: dict[type[CloudError], str] = {
     NoCapacity: "raise the quota, or choose another type or zone",
     Throttled: "the cloud is limiting our calls, and we have slowed down",
@@ -42,28 +43,37 @@ ADVICE: dict[type[CloudError], str] = {
 
 
 def obstacle(kind: str, error: CloudError) -> Condition:
+    """Return the condition for an error that is being retried, with advice if there is any."""
     advice = f"; {ADVICE[type(error)]}" if type(error) in ADVICE else ""
     return unmet(kind, error.reason, f"{error} (retrying{advice})")
 
 
 def waiting(reason: str, message: str, since: datetime | None, now: datetime) -> Condition:
-    """An ordinary wait becomes a warning once it has lasted unusually long."""
+    """Return the condition for an ordinary wait. It becomes a warning once it has lasted unusually long."""
     overdue = since is not None and now - since > USUAL_WAIT_LIMIT
     return unmet(SETTLED, reason, message, Severity.WARNING if overdue else Severity.INFO)
 
 
-def noted(record: Record, wait: Waiting) -> Record:
+def with_seen_time(record: Record, now: datetime) -> Record:
+    """Return the record with the time at which a read first showed the instance."""
+    return msgspec.structs.replace(record, seen_at=record.seen_at or now.replace(microsecond=0))
+
+
+def with_progress(record: Record, wait: Waiting) -> Record:
+    """Return the record with the provider's latest notes."""
     return record if wait.progress is None else msgspec.structs.replace(record, progress=dict(wait.progress))
 
 
 def unreadable(record: Record | None, error: CloudError) -> Report:
-    unknown = msgspec.structs.replace(unmet(INSTANCE_EXISTS, "ErrorCheckingProvider", str(error)), status="Unknown")
+    unknown = msgspec.structs.replace(
+        unmet(INSTANCE_EXISTS, MachineReason.ERROR_CHECKING_PROVIDER, str(error)), status="Unknown"
+    )
     return Report(conditions=(unknown, obstacle(SETTLED, error)), record=record)
 
 
 def planned(machine: Machine, record: Record) -> Report:
     # A retry keeps its obstacle on show, or the two messages would alternate.
-    first = () if machine.condition(SETTLED) else (unmet(SETTLED, "Launching", "launching", Severity.INFO),)
+    first = () if machine.condition(SETTLED) else (unmet(SETTLED, WaitReason.LAUNCHING, "launching", Severity.INFO),)
     return Report(phase=Phase.PROVISIONING, conditions=(NOT_CREATED, *first), record=record)
 
 
@@ -73,7 +83,7 @@ def launching(machine: Machine, record: Record, wait: Waiting, now: datetime) ->
         conditions=(NOT_CREATED, settled),
         provider_status=wait.status,
         provider_condition=wait.condition,
-        record=noted(record, wait),
+        record=with_progress(record, wait),
     )
 
 
@@ -87,50 +97,54 @@ def refused(plugin: Plugin, record: Record, error: CloudError) -> Report:
 
 
 def invalid(plugin: Plugin | None, record: Record | None, message: str) -> Report:
+    """Return the failure of a Machine that can never be launched as it stands."""
     failure = _failure(InvalidConfiguration.reason, message, NOT_CREATED, record)
     return replace(failure, error_reason=InvalidConfiguration.reason, provider_condition=_creation(plugin, message))
 
 
 def lost(machine: Machine, plugin: Plugin, record: Record, instance: Instance | None) -> Report:
-    record = msgspec.structs.replace(record, existence=Existence.GONE, progress={})
+    """Return the failure of a Machine whose instance has ended, or has been missing for too long."""
     cause = f": {instance.cause}" if instance and instance.cause else ""
     if not machine.provisioned:
         return invalid(plugin, record, f"the cloud ended the instance as it started{cause}")
-    return replace(_failure("InstanceMissing", f"{LOST_MESSAGE}{cause}", NOT_FOUND, record), error_message=LOST_MESSAGE)
+    return replace(
+        _failure(MachineReason.INSTANCE_MISSING, f"{LOST_MESSAGE}{cause}", NOT_FOUND, record),
+        error_message=LOST_MESSAGE,
+    )
+
+
+def awaiting_reads(record: Record) -> Report:
+    message = "an earlier controller may have launched an instance; waiting for the cloud's reads to show it"
+    return Report(conditions=(unmet(SETTLED, WaitReason.LAUNCH_IN_DOUBT, message, Severity.INFO),), record=record)
 
 
 def missing(record: Record) -> Report:
     message = "the cloud does not show the instance; asking again before giving it up"
-    return Report(conditions=(unmet(SETTLED, "InstanceMissing", message),), record=record)
+    return Report(conditions=(unmet(SETTLED, MachineReason.INSTANCE_MISSING, message),), record=record)
 
 
 def existing(machine: Machine, plugin: Plugin, record: Record, instance: Instance, now: datetime) -> Report:
+    """Return the status of a Machine whose instance a read has shown."""
     started, since = instance.stage is Stage.STARTED, machine.metadata.creation_timestamp
     if started:
         message = (
             f"the instance is {instance.state}, and no Node has joined; if none does, check its console and user data"
         )
-        settled = waiting(AWAITING_NODE, message, since, now)
+        settled = waiting(WaitReason.AWAITING_NODE, message, since, now)
     else:
-        settled = waiting("InstanceStarting", f"the instance is {instance.state}", since, now)
+        settled = waiting(WaitReason.INSTANCE_STARTING, f"the instance is {instance.state}", since, now)
     return Report(
         phase=Phase.PROVISIONED if started else Phase(machine.status.phase or Phase.PROVISIONING),
         conditions=(met(INSTANCE_EXISTS), settled),
         addresses=instance.addresses,
         provider_status=instance.status,
         provider_condition=_creation(plugin, None),
-        record=msgspec.structs.replace(
-            record,
-            existence=Existence.SEEN,
-            progress={},
-            shortage=None,
-            seen_at=record.seen_at or now.replace(microsecond=0),
-        ),
+        record=with_seen_time(record, now),
     )
 
 
 def identity_patch(machine: Machine, instance: Instance) -> Json:
-    """What an instance gives to the Machine outside its status."""
+    """Return the patch of what an instance gives to its Machine outside the status."""
     interruptible = {keys.INTERRUPTIBLE_LABEL: ""} if instance.interruptible else {}
     annotations = {**instance.annotations, keys.INSTANCE_STATE_ANNOTATION: instance.state}
     metadata: Json = {
@@ -145,7 +159,7 @@ def identity_patch(machine: Machine, instance: Instance) -> Json:
     if interruptible.keys() - machine.spec.metadata.labels.keys():
         spec["metadata"] = {"labels": interruptible}
     # A spot template may carry the label itself, and it would bring a termination handler and mislead the scheduler.
-    if not interruptible and (record := machine.record()) and record.fallback and record.fallback.on_demand:
+    if not interruptible and _fell_back_to_on_demand(machine):
         if keys.INTERRUPTIBLE_LABEL in machine.metadata.labels:
             metadata["labels"][keys.INTERRUPTIBLE_LABEL] = None
         if keys.INTERRUPTIBLE_LABEL in machine.spec.metadata.labels:
@@ -159,6 +173,11 @@ def state_patch(machine: Machine, state: str) -> Json | None:
     return {"metadata": {"annotations": {keys.INSTANCE_STATE_ANNOTATION: state}}}
 
 
+def _fell_back_to_on_demand(machine: Machine) -> bool:
+    record = machine.record()
+    return record is not None and record.fallback is not None and record.fallback.on_demand
+
+
 def _failure(reason: str, message: str, exists: Condition, record: Record | None) -> Report:
     # errorMessage is cleared on deletion, so Viable keeps the cause.
     settled = unmet(SETTLED, reason, f"{message} (not retried; delete the Machine to replace it)", Severity.ERROR)
@@ -167,13 +186,18 @@ def _failure(reason: str, message: str, exists: Condition, record: Record | None
 
 
 def _creation(plugin: Plugin | None, failure: str | None) -> Condition | None:
+    """Return the condition that upstream keeps in `providerStatus`, for a cloud where it has one."""
     if plugin is None or plugin.creation_condition is None:
         return None
     if failure is None:
         return Condition(
-            plugin.creation_condition, "True", "MachineCreationSucceeded", "", "Machine successfully created"
+            plugin.creation_condition,
+            "True",
+            MachineReason.MACHINE_CREATION_SUCCEEDED,
+            "",
+            "Machine successfully created",
         )
-    return Condition(plugin.creation_condition, "False", "MachineCreationFailed", "", failure)
+    return Condition(plugin.creation_condition, "False", MachineReason.MACHINE_CREATION_FAILED, "", failure)
 
 
 def _without_empty(fields: Json) -> Json:

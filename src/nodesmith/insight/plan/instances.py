@@ -5,24 +5,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nodesmith.api.machine import Machine
-from nodesmith.api.record import Existence, Record
+from nodesmith.api.record import Record
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, NoCapacity
 from nodesmith.cloud.provider import Instance
-from nodesmith.controllers.machine import decisions
-from nodesmith.controllers.machine.decisions import Seen, Step
+from nodesmith.controllers.machine import transitions
+from nodesmith.controllers.machine.transitions import Action, Read, transition
 from nodesmith.insight.clouds import PATIENCE, UNREACHABLE, UNREADABLE, Clouds, cause_of
 from nodesmith.insight.reader import Reader
 
 
 @dataclass(frozen=True)
 class Found:
-    step: Step
+    """What a read of the cloud showed of a Machine, and what follows from it."""
+
+    record: Record
+    action: Action
     instance: Instance | None
     account: str  # that the credentials open
 
 
 class Instances:
-    """A cloud that cannot be asked gets a note. Its Machines are then taken at their word."""
+    """Asks the clouds a plan's questions.
+
+    A cloud that cannot be asked gets a note. Its Machines are then taken at their word.
+    """
 
     def __init__(self, reader: Reader, clouds: Clouds) -> None:
         self.clouds = clouds
@@ -31,12 +37,13 @@ class Instances:
         self._noted = False
 
     async def find(self, machines: Sequence[Machine]) -> list[Found | None]:
-        """Together, so that the reads share calls."""
+        """Look for the instances all at once, so that the reads share calls. None stands for no answer."""
         return await asyncio.gather(*map(self._find, machines))
 
     async def obstacle(self, machine: Machine) -> CloudError | None:
-        """Why a launch would fail or wait. The cloud is asked once for each spec."""
-        if (key := (machine.cluster_id, bytes(machine.spec.provider_spec.value))) not in self._obstacles:
+        """Return why a launch would fail or wait. The cloud is asked once for each spec."""
+        key = (machine.cluster_id, bytes(machine.spec.provider_spec.value))
+        if key not in self._obstacles:
             self._obstacles[key] = await self._try_plan(machine)
         return self._obstacles[key]
 
@@ -49,14 +56,13 @@ class Instances:
             if machine.provisioned or not isinstance(error, InvalidConfiguration):
                 self._cannot_ask(error)
             return None
-        record = decisions.known_record(machine) or Record(Existence.UNLAUNCHED)
-        seen = Seen(
+        read = Read(
             stage=instance.stage if instance else None,
-            provisioned=machine.provisioned or record.existence is Existence.SEEN,
-            planned=record.plan is not None,
+            provisioned=machine.provisioned,
             long_missing=True,  # a plan looks past the waits for the cloud's reads
         )
-        return Found(decisions.next_step(seen), instance, access.account)
+        record, action = transition(transitions.known_record(machine) or transitions.unlaunched(), read)
+        return Found(record, action, instance, access.account)
 
     async def _try_plan(self, machine: Machine) -> CloudError | None:
         try:

@@ -100,7 +100,7 @@ class _Rehearsal:
         deadlines = {machine.uid: diagnosis.drain_deadline(cluster, machine) for machine in cluster.machines}
         self._note_idle_templates()
         journal.step = 1
-        await world.take_stock()
+        await world.begin()
         self._start_controllers(env)
         gathering = 3 * cluster.gather_seconds  # one controller's writes wake the next, and that a third
         await self._clock.sleep(FIRST_STEP_SECONDS + gathering)

@@ -1,19 +1,19 @@
 """What a rehearsal takes to happen outside the controllers: instances start, Nodes join, and drains end."""
 
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from nodesmith.api import keys
-from nodesmith.api.conditions import ABSENCE_DISPUTED, SETTLED, WRONG_ACCOUNT, met, unmet
+from nodesmith.api.conditions import SETTLED, met, unmet
 from nodesmith.api.controlplane import ETCD_HOOK
-from nodesmith.api.core import NODES, Node
+from nodesmith.api.core import NODES
 from nodesmith.api.machine import MACHINES, Machine, NodeRef, Phase
 from nodesmith.api.machineset import MAX_REPLICAS
-from nodesmith.api.record import Existence, Record
-from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput
-from nodesmith.controllers.drain.decisions import DRAIN_ERROR
-from nodesmith.controllers.machine import decisions, ownership, reports
-from nodesmith.controllers.machine.decisions import Step
+from nodesmith.api.reasons import DrainReason, ErrorReason, MachineReason
+from nodesmith.cloud.errors import CloudError, InvalidConfiguration
+from nodesmith.cloud.provider import Instance
+from nodesmith.controllers.machine import decisions, ownership, reports, transitions
+from nodesmith.controllers.machine.transitions import Disowned, Refused, Resumed, transition
 from nodesmith.controllers.machineset.decisions import problem
 from nodesmith.controllers.state.cluster import ClusterState, instance_key, is_paused
 from nodesmith.controllers.state.report import Report
@@ -33,7 +33,10 @@ MOST_VISITS = 30 * MAX_REPLICAS  # to a Machine, over all steps
 
 
 class World:
-    """A Machine that is stuck now stays stuck."""
+    """Stands in for the Machine controller, the drain, the clouds and the kubelets.
+
+    Whatever is under way ends within one step, but a Machine that is stuck now stays stuck.
+    """
 
     def __init__(
         self,
@@ -54,33 +57,43 @@ class World:
         self._stuck: set[tuple[str, bool]] = set()  # by UID, and whether it is its deletion that is stuck
         self._visits = 0
 
-    async def take_stock(self) -> None:
+    async def begin(self) -> None:
         """Note what the Machine controller would do about the Machines that exist."""
-        cluster, living = self._cluster, []
+        cluster = self._cluster
         _refuse_too_many(cluster)
         self._known_ids = {machine.cluster_id for machine in cluster.machines if machine.provisioned}
-        for machine in filter(lambda each: not is_paused(each), cluster.machines):
-            trouble = trouble_of(machine)
-            if trouble and not (trouble.reason == DRAIN_ERROR and drain_deadline(cluster, machine)):
-                self._stuck.add(_state(machine))
-            record = decisions.known_record(machine, cluster.machines_by_provider_id[machine.spec.provider_id])
-            if machine.deleting:
-                self._journal.add(Action.DELETE, KIND, machine, "it is being deleted already").drained = machine
-            elif machine.failed:
-                pass
-            elif record and record.existence is Existence.FOREIGN:
-                await self._fail(machine, reports.invalid(None, record, "its providerID belongs to another Machine"))
-            elif machine.provisioned or not decisions.omission(machine):
-                living.append(machine)
-        if self._instances:
-            self._instances.clouds.vouched = self._vouched(self._instances.clouds.cluster_id)
-        answers = self._origin.call(self._instances.find(living)) if self._instances else [None] * len(living)
-        for machine, found in zip(living, answers, strict=True):
+        to_read = [machine for machine in cluster.machines if not is_paused(machine) and await self._resume(machine)]
+        for machine, found in zip(to_read, self._find(to_read), strict=True):
             if not await self._lacks_evidence(machine, found):
                 await self._reconcile(machine, found)
 
+    async def _resume(self, machine: Machine) -> bool:
+        """Deal with what needs no cloud, and say whether the controller would go on to look for the instance."""
+        cluster = self._cluster
+        if trouble := trouble_of(machine):
+            ends_by_itself = trouble.reason == DrainReason.DRAIN_ERROR and drain_deadline(cluster, machine)
+            if not ends_by_itself:
+                self._stuck.add(_stuck_key(machine))
+        if machine.deleting:
+            self._journal.add(Action.DELETE, KIND, machine, "it is being deleted already").drained = machine
+            return False
+        if machine.failed:
+            return False
+        known = transitions.known_record(machine, cluster.machines_by_provider_id[machine.spec.provider_id])
+        record, action = transition(known or transitions.unlaunched(), Resumed(machine.provisioned))
+        if action is transitions.Action.LEAVE_ALONE:
+            await self._fail(machine, reports.invalid(None, record, "its providerID belongs to another Machine"))
+            return False
+        return machine.provisioned or not decisions.omission(machine)
+
+    def _find(self, machines: list[Machine]) -> list[Found | None]:
+        if self._instances is None:
+            return [None] * len(machines)
+        self._instances.clouds.vouched = self._vouched(self._instances.clouds.cluster_id)
+        return self._origin.call(self._instances.find(machines))
+
     async def advance(self) -> bool:
-        """Finish all that is under way. False if nothing was, or if the plan has grown too long."""
+        """Finish all that is under way. Return False if nothing was, or if the plan has grown too long."""
         if len(self._journal.changes) > MOST_CHANGES or self._visits > MOST_VISITS:
             step = self._journal.step
             self._origin.reader.note(f"it may go on: for so many Machines, a plan counts only the first {step} steps")
@@ -88,7 +101,7 @@ class World:
         cluster, moved = self._cluster, False
         for machine in cluster.machines:
             self._visits += 1
-            if _state(machine) in self._stuck or is_paused(machine):
+            if _stuck_key(machine) in self._stuck or is_paused(machine):
                 continue
             if machine.deleting:
                 if node := cluster.node_of(machine):
@@ -102,30 +115,21 @@ class World:
         return moved
 
     async def join(self, machine: Machine) -> None:
-        """Give it a Node that has been ready for long enough."""
-        cluster, ref = self._cluster, machine.status.node_ref
+        """Give the Machine a Node that has been ready for long enough."""
+        cluster = self._cluster
         machine_set = cluster.set_of(machine)
         since = cluster.clock.now() - timedelta(seconds=machine_set.spec.min_ready_seconds if machine_set else 0)
-        master = machine.is_master
         provider_id = machine.spec.provider_id or f"planned:///{machine.name}"
-        node: Node | None = cluster.node_of(machine)
-        node = node or await cluster.nodes.create(
-            {
-                "metadata": {
-                    "name": ref.name if ref else f"planned-{machine.name}",
-                    "labels": dict.fromkeys(keys.CONTROL_PLANE_LABELS if master else (), ""),
-                },
-                "spec": {"providerID": provider_id},
-                "status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": timestamp(since)}]},
-            }
-        )
-        spec = {"providerID": provider_id} | (self._etcd_hook(machine) if master else {})
+        node = cluster.node_of(machine) or await cluster.nodes.create(_ready_node(machine, provider_id, since))
+        spec: Json = {"providerID": provider_id}
+        if machine.is_master:
+            spec |= self._etcd_hook(machine)
         await cluster.machines.update(machine, lambda _: {"spec": spec})
         linked = NodeRef(NODES.kind, node.name, node.uid)
         await cluster.report(machine, Report(phase=Phase.RUNNING, conditions=(met(SETTLED),), node_ref=linked))
 
     def _etcd_hook(self, machine: Machine) -> Json:
-        """Where OpenShift's etcd operator is at work, it hooks each new member."""
+        """Return the patch by which OpenShift's etcd operator, where it is at work, hooks each new member."""
         hooks = machine.spec.lifecycle_hooks.pre_drain
         others = (hook for other in self._cluster.machines for hook in other.spec.lifecycle_hooks.pre_drain)
         hook = next((hook for hook in others if hook.name == ETCD_HOOK), None)
@@ -136,7 +140,8 @@ class World:
         cluster = self._cluster
         provider_ids = [node.spec.provider_id for node in cluster.nodes]
         for machine in cluster.machines:
-            proof = record.proof if (record := machine.record()) else None
+            record = machine.record()
+            proof = record.proof if record else None
             if proof and proof.cluster == cluster_id:
                 provider_ids.append(proof.instance)
             elif cluster.node_of(machine):
@@ -145,57 +150,70 @@ class World:
 
     async def _lacks_evidence(self, machine: Machine, found: Found | None) -> bool:
         """Deal with an instance that is not this cluster's, or an absence that the controller would not believe."""
-        record = machine.record() or Record(Existence.UNLAUNCHED)
-        if found and (instance := found.instance):
+        if found and found.instance:
             assert self._instances
-            if ownership.is_proven(clouds := self._instances.clouds, machine, instance):
+            clouds = self._instances.clouds
+            if ownership.is_proven(clouds, machine, found.instance):
                 return False
-            message = ownership.lack_of_evidence(instance, clouds.cluster_id)
-            await self._fail(machine, reports.invalid(None, ownership.disowned(record, instance.provider_id), message))
+            disowned, _ = transition(found.record, Disowned(found.instance.provider_id))
+            message = ownership.lack_of_evidence(found.instance, clouds.cluster_id)
+            await self._fail(machine, reports.invalid(None, disowned, message))
             return True
-        if (trouble := trouble_of(machine)) and trouble.reason in (WRONG_ACCOUNT, ABSENCE_DISPUTED):
+        trouble = trouble_of(machine)
+        if trouble and trouble.reason in (ErrorReason.WRONG_ACCOUNT, ErrorReason.ABSENCE_DISPUTED):
             return True
         if found is None:
             return False
-        node = self._cluster.node_of(machine)
-        doubted = found.account != record.account if record.account else node is not None and node.ready
+        if found.record.account:
+            doubted = found.account != found.record.account
+        else:
+            node = self._cluster.node_of(machine)
+            doubted = node is not None and node.ready
         if doubted:
             self._origin.reader.note("the credentials may be another account's, so instances that they miss are kept")
         return doubted
 
     async def _reconcile(self, machine: Machine, found: Found | None) -> None:
-        cluster, record = self._cluster, machine.record() or Record(Existence.UNLAUNCHED)
-        if found is None or found.step in (Step.PLAN, Step.LAUNCH):
-            if not machine.provisioned and await self._launches(machine):
-                trouble = trouble_of(machine)
-                detail = f"the last try met {trouble.reason}" if trouble else "it has no instance"
-                self._journal.add(Action.LAUNCH, KIND, machine, detail)
-                if found and trouble and trouble.reason in (MissingInput.reason, "Incomplete"):  # supplied since
-                    self._stuck.discard(_state(machine))
-        elif found.step is Step.FAIL:
+        """Note what follows from the read. Every action but FAIL and PUBLISH is a step on the way to a launch."""
+        if found and found.action is transitions.Action.FAIL:
             assert self._instances
-            report = reports.lost(machine, self._instances.clouds.plugin_of(machine), record, found.instance)
-            await self._fail(machine, report)
-        elif (instance := found.instance) and not machine.provisioned:
-            self._journal.add(Action.ADOPT, KIND, machine, f"its instance exists: {instance.provider_id}")
-            self._stuck.discard(_state(machine))
-            await cluster.machines.update(machine, lambda latest: reports.identity_patch(latest, instance))
+            plugin = self._instances.clouds.plugin_of(machine)
+            await self._fail(machine, reports.lost(machine, plugin, found.record, found.instance))
+        elif machine.provisioned:
+            return
+        elif found and found.action is transitions.Action.PUBLISH:
+            assert found.instance
+            await self._adopt(machine, found.instance)
+        elif await self._launches(machine):
+            trouble = trouble_of(machine)
+            detail = f"the last try met {trouble.reason}" if trouble else "it has no instance"
+            self._journal.add(Action.LAUNCH, KIND, machine, detail)
+            if found and trouble and trouble.reason in (ErrorReason.MISSING_INPUT, MachineReason.INCOMPLETE):
+                self._stuck.discard(_stuck_key(machine))  # what was missing has been supplied since
+
+    async def _adopt(self, machine: Machine, instance: Instance) -> None:
+        self._journal.add(Action.ADOPT, KIND, machine, f"its instance exists: {instance.provider_id}")
+        self._stuck.discard(_stuck_key(machine))
+        await self._cluster.machines.update(machine, lambda latest: reports.identity_patch(latest, instance))
 
     async def _launches(self, machine: Machine) -> bool:
+        """Say whether the Machine's launch would succeed. If not, fail the Machine or leave it stuck."""
         if omission := decisions.omission(machine):
-            condition = unmet(SETTLED, "Incomplete", omission)
-        else:
-            if (error := self._obstacle(machine)) is None:
-                return True
-            if isinstance(error, InvalidConfiguration):
-                await self._fail(machine, reports.invalid(None, Record(Existence.UNLAUNCHED), str(error)))
+            condition = unmet(SETTLED, MachineReason.INCOMPLETE, omission)
+        elif error := self._obstacle(machine):
+            record, action = transition(transitions.unlaunched(), Refused(error=error))
+            if action is transitions.Action.FAIL:
+                await self._fail(machine, reports.invalid(None, record, str(error)))
                 return False
             condition = reports.obstacle(SETTLED, error)
-        self._stuck.add(_state(machine))
+        else:
+            return True
+        self._stuck.add(_stuck_key(machine))
         await self._cluster.report(machine, Report(conditions=(condition,)))
         return False
 
     def _obstacle(self, machine: Machine) -> CloudError | None:
+        """Return why the Machine's launch would fail or wait."""
         if mislabelled := decisions.wrong_cluster(machine, self._cluster_id or machine.cluster_id):
             return InvalidConfiguration(mislabelled)
         if not self._cluster_id and self._known_ids and machine.cluster_id not in self._known_ids:
@@ -213,8 +231,10 @@ class World:
 def _refuse_too_many(cluster: ClusterState) -> None:
     """Raise UserError if the sets together lack more Machines than one plan can make."""
     members = Counter(machine.controller.uid for machine in cluster.machines if machine.controller)
-    scaling = (each for each in cluster.machine_sets if not (problem(each) or is_paused(each) or each.deleting))
-    missing = sum(max(each.spec.replicas - members[each.uid], 0) for each in scaling)
+    missing = 0
+    for machine_set in cluster.machine_sets:
+        if not (problem(machine_set) or is_paused(machine_set) or machine_set.deleting):
+            missing += max(machine_set.spec.replicas - members[machine_set.uid], 0)
     if missing > MAX_REPLICAS:
         raise UserError(
             f"the MachineSets would create {missing:,} Machines, and a plan covers at most {MAX_REPLICAS:,} new ones: "
@@ -222,5 +242,17 @@ def _refuse_too_many(cluster: ClusterState) -> None:
         )
 
 
-def _state(machine: Machine) -> tuple[str, bool]:
+def _ready_node(machine: Machine, provider_id: str, since: datetime) -> Json:
+    ref = machine.status.node_ref
+    return {
+        "metadata": {
+            "name": ref.name if ref else f"planned-{machine.name}",
+            "labels": dict.fromkeys(keys.CONTROL_PLANE_LABELS if machine.is_master else (), ""),
+        },
+        "spec": {"providerID": provider_id},
+        "status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": timestamp(since)}]},
+    }
+
+
+def _stuck_key(machine: Machine) -> tuple[str, bool]:
     return machine.uid, machine.deleting

@@ -12,7 +12,7 @@ from nodesmith.providers.azure import names, tags
 from nodesmith.providers.azure.addresses import addresses_of, nics_of
 from nodesmith.providers.azure.errors import failure
 from nodesmith.providers.azure.plan import LaunchPlan
-from nodesmith.providers.azure.replies import FAILED, SUCCEEDED, Nic, Vm
+from nodesmith.providers.azure.replies import DELETING, FAILED, SUCCEEDED, Nic, Vm
 from nodesmith.providers.azure.scope import Scope
 from nodesmith.providers.azure.spec import AzureSpec
 from nodesmith.specs.model import parse_spec
@@ -53,6 +53,7 @@ async def describe(site: Scope, machine: Machine, vm: Vm) -> Instance:
         provider_id=names.provider_id(site.group, host),
         stage=stage,
         state=state,
+        being_deleted=state == DELETING,
         addresses=addresses,
         labels=labels if zone is None else labels | {keys.ZONE_LABEL: str(zone)},
         interruptible=vm.properties.priority in ("Spot", "Low"),

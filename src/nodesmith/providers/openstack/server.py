@@ -93,6 +93,7 @@ def published(server: Server, machine: Machine, region: str, subport_ips: Sequen
         provider_id=machine.spec.provider_id or f"openstack:///{server.id}",
         stage=_stage(server, machine),
         state=server.status,
+        in_error=server.status == "ERROR",
         addresses=addresses(server, machine.name, subport_ips) if server.addresses else None,
         labels=_labels(server, machine, region),
         annotations={ID_ANNOTATION: server.id, **legacy},
