@@ -14,7 +14,7 @@ OWNER = "autoscaling.openshift.io/machineautoscaler"
 
 
 def is_label_value(text: str) -> bool:
-    """Whether Kubernetes accepts it, and it is not empty."""
+    """Tell whether the text is a label value that Kubernetes accepts, and is not empty."""
     return re.fullmatch(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?", text) is not None
 
 
@@ -35,6 +35,8 @@ class MachineAutoscalerStatus(Struct, frozen=True):
 
 
 class MachineAutoscaler(Object, frozen=True):
+    """Gives the cluster autoscaler the bounds of one MachineSet."""
+
     spec: MachineAutoscalerSpec = MachineAutoscalerSpec()
     status: MachineAutoscalerStatus = MachineAutoscalerStatus()
 
@@ -70,7 +72,7 @@ class ScaleUp(Struct, frozen=True):
 
 
 class ClusterAutoscalerSpec(Struct, frozen=True):
-    """None leaves a setting to the autoscaler's own default."""
+    """The cluster autoscaler's settings. None leaves a setting to the autoscaler's own default."""
 
     resource_limits: ResourceLimits = ResourceLimits()
     scale_down: ScaleDown | None = None
@@ -89,6 +91,8 @@ class ClusterAutoscalerSpec(Struct, frozen=True):
 
 
 class ClusterAutoscaler(Object, frozen=True):
+    """Asks for the cluster autoscaler to be run, with these settings."""
+
     spec: ClusterAutoscalerSpec = ClusterAutoscalerSpec()
 
 

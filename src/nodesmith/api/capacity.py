@@ -35,7 +35,7 @@ COUNT = re.compile(r"\+?[0-9]{1,18}")
 
 
 def parse_quantity(text: str) -> Decimal | None:
-    """The value of "4", "500m" or "16Gi"; None if it is negative, or no quantity."""
+    """Parse a quantity such as "4", "500m" or "16Gi". Return None if it is negative, or is no quantity."""
     if not (match := QUANTITY.fullmatch(text)):
         return None
     number, exponent, suffix = match.groups("")
@@ -43,5 +43,5 @@ def parse_quantity(text: str) -> Decimal | None:
 
 
 def parse_count(text: str) -> int | None:
-    """None if it is negative, or not a whole number as Go reads one."""
+    """Parse a whole number as Go does. Return None if it is negative, or is no whole number."""
     return int(text) if COUNT.fullmatch(text) else None

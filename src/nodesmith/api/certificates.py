@@ -28,7 +28,7 @@ TOKEN_USER_PREFIX = "system:bootstrap:"
 
 
 class CsrSpec(Struct, frozen=True):
-    """It never changes. The API server itself fills in the user and groups."""
+    """What is asked for, and by whom. It never changes, and the API server itself fills in the user and groups."""
 
     request: bytes = b""
     signer_name: str = ""
@@ -52,6 +52,8 @@ class CsrStatus(Struct, frozen=True):
 
 
 class Csr(Object, frozen=True):
+    """A CertificateSigningRequest."""
+
     spec: CsrSpec = CsrSpec()
     status: CsrStatus = CsrStatus()
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
+from nodesmith.api.reasons import AuthorityReason
 from nodesmith.kube.meta import Json, Struct, timestamp
 from nodesmith.text import shortened
 
@@ -35,12 +36,16 @@ MAX_MESSAGE_LENGTH = 2000
 
 
 class Severity(StrEnum):
+    """How much attention a condition that is not True needs."""
+
     INFO = "Info"  # an ordinary wait
     WARNING = "Warning"  # retried, but may need a person
     ERROR = "Error"  # not retried
 
 
 class Condition(Struct, frozen=True):
+    """One entry of `status.conditions`."""
+
     type: str
     status: str
     reason: str = ""
@@ -50,14 +55,17 @@ class Condition(Struct, frozen=True):
 
     @property
     def troubled(self) -> bool:
+        """Whether it shows more than an ordinary wait."""
         return self.status != "True" and self.severity != Severity.INFO
 
 
 def met(kind: str, message: str = "") -> Condition:
+    """Return a condition that is True."""
     return Condition(type=kind, status="True", message=message)
 
 
 def unmet(kind: str, reason: str, message: str, severity: Severity = Severity.WARNING) -> Condition:
+    """Return a condition that is False."""
     return bounded(Condition(type=kind, status="False", reason=reason, severity=severity, message=message))
 
 
@@ -73,7 +81,10 @@ def find(conditions: Iterable[Condition], kind: str) -> Condition | None:
 def merged(
     current: Iterable[Condition], wanted: Iterable[Condition], now: datetime, without: Iterable[str] = ()
 ) -> tuple[Condition, ...]:
-    """`current` with `wanted` set. A condition's time moves only if something else in it changed."""
+    """Return `current` with `wanted` set, and the types in `without` removed.
+
+    A condition's time moves only if something else in it changed.
+    """
     by_type = {condition.type: condition for condition in current}
     for kind in without:
         by_type.pop(kind, None)
@@ -93,8 +104,8 @@ def patch(
 
 
 def paused(authority: str) -> Condition:
-    """The condition that goes with a `status.authoritativeAPI`."""
+    """Return the condition that goes with a `status.authoritativeAPI`."""
     message = f"The AuthoritativeAPI is set to {authority}"
     if authority == "MachineAPI":
-        return unmet(PAUSED, "AuthoritativeAPIMachineAPI", message, Severity.INFO)
-    return Condition(type=PAUSED, status="True", reason="AuthoritativeAPINotMachineAPI", message=message)
+        return unmet(PAUSED, AuthorityReason.MACHINE_API, message, Severity.INFO)
+    return Condition(type=PAUSED, status="True", reason=AuthorityReason.NOT_MACHINE_API, message=message)

@@ -54,6 +54,8 @@ class ControlPlaneSpec(Struct, frozen=True):
 
 
 class SetCondition(Condition, frozen=True):
+    """A condition that also says which generation of the set it is about."""
+
     observed_generation: int = 0
 
 
@@ -67,6 +69,8 @@ class ControlPlaneStatus(Struct, frozen=True):
 
 
 class ControlPlaneSet(Object, frozen=True):
+    """A ControlPlaneMachineSet, which keeps one control-plane Machine for each index."""
+
     spec: ControlPlaneSpec = ControlPlaneSpec()
     status: ControlPlaneStatus = ControlPlaneStatus()
 
@@ -76,6 +80,8 @@ class ControlPlaneSet(Object, frozen=True):
 
 
 class ClusterOperator(Object, frozen=True):
+    """The object through which a part of OpenShift reports its health."""
+
     status: Json = {}
 
 

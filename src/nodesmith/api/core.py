@@ -44,6 +44,8 @@ class NodeStatus(Struct, frozen=True):
 
 
 class Node(Object, frozen=True):
+    """The fields of a Node that the controllers read."""
+
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
 
@@ -53,11 +55,13 @@ class Node(Object, frozen=True):
 
     @property
     def ready(self) -> bool:
-        return (readiness := self.readiness) is not None and readiness.status == "True"
+        readiness = self.readiness
+        return readiness is not None and readiness.status == "True"
 
     @property
     def unreachable(self) -> bool:
-        return (readiness := self.readiness) is not None and readiness.status == "Unknown"
+        readiness = self.readiness
+        return readiness is not None and readiness.status == "Unknown"
 
     @property
     def control_plane(self) -> bool:
@@ -98,6 +102,8 @@ class PodSpec(Struct, frozen=True):
 
 
 class Pod(Object, frozen=True):
+    """The fields of a Pod that the controllers read."""
+
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 
@@ -132,6 +138,8 @@ class InfrastructureSpec(Struct, frozen=True):
 
 
 class Infrastructure(Object, frozen=True):
+    """OpenShift's description of the cluster's platform."""
+
     spec: InfrastructureSpec = InfrastructureSpec()
     status: InfrastructureStatus = InfrastructureStatus()
 
@@ -141,6 +149,8 @@ class DnsSpec(Struct, frozen=True):
 
 
 class Dns(Object, frozen=True):
+    """OpenShift's description of the cluster's DNS zones."""
+
     spec: DnsSpec = DnsSpec()
 
 

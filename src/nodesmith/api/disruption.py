@@ -9,6 +9,8 @@ STALE_MEMBERS_ANNOTATION = "nodesmith.dev/stale-etcd-members"
 
 
 class Cause(StrEnum):
+    """Why nodesmith deletes a Machine. The gate's guards depend on it."""
+
     SCALE_DOWN = "ScaleDown"
     SPOT = "SpotNotice"  # the cloud is taking the instance
     FAILED = "Failed"  # it had a Node, and lost its instance

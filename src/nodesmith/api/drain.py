@@ -15,6 +15,8 @@ DRAIN_KEY = "nodesmithDrain"
 
 
 class DrainStage(StrEnum):
+    """How far a drain has come."""
+
     EVICTING = "Evicting"
     HELD = "Held"  # the Node was emptied, but termination waits for a hook or for volumes, and pods may land meanwhile
     RECHECKING = "Rechecking"  # that wait is over, and the pods that landed are being evicted
@@ -22,6 +24,8 @@ class DrainStage(StrEnum):
 
 
 class DrainRecord(Struct, frozen=True):
+    """Says which Node is being drained, how far that has come, and which pods it waits for."""
+
     node: str  # the UID of the Node that the Drained condition is about; empty if the Machine had none
     stage: DrainStage
     # The drain waits for the pods that it found, then for those that landed meanwhile, and so on for a few rounds.
@@ -34,7 +38,7 @@ class _Holder(msgspec.Struct):
 
 
 def stored_drain(machine: Machine) -> DrainRecord | None:
-    """Return None if nodesmith has stored nothing yet, or what it stored has been damaged."""
+    """Return what nodesmith has stored about the drain, or None if there is nothing yet or it is damaged."""
     try:
         return msgspec.json.decode(machine.status.provider_status, type=_Holder).record
     except msgspec.ValidationError:

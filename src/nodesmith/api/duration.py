@@ -18,9 +18,11 @@ LONGEST = 2**63 / 1e9  # Go counts nanoseconds in 64 bits
 
 
 def parse_duration(text: str) -> float | None:
-    """In seconds; None if it is not a duration."""
+    """Return the duration in seconds, or None if the text is not one."""
     sign, body = (text[0], text[1:]) if text.startswith(("+", "-")) else ("", text)
     if body != "0" and not TERMS.fullmatch(body):
         return None
     seconds = sum((float(number) * UNITS[unit] for number, unit in TERM.findall(body)), 0.0)
-    return None if seconds > LONGEST else -seconds if sign == "-" else seconds
+    if seconds > LONGEST:
+        return None
+    return -seconds if sign == "-" else seconds

@@ -14,17 +14,18 @@ LONGEST_NAME = 200  # comparing takes quadratic time
 
 
 class Severity(StrEnum):
-    """The gravest comes first."""
+    """How grave a finding is. The gravest comes first."""
 
     ERROR = "error"  # the object is refused
-    UNWORKABLE = (
-        "doomed"  # upstream admits it, but it cannot work: a warning from the webhook, and an error from `check`
-    )
+    # Upstream admits it, but it cannot work. The webhook gives a warning, and `check` an error.
+    UNWORKABLE = "doomed"
     WARNING = "warning"
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that is wrong with one field, and perhaps how to mend it."""
+
     severity: Severity
     path: FieldPath
     message: str
@@ -48,12 +49,12 @@ def warning(path: FieldPath, message: str, suggestion: str = "") -> Finding:
 
 
 def parse_path(field: str) -> FieldPath:
-    """The path that is written as `spec.taints[0].key`."""
+    """Parse a path that is written as `spec.taints[0].key`."""
     return tuple(int(step) if INDEX.fullmatch(step) else step for step in re.findall(r"[^.\[\]]+", field))
 
 
 def nearest(written: str, known: Iterable[str], likeness: float = 0.7) -> str:
-    """A suggestion, or nothing if no known name is much like the written one."""
+    """Suggest the known name that is most like the written one. Return an empty string if none is much like it."""
     spellings = {name.casefold(): name for name in known}
     plain = unicodedata.normalize("NFKC", written[:LONGEST_NAME]).strip().casefold()
     matches = difflib.get_close_matches(plain, spellings, 1, likeness)
@@ -61,10 +62,13 @@ def nearest(written: str, known: Iterable[str], likeness: float = 0.7) -> str:
 
 
 def without_echoes(findings: Iterable[Finding]) -> list[Finding]:
-    """One mistake is told once: after a field's first error comes nothing more on it, and no error below it."""
+    """Drop the findings that repeat another, so that one mistake is told once.
+
+    After a field's first error comes nothing more on that field, and no error below it.
+    """
     kept: dict[Finding, None] = {}
     faulty: set[tuple[str, ...]] = set()
-    for finding in sorted(findings, key=lambda each: list(Severity).index(each.severity)):
+    for finding in sorted(findings, key=lambda finding: list(Severity).index(finding.severity)):
         path = tuple(str(step).lower() for step in finding.path)
         if finding.severity is Severity.WARNING:
             if path not in faulty:

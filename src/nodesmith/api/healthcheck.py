@@ -21,6 +21,8 @@ REPLACEMENTS_JOIN = "ReplacementsJoin"  # ours, on a MachineSet
 
 
 class UnhealthyCondition(Struct, frozen=True):
+    """A Node's condition that makes its Machine sick once it has lasted for the timeout."""
+
     type: str = ""
     status: str = ""
     timeout: str = "0"
@@ -48,6 +50,8 @@ class HealthCheckStatus(Struct, frozen=True):
 
 
 class HealthCheck(Object, frozen=True):
+    """A MachineHealthCheck, which has the sick among its selected Machines replaced."""
+
     spec: HealthCheckSpec = HealthCheckSpec()
     status: HealthCheckStatus = HealthCheckStatus()
 

@@ -21,6 +21,8 @@ class ClaimStatus(Struct, frozen=True):
 
 
 class IPAddressClaim(Object, frozen=True):
+    """A request for one address from a pool."""
+
     status: ClaimStatus = ClaimStatus()
 
 
@@ -31,6 +33,8 @@ class Assignment(Struct, frozen=True):
 
 
 class IPAddress(Object, frozen=True):
+    """The address that a claim was bound to."""
+
     spec: Assignment = Assignment()
 
 

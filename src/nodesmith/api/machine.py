@@ -24,6 +24,8 @@ class Phase(StrEnum):
 
 
 class Hook(Struct, frozen=True):
+    """A lifecycle hook, which holds up a step of the deletion until its owner removes it."""
+
     name: str
     owner: str
 
@@ -34,6 +36,8 @@ class LifecycleHooks(Struct, frozen=True):
 
 
 class EmbeddedMeta(Struct, frozen=True):
+    """Labels and annotations that are meant for another object, such as a Machine's Node."""
+
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 
@@ -74,6 +78,11 @@ class _RecordHolder(msgspec.Struct):
 
 
 class Machine(Object, frozen=True):
+    """One cloud instance, and the Node that it becomes.
+
+    The provider's spec and status stay as JSON text until they are asked for.
+    """
+
     spec: MachineSpec = MachineSpec()
     status: MachineStatus = MachineStatus()
 
@@ -95,15 +104,15 @@ class Machine(Object, frozen=True):
         return self.status.phase == Phase.FAILED or bool(self.status.error_reason or self.status.error_message)
 
     def provider_spec(self) -> Json:
-        """`spec.providerSpec.value`, decoded afresh."""
+        """Decode `spec.providerSpec.value`. Each call returns a new copy."""
         return msgspec.json.decode(self.spec.provider_spec.value, type=Json)
 
     def provider_status(self) -> Json:
-        """`status.providerStatus`, decoded afresh."""
+        """Decode `status.providerStatus`. Each call returns a new copy."""
         return msgspec.json.decode(self.status.provider_status, type=Json)
 
     def record(self) -> Record | None:
-        """None if nodesmith has stored nothing yet, or what it stored has been damaged."""
+        """Return what nodesmith has stored about the instance, or None if there is nothing yet or it is damaged."""
         try:
             return msgspec.json.decode(self.status.provider_status, type=_RecordHolder).record
         except msgspec.ValidationError:

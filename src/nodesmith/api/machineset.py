@@ -18,6 +18,8 @@ def excess_of(replicas: float) -> str | None:
 
 
 class Template(Struct, frozen=True):
+    """The metadata and spec that each new Machine of the set is given."""
+
     metadata: EmbeddedMeta = EmbeddedMeta()
     spec: Json = {}  # untyped, so that fields we do not know reach the Machine
 
@@ -43,6 +45,8 @@ class MachineSetStatus(Struct, frozen=True):
 
 
 class MachineSet(Object, frozen=True):
+    """Keeps a number of Machines that are made from one template."""
+
     spec: MachineSetSpec = MachineSetSpec()
     status: MachineSetStatus = MachineSetStatus()
 

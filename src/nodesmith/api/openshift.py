@@ -33,6 +33,8 @@ class ClusterVersionStatus(Struct, frozen=True):
 
 
 class ClusterVersion(Object, frozen=True):
+    """Says which release an OpenShift cluster runs, or is moving to."""
+
     status: ClusterVersionStatus = ClusterVersionStatus()
 
     @property
@@ -56,7 +58,10 @@ class ProxyStatus(Struct, frozen=True):
 
 
 class Proxy(Object, frozen=True):
-    """The status has the settings that OpenShift has validated, with the cluster's own networks added to `noProxy`."""
+    """OpenShift's proxy settings.
+
+    The status has those that OpenShift has validated, with the cluster's own networks added to `noProxy`.
+    """
 
     status: ProxyStatus = ProxyStatus()
 

@@ -36,12 +36,16 @@ class Section(StrEnum):
 
 
 class Window(Struct, frozen=True):
+    """A time of the week in which replacements may start."""
+
     start: str = ""
     end: str = ""  # if no later than the start, it is on the next day
     days: tuple[str, ...] = ()  # on which it starts; none means all
 
 
 class Rollout(Struct, frozen=True):
+    """How Machines that differ from their template, or are too old, are replaced."""
+
     max_surge: int | str = 1
     max_unavailable: int | str = 0
     paused: bool = False
@@ -53,19 +57,27 @@ class Rollout(Struct, frozen=True):
 
 
 class Fallback(Struct, frozen=True):
+    """What to launch when the cloud has no capacity for what the spec says."""
+
     instance_types: tuple[str, ...] = ()
     on_demand: bool = False
 
 
 class Drain(Struct, frozen=True):
+    """How long a drain may take before it is overridden."""
+
     deadline: str = ""
 
 
 class FailedMachines(Struct, frozen=True):
+    """Asks for Failed Machines to be replaced."""
+
     max_retries: int = 5
 
 
 class Orphans(Struct, frozen=True):
+    """What to do with cloud resources of the cluster that have no Machine."""
+
     action: str = "Report"
     grace_period: str = "1h"
     max_deletions: int = 5
@@ -81,15 +93,24 @@ class PolicySpec(Struct, frozen=True):
 
     @property
     def sections(self) -> list[Section]:
-        parts = (self.rollout, self.fallback, self.drain, self.failed_machines)
-        return [section for section, part in zip(Section, parts, strict=True) if part is not None]
+        """The sections that are given."""
+        parts = {
+            Section.ROLLOUT: self.rollout,
+            Section.FALLBACK: self.fallback,
+            Section.DRAIN: self.drain,
+            Section.FAILED_MACHINES: self.failed_machines,
+        }
+        return [section for section, part in parts.items() if part is not None]
 
 
 class Halt(Struct, frozen=True):
-    """Kept because the Machine that failed may be deleted, and the rollout must not simply try another."""
+    """Why a set's rollout has stopped.
+
+    It is stored because the Machine that failed may be deleted, and the rollout must not simply try another.
+    """
 
     message: str = ""
-    created: datetime | None = None  # when that Machine was
+    created: datetime | None = None  # when the Machine that failed was created
     template: str = ""
     generation: int = 0  # the policy's
 
@@ -119,6 +140,8 @@ class PolicyStatus(Struct, frozen=True):
 
 
 class MachinePolicy(Object, frozen=True):
+    """Says what nodesmith may delete or buy for the selected MachineSets, beyond what the Machine API would."""
+
     spec: PolicySpec = PolicySpec()
     status: PolicyStatus = PolicyStatus()
 
@@ -131,17 +154,20 @@ POLICIES = Resource("nodesmith.dev/v1alpha1", "MachinePolicy", "machinepolicies"
 
 
 def governing(policies: Iterable[MachinePolicy], machine_set: MachineSet, section: Section) -> MachinePolicy | None:
-    """Of the policies that select the set and have this section, the oldest. One not yet created is the youngest."""
+    """Return the policy whose section applies to the set: the oldest that selects it and has that section.
+
+    A policy that is not created yet counts as the youngest.
+    """
 
     def seniority(policy: MachinePolicy) -> tuple[float, str]:
         created = policy.metadata.creation_timestamp
         return created.timestamp() if created else float("inf"), policy.name
 
-    rivals = (each for each in policies if not each.deleting and section in each.spec.sections)
-    return min((each for each in rivals if each.selects(machine_set)), key=seniority, default=None)
+    with_section = (policy for policy in policies if not policy.deleting and section in policy.spec.sections)
+    return min((policy for policy in with_section if policy.selects(machine_set)), key=seniority, default=None)
 
 
 def span(text: str) -> timedelta | None:
-    """None unless the text is a positive duration."""
+    """Parse a duration. Return None unless it is above zero."""
     seconds = parse_duration(text)
     return timedelta(seconds=seconds) if seconds and seconds > 0 else None

@@ -14,6 +14,7 @@ _zones = functools.cache(zoneinfo.available_timezones)
 
 
 def problems(spec: PolicySpec) -> Iterator[Finding]:
+    """Yield all that is wrong with a policy's spec."""
     if spec.selector is None:
         if spec.sections:
             yield error(("spec", "selector"), "is required", "{} takes every MachineSet")
@@ -31,6 +32,7 @@ def problems(spec: PolicySpec) -> Iterator[Finding]:
 
 
 def rollout_problems(rollout: Rollout) -> Iterator[Finding]:
+    """Yield all that is wrong with a policy's `rollout` section."""
     path = ("spec", "rollout")
     amounts = {"maxSurge": str(rollout.max_surge), "maxUnavailable": str(rollout.max_unavailable)}
     for key, amount in amounts.items():
@@ -41,7 +43,8 @@ def rollout_problems(rollout: Rollout) -> Iterator[Finding]:
     yield from _duration(rollout.ready_timeout, (*path, "readyTimeout"))
     if rollout.max_age:
         yield from _duration(rollout.max_age, (*path, "maxAge"))
-        if (age := span(rollout.max_age)) and (timeout := span(rollout.ready_timeout)) and age <= timeout:
+        age, timeout = span(rollout.max_age), span(rollout.ready_timeout)
+        if age and timeout and age <= timeout:
             yield error((*path, "maxAge"), f"must be longer than readyTimeout ({rollout.ready_timeout})")
     if rollout.time_zone not in _zones():
         message = f"{rollout.time_zone!r} is not a time zone's name, such as Europe/Berlin"

@@ -12,6 +12,8 @@ RECORD_KEY = "nodesmith"
 
 
 class Existence(StrEnum):
+    """What is known about whether the Machine has an instance."""
+
     UNKNOWN = "Unknown"  # deleted before the cloud was ever asked
     UNLAUNCHED = "Unlaunched"  # no instance was ever made
     IN_DOUBT = "InDoubt"  # a launch may have been sent, and no read has shown its instance yet
@@ -28,6 +30,8 @@ class Substitute(Struct, frozen=True):
 
 
 class Shortage(StrEnum):
+    """Says that the cloud had no capacity for the planned launch, and what follows."""
+
     REFUSED = "Refused"  # the next plan is for the policy's next option
     CLEARING = "Clearing"  # the same, once the instance that never started is removed
 
@@ -41,6 +45,8 @@ class Proof(Struct, frozen=True):
 
 
 class Record(Struct, frozen=True):
+    """All that nodesmith needs to find a Machine's instance again, and never to launch a second."""
+
     existence: Existence
     provider: str = ""
     # Where the instance is or would be, so that no edit of the spec can hide it.

@@ -6,11 +6,14 @@ from nodesmith.kube.meta import Struct
 
 
 class Requirement(Struct, frozen=True):
+    """One entry of a selector's `matchExpressions`."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
 
     def problem(self) -> str | None:
+        """Say what is malformed, beginning with the field's name, or return None."""
         if self.operator in ("In", "NotIn"):
             return None if self.values else f"values: must not be empty with operator {self.operator}"
         if self.operator in ("Exists", "DoesNotExist"):
@@ -36,6 +39,8 @@ class Requirement(Struct, frozen=True):
 
 
 class Selector(Struct, frozen=True):
+    """A Kubernetes label selector. An empty one matches everything."""
+
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
 
@@ -44,19 +49,19 @@ class Selector(Struct, frozen=True):
         return not (self.match_labels or self.match_expressions)
 
     def problem(self) -> str | None:
-        """What is malformed, beginning with its path below the selector."""
+        """Say what is malformed, beginning with its path below the selector, or return None."""
         for index, requirement in enumerate(self.match_expressions):
             if problem := requirement.problem():
                 return f"matchExpressions[{index}].{problem}"
         return None
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return self.match_labels.items() <= labels.items() and all(
-            requirement.matches(labels) for requirement in self.match_expressions
-        )
+        if not self.match_labels.items() <= labels.items():
+            return False
+        return all(requirement.matches(labels) for requirement in self.match_expressions)
 
     def __str__(self) -> str:
-        """The form that `kubectl -l` takes, ordered by key."""
+        """Return the form that `kubectl -l` takes, ordered by key."""
         terms = [(key, f"{key}={value}") for key, value in self.match_labels.items()]
         terms += [(requirement.key, str(requirement)) for requirement in self.match_expressions]
         return ",".join(term for _, term in sorted(terms))

@@ -17,6 +17,9 @@ DEFINITIONS = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "c
 
 
 def definitions() -> list[Json]:
-    """Fresh objects that share no part, so that a caller may change them or dump them as YAML without aliases."""
+    """Return the definitions of all kinds.
+
+    They are new objects that share no part, so a caller may change them, or dump them as YAML without aliases.
+    """
     kinds = (machine, machineset, healthcheck, machineautoscaler, clusterautoscaler, controlplane, policy)
     return list(json.loads(json.dumps([kind.DEFINITION for kind in kinds])))

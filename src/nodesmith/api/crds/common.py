@@ -72,7 +72,7 @@ MIGRATION_STATUS = {
 
 
 def migrating_status(description: str, fields: Json) -> Json:
-    """The status of a kind that can be handed over to Cluster API."""
+    """Describe the status of a kind that can be handed over to Cluster API."""
     return checked(
         record(description, fields | MIGRATION_STATUS),
         "!has(oldSelf.authoritativeAPI) || has(self.authoritativeAPI)",

@@ -26,7 +26,7 @@ REFERENCE_FIELDS = {"ID": "id", "ARN": "arn", "Filters": "filters"}
 
 
 def _union(schema: Json, tag: str, fields: dict[str, str]) -> Json:
-    """The value of `tag` says which one of the fields is given."""
+    """Add the rules by which the value of `tag` says which one of the fields is given."""
     rules = [
         {
             "rule": f"has(self.{tag}) && self.{tag} == '{value}' ? has(self.{field}) : !has(self.{field})",

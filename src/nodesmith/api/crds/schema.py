@@ -1,4 +1,4 @@
-"""The words in which the definitions are written. Each gives a piece of OpenAPI schema."""
+"""Builders of the pieces of OpenAPI schema from which the definitions are made."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -40,7 +40,7 @@ def record(description: str, fields: Json, *, required: Sequence[str] = (), atom
 
 
 def array(description: str, items: Json, *, key: str | None = None) -> Json:
-    """With a `key`, items are unique by that field, and server-side apply merges them one by one."""
+    """Describe a list. With a `key`, items are unique by that field, and server-side apply merges them one by one."""
     schema: Json = {"type": "array", "description": description, "items": items}
     if key is None:
         return schema | {"x-kubernetes-list-type": "atomic"}
@@ -48,7 +48,7 @@ def array(description: str, items: Json, *, key: str | None = None) -> Json:
 
 
 def checked(schema: Json, rule: str, message: str) -> Json:
-    """The schema with a rule in the Common Expression Language."""
+    """Add a rule in the Common Expression Language to a schema."""
     return schema | {"x-kubernetes-validations": [{"rule": rule, "message": message}]}
 
 
@@ -70,7 +70,7 @@ def definition(
     short_names: Sequence[str] = (),
     scope: str = "Namespaced",
 ) -> Json:
-    """A kind with one version."""
+    """Return the CustomResourceDefinition of a kind with one version."""
     fields = {
         "apiVersion": string("The group and version of this schema."),
         "kind": string("The kind of this object."),

@@ -31,7 +31,10 @@ SUFFIXES = (".json", ".yaml", ".yml")
 
 @dataclass(frozen=True)
 class Manifest:
-    """One object. It has an apiVersion and a kind, and its name and namespace are text if present."""
+    """One Kubernetes object from a file.
+
+    It has an apiVersion and a kind, and its name and namespace are text if they are present.
+    """
 
     body: Json
     file: str
@@ -54,21 +57,21 @@ class Manifest:
         return self.text("metadata", "namespace")
 
     def text(self, *path: str) -> str:
-        """The string at a path; empty if absent. Raises ManifestError if something else is there."""
+        """Return the string at a path, or an empty one. Raises ManifestError if something else is there."""
         value = self.mapping(*path[:-1]).get(path[-1])
         if value is not None and not isinstance(value, str):
             raise self.error(path, "must be text" + ("" if isinstance(value, dict | list) else ": quote it"))
         return value or ""
 
     def mapping(self, *path: str) -> Json:
-        """The mapping at a path; empty if absent. Raises ManifestError if something else is there."""
+        """Return the mapping at a path, or an empty one. Raises ManifestError if something else is there."""
         value = self.mapping(*path[:-1]).get(path[-1]) if path else self.body
         if value is not None and not isinstance(value, dict):
             raise self.error(path, "must be a mapping")
         return value or {}
 
     def where(self, *path: Step) -> str:
-        """`file:line` of a field or, if it is absent, of its nearest parent."""
+        """Return `file:line` of a field or, if it is absent, of its nearest parent."""
         return f"{self.file}:{self.place.at(*path).line}"
 
     def error(self, path: tuple[Step, ...], problem: str) -> ManifestError:
@@ -76,11 +79,12 @@ class Manifest:
         return ManifestError(self.file, self.place.at(*path).line, f"{field}: {problem}" if field else problem)
 
     def missing(self, *path: str) -> ManifestError:
-        """The error for a required field, which points at any misspelling of it or of a parent."""
+        """Return the error for a required field. It points at any misspelling of the field or of a parent."""
         for depth, wanted in enumerate(path):
             parent = self.mapping(*path[:depth])
-            if wanted not in parent and (found := next((k for k in parent if k.strip().lower() == wanted.lower()), "")):
-                return self.error((*path[:depth], found), f"must be spelled exactly {wanted}")
+            misspelt = [key for key in parent if key.strip().lower() == wanted.lower()]
+            if misspelt and wanted not in parent:
+                return self.error((*path[:depth], misspelt[0]), f"must be spelled exactly {wanted}")
         return self.error(path, "is required")
 
 
@@ -93,17 +97,17 @@ class Document:
     place: Place
 
     def objects(self) -> list[Manifest]:
-        """Raises ManifestError if it is neither an object nor a List."""
+        """Return the object, or a List's items. Raises ManifestError if the value is neither."""
         return list(_objects(self.value, self.file, self.place, implied={}))
 
 
 def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
-    """The objects in these files and folders, in order. `-` is standard input. Raises ManifestError."""
+    """Read the objects in these files and folders, in order. `-` is standard input. Raises ManifestError."""
     return [manifest for file in files_in(paths) for manifest in read_file(file)]
 
 
 def files_in(paths: Iterable[Path]) -> Iterator[Path]:
-    """A folder stands for the JSON and YAML files at any depth below it, except hidden ones."""
+    """Yield each file, and for a folder the JSON and YAML files at any depth below it, except hidden ones."""
     for path in paths:
         if path == STDIN or not path.is_dir():
             yield path
@@ -133,7 +137,7 @@ def read_documents(path: Path) -> list[Document]:
 
 
 def parse_documents(data: bytes, file: str) -> list[Document]:
-    """Empty ones are left out."""
+    """Parse a file's content, leaving out empty documents. Raises ManifestError."""
     if len(data) > MAX_FILE_SIZE:
         raise ManifestError(file, None, f"is larger than {MAX_FILE_SIZE >> 20} MiB: split it")
     try:
@@ -146,21 +150,23 @@ def parse_documents(data: bytes, file: str) -> list[Document]:
 
 
 def _objects(value: object, file: str, place: Place, implied: Json) -> Iterator[Manifest]:
-    """The object itself or, for a List, its items."""
+    """Yield the object itself or, for a List, its items."""
     if not isinstance(value, dict):
         raise ManifestError(file, place.line, "expected an object with an apiVersion and a kind")
     manifest = Manifest(implied | value, file, place)
     for field in ("apiVersion", "kind"):
         if not manifest.text(field):
             raise manifest.missing(field)
-    if manifest.kind != "List" and not (manifest.kind.endswith("List") and "items" in value):
+    is_list = manifest.kind == "List" or (manifest.kind.endswith("List") and "items" in value)
+    if not is_list:
         for field in ("name", "namespace"):
-            manifest.text("metadata", field)
+            manifest.text("metadata", field)  # raises unless it is text or absent
         yield manifest
         return
     if "items" not in value:
         raise manifest.missing("items")
-    if not isinstance(items := value["items"] or [], list):
+    items = value["items"] or []
+    if not isinstance(items, list):
         raise manifest.error(("items",), "must be a list")
     # The API server leaves the kind off the items of, say, a NodeList.
     item_kind = manifest.kind.removesuffix("List")

@@ -1,4 +1,4 @@
-"""Parser events as JSON values, each with the lines on which its parts stood."""
+"""Builds JSON values from parser events, and notes the line on which each part stood."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -33,22 +33,24 @@ class Place:
             yield from place.walk((*path, step))
 
     def at(self, *path: Step) -> "Place":
-        """The place of the field at this path or, if it is absent, of its nearest parent."""
+        """Return the place of the field at this path or, if it is absent, of its nearest parent."""
         return self.parts[path[0]].at(*path[1:]) if path and path[0] in self.parts else self
 
     def line_of(self, path: Iterable[Step]) -> int:
-        """Of a field or its nearest parent, whose keys may have been written in another letter case."""
+        """Return the line of a field or of its nearest parent. Keys may have been written in another letter case."""
         place = self
         for step in path:
-            spellings = (key for key in place.parts if str(key).lower() == str(step).lower())
-            if (key := step if step in place.parts else next(spellings, None)) is None:
+            if step in place.parts:
+                place = place.parts[step]
+            elif spellings := [key for key in place.parts if str(key).lower() == str(step).lower()]:
+                place = place.parts[spellings[0]]
+            else:
                 break
-            place = place.parts[key]
         return place.line
 
 
 def documents(text: str) -> Iterator[tuple[Any, Place]]:
-    """Every document, with None for an empty one. Raises Malformed."""
+    """Yield every document with its place, and None for an empty one. Raises Malformed."""
     events = parse(text)
     for first in events:
         yield _value(first, events, depth=1)
@@ -63,11 +65,12 @@ def _value(first: Event, events: Iterator[Event], depth: int) -> tuple[Any, Plac
     if first.kind is Kind.MAPPING:
         return _mapping(first.line, events, depth)
     items = [_value(event, events, depth + 1) for event in _until_end(events)]
-    return [item for item, _ in items], Place(first.line, {index: place for index, (_, place) in enumerate(items)})
+    places: dict[Step, Place] = {index: place for index, (_, place) in enumerate(items)}
+    return [item for item, _ in items], Place(first.line, places)
 
 
 def _mapping(line: int, events: Iterator[Event], depth: int) -> tuple[dict[str, Any], Place]:
-    """Whatever comes later wins, be it a repeated key or a merge."""
+    """Build a mapping. Whatever comes later wins, be it a repeated key or a merge."""
     fields: dict[str, Any] = {}
     places: dict[Step, Place] = {}
     for key in _until_end(events):

@@ -1,4 +1,4 @@
-"""JSON or YAML text as one stream of parser events, with aliases expanded."""
+"""Turns JSON or YAML text into one stream of parser events, with aliases expanded."""
 
 import json
 import re
@@ -34,6 +34,8 @@ class Kind(Enum):
 
 
 class Event(NamedTuple):
+    """One step of parsing: a scalar, an alias, or the start or end of a collection."""
+
     kind: Kind
     line: int
     text: str = ""
@@ -43,15 +45,16 @@ class Event(NamedTuple):
 
 
 BRACKETS = {"{": Kind.MAPPING, "[": Kind.SEQUENCE, "}": Kind.END, "]": Kind.END}
+DEPTH_CHANGE = {Kind.MAPPING: 1, Kind.SEQUENCE: 1, Kind.END: -1}
 
 
 def parse(text: str) -> Iterator[Event]:
-    """Lazy, so that a limit stops the parser as soon as it is passed."""
+    """Yield the text's events. This is lazy, so that a limit stops the parser as soon as it is passed."""
     return _json_events(text) if _is_json(text) else _expanded(_yaml_events(text))
 
 
 def _is_json(text: str) -> bool:
-    """Whether it is a series of JSON objects. Like kubectl, we try all else as YAML."""
+    """Tell whether the text is a series of JSON objects. Like kubectl, we try all else as YAML."""
     decoder, position = json.JSONDecoder(), 0
     while (space := JSON_SPACE.match(text, position)) and text.startswith("{", space.end()):
         try:
@@ -62,7 +65,7 @@ def _is_json(text: str) -> bool:
 
 
 def _json_events(text: str) -> Iterator[Event]:
-    """The json module tells no line numbers, and YAML parsers refuse some valid JSON."""
+    """Tokenize valid JSON. The json module tells no line numbers, and YAML parsers refuse some valid JSON."""
     line = 1
     for match in JSON_TOKEN.finditer(text):
         if (token := match[0]) == "\n":
@@ -99,10 +102,11 @@ def _yaml_events(text: str) -> Iterator[Event]:
 
 
 def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> Malformed:
-    """Never str(error), which may quote a line of a Secret."""
+    """Describe a YAML error. It never uses str(error), which may quote a line of a Secret."""
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     # The parser often notices one line late.
-    for number, content in list(enumerate(text.split("\n", line)[:line], start=1))[-2:]:
+    lines_so_far = list(enumerate(text.split("\n", line)[:line], start=1))
+    for number, content in lines_so_far[-2:]:
         for pattern, slip in SLIPS.items():
             if re.search(pattern, content):
                 return Malformed(number, f"invalid YAML: {slip}")
@@ -110,7 +114,7 @@ def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> Malformed:
 
 
 def _expanded(events: Iterable[Event]) -> Iterator[Event]:
-    """Each alias gives way to the events of its anchor, so the values that are built share nothing."""
+    """Replace each alias with the events of its anchor, so that the values that are built share nothing."""
     tape: list[Event] = []  # the events under any anchor of this document
     anchors: dict[str, slice] = {}
     unfinished: list[tuple[str, int, int]] = []  # each anchor's name, depth and start on the tape
@@ -122,8 +126,8 @@ def _expanded(events: Iterable[Event]) -> Iterator[Event]:
                 # Its name is not told, as it may be a password that begins with *.
                 raise Malformed(event.line, "an alias (*) has no complete anchor before it: quote it if it is text")
             replacement = tape[anchors[event.text]]
-            values += sum(each.kind is not Kind.END for each in replacement)
-            characters += sum(len(each.text) for each in replacement)
+            values += sum(aliased.kind is not Kind.END for aliased in replacement)
+            characters += sum(len(aliased.text) for aliased in replacement)
             if values > MAX_ALIASED_VALUES or characters > MAX_ALIASED_CHARACTERS:
                 limits = f"{MAX_ALIASED_VALUES:,} values or {MAX_ALIASED_CHARACTERS >> 20} MiB"
                 raise Malformed(event.line, f"aliases expand to more than {limits}")
@@ -131,7 +135,7 @@ def _expanded(events: Iterable[Event]) -> Iterator[Event]:
             unfinished.append((event.anchor, depth, len(tape)))
         if unfinished:
             tape += replacement
-        depth += (event.kind in (Kind.MAPPING, Kind.SEQUENCE)) - (event.kind is Kind.END)
+        depth += DEPTH_CHANGE.get(event.kind, 0)
         if unfinished and unfinished[-1][1] == depth:
             name, _, start = unfinished.pop()
             anchors[name] = slice(start, len(tape))

@@ -26,7 +26,7 @@ NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 
 def resolve(text: str, tag: str | None, *, plain: bool) -> Scalar:
-    """Raises ValueError for what JSON cannot hold."""
+    """Return the value that kubectl would read. Raises ValueError for what JSON cannot hold."""
     if tag == f"{TAG}binary":
         return base64.b64decode(text).decode(errors="replace")
     if not (tag in RESOLVED_TAGS or (tag is None and plain)):
@@ -40,8 +40,12 @@ def resolve(text: str, tag: str | None, *, plain: bool) -> Scalar:
 
 
 def _number(digits: str) -> int | float | None:
-    if INTEGER.fullmatch(digits) and -(2**63) <= (whole := int(digits, 8 if OCTAL.fullmatch(digits) else 0)) < 2**64:
-        return whole
-    if FLOAT.fullmatch(digits) and math.isfinite(real := float(digits)):
-        return int(real) if real.is_integer() and abs(real) < 2**63 else real
+    if INTEGER.fullmatch(digits):
+        whole = int(digits, 8 if OCTAL.fullmatch(digits) else 0)
+        if -(2**63) <= whole < 2**64:
+            return whole
+    if FLOAT.fullmatch(digits):
+        real = float(digits)
+        if math.isfinite(real):
+            return int(real) if real.is_integer() and abs(real) < 2**63 else real
     return None
