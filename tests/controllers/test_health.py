@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 import itertools
 import json
 from datetime import datetime, timedelta
@@ -15,7 +17,7 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.health import decisions
-from nodesmith.controllers.health.controller import RECOVERING, HealthController
+from nodesmith.controllers.health.controller import GATHER_SECONDS, RECOVERING, HealthController
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.events import EVENTS
@@ -255,6 +257,16 @@ async def test_the_bundled_check_replaces_every_spot_machine_that_has_notice(wor
     assert set(map(name_of, machines)) & set(names) == {names[2]}
 
 
+@contextlib.asynccontextmanager
+async def running(controller):
+    """Run the controller's queues, but not its watch of the API server."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(queue.run()) for queue in (controller.queue, controller.deadlines)]
+        yield
+        for task in tasks:
+            task.cancel()
+
+
 @pytest.mark.parametrize("fleet", [50, 5000])
 async def test_a_nodes_change_assesses_one_machine_in_any_fleet(fleet, monkeypatch):
     cluster = ClusterState(None, ManualClock(), "ns")
@@ -263,18 +275,19 @@ async def test_a_nodes_change_assesses_one_machine_in_any_fleet(fleet, monkeypat
         cluster.machines.absorb(objects.machine(name, status={"nodeRef": {"name": name}}, resourceVersion="1"))
     controller = HealthController(cluster, DisruptionController(cluster))
     check = {"metadata": {"name": "check", "resourceVersion": "1"}, "spec": {"unhealthyConditions": UNREACHABLE}}
-    controller._checks.absorb(msgspec.convert(check, healthcheck.HealthCheck))
+    controller.checks.absorb(msgspec.convert(check, healthcheck.HealthCheck))
     assessed, published, assess = [], [], decisions.assess
 
     async def update(target, change, _subresource):
         published.append(change(target)["status"])
 
     monkeypatch.setattr(decisions, "assess", lambda rules, m, *rest: assessed.append(m.name) or assess(rules, m, *rest))
-    monkeypatch.setattr(controller._checks, "update", update)
+    monkeypatch.setattr(controller.checks, "update", update)
     monkeypatch.setattr(type(cluster.machines), "__iter__", None)  # a scan of any cache would raise
 
     cluster.nodes.absorb(objects.node("7", status=objects.readiness("Unknown"), resourceVersion="2"))
-    await controller._reconcile("check")
+    async with running(controller):
+        await cluster.clock.elapse(GATHER_SECONDS)
     assert (assessed, published[0]["currentHealthy"]) == (["7"], fleet - 1)
 
 
@@ -282,14 +295,15 @@ class Bench:
     """One check over these Machines, with no API server. `errors` are what deleting each of them raises."""
 
     def __init__(self, clock, machines, errors=None, conditions=()):
+        self._clock = clock
         self.deleted, self.conditions, self._errors = [], {}, errors or {}
         cluster = ClusterState(None, clock, "ns")
         for machine in machines:
             cluster.machines.absorb(machine)
-        self._controller = HealthController(cluster, DisruptionController(cluster))
+        self.controller = HealthController(cluster, DisruptionController(cluster))
         check = {"metadata": {"name": "check", "resourceVersion": "1"}, "status": {"conditions": conditions}}
-        self._controller._checks.absorb(msgspec.convert(check, healthcheck.HealthCheck))
-        cluster.machines.delete, self._controller._checks.update = self._delete, self._update
+        self.controller.checks.absorb(msgspec.convert(check, healthcheck.HealthCheck))
+        cluster.machines.delete, self.controller.checks.update = self._delete, self._update
 
     async def _delete(self, machine):
         if machine.name in self._errors:
@@ -300,7 +314,10 @@ class Bench:
         self.conditions = {each["type"]: each for each in change(target)["status"]["conditions"]}
 
     async def reconcile(self):
-        return await self._controller._reconcile("check")
+        """Let the passes run that are due, and return when the controller will next look of its own accord."""
+        async with running(self.controller):
+            await self._clock.elapse(GATHER_SECONDS)
+            return min((timer.due for timer in self._clock.timers), default=None)
 
 
 def owned(name, status=None, **metadata):
@@ -312,13 +329,12 @@ def owned(name, status=None, **metadata):
 async def test_after_an_outage_a_machine_has_a_minute_to_be_linked():
     clock = ManualClock()
     bench = Bench(clock, [owned("a", creationTimestamp=timestamp(clock.now() - timedelta(hours=1)))])
-    await bench.reconcile()
-    assert bench.deleted == []
+    async with running(bench.controller):
+        await clock.elapse(59)
+        assert bench.deleted == []
 
-    clock.advance(61)
-    await bench._controller._deadline_passed("a")
-    await bench.reconcile()
-    assert bench.deleted == ["a"]
+        await clock.elapse(2 + GATHER_SECONDS)
+        assert bench.deleted == ["a"]
 
 
 async def test_a_machine_that_may_not_be_deleted_holds_up_no_other():

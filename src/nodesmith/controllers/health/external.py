@@ -1,4 +1,4 @@
-"""Remediation by another controller, which is handed a request made from the check's template."""
+"""Leaves remediation to another controller, by handing it a request made from the check's template."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from nodesmith.api.healthcheck import (
     TemplateRef,
 )
 from nodesmith.api.machine import MACHINES, Machine
+from nodesmith.api.reasons import HealthEvent, HealthReason
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
@@ -22,7 +23,7 @@ from nodesmith.specs.model import lookup
 
 
 class Remedy(Object, frozen=True):
-    """A template or a request."""
+    """A remediation template, or a request that was made from one."""
 
     spec: Json = {}
 
@@ -34,11 +35,12 @@ async def converge_requests(
     try:
         templates = await _resource(cluster, ref.api_version, ref.kind)
         template = await cluster.client.get(templates, cluster.namespace, quote(ref.name or "-", safe=""))
-        if not isinstance(body := lookup(template.spec, "template"), dict):
+        body = lookup(template.spec, "template")
+        if not isinstance(body, dict):
             raise NotFound(404, f"{ref.kind} {ref.name} has no spec.template")
     except ApiError as error:
         message = f"spec.remediationTemplate: {error}"
-        return [conditions.unmet(TEMPLATE_AVAILABLE, "ExternalRemediationTemplateNotFound", message)]
+        return [conditions.unmet(TEMPLATE_AVAILABLE, HealthReason.TEMPLATE_NOT_FOUND, message)]
     available = conditions.met(TEMPLATE_AVAILABLE)
     try:
         requests = await _resource(cluster, ref.api_version, ref.kind.removesuffix("Template"))
@@ -52,9 +54,9 @@ async def converge_requests(
             if machine.name not in existing:
                 await cluster.client.create(requests, cluster.namespace, _request(body, templates, ref, machine))
                 message = f"asked for remediation with a {requests.kind} of the Machine's name"
-                cluster.events.normal(MACHINES, machine, "ExternalRemediationRequested", message)
+                cluster.events.normal(MACHINES, machine, HealthEvent.EXTERNAL_REMEDIATION_REQUESTED, message)
     except ApiError as error:
-        return [available, conditions.unmet(REQUEST_AVAILABLE, "ExternalRemediationRequestCreationFailed", str(error))]
+        return [available, conditions.unmet(REQUEST_AVAILABLE, HealthReason.REQUEST_CREATION_FAILED, str(error))]
     return [available, conditions.met(REQUEST_AVAILABLE)]
 
 

@@ -14,7 +14,7 @@ REMEDIATED = Sampled(
 
 
 def export_checks(checks: Store[HealthCheck]) -> ObjectCounter[HealthCheck]:
-    """Returns the count of remediations."""
+    """Export the checks' metrics, and return the counter of remediations."""
     offer_each(COVERED, checks, lambda check: check.status.expected_machines or 0)
     offer_each(SHORT_CIRCUIT, checks, _is_short_circuited)
     offer_each(REMEDIATED, checks, lambda _: 0)  # or `increase` would miss the first

@@ -1,4 +1,4 @@
-"""Which replacements have yet to show that replacing a sick Machine cures it.
+"""Counts the replacements that have yet to show that replacing a sick Machine cures it.
 
 A Ready Node is not enough. It may have the same symptom as the rest, or be the first to recover from an outage that is
 about to end for all. Either way, deleting more would cost the set for nothing.
