@@ -17,7 +17,7 @@ from nodesmith.controllers.controlplane.decisions import (
     Health,
     MachineIndex,
     Member,
-    Seen,
+    Roster,
     Wait,
     decide,
 )
@@ -52,7 +52,7 @@ def seen(picture, strategy=ROLLING_UPDATE, **more):
         )
         for index, part in enumerate(picture.split("|"))
     )
-    return Seen(replicas=3, strategy=strategy, slots=tuple(slots), **more)
+    return Roster(replicas=3, strategy=strategy, indexes=tuple(slots), **more)
 
 
 def brief(step):
@@ -162,7 +162,7 @@ class History:
 
         groups = {index: self.at(index) for index in range(self.replicas)}
         slots = tuple(MachineIndex(index, tuple(map(member, group))) for index, group in groups.items())
-        step = decide(Seen(replicas=self.replicas, strategy=self.strategy, slots=slots))
+        step = decide(Roster(replicas=self.replicas, strategy=self.strategy, indexes=slots))
         if not isinstance(step, Create):
             return step, ""
         found = SimpleNamespace(machines=groups, provider_specs={step.index: {}})

@@ -9,7 +9,7 @@ from nodesmith.api.controlplane import INDEX_ANNOTATION, MACHINE_TYPE, ControlPl
 from nodesmith.api.manifests import read_manifests
 from nodesmith.controllers.controlplane import objects
 from nodesmith.controllers.controlplane.decisions import Delete, Health, Wait
-from nodesmith.controllers.controlplane.state import survey
+from nodesmith.controllers.controlplane.state import read_state
 from nodesmith.controllers.controlplane.status import operator_conditions, status_of
 from tests.admission.samples import reviewer, spec
 from tests.controlplane.samples import HOOKS, LABELS, VSPHERE_DOMAINS, aws_zones, control_plane_set
@@ -30,7 +30,7 @@ def look(body, machines, nodes=None, been_ready=()):
     def node_of(each):
         return (nodes or {}).get(each.name, node(each.name, status=readiness("True")))
 
-    return survey(msgspec.convert(body, ControlPlaneSet), machines, (), node_of, REVIEWER, NOW, been_ready)
+    return read_state(msgspec.convert(body, ControlPlaneSet), machines, (), node_of, REVIEWER, NOW, been_ready)
 
 
 def in_zone(zone):
@@ -165,7 +165,7 @@ CHANGES = {
 @pytest.mark.parametrize(("cloud", "wanted", "actual", "changes"), CHANGES.values(), ids=list(CHANGES))
 def test_what_needs_an_update(cloud, wanted, actual, changes):
     found = look(control_plane_set(spec(cloud, wanted)), [master("m-0", spec(cloud, actual))])
-    assert found.seen.members[0].changes == changes
+    assert found.roster.members[0].changes == changes
 
 
 def test_a_master_stays_until_its_replacement_is_behind_the_load_balancer():
@@ -195,10 +195,10 @@ def test_health_and_status():
     nodes = {name: node(name, status=status) for name, status in states.items()} | {"m-4": None}
     body = control_plane_set(spec("aws"), replicas=5, state="Active")
     found = look(body, machines, nodes, been_ready={"uid-m-1", "uid-m-3"})
-    assert [each.health for each in found.seen.members] == [*Health, Health.DOWN]
+    assert [each.health for each in found.roster.members] == [*Health, Health.DOWN]
     assert (found.changes_at - NOW).total_seconds() == 1110
 
-    status = status_of(msgspec.convert(body, ControlPlaneSet), found.seen, found.step, "refused", 15)
+    status = status_of(msgspec.convert(body, ControlPlaneSet), found.roster, found.step, "refused", 15)
     assert [status[f"{count}Replicas"] for count in ("ready", "updated", "unavailable")] == [2, 2, 3]
     reasons = ["UnavailableReplicas", "AsExpected", "ContinuousErrors", "NeedsUpdateReplicas", "AsExpected"]
     assert [each["reason"] for each in status["conditions"]] == reasons

@@ -1,4 +1,4 @@
-"""OpenShift's ClusterOperator for the control plane, which its upgrades consult."""
+"""Keeps OpenShift's ClusterOperator for the control plane, which its upgrades consult."""
 
 from nodesmith.api.controlplane import CLUSTER_OPERATORS, OPERATOR_NAME
 from nodesmith.api.core import Json
@@ -8,12 +8,13 @@ from nodesmith.kube.errors import Forbidden, NotFound
 
 
 async def mirror(cluster: ClusterState, status: Json | None) -> None:
-    """`status` is the Active set's, if there is one."""
+    """Copy the conditions of the Active set's status, if there is one, to the ClusterOperator."""
     try:
         operator = await cluster.client.get(CLUSTER_OPERATORS, "", OPERATOR_NAME)
     except (NotFound, Forbidden):  # where the kind is not served, we need no permission on it
         return
-    stored = [{"message": ""} | each for each in operator.status.get("conditions") or ()]
-    if (wanted := stamped(stored, operator_conditions(status), cluster.clock.now())) != stored:
+    stored = [{"message": ""} | entry for entry in operator.status.get("conditions") or ()]
+    wanted = stamped(stored, operator_conditions(status), cluster.clock.now())
+    if wanted != stored:
         patch = {"metadata": {"resourceVersion": operator.metadata.resource_version}, "status": {"conditions": wanted}}
         await cluster.client.patch(CLUSTER_OPERATORS, "", OPERATOR_NAME, patch, "status")

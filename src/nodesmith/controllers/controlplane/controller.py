@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections import Counter
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -22,16 +22,17 @@ from nodesmith.api.controlplane import (
 from nodesmith.api.core import NODES, Infrastructure, Json, Node
 from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
+from nodesmith.api.reasons import CommonReason, ControlPlaneEvent
 from nodesmith.controllers.controlplane import clusteroperator, objects
 from nodesmith.controllers.controlplane.decisions import Create, Degraded, Delete, Wait
-from nodesmith.controllers.controlplane.state import ControlPlaneState, survey
+from nodesmith.controllers.controlplane.state import ControlPlaneState, read_state
 from nodesmith.controllers.controlplane.status import stamped, status_of
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.meta import Object, OwnerReference, Resource, merge_patch
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, changed
 from nodesmith.kube.store import Store
 from nodesmith.plugin import installed_plugins
 from nodesmith.specs.rules import ON_ARM
@@ -43,6 +44,11 @@ GATHER_SECONDS = 0.5
 
 
 class ControlPlaneController:
+    """Carries out the ControlPlaneMachineSet.
+
+    On OpenShift it also generates an Inactive set where there is none, and keeps the ClusterOperator.
+    """
+
     def __init__(
         self,
         cluster: ClusterState,
@@ -57,40 +63,37 @@ class ControlPlaneController:
         self._plugins = installed_plugins()
         self._sets = disruptions.control_plane_sets
         self._queue = WorkQueue("controlplane", self._reconcile, cluster.clock, workers=1, longest_retry=30)
-        self._been_ready: set[str] = set()
-        self._errors = Counter[str]()  # the last one, and how often it came in a row
+        self._been_ready: set[str] = set()  # the UIDs of Nodes that this process has seen Ready
+        self._last_error = ""
+        self._error_repeats = 0  # passes in a row that failed with it
         self._namespace_uid = ""
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._sets.run())
             await self._sets.synced.wait()
-            self._sets.on_change(self._set_changed)
-            self._cluster.machines.on_change(self._machine_changed)
+            self._queue.watch(self._sets, when=changed(_inputs))
+            self._queue.watch(self._cluster.machines, keys=self._set_concerned, after=lambda: GATHER_SECONDS)
             self._cluster.nodes.on_change(self._node_changed)
-            self._infrastructure.on_change(lambda _old, _new: self._queue.add(NAME))
+            self._queue.watch(self._infrastructure, keys=lambda _: [NAME])
             await self._queue.run()
 
-    def _set_changed(self, old: ControlPlaneSet | None, new: ControlPlaneSet | None) -> None:
-        if (subject := new or old) and not (old and new and _inputs(old) == _inputs(new)):
-            self._queue.add(subject.name)
-
-    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        subject = self._sets.get(NAME)
-        for labels in (machine.metadata.labels for machine in (old, new) if machine):
-            if MASTER_LABELS.items() <= labels.items() or (subject and subject.spec.selector.matches(labels)):
-                self._queue.add_after(NAME, GATHER_SECONDS)
+    def _set_concerned(self, machine: Machine) -> list[str]:
+        """Return the set's name if the Machine is a master, or is selected by it."""
+        subject, labels = self._sets.get(NAME), machine.metadata.labels
+        selected = subject is not None and subject.spec.selector.matches(labels)
+        return [NAME] if selected or MASTER_LABELS.items() <= labels.items() else []
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new and new.ready:
             self._been_ready.add(new.uid)
         elif old and not new:
             self._been_ready.discard(old.uid)
-        if (node := new or old) and _standing(old) != _standing(new):
-            if any(each and each.control_plane for each in (old, new)):
+        if old and new and (old.readiness, old.control_plane) == (new.readiness, new.control_plane):
+            return
+        for node in filter(None, (old, new)):
+            if node.control_plane or any(map(self._set_concerned, self._cluster.machines_by_node[node.name])):
                 self._queue.add_after(NAME, GATHER_SECONDS)
-            for machine in self._cluster.machines_by_node[node.name]:
-                self._machine_changed(None, machine)
 
     async def _reconcile(self, name: str) -> Outcome:
         subject = self._sets.get(name)
@@ -102,7 +105,7 @@ class ControlPlaneController:
 
         status, outcome = None, None
         if subject and subject.deleting:
-            await self._let_go(subject)
+            await self._release_machines(subject)
         elif subject:
             status, outcome = await self._converge(subject)
         if on_openshift:
@@ -110,6 +113,7 @@ class ControlPlaneController:
         return outcome
 
     async def _generate(self, subject: ControlPlaneSet | None) -> ControlPlaneSet | None:
+        """Create the Inactive set that describes the masters, or keep it up to date while nobody has edited it."""
         if (wanted := objects.generated(self._cluster.machines, self._reviewer())) is None:
             return subject
 
@@ -129,31 +133,33 @@ class ControlPlaneController:
             return subject
 
     async def _converge(self, subject: ControlPlaneSet) -> tuple[Json, Outcome]:
+        """Store the set's status and take its next step. Return that status, and when to look again."""
         cluster = self._cluster
-        found = self._survey(subject, list(cluster.machines), list(cluster.nodes), cluster.node_of)
-        status = await self._publish(subject, found)  # so the differences show before anything is done about them
-        outcome = Recheck((found.changes_at - cluster.clock.now()).total_seconds() + 1) if found.changes_at else None
+        state = self._read_state(subject, list(cluster.machines), list(cluster.nodes), cluster.node_of)
+        status = await self._publish(subject, state)  # so the differences show before anything is done about them
+        outcome = Recheck((state.changes_at - cluster.clock.now()).total_seconds() + 1) if state.changes_at else None
         try:
-            subject = await self._sets.update(subject, _with_finalizer)
-            if subject.active and not isinstance(found.step, Degraded):
-                await self._adopt(subject, found)
-                if not isinstance(found.step, Wait):
-                    await self._act(subject, found)
+            subject = await self._sets.add_finalizer(subject, FINALIZER)
+            if subject.active and not isinstance(state.step, Degraded):
+                await self._adopt(subject, state)
+                if not isinstance(state.step, Wait):
+                    await self._act(subject, state)
                     outcome = Recheck(GATHER_SECONDS)
         except ApiError as error:
-            self._errors = Counter({str(error): self._errors[str(error)] + 1})
-            cluster.events.warning(CONTROL_PLANE_SETS, subject, "ReconcileError", str(error))
-            return await self._publish(subject, found), Retry()
-        if self._errors:
-            self._errors.clear()
-            outcome = Recheck(0)
+            self._error_repeats = self._error_repeats + 1 if str(error) == self._last_error else 1
+            self._last_error = str(error)
+            cluster.events.warning(CONTROL_PLANE_SETS, subject, CommonReason.RECONCILE_ERROR, str(error))
+            return await self._publish(subject, state), Retry()
+        if self._error_repeats:
+            self._last_error, self._error_repeats = "", 0
+            outcome = Recheck(0)  # to take the error out of the status
         return status, outcome
 
     def _reviewer(self) -> Reviewer:
         context = context_of(self._infrastructure.get("cluster"), self._cluster_id)
         return Reviewer(self._plugins, replace(context, arm=ON_ARM))
 
-    def _survey(
+    def _read_state(
         self,
         subject: ControlPlaneSet,
         machines: Sequence[Machine],
@@ -165,16 +171,16 @@ class ControlPlaneController:
             return hold.message if hold else ""
 
         now = self._cluster.clock.now()
-        return survey(subject, machines, nodes, node_of, self._reviewer(), now, self._been_ready, held)
+        return read_state(subject, machines, nodes, node_of, self._reviewer(), now, self._been_ready, held)
 
-    async def _publish(self, subject: ControlPlaneSet, found: ControlPlaneState) -> Json:
+    async def _publish(self, subject: ControlPlaneSet, state: ControlPlaneState) -> Json:
         cluster = self._cluster
-        status = status_of(subject, found.seen, found.step, *next(iter(self._errors.items()), ("", 0)))
-        if subject.active and isinstance(found.step, Degraded):
-            cluster.events.warning(CONTROL_PLANE_SETS, subject, found.step.reason, found.step.why)
+        status = status_of(subject, state.roster, state.step, self._last_error, self._error_repeats)
+        if subject.active and isinstance(state.step, Degraded):
+            cluster.events.warning(CONTROL_PLANE_SETS, subject, state.step.reason, state.step.why)
 
         def change(latest: ControlPlaneSet) -> Json | None:
-            stored = [{"message": ""} | msgspec.to_builtins(each) for each in latest.status.conditions]
+            stored = [{"message": ""} | msgspec.to_builtins(entry) for entry in latest.status.conditions]
             wanted = status | {"conditions": stamped(stored, status["conditions"], cluster.clock.now())}
             return None if msgspec.convert(wanted, ControlPlaneStatus) == latest.status else {"status": wanted}
 
@@ -186,73 +192,73 @@ class ControlPlaneController:
             self._namespace_uid = (await self._cluster.client.get(NAMESPACES, "", subject.namespace)).uid
         return objects.owners(subject, self._namespace_uid)
 
-    async def _adopt(self, subject: ControlPlaneSet, found: ControlPlaneState) -> None:
+    async def _adopt(self, subject: ControlPlaneSet, state: ControlPlaneState) -> None:
         ours = await self._owners(subject)
-        for index, machine in ((index, each) for index, group in found.machines.items() for each in group):
-
-            def change(latest: Machine, index: int = index) -> Json | None:
-                taken = latest.controller and latest.controller.kind != CONTROL_PLANE_SETS.kind
-                return None if taken else objects.adoption(latest, index, ours)
-
-            with contextlib.suppress(NotFound):
-                await self._cluster.machines.update(machine, change)
+        for index, machines in state.machines.items():
+            for machine in machines:
+                with contextlib.suppress(NotFound):
+                    await self._cluster.machines.update(machine, functools.partial(_adoption, index, ours))
 
     async def _act(self, subject: ControlPlaneSet, cached: ControlPlaneState) -> None:
-        """The step is taken only if reading past every cache gives the same one."""
+        """Take the step, but only if reading past every cache gives the same one."""
         cluster, step = self._cluster, cached.step
         machines = await cluster.client.list(MACHINES, cluster.namespace, labelSelector=str(subject.spec.selector))
-        nodes: dict[str, Node] = {}
-        for machine in machines:
-            if known := cluster.node_of(machine):
-                with contextlib.suppress(NotFound):
-                    if (node := await cluster.client.get(NODES, "", known.name)).uid == known.uid:
-                        nodes[machine.name] = node
+        nodes = await self._read_nodes(machines)
         live = await self._sets.refresh(subject.name)
         if live is None or live.deleting or live.uid != subject.uid:
             return
-        found = self._survey(live, machines, [], lambda machine: nodes.get(machine.name))
-        if found.step != step:
+        state = self._read_state(live, machines, [], lambda machine: nodes.get(machine.name))
+        if state.step != step:
             return
         if isinstance(step, Create):
-            body = objects.new_machine(live, found, step.index, await self._owners(live))
+            body = objects.new_machine(live, state, step.index, await self._owners(live))
             created = await cluster.machines.create(body)
-            cluster.events.normal(CONTROL_PLANE_SETS, live, "Created", f"created {created.name}, as {step.why}")
-            await cluster.machines.update(created, lambda _: objects.admission(created, found, step.index))
+            message = f"created {created.name}, as {step.why}"
+            cluster.events.normal(CONTROL_PLANE_SETS, live, ControlPlaneEvent.CREATED, message)
+            await cluster.machines.update(created, lambda _: objects.admission(created, state, step.index))
         elif isinstance(step, Delete):
-            doomed = next(machine for machine in machines if machine.name == step.name)
-            if await self._disruptions.delete(request := _request(doomed, step.why)) is None:
-                cluster.events.normal(MACHINES, doomed, "Replaced", request.message)
-                cluster.events.normal(CONTROL_PLANE_SETS, live, "Deleted", f"deleted {step.name}, as {step.why}")
+            surplus = next(machine for machine in machines if machine.name == step.name)
+            request = _request(surplus, step.why)
+            hold = await self._disruptions.delete(request)
+            if hold is None:
+                cluster.events.normal(MACHINES, surplus, ControlPlaneEvent.REPLACED, request.message)
+                message = f"deleted {step.name}, as {step.why}"
+                cluster.events.normal(CONTROL_PLANE_SETS, live, ControlPlaneEvent.DELETED, message)
 
-    async def _let_go(self, subject: ControlPlaneSet) -> None:
+    async def _read_nodes(self, machines: Sequence[Machine]) -> dict[str, Node]:
+        """Read the Machines' Nodes past the cache, and return them by the Machine's name."""
+        nodes = {}
+        for machine in machines:
+            if cached := self._cluster.node_of(machine):
+                with contextlib.suppress(NotFound):
+                    node = await self._cluster.client.get(NODES, "", cached.name)
+                    if node.uid == cached.uid:
+                        nodes[machine.name] = node
+        return nodes
+
+    async def _release_machines(self, subject: ControlPlaneSet) -> None:
+        """Take a deleted set's references off its Machines, so that they outlive it, and then let it go."""
         if FINALIZER not in subject.metadata.finalizers:
             return
         cluster = self._cluster
-        for machine in await cluster.client.list(MACHINES, cluster.namespace) if subject.active else ():
+        machines = await cluster.client.list(MACHINES, cluster.namespace) if subject.active else []
+        for machine in machines:
             # The garbage collector may have taken the set's own reference off already.
             selected = subject.name == NAME and subject.spec.selector.matches(machine.metadata.labels)
             if selected or objects.is_owned(machine, subject):
                 with contextlib.suppress(NotFound):
                     await cluster.machines.update(cluster.machines.absorb(machine), objects.release)
-        await self._sets.update(subject, _without_finalizer)
+        await self._sets.remove_finalizer(subject, FINALIZER)
 
 
 def _request(machine: Machine, why: str) -> Disruption:
     return Disruption(machine, Cause.ROLLOUT, Asker(CONTROL_PLANE_SETS.kind, NAME), why)
 
 
+def _adoption(index: int, ours: list[OwnerReference], machine: Machine) -> Json | None:
+    has_other_owner = machine.controller is not None and machine.controller.kind != CONTROL_PLANE_SETS.kind
+    return None if has_other_owner else objects.adoption(machine, index, ours)
+
+
 def _inputs(subject: ControlPlaneSet) -> tuple[object, ...]:
     return subject.metadata.generation, subject.deleting, subject.metadata.finalizers
-
-
-def _standing(node: Node | None) -> object:
-    return node and (node.readiness, node.control_plane)
-
-
-def _with_finalizer(subject: ControlPlaneSet) -> Json | None:
-    held = subject.metadata.finalizers
-    return None if FINALIZER in held or subject.deleting else {"metadata": {"finalizers": [*held, FINALIZER]}}
-
-
-def _without_finalizer(subject: ControlPlaneSet) -> Json:
-    return {"metadata": {"finalizers": [each for each in subject.metadata.finalizers if each != FINALIZER]}}

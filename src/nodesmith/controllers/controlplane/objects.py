@@ -1,4 +1,4 @@
-"""The objects that are written: a new Machine, a Machine's owners, and the set of a cluster that has none."""
+"""Builds the objects that are written: a new Machine, a Machine's owners, and the set of a cluster that has none."""
 
 import hashlib
 import json
@@ -35,7 +35,7 @@ ANCHOR_KIND = "Namespace"
 
 
 def owners(subject: ControlPlaneSet, namespace_uid: str) -> list[OwnerReference]:
-    """The namespace is an owner too.
+    """Return the owners of the set's Machines: the set, and its namespace too.
 
     A deletion in the foreground, or of the CRD or the finalizer, has the garbage collector delete a set's Machines
     before any controller can release them. It spares those that have another owner.
@@ -47,6 +47,7 @@ def owners(subject: ControlPlaneSet, namespace_uid: str) -> list[OwnerReference]
 
 
 def adoption(machine: Machine, index: int, ours: list[OwnerReference]) -> Json | None:
+    """Return the patch that gives a Machine our owner references and a stated index."""
     metadata: Json = {}
     if not set(ours) <= set(machine.metadata.owner_references):
         metadata["ownerReferences"] = [*_other_owners(machine), *ours]
@@ -56,6 +57,7 @@ def adoption(machine: Machine, index: int, ours: list[OwnerReference]) -> Json |
 
 
 def release(machine: Machine) -> Json | None:
+    """Return the patch that takes our owner references off a Machine."""
     others = _other_owners(machine)
     return {"metadata": {"ownerReferences": others}} if len(others) < len(machine.metadata.owner_references) else None
 
@@ -66,14 +68,17 @@ def is_owned(machine: Machine, subject: ControlPlaneSet) -> bool:
 
 def _other_owners(machine: Machine) -> list[OwnerReference]:
     return [
-        each for each in machine.metadata.owner_references if each.kind not in (CONTROL_PLANE_SETS.kind, ANCHOR_KIND)
+        owner for owner in machine.metadata.owner_references if owner.kind not in (CONTROL_PLANE_SETS.kind, ANCHOR_KIND)
     ]
 
 
-def new_machine(subject: ControlPlaneSet, found: ControlPlaneState, index: int, ours: list[OwnerReference]) -> Json:
-    """Its name follows from what it replaces, so the API server refuses a second, even while the first is in flight."""
+def new_machine(subject: ControlPlaneSet, state: ControlPlaneState, index: int, ours: list[OwnerReference]) -> Json:
+    """Return a new Machine for the index.
+
+    Its name follows from what it replaces, so the API server refuses a second, even while the first is in flight.
+    """
     template = subject.spec.template.machine
-    seed = " ".join([subject.uid, str(index), *(machine.uid for machine in found.machines[index])])
+    seed = " ".join([subject.uid, str(index), *(machine.uid for machine in state.machines[index])])
     suffix = "".join(LETTERS[byte % len(LETTERS)] for byte in hashlib.sha256(seed.encode()).digest()[:5])
     prefix = subject.spec.machine_name_prefix or f"{template.metadata.labels[keys.CLUSTER_LABEL]}-master"
     metadata = {
@@ -84,18 +89,21 @@ def new_machine(subject: ControlPlaneSet, found: ControlPlaneState, index: int, 
         "finalizers": [keys.FINALIZER],
     }
     spec = {key: value for key, value in template.spec.items() if key != "providerID"}
-    return {"metadata": metadata, "spec": spec | {"providerSpec": {"value": found.provider_specs[index]}}}
+    return {"metadata": metadata, "spec": spec | {"providerSpec": {"value": state.provider_specs[index]}}}
 
 
-def admission(created: Machine, found: ControlPlaneState, index: int) -> Json | None:
-    """Notes what a webhook altered in a new Machine, which would otherwise be replaced for ever."""
-    assert found.spread
-    marks = " ".join(departures(created, found.provider_specs[index], found.spread).values())
+def admission(created: Machine, state: ControlPlaneState, index: int) -> Json | None:
+    """Return the patch that notes what a webhook altered in a new Machine, so that it is not replaced for ever."""
+    assert state.placement
+    marks = " ".join(departures(created, state.provider_specs[index], state.placement).values())
     return {"metadata": {"annotations": {ADMITTED_ANNOTATION: marks}}} if marks else None
 
 
 def generated(machines: Iterable[Machine], reviewer: Reviewer) -> Json | None:
-    """An Inactive set that describes OpenShift's control plane. None while that changes, or if no template fits."""
+    """Return an Inactive set that describes OpenShift's control plane.
+
+    There is none while the control plane is changing, or if no template fits.
+    """
     context = reviewer.context
     labels = {keys.CLUSTER_LABEL: context.cluster_id, **MASTER_LABELS}
     masters = sorted(
@@ -114,7 +122,7 @@ def generated(machines: Iterable[Machine], reviewer: Reviewer) -> Json | None:
     mark = {GENERATED_ANNOTATION: _digest(msgspec.convert(template, MachineTemplate))}
     spec = {
         "state": INACTIVE,
-        "replicas": 5 if masters[4:] else 3,
+        "replicas": 5 if len(masters) >= 5 else 3,
         "selector": {"matchLabels": labels},
         "template": {"machineType": MACHINE_TYPE, MACHINE_TYPE: template},
     }
@@ -142,7 +150,7 @@ def _describe(specs: Sequence[Json], rules: ControlPlaneRules, context: Context)
 
 
 def is_untouched(subject: ControlPlaneSet) -> bool:
-    """Whether the set was generated, is still Inactive, and has the template that it was given."""
+    """Tell whether the set was generated, is still Inactive, and has the template that it was given."""
     mark = subject.metadata.annotations.get(GENERATED_ANNOTATION)
     return not (subject.active or subject.deleting) and mark == _digest(subject.spec.template.machine)
 
@@ -152,5 +160,9 @@ def _digest(template: MachineTemplate) -> str:
 
 
 def _without_nulls(part: Json) -> Json:
-    """A merge patch cannot store them."""
-    return {k: _without_nulls(v) if isinstance(v, dict) else v for k, v in part.items() if v is not None}
+    """Drop the null values, which a merge patch cannot store."""
+    return {
+        key: _without_nulls(value) if isinstance(value, dict) else value
+        for key, value in part.items()
+        if value is not None
+    }

@@ -1,4 +1,4 @@
-"""What the webhook says of a set in view of the Machines: whether it fits them, and which it would replace."""
+"""Tells the webhook how a set fits the Machines that exist, and which of them it would replace."""
 
 from datetime import datetime
 
@@ -11,7 +11,7 @@ from nodesmith.api.core import Json
 from nodesmith.api.findings import Finding, Severity
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.selector import Selector
-from nodesmith.controllers.controlplane.state import survey
+from nodesmith.controllers.controlplane.state import read_state
 from nodesmith.controllers.controlplane.status import differences
 from nodesmith.kube.client import Client
 from nodesmith.kube.errors import ApiError
@@ -19,6 +19,7 @@ from nodesmith.specs.fields import Field
 
 
 async def weigh(client: Client, reviewer: Reviewer, now: datetime, body: Json, old: Json | None) -> list[Finding]:
+    """Return the findings about a set that need the cluster's Machines. `old` is None for a new set."""
     root, subject = Field(body, (), []), CONTROL_PLANE_SETS.decode(msgspec.json.encode(body))
     try:
         masters = await client.list(
@@ -31,6 +32,7 @@ async def weigh(client: Client, reviewer: Reviewer, now: datetime, body: Json, o
         plain = msgspec.json.decode(msgspec.json.encode(masters))
         validate_against(root, plain, reviewer.plugins, reviewer.context, Severity.ERROR)
     rolls = subject.active and subject.spec.strategy.type != ON_DELETE
-    for difference in differences(survey(subject, masters, (), lambda _machine: None, reviewer, now).seen):
+    state = read_state(subject, masters, (), lambda _machine: None, reviewer, now)
+    for difference in differences(state.roster):
         root.warn(f"{difference}, and so {'is due to be replaced' if rolls else 'needs an update'}")
     return root.findings

@@ -1,21 +1,30 @@
-"""What a set says of itself. Its conditions are Kubernetes' standard ones: always a reason, and no severity."""
+"""Builds a set's status. Its conditions are Kubernetes' standard ones: always a reason, and no severity."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from enum import StrEnum
 
 from nodesmith.api.conditions import MAX_MESSAGE_LENGTH
 from nodesmith.api.controlplane import AVAILABLE, DEGRADED, ERROR, PROGRESSING, QUORUM_GUARDED, ControlPlaneSet
 from nodesmith.api.core import Json
-from nodesmith.controllers.controlplane.decisions import Create, Degraded, Delete, Seen, Step, refusal, unguarded
+from nodesmith.api.reasons import ControlPlaneReason, Veto
+from nodesmith.controllers.controlplane.decisions import (
+    Create,
+    Degraded,
+    Delete,
+    Roster,
+    Step,
+    missing_hook_message,
+    unguarded,
+)
 from nodesmith.kube.meta import timestamp
 from nodesmith.text import shortened
 from nodesmith.wording import first_few
 
-AS_EXPECTED = "AsExpected"
-CONTINUOUS_ERRORS = 15
+CONTINUOUS_ERRORS = 15  # passes in a row that must fail alike before `Error` is True
 
 
-def condition(kind: str, holds: bool, reason: str, message: str = "") -> Json:
+def condition(kind: str, holds: bool, reason: StrEnum, message: str = "") -> Json:
     return {"type": kind, "status": str(holds), "reason": reason, "message": shortened(message, MAX_MESSAGE_LENGTH)}
 
 
@@ -25,65 +34,92 @@ def describe(step: Step) -> str:
     return f"deleting {step.name}, as {step.why}" if isinstance(step, Delete) else step.why
 
 
-def differences(seen: Seen) -> list[str]:
-    return [f"{member.name} differs in {first_few(member.changes)}" for member in seen.members if member.changes]
+def differences(roster: Roster) -> list[str]:
+    return [f"{member.name} differs in {first_few(member.changes)}" for member in roster.members if member.changes]
 
 
-def status_of(subject: ControlPlaneSet, seen: Seen, step: Step, error: str = "", repeats: int = 0) -> Json:
-    """Its conditions have no times yet. `error` is what the last pass failed with, `repeats` times in a row."""
-    ready = [member for member in seen.members if member.ready]
-    updated = sum(not member.changes for member in ready)
-    missing = [str(slot.index) for slot in seen.slots if not any(member.ready for member in slot.members)]
+def status_of(subject: ControlPlaneSet, roster: Roster, step: Step, error: str = "", repeats: int = 0) -> Json:
+    """Return the set's status, with no times in its conditions yet.
 
-    available = condition(AVAILABLE, True, "AllReplicasAvailable")
-    if missing:
-        available = condition(
-            AVAILABLE, False, "UnavailableReplicas", f"no ready Machine at index {first_few(missing)}"
-        )
-
-    now = describe(step) if subject.active else "nothing is done while spec.state is Inactive"
-    news = "; ".join(filter(None, (now, *(each for each in differences(seen) if each not in now))))
-    degraded = condition(DEGRADED, False, AS_EXPECTED)
-    if isinstance(step, Degraded):
-        degraded = condition(DEGRADED, True, step.reason, step.why)
-        progressing = condition(PROGRESSING, False, "OperatorDegraded", "; ".join(differences(seen)))
-    elif updated < seen.replicas:
-        progressing = condition(PROGRESSING, True, "NeedsUpdateReplicas", news)
-    elif len(seen.members) > seen.replicas:
-        progressing = condition(PROGRESSING, True, "ExcessReplicas", news)
-    else:
-        progressing = condition(PROGRESSING, False, "AllReplicasUpdated")
-
-    guarded = condition(QUORUM_GUARDED, True, AS_EXPECTED)
-    if names := unguarded(seen):
-        guarded = condition(QUORUM_GUARDED, False, "NoEtcdHook", f"no Machine is rolled: {refusal(names)}")
-
-    lasting = repeats >= CONTINUOUS_ERRORS
-    failing = condition(ERROR, lasting, "ContinuousErrors" if lasting else AS_EXPECTED, error and f"{error} (retrying)")
+    `error` is what the last pass failed with, `repeats` times in a row.
+    """
+    ready = [member for member in roster.members if member.ready]
+    updated = len([member for member in ready if not member.changes])
+    missing = [str(group.index) for group in roster.indexes if not any(member.ready for member in group.members)]
+    found = [
+        _available(missing),
+        _degraded(step),
+        _error(error, repeats),
+        _progressing(subject, roster, step, updated),
+        _quorum_guarded(roster),
+    ]
     generation = {"observedGeneration": subject.metadata.generation}
     return generation | {
-        "replicas": len(seen.members),
+        "replicas": len(roster.members),
         "readyReplicas": len(ready),
         "updatedReplicas": updated,
         "unavailableReplicas": len(missing),
-        "conditions": [each | generation for each in (available, degraded, failing, progressing, guarded)],
+        "conditions": [entry | generation for entry in found],
     }
 
 
+def _available(missing: Sequence[str]) -> Json:
+    if not missing:
+        return condition(AVAILABLE, True, ControlPlaneReason.ALL_REPLICAS_AVAILABLE)
+    message = f"no ready Machine at index {first_few(missing)}"
+    return condition(AVAILABLE, False, ControlPlaneReason.UNAVAILABLE_REPLICAS, message)
+
+
+def _degraded(step: Step) -> Json:
+    if isinstance(step, Degraded):
+        return condition(DEGRADED, True, step.reason, step.why)
+    return condition(DEGRADED, False, ControlPlaneReason.AS_EXPECTED)
+
+
+def _error(error: str, repeats: int) -> Json:
+    message = f"{error} (retrying)" if error else ""
+    if repeats >= CONTINUOUS_ERRORS:
+        return condition(ERROR, True, ControlPlaneReason.CONTINUOUS_ERRORS, message)
+    return condition(ERROR, False, ControlPlaneReason.AS_EXPECTED, message)
+
+
+def _progressing(subject: ControlPlaneSet, roster: Roster, step: Step, updated: int) -> Json:
+    if isinstance(step, Degraded):
+        return condition(PROGRESSING, False, ControlPlaneReason.OPERATOR_DEGRADED, "; ".join(differences(roster)))
+    doing = describe(step) if subject.active else "nothing is done while spec.state is Inactive"
+    untold = [difference for difference in differences(roster) if difference not in doing]
+    message = "; ".join(filter(None, (doing, *untold)))
+    if updated < roster.replicas:
+        return condition(PROGRESSING, True, ControlPlaneReason.NEEDS_UPDATE_REPLICAS, message)
+    if len(roster.members) > roster.replicas:
+        return condition(PROGRESSING, True, ControlPlaneReason.EXCESS_REPLICAS, message)
+    return condition(PROGRESSING, False, ControlPlaneReason.ALL_REPLICAS_UPDATED)
+
+
+def _quorum_guarded(roster: Roster) -> Json:
+    if names := unguarded(roster):
+        message = f"no Machine is rolled: {missing_hook_message(names)}"
+        return condition(QUORUM_GUARDED, False, Veto.NO_ETCD_HOOK, message)
+    return condition(QUORUM_GUARDED, True, ControlPlaneReason.AS_EXPECTED)
+
+
 def operator_conditions(status: Json | None) -> list[Json]:
-    """For the ClusterOperator, from the status of the Active set if there is one."""
-    mirrored = [condition(kind, kind == AVAILABLE, AS_EXPECTED) for kind in (AVAILABLE, DEGRADED, PROGRESSING)]
-    if status is not None:
-        by_type = {each["type"]: each for each in status["conditions"]}
-        mirrored = [{key: by_type[each["type"]][key] for key in each} for each in mirrored]
-    return [*mirrored, condition("Upgradeable", mirrored[0]["status"] == "True", AS_EXPECTED, mirrored[0]["message"])]
+    """Return the ClusterOperator's conditions, from the status of the Active set if there is one."""
+    as_expected = ControlPlaneReason.AS_EXPECTED
+    mirrored = {kind: condition(kind, kind == AVAILABLE, as_expected) for kind in (AVAILABLE, DEGRADED, PROGRESSING)}
+    for entry in status["conditions"] if status else ():
+        if entry["type"] in mirrored:
+            mirrored[entry["type"]] = {key: entry[key] for key in ("type", "status", "reason", "message")}
+    available = mirrored[AVAILABLE]
+    upgradeable = condition("Upgradeable", available["status"] == "True", as_expected, available["message"])
+    return [*mirrored.values(), upgradeable]
 
 
 def stamped(stored: Sequence[Json], wanted: Iterable[Json], now: datetime) -> list[Json]:
-    """`stored` with `wanted` set. A condition's time moves with its status alone."""
-    by_type = {each["type"]: each for each in stored}
-    for each in wanted:
-        old = by_type.get(each["type"], {})
-        since = old["lastTransitionTime"] if old.get("status") == each["status"] else timestamp(now)
-        by_type[each["type"]] = each | {"lastTransitionTime": since}
+    """Return `stored` with `wanted` set. A condition's time moves with its status alone."""
+    by_type = {entry["type"]: entry for entry in stored}
+    for entry in wanted:
+        old = by_type.get(entry["type"], {})
+        since = old["lastTransitionTime"] if old.get("status") == entry["status"] else timestamp(now)
+        by_type[entry["type"]] = entry | {"lastTransitionTime": since}
     return list(by_type.values())
