@@ -1,4 +1,4 @@
-"""Whether a Machine is what its set's template asks for."""
+"""Compares a Machine with what its set's template asks for."""
 
 from dataclasses import dataclass, field
 
@@ -16,40 +16,44 @@ from nodesmith.specs.rules import Context
 
 @dataclass
 class Template:
-    """One template, and what has been worked out about it. A fleet has few distinct specs, so each is compared once."""
+    """A set's template, ready to be compared with Machines.
 
-    written: str
-    canonical: str
+    A fleet has few distinct specs, so each is compared once and the result is kept.
+    """
+
+    written: str  # the digest of the template as it is written
+    canonical: str  # the digest of its normal form
     _provider_spec: Json
     _node_settings: Json
     _context: Context
-    _verdicts: dict[tuple[bytes, str | None], list[str]] = field(default_factory=dict)
+    _compared: dict[tuple[bytes, str | None], list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, machine_set: MachineSet, context: Context, known: "Template | None" = None) -> "Template":
-        """`known` is given back if it still holds."""
+        """Read the set's template, or return `known` if neither the template nor the context has changed."""
         part = rolled_part(machine_set)
         if known and (known.written, known._context) == (digest(part), context):
             return known
         spec = msgspec.json.decode(msgspec.json.encode(part), type=MachineSpec)
-        provider_spec, settings = msgspec.json.decode(spec.provider_spec.value), _node_settings(spec)
-        return cls(
-            digest(part), digest([canonical_form(provider_spec, context), settings]), provider_spec, settings, context
-        )
+        provider_spec = msgspec.json.decode(spec.provider_spec.value)
+        settings = _node_settings(spec)
+        canonical = digest([canonical_form(provider_spec, context), settings])
+        return cls(digest(part), canonical, provider_spec, settings, context)
 
     def differences(self, machine: Machine) -> list[str]:
+        """Return the fields in which the Machine differs from the template."""
         if made_from(machine) == self.written:
             return []
         labels = machine.metadata.labels
         key = bytes(machine.spec.provider_spec.value), labels.get(keys.ROLE_LABEL)
-        if key not in self._verdicts:
-            self._verdicts[key] = differences(self._provider_spec, machine.provider_spec(), self._context, labels)
+        if key not in self._compared:
+            self._compared[key] = differences(self._provider_spec, machine.provider_spec(), self._context, labels)
         settings = _node_settings(machine.spec)
-        return self._verdicts[key] + [name for name, wanted in self._node_settings.items() if settings[name] != wanted]
+        return self._compared[key] + [name for name, wanted in self._node_settings.items() if settings[name] != wanted]
 
 
 def made_from(machine: Machine) -> str:
-    """The digest of its template, if it was made under a rollout's policy."""
+    """Return the digest of the Machine's template, or an empty string unless it was made under a rollout's policy."""
     return machine.metadata.annotations.get(TEMPLATE_ANNOTATION, "")
 
 

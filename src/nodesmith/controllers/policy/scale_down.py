@@ -19,19 +19,20 @@ OURS_ANNOTATION = "nodesmith.dev/scale-down-disabled"
 
 
 class ScaleDownGuard:
+    """Disables scale-down on a Node for as long as its Machine is one of a pair."""
+
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._successors = cluster.machines.index(lambda machine: [predecessor_of(machine)])
         self.queue = WorkQueue("scale-down guard", self._reconcile, cluster.clock, workers=4)
-        cluster.machines.on_change(self._machine_changed)
+        self.queue.watch(cluster.machines, keys=self._nodes_of_pair)
         cluster.nodes.on_change(self._node_changed)
 
-    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        for machine in filter(None, (old, new)):
-            partners = self._partners(machine)
-            for each in (machine, *partners) if partners or predecessor_of(machine) else ():
-                if each.status.node_ref:
-                    self.queue.add(each.status.node_ref.name)
+    def _nodes_of_pair(self, machine: Machine) -> list[str]:
+        partners = self._partners(machine)
+        if not (partners or predecessor_of(machine)):
+            return []
+        return [member.status.node_ref.name for member in (machine, *partners) if member.status.node_ref]
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new is None or (old and old.metadata.annotations == new.metadata.annotations):
@@ -40,12 +41,16 @@ class ScaleDownGuard:
             self.queue.add(new.name)
 
     def _partners(self, machine: Machine) -> list[Machine]:
+        """Return the Machine's successors and its predecessor, if they have the same owner."""
         predecessor = self._cluster.machines.get(predecessor_of(machine))
         related = [*self._successors[machine.name], *filter(None, [predecessor])]
         return [other for other in related if other.uid != machine.uid and other.controller == machine.controller]
 
     def _is_paired(self, machine: Machine) -> bool:
-        """A pair lasts until the old Machine is gone, since its pods need the new Node for as long as it drains."""
+        """Tell whether the Machine is one of a pair.
+
+        A pair lasts until the old Machine is gone, since its pods need the new Node for as long as it drains.
+        """
         for partner in self._partners(machine):
             successor = partner if predecessor_of(partner) == machine.name else machine
             if not successor.deleting:
@@ -67,7 +72,8 @@ class ScaleDownGuard:
 
 def annotation_changes(node: Node, *, paired: bool, declared: bool) -> Json:
     """Return the annotations to set or remove. A value that a person or the Machine's spec gave is left as it is."""
-    value, ours = node.metadata.annotations.get(SCALE_DOWN_DISABLED), OURS_ANNOTATION in node.metadata.annotations
+    value = node.metadata.annotations.get(SCALE_DOWN_DISABLED)
+    ours = OURS_ANNOTATION in node.metadata.annotations
     if declared or value not in (None, "true"):
         return {OURS_ANNOTATION: None} if ours else {}
     if paired:

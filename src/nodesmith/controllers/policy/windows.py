@@ -12,14 +12,22 @@ CLOSE_WATCH = 60
 
 
 def next_opening(windows: Sequence[Window], zone: str, now: datetime) -> datetime | None:
-    """By the wall clock, and so without a zone. None if replacements may start now."""
-    wall, openings = _wall(zone, now), []
+    """Return when the next window opens, or None if replacements may start now.
+
+    The time is by the zone's wall clock, and so has no zone itself.
+    """
+    wall = _wall(zone, now)
+    openings = []
     for window in windows:
-        for day in (wall.date() + offset * DAY for offset in range(-1, 8)):
+        for offset in range(-1, 8):  # yesterday's may still be open
+            day = wall.date() + offset * DAY
             if window.days and DAYS[day.weekday()] not in window.days:
                 continue
-            start, end = (datetime.combine(day, time.fromisoformat(text)) for text in (window.start, window.end))
-            if start <= wall < (end if end > start else end + DAY):
+            start = datetime.combine(day, time.fromisoformat(window.start))
+            end = datetime.combine(day, time.fromisoformat(window.end))
+            if end <= start:
+                end += DAY
+            if start <= wall < end:
                 return None
             if start > wall:
                 openings.append(start)
@@ -27,7 +35,7 @@ def next_opening(windows: Sequence[Window], zone: str, now: datetime) -> datetim
 
 
 def seconds_to_look_again(opening: datetime, zone: str, now: datetime) -> float:
-    """Never much too late, even if the clocks go forward meanwhile."""
+    """Return how long to wait for the opening. It is never much too long, even if the clocks go forward meanwhile."""
     left = (opening - _wall(zone, now)).total_seconds()
     return max(left - LARGEST_CLOCK_CHANGE, min(left, CLOSE_WATCH))
 
