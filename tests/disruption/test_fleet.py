@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from nodesmith.api import keys
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ETCD_HOOK
 from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION, Cause
+from nodesmith.api.reasons import Veto
 from nodesmith.clock import Clock
 from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.controller import DisruptionController
-from nodesmith.controllers.disruption.gate import Asker, Disruption, Veto
+from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.readiness import NEVER_READY
 from tests.support.objects import NOW, controlled_by, machine, machine_set, node, readiness

@@ -12,9 +12,10 @@ import nodesmith
 from nodesmith.api import conditions
 from nodesmith.api.disruption import Cause
 from nodesmith.api.healthcheck import BACKOFF_ANNOTATION
+from nodesmith.api.reasons import Veto
 from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.backoff import Backoff
-from nodesmith.controllers.disruption.gate import Asker, ControlPlane, Disruption, FleetState, Master, Pool, Veto, admit
+from nodesmith.controllers.disruption.gate import Asker, ControlPlane, Disruption, FleetState, Master, Pool, admit
 from nodesmith.controllers.policy.scale_down import OURS_ANNOTATION, SCALE_DOWN_DISABLED, annotation_changes
 from nodesmith.controllers.state.readiness import NEVER_READY
 from tests.support.objects import NOW, machine, machine_set, node, readiness

@@ -14,6 +14,7 @@ from nodesmith.api.healthcheck import BACKOFF_ANNOTATION, REPLACEMENTS_JOIN
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import MachinePolicy
+from nodesmith.api.reasons import CommonReason, DisruptionEvent
 from nodesmith.controllers.disruption import backoff, gate
 from nodesmith.controllers.disruption.fleet import FleetReader, stale_entries
 from nodesmith.controllers.disruption.gate import Disruption, Hold, Master
@@ -21,9 +22,8 @@ from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json
-from nodesmith.kube.queue import Outcome, WorkQueue
+from nodesmith.kube.queue import Outcome, WorkQueue, changed, updated
 
-REQUEST_FAILED = "RequestFailed"
 REFUSAL_RECHECK = 60
 MASTERS = "masters"  # they share one lock, whoever owns them
 
@@ -43,9 +43,9 @@ class DisruptionController:
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._unanswered: dict[str, Machine] = {}  # by UID: deletions that may have taken effect
         self.queue = WorkQueue("replacement", self._review_backoff, cluster.clock, workers=2)
-        cluster.machines.on_change(self._machine_changed)
-        cluster.machine_sets.on_change(self._set_changed)
-        cluster.policies.on_change(self._policy_changed)
+        cluster.machines.on_change(self._forget_machine)
+        self.queue.watch(cluster.machine_sets, when=updated(only=_shows_backoff))
+        self.queue.watch(cluster.policies, keys=self._sets_in_backoff, when=changed(lambda policy: policy.spec))
 
     def hold_on(self, request: Disruption) -> Hold | None:
         """Say what the gate would answer now, and change nothing."""
@@ -53,7 +53,7 @@ class DisruptionController:
 
     async def delete(self, request: Disruption, annotations: Mapping[str, str] | None = None) -> Hold | None:
         """Delete the Machine unless the gate holds it. `annotations` are put on it first. Raises ApiError."""
-        return await self._ask(request, annotations or {}, set())
+        return await self._delete_if_admitted(request, annotations or {}, set())
 
     async def delete_each(self, requests: Iterable[Disruption]) -> list[Hold]:
         """Delete the Machines as one round of each set's backoff. A refusal holds up its own Machine alone."""
@@ -62,21 +62,25 @@ class DisruptionController:
         for request in requests:
             machine = request.machine
             try:
-                hold = await self._ask(request, {}, open_rounds)
+                hold = await self._delete_if_admitted(request, {}, open_rounds)
             except ApiError as error:
                 message = f"{request.by} cannot delete it: {error}"
-                self._cluster.events.warning(MACHINES, machine, "MachineDeletionFailed", message)
+                self._cluster.events.warning(MACHINES, machine, DisruptionEvent.MACHINE_DELETION_FAILED, message)
                 if error.may_have_acted or error.status == 429:  # neither is about this Machine
                     raise
-                hold = Hold(
-                    REQUEST_FAILED, f"cannot delete Machine {machine.name}: {error} (retrying)", REFUSAL_RECHECK
-                )
+                message = f"cannot delete Machine {machine.name}: {error} (retrying)"
+                hold = Hold(CommonReason.REQUEST_FAILED, message, REFUSAL_RECHECK)
             if hold:
                 holds.append(hold)
         return holds
 
-    async def _ask(self, request: Disruption, annotations: Mapping[str, str], open_rounds: set[str]) -> Hold | None:
-        """`open_rounds` has the UIDs of the sets whose round these requests have begun."""
+    async def _delete_if_admitted(
+        self, request: Disruption, annotations: Mapping[str, str], open_rounds: set[str]
+    ) -> Hold | None:
+        """Ask the gate under the owner's lock, and delete the Machine if it agrees.
+
+        `open_rounds` has the UIDs of the sets whose round these requests have begun.
+        """
         if request.cause in gate.ALWAYS_PASS:
             await self._send(request)
             return None
@@ -91,7 +95,8 @@ class DisruptionController:
             await self._catch_up(request)
             if hold := self._judge(request, in_round=in_round):
                 return hold
-            if (machine := self._latest(request.machine)) is None:
+            machine = self._latest(request.machine)
+            if machine is None:
                 return None
             # All of this is stored first, so that a crash can lengthen a wait but never skip one.
             if request.cause is Cause.NEVER_JOINED and not in_round:
@@ -109,7 +114,9 @@ class DisruptionController:
         return latest if latest and latest.uid == machine.uid and not latest.deleting else None
 
     def _judge(self, request: Disruption, *, in_round: bool) -> Hold | None:
-        if (machine := self._latest(request.machine)) is None:
+        """Ask the gate about the latest Machine. Within a round that has begun, the backoff holds nothing up."""
+        machine = self._latest(request.machine)
+        if machine is None:
             return None
         fleet = self._fleet.state_of(machine)
         if in_round and fleet.pool:
@@ -141,6 +148,7 @@ class DisruptionController:
             await cluster.machine_sets.update(machine_set, lambda latest: backoff.annotation_patch(latest, begun))
 
     async def _note_stale_member(self, machine: Machine, subject: Master) -> None:
+        """Note on the other masters that etcd may go on counting this one, if no operator will take it out."""
         if subject.joined and not subject.hooked:
             masters = self._fleet.masters()
             entries = " ".join(stale_entries(masters, leaving=machine))
@@ -157,6 +165,7 @@ class DisruptionController:
             await self._cluster.machines.update(machine, change)
 
     async def _send(self, request: Disruption) -> None:
+        """Send the deletion, and record its cause for the Machine's condition `Disrupted`."""
         cluster, machine = self._cluster, request.machine
         if self._latest(machine):
             cluster.deletion_causes[machine.uid] = Condition(DISRUPTED, "True", request.cause, message=request.message)
@@ -171,23 +180,15 @@ class DisruptionController:
         for notify in self.on_deleted:
             notify(request)
         if request.cause is not Cause.SCALE_DOWN:
-            cluster.events.normal(MACHINES, machine, "MachineDeleted", request.message)
+            cluster.events.normal(MACHINES, machine, DisruptionEvent.MACHINE_DELETED, request.message)
 
-    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
+    def _forget_machine(self, old: Machine | None, new: Machine | None) -> None:
         if old and not new:
             self._cluster.deletion_causes.pop(old.uid, None)
             self._unanswered.pop(old.uid, None)
 
-    def _policy_changed(self, old: MachinePolicy | None, new: MachinePolicy | None) -> None:
-        if (old and old.spec) != (new and new.spec):
-            for machine_set in self._cluster.machine_sets:
-                self._set_changed(None, machine_set)
-
-    def _set_changed(self, _old: MachineSet | None, new: MachineSet | None) -> None:
-        if new and (
-            BACKOFF_ANNOTATION in new.metadata.annotations or conditions.find(new.status.conditions, REPLACEMENTS_JOIN)
-        ):
-            self.queue.add(new.name)
+    def _sets_in_backoff(self, _policy: MachinePolicy) -> list[str]:
+        return [machine_set.name for machine_set in self._cluster.machine_sets if _shows_backoff(machine_set)]
 
     async def _review_backoff(self, name: str) -> Outcome:
         """Show the backoff on the set, and end it once the set is whole or its template has changed."""
@@ -203,3 +204,9 @@ class DisruptionController:
         now, policies = self._cluster.clock.now(), self._cluster.policies
         await sets.update(machine_set, lambda latest: backoff.condition_patch(latest, now, policies), "status")
         return None
+
+
+def _shows_backoff(machine_set: MachineSet) -> bool:
+    """Tell whether the set has a backoff's annotation or its condition."""
+    condition = conditions.find(machine_set.status.conditions, REPLACEMENTS_JOIN)
+    return BACKOFF_ANNOTATION in machine_set.metadata.annotations or condition is not None

@@ -19,7 +19,7 @@ from nodesmith.kube.store import ALL, Store
 
 
 class FleetReader:
-    """Builds the `FleetState` of a Machine."""
+    """Builds the `FleetState` of a Machine, from indexes that the caches keep up to date."""
 
     def __init__(self, cluster: ClusterState, control_plane_sets: Store[ControlPlaneSet]) -> None:
         self._cluster = cluster
@@ -50,6 +50,7 @@ class FleetReader:
         return declares_master(machine) or (node is not None and node.control_plane)
 
     def masters(self) -> list[Machine]:
+        """Return the Machines that are declared masters or have a control-plane Node, in order of name."""
         found = {machine.name: machine for machine in self._labelled_masters[ALL]}
         for node in self._master_nodes[ALL]:
             for machine in self._cluster.machines_by_node[node.name]:
@@ -62,9 +63,10 @@ class FleetReader:
                 self._recount_pair(_owner_uid(machine), name)
 
     def _recount_pair(self, owner_uid: str, name: str) -> None:
+        """Note whether the named Machine and a successor both fill a replica, so that the two are counted once."""
         older = self._cluster.machines.get(name)
-        owned = older is not None and _owner_uid(older) == owner_uid
-        if older and owned and _fills_a_replica(older) and _first_to_fill(self._successors[name], older):
+        older_fills = older is not None and _owner_uid(older) == owner_uid and _fills_a_replica(older)
+        if older and older_fills and _first_to_fill(self._successors[name], older):
             self._full_pairs[owner_uid].add(name)
         elif owner_uid in self._full_pairs:
             self._full_pairs[owner_uid].discard(name)
@@ -84,16 +86,20 @@ class FleetReader:
         partner_node = self.node_of(partner) if partner else None
         filled = self._filling.count(owner.uid) - len(self._full_pairs.get(owner.uid, ()))
         if _fills_a_replica(machine) and partner is None:
-            filled -= 1
+            filled -= 1  # its replica would be empty without it
+        name = f"{owner.kind} {owner.name}"
+        has_stand_in = partner_node is not None and partner_node.ready
         machine_set = self._cluster.set_of(machine)
+        if machine_set is None:
+            return Pool(name=name, replicas=self._by_owner.count(owner.uid), filled=filled, has_stand_in=has_stand_in)
         return Pool(
-            name=f"{owner.kind} {owner.name}",
-            replicas=machine_set.spec.replicas if machine_set else self._by_owner.count(owner.uid),
+            name=name,
+            replicas=machine_set.spec.replicas,
             filled=filled,
-            given_up=backoff.given_up(machine_set) if machine_set else 0,
-            has_stand_in=partner_node is not None and partner_node.ready,
-            backoff=backoff.backoff_of(machine_set) if machine_set else None,
-            frozen=backoff.frozen(machine_set, self._cluster.policies) if machine_set else None,
+            has_stand_in=has_stand_in,
+            given_up=backoff.given_up(machine_set),
+            backoff=backoff.backoff_of(machine_set),
+            frozen=backoff.frozen(machine_set, self._cluster.policies),
         )
 
     def _control_plane(self, subject: Machine) -> ControlPlane:
@@ -121,6 +127,7 @@ class FleetReader:
         )
 
     def _wanted_masters(self, masters: list[Machine]) -> int:
+        """Return how many masters there should be, or 0 if no set says."""
         if control_plane_set := self._control_plane_sets.get(controlplane.NAME):
             return control_plane_set.spec.replicas
         if any(map(in_control_plane_set, masters)):
@@ -139,6 +146,7 @@ def _fills_a_replica(machine: Machine) -> bool:
 
 
 def _first_to_fill(candidates: Iterable[Machine], beside: Machine) -> Machine | None:
+    """Return the first candidate that fills a replica of the same owner as `beside`, and is not that Machine."""
     for machine in candidates:
         if machine.uid != beside.uid and _owner_uid(machine) == _owner_uid(beside) and _fills_a_replica(machine):
             return machine
@@ -146,7 +154,10 @@ def _first_to_fill(candidates: Iterable[Machine], beside: Machine) -> Machine | 
 
 
 def _awaits_operator(subject: Master, others: list[Master]) -> bool:
-    """Whether an operator guards etcd and has yet to take this master in. It hooks a master before it adds a member."""
+    """Tell whether an operator guards etcd and has yet to take this master in.
+
+    It hooks a master before it adds a member.
+    """
     established = [master for master in others if master.has_been_ready and not master.deleting]
     return not subject.has_been_ready and bool(established) and all(master.hooked for master in established)
 
@@ -161,7 +172,9 @@ def stale_entries(masters: list[Machine], leaving: Machine | None = None) -> lis
     for machine in masters:
         noted.update(machine.metadata.annotations.get(STALE_MEMBERS_ANNOTATION, "").split())
     noted -= {_entry(machine) for machine in masters}
-    return sorted(noted | {_entry(leaving)} if leaving else noted)
+    if leaving:
+        noted.add(_entry(leaving))
+    return sorted(noted)
 
 
 def _entry(machine: Machine) -> str:

@@ -1,6 +1,6 @@
-"""Whether a Machine may be deleted now.
+"""Decides whether a Machine may be deleted now.
 
-Each asker keeps its own arithmetic, such as `maxUnhealthy` or `maxUnavailable`. The vetoes here hold whoever asks, and
+Each asker keeps its own arithmetic, such as `maxUnhealthy` or `maxUnavailable`. The guards here hold whoever asks, and
 go by what the Machine is rather than by what the asker calls it.
 """
 
@@ -14,6 +14,7 @@ from nodesmith.api.core import Node
 from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION, Cause
 from nodesmith.api.healthcheck import BACKOFF_ANNOTATION
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import ErrorReason, Veto
 from nodesmith.controllers.disruption.backoff import Backoff
 from nodesmith.controllers.state.readiness import has_been_ready
 from nodesmith.kube.meta import timestamp
@@ -50,25 +51,11 @@ class Disruption:
         return f"{self.by} deleted it, because {self.why}"
 
 
-class Veto(StrEnum):
-    """The reason of a hold, which the asker shows in its own condition."""
-
-    NODE_READY = "NodeReady"
-    NODE_CHANGED = "NodeChanged"
-    ACCOUNT_IN_DOUBT = "AccountInDoubt"
-    ONE_MASTER_AT_A_TIME = "OneMasterAtATime"
-    NO_ETCD_HOOK = "NoEtcdHook"
-    QUORUM_AT_RISK = "QuorumAtRisk"
-    AWAITING_REPLACEMENTS = "AwaitingReplacements"
-    BACKING_OFF = "BackingOff"
-    FROZEN = "Frozen"
-
-
 @dataclass(frozen=True)
 class Hold:
     """Why a Machine stays for now, and in how many seconds to ask again."""
 
-    reason: str
+    reason: StrEnum  # a `Veto` if it is the gate's
     message: str
     seconds: float = RECHECK
 
@@ -122,11 +109,11 @@ def admit(request: Disruption, fleet: FleetState, now: datetime) -> Hold | None:
     if request.cause in ALWAYS_PASS:
         return None
     return (
-        _working_node(request, fleet.node)
-        or _doubtful_account(request)
-        or _masters(request, fleet.control_plane)
-        or _third_of_a_set(request, fleet)
-        or _rounds(request, fleet.pool, now)
+        _guard_working_node(request, fleet.node)
+        or _guard_doubtful_account(request)
+        or _guard_masters(request, fleet.control_plane)
+        or _guard_third_of_a_set(request, fleet)
+        or _guard_backoff(request, fleet.pool, now)
     )
 
 
@@ -142,7 +129,11 @@ def why_failed(machine: Machine) -> str:
 
 
 def has_notice(node: Node) -> bool:
-    return any((each.type, each.status) == (keys.TERMINATING_CONDITION, "True") for each in node.status.conditions)
+    """Tell whether the cloud has given notice that it is taking the Node's instance."""
+    return any(
+        condition.type == keys.TERMINATING_CONDITION and condition.status == "True"
+        for condition in node.status.conditions
+    )
 
 
 def most_lost(replicas: int) -> int:
@@ -150,29 +141,31 @@ def most_lost(replicas: int) -> int:
     return max(replicas // 3, 1)
 
 
-def _working_node(request: Disruption, node: Node | None) -> Hold | None:
+def _guard_working_node(request: Disruption, node: Node | None) -> Hold | None:
+    """Keep a Machine whose Node contradicts the reason for deleting it."""
     machine = request.machine
     if node is None or request.cause is Cause.TRIAL_EXPIRED:  # a trial was to go even if it worked
         return None
-    unseen = request.cause is Cause.NEVER_JOINED or (request.cause is Cause.UNHEALTHY and request.node is None)
-    if node.ready and (machine.failed or unseen or machine.status.node_ref is None):
+    unhealthy = request.cause is Cause.UNHEALTHY
+    asker_saw_no_node = request.cause is Cause.NEVER_JOINED or (unhealthy and request.node is None)
+    if node.ready and (machine.failed or asker_saw_no_node or machine.status.node_ref is None):
         state = "is Failed" if machine.failed else "is linked to no Node"
         message = (
             f"Machine {machine.name} {state}, but is kept while Node {node.name} is Ready. "
             "If that lasts, find out why, and delete the Machine yourself if the Node should go"
         )
         return Hold(Veto.NODE_READY, message)
-    judged = request.node.status.conditions if request.node else None
-    if request.cause is Cause.UNHEALTHY and judged != node.status.conditions:
+    judged_conditions = request.node.status.conditions if request.node else None
+    if unhealthy and judged_conditions != node.status.conditions:
         return Hold(Veto.NODE_CHANGED, f"Node {node.name} has just changed, and is being judged again", 1)
     return None
 
 
-def _doubtful_account(request: Disruption) -> Hold | None:
-    """No replacement could be bought, and the instance could not be ended."""
+def _guard_doubtful_account(request: Disruption) -> Hold | None:
+    """Keep a Machine while its cloud account is in doubt. It could be neither replaced nor terminated."""
     machine = request.machine
     settled = machine.condition(conditions.SETTLED)
-    if settled is None or settled.reason not in (conditions.WRONG_ACCOUNT, conditions.ABSENCE_DISPUTED):
+    if settled is None or settled.reason not in (ErrorReason.WRONG_ACCOUNT, ErrorReason.ABSENCE_DISPUTED):
         return None
     # A rollout must be able to withdraw its surge, or the autoscaler would take a replica for it.
     if request.cause is Cause.ROLLOUT and not machine.provisioned:
@@ -180,7 +173,8 @@ def _doubtful_account(request: Disruption) -> Hold | None:
     return Hold(Veto.ACCOUNT_IN_DOUBT, f"Machine {machine.name} is kept: {settled.message}")
 
 
-def _masters(request: Disruption, plane: ControlPlane | None) -> Hold | None:
+def _guard_masters(request: Disruption, plane: ControlPlane | None) -> Hold | None:
+    """Let masters go one at a time, and only while etcd keeps its quorum."""
     if plane is None:
         return None
     subject = plane.subject
@@ -196,10 +190,11 @@ def _masters(request: Disruption, plane: ControlPlane | None) -> Hold | None:
             "run an etcd operator that keeps that hook, or move etcd's member and delete the Machine yourself"
         )
         return Hold(Veto.NO_ETCD_HOOK, message)
-    return _quorum(plane, surplus=surplus)
+    return _guard_quorum(plane, surplus=surplus)
 
 
 def _change_under_way(plane: ControlPlane) -> str | None:
+    """Say which change to the control plane must end first, if any."""
     if leaving := [master.name for master in plane.others if master.deleting]:
         return f"waiting for {first_few(leaving)} to go"
     if len(plane.others) + 1 < plane.replicas:
@@ -210,11 +205,12 @@ def _change_under_way(plane: ControlPlane) -> str | None:
     return None
 
 
-def _quorum(plane: ControlPlane, *, surplus: bool) -> Hold | None:
-    """The others must be a majority of etcd even if the subject's member is never taken out."""
+def _guard_quorum(plane: ControlPlane, *, surplus: bool) -> Hold | None:
+    """Keep a master unless the others are a majority of etcd, even if its own member is never taken out."""
     subject = plane.subject
     stale = () if subject.hooked else plane.stale_members
     members = sum(master.joined for master in plane.others) + len(stale)
+    # A surplus master that never became Ready does not count, if an operator will take its member out.
     if subject.joined and not (surplus and subject.hooked):
         members += 1
     members = max(members, plane.replicas)
@@ -233,8 +229,11 @@ def _quorum(plane: ControlPlane, *, surplus: bool) -> Hold | None:
     return Hold(Veto.QUORUM_AT_RISK, message)
 
 
-def _third_of_a_set(request: Disruption, fleet: FleetState) -> Hold | None:
-    """A sick Machine fills its replica, since it may only be cut off. A new one does so once it has been Ready."""
+def _guard_third_of_a_set(request: Disruption, fleet: FleetState) -> Hold | None:
+    """Keep a Machine if more than a third of its set would otherwise be unfilled.
+
+    A sick Machine fills its replica, since it may only be cut off. A new one does so once it has been Ready.
+    """
     pool = fleet.pool
     may_hold_work = has_been_ready(request.machine) or (fleet.node is not None and fleet.node.ready)
     if pool is None or pool.has_stand_in or not may_hold_work:
@@ -254,12 +253,14 @@ def _third_of_a_set(request: Disruption, fleet: FleetState) -> Hold | None:
     return Hold(Veto.AWAITING_REPLACEMENTS, message)
 
 
-def _rounds(request: Disruption, pool: Pool | None, now: datetime) -> Hold | None:
+def _guard_backoff(request: Disruption, pool: Pool | None, now: datetime) -> Hold | None:
+    """Keep a Machine that never joined until its set's next round of replacements."""
     if request.cause is not Cause.NEVER_JOINED or pool is None:
         return None
     if pool.frozen:
         return Hold(Veto.FROZEN, pool.frozen)
-    if pool.backoff and now < (next_round := pool.backoff.next_round):
+    if pool.backoff and now < pool.backoff.next_round:
+        next_round = pool.backoff.next_round
         message = f"{pool.name}'s Machines keep failing; the next round is at {timestamp(next_round)}"
         return Hold(Veto.BACKING_OFF, message, (next_round - now).total_seconds())
     return None
