@@ -4,7 +4,7 @@ import pytest
 
 from nodesmith.api.conditions import WRONG_ACCOUNT
 from nodesmith.api.machine import MACHINES
-from nodesmith.controllers.orphans.scan import take_stock
+from nodesmith.controllers.orphans.scan import scan_clouds
 from nodesmith.controllers.state.cluster import instance_key
 from tests.providers.aws.driver import Cloud
 from tests.providers.aws.wire import Refusal
@@ -103,10 +103,10 @@ async def test_no_orphan_is_looked_for_in_another_account(world):
     async def provider_for(_machine):
         return cloud.provider
 
-    stock = await take_stock(machines, [], provider_for)
+    scan = await scan_clouds(machines, [], provider_for)
     await cloud.close()
-    assert stock.scanned == []
-    assert all(account in stock.problems[0] for account in world.backend.accounts)
+    assert scan.scanned == []
+    assert all(account in scan.problems[0] for account in world.backend.accounts)
 
 
 async def test_an_old_record_gains_its_account_in_one_write(world):

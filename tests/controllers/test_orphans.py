@@ -123,7 +123,7 @@ async def test_a_restore_that_loses_one_worker_is_told_from_a_removed_finalizer(
     await world.restart()
     world.clock.advance(600)
     found = await listing(world)
-    actions = {each.asset.id: found.action(each) for each in found.findings if each.orphan}
+    actions = {each.resource.id: found.action(each) for each in found.findings if each.orphan}
     assert (actions, terminated(world)) == ({leaked: "Delete", lost.id: "Report"}, [])
 
     await world.until(lambda: terminated(world), STEP)

@@ -10,9 +10,10 @@ from nodesmith.api.core import NODES
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
+from nodesmith.api.reasons import OrphanReason
 from nodesmith.cloud.installed import installer_uid
 from nodesmith.cloud.orphans import CloudResource, Kind
-from nodesmith.controllers.orphans.decisions import Assessment, Reason, View, believable, judge
+from nodesmith.controllers.orphans.decisions import Assessment, View, believable, judge
 from nodesmith.controllers.orphans.rules import GraceTracker, OrphanRules
 
 NOW, DAY = datetime(2026, 6, 1, tzinfo=UTC), timedelta(days=1)
@@ -42,10 +43,10 @@ def side(kind=Kind.DISK, name=f"{NAME}-1", **fields):
     return instance(name, **{"kind": kind, "provider_id": "", "proven": True} | fields)
 
 
-def verdict(asset, machines=(), **view):
+def verdict(resource, machines=(), **view):
     """Beside one sound worker."""
     view = View(cluster_id=CLUSTER, machines=[machine("sound"), *machines], **view)
-    return next((each.reason for each in judge([instance("sound"), asset], view, NOW)), None)
+    return next((each.reason for each in judge([instance("sound"), resource], view, NOW)), None)
 
 
 CASES = {
@@ -58,9 +59,9 @@ CASES = {
     "a launch in doubt": (instance(), {"machines": [machine(NAME)]}, None),
     "renamed, with its Machine's UID": (instance(owner_uid="uid-m"), {"machines": [machine("m")]}, None),
     "its Machine was restored with a new UID": (instance(owner_uid="old"), {"machines": [machine(NAME)]}, None),
-    "a stranger has its name": (instance(), {"strangers": [machine(NAME)]}, None),
-    "a stranger has its providerID": (instance(), {"strangers": [machine("m", f"aws:///z/i-{NAME}")]}, None),
-    "strangers cannot be listed": (instance(), {"blind_spot": "grant list"}, "Unverified"),
+    "a stranger has its name": (instance(), {"other_machines": [machine(NAME)]}, None),
+    "a stranger has its providerID": (instance(), {"other_machines": [machine("m", f"aws:///z/i-{NAME}")]}, None),
+    "other_machines cannot be listed": (instance(), {"blind_spot": "grant list"}, "Unverified"),
     "a duplicate": (instance(), {"machines": [machine(NAME, "aws:///z/i-2")]}, "Duplicate"),
     "a Node by providerID": (instance(), {"nodes": [node(provider_id=f"aws:////i-{NAME}")]}, "BacksNode"),
     "a Node by name": (instance(), {"nodes": [node(f"{NAME}.c.project.internal")]}, "BacksNode"),
@@ -92,9 +93,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("asset", "view", "reason"), CASES.values(), ids=list(CASES))
-def test_verdict(asset, view, reason):
-    assert verdict(asset, **view) == reason
+@pytest.mark.parametrize(("resource", "view", "reason"), CASES.values(), ids=list(CASES))
+def test_verdict(resource, view, reason):
+    assert verdict(resource, **view) == reason
 
 
 @pytest.mark.parametrize(
@@ -108,15 +109,15 @@ def test_how_many_orphans_are_believable(known, cap, most):
 @pytest.mark.parametrize("role", ["bootstrap", "master-0"])
 def test_nothing_of_the_installers_is_an_orphan_whatever_the_clusters_id(cluster, role):
     owner = f"{cluster}-{role}"
-    assets = [
+    resources = [
         instance(owner, proven=True),
         side(Kind.ADDRESS, f"{cluster}-{owner}", owner=owner),
         side(Kind.HOST, owner),
         *(side(Kind.INTERFACE, owner + suffix, owner=owner) for suffix in ("-nic", "-0")),
         *(side(Kind.DISK, owner + suffix, owner=owner) for suffix in ("", "_OSDisk", "-root")),
     ]
-    findings = judge(assets, View(cluster_id=cluster, machines=[machine("sound")]), NOW)
-    assert [each.reason for each in findings] == ["Installer"] * len(assets)
+    findings = judge(resources, View(cluster_id=cluster, machines=[machine("sound")]), NOW)
+    assert [each.reason for each in findings] == ["Installer"] * len(resources)
 
 
 def test_masters_do_not_vouch_for_lost_workers():
@@ -166,37 +167,37 @@ def test_the_longest_grace_and_the_smallest_cap_hold():
     assert OrphanRules([policy(gracePeriod="1s")], []).grace == 600
 
 
-def orphans(*assets):
-    return [Assessment(asset, Reason.NO_MACHINE, "") for asset in assets]
+def orphans(*resources):
+    return [Assessment(resource, OrphanReason.NO_MACHINE, "") for resource in resources]
 
 
 def test_the_grace_period_starts_anew_after_a_claim_or_for_a_namesake():
-    ledger, permits, leak = GraceTracker(), OrphanRules([policy()], [], {NAME}), instance()
+    tracker, rules, leak = GraceTracker(), OrphanRules([policy()], [], {NAME}), instance()
     for now, seen in ((0, [leak]), (3000, []), (3300, [leak])):
-        ledger.observe(orphans(*seen), now, complete=True)
-    assert [ledger.is_due(leak, permits, now) for now in (6899, 6900)] == [False, True]
-    ledger.observe(orphans(namesake := replace(leak, created=NOW)), 7000, complete=True)
-    assert not ledger.is_due(namesake, permits, 7000)
+        tracker.observe(orphans(*seen), now, complete=True)
+    assert [tracker.is_due(leak, rules, now) for now in (6899, 6900)] == [False, True]
+    tracker.observe(orphans(namesake := replace(leak, created=NOW)), 7000, complete=True)
+    assert not tracker.is_due(namesake, rules, 7000)
 
 
 def test_a_refused_deletion_starves_no_other():
-    ledger, findings = GraceTracker(), orphans(instance("a"), instance("b"))
-    ledger.observe(findings, 0, complete=True)
-    ledger.charge(instance("a"), 1)
-    assert [each.name for each in ledger.in_turn(findings)] == ["b", "a"]
+    tracker, findings = GraceTracker(), orphans(instance("a"), instance("b"))
+    tracker.observe(findings, 0, complete=True)
+    tracker.charge(instance("a"), 1)
+    assert [each.name for each in tracker.in_deletion_order(findings)] == ["b", "a"]
 
 
 @given(st.integers(1, 4), st.lists(st.tuples(st.integers(1, 3000), st.sampled_from([False] * 5 + [True])), max_size=60))
 def test_the_cap_holds_over_time_and_across_restarts(cap, steps):
     left = [instance(f"w-{number}") for number in range(30)]
-    permits = OrphanRules([policy(maxDeletions=cap)], [], {each.owner for each in left})
-    ledger, now, times = GraceTracker(), 0, []
+    rules = OrphanRules([policy(maxDeletions=cap)], [], {each.owner for each in left})
+    tracker, now, times = GraceTracker(), 0, []
     for pause, restarts in steps:
-        now, ledger = now + pause, GraceTracker() if restarts else ledger
-        for asset in ledger.in_turn(ledger.observe(orphans(*left), now, complete=True)):
-            if ledger.is_due(asset, permits, now):
-                ledger.charge(asset, now)
-                ledger.note_deleted(asset)
-                left.remove(asset)
+        now, tracker = now + pause, GraceTracker() if restarts else tracker
+        for resource in tracker.in_deletion_order(tracker.observe(orphans(*left), now, complete=True)):
+            if tracker.is_due(resource, rules, now):
+                tracker.charge(resource, now)
+                tracker.note_deleted(resource)
+                left.remove(resource)
                 times.append(now)
-    assert all(later - earlier >= permits.grace for earlier, later in zip(times, times[cap:], strict=False))
+    assert all(later - earlier >= rules.grace for earlier, later in zip(times, times[cap:], strict=False))

@@ -79,7 +79,7 @@ async def test_a_master_is_replaced_and_a_failed_launch_deleted(world, cloud):
     await world.until_gone(worker, step=2)
     assert sorted(await backend.leftovers()) == masters_only
 
-    assert (await listing(world)).stock.problems == []
+    assert (await listing(world)).scan.problems == []
     await assert_each_refusal_was_told_once(world)
 
 

@@ -53,5 +53,5 @@ async def listing(world):
 async def reasons(world):
     """Of what `nodesmith orphans` lists, by kind and name."""
     found = await listing(world)
-    assert not found.stock.problems, found.stock.problems
-    return {(each.asset.kind, each.asset.name): each.reason for each in found.findings}
+    assert not found.scan.problems, found.scan.problems
+    return {(each.resource.kind, each.resource.name): each.reason for each in found.findings}

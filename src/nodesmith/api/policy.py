@@ -22,6 +22,7 @@ FALLBACK_USABLE = "FallbackUsable"
 ACCEPTED = "Accepted"
 UP_TO_DATE = "UpToDate"
 FAILURES_REPLACED = "FailuresReplaced"
+ORPHANS_CLEARED = "OrphansCleared"
 
 DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 

@@ -31,4 +31,4 @@ def orphans(
             return await list_orphans(reader, cluster_id)
 
     show(listing := asyncio.run(scan()), output)
-    raise Exit(int(bool(listing.stock.problems)))
+    raise Exit(int(bool(listing.scan.problems)))

@@ -14,7 +14,7 @@ from nodesmith.check.inputs import Inputs
 from nodesmith.cloud.provider import Provider
 from nodesmith.controllers.orphans.decisions import Assessment, judge
 from nodesmith.controllers.orphans.rules import OrphanRules
-from nodesmith.controllers.orphans.scan import Scan, read_view, take_stock
+from nodesmith.controllers.orphans.scan import Scan, read_view, scan_clouds
 from nodesmith.errors import UserError
 from nodesmith.insight.clouds import open_clouds
 from nodesmith.insight.reader import Reader
@@ -28,28 +28,28 @@ from nodesmith.wording import counted
 class Listing:
     cluster_id: str
     findings: list[Assessment]  # orphans first
-    stock: Scan
-    permits: OrphanRules
+    scan: Scan
+    rules: OrphanRules
     notes: list[str]
     now: datetime
 
     def action(self, finding: Assessment) -> str:
-        return "Keep" if not finding.orphan else "Report" if self.permits.objection(finding.asset) else "Delete"
+        return "Keep" if not finding.orphan else "Report" if self.rules.objection(finding.resource) else "Delete"
 
     def explanation(self, finding: Assessment) -> str:
         if not finding.orphan:
             return finding.message
-        deletion = f"the controller deletes it once it has seen it so for {self.permits.grace / 60:g} minutes"
-        return f"{finding.message}; {self.permits.objection(finding.asset) or deletion}"
+        deletion = f"the controller deletes it once it has seen it so for {self.rules.grace / 60:g} minutes"
+        return f"{finding.message}; {self.rules.objection(finding.resource) or deletion}"
 
     def as_json(self) -> Json:
         items = [
             {
-                "kind": each.asset.kind,
-                "name": each.asset.name,
-                "id": each.asset.id,
-                "created": each.asset.created and timestamp(each.asset.created),
-                "evidence": each.asset.evidence,
+                "kind": each.resource.kind,
+                "name": each.resource.name,
+                "id": each.resource.id,
+                "created": each.resource.created and timestamp(each.resource.created),
+                "evidence": each.resource.evidence,
                 "action": self.action(each),
                 "reason": each.reason,
                 "message": self.explanation(each),
@@ -59,41 +59,41 @@ class Listing:
         return {
             "clusterID": self.cluster_id,
             "items": items,
-            "scanned": self.stock.scanned,
-            "problems": self.stock.problems,
-            "unchecked": self.stock.unchecked,
+            "scanned": self.scan.scanned,
+            "problems": self.scan.problems,
+            "unchecked": self.scan.unchecked,
         }
 
     def draw(self, page: Page) -> None:
         orphans = sum(each.orphan for each in self.findings)
         summary = f"{counted(orphans, 'orphan')} of the cluster {self.cluster_id}"
         kept = f", and {len(self.findings) - orphans} more without a Machine to keep" if self.findings[orphans:] else ""
-        partly = ", in what could be read" if self.stock.problems or self.stock.unchecked else ""
+        partly = ", in what could be read" if self.scan.problems or self.scan.unchecked else ""
         page.heading(f"{summary}{kept}{partly}")
         groups = defaultdict(list)
         for each in self.findings:
-            groups[self.action(each), each.reason, self.explanation(each), each.asset.evidence].append(each.asset)
-        for (action, reason, explanation, evidence), assets in groups.items():
+            groups[self.action(each), each.reason, self.explanation(each), each.resource.evidence].append(each.resource)
+        for (action, reason, explanation, evidence), resources in groups.items():
             page.gap()
             page.prose(explanation, (f"{action} ({reason}): ", "green" if action == "Keep" else "yellow"))
             page.prose(evidence, ("Evidence: ", "dim"))
             columns = {
-                "KIND": [styled(each.kind) for each in assets],
-                "NAME": [styled(each.name) for each in assets],
-                "AGE": [styled(age(each.created, self.now) or "unknown") for each in assets],
-                "ID": [styled(each.id) for each in assets],
+                "KIND": [styled(each.kind) for each in resources],
+                "NAME": [styled(each.name) for each in resources],
+                "AGE": [styled(age(each.created, self.now) or "unknown") for each in resources],
+                "ID": [styled(each.id) for each in resources],
             }
             page.table(
-                columns, expendable=["ID"] if all(each.id.endswith(each.name.lower()) for each in assets) else []
+                columns, expendable=["ID"] if all(each.id.endswith(each.name.lower()) for each in resources) else []
             )
-        if self.stock.scanned:
+        if self.scan.scanned:
             page.gap()
-            page.prose(", ".join(self.stock.scanned), ("Scanned: ", "dim"))
-        page.notes([*self.stock.problems, *self.stock.unchecked, *self.notes])
+            page.prose(", ".join(self.scan.scanned), ("Scanned: ", "dim"))
+        page.notes([*self.scan.problems, *self.scan.unchecked, *self.notes])
 
 
-async def list_orphans(reader: Reader, cluster_id: str, permits: OrphanRules | None = None) -> Listing:
-    """`permits` stand in for those of the cluster's policies."""
+async def list_orphans(reader: Reader, cluster_id: str, rules: OrphanRules | None = None) -> Listing:
+    """Scan the clouds and judge what they hold. `rules` stand in for those of the cluster's policies."""
     client, namespace = reader.client, reader.target.namespace
     with reader.required(MACHINES):
         machines = await client.list(MACHINES, namespace)
@@ -113,9 +113,9 @@ async def list_orphans(reader: Reader, cluster_id: str, permits: OrphanRules | N
         async def provider_for(machine: Machine) -> Provider:
             return clouds.provider_of(machine)
 
-        stock = await take_stock(machines, sets, provider_for)
-    if not (stock.scanned or stock.problems):
-        stock.problems.append("no Machine or MachineSet has a spec that says where it launches")
+        scan = await scan_clouds(machines, sets, provider_for)
+    if not (scan.scanned or scan.problems):
+        scan.problems.append("no Machine or MachineSet has a spec that says where it launches")
     try:
         view = await read_view(client, namespace, clouds.cluster_id)
     except Forbidden:
@@ -124,13 +124,13 @@ async def list_orphans(reader: Reader, cluster_id: str, permits: OrphanRules | N
         ) from None
     except msgspec.ValidationError as error:
         raise UserError(f"a Machine or Node cannot be read, and may claim any instance: {error}") from None
-    permits = permits or OrphanRules(
+    rules = rules or OrphanRules(
         await reader.listed(POLICIES, namespace, "deletions are not foretold"), view.machine_sets
     )
     view = replace(view, machines=[*machines, *view.machines])  # one that went during the scan left no orphan
-    findings = judge(stock.assets.values(), view, now := reader.clock.now(), permits.cap)
-    findings.sort(key=lambda each: (not each.orphan, each.reason, each.asset.name, each.asset.id))
-    return Listing(clouds.cluster_id, findings, stock, permits, reader.notes, now)
+    findings = judge(scan.resources.values(), view, now := reader.clock.now(), rules.cap)
+    findings.sort(key=lambda each: (not each.orphan, each.reason, each.resource.name, each.resource.id))
+    return Listing(clouds.cluster_id, findings, scan, rules, reader.notes, now)
 
 
 def _sole(labels: set[str]) -> str:

@@ -10,12 +10,11 @@ from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.healthcheck import HEALTH_CHECKS, HealthCheck
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.api.policy import POLICIES, Section
+from nodesmith.api.policy import ORPHANS_CLEARED, POLICIES, Section
 from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import NOT_A_QUOTA, InvalidConfiguration, MissingInput, NoCapacity, Unauthorized
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.controllers.drain import quorum
-from nodesmith.controllers.orphans.controller import ORPHANS_CLEARED
 from nodesmith.controllers.state.report import AWAITING_NODE
 from nodesmith.insight import diagnosis, etcd, secrets
 from nodesmith.insight.blocker import Blocker, advised, ref

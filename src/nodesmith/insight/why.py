@@ -9,10 +9,9 @@ from nodesmith.api.core import NODES, Node
 from nodesmith.api.healthcheck import HealthCheck
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
-from nodesmith.api.policy import MachinePolicy
+from nodesmith.api.policy import ORPHANS_CLEARED, MachinePolicy
 from nodesmith.clock import Clock
 from nodesmith.controllers.drain.decisions import DRAIN_ERROR, has_begun
-from nodesmith.controllers.orphans.controller import ORPHANS_CLEARED
 from nodesmith.controllers.state.names import claimed_names
 from nodesmith.controllers.state.report import AWAITING_NODE
 from nodesmith.insight import budgets, diagnosis, remedies

@@ -1,51 +1,42 @@
-"""Which of the cluster's assets are orphans. Whatever is in doubt is kept, and the finding says why."""
+"""Decides which of the cluster's cloud resources are orphans.
+
+Whatever is in doubt is kept, and the finding says why.
+"""
 
 import functools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from enum import StrEnum
 from ipaddress import ip_address
 
 from nodesmith.api.core import Node
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
+from nodesmith.api.reasons import OrphanReason
 from nodesmith.cloud.installed import installer_uid
 from nodesmith.cloud.orphans import CloudResource, Kind
 
 SETTLING = timedelta(minutes=10)  # longer than any cloud's reads lag
-FEW, FLEET_SHARE = 5, 5  # so many orphaned instances, or one in so many, are believable
+FEW = 5  # so many orphaned instances are believable
+FLEET_SHARE = 5  # and so is one in so many
 MOST_MASTERS = 16
 INSTALLER_NAME = re.compile(r"(^|-)(bootstrap|master)([-_]|$)")
 # The API server draws a generated name's suffix from these characters, and shortens its start to fit 63.
 GENERATED_NAME = re.compile(r"(.+-|.{58})[bcdfghjklmnpqrstvwxz2456789]{5}")
 
 
-class Reason(StrEnum):
-    """All but the first are reasons to keep."""
-
-    NO_MACHINE = "NoMachine"
-    BACKS_NODE = "BacksNode"
-    INSTALLER = "Installer"
-    DUPLICATE = "Duplicate"
-    IN_USE = "InUse"
-    DOUBTFUL = "Doubtful"
-    RECENT = "Recent"
-    PREDATES_CLUSTER = "PredatesCluster"
-    TOO_MANY = "TooMany"
-    UNVERIFIED = "Unverified"
-
-
 @dataclass(frozen=True)
 class Assessment:
-    asset: CloudResource
-    reason: Reason
+    """What was concluded about a resource that has no Machine: it is an orphan, or there is a reason to keep it."""
+
+    resource: CloudResource
+    reason: OrphanReason
     message: str
 
     @property
     def orphan(self) -> bool:
-        return self.reason is Reason.NO_MACHINE
+        return self.reason is OrphanReason.NO_MACHINE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,110 +47,129 @@ class View:
     machines: Sequence[Machine] = ()
     machine_sets: Sequence[MachineSet] = ()
     nodes: Sequence[Node] = ()
-    strangers: Sequence[Machine] = ()  # those of other namespaces, and Cluster API's
-    blind_spot: str = ""  # why there may be more strangers
+    other_machines: Sequence[Machine] = ()  # those of other namespaces, and Cluster API's
+    blind_spot: str = ""  # why there may be more of those
 
 
-def judge(assets: Iterable[CloudResource], view: View, now: datetime, max_deletions: int = 0) -> list[Assessment]:
-    """A finding for each asset that has no Machine."""
+def judge(resources: Iterable[CloudResource], view: View, now: datetime, max_deletions: int = 0) -> list[Assessment]:
+    """Return a finding for each resource that has no Machine."""
     claims = _Claims(view)
-    findings, known = [], 0
-    for asset in assets:
-        finding = _judge(asset, claims, now)
-        accounted_for = finding is None or finding.reason is Reason.BACKS_NODE
-        known += asset.kind is Kind.INSTANCE and accounted_for and not _is_installers(asset, view.cluster_id)
-        findings += [finding] if finding else []
-    lost = sum(finding.orphan and finding.asset.kind is Kind.INSTANCE for finding in findings)
+    findings = []
+    known = lost = 0  # workers' instances that have a Machine or a Node, and instances that are orphans
+    for resource in resources:
+        finding = _judge(resource, claims, now)
+        if finding:
+            findings.append(finding)
+        if resource.kind is not Kind.INSTANCE:
+            continue
+        if finding and finding.orphan:
+            lost += 1
+        accounted_for = finding is None or finding.reason is OrphanReason.BACKS_NODE
+        if accounted_for and not _is_installers(resource, view.cluster_id):
+            known += 1
     if lost > believable(known, max_deletions):
         message = (
             f"too much of the fleet is unknown to Kubernetes (instances unknown: {lost}, known: {known}), "
             "as after a restore from an old backup"
         )
-        return withheld(findings, Reason.TOO_MANY, message)
-    return withheld(findings, Reason.UNVERIFIED, view.blind_spot) if view.blind_spot else findings
+        return withheld(findings, OrphanReason.TOO_MANY, message)
+    return withheld(findings, OrphanReason.UNVERIFIED, view.blind_spot) if view.blind_spot else findings
 
 
 def believable(known: int, max_deletions: int) -> int:
-    """The most orphaned instances that leaks can explain, beside so many workers with a Machine or a Node."""
-    return min(max(known - 1, 1), max(FEW, max_deletions, known // FLEET_SHARE)) if known else 0
+    """Return the most orphaned instances that leaks can explain, beside `known` workers with a Machine or a Node."""
+    if not known:
+        return 0
+    fewer_than_known = max(known - 1, 1)
+    return min(fewer_than_known, max(FEW, max_deletions, known // FLEET_SHARE))
 
 
 def withheld(
-    findings: Iterable[Assessment], reason: Reason, message: str, only: Collection[str] | None = None
+    findings: Iterable[Assessment], reason: OrphanReason, message: str, only: Collection[str] | None = None
 ) -> list[Assessment]:
-    """Keep the orphans among them, or those with these ids."""
-    return [
-        replace(each, reason=reason, message=message)
-        if each.orphan and (only is None or each.asset.id in only)
-        else each
-        for each in findings
-    ]
+    """Return the findings with each orphan turned into a resource to keep, or `only` the orphans with these ids."""
+    result = []
+    for finding in findings:
+        affected = finding.orphan and (only is None or finding.resource.id in only)
+        result.append(replace(finding, reason=reason, message=message) if affected else finding)
+    return result
 
 
 class _Claims:
+    """Indexes of all that may claim a resource: Machines by name, UID and instance, and Nodes."""
+
     def __init__(self, view: View) -> None:
-        machines = [*view.strangers, *view.machines]
+        machines = [*view.other_machines, *view.machines]
         self.cluster_id = view.cluster_id
         self.by_name = {machine.name.lower(): machine for machine in machines}
         self.uids = {machine.uid for machine in machines} - {""}
         self.instances = {_instance_of(machine.spec.provider_id) for machine in machines} - {""}
-        self.nodes = {sign: node.name for node in view.nodes for sign in _signs_of(node) if sign}
-        times = (each.metadata.creation_timestamp for each in (*view.machines, *view.machine_sets))
-        self.horizon = min(filter(None, times), default=None)
+        self.nodes = {key: node.name for node in view.nodes for key in _identifiers_of(node) if key}
+        times = (subject.metadata.creation_timestamp for subject in (*view.machines, *view.machine_sets))
+        self.horizon = min(filter(None, times), default=None)  # when the oldest Machine or set was created
 
-    def node_of(self, asset: CloudResource) -> str | None:
-        signs = (_instance_of(asset.provider_id), *map(_host, (asset.name, *asset.addresses)))
-        return next(filter(None, map(self.nodes.get, signs)), None)
+    def node_of(self, resource: CloudResource) -> str | None:
+        identifiers = (_instance_of(resource.provider_id), *map(_host, (resource.name, *resource.addresses)))
+        return next(filter(None, map(self.nodes.get, identifiers)), None)
 
-    def namesake_of(self, asset: CloudResource) -> Machine | None:
-        owner = asset.owner.lower()
-        names = [owner] if asset.kind is Kind.INSTANCE else stems(owner)
+    def namesake_of(self, resource: CloudResource) -> Machine | None:
+        owner = resource.owner.lower()
+        names = [owner] if resource.kind is Kind.INSTANCE else stems(owner)
         return next(filter(None, map(self.by_name.get, names)), None)
 
 
-def _judge(asset: CloudResource, claims: _Claims, now: datetime) -> Assessment | None:
-    is_instance = asset.kind is Kind.INSTANCE
-    if _instance_of(asset.provider_id) in claims.instances:
+def _judge(resource: CloudResource, claims: _Claims, now: datetime) -> Assessment | None:
+    """Assess one resource, or return None if it has a Machine."""
+    is_instance = resource.kind is Kind.INSTANCE
+    if _instance_of(resource.provider_id) in claims.instances:
         return None
-    if namesake := claims.namesake_of(asset):
+    if namesake := claims.namesake_of(resource):
         if not (is_instance and namesake.spec.provider_id):
             return None
-        return Assessment(asset, Reason.DUPLICATE, f"the Machine {namesake.name} has this name, but another instance")
-    if asset.owner_uid in claims.uids:
-        return None
-    return Assessment(
-        asset, *(_reason_to_keep(asset, claims, now) or (Reason.NO_MACHINE, "no Machine or Node claims it"))
-    )
-
-
-def _reason_to_keep(asset: CloudResource, claims: _Claims, now: datetime) -> tuple[Reason, str] | None:
-    if node := claims.node_of(asset):
-        return Reason.BACKS_NODE, f"it backs the Node {node}"
-    if _is_installers(asset, claims.cluster_id):
-        return Reason.INSTALLER, "its name or its launch shows it to be an installer's bootstrap machine or master"
-    if asset.keep:
-        return Reason.DOUBTFUL, asset.keep
-    if asset.user:
-        return Reason.IN_USE, f"it is attached to {asset.user}"
-    if not (asset.proven or GENERATED_NAME.fullmatch(asset.owner)):
-        return Reason.DOUBTFUL, "its name is none that a MachineSet gives, so somebody may have made it by hand"
-    if asset.created is None:
-        return (
-            (Reason.DOUBTFUL, "the cloud does not tell its age") if asset.kind in (Kind.INSTANCE, Kind.DISK) else None
+        return Assessment(
+            resource, OrphanReason.DUPLICATE, f"the Machine {namesake.name} has this name, but another instance"
         )
-    if claims.horizon is None or asset.created < claims.horizon:
-        return Reason.PREDATES_CLUSTER, "it is older than every Machine and MachineSet, so its own may have been lost"
-    if now - asset.created < SETTLING:
-        return Reason.RECENT, "it is so new that its launch may still be under way"
+    if resource.owner_uid in claims.uids:
+        return None
+    if keep := _reason_to_keep(resource, claims, now):
+        return Assessment(resource, *keep)
+    return Assessment(resource, OrphanReason.NO_MACHINE, "no Machine or Node claims it")
+
+
+def _reason_to_keep(resource: CloudResource, claims: _Claims, now: datetime) -> tuple[OrphanReason, str] | None:
+    if node := claims.node_of(resource):
+        return OrphanReason.BACKS_NODE, f"it backs the Node {node}"
+    if _is_installers(resource, claims.cluster_id):
+        return (
+            OrphanReason.INSTALLER,
+            "its name or its launch shows it to be an installer's bootstrap machine or master",
+        )
+    if resource.keep:
+        return OrphanReason.DOUBTFUL, resource.keep
+    if resource.user:
+        return OrphanReason.IN_USE, f"it is attached to {resource.user}"
+    if not (resource.proven or GENERATED_NAME.fullmatch(resource.owner)):
+        return OrphanReason.DOUBTFUL, "its name is none that a MachineSet gives, so somebody may have made it by hand"
+    if resource.created is None:
+        if resource.kind in (Kind.INSTANCE, Kind.DISK):
+            return OrphanReason.DOUBTFUL, "the cloud does not tell its age"
+        return None
+    if claims.horizon is None or resource.created < claims.horizon:
+        return (
+            OrphanReason.PREDATES_CLUSTER,
+            "it is older than every Machine and MachineSet, so its own may have been lost",
+        )
+    if now - resource.created < SETTLING:
+        return OrphanReason.RECENT, "it is so new that its launch may still be under way"
     return None
 
 
-def _is_installers(asset: CloudResource, cluster_id: str) -> bool:
-    """By its name, or by its launch's UID, which a renaming leaves."""
+def _is_installers(resource: CloudResource, cluster_id: str) -> bool:
+    """Tell whether an installer made the resource, by its name or by its launch's UID, which a renaming leaves."""
     cluster = cluster_id.lower()
     # The id may be in a name twice, or be a part of the very word that is looked for.
-    names = asset.name.lower().replace(cluster, ""), asset.owner.lower().removeprefix(f"{cluster}-")
-    return any(map(INSTALLER_NAME.search, names)) or asset.owner_uid in _installer_uids(cluster_id)
+    names = resource.name.lower().replace(cluster, ""), resource.owner.lower().removeprefix(f"{cluster}-")
+    return any(map(INSTALLER_NAME.search, names)) or resource.owner_uid in _installer_uids(cluster_id)
 
 
 @functools.cache
@@ -169,18 +179,21 @@ def _installer_uids(cluster_id: str) -> frozenset[str]:
 
 
 def _instance_of(provider_id: str) -> str:
-    """The last step alone: controllers spell the rest differently, and too wide a match only keeps more."""
+    """Return the last step of a providerID.
+
+    Controllers spell the rest differently, and too wide a match only keeps more.
+    """
     return provider_id.strip().rstrip("/").rpartition("/")[2].lower()
 
 
-def _signs_of(node: Node) -> Iterator[str]:
+def _identifiers_of(node: Node) -> Iterator[str]:
     yield _instance_of(node.spec.provider_id)
     yield _host(node.name)
     yield from (_host(entry.address) for entry in node.status.addresses)
 
 
 def _host(address: str) -> str:
-    """An IP address in its canonical form, or a host name without its domain."""
+    """Return an IP address in its canonical form, or a host name without its domain."""
     try:
         return str(ip_address(address))
     except ValueError:
@@ -188,5 +201,5 @@ def _host(address: str) -> str:
 
 
 def stems(name: str) -> list[str]:
-    """The name, and all that it could be a suffixed form of."""
+    """Return the name, and all that it could be a suffixed form of."""
     return [name, *(name[: match.start()] for match in re.finditer("-", name))]

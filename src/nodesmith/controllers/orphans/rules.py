@@ -1,4 +1,4 @@
-"""What the policies let be deleted, and when. Nothing here does I/O."""
+"""Decides which orphans the policies let be deleted, and when."""
 
 import math
 from collections import deque
@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import MachinePolicy, Orphans, span
+from nodesmith.api.reasons import OrphanReason
 from nodesmith.cloud.orphans import CloudResource, Kind
 from nodesmith.controllers.orphans import decisions
-from nodesmith.controllers.orphans.decisions import Assessment, Reason
+from nodesmith.controllers.orphans.decisions import Assessment
 
 DELETE = "Delete"
 SHORTEST_GRACE = 600.0
@@ -22,7 +23,7 @@ ONCE_TOO_MANY = "it went missing along with much of the fleet; delete it by hand
 
 
 class OrphanRules:
-    """All the `orphans` sections of a namespace. Where they disagree, the cautious one wins."""
+    """All the `orphans` sections of a namespace, taken together. Where they disagree, the cautious one wins."""
 
     def __init__(
         self,
@@ -32,107 +33,122 @@ class OrphanRules:
     ) -> None:
         """`seen_deleted` names the Machines whose deletion this process watched."""
         self._seen_deleted = seen_deleted
-        self._sections = [(each, each.spec.orphans) for each in policies if each.spec.orphans and not each.deleting]
-        self._sections.sort(key=lambda entry: entry[0].name)
-        self._on_record = {leak for policy, _ in self._sections for leak in policy.status.leaks}
-        self._sets = {f"{each.name}-"[:LONGEST_STEM]: each for each in machine_sets}
-        deleting = [section for _, section in self._sections if section.action == DELETE]
+        self.policies = [policy for policy in policies if policy.spec.orphans and not policy.deleting]
+        self.policies.sort(key=lambda policy: policy.name)
+        self._on_record = {leak for policy in self.policies for leak in policy.status.leaks}
+        # By what the names of the set's Machines start with.
+        self._sets = {f"{machine_set.name}-"[:LONGEST_STEM]: machine_set for machine_set in machine_sets}
+        sections = (policy.spec.orphans for policy in self.policies)
+        deleting = [section for section in sections if section and section.action == DELETE]
         self.grace = max([SHORTEST_GRACE, *map(_grace, deleting)])
         self.cap = min((section.max_deletions for section in deleting), default=0)
 
-    @property
-    def policies(self) -> list[MachinePolicy]:
-        return [policy for policy, _ in self._sections]
+    def covering(self, resource: CloudResource) -> list[MachinePolicy]:
+        """Return the policies that have a say on the resource.
 
-    def covering(self, asset: CloudResource) -> list[MachinePolicy]:
-        """A selector narrows a policy to what is named after the sets that it selects."""
-        named_after = self._set_of(asset)
-        return [
-            policy
-            for policy in self.policies
-            if not (selector := policy.spec.selector) or selector.empty or (named_after and policy.selects(named_after))
-        ]
+        A selector narrows a policy to what is named after the sets that it selects.
+        """
+        named_after = self._set_of(resource)
+        covering = []
+        for policy in self.policies:
+            covers_all = policy.spec.selector is None or policy.spec.selector.empty
+            if covers_all or (named_after and policy.selects(named_after)):
+                covering.append(policy)
+        return covering
 
-    def objection(self, asset: CloudResource) -> str:
-        """Why the orphan is only reported; empty if it may be deleted."""
-        if not (covering := self.covering(asset)):
+    def objection(self, resource: CloudResource) -> str:
+        """Say why the orphan is only reported, or return an empty string if it may be deleted."""
+        covering = self.covering(resource)
+        if not covering:
             return "no MachinePolicy asks for its deletion"
         for policy in covering:
             if policy.spec.orphans and policy.spec.orphans.action != DELETE:
                 return f"the MachinePolicy {policy.name} only reports it"
-        if (named_after := self._set_of(asset)) and named_after.status.authoritative_api not in ("", "MachineAPI"):
+        named_after = self._set_of(resource)
+        if named_after and named_after.status.authoritative_api not in ("", "MachineAPI"):
             return f"Cluster API has authority over the MachineSet {named_after.name}"
-        if asset.kind is Kind.INSTANCE and not self.is_known_leak(asset):
+        if resource.kind is Kind.INSTANCE and not self.is_known_leak(resource):
             return NEVER_SEEN_DELETED
         return ""
 
-    def is_known_leak(self, asset: CloudResource) -> bool:
-        """Whether it is an instance whose Machine was seen to be deleted, by this process or an earlier one."""
-        return asset.kind is Kind.INSTANCE and (asset.owner in self._seen_deleted or asset.id in self._on_record)
+    def is_known_leak(self, resource: CloudResource) -> bool:
+        """Tell whether it is an instance whose Machine was seen to be deleted, by this process or an earlier one."""
+        return resource.kind is Kind.INSTANCE and (
+            resource.owner in self._seen_deleted or resource.id in self._on_record
+        )
 
-    def _set_of(self, asset: CloudResource) -> MachineSet | None:
+    def _set_of(self, resource: CloudResource) -> MachineSet | None:
         # A side resource's owner may still have its own suffix, such as a disk's number.
-        names = [asset.owner] if asset.kind is Kind.INSTANCE else decisions.stems(asset.owner)
+        names = [resource.owner] if resource.kind is Kind.INSTANCE else decisions.stems(resource.owner)
         return next(filter(None, (self._sets.get(name[:-SUFFIX_LENGTH]) for name in names)), None)
 
 
 def _grace(section: Orphans) -> float:
-    return grace.total_seconds() if (grace := span(section.grace_period)) else math.inf
+    grace = span(section.grace_period)
+    return grace.total_seconds() if grace else math.inf
 
 
 @dataclass
 class GraceTracker:
-    """What this process has seen and done. Losing it only delays deletions.
+    """Times each orphan's grace period, and counts deletions against the cap.
 
-    The cap counts over one grace period, and a new process deletes nothing for that long. So it holds across restarts.
+    It lives in memory, and losing it only delays deletions. The cap counts over one grace period, and a new process
+    deletes nothing for that long, so the cap holds across restarts.
     """
 
-    _first_seen: dict[tuple[object, ...], float] = field(default_factory=dict)
-    _tried: dict[str, float] = field(default_factory=dict)
-    _charges: deque[float] = field(default_factory=deque)
-    _cleared_owners: set[str] = field(default_factory=set)
-    _suspects: set[str] = field(default_factory=set)
+    _first_seen: dict[tuple[object, ...], float] = field(default_factory=dict)  # by `_identity`: first seen orphaned
+    _tried: dict[str, float] = field(default_factory=dict)  # by id: when its deletion was last sent
+    _charges: deque[float] = field(default_factory=deque)  # the times of the deletions that count against the cap
+    _cleared_owners: set[str] = field(default_factory=set)  # the Machines' names of which a resource was deleted
+    _suspects: set[str] = field(default_factory=set)  # the ids of what was once among too many
 
     def observe(self, findings: Sequence[Assessment], now: float, *, complete: bool) -> list[Assessment]:
-        """Take in a scan. What was once among too many stays kept, or a scale-up would make the loss look small."""
+        """Take in a scan, and return its findings as they stand in view of earlier scans.
+
+        What was once among too many stays kept, or a scale-up would make the loss look small.
+        """
         if complete:
-            self._suspects &= {each.asset.id for each in findings}
-        self._suspects |= {each.asset.id for each in findings if each.reason is Reason.TOO_MANY}
-        findings = decisions.withheld(findings, Reason.TOO_MANY, ONCE_TOO_MANY, only=self._suspects)
-        orphans = [each.asset for each in findings if each.orphan]
-        self._first_seen = {_life(each): self._first_seen.get(_life(each), now) for each in orphans}
-        self._tried = {each.id: self._tried[each.id] for each in orphans if each.id in self._tried}
-        self._cleared_owners &= {each.asset.owner for each in findings}
+            self._suspects &= {finding.resource.id for finding in findings}
+        self._suspects |= {finding.resource.id for finding in findings if finding.reason is OrphanReason.TOO_MANY}
+        findings = decisions.withheld(findings, OrphanReason.TOO_MANY, ONCE_TOO_MANY, only=self._suspects)
+        orphans = [finding.resource for finding in findings if finding.orphan]
+        self._first_seen = {key: self._first_seen.get(key, now) for key in map(_identity, orphans)}
+        self._tried = {orphan.id: self._tried[orphan.id] for orphan in orphans if orphan.id in self._tried}
+        self._cleared_owners &= {finding.resource.owner for finding in findings}
         return findings
 
-    def in_turn(self, findings: Iterable[Assessment]) -> list[CloudResource]:
-        """The orphans. One that the cloud refuses to delete goes to the back, and so starves no other."""
-        orphans = (each.asset for each in findings if each.orphan)
-        return sorted(orphans, key=lambda each: (self._tried.get(each.id, -math.inf), self._first_seen[_life(each)]))
+    def in_deletion_order(self, findings: Iterable[Assessment]) -> list[CloudResource]:
+        """Return the orphans. One that the cloud refuses to delete goes to the back, and so starves no other."""
 
-    def is_due(self, asset: CloudResource, permits: OrphanRules, now: float) -> bool:
-        if _life(asset) not in self._first_seen or permits.objection(asset):
+        def turn(orphan: CloudResource) -> tuple[float, float]:
+            return self._tried.get(orphan.id, -math.inf), self._first_seen[_identity(orphan)]
+
+        return sorted((finding.resource for finding in findings if finding.orphan), key=turn)
+
+    def is_due(self, resource: CloudResource, rules: OrphanRules, now: float) -> bool:
+        """Tell whether the orphan may be deleted now."""
+        if _identity(resource) not in self._first_seen or rules.objection(resource):
             return False
-        if self._follows(asset):
+        if self._is_freed_by_a_deletion(resource):
             return True
-        while self._charges and now - self._charges[0] >= permits.grace:
+        while self._charges and now - self._charges[0] >= rules.grace:
             self._charges.popleft()
-        return now - self._first_seen[_life(asset)] >= permits.grace and len(self._charges) < permits.cap
+        return now - self._first_seen[_identity(resource)] >= rules.grace and len(self._charges) < rules.cap
 
-    def charge(self, asset: CloudResource, now: float) -> None:
-        """Before the call: one that fails may have done part of its work."""
-        if not self._follows(asset):
+    def charge(self, resource: CloudResource, now: float) -> None:
+        """Count a deletion against the cap. Call this first, since a call that fails may have done part of its work."""
+        if not self._is_freed_by_a_deletion(resource):
             self._charges.append(now)
-        self._tried[asset.id] = now
+        self._tried[resource.id] = now
 
-    def note_deleted(self, asset: CloudResource) -> None:
-        self._cleared_owners.add(asset.owner)
+    def note_deleted(self, resource: CloudResource) -> None:
+        self._cleared_owners.add(resource.owner)
 
-    def _follows(self, asset: CloudResource) -> bool:
-        """What a deletion sets free, such as a VM's interface and then its address, is part of that deletion."""
-        return asset.kind is not Kind.INSTANCE and asset.owner in self._cleared_owners
+    def _is_freed_by_a_deletion(self, resource: CloudResource) -> bool:
+        """Tell whether it is part of an earlier deletion, as are a VM's interface and then its address."""
+        return resource.kind is not Kind.INSTANCE and resource.owner in self._cleared_owners
 
 
-def _life(asset: CloudResource) -> tuple[object, ...]:
-    """Where ids are names, a namesake must serve its own grace period."""
-    return asset.id, asset.created
+def _identity(resource: CloudResource) -> tuple[object, ...]:
+    """Tell a resource from a later namesake, which must serve its own grace period where ids are names."""
+    return resource.id, resource.created

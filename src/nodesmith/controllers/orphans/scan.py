@@ -1,7 +1,7 @@
-"""Reading the clouds and Kubernetes. Nothing here changes either."""
+"""Reads the clouds and Kubernetes for a scan. Nothing here changes either."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -29,100 +29,124 @@ ProviderFor = Callable[[Machine], Awaitable[Provider]]
 class Scan:
     """What the clouds hold for the cluster."""
 
-    assets: dict[str, CloudResource] = field(default_factory=dict)  # by id, since two Secrets may open one account
-    resource_listers: dict[str, ResourceLister] = field(default_factory=dict)  # by the asset's id
-    scanned: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # one line for each thing that could not be read
-    unchecked: list[str] = field(default_factory=list)  # one line for each kind of side resource that may not be listed
+    resources: dict[str, CloudResource] = field(default_factory=dict)  # by id, since two Secrets may open one account
+    resource_listers: dict[str, ResourceLister] = field(default_factory=dict)  # by the resource's id
+    scanned: list[str] = field(default_factory=list)  # the titles of the listings that were read
+    problems: list[str] = field(default_factory=list)  # one line for machine thing that could not be read
+    unchecked: list[str] = field(
+        default_factory=list
+    )  # one line for machine kind of side resource that may not be listed
 
 
-async def take_stock(machines: Iterable[Machine], sets: Iterable[MachineSet], provider_for: ProviderFor) -> Scan:
-    """One call at a time, in every place where a Machine is or a set would put one."""
-    stock, resource_listers, problems = Scan(), dict[ResourceLister, None](), dict[str, str]()
-    subjects: list[MachineSet | Machine] = [*sets, *machines]
+async def scan_clouds(machines: Iterable[Machine], sets: Iterable[MachineSet], provider_for: ProviderFor) -> Scan:
+    """List the cluster's resources, one call at a time, in every place where a Machine is or a set would put one."""
+    places = await _find_places([*sets, *machines], provider_for)
+    scan = Scan()
+    failures = places.failures
+    unchecked: set[str] = set()
+    for lister in places.listers:
+        try:
+            resources = await lister.listing()
+        except CloudError as error:
+            # OpenShift's roles leave these listings out, and no verdict on an instance depends on them.
+            if isinstance(error, cloud_errors.Forbidden) and lister in places.side_listers:
+                unchecked.add(f"{lister.title} were not checked: the role lacks {error.permission or 'the permission'}")
+            elif str(error) in failures:
+                failures[str(error)] += f", {lister.title}"
+            else:
+                failures[str(error)] = f"cannot list {lister.title}"
+            continue
+        for resource in resources:
+            if resource.id not in scan.resources:
+                scan.resources[resource.id] = resource
+                scan.resource_listers[resource.id] = lister
+        scan.scanned.append(lister.title)
+    scan.unchecked = sorted(unchecked)
+    scan.scanned = sorted(set(scan.scanned))
+    scan.problems = sorted(f"{what}: {why}" for why, what in failures.items())
+    return scan
+
+
+@dataclass
+class _Places:
+    """Where a scan must look."""
+
+    listers: dict[ResourceLister, None] = field(default_factory=dict)  # each once, in the order of finding
+    side_listers: set[ResourceLister] = field(default_factory=set)  # those that list something other than instances
+    failures: dict[str, str] = field(default_factory=dict)  # by the error's message: what it prevented
+
+
+async def _find_places(subjects: Sequence[MachineSet | Machine], provider_for: ProviderFor) -> _Places:
+    places = _Places()
     recorded = _recorded_accounts(subjects)
-    side_registers, unchecked = set[ResourceLister](), set[str]()
     for subject in subjects:
         await asyncio.sleep(0)  # a large fleet must not hold the event loop
         try:
             machine = stand_in(subject) if isinstance(subject, MachineSet) else subject
-            if isinstance(provider := await provider_for(machine), OrphanSource):
+            provider = await provider_for(machine)
+            if isinstance(provider, OrphanSource):
                 await _require_recorded_account(provider, machine, recorded)
                 instances, *others = await provider.resource_listers(machine)
-                resource_listers |= dict.fromkeys([instances, *others])
-                side_registers.update(others)
+                places.listers |= dict.fromkeys([instances, *others])
+                places.side_listers.update(others)
         except (InvalidConfiguration, msgspec.ValidationError):
             pass  # it names no place, so it has launched nothing
         except (CloudError, MissingExtra) as error:
-            problems.setdefault(str(error), f"cannot tell where {subject.name} launches")
-    for register in resource_listers:
-        try:
-            for asset in await register.listing():
-                if asset.id not in stock.assets:
-                    stock.assets[asset.id], stock.resource_listers[asset.id] = asset, register
-            stock.scanned.append(register.title)
-        except CloudError as error:
-            # OpenShift's roles leave these listings out, and no verdict on an instance depends on them.
-            if isinstance(error, cloud_errors.Forbidden) and register in side_registers:
-                unchecked.add(
-                    f"{register.title} were not checked: the role lacks {error.permission or 'the permission'}"
-                )
-            elif earlier := problems.get(str(error)):
-                problems[str(error)] = f"{earlier}, {register.title}"
-            else:
-                problems[str(error)] = f"cannot list {register.title}"
-    stock.unchecked = sorted(unchecked)
-    stock.scanned = sorted(set(stock.scanned))
-    stock.problems = sorted(f"{what}: {why}" for why, what in problems.items())
-    return stock
+            places.failures.setdefault(str(error), f"cannot tell where {subject.name} launches")
+    return places
 
 
 def _recorded_accounts(subjects: Iterable[MachineSet | Machine]) -> dict[str, set[str]]:
     """Return the accounts in which instances were seen, by the credentials that showed them."""
     recorded: dict[str, set[str]] = {}
     for subject in subjects:
-        if isinstance(subject, Machine) and (record := subject.record()) and record.proof and record.account:
+        record = subject.record() if isinstance(subject, Machine) else None
+        if record and record.proof and record.account:
             recorded.setdefault(record.credentials, set()).add(record.account)
     return recorded
 
 
 async def _require_recorded_account(provider: Provider, machine: Machine, recorded: dict[str, set[str]]) -> None:
-    """Another account may hold a twin of the cluster, all of which would look orphaned."""
+    """Refuse an account other than the Machines'. It may hold a twin of the cluster, which would all look orphaned."""
     if recorded:
         access = await provider.access(machine)
-        if (accounts := recorded.get(access.credentials)) and access.account not in accounts:
+        accounts = recorded.get(access.credentials)
+        if accounts and access.account not in accounts:
             raise wrong_account(access.account, min(accounts), "the Machines are")
 
 
 async def read_view(client: Client, namespace: str, cluster_id: str) -> View:
-    """Past every cache. An object that cannot be decoded raises, since it might be the one that claims an asset."""
+    """Read Kubernetes past every cache.
+
+    An object that cannot be decoded raises, since it might be the one that claims a resource.
+    """
     view = View(
         cluster_id=cluster_id,
         machines=await client.list(MACHINES, namespace),
         machine_sets=await client.list(MACHINE_SETS, namespace),
         nodes=await client.list(NODES),
     )
-    return await with_strangers(view, client, namespace)
+    return await with_other_machines(view, client, namespace)
 
 
-class _StrangerSpec(Struct, frozen=True):
+class _AnyMachineSpec(Struct, frozen=True):
     provider_id: str = msgspec.field(default="", name="providerID")
 
 
-class _Stranger(Object, frozen=True):
+class _AnyMachine(Object, frozen=True):
     """All that the Machines of both APIs have in common."""
 
-    spec: _StrangerSpec = _StrangerSpec()
+    spec: _AnyMachineSpec = _AnyMachineSpec()
 
 
-async def with_strangers(view: View, client: Client, namespace: str) -> View:
+async def with_other_machines(view: View, client: Client, namespace: str) -> View:
     """Add the Machines that no cache holds: those of other namespaces, and Cluster API's."""
     wanted = {MACHINES.api_version: {"fieldSelector": f"metadata.namespace!={namespace}"}}
     if version := await _cluster_api_version(client):
         wanted[version] = {}
     found, denied = [], []
     for api_version, selectors in wanted.items():
-        resource = Resource(api_version, "Machine", "machines", _Stranger)
+        resource = Resource(api_version, "Machine", "machines", _AnyMachine)
         try:
             found += await client.list(resource, **selectors)
         except NotFound:
@@ -130,8 +154,10 @@ async def with_strangers(view: View, client: Client, namespace: str) -> View:
         except Forbidden:
             denied.append(resource.qualified_name)
     blind_spot = f"a Machine elsewhere may own it: grant list on {' and '.join(denied)} in all namespaces"
-    strangers = [Machine(metadata=each.metadata, spec=MachineSpec(provider_id=each.spec.provider_id)) for each in found]
-    return replace(view, strangers=strangers, blind_spot=blind_spot if denied else "")
+    other_machines = [
+        Machine(metadata=machine.metadata, spec=MachineSpec(provider_id=machine.spec.provider_id)) for machine in found
+    ]
+    return replace(view, other_machines=other_machines, blind_spot=blind_spot if denied else "")
 
 
 async def _cluster_api_version(client: Client) -> str | None:

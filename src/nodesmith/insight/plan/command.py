@@ -62,10 +62,12 @@ async def _orphans(reader: Reader, permits: OrphanRules) -> list[Change]:
     except UserError as error:
         reader.note(f"the deletion of orphans is left out, so see `nodesmith orphans`: {error}")
         return []
-    for problem in listing.stock.problems:
+    for problem in listing.scan.problems:
         reader.note(f"the scan for orphans is incomplete: {problem}")
     return [
-        Change(1, Action.DELETE, Object(ObjectMeta(name=each.asset.id)), each.asset.kind, [listing.explanation(each)])
+        Change(
+            1, Action.DELETE, Object(ObjectMeta(name=each.resource.id)), each.resource.kind, [listing.explanation(each)]
+        )
         for each in listing.findings
         if listing.action(each) == "Delete"
     ]
