@@ -9,7 +9,7 @@ from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.meta import timestamp
-from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
+from nodesmith.kube.queue import Outcome, Recheck, WorkQueue, updated
 
 ASKER = Asker("nodesmith", "doctor")
 
@@ -19,11 +19,7 @@ class TrialController:
         self._cluster = cluster
         self._disruptions = disruptions
         self.queue = WorkQueue("trial", self._reconcile, cluster.clock, workers=1)
-        cluster.machines.on_change(self._machine_changed)
-
-    def _machine_changed(self, _old: Machine | None, new: Machine | None) -> None:
-        if new and (is_trial(new) or new.condition(EXPIRING)):
-            self.queue.add(new.name)
+        self.queue.watch(cluster.machines, when=updated(only=_is_or_was_trial))
 
     async def _reconcile(self, name: str) -> Outcome:
         cluster = self._cluster
@@ -41,3 +37,7 @@ class TrialController:
             cluster.events.warning(MACHINES, machine, hold.reason, hold.message)
             return Recheck(hold.seconds)
         return None
+
+
+def _is_or_was_trial(machine: Machine) -> bool:
+    return is_trial(machine) or machine.condition(EXPIRING) is not None

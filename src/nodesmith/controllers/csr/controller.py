@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -25,7 +25,7 @@ from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.events import REPEAT_AFTER
 from nodesmith.kube.informer import Informer
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, changed
 from nodesmith.metrics import Sampled
 
 log = structlog.get_logger()
@@ -87,8 +87,8 @@ class CsrController:
         self._renewals = WorkQueue("csr-renewal", self._renew, cluster.clock, workers=DIALLERS, longest_retry=600)
         self._rereads = Rereads(cluster, env)
         self._csrs.on_change(self._csr_changed)
-        cluster.machines.on_change(self._machine_changed)
-        cluster.nodes.on_change(self._node_changed)
+        self._queue.watch(cluster.machines, keys=self._requests_about_machine)
+        self._queue.watch(cluster.nodes, keys=self._requests_about_node, when=changed(lambda node: node.uid))
         env.on_input_change.append(self._renewals.retry_now)
 
     async def run(self) -> None:
@@ -121,19 +121,13 @@ class CsrController:
             if not self._by_node_name[node_name]:
                 del self._by_node_name[node_name]
 
-    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        if self._by_node_name:
-            for machine in filter(None, (old, new)):
-                self._wake(claimed_names(machine))
+    def _requests_about_machine(self, machine: Machine) -> Iterator[str]:
+        if self._by_node_name:  # most of the time nothing is pending, and the names need not be worked out
+            for node_name in claimed_names(machine):
+                yield from self._by_node_name.get(node_name, ())
 
-    def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if old is None or new is None:
-            self._wake(node.name for node in (old, new) if node)
-
-    def _wake(self, node_names: Iterable[str]) -> None:
-        for node_name in node_names:
-            for name in self._by_node_name.get(node_name, ()):
-                self._queue.add(name)
+    def _requests_about_node(self, node: Node) -> Iterable[str]:
+        return self._by_node_name.get(node.name, ())
 
     async def _reconcile(self, name: str) -> Outcome:
         if (pending := self._pending.get(name)) is None:

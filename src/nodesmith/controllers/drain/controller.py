@@ -18,7 +18,7 @@ from nodesmith.controllers.state import blockers
 from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
 from nodesmith.controllers.state.report import Report, describe_hooks
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, changed, updated
 
 WORKERS = 32
 POD_RECHECK = 2
@@ -36,21 +36,14 @@ class DrainController:
         self.queue = WorkQueue(
             "drain", self._reconcile, cluster.clock, workers=WORKERS, first_retry=5, longest_retry=20
         )
-        cluster.machines.on_change(self._machine_changed)
-        cluster.nodes.on_change(self._node_changed)
+        self.queue.watch(cluster.machines, when=updated(_inputs, only=_is_leaving))
+        # A spot notice cannot wait out a backoff, and a Node that joins late needs a drain of its own.
+        self.queue.watch(cluster.nodes, keys=self._leaving_machines_of, when=changed(_node_inputs))
 
-    def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        """A spot notice cannot wait out a backoff, and a Node that joins late needs a drain of its own."""
-        if (node := new or old) is None or (old and new and _node_inputs(old) == _node_inputs(new)):
-            return
-        cluster = self._cluster
-        for machine in (*cluster.machines_by_node[node.name], *cluster.machines_by_provider_id[node.spec.provider_id]):
-            if _is_leaving(machine):
-                self.queue.add(machine.name)
-
-    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        if new is not None and _is_leaving(new) and (old is None or _inputs(old) != _inputs(new)):
-            self.queue.add(new.name)
+    def _leaving_machines_of(self, node: Node) -> list[str]:
+        linked = self._cluster.machines_by_node[node.name]
+        matching = self._cluster.machines_by_provider_id[node.spec.provider_id]
+        return [machine.name for machine in (*linked, *matching) if _is_leaving(machine)]
 
     async def _reconcile(self, name: str) -> Outcome:
         machine = self._cluster.machines.get(name)

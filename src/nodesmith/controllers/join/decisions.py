@@ -82,6 +82,10 @@ def bearer(token: Secret) -> str:
     return f"{_text(token, 'token-id')}.{_text(token, 'token-secret')}"
 
 
+def is_token(secret: Secret) -> bool:
+    return secret.name.startswith(SECRET_PREFIX)
+
+
 def holder_uid(token: Secret) -> str | None:
     return token.metadata.labels.get(UID_LABEL)
 

@@ -13,7 +13,7 @@ from nodesmith.controllers.join.decisions import Step
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, Conflict, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
-from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
+from nodesmith.kube.queue import Outcome, Recheck, WorkQueue, updated
 
 TOKEN_NAMESPACE = "kube-system"
 WORKERS = 8
@@ -31,8 +31,8 @@ class BootstrapTokens:
         self._by_holder = self._secrets.index(lambda token: [decisions.holder_uid(token)])
         self._loading = asyncio.Lock()
         self._queue = WorkQueue("token", self._reconcile, cluster.clock, workers=WORKERS)
-        self._secrets.on_change(self._token_changed)
-        cluster.machines.on_change(self._machine_changed)
+        self._queue.watch(self._secrets, when=updated(only=decisions.is_token))
+        self._queue.watch(cluster.machines, keys=self._tokens_of)
 
     async def run(self) -> None:
         """It takes up the tokens of an earlier process. Without permission to, it idles until a token is needed."""
@@ -80,14 +80,8 @@ class BootstrapTokens:
         machine = self._cluster.machines.get(token.metadata.annotations.get(decisions.NAME_ANNOTATION, ""))
         return machine if machine and machine.uid == decisions.holder_uid(token) else None
 
-    def _token_changed(self, _old: Secret | None, new: Secret | None) -> None:
-        if new is not None and new.name.startswith(decisions.SECRET_PREFIX):
-            self._queue.add(new.name)
-
-    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        if machine := new or old:
-            for token in self._by_holder[machine.uid]:
-                self._token_changed(None, token)
+    def _tokens_of(self, machine: Machine) -> list[str]:
+        return [secret.name for secret in self._by_holder[machine.uid] if decisions.is_token(secret)]
 
     async def _reconcile(self, name: str) -> Outcome:
         if (token := self._secrets.get(name)) is None or token.deleting:

@@ -1,6 +1,7 @@
 """Creates, adopts, releases and deletes a set's Machines."""
 
 import contextlib
+from collections.abc import Iterator
 
 import msgspec
 
@@ -17,8 +18,8 @@ from nodesmith.controllers.machineset import decisions
 from nodesmith.controllers.state import sets
 from nodesmith.controllers.state.cluster import ClusterState, authority_patch, is_paused
 from nodesmith.kube.errors import ApiError, NotFound, gather_all
-from nodesmith.kube.meta import merge_patch
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.kube.patches import status_change
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, updated
 from nodesmith.wording import counted
 
 WORKERS = 8
@@ -34,9 +35,12 @@ class MachineSetController:
         self._unsure: set[str] = set()  # sets with a request that was never answered
         self._relabelling: dict[tuple[object, ...], str] = {}  # sets whose new Machines something altered, and how
         self.queue = WorkQueue("machineset", self._reconcile, cluster.clock, workers=WORKERS)
-        cluster.machine_sets.on_change(self._set_changed)
-        cluster.machines.on_change(self._machine_changed)
-        cluster.nodes.on_change(self._node_changed)
+        self.queue.watch(cluster.machine_sets, when=updated(_inputs_and_labels))
+        self.queue.watch(cluster.machines, keys=self._sets_of_machine, after=lambda: cluster.gather_seconds)
+        self.queue.watch(
+            cluster.nodes, keys=self._sets_of_node, when=_readiness_changed, after=lambda: cluster.gather_seconds
+        )
+        cluster.machine_sets.on_change(self._forget_relabelling)
         cluster.policies.on_change(self._policy_changed)
 
     def claims(self, machine_set: MachineSet) -> sets.Claims:
@@ -65,28 +69,22 @@ class MachineSetController:
             for machine_set in filter(old.selects, self._cluster.machine_sets):
                 self.queue.add(machine_set.name)
 
-    def _set_changed(self, old: MachineSet | None, new: MachineSet | None) -> None:
+    def _forget_relabelling(self, old: MachineSet | None, new: MachineSet | None) -> None:
         if old is not None and (new is None or _inputs(old) != _inputs(new)):
             self._relabelling.pop(_inputs(old), None)
-        # Its labels decide which policy governs it.
-        if new is not None and (
-            old is None or (_inputs(old), old.metadata.labels) != (_inputs(new), new.metadata.labels)
-        ):
-            self.queue.add(new.name)
 
-    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        for machine in filter(None, (old, new)):
-            if owner := machine.controller:
-                names = [owner.name] if owner.kind == MACHINE_SETS.kind else []
-            else:
-                names = [s.name for s in self._cluster.machine_sets if s.spec.selector.matches(machine.metadata.labels)]
-            for name in names:
-                self.queue.add_after(name, self._cluster.gather_seconds)
+    def _sets_of_machine(self, machine: Machine) -> list[str]:
+        """Return the name of the set that owns the Machine or, if nothing owns it, of each that might adopt it."""
+        if owner := machine.controller:
+            return [owner.name] if owner.kind == MACHINE_SETS.kind else []
+        labels = machine.metadata.labels
+        return [
+            machine_set.name for machine_set in self._cluster.machine_sets if machine_set.spec.selector.matches(labels)
+        ]
 
-    def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if (old and old.readiness) != (new and new.readiness) and (node := new or old):
-            for machine in self._cluster.machines_by_node[node.name]:
-                self._machine_changed(None, machine)
+    def _sets_of_node(self, node: Node) -> Iterator[str]:
+        for machine in self._cluster.machines_by_node[node.name]:
+            yield from self._sets_of_machine(machine)
 
     async def _reconcile(self, name: str) -> Outcome:
         machine_set = self._cluster.machine_sets.get(name)
@@ -199,17 +197,27 @@ class MachineSetController:
             nonlocal wait
             judged = msgspec.structs.replace(machine_set, status=latest.status)
             status, wait = decisions.status(judged, claims, cluster.node_of, scalable, now)
-            patch = merge_patch(msgspec.to_builtins(latest.status), msgspec.to_builtins(status))
-            return {"status": patch} if patch else None
+            return status_change(latest.status, status)
 
         await cluster.machine_sets.update(machine_set, change, "status")
         return None if wait is None else Recheck(max(wait, cluster.gather_seconds))
 
     def _paused_patch(self, machine_set: MachineSet) -> Json | None:
-        old = machine_set.status
-        new = conditions.merged(old.conditions, [conditions.paused(old.authoritative_api)], self._cluster.clock.now())
-        return {"status": {"conditions": new}} if new != old.conditions else None
+        status = machine_set.status
+        paused = conditions.paused(status.authoritative_api)
+        return conditions.patch(status.conditions, [paused], self._cluster.clock.now())
 
 
 def _inputs(machine_set: MachineSet) -> tuple[object, ...]:
     return machine_set.uid, machine_set.metadata.generation, machine_set.deleting, machine_set.status.authoritative_api
+
+
+def _inputs_and_labels(machine_set: MachineSet) -> tuple[object, ...]:
+    """Return what wakes a set. Its labels count, since they decide which policy governs it."""
+    return _inputs(machine_set), machine_set.metadata.labels
+
+
+def _readiness_changed(old: Node | None, new: Node | None) -> bool:
+    before = old.readiness if old else None
+    after = new.readiness if new else None
+    return before != after

@@ -14,7 +14,7 @@ from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
 from nodesmith.controllers.state.readiness import with_readiness
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
-from nodesmith.kube.queue import Outcome, Retry, WorkQueue
+from nodesmith.kube.queue import Outcome, Retry, WorkQueue, changed, updated
 
 WORKERS = 16
 
@@ -26,19 +26,12 @@ class NodeLinkController:
         self._machines_by_ip = cluster.machines.index(decisions.machine_ips)
         self._nodes_by_ip = cluster.nodes.index(decisions.node_ips)
         self.queue = WorkQueue("nodelink", self._reconcile, cluster.clock, workers=WORKERS)
-        cluster.machines.on_change(self._machine_changed)
-        cluster.nodes.on_change(self._node_changed)
+        self.queue.watch(cluster.machines, when=updated(_machine_inputs, only=lambda machine: machine.provisioned))
+        self.queue.watch(cluster.nodes, keys=self._machines_that_may_match, when=changed(_node_inputs))
 
-    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        if new is not None and new.provisioned and (old is None or _machine_inputs(old) != _machine_inputs(new)):
-            self.queue.add(new.name)
-
-    def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if old is None or new is None or _node_inputs(old) != _node_inputs(new):
-            for node in filter(None, (old, new)):
-                by_provider_id = self._cluster.machines_by_provider_id[node.spec.provider_id]
-                for machine in (*by_provider_id, *self._sharers(node)):
-                    self.queue.add(machine.name)
+    def _machines_that_may_match(self, node: Node) -> list[str]:
+        by_provider_id = self._cluster.machines_by_provider_id[node.spec.provider_id]
+        return [machine.name for machine in (*by_provider_id, *self._sharers(node))]
 
     def _sharers(self, node: Node) -> list[Machine]:
         return [machine for ip in decisions.node_ips(node) for machine in self._machines_by_ip[ip]]

@@ -15,6 +15,7 @@ from nodesmith.cloud.errors import MissingInput
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
+from nodesmith.kube.patches import with_finalizer
 
 ASSIGNMENT_LIFETIME = 86400  # an IPAddress never changes; this only bounds the memory
 PERMISSIONS = (
@@ -51,7 +52,7 @@ class AddressClaims:
                 await self._watching.get(None, self._watch)
             for claim in self._by_owner[machine.uid]:
                 with contextlib.suppress(NotFound):
-                    await self._claims.update(claim, _without_finalizer)
+                    await self._claims.remove_finalizer(claim, CLAIM_FINALIZER)
 
     async def _watch(self) -> None:
         await self._claims.relist()
@@ -65,11 +66,12 @@ class AddressClaims:
             return await self._claims.create({"metadata": metadata, "spec": {"poolRef": msgspec.to_builtins(pool)}})
 
         def adopt(latest: IPAddressClaim) -> Json | None:
-            finalizers = latest.metadata.finalizers
-            protection = {} if CLAIM_FINALIZER in finalizers else {"finalizers": [*finalizers, CLAIM_FINALIZER]}
-            if not latest.metadata.owner_references and not latest.deleting:
-                return {"metadata": ownership | protection}
-            return {"metadata": protection} if protection and _owns(machine, latest) and not latest.deleting else None
+            if latest.deleting:
+                return None
+            protection = with_finalizer(latest, CLAIM_FINALIZER) or {}
+            if not latest.metadata.owner_references:
+                return {"metadata": ownership | protection.get("metadata", {})}
+            return protection if _owns(machine, latest) else None
 
         claim = await self._claims.update(claim, adopt)
         if not _owns(machine, claim):
@@ -108,9 +110,3 @@ def _explained() -> Iterator[None]:
 
 def _owns(machine: Machine, claim: IPAddressClaim) -> bool:
     return any(owner.uid == machine.uid for owner in claim.metadata.owner_references)
-
-
-def _without_finalizer(claim: IPAddressClaim) -> Json | None:
-    if CLAIM_FINALIZER not in claim.metadata.finalizers:
-        return None
-    return {"metadata": {"finalizers": [name for name in claim.metadata.finalizers if name != CLAIM_FINALIZER]}}

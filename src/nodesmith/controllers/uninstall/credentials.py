@@ -27,6 +27,7 @@ from nodesmith.controllers.uninstall.permissions import copy_permissions
 from nodesmith.kube.errors import ApiError, Forbidden, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json, Object, Resource, merge_patch
+from nodesmith.kube.patches import with_finalizer
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
 
 log = structlog.get_logger()
@@ -155,7 +156,7 @@ class KeptCredentials:
 
     async def _discard(self, copy: Secret) -> None:
         with contextlib.suppress(NotFound):
-            await self._secrets.update(copy, _without_finalizer)
+            await self._secrets.remove_finalizer(copy, COPY_FINALIZER)
         await self._secrets.delete(copy)
 
     async def _is_terminating(self) -> bool:
@@ -172,15 +173,7 @@ def _encoded(data: Mapping[str, bytes | None]) -> Json:
 
 
 def _patch(copy: Secret, wanted: Mapping[str, bytes]) -> Json | None:
-    patch: Json = {}
+    patch = with_finalizer(copy, COPY_FINALIZER) or {}
     if changes := merge_patch(_encoded(copy.data), _encoded(wanted)):
         patch["data"] = changes
-    if COPY_FINALIZER not in copy.metadata.finalizers:
-        patch["metadata"] = {"finalizers": [*copy.metadata.finalizers, COPY_FINALIZER]}
     return patch or None
-
-
-def _without_finalizer(copy: Secret) -> Json | None:
-    if COPY_FINALIZER not in copy.metadata.finalizers:
-        return None
-    return {"metadata": {"finalizers": [name for name in copy.metadata.finalizers if name != COPY_FINALIZER]}}

@@ -34,12 +34,12 @@ class RemovalGuard:
         self._warned = False
         self.queue = WorkQueue("removal-guard", self._reconcile, cluster.clock, workers=1)
         self.queue.add(self._name)
-        cluster.machines.on_change(self._machine_changed)
+        self.queue.watch(cluster.machines, keys=lambda _machine: [self._name], when=self._is_first_or_last)
 
-    def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
+    def _is_first_or_last(self, old: Machine | None, new: Machine | None) -> bool:
+        """Say whether the first Machine has come, or the last one has gone."""
         count = self._cluster.machines.count()
-        if (old is None and count == 1) or (new is None and count == 0):
-            self.queue.add(self._name)
+        return (old is None and count == 1) or (new is None and count == 0)
 
     async def _reconcile(self, _name: str) -> Outcome:
         wanted = self._cluster.machines.count() > 0

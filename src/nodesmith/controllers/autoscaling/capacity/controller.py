@@ -11,7 +11,7 @@ from nodesmith.controllers.state.cluster import ClusterState, authority_patch, i
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.sets import stand_in
 from nodesmith.kube.meta import merge_patch
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, changed
 from nodesmith.wording import first_few
 
 WORKERS = 8  # a cloud that does not answer holds one for each of its sets
@@ -29,16 +29,14 @@ class CapacityController:
         self._env = env
         self._unknown: dict[str, Json] = {}  # by the set's UID, the providerSpec that the cloud made nothing of
         self.queue = WorkQueue("capacity", self._reconcile, cluster.clock, workers=WORKERS, longest_retry=LONGEST_RETRY)
-        cluster.machine_sets.on_change(self._set_changed)
+        self.queue.watch(cluster.machine_sets, when=changed(_inputs))  # also for one that goes, to drop its timer
+        cluster.machine_sets.on_change(self._forget_deleted_set)
         cluster.machines.on_change(self._machine_changed)
         env.on_input_change.append(self.queue.retry_now)
 
-    def _set_changed(self, old: MachineSet | None, new: MachineSet | None) -> None:
-        if new is not None and (old is None or _inputs(old) != _inputs(new)):
-            self.queue.add(new.name)
-        elif new is None and old is not None:
+    def _forget_deleted_set(self, old: MachineSet | None, new: MachineSet | None) -> None:
+        if old is not None and new is None:
             self._unknown.pop(old.uid, None)
-            self.queue.add(old.name)  # drops its timer
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
         """A launch of a type that was unknown shows, at no cost, that the catalogue has changed."""

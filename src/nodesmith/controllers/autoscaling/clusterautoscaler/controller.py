@@ -20,7 +20,7 @@ from nodesmith.kube.errors import ApiError, Conflict, Forbidden
 from nodesmith.kube.events import REMIND_AFTER
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import shortfall
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, updated
 from nodesmith.wording import first_few
 
 RESYNC = Recheck(600)  # only the Deployment is watched
@@ -44,8 +44,8 @@ class ClusterAutoscalerController:
         self._deployments = Informer(cluster.client, cluster.clock, DEPLOYMENTS, cluster.namespace, NAME)
         self._deployed = asyncio.Event()
         self._queue = WorkQueue("clusterautoscaler", self._reconcile, cluster.clock, workers=1)
-        self._autoscalers.on_change(lambda _, new: self._queue.add(new.name) if new else None)
-        self._deployments.on_change(lambda *_: self._queue.add(CLUSTER_AUTOSCALER_NAME))
+        self._queue.watch(self._autoscalers, when=updated())
+        self._queue.watch(self._deployments, keys=lambda _deployment: [CLUSTER_AUTOSCALER_NAME])
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

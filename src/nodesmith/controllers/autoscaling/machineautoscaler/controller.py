@@ -2,14 +2,13 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
 from nodesmith.admission.autoscaling import check_machine_autoscaler
 from nodesmith.api import capacity
 from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS, TARGET_FINALIZER, MachineAutoscaler, TargetRef
-from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.controllers.autoscaling.machineautoscaler import decisions
@@ -18,7 +17,8 @@ from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.events import REMIND_AFTER
 from nodesmith.kube.informer import Informer
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
+from nodesmith.kube.patches import with_finalizer
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, changed
 
 AWAIT_CAPACITY = Recheck(2)
 STRANDED = (
@@ -40,27 +40,22 @@ class MachineAutoscalerController:
         self._hazards = Hazards(cluster)
         # One worker, so that two autoscalers never find the same set free.
         self._queue = WorkQueue("machineautoscaler", self._reconcile, cluster.clock, workers=1)
-        self._autoscalers.on_change(self._autoscaler_changed)
-        cluster.machine_sets.on_change(self._set_changed)
+        self._queue.watch(self._autoscalers, keys=self._itself_and_rivals)
+        self._queue.watch(cluster.machine_sets, keys=self._autoscalers_of, when=changed(_set_inputs))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for work in (self._autoscalers.run(), self._queue.run(), self._hazards.queue.run()):
                 tasks.create_task(work)
 
-    def _autoscaler_changed(self, old: MachineAutoscaler | None, new: MachineAutoscaler | None) -> None:
-        for autoscaler in filter(None, (old, new)):
-            self._queue.add(autoscaler.name)
-            self._wake(decisions.targets(autoscaler))  # another may be waiting for its set
+    def _itself_and_rivals(self, autoscaler: MachineAutoscaler) -> Iterator[str]:
+        """Yield the autoscaler's name, and that of any other that may be waiting for its set."""
+        yield autoscaler.name
+        for set_name in decisions.targets(autoscaler):
+            yield from (rival.name for rival in self._by_target[set_name])
 
-    def _set_changed(self, old: MachineSet | None, new: MachineSet | None) -> None:
-        if old is None or new is None or (old.metadata.annotations, old.spec) != (new.metadata.annotations, new.spec):
-            self._wake(machine_set.name for machine_set in filter(None, (old, new)))
-
-    def _wake(self, set_names: Iterable[str]) -> None:
-        for name in set_names:
-            for autoscaler in self._by_target[name]:
-                self._queue.add(autoscaler.name)
+    def _autoscalers_of(self, machine_set: MachineSet) -> list[str]:
+        return [autoscaler.name for autoscaler in self._by_target[machine_set.name]]
 
     async def _reconcile(self, name: str) -> Outcome:
         if (autoscaler := self._autoscalers.get(name)) is None:
@@ -76,7 +71,7 @@ class MachineAutoscalerController:
 
     async def _finalize(self, autoscaler: MachineAutoscaler) -> Outcome:
         await self._release(autoscaler, decisions.targets(autoscaler))
-        await self._hold(autoscaler, held=False)
+        await self._autoscalers.remove_finalizer(autoscaler, TARGET_FINALIZER)
         return None
 
     async def _apply(self, autoscaler: MachineAutoscaler) -> Outcome:
@@ -94,7 +89,8 @@ class MachineAutoscalerController:
             return self._warn(autoscaler, "FailedSetOwner", f"{problem}: delete one of the two")
 
         # These come first, so that bounds are never on a set from which nothing would remove them.
-        await self._hold(autoscaler, held=True)
+        # `add_finalizer` would let one pass that was deleted meanwhile, where the server's refusal must stop us.
+        await self._autoscalers.update(autoscaler, lambda latest: with_finalizer(latest, TARGET_FINALIZER))
         await self._record(autoscaler, target)
         if decisions.claim(autoscaler, machine_set):
             await self._cluster.machine_sets.update(machine_set, functools.partial(decisions.claim, autoscaler))
@@ -118,15 +114,6 @@ class MachineAutoscalerController:
         for machine_set in filter(None, map(machine_sets.get, set_names)):
             await machine_sets.update(machine_set, functools.partial(decisions.release, autoscaler))
 
-    async def _hold(self, autoscaler: MachineAutoscaler, *, held: bool) -> None:
-        def change(latest: MachineAutoscaler) -> Json | None:
-            if (TARGET_FINALIZER in latest.metadata.finalizers) == held:
-                return None
-            others = [finalizer for finalizer in latest.metadata.finalizers if finalizer != TARGET_FINALIZER]
-            return {"metadata": {"finalizers": [*others, TARGET_FINALIZER] if held else others}}
-
-        await self._autoscalers.update(autoscaler, change)
-
     async def _record(self, autoscaler: MachineAutoscaler, target: TargetRef | None) -> None:
         patch = {"status": {"lastTargetRef": msgspec.to_builtins(target)}}
         await self._autoscalers.update(
@@ -136,3 +123,7 @@ class MachineAutoscalerController:
     def _warn(self, autoscaler: MachineAutoscaler, reason: str, message: str) -> Recheck:
         self._cluster.events.warning(MACHINE_AUTOSCALERS, autoscaler, reason, message)
         return Recheck(REMIND_AFTER)
+
+
+def _set_inputs(machine_set: MachineSet) -> tuple[object, ...]:
+    return machine_set.metadata.annotations, machine_set.spec

@@ -4,11 +4,11 @@ from nodesmith.admission.autoscaling import check_bounds
 from nodesmith.api import keys
 from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.machine import Machine
-from nodesmith.api.machineset import MACHINE_SETS, MachineSet
+from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.sets import is_marked
 from nodesmith.kube.events import REMIND_AFTER
-from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
+from nodesmith.kube.queue import Outcome, Recheck, WorkQueue, updated
 from nodesmith.wording import first_few
 
 MARK_LIFETIME = 300  # seconds; the autoscaler lowers replicas at once after it marks a Machine
@@ -20,12 +20,8 @@ class Hazards:
         self._marked_at: dict[str, float] = {}  # by the Machine's UID; a mark's own text is free-form
         self._marked = cluster.machines.index(lambda machine: [_marked_in(machine)])
         self.queue = WorkQueue("autoscaling-hazards", self._reconcile, cluster.clock, workers=1)
-        cluster.machine_sets.on_change(self._set_changed)
+        self.queue.watch(cluster.machine_sets, when=updated(lambda machine_set: machine_set.metadata.annotations))
         cluster.machines.on_change(self._machine_changed)
-
-    def _set_changed(self, old: MachineSet | None, new: MachineSet | None) -> None:
-        if new is not None and (old is None or old.metadata.annotations != new.metadata.annotations):
-            self.queue.add(new.name)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
         if new is not None and (set_name := _marked_in(new)):
