@@ -15,6 +15,8 @@ ASKER = Asker("nodesmith", "doctor")
 
 
 class TrialController:
+    """Says on each trial Machine when it expires, and then asks the gate to delete it."""
+
     def __init__(self, cluster: ClusterState, disruptions: DisruptionController) -> None:
         self._cluster = cluster
         self._disruptions = disruptions

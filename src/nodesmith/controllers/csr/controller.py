@@ -26,6 +26,7 @@ from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.events import REPEAT_AFTER
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, changed
+from nodesmith.kube.store import ALL
 from nodesmith.metrics import Sampled
 
 log = structlog.get_logger()
@@ -65,6 +66,11 @@ class TokenHolders(Protocol):
 
 
 class CsrController:
+    """Approves the kubelets' certificate requests that a Machine, or the kubelet's own certificate, vouches for.
+
+    It denies nothing. A request that it cannot approve stays pending, and an Event says why.
+    """
+
     def __init__(
         self, cluster: ClusterState, env: ClusterEnvironment, tokens: TokenHolders, settings: Settings
     ) -> None:
@@ -78,7 +84,7 @@ class CsrController:
         self._by_node_name: dict[str, set[str]] = {}
         self._machines_by_name = cluster.machines.index(claimed_names)
         self._machines_by_address = cluster.machines.index(addresses)
-        self._nodes_by_role = cluster.nodes.index(lambda node: ["control-plane"] if node.control_plane else [])
+        self._master_nodes = cluster.nodes.index(lambda node: [ALL] if node.control_plane else [])
         self._discoveries = Cache[str, Reserved](cluster.clock, REDISCOVER_SECONDS)
         self._reserved = Reserved()
         self._counted_at, self._crowded = -math.inf, False
@@ -102,24 +108,35 @@ class CsrController:
             tasks.create_task(self._rereads.queue.run())
 
     def backlog(self) -> tuple[int, int]:
-        """How many requests wait, and the number above which none is approved."""
+        """Return how many requests wait, and the number above which none is approved."""
         limit = decisions.backlog_limit(self._cluster.machines.count(), self._cluster.nodes.count())
         return decisions.backlog(self._csrs, self._clock.now()), limit
 
     def _csr_changed(self, old: Csr | None, new: Csr | None) -> None:
         if new is not None and new.pending:
-            if new.name not in self._pending and (kind := decisions.kind_of(new)):
-                request = decisions.examine(kind, new)
-                self._pending[new.name] = _Pending(new, request, self._clock.monotonic())
-                if isinstance(request, Request):
-                    self._by_node_name.setdefault(request.identity.node_name, set()).add(new.name)
-                self._queue.add(new.name)
-        elif old is not None and (ended := self._pending.pop(old.name, None)) and isinstance(ended.request, Request):
-            self._rereads.drop(old.name)
-            node_name = ended.request.identity.node_name
-            self._by_node_name[node_name].remove(old.name)
-            if not self._by_node_name[node_name]:
-                del self._by_node_name[node_name]
+            self._take_up(new)
+        elif old is not None:
+            self._forget(old.name)
+
+    def _take_up(self, csr: Csr) -> None:
+        kind = decisions.kind_of(csr)
+        if kind is None or csr.name in self._pending:
+            return
+        request = decisions.examine(kind, csr)
+        self._pending[csr.name] = _Pending(csr, request, self._clock.monotonic())
+        if isinstance(request, Request):
+            self._by_node_name.setdefault(request.identity.node_name, set()).add(csr.name)
+        self._queue.add(csr.name)
+
+    def _forget(self, name: str) -> None:
+        ended = self._pending.pop(name, None)
+        if ended is None or not isinstance(ended.request, Request):
+            return
+        self._rereads.drop(name)
+        node_name = ended.request.identity.node_name
+        self._by_node_name[node_name].remove(name)
+        if not self._by_node_name[node_name]:
+            del self._by_node_name[node_name]
 
     def _requests_about_machine(self, machine: Machine) -> Iterator[str]:
         if self._by_node_name:  # most of the time nothing is pending, and the names need not be worked out
@@ -174,29 +191,34 @@ class CsrController:
         return None
 
     def _needs_kubelet(self, request: Request) -> bool:
-        """If not, the request goes back to the main queue."""
-        if not (needed := isinstance(self._judge(request), AskKubelet) and not self._is_crowded()):
-            self._queue.add(request.csr.name)
-        return needed
+        """Say whether only the kubelet can vouch for the request. If not, it goes back to the main queue."""
+        if isinstance(self._judge(request), AskKubelet) and not self._is_crowded():
+            return True
+        self._queue.add(request.csr.name)
+        return False
 
     def _judge(self, request: Request) -> Verdict:
         if request.kind is not Kind.SERVING and self._settings.approve_certificates is not Approval.ALL:
             return CLIENTS_OFF
         identity, cluster = request.identity, self._cluster
         node = cluster.nodes.get(identity.node_name)
-        sharers = [m for each in (*identity.dns_names, *identity.ips) for m in self._machines_by_address[str(each)]]
+        sharers: list[Machine] = []
+        for address in (*identity.dns_names, *identity.ips):
+            sharers += self._machines_by_address[str(address)]
+        if node is not None:
+            sharers += cluster.machines_by_provider_id[node.spec.provider_id]
         token_id = request.csr.spec.username.removeprefix(TOKEN_USER_PREFIX)
         seen = Seen(
             node=node,
             namesakes=self._machines_by_name[identity.node_name],
             token_holder=self._tokens.holder(token_id) if request.kind is Kind.TOKEN else None,
-            sharers=sharers + cluster.machines_by_provider_id[node.spec.provider_id if node else None],
-            reserved=self._reserved.with_control_plane(self._nodes_by_role["control-plane"]),
+            sharers=sharers,
+            reserved=self._reserved.with_control_plane(self._master_nodes[ALL]),
         )
         return decisions.judge(request, seen, self._settings.join_window)
 
     async def _confirm(self, request: Request, approval: Approve) -> Verdict:
-        """A certificate cannot be taken back, so judge again by reads that no lagging watch can have misled."""
+        """Judge again by reads that no lagging watch can have misled, since a certificate cannot be taken back."""
         assert approval.machine is not None
         machine, _ = await asyncio.gather(
             self._cluster.machines.refresh(approval.machine.name),
@@ -217,7 +239,7 @@ class CsrController:
             log.info(message, kind=CSRS.kind, name=csr.name, signer=csr.spec.signer_name)
 
     def _hold(self, pending: _Pending, hold: Hold, recheck: float = REPEAT_AFTER) -> Outcome:
-        """The recheck also keeps the Event from expiring while the request waits."""
+        """Say in Events why the request waits, once it has waited a while. The recheck keeps them from expiring."""
         if (quiet := pending.since + QUIET_SECONDS - self._clock.monotonic()) > 0:
             return Recheck(min(quiet, recheck))
         events = self._cluster.events

@@ -1,4 +1,4 @@
-"""Whether a kubelet's request may be approved.
+"""Decides whether a kubelet's request may be approved.
 
 A Node writes its own providerID and addresses, so these never prove anything. Names and addresses are believed only
 where a Machine has them, and the requester only as the API server authenticated it.
@@ -16,7 +16,7 @@ from nodesmith.api.core import Node
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.csr.identity import Identity, Malformed, requested_identity
 from nodesmith.controllers.csr.reserved import Reserved
-from nodesmith.controllers.state.names import addresses, dns_names, has_joined, ips, node_names
+from nodesmith.controllers.state.names import Ip, addresses, dns_names, has_joined, ips, node_names
 from nodesmith.wording import first_few
 
 APPROVAL_REASON = "NodeCSRApprove"
@@ -44,6 +44,8 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Seen:
+    """What the cluster shows of the names and addresses in one request."""
+
     node: Node | None = None  # of the requested name
     namesakes: Sequence[Machine] = ()  # those whose `claimed_names` include it
     token_holder: Machine | None = None
@@ -59,7 +61,7 @@ class Approve:
 
 @dataclass(frozen=True)
 class Hold:
-    """It stays pending. Nothing is denied, since the Machine may catch up or a person may know better."""
+    """The request stays pending. Nothing is denied, since the Machine may catch up or a person may know better."""
 
     reason: str
     message: str
@@ -75,7 +77,7 @@ Verdict = Approve | Hold | AskKubelet
 
 
 def kind_of(csr: Csr) -> Kind | None:
-    """None for what is someone else's to decide, such as a Node's renewal of its client certificate."""
+    """Return the kind of request, or None if it is someone else's to decide, as is a client certificate's renewal."""
     spec = csr.spec
     if spec.signer_name == names.SERVING_SIGNER and names.NODES_GROUP in spec.groups:
         return Kind.SERVING
@@ -86,7 +88,7 @@ def kind_of(csr: Csr) -> Kind | None:
 
 
 def examine(kind: Kind, csr: Csr) -> Request | Hold:
-    """The checks that need only the CSR, and whose answer therefore never changes."""
+    """Make the checks that need only the CSR, and whose answer therefore never changes."""
     spec = csr.spec
     try:
         identity = requested_identity(spec.request)
@@ -111,6 +113,7 @@ def examine(kind: Kind, csr: Csr) -> Request | Hold:
 
 
 def judge(request: Request, seen: Seen, window: timedelta) -> Verdict:
+    """Decide whether the requester may have the names and addresses that it asks for."""
     if request.kind is Kind.SERVING:
         return _judge_serving(request.identity, seen)
     name = request.identity.node_name
@@ -175,7 +178,8 @@ def _judge_serving(identity: Identity, seen: Seen) -> Verdict:
     if foreign := [*sorted(foreign_names), *sorted(map(str, identity.ips - ips(machine)))]:
         return Hold(FOREIGN_ADDRESS, f"Machine {machine.name} does not have {first_few(foreign)}", machine)
     # An address may have passed to a newer Machine. And on vSphere a guest can report any address as its own.
-    if others := [m for m in _lasting(seen.sharers) if m.uid != machine.uid and _asks_for_any(identity, m)]:
+    others = [other for other in _lasting(seen.sharers) if other.uid != machine.uid and _asks_for_any(identity, other)]
+    if others:
         message = f"Machine {others[0].name} has a requested address, as well as Machine {machine.name}"
         return Hold("SharedAddress", message, machine)
     approval = Approve(f"every name and address is one of Machine {machine.name}", machine)
@@ -198,9 +202,15 @@ def _reserved_hold(identity: Identity, node: Node, machine: Machine | None, rese
 
 
 def judge_renewal(wanted: Identity, served: Identity, egress: Sequence[IPv4Network | IPv6Network]) -> Approve | Hold:
-    """`served` is in the kubelet's verified certificate. `egress` is what OpenShiftSDN may move onto the Node."""
-    new_ips = wanted.ips - served.ips
-    ips_fit = all(any(ip in network for network in egress) for ip in new_ips) if egress else wanted.ips == served.ips
+    """Approve a request for what the kubelet serves already.
+
+    `served` is in the kubelet's verified certificate. `egress` is what OpenShiftSDN may move onto the Node.
+    """
+
+    def is_egress(ip: Ip) -> bool:
+        return any(ip in network for network in egress)
+
+    ips_fit = all(map(is_egress, wanted.ips - served.ips)) if egress else wanted.ips == served.ips
     if (wanted.node_name, wanted.dns_names) == (served.node_name, served.dns_names) and ips_fit:
         return Approve("it renews the certificate that the kubelet serves")
     return not_renewable(wanted, "its kubelet's certificate has other names or addresses")
@@ -211,14 +221,16 @@ def not_renewable(identity: Identity, why: str) -> Hold:
 
 
 def backlog(csrs: Iterable[Csr], now: datetime) -> int:
-    """Recent requests that we have not approved. Those of one Node or token count once, so none can halt the rest."""
-    return len(
-        {
-            csr.uid if kind is Kind.BOOTSTRAPPER else csr.spec.username
-            for csr in csrs
-            if (kind := kind_of(csr)) and _is_backlog(csr, now)
-        }
-    )
+    """Count the recent requests that we have not approved.
+
+    Those of one Node or token count once, so that none can halt the rest.
+    """
+    requesters = set()
+    for csr in csrs:
+        kind = kind_of(csr)
+        if kind and _is_backlog(csr, now):
+            requesters.add(csr.uid if kind is Kind.BOOTSTRAPPER else csr.spec.username)
+    return len(requesters)
 
 
 def backlog_limit(machines: int, nodes: int) -> int:

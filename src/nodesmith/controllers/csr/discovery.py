@@ -34,11 +34,15 @@ SERVICES = Resource("v1", "Service", "services", _Service)
 
 
 async def discover_reserved(client: Client) -> Reserved:
-    """Use each source that is served and permitted. The API server's certificate takes no permission."""
+    """Gather what is reserved from each source that is served and permitted.
+
+    The API server's certificate takes no permission.
+    """
     cidrs: list[str] = []
     service_ips: tuple[str, ...] = ()
     with contextlib.suppress(Forbidden, NotFound):  # served since Kubernetes 1.33
-        cidrs = [cidr for each in await client.list(SERVICE_CIDRS) for cidr in each.spec.cidrs]
+        for service_range in await client.list(SERVICE_CIDRS):
+            cidrs += service_range.spec.cidrs
     with contextlib.suppress(Forbidden, NotFound):
         service_ips = (await client.get(SERVICES, "default", "kubernetes")).spec.cluster_ips
     names, ips = _alternative_names(await client.server_certificate())

@@ -1,4 +1,4 @@
-"""Who a certificate would say its holder is.
+"""Reads whom a certificate, or a request for one, names as its holder.
 
 The signer reads the same bytes with another parser. So only the plain form that kubelets write is accepted: whatever
 two parsers might read differently is refused.
@@ -7,6 +7,7 @@ two parsers might read differently is refused.
 import base64
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cryptography import x509
@@ -34,12 +35,12 @@ warnings.filterwarnings("ignore", "Attribute's length must be")
 
 
 class Malformed(Exception):
-    """The message quotes nothing from the request."""
+    """The bytes are not in a kubelet's form. The message quotes nothing from the request."""
 
 
 @dataclass(frozen=True)
 class Identity:
-    """Every name in it is plain ASCII, and so safe in a URL path or a message."""
+    """The names in a certificate. Each is plain ASCII, and so safe in a URL path or a message."""
 
     node_name: str
     dns_names: frozenset[str] = frozenset()  # in lower case
@@ -79,8 +80,7 @@ def _identity(subject: x509.Name, extensions: x509.Extensions) -> Identity:
         raise Malformed(f"the common name is not {NODE_USER_PREFIX} and a valid Node name")
     dns_names: set[str] = set()
     ips: set[Ip] = set()
-    lists = [extension.value for extension in extensions if isinstance(extension.value, x509.SubjectAlternativeName)]
-    for name in (name for names in lists for name in names):
+    for name in _alternative_names(extensions):
         if isinstance(name, x509.DNSName) and DNS_NAME.fullmatch(name.value):
             dns_names.add(name.value.lower())
         elif isinstance(name, x509.IPAddress) and isinstance(name.value, Ip):
@@ -88,3 +88,9 @@ def _identity(subject: x509.Name, extensions: x509.Extensions) -> Identity:
         else:
             raise Malformed("an alternative name is neither a plain DNS name nor an IP address")
     return Identity(user[1], frozenset(dns_names), frozenset(ips))
+
+
+def _alternative_names(extensions: x509.Extensions) -> Iterator[x509.GeneralName]:
+    for extension in extensions:
+        if isinstance(extension.value, x509.SubjectAlternativeName):
+            yield from extension.value

@@ -1,4 +1,4 @@
-"""Renewals for Nodes that have no Machine: the kubelet must prove that it holds what it asks for."""
+"""Checks renewals for Nodes that have no Machine: the kubelet must prove that it holds what it asks for."""
 
 import asyncio
 import ssl
@@ -71,9 +71,10 @@ async def check_renewal(client: Client, env: Environment, wanted: Identity) -> A
 
 
 async def _trust(env: Environment) -> ssl.SSLContext:
-    """It trusts the kubelets' authorities, and none of the system's."""
+    """Return a TLS context that trusts the kubelets' authorities, and none of the system's."""
     where = f"the ConfigMap {'/'.join(AUTHORITIES)}"
-    if not (bundle := (await env.config_map(*AUTHORITIES) or {}).get(AUTHORITIES_KEY)):
+    authorities = await env.config_map(*AUTHORITIES) or {}
+    if not (bundle := authorities.get(AUTHORITIES_KEY)):
         raise _Unproven(f"{where} gives no {AUTHORITIES_KEY} to verify its kubelet by")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # OpenShift's signer is an intermediate
@@ -85,7 +86,10 @@ async def _trust(env: Environment) -> ssl.SSLContext:
 
 
 async def _served_identity(host: _Host, wanted: Identity, trust: ssl.SSLContext) -> Identity:
-    """Only a handshake is made, and only with a literal address that the request itself names."""
+    """Return the names in the certificate that the Node's kubelet serves.
+
+    Only a handshake is made, and only with a literal address that the request itself names.
+    """
     port = host.status.daemon_endpoints.kubelet_endpoint.port
     try:
         ip = ip_address(next((entry.address for entry in host.status.addresses if entry.type == "InternalIP"), ""))
@@ -110,6 +114,7 @@ async def _egress_networks(client: Client, node_name: str) -> list[IPv4Network |
         if (await client.get(NETWORKS, "", "cluster")).status.network_type != "OpenShiftSDN":
             return []
         subnet = await client.get(HOST_SUBNETS, "", node_name)
-        return [ip_network(each, strict=False) for each in (*(subnet.egress_ips or ()), *(subnet.egress_cidrs or ()))]
+        networks = (subnet.egress_ips or ()) + (subnet.egress_cidrs or ())
+        return [ip_network(network, strict=False) for network in networks]
     except (NotFound, Forbidden, ValueError):
         return []

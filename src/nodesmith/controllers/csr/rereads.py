@@ -24,6 +24,8 @@ def next_read(asked_at: float, read_at: float) -> float | None:
 
 
 class Rereads:
+    """Asks providers to read the instances again whose kubelets' requests are held for a foreign address."""
+
     def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
@@ -46,7 +48,7 @@ class Rereads:
 
     async def _reconcile(self, name: str) -> Outcome:
         machine, now = self._cluster.machines.get(name), self._cluster.clock.monotonic()
-        asked_at = max((moment for each, moment in self._held.values() if each == name), default=None)
+        asked_at = max((moment for machine_name, moment in self._held.values() if machine_name == name), default=None)
         if machine is None or asked_at is None or is_paused(machine):
             return None
         if (due := next_read(asked_at, self._read_at.get(name, -math.inf))) is None:

@@ -16,6 +16,8 @@ API_SERVICE = "kubernetes.default.svc"
 
 @dataclass(frozen=True)
 class Reserved:
+    """The names and addresses of the API server and of Services, as far as they are known."""
+
     service_ranges: tuple[IPv4Network | IPv6Network, ...] = ()
     api: frozenset[str] = frozenset()  # the API server's names and addresses, each passed through `canonical`
     has_api_service: bool = False  # whether these cover the address of the Service `kubernetes`
@@ -30,7 +32,7 @@ class Reserved:
     def offences(self, identity: Identity) -> list[str]:
         """Describe each requested name or address that is reserved."""
         requested = sorted({*identity.dns_names, *map(str, identity.ips)})
-        return [f"{each} is {what}" for each in requested if (what := self._describe(canonical(each)))]
+        return [f"{name} is {what}" for name in requested if (what := self._describe(canonical(name)))]
 
     def _describe(self, name: str) -> str | None:
         if name in self.api or name in ("kubernetes", "kubernetes.default"):

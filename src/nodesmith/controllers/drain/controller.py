@@ -29,6 +29,11 @@ NO_NODE = DrainRecord("", DrainStage.DONE)
 
 
 class DrainController:
+    """Empties the Node of each deleted Machine. The Machine controller terminates the instance afterwards.
+
+    A drain waits for preDrain hooks and for a master's etcd member to be removed, and masters go one at a time.
+    """
+
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._control_plane_turn = asyncio.Lock()
@@ -77,7 +82,7 @@ class DrainController:
         return None
 
     async def _advance(self, machine: Machine, node: Node) -> Outcome:
-        cluster = self._cluster
+        """Check what the drain must wait for, and then skip it or make one pass."""
         if await self._awaits_hooks(machine) or await self._awaits_choice_of_node(machine, node):
             return None
         if await self._awaits_etcd(machine):
@@ -88,6 +93,11 @@ class DrainController:
         if keys.EXCLUDE_DRAIN_ANNOTATION in machine.metadata.annotations:
             await self._skip(machine, node)
             return None
+        return await self._proceed(machine, node)
+
+    async def _proceed(self, machine: Machine, node: Node) -> Outcome:
+        """Make one pass, report how it went, and say when to make the next."""
+        cluster = self._cluster
         cluster.events.routine(MACHINES, machine, "DrainProceeds", "Node drain proceeds")
         record = decisions.record_to_resume(machine, node)
         try:
@@ -116,7 +126,10 @@ class DrainController:
         return unclear is not None
 
     async def _awaits_hooks(self, machine: Machine) -> bool:
-        """Hooks guard more than pods (etcd's quorum, for one), so no annotation and no lost instance bypasses them."""
+        """Say whether preDrain hooks hold the Machine, and report it if so.
+
+        Hooks guard more than pods (etcd's quorum, for one), so no annotation and no lost instance bypasses them.
+        """
         if hooks := machine.spec.lifecycle_hooks.pre_drain:
             message = f"waiting for the owners to remove these preDrain hooks: {describe_hooks(hooks)}"
             self._cluster.events.normal(MACHINES, machine, "DrainBlocked", message)
@@ -152,17 +165,22 @@ class DrainController:
         await self._report(machine, met(DRAINED, blockers.DRAIN_SKIPPED), record)
 
     async def _take_turn(self, machine: Machine, node: Node) -> bool:
+        """Say whether this master may be drained now. If so, report that it has begun, which holds the others."""
         cluster = self._cluster
         if decisions.has_turn(machine, node):
             return True
         async with self._control_plane_turn:
-            leaving = (m for m in cluster.machines if m.deleting and (its := cluster.node_of(m)) and its.control_plane)
+            leaving = filter(self._is_deleted_master, cluster.machines)
             if other := decisions.ahead_of(machine, leaving):
                 message = f"control-plane Machines leave one at a time, and {other.name} is not gone yet"
                 await self._report(machine, unmet(DRAINED, "AwaitingTurn", message))
             else:
                 await self._report(machine, decisions.DRAINING)
             return other is None
+
+    def _is_deleted_master(self, machine: Machine) -> bool:
+        node = self._cluster.node_of(machine) if machine.deleting else None
+        return node is not None and node.control_plane
 
     async def _drain(self, machine: Machine, node: Node, record: DrainRecord) -> tuple[Condition | None, DrainRecord]:
         """Make one pass. The condition is None once nothing is left to wait for."""
@@ -210,7 +228,10 @@ class DrainController:
     async def _override(
         self, machine: Machine, policy: MachinePolicy, refused: Sequence[tuple[Pod, str]], stopping: Sequence[Pod]
     ) -> Condition | None:
-        """Record what is overridden, and only then do it. None once the pods have had their last grace."""
+        """Record which pods outstay the policy's deadline, and only then delete them.
+
+        Return None once the pods have had their last grace.
+        """
         cluster = self._cluster
         if (override := machine.condition(DRAIN_OVERRIDDEN)) is None and (refused or stopping):
             noted = deadline.overridden(policy, [why for _, why in refused], stopping)
@@ -229,7 +250,7 @@ class DrainController:
         return decisions.DRAINING
 
     async def _move(self, machine: Machine, pod: Pod, node: Node, left: float | None) -> str | None:
-        """Returns why not, if it was refused."""
+        """Evict the pod, and return why not if that was refused. Just before a spot instance ends, delete it."""
         options = {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": decisions.grace_period(pod, node, left)}
         refusal = await self._evict(pod, options)
         if refusal is None or left is None or left > decisions.LAST_CALL:

@@ -1,4 +1,4 @@
-"""A policy's limit on a drain."""
+"""Keeps the time of a drain that a policy limits."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -15,12 +15,17 @@ LAST_WAIT = timedelta(seconds=LAST_GRACE + 5)
 
 
 def limit_of(policy: MachinePolicy | None, node: Node) -> timedelta | None:
-    """On the control plane, a budget may be all that guards etcd's quorum."""
-    return span(policy.spec.drain.deadline) if policy and policy.spec.drain and not node.control_plane else None
+    """Return how long the Node's drain may take.
+
+    On the control plane there is no limit, since a budget may be all that guards etcd's quorum.
+    """
+    if policy is None or policy.spec.drain is None or node.control_plane:
+        return None
+    return span(policy.spec.drain.deadline)
 
 
 def started(machine: Machine) -> datetime | None:
-    """Not the time of the deletion, since waiting for a hook must not use the pods' time up."""
+    """Return when the drain began. That is not the deletion, since a wait for a hook must not use the pods' time up."""
     try:
         moment = datetime.fromisoformat(machine.metadata.annotations.get(DRAIN_STARTED_ANNOTATION, ""))
     except ValueError:

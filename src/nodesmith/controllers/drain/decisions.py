@@ -1,4 +1,4 @@
-"""Which pods a drain moves, whose turn it is, and what to say while it waits."""
+"""Decides which pods a drain moves, whose turn it is, and what to say while it waits."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -27,8 +27,9 @@ OUTLIVED = 600  # seconds past a deadline at which a Node that is Ready must hav
 
 
 def seconds_left(node: Node, now: datetime) -> float | None:
-    """Until the cloud ends the Node's instance, if it has said that it will."""
-    if not any((each.type, each.status) == (keys.TERMINATING_CONDITION, "True") for each in node.status.conditions):
+    """Return the seconds until the cloud ends the Node's instance, if it has said that it will."""
+    stated = {(condition.type, condition.status) for condition in node.status.conditions}
+    if (keys.TERMINATING_CONDITION, "True") not in stated:
         return None
     try:
         deadline = datetime.fromisoformat(node.metadata.annotations.get(keys.TERMINATION_DEADLINE_ANNOTATION, ""))
@@ -40,15 +41,24 @@ def seconds_left(node: Node, now: datetime) -> float | None:
 
 
 def grace_period(pod: Pod, node: Node, left: float | None) -> int | None:
-    """None leaves the pod its own. Never 0, which would free a StatefulSet's name while its pod still runs."""
+    """Return the seconds that the pod gets to stop, or None to leave it its own.
+
+    It is never 0, which would free a StatefulSet's name while its pod still runs.
+    """
     if node.unreachable:
         return UNREACHABLE_GRACE
-    return max(int(left), 1) if left is not None and left < pod.spec.termination_grace_period_seconds else None
+    if left is not None and left < pod.spec.termination_grace_period_seconds:
+        return max(int(left), 1)
+    return None
 
 
 def pods_to_move(pods: Iterable[Pod], node: Node) -> list[Pod]:
     """Return the pods that are still to be evicted, or to stop, as `kubectl drain --ignore-daemonsets` picks them."""
-    return [pod for pod in pods if not _stays(pod) and not (pod.deleting and (node.unreachable or pod.finished))]
+    return [pod for pod in pods if not _stays(pod) and not _is_past_waiting_for(pod, node)]
+
+
+def _is_past_waiting_for(pod: Pod, node: Node) -> bool:
+    return pod.deleting and (node.unreachable or pod.finished)
 
 
 def _stays(pod: Pod) -> bool:
@@ -106,7 +116,7 @@ def ambiguity(machine: Machine, linked: Node | None, claiming: Sequence[Node]) -
 
 
 def has_begun(machine: Machine) -> bool:
-    """Whether the Machine's Node is being taken, or was taken, out of service."""
+    """Say whether the Machine's Node is being taken, or was taken, out of service."""
     drained = machine.condition(DRAINED)
     return drained is not None and (drained.status == "True" or drained.reason in (DRAINING.reason, DRAIN_ERROR))
 
@@ -120,12 +130,15 @@ def has_turn(machine: Machine, node: Node) -> bool:
 
 
 def ahead_of(machine: Machine, deleting_control_plane: Iterable[Machine]) -> Machine | None:
-    """Control-plane Machines leave one at a time. A Node that is merely cordoned neither holds nor has a turn."""
+    """Return the master whose drain this one must wait for, since they leave one at a time.
+
+    A Node that is merely cordoned neither holds nor has a turn.
+    """
     return next((other for other in deleting_control_plane if other.uid != machine.uid and has_begun(other)), None)
 
 
 def refusal(pod: Pod, error: ApiError) -> str:
-    """Without the budget's counts, which would rewrite the condition each time that they move."""
+    """Say why an eviction was refused. The budget's counts are left out, or each move would rewrite the condition."""
     name = f"{pod.namespace}/{pod.name}"
     if budget := re.match(r"The disruption budget (\S+)", error.causes.get("DisruptionBudget", "")):
         return f"pod {name} is protected by PodDisruptionBudget {budget[1]}"
@@ -133,9 +146,9 @@ def refusal(pod: Pod, error: ApiError) -> str:
 
 
 def progress(machine: Machine, waiting_for: Sequence[Pod], refusals: Sequence[str], now: datetime) -> Condition:
+    """Return the Drained condition of a drain that is still waiting for pods."""
     overstaying = [
-        f"pod {pod.namespace}/{pod.name} has outlived its grace period"
-        + (f" (finalizers {', '.join(pod.metadata.finalizers)})" if pod.metadata.finalizers else "")
+        _overstay(pod)
         for pod in waiting_for
         if pod.metadata.deletion_timestamp and now - pod.metadata.deletion_timestamp > OVERSTAY
     ]
@@ -153,3 +166,10 @@ def progress(machine: Machine, waiting_for: Sequence[Pod], refusals: Sequence[st
     advice = "relax the budget or give the pods somewhere to go" if refusals else "check the kubelet and the pods"
     problems = first_few([*sorted(refusals), *sorted(overstaying)], "; ")
     return unmet(DRAINED, DRAIN_ERROR, f"deletion has waited since {since}: {problems} (retrying; {advice})")
+
+
+def _overstay(pod: Pod) -> str:
+    message = f"pod {pod.namespace}/{pod.name} has outlived its grace period"
+    if finalizers := pod.metadata.finalizers:
+        message += f" (finalizers {', '.join(finalizers)})"
+    return message

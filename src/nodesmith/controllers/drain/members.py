@@ -16,6 +16,8 @@ from nodesmith.kube.store import ALL
 
 
 class MemberGuard:
+    """Holds a deleted master for as long as it may host a member of etcd."""
+
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._master_nodes = cluster.nodes.index(lambda node: [ALL] if node.control_plane else [])
@@ -26,9 +28,11 @@ class MemberGuard:
         """Say why the Machine must stay, if it must. A worker costs no request. Raises ApiError."""
         cluster, ref = self._cluster, machine.status.node_ref
         node = cluster.node_of(machine) or self._unlinked_node(machine)
-        name = node.name if node else ref and ref.name
+        linked_name = ref.name if ref else ""
+        name = node.name if node else linked_name
+        is_master = declares_master(machine) or (node is not None and node.control_plane)
         was_held = _was_held(machine)  # which outlasts the deletion of its Node
-        if not was_held and not (name and (declares_master(machine) or (node and node.control_plane))):
+        if not was_held and not (name and is_master):
             return None
         pods = await cluster.client.list(PODS, quorum.NAMESPACE, labelSelector=quorum.LABEL)
         seen = quorum.Evidence(
@@ -66,5 +70,5 @@ def _was_held(machine: Machine) -> bool:
 def _resembles(node: Node, machine: Machine) -> bool:
     if node.spec.provider_id and machine.spec.provider_id:
         return instance_key(node.spec.provider_id) == instance_key(machine.spec.provider_id)
-    addresses = {each.address for each in machine.status.addresses}
+    addresses = {entry.address for entry in machine.status.addresses}
     return node.name in {machine.name, *node_names(machine)} or node.internal_ip in addresses

@@ -1,4 +1,4 @@
-"""Whether a deleted master must stay, because it hosts a member of etcd that nothing would take out.
+"""Decides whether a deleted master must stay, because it hosts a member of etcd that nothing would take out.
 
 nodesmith does not speak to etcd. It goes by the static pods in which kubeadm runs the members. The hold is like a
 preDrain hook, but is not stored: a hook could not be added to a Machine that was deleted before it got one.
@@ -45,7 +45,7 @@ class Evidence:
 
     @property
     def shows_no_member(self) -> bool:
-        """Whether the lack of a pod means something. A Node that is dead or deleted may have lost its mirror pods."""
+        """Say whether the lack of a pod means something. A dead or deleted Node may have lost its mirror pods."""
         if self.node is None or self.own_pod is not None:
             return False
         return not (self.node.unreachable and self.has_been_ready)
@@ -70,7 +70,7 @@ def hold(seen: Evidence) -> Condition | None:
 
 
 def _was_removed(seen: Evidence) -> bool:
-    """Whether to believe the annotation, which may be old or mistaken."""
+    """Say whether to believe the annotation, which may be old or mistaken."""
     if not seen.declared_removed or seen.serving:
         return False
     if seen.members:

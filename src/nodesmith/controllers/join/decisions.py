@@ -1,4 +1,4 @@
-"""A bootstrap token's Secret, and how long it lives."""
+"""Builds a bootstrap token's Secret, and decides how long it lives."""
 
 import hashlib
 import secrets
@@ -53,7 +53,10 @@ def extension(now: datetime) -> Json:
 
 
 def token_id(machine: Machine, collisions: int) -> str:
-    """The public half. It follows from the Machine, so a create whose reply was lost cannot leave two tokens."""
+    """Return the token's public half.
+
+    It follows from the Machine, so a create whose reply was lost cannot leave two tokens.
+    """
     digest = hashlib.sha256(f"{machine.uid}/{collisions}".encode()).digest()
     return "".join(ALPHABET[byte % len(ALPHABET)] for byte in digest[:ID_LENGTH])
 

@@ -20,7 +20,10 @@ WORKERS = 8
 
 
 class BootstrapTokens:
-    """The token's Secret is the only record. Of kube-system's Secrets, only these are listed."""
+    """Keeps one bootstrap token for each Machine that is joining.
+
+    The token's Secret is the only record. Of kube-system's Secrets, only these are listed.
+    """
 
     def __init__(self, cluster: ClusterState, window: timedelta) -> None:
         self._cluster = cluster
@@ -35,7 +38,10 @@ class BootstrapTokens:
         self._queue.watch(cluster.machines, keys=self._tokens_of)
 
     async def run(self) -> None:
-        """It takes up the tokens of an earlier process. Without permission to, it idles until a token is needed."""
+        """Look after the tokens, and take up those of an earlier process.
+
+        Without permission to list them, this idles until a token is needed.
+        """
         for failures in itertools.count(1):
             try:
                 with contextlib.suppress(Forbidden):
@@ -49,17 +55,18 @@ class BootstrapTokens:
             tasks.create_task(self._queue.run())
 
     async def load(self) -> None:
+        """Read the tokens, unless that has been done."""
         async with self._loading:
             if not self._secrets.synced.is_set():
                 await self._secrets.relist()
 
     def holder(self, token_id: str) -> Machine | None:
-        """The Machine that the token was issued for, and never a later one of its name. Call `load` first."""
+        """Return the Machine that the token was issued for, and never a later one of its name. Call `load` first."""
         token = self._secrets.get(decisions.SECRET_PREFIX + token_id)
         return self._holder_of(token) if token else None
 
     async def issue(self, machine: Machine) -> str:
-        """The same token at each call, in any process, for as long as it lives."""
+        """Return the Machine's token. It is the same at each call, in any process, for as long as it lives."""
         await self.load()
         token = next(iter(self._by_holder[machine.uid]), None)
         collisions = 0
@@ -69,7 +76,7 @@ class BootstrapTokens:
         return decisions.bearer(token)
 
     async def _create(self, machine: Machine, token_id: str) -> Secret | None:
-        """None if the id is taken by someone else's token."""
+        """Create the token's Secret. Return None if the id is taken by someone else's token."""
         try:
             return await self._secrets.create(decisions.new_token(machine, token_id, self._clock.now()))
         except Conflict:

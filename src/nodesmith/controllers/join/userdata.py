@@ -26,6 +26,8 @@ TOKEN_PERMISSIONS = (
 
 
 class UserDataRenderer:
+    """Replaces the placeholders in user data with the Machine's name, its token, and how to find the cluster."""
+
     def __init__(self, cluster: ClusterState, tokens: BootstrapTokens, approval: Approval) -> None:
         self._client = cluster.client
         self._tokens = tokens
@@ -34,7 +36,10 @@ class UserDataRenderer:
         self._obstacle = Cache[None, str | None](cluster.clock, REMEMBER_SECONDS)
 
     async def render(self, machine: Machine, template: bytes) -> bytes:
-        """The same bytes for each try of a launch. Raises MissingInput, which holds the Machine up and says why."""
+        """Return the user data, which is the same bytes for each try of a launch.
+
+        Raises MissingInput, which holds the Machine up and says why.
+        """
         used = placeholders.used_in(template)
         values = {Placeholder.MACHINE_NAME: machine.name}
         try:
@@ -60,7 +65,7 @@ class UserDataRenderer:
         return cluster_info.read_discovery(info.data.get("kubeconfig", ""))
 
     async def _token_obstacle(self) -> str | None:
-        """What would otherwise show only after an instance was bought, or never."""
+        """Say why a token would not work or not be safe. That would otherwise show after a launch, or never."""
         if self._approval is not Approval.ALL:
             return "its request would not be approved; set --approve-certificates to all"
         if missing := await missing_permissions(self._client, TOKEN_PERMISSIONS):

@@ -28,10 +28,15 @@ OWNERLESS = "none"
 
 
 class MachineSetController:
+    """Keeps each MachineSet at its size, and its status current.
+
+    A rollout asks it for successors, so that every Machine of a set is made in one place.
+    """
+
     def __init__(self, cluster: ClusterState, disruptions: DisruptionController) -> None:
         self._cluster = cluster
         self._disruptions = disruptions
-        self._by_owner = cluster.machines.index(lambda m: [m.controller.uid if m.controller else OWNERLESS])
+        self._by_owner = cluster.machines.index(_owner_key)
         self._unsure: set[str] = set()  # sets with a request that was never answered
         self._relabelling: dict[tuple[object, ...], str] = {}  # sets whose new Machines something altered, and how
         self.queue = WorkQueue("machineset", self._reconcile, cluster.clock, workers=WORKERS)
@@ -44,15 +49,17 @@ class MachineSetController:
         cluster.policies.on_change(self._policy_changed)
 
     def claims(self, machine_set: MachineSet) -> sets.Claims:
+        """Return the Machines that the set has, and those that it is about to adopt or release."""
         return sets.claims(machine_set, [*self._by_owner[machine_set.uid], *self._by_owner[OWNERLESS]])
 
     def is_steady(self, machine_set: MachineSet) -> bool:
-        """Whether the set has acted on its latest spec, knows of all its Machines, and can make more."""
+        """Say whether the set has acted on its latest spec, knows of all its Machines, and can make more."""
         seen = machine_set.status.observed_generation == machine_set.metadata.generation
         doubtful = machine_set.uid in self._unsure or _inputs(machine_set) in self._relabelling
         return seen and not (doubtful or decisions.problem(machine_set))
 
     async def create_successor(self, machine_set: MachineSet, old: Machine) -> Machine:
+        """Create the Machine that is to take over from `old`."""
         try:
             return await self._create(machine_set, replaces=old.name)
         except ApiError as error:
@@ -112,13 +119,19 @@ class MachineSetController:
         claims = self.claims(machine_set)
         return decisions.scaling(machine_set, claims, self._cluster.node_of, rolled=self._is_rolled(machine_set))
 
+    def _must_choose_machines_to_delete(self, machine_set: MachineSet) -> bool:
+        if not machine_set.spec.replicas:
+            return False  # all of them go
+        _, surplus = self._scaling(machine_set)
+        return bool(surplus)
+
     async def _catch_up(self, machine_set: MachineSet) -> None:
         """Read past the watch where its lag would cost a Machine.
 
         An unanswered request may have made one. And the autoscaler marks its choice just before it scales down.
         """
         cluster = self._cluster
-        if machine_set.uid in self._unsure or (machine_set.spec.replicas and self._scaling(machine_set)[1]):
+        if machine_set.uid in self._unsure or self._must_choose_machines_to_delete(machine_set):
             selector = str(machine_set.spec.selector)
             for machine in await cluster.client.list(MACHINES, cluster.namespace, labelSelector=selector):
                 cluster.machines.absorb(machine)
@@ -140,18 +153,22 @@ class MachineSetController:
             await self._reown(machine_set, machine)
 
     async def _reown(self, machine_set: MachineSet, machine: Machine) -> None:
+        """Adopt or release the Machine, whichever its latest state calls for."""
+
         def change(latest: Machine) -> Json | None:
             claims = sets.claims(machine_set, [latest])
             owners = [owner for owner in latest.metadata.owner_references if owner.uid != machine_set.uid]
             if claims.to_adopt:
                 owners.append(decisions.owner_reference(machine_set))
-            return {"metadata": {"ownerReferences": owners}} if claims.to_adopt or claims.to_release else None
+            elif not claims.to_release:
+                return None
+            return {"metadata": {"ownerReferences": owners}}
 
         with contextlib.suppress(NotFound):
             await self._cluster.machines.update(machine, change)
 
     async def _scale(self, machine_set: MachineSet) -> bool:
-        """Returns whether the set has its size."""
+        """Create or delete Machines in growing batches, and return whether the set now has its size."""
         cluster = self._cluster
         shortfall, surplus = self._scaling(machine_set)
         total = shortfall or len(surplus)
@@ -187,6 +204,7 @@ class MachineSetController:
         await self._disruptions.delete(Disruption(machine, Cause.SCALE_DOWN, by, why))
 
     async def _publish(self, machine_set: MachineSet, scalable: Condition) -> Outcome:
+        """Write the set's status, and ask for another look when the next Machine becomes available."""
         cluster = self._cluster
         if scalable.troubled:
             cluster.events.warning(MACHINE_SETS, machine_set, "ReconcileError", scalable.message)
@@ -210,6 +228,10 @@ class MachineSetController:
 
 def _inputs(machine_set: MachineSet) -> tuple[object, ...]:
     return machine_set.uid, machine_set.metadata.generation, machine_set.deleting, machine_set.status.authoritative_api
+
+
+def _owner_key(machine: Machine) -> list[str]:
+    return [machine.controller.uid if machine.controller else OWNERLESS]
 
 
 def _inputs_and_labels(machine_set: MachineSet) -> tuple[object, ...]:

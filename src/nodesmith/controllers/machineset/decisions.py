@@ -1,11 +1,11 @@
-"""Which Machines belong to a set, which of them go first, and what the set's status says."""
+"""Decides how many Machines a set creates, which it deletes first, and what its status says."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from nodesmith.api import conditions, keys
 from nodesmith.api.conditions import Condition
-from nodesmith.api.core import Json
+from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus, excess_of
 from nodesmith.api.policy import REPLACES_ANNOTATION, TEMPLATE_ANNOTATION
@@ -19,7 +19,7 @@ LARGEST_BATCH = 64
 
 
 def problem(machine_set: MachineSet) -> str | None:
-    """Why acting on this set would do harm."""
+    """Say why acting on this set would do harm, if it would."""
     spec = machine_set.spec
     if spec.replicas < 0:
         return f"spec.replicas: {spec.replicas} is negative"
@@ -43,11 +43,14 @@ def owner_reference(machine_set: MachineSet) -> OwnerReference:
 
 
 def new_machine(machine_set: MachineSet, *, rolled: bool = False, replaces: str = "") -> Json:
-    """`rolled`: a policy's rollout governs the set."""
+    """Return the body of a new Machine of the set. `rolled` says that a policy's rollout governs the set."""
     template = machine_set.spec.template
-    # The digest keeps a Machine that a webhook alters from being replaced for ever.
-    notes = {TEMPLATE_ANNOTATION: surge.digest(surge.rolled_part(machine_set))} if rolled else {}
-    notes |= {REPLACES_ANNOTATION: replaces} if replaces else {}
+    notes = {}
+    if rolled:
+        # The digest keeps a Machine that a webhook alters from being replaced for ever.
+        notes[TEMPLATE_ANNOTATION] = surge.digest(surge.rolled_part(machine_set))
+    if replaces:
+        notes[REPLACES_ANNOTATION] = replaces
     metadata = {
         "generateName": f"{machine_set.name}-",
         "labels": template.metadata.labels,
@@ -61,37 +64,60 @@ def new_machine(machine_set: MachineSet, *, rolled: bool = False, replaces: str 
 def scaling(
     machine_set: MachineSet, claimed: Claims, node_of: NodeOf, *, rolled: bool = False
 ) -> tuple[int, list[Machine]]:
-    """How many Machines to create, and which to delete."""
+    """Return how many Machines to create, and which to delete. `rolled` says that a rollout governs the set.
+
+    During a rollout, an old Machine and its successor count as one replica, and scaling down removes both.
+    """
     spec, members = machine_set.spec, claimed.members
     slots = surge.slots_of(members)
-    held = len(surge.retiring(claimed.leaving)) if rolled else 0
-    excess = (len(slots) if rolled else len(members)) - spec.replicas
-    if excess + held <= 0:
-        return -excess - held, []
+    filled = len(slots) if rolled else len(members)
+    retiring = len(surge.retiring(claimed.leaving)) if rolled else 0
+    if filled + retiring <= spec.replicas:
+        return spec.replicas - filled - retiring, []
+    excess = filled - spec.replicas
     order = removal_order(members, spec.delete_policy, node_of)
-    place = {machine.name: index for index, machine in enumerate(order)}
-    if not rolled:
-        # A rollout whose policy has gone leaves pairs. One of each goes before any Machine but a marked one.
-        def spare(slot: surge.Slot) -> Machine:
-            assert slot.successor
-            node = node_of(slot.successor)
-            return min(slot.machines, key=lambda each: place[each.name]) if node and node.ready else slot.successor
+    if rolled:
+        return 0, _surplus_slots(slots, order, excess, retiring)
+    return 0, _spares_first(slots, order, node_of)[:excess]
 
-        spares = {spare(slot).name for slot in slots if slot.successor}
-        return 0, sorted(order, key=lambda each: (not is_marked(each), each.name not in spares))[:excess]
+
+def _spares_first(slots: Sequence[surge.Slot], order: Sequence[Machine], node_of: NodeOf) -> list[Machine]:
+    """Put one Machine of each pair before all but the marked ones. A rollout whose policy has gone leaves pairs."""
+    place = _places(order)
+    spares = set()
+    for slot in slots:
+        if slot.successor is None:
+            continue
+        node = node_of(slot.successor)
+        if node and node.ready:
+            spares.add(min(slot.machines, key=lambda machine: place[machine.name]).name)
+        else:
+            spares.add(slot.successor.name)
+    return sorted(order, key=lambda machine: (not is_marked(machine), machine.name not in spares))
+
+
+def _surplus_slots(slots: Sequence[surge.Slot], order: Sequence[Machine], excess: int, retiring: int) -> list[Machine]:
+    """Return all the Machines of the replicas that a scale-down takes during a rollout."""
+    place = _places(order)
 
     # A pair ranks by its older Machine, since the newer is bound to be starting, unless the newer is marked.
     def rank(slot: surge.Slot) -> int:
-        return min(place[each.name] for each in slot.machines if each is slot.machine or is_marked(each))
+        if slot.successor and is_marked(slot.successor):
+            return min(place[slot.machine.name], place[slot.successor.name])
+        return place[slot.machine.name]
 
     # A replica that is being retired need not come back, unless the scale-down has named another.
-    marked = sum(any(map(is_marked, slot.machines)) for slot in slots)
-    count = max(excess, min(marked, excess + held))
-    return 0, [machine for slot in sorted(slots, key=rank)[:count] for machine in slot.machines]
+    marked = [slot for slot in slots if any(map(is_marked, slot.machines))]
+    count = max(excess, min(len(marked), excess + retiring))
+    return [machine for slot in sorted(slots, key=rank)[:count] for machine in slot.machines]
+
+
+def _places(order: Sequence[Machine]) -> dict[str, int]:
+    return {machine.name: index for index, machine in enumerate(order)}
 
 
 def batch_sizes(total: int) -> Iterator[int]:
-    """1, 2, 4 and so on, so that a request that cannot succeed is made once and not a thousand times."""
+    """Yield 1, 2, 4 and so on, so that a request that cannot succeed is made once and not a thousand times."""
     size = 1
     while total > 0:
         yield min(size, total)
@@ -104,27 +130,40 @@ def has_empty_mark(machine: Machine) -> bool:
 
 
 def removal_order(members: Iterable[Machine], policy: str, node_of: NodeOf) -> list[Machine]:
-    """The least missed first. Upstream's Random is name order."""
+    """Sort the Machines so that those that would be missed least come first. Upstream's Random is name order."""
 
     def rank(machine: Machine) -> tuple[int, float, str]:
-        node = node_of(machine)
-        emptied = node is not None and is_being_emptied(node)
-        marked = is_marked(machine)
-        unready = node is not None and not node.ready
-        # In an outage every Node is unready, but only those that were once Ready hold work.
-        unused = unready and not has_been_ready(machine)
-        classes = [marked and emptied, marked, machine.failed, node is None, unused, unready, True]
-        created = machine.metadata.creation_timestamp
-        age = {"Oldest": 1, "Newest": -1}.get(policy, 0) * (created.timestamp() if created else 0)
-        return classes.index(True), age, machine.name
+        return _usefulness(machine, node_of(machine)), _by_age(machine, policy), machine.name
 
     return sorted(members, key=rank)
+
+
+def _usefulness(machine: Machine, node: Node | None) -> int:
+    if is_marked(machine):
+        return 0 if node and is_being_emptied(node) else 1
+    if machine.failed:
+        return 2
+    if node is None:
+        return 3
+    if not node.ready:
+        # In an outage every Node is unready, but only those that were once Ready hold work.
+        return 5 if has_been_ready(machine) else 4
+    return 6
+
+
+def _by_age(machine: Machine, policy: str) -> float:
+    created = machine.metadata.creation_timestamp
+    if created and policy == "Oldest":
+        return created.timestamp()
+    if created and policy == "Newest":
+        return -created.timestamp()
+    return 0
 
 
 def status(
     machine_set: MachineSet, claimed: Claims, node_of: NodeOf, scalable: Condition, now: datetime
 ) -> tuple[MachineSetStatus, float | None]:
-    """The status, and in how many seconds the next ready Machine becomes available."""
+    """Return the set's status, and in how many seconds the next ready Machine becomes available."""
     spec, old = machine_set.spec, machine_set.status
     waits = [
         until_available(node, spec.min_ready_seconds, now)
@@ -139,9 +178,10 @@ def status(
     if old.authoritative_api:
         wanted.append(conditions.paused(old.authoritative_api))
     labels = spec.template.metadata.labels.items()
+    fully_labelled = [machine for machine in claimed.members if labels <= machine.metadata.labels.items()]
     new = MachineSetStatus(
         replicas=len(claimed.members),
-        fully_labeled_replicas=sum(labels <= machine.metadata.labels.items() for machine in claimed.members),
+        fully_labeled_replicas=len(fully_labelled),
         ready_replicas=len(waits),
         available_replicas=waits.count(0),
         label_selector=str(spec.selector),
@@ -153,10 +193,12 @@ def status(
 
 
 def _summary(kind: str, machines: Sequence[Machine]) -> Condition:
-    troubled = [(machine.name, trouble) for machine in machines if (trouble := trouble_of(machine))]
-    if not troubled:
+    """Return a condition that gives the gravest trouble of these Machines, and names the others that have any."""
+    troubles = {machine.name: trouble for machine in machines if (trouble := trouble_of(machine))}
+    if not troubles:
         return conditions.met(kind)
-    troubled.sort(key=lambda entry: (entry[1].severity != conditions.Severity.ERROR, entry[0]))
-    name, first = troubled[0]
-    others = f" Also held up: {first_few([other for other, _ in troubled[1:]])}" if troubled[1:] else ""
-    return conditions.unmet(kind, first.reason, f"Machine {name}: {first.message}.{others}")
+    worst, *others = sorted(troubles, key=lambda name: (troubles[name].severity != conditions.Severity.ERROR, name))
+    message = f"Machine {worst}: {troubles[worst].message}."
+    if others:
+        message += f" Also held up: {first_few(others)}"
+    return conditions.unmet(kind, troubles[worst].reason, message)

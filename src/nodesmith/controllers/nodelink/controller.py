@@ -20,6 +20,8 @@ WORKERS = 16
 
 
 class NodeLinkController:
+    """Links each Machine to its Node, and gives the Node what the Machine declares for it."""
+
     def __init__(self, cluster: ClusterState, cluster_id: Callable[[], str]) -> None:
         self._cluster = cluster
         self._cluster_id = cluster_id
@@ -34,6 +36,7 @@ class NodeLinkController:
         return [machine.name for machine in (*by_provider_id, *self._sharers(node))]
 
     def _sharers(self, node: Node) -> list[Machine]:
+        """Return the Machines that have one of the Node's addresses."""
         return [machine for ip in decisions.node_ips(node) for machine in self._machines_by_ip[ip]]
 
     def _closest(self, node: Node) -> list[Machine]:
@@ -47,13 +50,7 @@ class NodeLinkController:
         if (machine := cluster.machines.get(name)) is None:
             return None
         linked = self._linked_node(machine)
-        by_ip = [node for ip in decisions.machine_ips(machine) for node in self._nodes_by_ip[ip]]
-        by_ip = [node for node in by_ip if any(each.uid == machine.uid for each in self._closest(node))]
-        # Private addresses repeat between clusters, and a link would pass for evidence that the instance is ours.
-        if _proven_in(machine) != self._cluster_id():
-            by_ip = [node for node in by_ip if node is linked]
-        nodes = {node.uid: node for node in (*cluster.nodes_by_provider_id[own_provider_id(machine)], *by_ip)}
-        found = decisions.match(machine, list(nodes.values()), linked, self._claimants)
+        found = decisions.match(machine, self._candidates(machine, linked), linked, self._claimants)
         if isinstance(found, Link):
             return await self._link(machine, found)
         if found is not None:
@@ -63,13 +60,26 @@ class NodeLinkController:
             await cluster.report(machine, Report(without=(NODE_LINKED,)))
         return None
 
+    def _candidates(self, machine: Machine, linked: Node | None) -> list[Node]:
+        """Return the Nodes that have the Machine's providerID, and those to which it is closest by address."""
+        by_ip = []
+        for ip in decisions.machine_ips(machine):
+            for node in self._nodes_by_ip[ip]:
+                if any(closest.uid == machine.uid for closest in self._closest(node)):
+                    by_ip.append(node)
+        # Private addresses repeat between clusters, and a link would pass for evidence that the instance is ours.
+        if _proven_in(machine) != self._cluster_id():
+            by_ip = [node for node in by_ip if node is linked]
+        by_provider_id = self._cluster.nodes_by_provider_id[own_provider_id(machine)]
+        return list({node.uid: node for node in (*by_provider_id, *by_ip)}.values())
+
     def _linked_node(self, machine: Machine) -> Node | None:
         ref = machine.status.node_ref
         node = self._cluster.nodes.get(ref.name) if ref else None
         return node if ref and node and node.uid == ref.uid else None
 
     async def _link(self, machine: Machine, link: Link) -> Outcome:
-        """The Nodes are written first: taints should be there before anyone sees the Machine Running."""
+        """Write the Nodes and then the Machine, so that taints are there before anyone sees the Machine Running."""
         node = link.node
         refusals = [await self._write(node, partial(decisions.node_patch, machine))]
         for other in link.others:
@@ -114,7 +124,7 @@ def _machine_inputs(machine: Machine) -> tuple[object, ...]:
 
 
 def _node_inputs(node: Node) -> tuple[object, ...]:
-    """Heartbeats change none of these."""
+    """Return all of a Node that bears on a link. Heartbeats change none of it."""
     return (
         node.metadata.labels,
         node.metadata.annotations,

@@ -1,4 +1,4 @@
-"""Which Node is a Machine's, and what the Machine gives it."""
+"""Decides which Node is a Machine's, and what the Machine gives it."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,12 +19,16 @@ RESTRICTED_DOMAIN = "node-restriction.kubernetes.io"  # no kubelet can give itse
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why a link cannot be made, or what is wrong with one that was."""
+
     reason: str
     message: str
 
 
 @dataclass(frozen=True)
 class Link:
+    """The Node that is the Machine's own."""
+
     node: Node
     others: Sequence[Node] = ()  # they claim the Machine too, and lost
 
@@ -55,20 +59,28 @@ def node_ips(node: Node) -> list[str]:
 
 def closest(node: Node, sharers: Iterable[Machine]) -> list[Machine]:
     """Choose among the Machines with an address of the Node: by its name, then by how many of its addresses."""
-    machines, ips = {each.uid: each for each in sharers if _may_own(each, node)}.values(), set(node_ips(node))
-    ranks = {each.uid: (node.name in node_names(each), len(ips.intersection(machine_ips(each)))) for each in machines}
-    return [machine for machine in machines if ranks[machine.uid] == max(ranks.values())]
+    machines = {machine.uid: machine for machine in sharers if _may_own(machine, node)}
+    ips = set(node_ips(node))
+
+    def rank(machine: Machine) -> tuple[bool, int]:
+        return node.name in node_names(machine), len(ips.intersection(machine_ips(machine)))
+
+    best = max(map(rank, machines.values()), default=None)
+    return [machine for machine in machines.values() if rank(machine) == best]
 
 
 def _may_own(machine: Machine, node: Node) -> bool:
-    """A Node's second family may be a bridge's that every host has, so it does not outweigh a first that differs."""
+    """Say whether the Machine's addresses allow that the Node is its own.
+
+    A Node's second family may be a bridge's that every host has, so it does not outweigh a first that differs.
+    """
     primary = ip_address(node_ips(node)[0])
     comparable = [ip for ip in _ips(machine.status.addresses) if ip.version == primary.version]
     return primary in comparable or not comparable or node.name in node_names(machine)
 
 
 def _ips(addresses: Sequence[Address]) -> Iterator[Ip]:
-    """Yield the internal ones first. A link-local address may repeat on every link, and so identifies nothing."""
+    """Yield the IP addresses, internal ones first. A link-local one may repeat on every link, and is left out."""
     for kind in ("InternalIP", "ExternalIP"):
         for entry in addresses:
             with contextlib.suppress(ValueError):
@@ -127,7 +139,7 @@ def _claim(machine: Machine, node: Node) -> tuple[bool, int]:
     addressed = any(str(ip) in node_ips(node) for ip in _ips(machine.status.addresses))
     # Names can follow addresses, so a dead Node with no providerID may be left from an earlier instance.
     named = node.name in node_names(machine) and (identified or not (theirs or node.unreachable))
-    return named, identified + addressed
+    return named, [identified, addressed].count(True)
 
 
 def _rivals(machine: Machine, node: Node, claimants: Callable[[Node], list[Machine]]) -> list[str]:
@@ -160,7 +172,10 @@ def concern(machine: Machine, link: Link) -> Refusal | None:
 
 
 def _labels_for(machine: Machine, node: Node) -> dict[str, str]:
-    """Any Node can claim a providerID, so one of another name gets no restricted label. It keeps those that it has."""
+    """Return the Machine's labels that this Node may have.
+
+    Any Node can claim a providerID, so one of another name gets no restricted label. It keeps those that it has.
+    """
     declared = machine.spec.metadata.labels
     if node.name in node_names(machine):
         return declared
@@ -174,8 +189,10 @@ def _is_restricted(label: str) -> bool:
 
 
 def same_instance(one: str, other: str) -> bool:
-    """Whether two providerIDs may name one instance. Cloud providers vary the letter case, and may omit the zone."""
-    return not (one and other) or one.lower().rpartition("/")[2] == other.lower().rpartition("/")[2]
+    """Say whether two providerIDs may name one instance. Cloud providers vary the case, and may omit the zone."""
+    if not one or not other:
+        return True
+    return one.lower().rpartition("/")[2] == other.lower().rpartition("/")[2]
 
 
 def node_patch(machine: Machine, node: Node) -> Json:
@@ -234,6 +251,7 @@ def _changes(present: Mapping[str, str], wanted: Mapping[str, str], ours: Sequen
 def _taints(
     present: Sequence[Taint], declared: Sequence[Taint], ours: Sequence[str]
 ) -> tuple[tuple[Taint, ...], list[str]]:
+    """Return the taints that the Node should have, and the identities of those among them that are ours."""
     result = {_identity(taint): taint for taint in present}
     wanted = {_identity(taint): taint for taint in declared}
     for identity in set(ours) - wanted.keys():

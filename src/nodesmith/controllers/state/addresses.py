@@ -25,7 +25,10 @@ PERMISSIONS = (
 
 
 class AddressClaims:
-    """Claims are watched. Addresses are read one by one, since OpenShift's Role does not allow watching them."""
+    """Makes and releases the IPAddressClaims of Machines.
+
+    Claims are watched. Addresses are read one by one, since OpenShift's Role does not allow watching them.
+    """
 
     def __init__(
         self, cluster: ClusterState, spawn: Callable[[Coroutine[Any, Any, None]], None], wake: Callable[[str], None]
@@ -46,7 +49,7 @@ class AddressClaims:
             return {claim.name: await self._assignment(claim) for claim in claims if claim.status.address_ref.name}
 
     async def release(self, machine: Machine) -> None:
-        """The garbage collector deletes the claims once their Machine has gone."""
+        """Take our finalizer off the Machine's claims. The garbage collector deletes them once the Machine has gone."""
         with _explained():
             with contextlib.suppress(NotFound):  # no CRD, no claims
                 await self._watching.get(None, self._watch)
@@ -91,7 +94,9 @@ class AddressClaims:
         return await self._assignments.get((claim.uid, name), read)
 
     def _claim_changed(self, old: IPAddressClaim | None, new: IPAddressClaim | None) -> None:
-        if old and new and old.status != new.status and (owner := new.controller) and owner.kind == MACHINES.kind:
+        if old is None or new is None or old.status == new.status:
+            return
+        if (owner := new.controller) and owner.kind == MACHINES.kind:
             self._wake(owner.name)
 
 

@@ -1,4 +1,4 @@
-"""What a deleted Machine's instance waits for before it is terminated."""
+"""Says what a deleted Machine's instance waits for before it is terminated."""
 
 from datetime import datetime, timedelta
 

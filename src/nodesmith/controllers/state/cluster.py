@@ -9,7 +9,7 @@ from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.policy import POLICIES, MachinePolicy, Section, governing
 from nodesmith.api.record import Existence
 from nodesmith.clock import Clock
-from nodesmith.controllers.state.failure_metrics import Failures
+from nodesmith.controllers.state.object_metrics import Failures
 from nodesmith.controllers.state.report import Report, status_patch
 from nodesmith.kube.client import Client
 from nodesmith.kube.events import Recorder
@@ -22,6 +22,12 @@ MACHINES_A_GATHERED_SECOND = 500
 
 
 class ClusterState:
+    """Holds the informers, indexes and Event recorder that all controllers share.
+
+    Every controller reads and writes Machines, MachineSets and Nodes through it, and so sees the others' writes at
+    once.
+    """
+
     def __init__(self, client: Client, clock: Clock, namespace: str) -> None:
         self.client = client
         self.clock = clock
@@ -33,25 +39,27 @@ class ClusterState:
         self.failures = Failures(self.machines)
         self.policies = Informer(client, clock, POLICIES, namespace)  # empty while the kind is not served
         self.machines_by_provider_id = self.machines.index(lambda machine: [own_provider_id(machine)])
-        self.machines_by_node = self.machines.index(lambda m: [m.status.node_ref.name] if m.status.node_ref else [])
+        self.machines_by_node = self.machines.index(_linked_node_names)
         self.nodes_by_provider_id = self.nodes.index(lambda node: [node.spec.provider_id])
         self.nodes_by_instance = self.nodes.index(lambda node: [instance_key(node.spec.provider_id)])
         # By UID: who asked for a Machine's deletion. It goes with the next status write, and so costs none of its own.
         self.deletion_causes: dict[str, Condition] = {}
 
     def node_of(self, machine: Machine) -> Node | None:
-        """The Machine's own Node, and never a later one that took its name."""
-        ref = machine.status.node_ref
-        if ref and (node := self.nodes.get(ref.name)) and ref.uid in ("", node.uid):
-            return node
+        """Return the Machine's own Node, and never a later one that took its name."""
+        if ref := machine.status.node_ref:
+            node = self.nodes.get(ref.name)
+            if node and ref.uid in ("", node.uid):
+                return node
         provider_id = own_provider_id(machine)
         matches = self.nodes_by_provider_id[provider_id]
         return matches[0] if len(matches) == len(self.machines_by_provider_id[provider_id]) == 1 else None
 
     def set_of(self, machine: Machine) -> MachineSet | None:
-        owner = machine.controller
-        machine_set = self.machine_sets.get(owner.name) if owner else None
-        return machine_set if owner and machine_set and machine_set.uid == owner.uid else None
+        if (owner := machine.controller) is None:
+            return None
+        machine_set = self.machine_sets.get(owner.name)
+        return machine_set if machine_set and machine_set.uid == owner.uid else None
 
     def policy_for(self, machine: Machine, section: Section) -> MachinePolicy | None:
         machine_set = self.set_of(machine)
@@ -59,10 +67,14 @@ class ClusterState:
 
     @property
     def gather_seconds(self) -> float:
-        """A pass over many Machines costs as much as there are, so the more there are, the more changes share one."""
+        """Say how long to gather changes before a pass over many Machines.
+
+        Such a pass costs as much as there are Machines, so the more there are, the more changes share one.
+        """
         return max(SHORTEST_GATHER, self.machines.count() / MACHINES_A_GATHERED_SECOND)
 
     async def report(self, machine: Machine, report: Report) -> Machine:
+        """Write the report to the Machine's status, unless that would change nothing."""
         if machine.deleting and (cause := self.deletion_causes.get(machine.uid)):
             report = replace(report, conditions=(*report.conditions, cause))
         return await self.machines.update(
@@ -71,8 +83,13 @@ class ClusterState:
 
 
 def own_provider_id(machine: Machine) -> str:
+    """Return the Machine's providerID, or nothing if that names an instance that is not its own."""
     record = machine.record() if machine.spec.provider_id else None
     return "" if record and record.existence is Existence.FOREIGN else machine.spec.provider_id
+
+
+def _linked_node_names(machine: Machine) -> list[str]:
+    return [machine.status.node_ref.name] if machine.status.node_ref else []
 
 
 def instance_key(provider_id: str) -> str:
@@ -86,7 +103,10 @@ def instance_key(provider_id: str) -> str:
 
 
 def authority_patch(subject: Machine | MachineSet) -> Json | None:
-    """An empty `status.authoritativeAPI` is filled from the spec. From then on the status alone decides."""
+    """Return the patch that fills an empty `status.authoritativeAPI` from the spec.
+
+    From then on the status alone decides.
+    """
     if subject.spec.authoritative_api and not subject.status.authoritative_api:
         return {"status": {"authoritativeAPI": subject.spec.authoritative_api}}
     return None

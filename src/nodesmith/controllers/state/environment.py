@@ -82,24 +82,24 @@ class ClusterEnvironment:
 
     @property
     def openshift_platform(self) -> str | None:
-        """None on any other Kubernetes."""
+        """Return the platform that OpenShift's Infrastructure names, or None on any other Kubernetes."""
         return platform_of(self._status) if self._infrastructure.get("cluster") else None
 
     @property
     def context(self) -> Context:
-        """What the webhooks would default a spec by."""
+        """Return what the webhooks would default a spec by."""
         return replace(context_of(self._infrastructure.get("cluster"), self._given_id), arm=ON_ARM)
 
     def platform_status(self, platform: str) -> Json:
         return self._status.platform_status.get(platform) or {}
 
     async def secret(self, namespace: str, name: str) -> Mapping[str, bytes] | None:
-        try:
-            store = (
-                self.secrets if namespace == self._cluster.namespace else await self._watch(SECRETS, namespace, name)
-            )
-        except ApiError as error:
-            raise MissingInput(f"cannot read the Secret {namespace}/{name}: {error}") from error
+        store: Store[Secret] = self.secrets
+        if namespace != self._cluster.namespace:
+            try:
+                store = await self._watch(SECRETS, namespace, name)
+            except ApiError as error:
+                raise MissingInput(f"cannot read the Secret {namespace}/{name}: {error}") from error
         if step := _STEP.get():
             step.read.add((namespace, name))
         self.require_unchanged_secrets()
@@ -125,7 +125,10 @@ class ClusterEnvironment:
             raise Transient(f"the Secret {'/'.join(min(stale))} changed while it was in use")
 
     async def config_map(self, namespace: str, name: str) -> Mapping[str, str] | None:
-        """These are OpenShift's and optional, so elsewhere we need no permission to look for them."""
+        """Return a ConfigMap's data, or None if it is missing or may not be read.
+
+        These are OpenShift's and optional, so elsewhere we need no permission to look for them.
+        """
 
         async def readable() -> bool:
             try:
@@ -156,7 +159,8 @@ class ClusterEnvironment:
             return False
         if self._cluster.nodes_by_instance.count(key):
             return True
-        proof = record.proof if (record := machine.record()) else None
+        record = machine.record()
+        proof = record.proof if record else None
         if proof and proof.cluster == self.cluster_id:
             return instance_key(proof.instance) == key
         # A Node without a providerID was linked by its address. No manifest brings a Node's UID to another cluster.
@@ -167,7 +171,7 @@ class ClusterEnvironment:
         return not node.spec.provider_id and instance_key(machine.spec.provider_id) == key
 
     def go_without(self, machine: Machine, refusal: cloud_errors.Forbidden, consequence: str) -> None:
-        """The first Machine of each Secret that meets the refusal gets the Event."""
+        """Report a permission that a provider does without. Only the first Machine of each Secret gets the Event."""
         record = machine.record()
         key = (record.credentials if record else "", refusal.permission or consequence)
         if key not in self._told_refusals:

@@ -9,7 +9,7 @@ Ip = IPv4Address | IPv6Address
 
 
 def node_names(machine: Machine) -> set[str]:
-    """What the Machine's Node may be called."""
+    """Return the names that the Machine's Node may have."""
     return {machine.name} | dns_names(machine, "InternalDNS", "Hostname")
 
 
@@ -20,16 +20,18 @@ def has_joined(machine: Machine) -> bool:
 
 
 def claimed_names(machine: Machine) -> set[str]:
+    """Return those names, and that of the Node that the Machine is linked to."""
     ref = machine.status.node_ref
     return node_names(machine) | ({ref.name} if ref else set())
 
 
 def addresses(machine: Machine) -> set[str]:
-    """Spelled as an `Identity` spells them."""
+    """Return the Machine's DNS names and IP addresses, spelt as the `Identity` of a CSR spells them."""
     return dns_names(machine, "InternalDNS", "ExternalDNS", "Hostname") | set(map(str, ips(machine)))
 
 
 def dns_names(machine: Machine, *types: str) -> set[str]:
+    """Return the Machine's addresses of these types, in lower case and without a final dot."""
     found = (entry.address for entry in machine.status.addresses if entry.type in types)
     return {name.lower().removesuffix(".") for name in found if name.isascii()}  # lower() maps some others to ASCII
 

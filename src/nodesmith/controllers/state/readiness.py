@@ -1,4 +1,4 @@
-"""Whether a Machine's Node has ever been Ready.
+"""Remembers whether a Machine's Node has ever been Ready.
 
 A Node shows only its latest transition, so the Machine remembers. It carries a condition from the moment that it is
 linked to an unready Node until that Node is first Ready. A Machine that another controller linked has none, and so
@@ -29,6 +29,9 @@ def with_readiness(link: Report, machine: Machine, node: Node) -> Report:
 
 
 def _predates(node: Node, machine: Machine) -> bool:
-    """A Machine that was restored, or written for an existing instance, has missed its Node's past."""
+    """Say whether the Node is older than the Machine, which has then missed its past.
+
+    That is so of a Machine that was restored, or written for an existing instance.
+    """
     registered, created = node.metadata.creation_timestamp, machine.metadata.creation_timestamp
     return registered is not None and created is not None and registered < created

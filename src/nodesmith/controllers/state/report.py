@@ -21,7 +21,7 @@ MOVES_LAST_UPDATED = {"phase", "conditions", "errorReason", "errorMessage", "nod
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """Whatever is left at its default stays as it is."""
+    """What a controller found out about a Machine. Whatever is left at its default stays as it is."""
 
     phase: Phase | None = None
     conditions: tuple[Condition, ...] = ()
@@ -37,7 +37,10 @@ class Report:
 
 
 def status_patch(machine: Machine, report: Report, now: datetime) -> Json | None:
-    """Three controllers write a Machine's status, so what follows from several of them is derived here."""
+    """Return the patch that applies the report, or None if it changes nothing.
+
+    Three controllers write a Machine's status, so what follows from several of them is derived here.
+    """
     status = machine.status
     node_ref = report.node_ref or status.node_ref
     phase = report.phase or status.phase
@@ -49,14 +52,15 @@ def status_patch(machine: Machine, report: Report, now: datetime) -> Json | None
     if node_ref and settled and settled.reason == AWAITING_NODE:
         wanted = [*(other for other in wanted if other is not settled), conditions.met(conditions.SETTLED)]
 
-    error = (status.error_reason, status.error_message)
+    error_reason, error_message = status.error_reason, status.error_message
     if report.phase is not None:
-        error = (report.error_reason, shortened(report.error_message, conditions.MAX_MESSAGE_LENGTH))
+        error_reason = report.error_reason
+        error_message = shortened(report.error_message, conditions.MAX_MESSAGE_LENGTH)
     fields = {
         "phase": (status.phase, phase),
         "conditions": (status.conditions, conditions.merged(status.conditions, wanted, now, report.without)),
-        "errorReason": (status.error_reason, error[0]),
-        "errorMessage": (status.error_message, error[1]),
+        "errorReason": (status.error_reason, error_reason),
+        "errorMessage": (status.error_message, error_message),
         "addresses": (status.addresses, status.addresses if report.addresses is None else report.addresses),
         "nodeRef": (status.node_ref, node_ref),
     }
@@ -105,7 +109,7 @@ def _provider_status_patch(machine: Machine, report: Report, now: datetime) -> J
 
 
 def _with_provider_condition(stored: object, wanted: Condition, now: datetime) -> list[Json]:
-    """providerStatus has no schema, so its conditions are handled as they come."""
+    """Return providerStatus's conditions with `wanted` set. They have no schema, so they are taken as they come."""
     entries = [entry for entry in stored if isinstance(entry, dict)] if isinstance(stored, list) else []
     new: Json = msgspec.to_builtins(conditions.bounded(wanted))
     if any(new.items() <= entry.items() for entry in entries):

@@ -15,36 +15,47 @@ from nodesmith.api.trial import is_trial
 
 NodeOf = Callable[[Machine], Node | None]
 
-
 INSTANCE_LABELS = {keys.REGION_LABEL, keys.ZONE_LABEL, keys.INSTANCE_TYPE_LABEL, keys.INTERRUPTIBLE_LABEL}
 
 
 @dataclass
 class Claims:
+    """The Machines that a set has a claim on, by what it is to do with them."""
+
     members: list[Machine] = field(default_factory=list)
-    leaving: list[Machine] = field(default_factory=list)
+    leaving: list[Machine] = field(default_factory=list)  # its own, and being deleted
     to_adopt: list[Machine] = field(default_factory=list)
     to_release: list[Machine] = field(default_factory=list)
 
 
 def claims(machine_set: MachineSet, candidates: Iterable[Machine]) -> Claims:
+    """Sort the Machines by the set's claim on them. Those on which it has none are left out."""
     result = Claims()
     for machine in candidates:
         owner = machine.controller
         if owner is None:
-            if machine_set.spec.selector.matches(machine.metadata.labels) and not (
-                machine.deleting or is_trial(machine)
-            ):
+            if _may_adopt(machine_set, machine):
                 result.to_adopt.append(machine)
-        elif owner.uid == machine_set.uid:
-            matches = still_matches(machine_set, machine)
-            group = result.leaving if machine.deleting else result.members if matches else result.to_release
-            group.append(machine)
+        elif owner.uid != machine_set.uid:
+            continue
+        elif machine.deleting:
+            result.leaving.append(machine)
+        elif still_matches(machine_set, machine):
+            result.members.append(machine)
+        else:
+            result.to_release.append(machine)
     return result
 
 
+def _may_adopt(machine_set: MachineSet, machine: Machine) -> bool:
+    return machine_set.spec.selector.matches(machine.metadata.labels) and not machine.deleting and not is_trial(machine)
+
+
 def still_matches(machine_set: MachineSet, machine: Machine) -> bool:
-    """The labels that an instance gives are left out of it, or a set that selects on one would launch for ever."""
+    """Say whether the selector matches a Machine that the set owns.
+
+    The labels that an instance gives are not held against it, or a set that selects on one would launch for ever.
+    """
     selector, labels = machine_set.spec.selector, machine.metadata.labels
     if selector.matches(labels):
         return True
@@ -54,21 +65,26 @@ def still_matches(machine_set: MachineSet, machine: Machine) -> bool:
 
 
 def is_marked(machine: Machine) -> bool:
+    """Say whether the Machine is annotated to go first in a scale-down."""
     return any(machine.metadata.annotations.get(key) for key in keys.DELETE_ANNOTATIONS)
 
 
 def is_being_emptied(node: Node) -> bool:
+    """Say whether the cluster autoscaler is removing the Node."""
     return any(taint.key == keys.AUTOSCALER_REMOVAL_TAINT for taint in node.spec.taints)
 
 
 def until_available(node: Node, min_ready_seconds: int, now: datetime) -> float:
-    since = node.readiness.last_transition_time if node.readiness else None
+    """Return the seconds until a Ready Node has been so for long enough to count as available."""
     if not min_ready_seconds:
         return 0
-    return max(min_ready_seconds - (now - (since or now)).total_seconds(), 0)
+    since = node.readiness.last_transition_time if node.readiness else None
+    ready_for = (now - since).total_seconds() if since else 0
+    return max(min_ready_seconds - ready_for, 0)
 
 
 def trouble_of(machine: Machine) -> Condition | None:
+    """Return the condition that says why the Machine has failed or may need a person, if there is one."""
     for kind in (conditions.DRAINED, conditions.SETTLED, conditions.INSTANCE_CONFIGURED, conditions.NODE_LINKED):
         if (condition := machine.condition(kind)) and condition.troubled:
             return condition
@@ -79,7 +95,7 @@ def trouble_of(machine: Machine) -> Condition | None:
 
 
 def stand_in(machine_set: MachineSet) -> Machine:
-    """A Machine as the set would make it."""
+    """Return a Machine as the set would make it, for asking a provider about the set."""
     template = machine_set.spec.template
     metadata = {"name": machine_set.name, "namespace": machine_set.namespace, "labels": template.metadata.labels}
     spec = {field: value for field, value in template.spec.items() if field != "providerID"}

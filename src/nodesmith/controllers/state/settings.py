@@ -20,6 +20,8 @@ class Approval(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The options of `nodesmith run`."""
+
     namespace: str = DEFAULT_NAMESPACE
     cluster_id: str = ""
     leader_elect: bool = True

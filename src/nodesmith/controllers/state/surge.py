@@ -20,7 +20,7 @@ ROLLED_FIELDS = ("providerSpec", "taints", "metadata")  # of a template's spec: 
 
 @dataclass(frozen=True)
 class Slot:
-    """One replica."""
+    """One replica of a set: a Machine and, during its replacement, its successor."""
 
     machine: Machine
     successor: Machine | None = None
@@ -35,10 +35,10 @@ def predecessor_of(machine: Machine) -> str:
 
 
 def slots_of(members: Sequence[Machine]) -> list[Slot]:
-    """No Machine is in two, whatever the annotations say."""
+    """Pair each successor with its predecessor. No Machine is in two slots, whatever the annotations say."""
     single = {machine.name: machine for machine in members}
     pairs = []
-    for machine in sorted(filter(predecessor_of, members), key=lambda each: each.name):
+    for machine in sorted(filter(predecessor_of, members), key=lambda machine: machine.name):
         name = predecessor_of(machine)
         if name != machine.name and name in single and machine.name in single:
             pairs.append(Slot(single.pop(name), single.pop(machine.name)))
@@ -46,7 +46,7 @@ def slots_of(members: Sequence[Machine]) -> list[Slot]:
 
 
 def retiring(leaving: Iterable[Machine]) -> list[Machine]:
-    """Those that a rollout deleted with no surge to spare. Each keeps its replica until it is gone."""
+    """Return the Machines that a rollout deleted with no surge to spare. Each keeps its replica until it is gone."""
     return [machine for machine in leaving if RETIRED_ANNOTATION in machine.metadata.annotations]
 
 

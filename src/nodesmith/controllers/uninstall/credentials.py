@@ -43,6 +43,8 @@ LOST = (
 
 
 class KeptCredentials:
+    """Keeps one Secret that holds a copy of all the credentials that the Machines need."""
+
     def __init__(self, cluster: ClusterState, secrets: Informer[Secret]) -> None:
         self._cluster = cluster
         self._secrets = secrets
@@ -80,10 +82,13 @@ class KeptCredentials:
     def _is_superseded(self, name: str) -> bool:
         """Tell whether each Machine that was found with this Secret names another by now, which is still to be had."""
         others = [names - {name} for names in self._names.values() if name in names]
-        return bool(others) and all(any(map(self._last_known, names)) for names in others)
+        return bool(others) and all(map(self._is_any_known, others))
+
+    def _is_any_known(self, names: Iterable[str]) -> bool:
+        return any(self._last_known(name) for name in names)
 
     def _last_known(self, name: str) -> Mapping[str, bytes]:
-        """The copy outranks our memory, since it can still be edited."""
+        """Return the Secret's data, from wherever it survives. The copy outranks our memory, as it can be edited."""
         if secret := self._secrets.get(name):
             return unpacked(packed([secret]), name)
         copy = self._secrets.get(COPY_NAME) or Secret()
@@ -95,7 +100,8 @@ class KeptCredentials:
                 self._names.pop(old.uid, None)
             self.queue.add_after(COPY_NAME, self._cluster.gather_seconds if self._names else 0)
         elif old is None or _inputs(old) != _inputs(new):
-            self._names[new.uid] = names = credentials_of(new)
+            names = credentials_of(new)
+            self._names[new.uid] = names
             if not names <= self._needed:
                 self.queue.add(COPY_NAME)
 
@@ -125,7 +131,10 @@ class KeptCredentials:
     def _seconds_to_keep(self) -> dict[str, float]:
         """Return how much longer the copy keeps each missing Secret of the Machines that have no other."""
         now = self._cluster.clock.monotonic()
-        missing = set().union(*(names for names in self._names.values() if not any(map(self._secrets.get, names))))
+        missing: set[str] = set()
+        for names in self._names.values():
+            if not any(self._secrets.get(name) for name in names):
+                missing |= names
         self._kept_until = {name: self._kept_until.get(name, now + KEEP_DELETED) for name in missing}
         return {name: until - now for name, until in self._kept_until.items() if until > now}
 
@@ -164,7 +173,7 @@ class KeptCredentials:
 
 
 def _inputs(machine: Machine) -> tuple[object, ...]:
-    """The record's location is first stored along with a phase."""
+    """Return what shows that a Machine may need other Secrets. The record's location is first stored with a phase."""
     return machine.metadata.generation, machine.status.phase
 
 

@@ -1,4 +1,4 @@
-"""Which credentials must outlive a deleted namespace, and how one Secret holds a copy of them all."""
+"""Decides which credentials must outlive a deleted namespace, and packs a copy of them all into one Secret."""
 
 from collections.abc import Iterable, Mapping
 
@@ -25,7 +25,11 @@ def credentials_of(machine: Machine) -> set[str]:
 
 def packed(secrets: Iterable[Secret]) -> dict[str, bytes]:
     """Return the data of the copy."""
-    return {f"{each.name}{SEPARATOR}{key}": value or b"" for each in secrets for key, value in each.data.items()}
+    data = {}
+    for secret in secrets:
+        for key, value in secret.data.items():
+            data[f"{secret.name}{SEPARATOR}{key}"] = value or b""
+    return data
 
 
 def unpacked(copy: Mapping[str, bytes | None], name: str) -> dict[str, bytes]:

@@ -8,6 +8,8 @@ from nodesmith.controllers.uninstall.credentials import KeptCredentials
 
 
 class EnvironmentWithKeptCredentials(ClusterEnvironment):
+    """Falls back on the kept copy for a Secret that went with the namespace."""
+
     @functools.cached_property
     def kept_credentials(self) -> KeptCredentials:
         return KeptCredentials(self._cluster, self.secrets)

@@ -28,6 +28,8 @@ LOOK_AGAIN = 300
 
 
 class RemovalGuard:
+    """Installs the guard when the first Machine comes, and removes it when the last has gone."""
+
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._name = standing_name(cluster.namespace)

@@ -70,7 +70,10 @@ def finalizer_guards(namespace: str) -> list[Json]:
 def _refusal(
     name: str, namespace: str, param: Resource[Any], kinds: tuple[Resource[Any], ...], validation: Json
 ) -> list[Json]:
-    """The validation runs once for each object of the kind `param` in the namespace, and so not at all for none."""
+    """Return a policy and its binding, which guard the namespace and the CRDs of `kinds`.
+
+    The validation runs once for each object of the kind `param` in the namespace, and so not at all for none.
+    """
     rules = [
         {"apiGroups": [group], "apiVersions": ["*"], "operations": ["DELETE"], "resources": [plural]}
         for group, plural in (("", "namespaces"), ("apiextensions.k8s.io", "customresourcedefinitions"))

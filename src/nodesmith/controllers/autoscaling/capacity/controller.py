@@ -24,6 +24,8 @@ SET_BY_HAND = (
 
 
 class CapacityController:
+    """Annotates each MachineSet with its Machines' capacity, so that the autoscaler can scale it from zero."""
+
     def __init__(self, cluster: ClusterState, env: ClusterEnvironment) -> None:
         self._cluster = cluster
         self._env = env
@@ -39,9 +41,10 @@ class CapacityController:
             self._unknown.pop(old.uid, None)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        """A launch of a type that was unknown shows, at no cost, that the catalogue has changed."""
-        launched = old and new and new.provisioned and not old.provisioned
-        if launched and new and (owner := new.controller) and owner.uid in self._unknown:
+        """Ask again about a type that was unknown once it launches, which shows that the catalogue has changed."""
+        if old is None or new is None or old.provisioned or not new.provisioned:
+            return
+        if (owner := new.controller) and owner.uid in self._unknown:
             del self._unknown[owner.uid]
             self.queue.add(owner.name)
 
@@ -58,9 +61,9 @@ class CapacityController:
         revision = decisions.decide(machine_set, capacity)
 
         def change(latest: MachineSet) -> Json | None:
-            # If they differ, the answer may be about another type, and the set is already queued again.
-            current = _inputs(latest) == _inputs(machine_set)
-            patch = merge_patch(latest.metadata.annotations, revision.annotations) if current else None
+            if _inputs(latest) != _inputs(machine_set):
+                return None  # the answer may be about another type, and the set is already queued again
+            patch = merge_patch(latest.metadata.annotations, revision.annotations)
             return {"metadata": {"annotations": patch}} if patch else None
 
         written = await self._cluster.machine_sets.update(machine_set, change)
@@ -72,7 +75,7 @@ class CapacityController:
         return REFRESH if capacity else None
 
     async def _capacity(self, machine_set: MachineSet) -> Capacity | None:
-        """None if the user's values are to stand."""
+        """Ask the cloud what the set's Machines would have. Return None if the user's values are to stand."""
         spec = machine_set.spec.template.spec.get("providerSpec", {})
         if decisions.is_pinned(machine_set) or self._unknown.get(machine_set.uid) == spec:
             return None

@@ -1,4 +1,4 @@
-"""Which scale-from-zero annotations a MachineSet should have, and which of those it has are the user's."""
+"""Decides which scale-from-zero annotations a MachineSet should have, and which of those it has are the user's."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ WELL_KNOWN = ("topology.", "node.kubernetes.io/instance-type", "kubernetes.io/os
 
 @dataclass(frozen=True)
 class Figure:
-    """One number, as both families give it."""
+    """One number, which the old and the new family of annotations each give under a key of their own."""
 
     old_key: str
     new_key: str
@@ -39,6 +39,8 @@ RESERVABLE = {"cpu": keys.CPU, "memory": keys.MEMORY, "ephemeral-storage": keys.
 
 @dataclass(frozen=True)
 class Revision:
+    """The annotations that a set should have, and what to tell its user about them."""
+
     annotations: dict[str, str]  # all of the set's
     overridden: list[str]  # what someone else had written, and had to give way
     problems: list[str]
@@ -49,11 +51,16 @@ def is_pinned(machine_set: MachineSet) -> bool:
 
 
 def decide(machine_set: MachineSet, capacity: Capacity | None) -> Revision:
-    """Without a capacity, whatever the user wrote stays, and only what follows from it is kept current."""
+    """Revise the set's annotations by what the cloud says.
+
+    Without a capacity, whatever the user wrote stays, and only what follows from it is kept current.
+    """
     draft = _Draft(machine_set.metadata.annotations)
-    known = (capacity.cpus or None, capacity.memory_mib or None, capacity.gpus) if capacity else (None, None, None)
-    if capacity and capacity.gpus is None:
-        draft.withdraw_gpus()
+    known: tuple[int | None, ...] = (None, None, None)
+    if capacity:
+        known = (capacity.cpus or None, capacity.memory_mib or None, capacity.gpus)
+        if capacity.gpus is None:
+            draft.withdraw_gpus()
     for figure, value in zip(FIGURES, known, strict=True):
         draft.settle_figure(figure, value)
     draft.settle_gpu_type()
@@ -100,7 +107,7 @@ class _Draft:
         self._read(figure.new_key, figure.parse_new)
 
     def withdraw_gpus(self) -> None:
-        """A count that we took from a former type says nothing of this one."""
+        """Remove a count of GPUs that we took from a former type, since it says nothing of this one."""
         if self._is_ours(keys.GPU):
             for key in filter(self._is_ours, (keys.GPU, keys.GPU_COUNT)):
                 del self._annotations[key], self._ours[_short(key)]
@@ -108,14 +115,14 @@ class _Draft:
                 del self._annotations[keys.GPU_TYPE]
 
     def settle_gpu_type(self) -> None:
-        """No catalogue names the resource that a device plugin offers, so any other than the usual one stays."""
+        """Write the usual GPU type. Any other stays, since no catalogue names what a device plugin offers."""
         count = parse_count(self._annotations.get(keys.GPU_COUNT, ""))
         written = self._annotations.get(keys.GPU_TYPE, "")
         if count is not None and written in ("", USUAL_GPU_TYPE):
             self._annotations[keys.GPU_TYPE] = USUAL_GPU_TYPE if count else ""
 
     def settle_disk(self, capacity: Capacity | None) -> None:
-        """The user's figure wins, since the kubelet's directory may be on another disk than the cloud thinks."""
+        """Write the disk's size, unless the user has: the kubelet's directory may be on another disk."""
         if capacity and (self._is_ours(keys.DISK) or not self._annotations.get(keys.DISK)):
             if capacity.disk_gib:
                 size = self._unreserved(keys.DISK, Decimal(capacity.disk_gib * GIB))
@@ -143,7 +150,7 @@ class _Draft:
         return [entry for entry in _entries(self._annotations.get(key, "")) if entry in ours]
 
     def settle_list(self, key: str, wanted: Iterable[str], identity: Callable[[str], str], *, prevail: bool) -> None:
-        """Our entries replace those that we wrote before. `prevail` says who wins where the user has one too."""
+        """Replace the entries that we wrote before. `prevail` says that ours win where the user has one too."""
         present, previous = _entries(self._annotations.get(key, "")), self.own_entries(key)
         theirs = {identity(entry): entry for entry in present if entry not in previous}
         # A comma would begin another entry. Kubernetes allows none in a label or a taint.
@@ -176,7 +183,9 @@ class _Draft:
         self._annotations[key] = self._ours[_short(key)] = value
 
     def _read(self, key: str, parse: Callable[[str], Decimal | int | None]) -> Decimal | int | None:
-        if (amount := parse(text := self._annotations.get(key, ""))) is None and text:
+        text = self._annotations.get(key, "")
+        amount = parse(text)
+        if text and amount is None:
             form = "a whole number" if parse is parse_count else "a quantity, such as 4, 500m or 16Gi"
             self._problems.append(f"the annotation {key} is {text!r}: write {form}")
         return amount

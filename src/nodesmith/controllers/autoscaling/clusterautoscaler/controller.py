@@ -34,7 +34,7 @@ STALLED = {("Progressing", "False"), ("ReplicaFailure", "True")}
 
 
 class ClusterAutoscalerController:
-    """Until a ClusterAutoscaler exists, it needs no permission but to look for one."""
+    """Deploys the cluster autoscaler. Until a ClusterAutoscaler exists, it needs no permission but to look for one."""
 
     def __init__(self, cluster: ClusterState, env: ClusterEnvironment, settings: Settings) -> None:
         self._cluster = cluster
@@ -91,7 +91,7 @@ class ClusterAutoscalerController:
         return RESYNC
 
     async def _monitors(self) -> list[ManagedObject]:
-        """Those of kinds that the cluster serves."""
+        """Return the monitoring objects whose kinds the cluster serves."""
         client, wanted = self._cluster.client, objects.monitoring(self._cluster.namespace)
         return [part for part in wanted if await plural_of(client, part.resource.api_version, part.resource.kind)]
 

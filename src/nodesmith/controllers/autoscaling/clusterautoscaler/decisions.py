@@ -1,4 +1,4 @@
-"""How the autoscaler is started, on OpenShift and elsewhere."""
+"""Decides how the autoscaler is started, on OpenShift and elsewhere."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,6 +35,8 @@ Setting = tuple[str, str | int | None]  # a flag's name, and its value if it has
 
 @dataclass(frozen=True, kw_only=True)
 class OpenShift:
+    """What the autoscaler's flags depend on in an OpenShift cluster."""
+
     platform: str  # as Infrastructure spells it
     version: str  # of the release that the image is from; empty if that is not known
     gates: frozenset[str] = frozenset()
@@ -69,7 +71,7 @@ class Host:
 def version_to_serve(candidates: Iterable[str]) -> str:
     """Return the oldest of the versions that an image may be from, or nothing if no one provider suits them all."""
     # A development build calls itself 0.0.1-snapshot.
-    known = sorted((release, each) for each in candidates if (release := release_of(each)) and release[0])
+    known = sorted((release, version) for version in candidates if (release := release_of(version)) and release[0])
     providers = {release >= OPENSHIFT_PROVIDER_SINCE for release, _ in known}
     return known[0][1] if len(providers) == 1 else ""
 
@@ -131,7 +133,7 @@ def _choices(spec: ClusterAutoscalerSpec, host: Host) -> Iterator[Setting]:
     yield "ignore-daemonsets-utilization", spec.ignore_daemonsets_utilization
     yield "skip-nodes-with-local-storage", spec.skip_nodes_with_local_storage
     yield "enforce-node-group-min-size", SWITCH[spec.enforce_node_group_min_size]
-    yield "expander", ",".join(re.sub(r"\B([A-Z])", r"-\1", name).lower() for name in spec.expanders) or None
+    yield "expander", ",".join(map(_kebab_case, spec.expanders)) or None
     yield "balance-similar-node-groups", spec.balance_similar_node_groups
     for label in dict.fromkeys((*_incidental_labels(spec, host), *spec.balancing_ignored_labels)):
         yield "balancing-ignore-label", label
@@ -148,6 +150,10 @@ def _incidental_labels(spec: ClusterAutoscalerSpec, host: Host) -> Iterator[str]
             yield from plugin.incidental_labels
     if host.openshift:
         yield from INCIDENTAL_LABELS.get(host.openshift.platform, ())
+
+
+def _kebab_case(name: str) -> str:
+    return re.sub(r"\B([A-Z])", r"-\1", name).lower()
 
 
 def _text(value: str | int) -> str:

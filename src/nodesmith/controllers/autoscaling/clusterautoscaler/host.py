@@ -1,4 +1,4 @@
-"""Finding out which autoscaler suits this cluster."""
+"""Finds out which autoscaler suits this cluster."""
 
 import platform
 import re
@@ -21,7 +21,7 @@ GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 async def survey(client: Client, settings: Settings, openshift_platform: str | None) -> Host:
-    """The image, and OpenShift's version, are empty if nothing gives them."""
+    """Describe the cluster. The image, and OpenShift's version, are empty if nothing gives them."""
     if openshift_platform is None:
         openshift, image = None, settings.autoscaler_image or await _kubernetes_image(client)
     else:
@@ -42,7 +42,7 @@ async def survey(client: Client, settings: Settings, openshift_platform: str | N
 
 
 async def read(client: Client, path: str) -> Json:
-    """Empty if there is nothing at the path."""
+    """Return the object at the path, which is empty if there is none."""
     try:
         return msgspec.json.decode(await client.request("GET", path), type=Json)
     except NotFound:
@@ -50,7 +50,7 @@ async def read(client: Client, path: str) -> Json:
 
 
 async def _kubernetes_image(client: Client) -> str:
-    """Each minor release of the autoscaler holds the scheduler of the same release of Kubernetes."""
+    """Return the image of this minor release, which holds the scheduler of the same release of Kubernetes."""
     release = re.match(r"v\d+\.\d+", (await read(client, "/version")).get("gitVersion", ""))
     return f"{KUBERNETES_IMAGE}:{release[0]}.0" if release else ""
 
@@ -81,7 +81,7 @@ async def _cluster_versions(client: Client) -> list[str]:
 
 
 async def _gates(client: Client) -> frozenset[str]:
-    """During an upgrade two releases are listed, and the image may be of either."""
+    """Return the feature gates that all releases enable. An upgrade lists two, and the image may be of either."""
     releases = (await read(client, FEATURE_GATES.path(name="cluster"))).get("status", {}).get("featureGates", ())
     enabled = [frozenset(gate["name"] for gate in release.get("enabled") or ()) for release in releases]
     return frozenset.intersection(*enabled) if enabled else frozenset()

@@ -69,7 +69,7 @@ class ManagedObject:
 
 
 def essentials(spec: ClusterAutoscalerSpec, host: Host) -> list[ManagedObject]:
-    """In order: the pod never starts before it has its permissions."""
+    """Return what the autoscaler needs to run, in order: the pod never starts before it has its permissions."""
     groundwork = _groundwork(host.namespace, openshift=host.openshift is not None)
     return [*groundwork, ManagedObject(DEPLOYMENTS, host.namespace, workload.deployment(spec, host))]
 
@@ -100,7 +100,10 @@ def autoscaler_permissions(namespace: str) -> list[Permission]:
 
 
 def deployer_permissions(namespace: str, monitors: Iterable[ManagedObject], *, openshift: bool) -> Iterator[Permission]:
-    """We ask for neither `escalate` nor `bind`, which amount to every permission. So we must hold what we grant."""
+    """Yield what nodesmith needs to deploy the autoscaler.
+
+    We ask for neither `escalate` nor `bind`, which amount to every permission. So we must hold what we grant.
+    """
     yield Permission(DEPLOYMENTS.group, DEPLOYMENTS.plural, (*READ, "create", "patch"), namespace)
     for part in (*_groundwork(namespace, openshift=openshift), *monitors):
         yield Permission(part.resource.group, part.resource.plural, ("create",), part.namespace)
@@ -119,7 +122,7 @@ def _groundwork(namespace: str, *, openshift: bool) -> Iterator[ManagedObject]:
     yield ManagedObject(SERVICE_ACCOUNTS, namespace, {})
     subjects = [{"kind": SERVICE_ACCOUNTS.kind, "name": NAME, "namespace": namespace}]
     for scope, role, binding in (("", CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS), (namespace, ROLES, ROLE_BINDINGS)):
-        rules = [each.rule for each in autoscaler_permissions(namespace) if each.namespace == scope]
+        rules = [permission.rule for permission in autoscaler_permissions(namespace) if permission.namespace == scope]
         reference = {"apiGroup": RBAC, "kind": role.kind, "name": NAME}
         yield ManagedObject(role, scope, {"rules": rules})
         yield ManagedObject(binding, scope, {"roleRef": reference, "subjects": subjects})

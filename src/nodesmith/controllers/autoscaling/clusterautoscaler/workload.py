@@ -41,7 +41,7 @@ def deployment(spec: ClusterAutoscalerSpec, host: Host) -> Json:
 
 
 def _openshift_pod(container: Json) -> Json:
-    """OpenShift ships the account, and chooses the user."""
+    """Return the pod's spec on OpenShift, which ships the account and chooses the user."""
     return {
         "containers": [container | {"command": [PROGRAM]}],
         "serviceAccountName": PROGRAM,
@@ -51,7 +51,7 @@ def _openshift_pod(container: Json) -> Json:
 
 
 def _kubernetes_pod(container: Json) -> Json:
-    """A hosted control plane has no Nodes, so one is only preferred."""
+    """Return the pod's spec elsewhere. A hosted control plane has no Nodes, so one is only preferred."""
     on_control_plane = {"matchExpressions": [{"key": keys.CONTROL_PLANE_LABELS[0], "operator": "Exists"}]}
     preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": on_control_plane}]}
     return {
@@ -74,7 +74,7 @@ def service() -> Json:
 
 
 def openshift_network_policy() -> Json:
-    """Metrics in; DNS and the API server out. Elsewhere we cannot know where those two are."""
+    """Let metrics in, and DNS and the API server out. Only on OpenShift do we know where those two are."""
     dns = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "openshift-dns"}},
         "podSelector": {"matchLabels": {"dns.operator.openshift.io/daemonset-dns": "default"}},

@@ -32,6 +32,8 @@ UNLABELLED_GPUS = (
 
 
 class MachineAutoscalerController:
+    """Keeps each MachineAutoscaler's bounds on the MachineSet that it names, where the autoscaler reads them."""
+
     def __init__(self, cluster: ClusterState, is_being_sized: Callable[[str], bool]) -> None:
         self._cluster = cluster
         self._is_being_sized = is_being_sized
@@ -61,7 +63,9 @@ class MachineAutoscalerController:
         if (autoscaler := self._autoscalers.get(name)) is None:
             return None
         try:
-            return await (self._finalize if autoscaler.deleting else self._apply)(autoscaler)
+            if autoscaler.deleting:
+                return await self._finalize(autoscaler)
+            return await self._apply(autoscaler)
         except NotFound:
             raise
         except ApiError as error:
@@ -75,7 +79,8 @@ class MachineAutoscalerController:
         return None
 
     async def _apply(self, autoscaler: MachineAutoscaler) -> Outcome:
-        if problems := [each for each in check_machine_autoscaler(autoscaler) if each.severity is Severity.ERROR]:
+        findings = check_machine_autoscaler(autoscaler)
+        if problems := [finding for finding in findings if finding.severity is Severity.ERROR]:
             return self._warn(autoscaler, "FailedValidation", "; ".join(map(str, problems)))
         target = autoscaler.spec.scale_target_ref
         if former := decisions.targets(autoscaler) - {target.name}:

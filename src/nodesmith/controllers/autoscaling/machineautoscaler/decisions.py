@@ -1,4 +1,4 @@
-"""Who may set a MachineSet's bounds, and what keeps the autoscaler from using them."""
+"""Decides who may set a MachineSet's bounds, and finds what keeps the autoscaler from using them."""
 
 from collections.abc import Callable
 
@@ -13,15 +13,20 @@ def identity(autoscaler: MachineAutoscaler) -> str:
 
 
 def targets(autoscaler: MachineAutoscaler) -> set[str]:
-    """The names of the sets that may carry its bounds."""
-    last = autoscaler.status.last_target_ref
-    return {autoscaler.spec.scale_target_ref.name, *([last.name] if last else [])}
+    """Return the names of the sets that may carry the autoscaler's bounds."""
+    names = {autoscaler.spec.scale_target_ref.name}
+    if last := autoscaler.status.last_target_ref:
+        names.add(last.name)
+    return names
 
 
 def rival(
     autoscaler: MachineAutoscaler, machine_set: MachineSet, named: Callable[[str], MachineAutoscaler | None]
 ) -> MachineAutoscaler | None:
-    """The other autoscaler that holds the set. A claim is void if its maker is gone, or was copied from another set."""
+    """Return the other autoscaler that holds the set, if one does.
+
+    A claim is void if its maker is gone, or if it was copied from another set.
+    """
     namespace, _, name = machine_set.metadata.annotations.get(OWNER, "").partition("/")
     other = named(name) if namespace == autoscaler.namespace and name != autoscaler.name else None
     return other if other and machine_set.name in targets(other) else None
@@ -45,7 +50,7 @@ def release(autoscaler: MachineAutoscaler, machine_set: MachineSet) -> Json | No
 
 
 def strands_at_zero(autoscaler: MachineAutoscaler, machine_set: MachineSet) -> bool:
-    """Whether the set is at zero or may be taken there, and the autoscaler would then pass over it."""
+    """Say whether the set is at zero or may be taken there, and the autoscaler would then pass over it."""
     annotations = machine_set.metadata.annotations
     sized = all(
         capacity.parse_quantity(annotations.get(new) or annotations.get(old, ""))

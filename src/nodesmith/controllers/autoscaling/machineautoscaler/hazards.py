@@ -15,6 +15,8 @@ MARK_LIFETIME = 300  # seconds; the autoscaler lowers replicas at once after it 
 
 
 class Hazards:
+    """Warns of invalid bounds on a set, and of delete marks that no scale-down has followed."""
+
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._marked_at: dict[str, float] = {}  # by the Machine's UID; a mark's own text is free-form
@@ -50,7 +52,7 @@ class Hazards:
 
 
 def _marked_in(machine: Machine) -> str | None:
-    """The name of the set in which the Machine waits to be chosen."""
+    """Return the name of the set in which a marked Machine waits to be chosen."""
     owner = machine.controller
     waiting = is_marked(machine) and not machine.deleting
     return owner.name if waiting and owner and owner.kind == MACHINE_SETS.kind else None
