@@ -13,12 +13,14 @@ __all__ = ["Installation", "as_yaml", "manifests"]
 
 
 def manifests(installation: Installation) -> list[Json]:
-    """Fresh objects that share no part, in an order in which they can be applied."""
+    """Return the objects in an order in which they can be applied. They are fresh, and share no part."""
     features, namespace = installation.features, installation.namespace
     objects: list[Json] = []
     if installation.crds and not installation.openshift:  # deleting it deletes the Machines, as deleting a CRD does
         objects.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
-    objects += [body for needs, bodies in fixed_parts(namespace) if features.issuperset(needs) for body in bodies]
+    for needs, bodies in fixed_parts(namespace):
+        if features.issuperset(needs):
+            objects += bodies
     objects += [*access(installation), controllers(installation)]
     if installation.termination_handler:
         objects.append(termination_handler(installation))

@@ -32,7 +32,10 @@ Needs = tuple[Feature, ...]
 
 @dataclass(frozen=True, kw_only=True)
 class Installation:
-    """Raises UserError, naming the flag, for what the API server or `nodesmith run` would refuse."""
+    """The choices of one installation.
+
+    It raises UserError, naming the flag, for what the API server or `nodesmith run` would refuse.
+    """
 
     image: str
     namespace: str = DEFAULT_NAMESPACE

@@ -28,14 +28,14 @@ def account(name: str, namespace: str) -> Json:
 
 
 def binding(name: str, namespace: str, role: str, subject: Json) -> Json:
-    """To a Role of the namespace or, without one, to a ClusterRole."""
+    """Return a binding to a Role of the namespace or, without a namespace, to a ClusterRole."""
     kind = "Role" if namespace else "ClusterRole"
     reference = {"apiGroup": RBAC, "kind": kind, "name": role}
     return head(f"{RBAC}/v1", f"{kind}Binding", name, namespace) | {"roleRef": reference, "subjects": [subject]}
 
 
 def granting(name: str, permissions: Iterable[Permission], subject: Json) -> Iterator[Json]:
-    """A role and its binding for each namespace that the permissions name, and for the cluster."""
+    """Yield a role and its binding for each namespace that the permissions name, and for the cluster."""
     rules: dict[str, list[Json]] = {}
     for permission in dict.fromkeys(permissions):
         rules.setdefault(permission.namespace, []).append(permission.rule)

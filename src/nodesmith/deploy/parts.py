@@ -25,7 +25,10 @@ JOINERS = {"apiGroup": RBAC, "kind": "Group", "name": "system:bootstrappers:node
 
 
 def fixed_parts(namespace: str) -> list[tuple[Needs, list[Json]]]:
-    """On OpenShift the CRDs of its groups, the webhooks' Service and their configurations are the cluster's own."""
+    """Return the objects, in groups under the features that call for them.
+
+    On OpenShift the CRDs of its groups, the webhooks' Service and their configurations are the cluster's own.
+    """
     crds = [_kept(crd) for crd in definitions()]
     openshifts = [crd for crd in crds if crd["spec"]["group"].endswith(".openshift.io")]
     webhook_service = _service(hooks.SERVICE, namespace, {"name": "https", "port": 443}, WEBHOOK_PORT_NAME)
@@ -57,7 +60,7 @@ def fixed_parts(namespace: str) -> list[tuple[Needs, list[Json]]]:
 
 
 def _kept(crd: Json) -> Json:
-    """Deleting a CRD deletes all its objects, and so every instance. Helm must never do that."""
+    """Mark the CRD so that Helm never deletes it: that would delete all its objects, and so every instance."""
     annotations = crd["metadata"].get("annotations", {}) | {"helm.sh/resource-policy": "keep"}
     return crd | {"metadata": crd["metadata"] | {"annotations": annotations}}
 
@@ -78,14 +81,17 @@ def _budget(namespace: str) -> Json:
 
 
 def _network_policy(namespace: str) -> Json:
-    """OpenShift denies whatever no policy allows into this namespace."""
+    """Open our ports, since OpenShift denies whatever no policy allows into this namespace."""
     ports = [{"protocol": "TCP", "port": port} for port in (METRICS_PORT, WEBHOOK_PORT)]
     spec = {"podSelector": {"matchLabels": selector(NAME)}, "policyTypes": ["Ingress"], "ingress": [{"ports": ports}]}
     return head("networking.k8s.io/v1", "NetworkPolicy", NAME, namespace) | {"spec": spec}
 
 
 def _handler_access(namespace: str) -> list[Json]:
-    """No role can say "its own Node". Without the policy, a token taken from one spot Node could condemn them all."""
+    """Return the termination handler's account and role, and a policy that confines it to its own Node.
+
+    No role can say "its own Node". Without the policy, a token taken from one spot Node could condemn them all.
+    """
     permissions = [Permission("", "nodes", ("get",)), Permission("", "nodes/status", ("patch",))]
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes/status"]}
     is_handler = f"request.userInfo.username == 'system:serviceaccount:{namespace}:{HANDLER}'"
@@ -105,7 +111,7 @@ def _handler_access(namespace: str) -> list[Json]:
 
 
 def _joiners_access() -> list[Json]:
-    """What kubeadm gives its own tokens, except the automatic approval of any Node's name."""
+    """Give our tokens what kubeadm gives its own, except the automatic approval of any Node's name."""
     configuration = [
         Permission("", "configmaps", ("get",), "kube-system", name)
         for name in ("kubeadm-config", "kubelet-config", "kube-proxy")

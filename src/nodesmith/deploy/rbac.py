@@ -18,14 +18,18 @@ OPENSHIFT_ONLY = (INFRASTRUCTURES, DNSES, CLUSTER_OPERATORS)
 
 
 def access(installation: Installation) -> Iterator[Json]:
+    """Return the roles of the controllers' account in this installation, and their bindings."""
     features, namespace = installation.features, installation.namespace
-    held = [each for needs, granted in grants(namespace) if features.issuperset(needs) for each in granted]
+    held: list[Permission] = []
+    for needs, granted in grants(namespace):
+        if features.issuperset(needs):
+            held += granted
     held += [permissions.watching("secrets", *secret.split("/")) for secret in installation.secrets]
     return granting(NAME, held, account(NAME, namespace))
 
 
 def grants(namespace: str) -> list[tuple[Needs, list[Permission]]]:
-    """Every permission that some installation has, under the features that call for it."""
+    """Return every permission that some installation has, under the features that call for it."""
     least = Settings(namespace=namespace, approve_certificates=Approval.NONE)
     serving = replace(least, approve_certificates=Approval.SERVING)
     approving = replace(least, approve_certificates=Approval.ALL)
@@ -41,7 +45,8 @@ def grants(namespace: str) -> list[tuple[Needs, list[Permission]]]:
         return [*permissions.needed_permissions(settings), *permissions.openshift_permissions(settings)]
 
     def beyond(more: list[Permission], *known: list[Permission]) -> list[Permission]:
-        return [each for each in more if not any(each in others for others in known)]
+        held = set().union(*known)
+        return [permission for permission in more if permission not in held]
 
     def deploying(*, openshift: bool) -> list[Permission]:
         return list(autoscaler.deployer_permissions(namespace, monitors, openshift=openshift))

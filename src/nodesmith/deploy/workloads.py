@@ -79,12 +79,16 @@ def termination_handler(installation: Installation) -> Json:
 
 
 def _template(installation: Installation, labels: Json, scc: str, pod: Json, annotations: Json) -> Json:
-    annotations = annotations | ({REQUIRED_SCC: scc} if installation.openshift else {})
-    return {"metadata": {"labels": labels, **({"annotations": annotations} if annotations else {})}, "spec": pod}
+    if installation.openshift:
+        annotations = annotations | {REQUIRED_SCC: scc}
+    metadata = {"labels": labels}
+    if annotations:
+        metadata["annotations"] = annotations
+    return {"metadata": metadata, "spec": pod}
 
 
 def _pod(installation: Installation, name: str, container: Json) -> Json:
-    """No user is named: OpenShift assigns one, and elsewhere the image's own serves."""
+    """Return a pod's spec. It names no user: OpenShift assigns one, and elsewhere the image's own serves."""
     confinement = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
     common = {
         "name": NAME,
@@ -103,7 +107,10 @@ def _pod(installation: Installation, name: str, container: Json) -> Json:
 
 
 def _placement() -> Json:
-    """The controllers must outlive the workers that they replace. A hosted cluster has no control-plane Nodes."""
+    """Prefer the control plane, since the controllers must outlive the workers that they replace.
+
+    It is only preferred, because a hosted cluster has no control-plane Nodes.
+    """
     control_plane = [
         {"weight": 20, "preference": {"matchExpressions": [{"key": label, "operator": "Exists"}]}}
         for label in keys.CONTROL_PLANE_LABELS
@@ -136,7 +143,7 @@ def apart(labels: Json) -> list[Json]:
 
 
 def _openshift_volumes() -> dict[str, Json]:
-    """What the Go controllers get: the cluster's trusted CAs, and the token that short-lived credentials name."""
+    """Return what the Go controllers get: the trusted CAs, and the token that short-lived credentials name."""
     token = {"serviceAccountToken": {"audience": "openshift", "path": "token"}}
     return {
         TRUST_DIR: {"name": "trust", "configMap": {"name": TRUST_CONFIG_MAP}},

@@ -1,4 +1,4 @@
-"""Asking the API server what we are allowed to do."""
+"""Asks the API server what we are allowed to do."""
 
 import asyncio
 from collections.abc import Iterable
@@ -15,15 +15,20 @@ UNUSED_NAMESPACE = "nodesmith-cluster-scope"  # only what is granted cluster-wid
 
 
 async def missing_permissions(client: Client, wanted: Iterable[Permission]) -> list[Permission]:
-    """One listing of rules for each namespace settles most. Not every authorizer can list, so the rest is asked."""
+    """Return the permissions that we lack, each with only the verbs that are refused.
+
+    One listing of rules for each namespace settles most. Not every authorizer can list, so the rest is asked.
+    """
     wanted = list(wanted)
     namespaces = sorted({permission.namespace for permission in wanted})
-    rules = dict(zip(namespaces, await asyncio.gather(*(_rules(client, each) for each in namespaces)), strict=True))
+    listings = await asyncio.gather(*(_rules(client, namespace) for namespace in namespaces))
+    rules = dict(zip(namespaces, listings, strict=True))
+
+    def is_listed(permission: Permission, verb: str) -> bool:
+        return any(_grants(rule, permission, verb) for rule in rules[permission.namespace])
 
     async def refused(permission: Permission) -> Permission:
-        unsure = [
-            v for v in permission.verbs if not any(_grants(r, permission, v) for r in rules[permission.namespace])
-        ]
+        unsure = [verb for verb in permission.verbs if not is_listed(permission, verb)]
         answers = await asyncio.gather(*(_allowed(client, permission, verb) for verb in unsure))
         return replace(permission, verbs=tuple(verb for verb, yes in zip(unsure, answers, strict=True) if not yes))
 

@@ -12,7 +12,10 @@ TIMEOUT = aiohttp.ClientTimeout(total=30)
 
 
 async def served_certificate(access: Access) -> bytes:
-    """Return it in DER, or nothing if the server has no TLS. The request goes the way of all others, proxy included."""
+    """Return the server's certificate in DER, or nothing if it has no TLS.
+
+    The request goes the way of all others, proxy included.
+    """
     certificate = b""
 
     class Response(aiohttp.ClientResponse):

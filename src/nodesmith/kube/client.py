@@ -42,7 +42,7 @@ class _List(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Page:
-    """Items stay undecoded, so that one bad object cannot spoil the rest."""
+    """One page of a list. Its items stay undecoded, so that one bad object cannot spoil the rest."""
 
     items: list[msgspec.Raw]
     version: str
@@ -54,7 +54,7 @@ class WatchEvent(msgspec.Struct):
 
 
 class Client:
-    """Raises only `ApiError`.
+    """Sends requests to the API server, and raises only `ApiError`.
 
     It retries what certainly had no effect: a connection that was never made, a 429, and a 401 with fresh credentials.
     """
@@ -90,7 +90,7 @@ class Client:
         return resource.decode(await self.request("POST", resource.path(namespace), body))
 
     async def patch(self, resource: Resource[T], namespace: str, name: str, patch: Json, subresource: str = "") -> T:
-        """A JSON merge patch. One that holds `metadata.resourceVersion` applies only to that version."""
+        """Send a JSON merge patch. One that holds `metadata.resourceVersion` applies only to that version."""
         return resource.decode(await self.request("PATCH", resource.path(namespace, name, subresource), patch))
 
     async def apply(self, resource: Resource[T], namespace: str, body: Json) -> T:
@@ -123,7 +123,7 @@ class Client:
     async def watch(
         self, resource: Resource[T], namespace: str, selectors: Mapping[str, str], version: str
     ) -> AsyncIterator[WatchEvent]:
-        """Changes and bookmarks after `version`, until the server ends the watch."""
+        """Yield the changes and bookmarks after `version`, until the server ends the watch."""
         seconds = str(int(jittered(WATCH_SECONDS)))
         query = {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": version, "timeoutSeconds": seconds}
         path = resource.path(namespace)
@@ -143,8 +143,10 @@ class Client:
         *,
         urgent: bool = False,
     ) -> bytes:
-        """An `urgent` request does not queue behind the others. It is repeated while it has no answer, so it must be
-        safe to repeat.
+        """Send one request, and return the body of the reply.
+
+        An `urgent` request does not queue behind the others. It is repeated while it has no answer, so it must be safe
+        to repeat.
         """
 
         async def send(http: aiohttp.ClientSession) -> bytes:

@@ -51,7 +51,9 @@ async def first_answer(send: Callable[[], Coroutine[Any, Any, bytes]]) -> bytes:
             copies.append(asyncio.create_task(send()))
             patience = REPEAT_AFTER if len(copies) < MOST_COPIES else None
             await asyncio.wait(copies, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-        return min((copy for copy in copies if copy.done()), key=lambda copy: copy.exception() is not None).result()
+        ended = [copy for copy in copies if copy.done()]
+        answered = [copy for copy in ended if copy.exception() is None]
+        return (answered or ended)[0].result()
     finally:
         for copy in copies:
             copy.cancel()

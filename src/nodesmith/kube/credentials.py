@@ -44,7 +44,7 @@ Credentials = Callable[[], Access]
 def load_credentials(
     kubeconfig: str | Path | None = None, context: str | None = None, service_account: Path = SERVICE_ACCOUNT
 ) -> Credentials:
-    """In order: the given file, `KUBECONFIG`, the pod's service account, `~/.kube/config`.
+    """Choose the first of: the given file, `KUBECONFIG`, the pod's service account, `~/.kube/config`.
 
     Whoever names a context means another cluster than the pod's own.
     """
@@ -75,7 +75,7 @@ def _from_kubeconfig(paths: str, context: str | None) -> Access:
         loader = KubeConfigLoader(merged.config, context or next(filter(None, named), None), config_base_path=None)
         loader.load_and_set(configuration)
         extensions = loader.current_context["context"].get("extensions") or ()
-        sandbox = next((dict(each["extension"]) for each in extensions if each["name"] == SANDBOX_EXTENSION), None)
+        sandbox = next((dict(entry["extension"]) for entry in extensions if entry["name"] == SANDBOX_EXTENSION), None)
         access = _access(configuration, getattr(loader, "expiry", None))
         # As in kubectl, NO_PROXY has no say over a cluster's own `proxy-url`.
         return replace(access, sandbox=sandbox, proxy=getattr(loader, "proxy", access.proxy))
@@ -105,7 +105,7 @@ def _access(configuration: Any, expiry: datetime | None) -> Access:
 def _tls(
     authority: str | None, certificate: str | None, key: str | None, verify: bool, _contents: tuple[bytes, ...]
 ) -> ssl.SSLContext:
-    """Connections are pooled by context, so it stays the same object until a file's content changes."""
+    """Return a TLS context. Connections are pooled by context, so it stays the same until a file changes."""
     context = ssl.create_default_context(cafile=authority)
     # Python 3.13 turned this on. Go's clients accept the cluster certificates that it refuses.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

@@ -11,7 +11,7 @@ API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+")
 
 
 async def plural_of(client: Client, api_version: str, kind: str) -> str | None:
-    """The name under which a kind is served; None if it is not."""
+    """Return the name under which a kind is served, or None if it is not."""
     if not API_VERSION.fullmatch(api_version):
         return None
     try:

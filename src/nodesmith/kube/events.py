@@ -37,7 +37,7 @@ class _Series:
 
 
 class Recorder:
-    """Each Event is also the log line for what happened."""
+    """Records Events, and logs each as the line for what happened."""
 
     def __init__(self, client: Client, clock: Clock, component: str) -> None:
         self._client = client
@@ -48,9 +48,10 @@ class Recorder:
         self._routine_paid_until = -math.inf
 
     def routine(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
-        """A Normal Event that every object gets in its turn. In a flood it is only logged."""
+        """Record a Normal Event that every object gets in its turn. In a flood it is only logged."""
         now = self._clock.monotonic()
-        if (paid_until := max(self._routine_paid_until, now) + ROUTINE_GAP) > now + ROUTINE_BURST * ROUTINE_GAP:
+        paid_until = max(self._routine_paid_until, now) + ROUTINE_GAP
+        if paid_until > now + ROUTINE_BURST * ROUTINE_GAP:
             log.info(shortened(message, MAX_MESSAGE_LENGTH), kind=resource.kind, name=about.name, reason=reason)
         else:
             self._routine_paid_until = paid_until

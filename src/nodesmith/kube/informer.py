@@ -89,8 +89,10 @@ class Informer(Store[T]):
                 self.following = False
                 # Away from the server, we can miss a restore whose revision then overtakes ours.
                 must_list = must_list or self._in_doubt
-                self._in_doubt |= error.status == 0 or error.status >= 500
-                self._in_doubt &= error.status != 403  # nor must one that we may not read
+                if error.status == 0 or error.status >= 500:
+                    self._in_doubt = True
+                elif error.status == 403:
+                    self._in_doubt = False  # a kind that we may not read must not hold up the others either
                 if not failures:
                     log.warning("cannot watch; retrying", resource=self.resource.qualified_name, error=str(error))
             if self._clock.monotonic() - began > SHORTEST_HEALTHY_WATCH and not must_list:
@@ -156,7 +158,7 @@ class Informer(Store[T]):
         return await self.update(target, lambda latest: without_finalizer(latest, finalizer))
 
     async def delete(self, target: T) -> None:
-        """An object that is already gone, or was replaced, counts as deleted."""
+        """Delete this very object. One that is already gone, or was replaced, counts as deleted."""
         self._require_no_doubt()
         try:
             left = await self._client.delete(self.resource, target)
@@ -182,8 +184,11 @@ class Informer(Store[T]):
         return reply
 
     def _require_no_doubt(self) -> None:
-        """After a restore, the caller may have counted objects of the lost state against those of the restored one."""
-        if stale := [each.resource.plural for each in (self, *self.decided_with) if each._in_doubt]:
+        """Refuse while a restore may have gone unnoticed.
+
+        After one, the caller may have counted objects of the lost state against those of the restored one.
+        """
+        if stale := [informer.resource.plural for informer in (self, *self.decided_with) if informer._in_doubt]:
             raise ApiError(503, f"the API server was out of reach, so {stale[0]} are being listed again")
 
     async def _send(self, name: str, request: Awaitable[T]) -> T:

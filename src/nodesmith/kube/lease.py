@@ -60,7 +60,7 @@ async def list_leases(client: Client, namespace: str) -> tuple[Lease, ...]:
 
 
 async def write_lease(client: Client, namespace: str, name: str, seen: Lease | None, spec: Json) -> None:
-    """Raises Conflict unless the Lease is still as it was seen.
+    """Write the Lease's spec. Raises Conflict unless the Lease is still as it was seen.
 
     A namespace that is being deleted can have no Lease, and its deletion waits for our work. Nothing can be created
     there, so all that is left is to delete, which several processes may do at once. Each counts as the holder.
@@ -78,7 +78,7 @@ async def write_lease(client: Client, namespace: str, name: str, seen: Lease | N
 
 
 def claim(lease: Lease | None, identity: str, seconds: int, now: datetime) -> Json:
-    """The spec that takes or renews the Lease."""
+    """Return the spec that takes or renews the Lease."""
     moment = now.strftime("%Y-%m-%dT%H:%M:%S.%fZ")  # the server insists on six fractional digits
     spec: Json = {"holderIdentity": identity, "leaseDurationSeconds": seconds, "renewTime": moment}
     if lease is None or lease.spec.holder_identity != identity:
@@ -119,7 +119,10 @@ async def work_during(term: Term, clock: Clock, work: Job, renew: Job, what: str
 
 
 class Elector:
-    """A rival's Lease has lapsed once we have seen it unchanged for its duration, so clocks need not agree."""
+    """Elects one leader among the processes that share a Lease.
+
+    Another's Lease has lapsed once we have seen it unchanged for its duration, so clocks need not agree.
+    """
 
     def __init__(self, client: Client, clock: Clock, namespace: str, name: str, identity: str) -> None:
         self._client = client

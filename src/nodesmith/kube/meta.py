@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 
 class Struct(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True, gc=False):
-    """Cached objects are shared between controllers: never change their dicts."""
+    """The base of all decoded types. Cached objects are shared between controllers: never change their dicts."""
 
 
 class OwnerReference(Struct, frozen=True):
@@ -100,7 +100,7 @@ def timestamp(moment: datetime) -> str:
 
 
 def merge_patch(old: Json, new: Json) -> Json:
-    """The JSON merge patch that turns `old` into `new`; empty if they are equal."""
+    """Return the JSON merge patch that turns `old` into `new`. It is empty if they are equal."""
     patch: Json = dict.fromkeys(old.keys() - new.keys())
     for key, value in new.items():
         if isinstance(value, dict) and isinstance(old.get(key), dict):
@@ -112,12 +112,14 @@ def merge_patch(old: Json, new: Json) -> Json:
 
 
 def shortfall(live: Json, wanted: Json) -> Json:
-    """The merge patch that gives `live` all of `wanted`. What the server or anyone else added is no difference."""
-    return {
-        key: shortfall(live[key], value) if isinstance(value, dict) and isinstance(live.get(key), dict) else value
-        for key, value in wanted.items()
-        if not _holds(live.get(key), value)
-    }
+    """Return the merge patch that gives `live` all of `wanted`. What anyone else added is no difference."""
+    patch: Json = {}
+    for key, value in wanted.items():
+        present = live.get(key)
+        if _holds(present, value):
+            continue
+        patch[key] = shortfall(present, value) if isinstance(value, dict) and isinstance(present, dict) else value
+    return patch
 
 
 def _holds(live: object, wanted: object) -> bool:

@@ -17,7 +17,7 @@ class Permission:
 
     @property
     def rule(self) -> Json:
-        """As a role grants it."""
+        """Return the rule by which a role grants it."""
         rule = {"apiGroups": [self.group], "resources": [self.resource], "verbs": list(self.verbs)}
         return rule | ({"resourceNames": [self.name]} if self.name else {})
 

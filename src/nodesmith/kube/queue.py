@@ -64,7 +64,10 @@ def _own_name(subject: Object) -> Iterable[str]:
 
 
 class WorkQueue:
-    """A key that is added many times before its turn is reconciled once. An exception counts as `Retry`."""
+    """Calls `reconcile` for each key that is added, on a fixed number of workers.
+
+    A key that is added many times before its turn is reconciled once. An exception counts as `Retry`.
+    """
 
     def __init__(
         self,
@@ -124,7 +127,7 @@ class WorkQueue:
                 self._ready.put_nowait(key)
 
     def add_after(self, key: str, seconds: float) -> None:
-        """Of several times asked for, the earliest holds."""
+        """Add the key after so many seconds. Of several times asked for, the earliest holds."""
         due = self._clock.monotonic() + seconds
         scheduled = self._timers.get(key)
         if key in self._wanted or (scheduled and scheduled[0] <= due):
@@ -142,7 +145,7 @@ class WorkQueue:
         return key in self._active
 
     def is_pending(self, key: str) -> bool:
-        """Whether it is being reconciled, or waits only for a worker."""
+        """Say whether the key is being reconciled, or waits only for a worker."""
         return key in self._active or key in self._wanted
 
     def is_retrying(self, key: str) -> bool:

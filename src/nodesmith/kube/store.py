@@ -12,6 +12,8 @@ ALL = "all"  # the one value of an index that only filters
 
 
 class Index(Generic[T]):
+    """Looks up a store's objects by the values that a function gives for each."""
+
     def __init__(self, values_of: Callable[[T], Iterable[str | None]]) -> None:
         self._values_of = values_of
         self._members: dict[str, dict[str, T]] = {}
@@ -34,7 +36,10 @@ class Index(Generic[T]):
 
 
 class Store(Generic[T]):
-    """Keyed by name: it holds one namespace, or a kind that has none."""
+    """Holds objects by name, keeps indexes of them, and tells handlers of each change.
+
+    It holds one namespace, or a kind that has none.
+    """
 
     def __init__(self) -> None:
         self._objects: dict[str, T] = {}
@@ -59,7 +64,7 @@ class Store(Generic[T]):
         return index
 
     def on_change(self, handler: Handler[T]) -> None:
-        """The handler is also given every object that is here already."""
+        """Call the handler at each change, and at once for every object that is here already."""
         self._handlers.append(handler)
         for current in self:
             handler(None, current)

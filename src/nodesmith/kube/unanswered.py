@@ -1,4 +1,4 @@
-"""Saying why an HTTP request got no answer."""
+"""Says why an HTTP request got no answer."""
 
 import os
 import ssl

@@ -22,6 +22,8 @@ RETRY_EVERY = 2
 
 
 class EgressWatcher:
+    """Keeps an `Egress` set to the cluster's proxy and trusted CAs, and tells `on_change` of each change."""
+
     def __init__(
         self, client: Client, clock: Clock, namespace: str, egress: Egress, on_change: Iterable[Callable[[], None]]
     ) -> None:

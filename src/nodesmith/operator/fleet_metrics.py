@@ -52,17 +52,17 @@ def export_watches(machines: Informer[Machine], sets: Informer[MachineSet]) -> N
 
 
 def export_fleet(machines: Store[Machine], sets: Store[MachineSet], clock: Clock) -> None:
-    """The stores must be synced, or a new leader would report an empty fleet."""
+    """Offer the metrics of the fleet. The stores must be synced, or a new leader would report an empty one."""
     MACHINE_COUNT.offer(lambda: [((), machines.count())])
     MACHINE_CREATED.offer(lambda: _machines(machines))
-    STUCK.offer(lambda: (((each.namespace, trouble.reason), 1) for each in machines if (trouble := trouble_of(each))))
+    STUCK.offer(lambda: _stuck(machines))
     SET_COUNT.offer(lambda: [((), sets.count())])
-    SET_CREATED.offer(lambda: (((each.name, each.namespace, API_VERSION), _created(each)) for each in sets))
+    SET_CREATED.offer(lambda: _sets(sets))
     BOUNDS.offer(lambda: _bounds(sets))
-    offer_each(WANTED, sets, lambda each: each.spec.replicas)
-    offer_each(REPLICAS, sets, lambda each: each.status.replicas or 0)
-    offer_each(READY, sets, lambda each: each.status.ready_replicas)
-    offer_each(AVAILABLE, sets, lambda each: each.status.available_replicas)
+    offer_each(WANTED, sets, lambda machine_set: machine_set.spec.replicas)
+    offer_each(REPLICAS, sets, lambda machine_set: machine_set.status.replicas or 0)
+    offer_each(READY, sets, lambda machine_set: machine_set.status.ready_replicas)
+    offer_each(AVAILABLE, sets, lambda machine_set: machine_set.status.available_replicas)
     TIME_TO_RUNNING.begin()
     for phase in Phase:
         if phase is not Phase.DELETING:
@@ -78,16 +78,30 @@ def _machines(machines: Store[Machine]) -> Series:
             yield labels, _created(machine)
 
 
+def _stuck(machines: Store[Machine]) -> Series:
+    for machine in machines:
+        if trouble := trouble_of(machine):
+            yield (machine.namespace, trouble.reason), 1
+
+
+def _sets(sets: Store[MachineSet]) -> Series:
+    for machine_set in sets:
+        yield (machine_set.name, machine_set.namespace, API_VERSION), _created(machine_set)
+
+
 def _bounds(sets: Store[MachineSet]) -> Series:
-    for each in sets:
+    for machine_set in sets:
         for bound, key in (("min", MIN_SIZE), ("max", MAX_SIZE)):
-            if (size := each.metadata.annotations.get(key, "")).isdecimal():
-                yield (each.name, each.namespace, bound), float(size)
+            if (size := machine_set.metadata.annotations.get(key, "")).isdecimal():
+                yield (machine_set.name, machine_set.namespace, bound), float(size)
 
 
 def _time_transition(clock: Clock, old: Machine | None, new: Machine | None) -> None:
-    """A Machine that is first seen in a phase reached it at a time that we do not know."""
-    if old is None or new is None or (phase := new.status.phase) in (old.status.phase, Phase.DELETING, ""):
+    """Record how long a Machine took to reach its new phase. Of one that is first seen in it, that is unknown."""
+    if old is None or new is None:
+        return
+    phase = new.status.phase
+    if phase in (old.status.phase, Phase.DELETING, ""):
         return
     age = max(clock.now().timestamp() - _created(new), 0)  # the API server's clock may be ahead
     TRANSITIONS.observe(age, phase)

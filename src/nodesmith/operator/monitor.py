@@ -1,4 +1,4 @@
-"""/healthz, /readyz and /metrics. Standbys serve them too."""
+"""Serves /healthz, /readyz and /metrics. Standbys serve them too."""
 
 import asyncio
 import contextlib
@@ -21,6 +21,8 @@ STALL_LIMIT = 900  # seconds; every single request times out far sooner
 
 
 class Monitor:
+    """Answers the kubelet's probes and Prometheus's scrapes."""
+
     def __init__(self) -> None:
         self._registry = Registry()
         self._ready = False
@@ -29,7 +31,7 @@ class Monitor:
 
     @contextlib.asynccontextmanager
     async def serving(self, settings: Settings) -> AsyncIterator[None]:
-        """Metrics are gathered from the body and the tasks that it starts, and only if a port was asked for."""
+        """Serve during the block, if a port was asked for. Metrics come from the block and the tasks that it starts."""
         if not (port := settings.metrics_port):
             yield
             return
@@ -51,7 +53,10 @@ class Monitor:
             await runner.cleanup()
 
     async def ready_during(self, work: Callable[[], Awaitable[None]]) -> None:
-        """`work` includes any wait for a Lease: a standby serves webhooks, and a rollout waits for it to be ready."""
+        """Report readiness while `work` runs.
+
+        That includes any wait for a Lease: a standby serves webhooks, and a rollout waits for it to be ready.
+        """
         self._ready = True
         try:
             await work()
@@ -59,7 +64,7 @@ class Monitor:
             self._ready = False
 
     async def _healthz(self, _request: web.Request) -> web.Response:
-        """It fails for what a restart mends. An outage of the cloud or of the API server is no such thing."""
+        """Fail for what a restart mends. An outage of the cloud or of the API server is no such thing."""
         for (queue,), seconds in self._registry.read(STALLED).items():
             if seconds > STALL_LIMIT:
                 problem = f"every worker of the queue {queue} has been stuck for over {STALL_LIMIT // 60} minutes"
@@ -81,7 +86,10 @@ class Monitor:
 
 
 async def exposition(registry: Registry) -> bytes:
-    """The event loop only reads the values, a metric at a time. Writing them out costs far more, and takes a thread."""
+    """Return all metrics in Prometheus's text format.
+
+    The event loop only reads the values, a metric at a time. Writing them out costs far more, and takes a thread.
+    """
     sampled: dict[Sampled, Readings] = {}
     for metric in list(registry.sources):
         try:

@@ -1,4 +1,4 @@
-"""All that the controllers ask of the API server. The tests run with these permissions."""
+"""Lists all that the controllers ask of the API server. The tests run with these permissions."""
 
 from collections.abc import Collection
 from typing import Any
@@ -20,7 +20,7 @@ from nodesmith.controllers.uninstall.permissions import copy_permissions, guard_
 from nodesmith.kube.lease import LEASES
 from nodesmith.kube.meta import Resource
 from nodesmith.kube.permission import READ, Permission
-from nodesmith.operator.upstream_leases import APPROVER, rivals_of
+from nodesmith.operator.upstream_leases import APPROVER, upstream_leases_of
 
 BOOTSTRAP_TOKEN_PERMISSIONS = [
     Permission("", "secrets", (*READ, "create", "patch", "delete"), "kube-system"),
@@ -30,6 +30,7 @@ BOOTSTRAP_TOKEN_PERMISSIONS = [
 
 
 def needed_permissions(settings: Settings, absent: Collection[Resource[Any]] = ()) -> list[Permission]:
+    """Return the permissions without which nodesmith does not start. `absent` are the kinds that are not served."""
     namespace = settings.namespace
     needed = [
         Permission(MACHINES.group, "machines", (*READ, "create", "patch", "delete"), namespace),
@@ -102,7 +103,7 @@ def optional_permissions(settings: Settings) -> dict[Resource[Any], list[Permiss
 
 
 def welcome_permissions(settings: Settings) -> list[Permission]:
-    """Shipped, but not demanded at the start: the controllers make do without."""
+    """Return the permissions that are shipped, but not demanded at the start: the controllers make do without."""
     welcome = [
         Permission(LEASES.group, LEASES.plural, ("list",), settings.namespace),
         # No orphan is deleted unless it is known that no Machine anywhere has it.
@@ -119,7 +120,7 @@ def welcome_permissions(settings: Settings) -> list[Permission]:
 
 
 def openshift_permissions(settings: Settings) -> list[Permission]:
-    """As welcome, but of what only OpenShift has."""
+    """Return the welcome permissions on objects that only OpenShift has."""
     welcome = [
         Permission(PROXIES.group, PROXIES.plural, ("list", "watch"), name=PROXY_NAME),
         watching("configmaps", settings.namespace, TRUST_CONFIG_MAP),
@@ -132,7 +133,7 @@ def openshift_permissions(settings: Settings) -> list[Permission]:
             Permission("config.openshift.io", "networks", ("get",), name="cluster"),
             Permission("network.openshift.io", "hostsubnets", ("get",)),
         ]
-    if APPROVER in rivals_of(settings):
+    if APPROVER in upstream_leases_of(settings):
         welcome += [
             Permission(LEASES.group, LEASES.plural, ("create",), APPROVER.namespace),
             Permission(LEASES.group, LEASES.plural, ("get", "patch"), APPROVER.namespace, APPROVER.lease),
@@ -149,5 +150,5 @@ def ip_claim_permissions(namespace: str) -> list[Permission]:
 
 
 def watching(plural: str, namespace: str, name: str) -> Permission:
-    """What reading one Secret or ConfigMap outside our namespace takes."""
+    """Return the permission to read one Secret or ConfigMap outside our namespace."""
     return Permission("", plural, ("list", "watch"), namespace, name)

@@ -1,4 +1,4 @@
-"""Checks made once at the start, so that a mistake in the set-up gives one line instead of a stream of retries."""
+"""Checks the set-up once at the start, so that a mistake gives one line instead of a stream of retries."""
 
 import asyncio
 import re
@@ -25,7 +25,7 @@ NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
 async def preflight(client: Client, settings: Settings) -> bool:
-    """Raises UserError if the controllers cannot work. Returns whether the cluster serves Infrastructure."""
+    """Raise UserError if the controllers cannot work. Return whether the cluster serves Infrastructure."""
     if not NAMESPACE.fullmatch(settings.namespace):
         raise UserError(f"--namespace: {settings.namespace!r} is not a namespace's name")
     try:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import structlog
 
-from nodesmith.api.core import PODS, Node, Pod
+from nodesmith.api.core import PODS, Node, Pod, Taint
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.queue import Outcome, Recheck, WorkQueue
 
@@ -19,7 +19,10 @@ FIRST_PAUSE, LONGEST_PAUSE = 60, 6 * 3600  # between evictions, if the pod keeps
 
 
 class StandbyMover:
-    """It does nothing unless this process runs in the pod `own_name`, in the Machines' namespace."""
+    """Evicts the standby while it shares the leader's Node without need.
+
+    It does nothing unless this process runs in the pod `own_name`, in the Machines' namespace.
+    """
 
     def __init__(self, cluster: ClusterState, own_name: str) -> None:
         self._cluster = cluster
@@ -66,4 +69,8 @@ def _may_run_on(pod: Pod, node: Node) -> bool:
     if not node.ready or node.spec.unschedulable or not pod.spec.node_selector.items() <= node.metadata.labels.items():
         return False
     barring = [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"]
-    return all(any(each.tolerates(taint) for each in pod.spec.tolerations) for taint in barring)
+    return all(_tolerates(pod, taint) for taint in barring)
+
+
+def _tolerates(pod: Pod, taint: Taint) -> bool:
+    return any(toleration.tolerates(taint) for toleration in pod.spec.tolerations)

@@ -26,11 +26,11 @@ from nodesmith.operator.upstream_leases import (
     BLOCKED_BY,
     HOLDER_PREFIX,
     LEASE_NAME,
-    RivalLeases,
     UpstreamLease,
+    UpstreamLeaseReader,
     is_recent,
     is_theirs,
-    rivals_of,
+    upstream_leases_of,
 )
 
 log = structlog.get_logger()
@@ -53,16 +53,21 @@ class LeaseObservation:
     deleted: Lease | None = None  # as it last was: its holder leads on, and will make it again
 
     def then(self, lease: Lease | None, moment: float) -> "LeaseObservation":
+        """Return what we know after seeing `lease` at this moment."""
         if lease is None:
             return LeaseObservation(None, self.since, self.seen_renewed, self.lease or self.deleted)
-        old, new = (each.spec if each else LeaseSpec() for each in (self.lease, lease))
+        old = self.lease.spec if self.lease else LeaseSpec()
+        new = lease.spec
         if old == new:
             return LeaseObservation(lease, self.since, self.seen_renewed)
         forward = new.renew_time is not None and (old.renew_time is None or new.renew_time > old.renew_time)
         return LeaseObservation(lease, moment, forward or old.holder_identity != new.holder_identity)
 
     def blocks(self, now: datetime, moment: float) -> bool:
-        """What we saw ourselves outranks the Lease's own time, which another host's clock wrote."""
+        """Say whether a Go controller may be acting under this Lease.
+
+        What we saw ourselves outranks the Lease's own time, which another host's clock wrote.
+        """
         lease = self.lease or self.deleted
         if lease is None or not is_theirs(lease) or moment - self.since >= lease.spec.lease_duration_seconds:
             return False
@@ -70,7 +75,10 @@ class LeaseObservation:
 
 
 class Takeover:
-    """Only the leader runs one. With `--no-leader-elect` it yields to the Go controllers, but writes no Lease."""
+    """Keeps nodesmith and the Go controllers from ever acting at once.
+
+    Only the leader runs one. With `--no-leader-elect` it yields to the Go controllers, but writes no Lease.
+    """
 
     def __init__(
         self, client: Client, clock: Clock, settings: Settings, identity: str, has_infrastructure: bool
@@ -80,11 +88,15 @@ class Takeover:
         self._settings = settings
         self._identity = HOLDER_PREFIX + identity
         self._has_infrastructure = has_infrastructure
-        self._rivals = rivals_of(settings)
+        self._upstreams = upstream_leases_of(settings)
         # Leader election's permissions were checked at the start.
-        certain = [rival for rival in self._rivals if settings.leader_elect and rival.namespace == settings.namespace]
-        self._leases = RivalLeases(client, self._rivals, certain)
-        self._sightings: dict[UpstreamLease, LeaseObservation] = {}
+        certain = [
+            upstream
+            for upstream in self._upstreams
+            if settings.leader_elect and upstream.namespace == settings.namespace
+        ]
+        self._leases = UpstreamLeaseReader(client, self._upstreams, certain)
+        self._observations: dict[UpstreamLease, LeaseObservation] = {}
         self._platform: str | None = None  # None: not OpenShift
         self._warned_of: set[UpstreamLease] = set()
         self._published: str | None = None
@@ -101,12 +113,15 @@ class Takeover:
         await work_during(term, self._clock, work, lambda: self._keep(term), "the Go controllers' Leases")
 
     async def _take(self, events: Recorder) -> Term | None:
+        """Hold the Go controllers' Leases if none of them is live, and return the term for which we may then act."""
         term = self._new_term()
         blockers = await self._look()
         own = Lease(ObjectMeta(name=LEASE_NAME, namespace=self._settings.namespace))
-        for rival in blockers:
-            remedy = f"to take over, stop the Deployment {rival.deployment} as docs/takeover.md describes"
-            events.warning(LEASES, own, "GoControllerActive", f"not acting while the Lease {rival} is live: {remedy}")
+        for upstream in blockers:
+            remedy = f"to take over, stop the Deployment {upstream.deployment} as docs/takeover.md describes"
+            events.warning(
+                LEASES, own, "GoControllerActive", f"not acting while the Lease {upstream} is live: {remedy}"
+            )
         await self._publish(blockers)
         if blockers:
             return None
@@ -135,38 +150,42 @@ class Takeover:
         return Term(self._clock, RENEW_DEADLINE if self._settings.leader_elect else FOR_EVER)
 
     async def _look(self) -> list[UpstreamLease]:
+        """Read the Leases, and return those under which a Go controller may be acting."""
         leases = await self._leases.read()
-        now, moment, before = self._clock.now(), self._clock.monotonic(), self._sightings
-        self._sightings = {
-            rival: before[rival].then(lease, moment) if rival in before else LeaseObservation(lease, moment)
-            for rival, lease in leases.items()
-        }
-        return [rival for rival, sighting in self._sightings.items() if sighting.blocks(now, moment)]
+        now, moment = self._clock.now(), self._clock.monotonic()
+        before, self._observations = self._observations, {}
+        for upstream, lease in leases.items():
+            earlier = before.get(upstream)
+            self._observations[upstream] = earlier.then(lease, moment) if earlier else LeaseObservation(lease, moment)
+        return [upstream for upstream, observation in self._observations.items() if observation.blocks(now, moment)]
 
     async def _hold(self) -> list[UpstreamLease]:
-        """Those that exist and, on OpenShift, those that a restored controller would otherwise create."""
+        """Hold the Leases that exist and, on OpenShift, those that a restored controller would otherwise create."""
         if not self._settings.leader_elect:
             return []
         held = []
-        for rival in self._rivals:
-            sighting = self._sightings.get(rival)
-            expected = self._platform is not None and rival.platform in ("", self._platform)
-            if not (expected or (sighting and sighting.lease)):
+        for upstream in self._upstreams:
+            observation = self._observations.get(upstream)
+            expected = self._platform is not None and upstream.platform in ("", self._platform)
+            if not (expected or (observation and observation.lease)):
                 continue
-            if sighting and await self._claim(rival, sighting.lease):
-                held.append(rival)
-            elif rival not in self._warned_of:
-                self._warned_of.add(rival)
-                log.warning("cannot hold a Go controller's Lease: apply `nodesmith manifests`", lease=str(rival))
+            if observation and await self._claim(upstream, observation.lease):
+                held.append(upstream)
+            elif upstream not in self._warned_of:
+                self._warned_of.add(upstream)
+                log.warning("cannot hold a Go controller's Lease: apply `nodesmith manifests`", lease=str(upstream))
         return held
 
-    async def _claim(self, rival: UpstreamLease, lease: Lease | None) -> bool:
-        """The approver's namespace may be missing, or closed to us. Two approvers do no harm, so we go on."""
+    async def _claim(self, upstream: UpstreamLease, lease: Lease | None) -> bool:
+        """Write one Lease, and return whether that was possible.
+
+        The approver's namespace may be missing, or closed to us. Two approvers do no harm, so we go on.
+        """
         spec = claim(lease, self._identity, DURATION, self._clock.now())
         try:
-            await write_lease(self._client, rival.namespace, rival.lease, lease, spec)
+            await write_lease(self._client, upstream.namespace, upstream.lease, lease, spec)
         except (Forbidden, NotFound) as error:
-            if rival.namespace == self._settings.namespace or (lease and isinstance(error, NotFound)):
+            if upstream.namespace == self._settings.namespace or (lease and isinstance(error, NotFound)):
                 raise
             return False
         return True

@@ -19,6 +19,8 @@ CONTROLLERS = "machine-api-controllers"
 
 @dataclass(frozen=True)
 class UpstreamLease:
+    """The Lease on which one of OpenShift's Go controllers elects its leader."""
+
     namespace: str
     lease: str
     deployment: str  # whose pod holds it
@@ -31,20 +33,22 @@ class UpstreamLease:
 APPROVER = UpstreamLease("openshift-cluster-machine-approver", "cluster-machine-approver-leader", "machine-approver")
 
 
-def rivals_of(settings: Settings) -> list[UpstreamLease]:
-    """Those whose whole job we do. The operator is first, since it restores the controllers and must stop first."""
-    namespace, platforms = settings.namespace, [plugin.name for plugin in installed_plugins()]
-    return [
-        UpstreamLease(namespace, "machine-api-operator", "machine-api-operator"),
-        *(UpstreamLease(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS, name) for name in platforms),
-        *(
-            UpstreamLease(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS)
-            for name in ("machineset", "nodelink", "healthcheck")
-        ),
-        UpstreamLease(namespace, "cluster-autoscaler-operator-leader", "cluster-autoscaler-operator"),
-        UpstreamLease(namespace, "control-plane-machine-set-leader", "control-plane-machine-set-operator"),
-        *([APPROVER] if settings.approve_certificates is Approval.ALL else []),
-    ]
+def upstream_leases_of(settings: Settings) -> list[UpstreamLease]:
+    """Return the Leases of the Go controllers whose whole job we do.
+
+    The operator's is first, since it restores the controllers and must stop first.
+    """
+    namespace = settings.namespace
+    leases = [UpstreamLease(namespace, "machine-api-operator", "machine-api-operator")]
+    for plugin in installed_plugins():
+        leases.append(UpstreamLease(namespace, f"cluster-api-provider-{plugin.name}-leader", CONTROLLERS, plugin.name))
+    for name in ("machineset", "nodelink", "healthcheck"):
+        leases.append(UpstreamLease(namespace, f"cluster-api-provider-{name}-leader", CONTROLLERS))
+    leases.append(UpstreamLease(namespace, "cluster-autoscaler-operator-leader", "cluster-autoscaler-operator"))
+    leases.append(UpstreamLease(namespace, "control-plane-machine-set-leader", "control-plane-machine-set-operator"))
+    if settings.approve_certificates is Approval.ALL:
+        leases.append(APPROVER)
+    return leases
 
 
 def is_theirs(lease: Lease) -> bool:
@@ -53,41 +57,44 @@ def is_theirs(lease: Lease) -> bool:
 
 
 def is_recent(lease: Lease, now: datetime) -> bool:
-    """Most of them leave their name in the Lease when they exit, so only its age tells."""
+    """Say whether the Lease is still in force. Most Go controllers leave their name in it, so only its age tells."""
     renewed = lease.spec.renew_time
     return renewed is not None and now - renewed < timedelta(seconds=lease.spec.lease_duration_seconds)
 
 
-class RivalLeases:
-    """Reads with what permissions there are, so that a Role that knows nothing of these Leases keeps working.
+class UpstreamLeaseReader:
+    """Reads the Go controllers' Leases with what permissions there are, so a Role need know nothing of them.
 
     A refusal may pass, as while roles are applied again. So only what was never allowed is given up.
     """
 
     def __init__(
-        self, client: Client, rivals: Collection[UpstreamLease], certain: Collection[UpstreamLease] = ()
+        self, client: Client, upstreams: Collection[UpstreamLease], certain: Collection[UpstreamLease] = ()
     ) -> None:
         """We are known to be allowed to read those that are `certain`."""
         self._client = client
         self._allowed: set[UpstreamLease | str] = {*certain}  # Leases to get, and namespaces to list
-        self._readable = list(rivals)
-        self._listable = {rival.namespace for rival in rivals} - {APPROVER.namespace}
+        self._readable = list(upstreams)
+        self._listable = {upstream.namespace for upstream in upstreams} - {APPROVER.namespace}
 
     async def read(self) -> dict[UpstreamLease, Lease | None]:
-        """None for a Lease that does not exist. One that may not be read is left out, unless we rely on it."""
+        """Return each Lease, or None if it does not exist.
+
+        One that may not be read is left out, unless we rely on it.
+        """
         listed = {namespace: await self._list(namespace) for namespace in list(self._listable)}
         found: dict[UpstreamLease, Lease | None] = {}
-        for rival in list(self._readable):
+        for upstream in list(self._readable):
             try:
-                if (leases := listed.get(rival.namespace)) is not None:
-                    found[rival] = leases.get(rival.lease)
+                if (leases := listed.get(upstream.namespace)) is not None:
+                    found[upstream] = leases.get(upstream.lease)
                 else:
-                    found[rival] = await read_lease(self._client, rival.namespace, rival.lease)
-                self._allowed.add(rival)
+                    found[upstream] = await read_lease(self._client, upstream.namespace, upstream.lease)
+                self._allowed.add(upstream)
             except Forbidden:
-                if rival not in self._allowed:
-                    self._readable.remove(rival)
-                elif rival != APPROVER:  # two approvers do no harm
+                if upstream not in self._allowed:
+                    self._readable.remove(upstream)
+                elif upstream != APPROVER:  # two approvers do no harm
                     raise
         return found
 
@@ -103,10 +110,10 @@ class RivalLeases:
 
 
 async def blocking_leases(client: Client, namespace: str, now: datetime) -> list[UpstreamLease]:
-    """The live Leases that nodesmith waits for, or would if it ran. It takes up to three reads."""
-    rivals = rivals_of(Settings(namespace=namespace))
-    leases = await RivalLeases(client, rivals).read()
-    live = [rival for rival, lease in leases.items() if lease and is_theirs(lease) and is_recent(lease, now)]
+    """Return the live Leases that nodesmith waits for, or would if it ran. This takes up to three reads."""
+    upstreams = upstream_leases_of(Settings(namespace=namespace))
+    leases = await UpstreamLeaseReader(client, upstreams).read()
+    live = [upstream for upstream, lease in leases.items() if lease and is_theirs(lease) and is_recent(lease, now)]
     if APPROVER in live:  # only the leader knows whether it was told to approve certificates
         with contextlib.suppress(Forbidden):
             own = await read_lease(client, namespace, LEASE_NAME)

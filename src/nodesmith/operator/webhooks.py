@@ -37,7 +37,7 @@ MOST_QUESTIONS = 16  # that wait for a catalogue at once
 
 
 class Webhooks:
-    """Implements `admission.webhook.server.Surroundings`."""
+    """Gives the webhook server what it needs of the cluster. Implements `admission.webhook.server.Surroundings`."""
 
     def __init__(self, client: Client, clock: Clock, settings: Settings, has_infrastructure: bool) -> None:
         self._client = client
@@ -93,32 +93,32 @@ class Webhooks:
             return []
         return await weigh(self._client, self.reviewer(), self._clock.now(), body, old)
 
-    async def advise(self, blueprint: MachineTemplateView) -> None:
-        plugin = self.reviewer().plugin(blueprint)
-        if not (plugin and blueprint.provider_spec) or blueprint.namespace != self._settings.namespace:
+    async def advise(self, view: MachineTemplateView) -> None:
+        plugin = self.reviewer().plugin(view)
+        if not (plugin and view.provider_spec) or view.namespace != self._settings.namespace:
             return
         rules = plugin.load_rules()
-        namespace, name = blueprint.secret(rules.credentials_field)
-        if name and namespace == blueprint.namespace and self._env.secrets.get(name) is None:
+        namespace, name = view.secret(rules.credentials_field)
+        if name and namespace == view.namespace and self._env.secrets.get(name) is None:
             missing = f"the Secret {namespace}/{name} does not exist"
-            blueprint.provider_spec[rules.credentials_field].warn(missing, "create it")
+            view.provider_spec[rules.credentials_field].warn(missing, "create it")
             return
         # Nobody reads the warnings that a controller gets, and its set's were given already.
-        if rules.type_field and not blueprint.controlled and self._questions < MOST_QUESTIONS:
+        if rules.type_field and not view.controlled and self._questions < MOST_QUESTIONS:
             answered = asyncio.Event()
             # It outlives a slow request, so that the catalogue is there for the next.
-            self._env.spawn(self._ask_catalogue(blueprint, rules.type_field, answered))
+            self._env.spawn(self._ask_catalogue(view, rules.type_field, answered))
             await self._clock.wait(answered, CATALOGUE_PATIENCE)
 
-    async def _ask_catalogue(self, blueprint: MachineTemplateView, field: str, answered: asyncio.Event) -> None:
+    async def _ask_catalogue(self, view: MachineTemplateView, field: str, answered: asyncio.Event) -> None:
         self._questions += 1
         try:
             with contextlib.suppress(CloudError):  # a catalogue out of reach says nothing of the type
-                machine = blueprint.stand_in(blueprint.machine_name, blueprint.provider_spec.value)
+                machine = view.stand_in(view.machine_name, view.provider_spec.value)
                 _, provider = await self._env.provider_for(machine)
-                await check_type(blueprint, field, provider, machine)
+                await check_type(view, field, provider, machine)
         except Exception:
-            log.exception("cannot check a type", machine=blueprint.machine_name)
+            log.exception("cannot check a type", machine=view.machine_name)
         finally:
             self._questions -= 1
             answered.set()
