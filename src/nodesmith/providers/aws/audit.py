@@ -7,7 +7,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Answer, Verdict
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, Unauthorized
 from nodesmith.cloud.provider import Environment, launch_token
-from nodesmith.providers.aws import quotas, tags
+from nodesmith.providers.aws import ownership, quotas
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.permissions import ELB
@@ -109,7 +109,7 @@ class Audit:
             await make_plan(spec, site.lookups),
             settings,
             token=launch_token(machine),
-            tags=tags.wanted(machine.name, site.location.cluster, spec.tags, settings),
+            tags=ownership.machine_tags(machine.name, site.location.cluster, spec.tags, settings),
             user_data=b"",
             host_id=spec.placement.host.user_provided_id if spec.placement.host else None,
         )
@@ -118,7 +118,7 @@ class Audit:
 
     async def _on_an_instance(self, action: str) -> Verdict:
         """EC2 judges these only for an instance that exists, and a policy may allow just the cluster's."""
-        owned = exactly(f"tag:{tags.cluster_key(self._site.location.cluster)}", tags.OWNED)
+        owned = ownership.owned_filter(self._site.location.cluster)
         filters = [owned, exactly("instance-state-name", "running", "stopped")]
         try:
             if action == "TerminateInstances" and (obstacle := await self._against_terminating()):

@@ -7,7 +7,7 @@ from typing import Self
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.provider import Environment, launch_token
-from nodesmith.providers.aws import tags
+from nodesmith.providers.aws import ownership, tags
 from nodesmith.providers.aws.instance import Ec2Instance
 from nodesmith.providers.aws.location import PROVIDER_ID
 from nodesmith.specs.model import text_at
@@ -45,11 +45,11 @@ class Claim:
         return list(dict.fromkeys(filter(None, (self.named_id, self.recorded_id))))
 
     def is_tagged(self, instance: Ec2Instance) -> bool:
-        return tags.owner(instance.tags, self.cluster) == self.name
+        return ownership.owning_machine(instance.tags, self.cluster) == self.name
 
     def is_marked(self, instance: Ec2Instance) -> bool:
         """Two clusters' tags settle nothing: an earlier release added its own to whatever it had adopted."""
-        return tags.clusters(instance.tags) == {self.this_cluster} or instance.client_token == self.token
+        return ownership.owners(instance.tags) == {self.this_cluster} or instance.client_token == self.token
 
     def is_proven(self, instance: Ec2Instance) -> bool:
         """Whether the instance may be changed."""
@@ -64,7 +64,7 @@ class Claim:
             return True
         if instance.id == self.named_id:
             # One that this cluster owns under another name is another Machine's.
-            return instance.tags.get(tags.NAME) == self.name or self.this_cluster not in tags.clusters(instance.tags)
+            return instance.tags.get(tags.NAME) == self.name or self.this_cluster not in ownership.owners(instance.tags)
         # A namesake on its way out was an earlier Machine's, unless it is a duplicate that this deletion ended.
         return not instance.gone if self.deleting else instance.alive
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from nodesmith.api.core import Json
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.aws import tags
+from nodesmith.providers.aws import ownership, tags
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.claim import Claim
 from nodesmith.providers.aws.filters import MAX_VALUES, exactly
@@ -80,7 +80,7 @@ class _Source:
 
     def __init__(self, account: Account, cluster: str) -> None:
         self._account = account
-        self._owned = exactly(f"tag:{tags.cluster_key(cluster)}", tags.OWNED)
+        self._owned = ownership.owned_filter(cluster)
 
     async def list_all(self) -> dict[Key, Instances]:
         """EC2 would go on listing terminated instances for about an hour. A direct read shows them."""

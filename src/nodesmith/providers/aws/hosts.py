@@ -17,7 +17,7 @@ from nodesmith.api.record import Existence
 from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, NoCapacity, Transient
 from nodesmith.cloud.provider import Environment, launch_token
-from nodesmith.providers.aws import tags
+from nodesmith.providers.aws import ownership, tags
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.errors import TOKEN_MISMATCH
@@ -87,7 +87,7 @@ class Hosts:
 
     async def share(self, machine: Machine, host_id: str) -> None:
         """Mark a user's host as used by the cluster. The tag only informs, so no launch waits for it."""
-        shared = tags.listed({tags.cluster_key(self._cluster): tags.SHARED})
+        shared = tags.listed({ownership.cluster_key(self._cluster): ownership.SHARED})
         try:
             await self._account.call("ec2", "CreateTags", Resources=[host_id], Tags=shared)
         except Forbidden as refusal:
@@ -146,7 +146,7 @@ class Hosts:
 
     async def _allocate(self, machine: Machine, plan: LaunchPlan) -> str:
         from_spec = valid_entries_at(Tag, machine.provider_spec(), *HOST_TAGS)
-        host_tags = tags.wanted(machine.name, self._cluster, from_spec, ClusterSettings.read(self._env))
+        host_tags = ownership.machine_tags(machine.name, self._cluster, from_spec, ClusterSettings.read(self._env))
         token, notes = launch_token(machine), self._notes[machine.name]
         try:
             reply = await self._account.call(
@@ -238,7 +238,7 @@ class Hosts:
 
     def _is_ours(self, host: Json, machine: Machine) -> bool:
         return (
-            self._cluster in tags.clusters(tags_of(host))
+            ownership.is_owned(tags.tags_of(host), self._cluster)
             or host.get("ClientToken") == launch_token(machine)
             or self._env.vouches_for(machine, machine.spec.provider_id)
         )
@@ -246,7 +246,7 @@ class Hosts:
     async def _list_by_owner(self, machine_names: Sequence[str]) -> dict[str, list[Json]]:
         by_owner: dict[str, list[Json]] = {name: [] for name in machine_names}
         for host in await in_cluster(self._account, self._cluster):
-            if (owner := tags.owner(tags_of(host), self._cluster)) in by_owner:
+            if (owner := ownership.owning_machine(tags.tags_of(host), self._cluster)) in by_owner:
                 by_owner[owner].append(host)
         return by_owner
 
@@ -257,7 +257,7 @@ class Hosts:
 
 async def in_cluster(account: Account, cluster: str) -> list[Json]:
     """Shared ones too: DescribeHosts filters on a tag's key, but not on its value."""
-    tagged = [exactly("tag-key", tags.cluster_key(cluster))]
+    tagged = [exactly("tag-key", ownership.cluster_key(cluster))]
     return await account.collect("DescribeHosts", "Hosts", Filter=tagged, MaxResults=PAGE_SIZE)
 
 
@@ -290,10 +290,6 @@ def _recorded_token(machine: Machine) -> str:
 
 def _recorded_id(machine: Machine) -> str | None:
     return text_at(machine.provider_status(), "dedicatedHost", "id")
-
-
-def tags_of(host: Json) -> dict[str, str]:
-    return {tag["Key"]: tag["Value"] for tag in host.get("Tags", ())}
 
 
 def _suits(host: Json, plan: LaunchPlan) -> bool:

@@ -8,7 +8,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import NOT_A_QUOTA, CloudError, InvalidConfiguration, MissingInput, NoAddress, Transient
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.provider import Environment, Waiting
-from nodesmith.providers.aws import tags
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.claim import Claim
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.errors import TOKEN_MISMATCH
@@ -62,7 +62,7 @@ async def launch(env: Environment, site: Scope, machine: Machine) -> Waiting:
     elif host_id := host.user_provided_id if host else None:
         await site.hosts.share(machine, host_id)
 
-    instance_tags = tags.wanted(machine.name, site.location.cluster, spec.tags, settings)
+    instance_tags = ownership.machine_tags(machine.name, site.location.cluster, spec.tags, settings)
     request = launch_request(
         spec, plan, settings, token=claim.token, tags=instance_tags, user_data=user_data, host_id=host_id
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.orphans import CloudResource, Kind, moment, shared_with
-from nodesmith.providers.aws import hosts, tags
+from nodesmith.providers.aws import hosts, ownership, tags
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.instance import Ec2Instance
@@ -33,16 +33,13 @@ class _Region:
 
     @property
     def _evidence(self) -> str:
-        return f"tag {tags.cluster_key(self.cluster)}={tags.OWNED}"
-
-    def _is_owned(self, found: Mapping[str, str]) -> bool:
-        return found.get(tags.cluster_key(self.cluster)) == tags.OWNED
+        return f"tag {ownership.cluster_key(self.cluster)}={ownership.OWNED}"
 
     def _keep(self, found: Mapping[str, str]) -> str:
         for prefix, manager in MANAGERS.items():
             if any(key.startswith(prefix) for key in found):
                 return f"its tags show that {manager} made it"
-        return shared_with(sorted(tags.clusters(found) - {self.cluster}))
+        return shared_with(sorted(ownership.owners(found) - {self.cluster}))
 
 
 class InstanceLister(_Region):
@@ -51,7 +48,7 @@ class InstanceLister(_Region):
         return f"instances in {self.region}"
 
     async def listing(self) -> list[CloudResource]:
-        return await self._describe(exactly(f"tag:{tags.cluster_key(self.cluster)}", tags.OWNED))
+        return await self._describe(ownership.owned_filter(self.cluster))
 
     async def read(self, asset: CloudResource) -> CloudResource | None:
         return next(iter(await self._describe(exactly("instance-id", asset.id))), None)
@@ -61,7 +58,7 @@ class InstanceLister(_Region):
 
     async def _describe(self, wanted: Json) -> list[CloudResource]:
         found = await self.account.collect("DescribeInstances", "Instances", Filters=[wanted], MaxResults=PAGE_SIZE)
-        return [self._asset(each) for each in found if each.alive and self._is_owned(each.tags)]
+        return [self._asset(each) for each in found if each.alive and ownership.is_owned(each.tags, self.cluster)]
 
     def _asset(self, instance: Ec2Instance) -> CloudResource:
         name, token = instance.tags.get(tags.NAME, ""), LAUNCH_TOKEN.fullmatch(instance.client_token)
@@ -96,10 +93,11 @@ class HostLister(_Region):
         await hosts.release(self.account, [asset.id])
 
     def _assets(self, found: list[Json]) -> list[CloudResource]:
-        return [self._asset(host) for host in found if hosts.is_held(host) and self._is_owned(hosts.tags_of(host))]
+        held = filter(hosts.is_held, found)
+        return [self._asset(host) for host in held if ownership.is_owned(tags.tags_of(host), self.cluster)]
 
     def _asset(self, host: Json) -> CloudResource:
-        host_tags, token = hosts.tags_of(host), LAUNCH_TOKEN.fullmatch(host.get("ClientToken", ""))
+        host_tags, token = tags.tags_of(host), LAUNCH_TOKEN.fullmatch(host.get("ClientToken", ""))
         return CloudResource(
             kind=Kind.HOST,
             id=host["HostId"],

@@ -13,7 +13,7 @@ from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import CloudError, NoInstance
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
-from nodesmith.providers.aws import tags
+from nodesmith.providers.aws import ownership, tags
 from nodesmith.providers.aws.audit import Audit
 from nodesmith.providers.aws.balancers import network_balancers
 from nodesmith.providers.aws.capacity import capacity
@@ -73,7 +73,7 @@ class AwsProvider:
             found,
             status=found.status | unrecorded_host(machine, instance),
             marked=claim.is_marked(instance),
-            other_cluster=min(tags.clusters(instance.tags) - {claim.this_cluster}, default=""),
+            other_cluster=min(ownership.owners(instance.tags) - {claim.this_cluster}, default=""),
         )
 
     async def reread(self, machine: Machine) -> None:
@@ -151,9 +151,9 @@ class AwsProvider:
 
     async def _restore_tags(self, site: Scope, machine: Machine, instance: Ec2Instance) -> None:
         from_spec = valid_entries_at(Tag, machine.provider_spec(), "tags")
-        wanted = tags.wanted(machine.name, site.location.cluster, from_spec, ClusterSettings.read(self._env))
+        wanted = ownership.machine_tags(machine.name, site.location.cluster, from_spec, ClusterSettings.read(self._env))
         if site.location.cluster != self._env.cluster_id:  # that cluster's teardown would terminate the instance
-            del wanted[tags.cluster_key(site.location.cluster)]
+            del wanted[ownership.cluster_key(site.location.cluster)]
         if missing := {key: value for key, value in wanted.items() if instance.tags.get(key) != value}:
             await site.account.call("ec2", "CreateTags", Resources=[instance.id], Tags=tags.listed(missing))
             site.fleet.expect_change(site.claim(machine), instance, lambda now: missing.items() <= now.tags.items())

@@ -1,7 +1,6 @@
 """The provider's AWS client, as the installer uses it: with the user's own credentials, and more services."""
 
 import re
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nodesmith.api.core import Json
@@ -87,8 +86,3 @@ class Aws:
         self.account.close()
         self.zone_account.close()
         self._sdk.close()
-
-
-def tags_of(resource: Mapping[str, Any], key: str = "Tags") -> dict[str, str]:
-    listed: Iterable[Json] = resource.get(key) or ()
-    return {tag["Key"]: tag.get("Value", "") for tag in listed}

@@ -13,6 +13,7 @@ from nodesmith.api.core import Json
 from nodesmith.install.config.model import Config, Pool, PoolSettings, Schema
 from nodesmith.install.config.section import Section, convert
 from nodesmith.install.sweeper import DestroyFlag
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.location import REGION_OF_ZONE
 from nodesmith.providers.aws.spec import Authentication, ConfidentialCompute
@@ -239,7 +240,7 @@ def _review_volume(volume: RootVolume, origin: Callable[..., Field]) -> None:
 
 def metadata(config: AwsConfig, infra_id: str, cluster_id: str) -> Json:
     settings = config.settings
-    kubernetes, cluster_api = ({key: names.OWNED} for key in names.owner_keys(infra_id))
+    kubernetes, cluster_api = ({key: ownership.OWNED} for key in ownership.installer_keys(infra_id))
     optional = {"serviceEndpoints": settings.endpoints, "hostedZoneRole": settings.hosted_zone_role}
     return {
         "region": settings.region,

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from nodesmith.api.core import Json
 from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.filters import exactly
-from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.offers import RegionOffers
 from nodesmith.providers.aws.install.specs import AwsCluster
@@ -37,11 +37,11 @@ class BuildContext:
         return [] if self.config.settings.vpc.subnets else [self.vpc]
 
     def tags(self, name: str) -> dict[str, str]:
-        owners = dict.fromkeys(names.owner_keys(self.cluster.infra_id), names.OWNED)
+        owners = dict.fromkeys(ownership.installer_keys(self.cluster.infra_id), ownership.OWNED)
         return {NAME: name, **owners, **self.config.settings.user_tags}
 
     def is_ours(self, tags: Mapping[str, str]) -> bool:
-        return names.is_owned(tags, self.cluster.infra_id)
+        return ownership.has_installer_mark(tags, self.cluster.infra_id)
 
     def tagged(self, resource_type: str, name: str, more: Mapping[str, str] | None = None) -> Json:
         """The parameter that tags a resource in EC2's creating call."""
@@ -49,7 +49,7 @@ class BuildContext:
 
     async def named(self, kind: str, name: str) -> list[Json]:
         """The cluster's EC2 resources of this name."""
-        owned = exactly(f"tag:{names.owner_keys(self.cluster.infra_id)[1]}", names.OWNED)
+        owned = exactly(f"tag:{ownership.cluster_api_key(self.cluster.infra_id)}", ownership.OWNED)
         return await self.aws.describe(kind, owned, exactly(f"tag:{NAME}", name))
 
     async def one(self, part: str, kind: str, name: str, id_key: str) -> Json | None:

@@ -5,6 +5,7 @@ from functools import partial
 
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.install import firewall, names, route53
 from nodesmith.providers.aws.install.balancers import balancer_part
 from nodesmith.providers.aws.install.context import BuildContext, Step, part
@@ -55,13 +56,13 @@ class Dns:
 
     def _shared_zone(self) -> InfraResource:
         works, zone_id = self._works, self._works.config.settings.hosted_zone
-        key = names.cluster_key(works.cluster.infra_id)
+        key = ownership.cluster_key(works.cluster.infra_id)
 
         async def look() -> Presence | Step:
             if not (found := await route53.zone_by_id(works.aws, zone_id)):
                 raise InvalidConfiguration("platform.aws.hostedZone has gone")
             zone = self._private = found[0]
-            return Presence.READY if key in await zone.tags() else partial(zone.tag, {key: names.SHARED})
+            return Presence.READY if key in await zone.tags() else partial(zone.tag, {key: ownership.SHARED})
 
         return part(f"tag {key} on the zone {zone_id}", look, needs=[firewall.group_part(works, names.NODE)])
 

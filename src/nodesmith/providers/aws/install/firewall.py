@@ -8,6 +8,7 @@ from nodesmith.api.core import Json
 from nodesmith.install import firewall
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.firewall import API_PORT, IGNITION_PORT, SSH_PORT, Opening, tcp
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.context import BuildContext, Step, part
 from nodesmith.providers.aws.install.network import ANYWHERE
@@ -68,7 +69,7 @@ def _group(works: BuildContext, group: str) -> InfraResource:
     tags = works.tags(name) | ({names.DOMAIN_KEY: works.config.domain} if group == names.NODE else {})
     if group != names.SERVICES:
         # Kubernetes opens Services' ports in the one group of an instance that has this tag, and fails if two do.
-        del tags[names.cluster_key(works.cluster.infra_id)]
+        del tags[ownership.cluster_key(works.cluster.infra_id)]
 
     async def look() -> Presence:
         return Presence.READY if await works.one(title, "SecurityGroups", name, "GroupId") else Presence.ABSENT

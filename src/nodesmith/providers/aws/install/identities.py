@@ -8,10 +8,9 @@ from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.config.model import Pool
 from nodesmith.providers.aws.install import names, policies
-from nodesmith.providers.aws.install.client import tags_of
 from nodesmith.providers.aws.install.config import AwsPool
 from nodesmith.providers.aws.install.context import BuildContext, Step, part
-from nodesmith.providers.aws.tags import listed
+from nodesmith.providers.aws.tags import listed, tags_of
 
 
 def parts(works: BuildContext) -> list[InfraResource]:

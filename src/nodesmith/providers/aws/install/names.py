@@ -1,11 +1,6 @@
 """The names and tags by which a cluster's resources are found. OpenShift's own manifests refer to most of them."""
 
-from collections.abc import Mapping
-
 from nodesmith.install.firewall import API_PORT, IGNITION_PORT
-from nodesmith.providers.aws.tags import OWNED, SHARED, cluster_key
-
-__all__ = ["OWNED", "SHARED", "cluster_key"]
 
 CLUSTER_ID_KEY = "openshiftClusterID"
 # On the node group, which is made before the private zone and outlives it: Route 53 cannot tag as it creates.
@@ -15,10 +10,6 @@ SSH_RULE = "Bootstrap SSH Access"
 NODE, SERVICES, CONTROL_PLANE, API = "node", "lb", "controlplane", "apiserver-lb"  # the security groups
 INTERNAL, EXTERNAL = "int", "ext"  # the load balancers
 TARGET_GROUPS = {(INTERNAL, API_PORT): "aint", (INTERNAL, IGNITION_PORT): "sint", (EXTERNAL, API_PORT): "aext"}
-
-
-def owner_keys(infra_id: str) -> tuple[str, str]:
-    return cluster_key(infra_id), f"sigs.k8s.io/cluster-api-provider-aws/cluster/{infra_id}"
 
 
 def node_subnet_key(infra_id: str) -> str:
@@ -45,7 +36,3 @@ def bucket(infra_id: str) -> str:
 def zone_reference(infra_id: str) -> str:
     """What the CallerReference of the cluster's private zone begins with."""
     return f"nodesmith/{infra_id}/"
-
-
-def is_owned(tags: Mapping[str, str], infra_id: str) -> bool:
-    return any(tags.get(key) == OWNED for key in owner_keys(infra_id))

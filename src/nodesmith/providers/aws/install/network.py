@@ -7,13 +7,13 @@ from ipaddress import IPv4Network
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity
 from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.install import names
-from nodesmith.providers.aws.install.client import tags_of
 from nodesmith.providers.aws.install.config import Role
 from nodesmith.providers.aws.install.context import BuildContext, Step, part, token
 from nodesmith.providers.aws.install.specs import needs_subnet_tag
-from nodesmith.providers.aws.tags import listed
+from nodesmith.providers.aws.tags import listed, tags_of
 
 ANYWHERE = "0.0.0.0/0"
 SMALLEST_SUBNET = 28
@@ -177,7 +177,7 @@ def _shared_subnets(works: BuildContext) -> list[InfraResource]:
     """Kubernetes looks for the first tag. With roles, it belongs only where Services' balancers may go."""
     infra_id, vpc = works.cluster.infra_id, works.config.settings.vpc
     ids = vpc.with_role(Role.INGRESS) if vpc.has_roles else [subnet.id for subnet in vpc.subnets]
-    wanted = {names.cluster_key(infra_id): ids}
+    wanted = {ownership.cluster_key(infra_id): ids}
     if needs_subnet_tag(works.config):
         wanted[names.node_subnet_key(infra_id)] = [subnet.id for subnet in works.survey.subnets_for(Role.NODE)]
     return [_subnet_tag(works, key, ids) for key, ids in wanted.items() if ids]
@@ -189,7 +189,7 @@ def _subnet_tag(works: BuildContext, key: str, ids: Sequence[str]) -> InfraResou
         if len(subnets) < len(ids):
             raise InvalidConfiguration("one of platform.aws.vpc.subnets has gone")
         if untagged := [subnet["SubnetId"] for subnet in subnets if key not in tags_of(subnet)]:
-            return partial(works.aws.ec2, "CreateTags", Resources=untagged, Tags=listed({key: names.SHARED}))
+            return partial(works.aws.ec2, "CreateTags", Resources=untagged, Tags=listed({key: ownership.SHARED}))
         return Presence.READY
 
     return part(f"tag {key} on the given subnets", look)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nodesmith.api.core import Json
 from nodesmith.install.config.model import MASTER
-from nodesmith.providers.aws.install import names
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.permissions import ELB, TABLE, condition_of, policy
 
 # For OpenShift's cloud controller manager and volume drivers.
@@ -31,9 +31,9 @@ def for_cloud_controller(role: str) -> Json:
 
 def for_nodesmith(infra_id: str, roles: Sequence[str]) -> Json:
     """The controllers' permissions, on this cluster's instances, hosts and balancers alone, and for its own roles."""
-    key, partition = names.cluster_key(infra_id), roles[0].split(":")[1]
+    key, partition = ownership.cluster_key(infra_id), roles[0].split(":")[1]
     instances = f"arn:{partition}:ec2:*:*:instance/*"
-    ours, as_ours = (_where(f"aws:{source}Tag/{key}", names.OWNED) for source in ("Resource", "Request"))
+    ours, as_ours = (_where(f"aws:{source}Tag/{key}", ownership.OWNED) for source in ("Resource", "Request"))
 
     def scopes(permission: str) -> list[Json]:
         match permission:

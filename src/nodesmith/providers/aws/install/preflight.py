@@ -8,14 +8,15 @@ from ipaddress import IPv4Network
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.install.builder import Placement
 from nodesmith.install.config.model import MASTER, Pool
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.inspection import ARCHITECTURES
-from nodesmith.providers.aws.install import names, network, route53, specs
+from nodesmith.providers.aws.install import network, route53, specs
 from nodesmith.providers.aws.install.config import AwsPool, Role
 from nodesmith.providers.aws.install.context import BuildContext
 from nodesmith.providers.aws.lookups import Lookups
+from nodesmith.providers.aws.ownership import CLUSTER_PREFIX
 from nodesmith.providers.aws.spec import Authentication
-from nodesmith.providers.aws.tags import CLUSTER_PREFIX
 from nodesmith.specs.fields import Field
 from nodesmith.specs.model import SPEC_PATH
 
@@ -119,7 +120,7 @@ async def _given_subnets(works: BuildContext, master_zones: set[str]) -> None:
             entry.refuse(f"{subnet.id} is in {subnet.vpc_id}, but the first subnet is in {works.vpc_id}")
         elif not any(subnet.cidr.network_address in each for each in config.machine_networks):
             entry.refuse(f"{subnet.id} ({subnet.cidr}) is outside networking.machineNetwork")
-        elif owners := [k for k, v in subnet.tags.items() if k.startswith(CLUSTER_PREFIX) and v == names.OWNED]:
+        elif owners := [k for k, v in subnet.tags.items() if k.startswith(CLUSTER_PREFIX) and v == ownership.OWNED]:
             entry.refuse(f"{subnet.id} is tagged {owners[0]}=owned, and would be destroyed with that cluster")
     if len(found) < len(config.settings.vpc.subnets):
         return

@@ -8,8 +8,8 @@ from nodesmith.api.core import Json
 from nodesmith.cloud.batch import chunks
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.install import names
-from nodesmith.providers.aws.install.client import Aws, tags_of
-from nodesmith.providers.aws.tags import listed
+from nodesmith.providers.aws.install.client import Aws
+from nodesmith.providers.aws.tags import listed, tags_of
 
 
 def plain(name: str) -> str:

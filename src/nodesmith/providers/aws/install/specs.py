@@ -4,7 +4,7 @@ from nodesmith.api.core import Json
 from nodesmith.install.builder import Placement
 from nodesmith.install.cluster import Cluster, user_data_secret
 from nodesmith.install.config.model import MASTER, Pool
-from nodesmith.providers.aws import PLUGIN
+from nodesmith.providers.aws import PLUGIN, ownership
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.config import AwsConfig, AwsPool, AwsSettings, Role
 from nodesmith.providers.aws.spec import USUAL_SECRET, Authentication
@@ -66,7 +66,7 @@ def placement(cluster: AwsCluster, pool: Pool[AwsPool], zone: str, instance_type
 def _spec(cluster: AwsCluster, pool: Pool[AwsPool], instance_type: str) -> Json:
     infra_id, platform, settings = cluster.infra_id, cluster.config.settings, pool.settings
     groups = [names.NODE, names.SERVICES, *([names.CONTROL_PLANE] if pool.role == MASTER else [])]
-    tags = {names.cluster_key(infra_id): names.OWNED, **dict(sorted(platform.user_tags.items()))}
+    tags = {ownership.cluster_key(infra_id): ownership.OWNED, **dict(sorted(platform.user_tags.items()))}
     spec: Json = {
         "apiVersion": "machine.openshift.io/v1beta1",
         "kind": PLUGIN.spec_kind,

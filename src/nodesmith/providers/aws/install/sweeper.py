@@ -9,15 +9,17 @@ from nodesmith.cloud.batch import together
 from nodesmith.install.cluster import bootstrap_name
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.sweeper import Leftover, Sweeper, Target
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.filters import exactly
 from nodesmith.providers.aws.install import names
-from nodesmith.providers.aws.install.client import Aws, tags_of
+from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.config import REGION_FLAG, Endpoint
 from nodesmith.providers.aws.install.leftovers import dns, ec2, iam, tagged
 from nodesmith.providers.aws.install.leftovers.instances import Instances
 from nodesmith.providers.aws.install.leftovers.order import Order
 from nodesmith.providers.aws.install.leftovers.unseen import or_unseen
 from nodesmith.providers.aws.location import REGION_OF_ZONE
+from nodesmith.providers.aws.tags import tags_of
 from nodesmith.specs.model import lookup, text_at, valid_entries_at
 from nodesmith.standalone import StandaloneEnvironment
 
@@ -70,7 +72,7 @@ class AwsSweeper(Sweeper):
 
     async def _bootstrap_machine(self) -> list[Leftover]:
         infra_id = self.target.infra_id
-        owned = exactly(f"tag:{names.cluster_key(infra_id)}", names.OWNED)
+        owned = ownership.owned_filter(infra_id)
         found = await self._aws.describe("Instances", owned, exactly("tag:Name", bootstrap_name(infra_id)))
         return list((await self._instances.leftovers(found)).values())
 
@@ -84,7 +86,7 @@ class AwsSweeper(Sweeper):
                 for source in rule.get("IpRanges", ())
                 if rule.get("FromPort") == 22 and source.get("Description") == names.SSH_RULE
             ]
-            if rules and names.is_owned(tags_of(group), infra_id):
+            if rules and ownership.has_installer_mark(tags_of(group), infra_id):
                 revoke = partial(ec2.revoke, self._aws, group["GroupId"], "Ingress", rules)
                 found.append(
                     Leftover(name=f"SSH rule of {name} ({group['GroupId']})", remove=revoke, order=Order.RULES)

@@ -5,7 +5,8 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.install.sweeper import Leftover
-from nodesmith.providers.aws.install import names, route53
+from nodesmith.providers.aws import ownership
+from nodesmith.providers.aws.install import route53
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.leftovers.order import Order
 from nodesmith.providers.aws.install.route53 import Zone, plain, targets
@@ -21,7 +22,7 @@ async def domain_by_vpc(aws: Aws, infra_id: str, vpc_ids: Iterable[str]) -> str:
                 zone = Zone(aws, aws.account, {"Id": summary["HostedZoneId"], "Name": summary["Name"]})
                 # An infraID begins as its cluster's name does. Other zones may be other accounts', and unreadable.
                 is_likely = zone.name.replace(".", "-").startswith(infra_id.rpartition("-")[0])
-                if is_likely and names.cluster_key(infra_id) in await zone.tags():
+                if is_likely and ownership.cluster_key(infra_id) in await zone.tags():
                     return zone.name
             if not page.get("NextToken"):
                 break
@@ -41,8 +42,8 @@ async def leftovers(aws: Aws, infra_id: str, domain: str, balancers: set[str]) -
         if not zone.private:
             public.append(zone)
             continue
-        tags, key = await zone.tags(), names.cluster_key(infra_id)
-        if zone.was_made_for(infra_id) or names.is_owned(tags, infra_id):
+        tags, key = await zone.tags(), ownership.cluster_key(infra_id)
+        if zone.was_made_for(infra_id) or ownership.has_installer_mark(tags, infra_id):
             records = [each for each in await zone.records(zone.name) if not _is_apex(zone, each)]
             # The ingress operator's balancer may have gone before its records.
             addresses.update(*(targets(each) for each in records if plain(each["Name"]) == f"*.apps.{domain}"))
@@ -50,7 +51,7 @@ async def leftovers(aws: Aws, infra_id: str, domain: str, balancers: set[str]) -
             found.append(
                 Leftover(name=title, remove=partial(_delete, zone, records), order=Order.BALANCERS, delete_last=True)
             )
-        elif tags.get(key) == names.SHARED:
+        elif tags.get(key) == ownership.SHARED:
             found += _records(zone, filter(is_ours, await zone.records(domain)))
             untag = partial(zone.untag, key)
             title = f"shared zone {zone.name} ({zone.id})"

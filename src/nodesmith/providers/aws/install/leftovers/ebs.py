@@ -9,8 +9,9 @@ from nodesmith.cloud.errors import Forbidden
 from nodesmith.install.keeping import NOT_MADE
 from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.aws.filters import exactly
-from nodesmith.providers.aws.install.client import Aws, tags_of
-from nodesmith.providers.aws.tags import CLUSTER_PREFIX, NAME, OWNED, cluster_key, listed
+from nodesmith.providers.aws.install.client import Aws
+from nodesmith.providers.aws.ownership import OWNED, cluster_key, other_cluster_keys
+from nodesmith.providers.aws.tags import NAME, listed, tags_of
 
 # Those of the EBS CSI driver, and of the plugin before it. Backup tools copy them to their snapshots.
 DRIVER_TAGS = ("CSIVolumeName", "CSIVolumeSnapshotName", "kubernetes.io/created-for/pv/name")
@@ -91,7 +92,7 @@ def _boot_name(aws: Aws, infra_id: str) -> str:
 
 def _by_tags(leftover: Leftover, resource_id: str, described: Json, infra_id: str) -> Leftover:
     tags, keep = tags_of(described), ""
-    if others := sorted(key for key in tags if key.startswith(CLUSTER_PREFIX) and key != cluster_key(infra_id)):
+    if others := other_cluster_keys(tags, infra_id):
         keep = f"it is also tagged {others[0]}"
     elif LIFECYCLE_TAG in tags:
         keep = f"it is a backup by the lifecycle policy {tags[LIFECYCLE_TAG]}"

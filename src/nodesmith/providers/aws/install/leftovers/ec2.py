@@ -11,13 +11,14 @@ from nodesmith.cloud.batch import chunks
 from nodesmith.cloud.errors import Transient
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.install.sweeper import Leftover
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.filters import MAX_VALUES, exactly
 from nodesmith.providers.aws.install import names
-from nodesmith.providers.aws.install.client import Aws, tags_of
+from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.leftovers import ebs
 from nodesmith.providers.aws.install.leftovers.instances import Instances, title
 from nodesmith.providers.aws.install.leftovers.order import Order
-from nodesmith.providers.aws.tags import CLUSTER_PREFIX
+from nodesmith.providers.aws.tags import tags_of
 
 GONE = {"deleted", "failed", "deregistered", "released", "released-permanent-failure"}
 GOING = {"deleting"}
@@ -177,9 +178,11 @@ class TaggedResources:
 
     async def _read_tags(self, cluster_id: str) -> dict[str, list[str]]:
         """The ids of what is owned, by prefix."""
-        keys = names.owner_keys(self._infra_id)
-        owning = {(key, names.OWNED) for key in keys} | ({(names.CLUSTER_ID_KEY, cluster_id)} if cluster_id else set())
-        sharing = {(key, names.SHARED) for key in (*keys, names.node_subnet_key(self._infra_id))}
+        keys = ownership.installer_keys(self._infra_id)
+        owning = {(key, ownership.OWNED) for key in keys} | (
+            {(names.CLUSTER_ID_KEY, cluster_id)} if cluster_id else set()
+        )
+        sharing = {(key, ownership.SHARED) for key in (*keys, names.node_subnet_key(self._infra_id))}
         all_keys, all_values = (sorted(set(column)) for column in zip(*owning | sharing, strict=True))
         tags = await self._aws.describe(
             "Tags", exactly("key", *all_keys), exactly("value", *all_values), MaxResults=1000
@@ -195,7 +198,7 @@ class TaggedResources:
 
     async def _by_id(self, listing: str, id_filter: str, ids: Sequence[str]) -> list[Any]:
         if ids and not id_filter:
-            return await self._aws.describe(listing, exactly("tag-key", names.cluster_key(self._infra_id)))
+            return await self._aws.describe(listing, exactly("tag-key", ownership.cluster_key(self._infra_id)))
         found = []
         for batch in chunks(ids, MAX_VALUES):
             found += await self._aws.describe(listing, exactly(id_filter, *batch))
@@ -204,9 +207,8 @@ class TaggedResources:
     async def _add_contents(self, vpcs: list[str]) -> None:
         for kind in KINDS.values():
             for each in await self._aws.describe(kind.listing, exactly("vpc-id", *vpcs)) if kind.in_vpc else ():
-                keys = {key for key in _tags(each) if key.startswith(CLUSTER_PREFIX)}
                 # OpenShift marks the subnets that it must leave alone with the last of these.
-                if others := sorted(keys - {names.cluster_key(self._infra_id), names.cluster_key("unmanaged")}):
+                if others := ownership.other_cluster_keys(_tags(each), self._infra_id, "unmanaged"):
                     raise InfrastructureError(
                         f"{kind.title} {each[kind.id_key]} is in this cluster's VPC, and tagged {others[0]}:"
                         " destroy that cluster first, or remove the tag"

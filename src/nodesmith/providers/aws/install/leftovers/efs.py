@@ -6,9 +6,10 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.install.sweeper import Leftover
-from nodesmith.providers.aws.install import names
-from nodesmith.providers.aws.install.client import Aws, tags_of
+from nodesmith.providers.aws import ownership
+from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.leftovers.order import Order
+from nodesmith.providers.aws.tags import tags_of
 
 
 async def access_point(aws: Aws, infra_id: str, point_id: str) -> list[Leftover]:
@@ -62,4 +63,8 @@ async def _is_in(aws: Aws, target: Json, network: Collection[str]) -> bool:
 
 async def _owned(aws: Aws, infra_id: str, kind: str, resource_id: str) -> list[Json]:
     found = (await aws.if_present("efs", f"Describe{kind}s", **{f"{kind}Id": resource_id})).get(f"{kind}s", ())
-    return [each for each in found if each["LifeCycleState"] != "deleted" and names.is_owned(tags_of(each), infra_id)]
+    return [
+        each
+        for each in found
+        if each["LifeCycleState"] != "deleted" and ownership.has_installer_mark(tags_of(each), infra_id)
+    ]

@@ -7,10 +7,12 @@ from typing import Any
 from nodesmith.api.core import Json
 from nodesmith.install.config.model import Config
 from nodesmith.install.sweeper import Leftover
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.install import names
-from nodesmith.providers.aws.install.client import Aws, tags_of
+from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.leftovers.order import Order
 from nodesmith.providers.aws.install.leftovers.unseen import or_unseen
+from nodesmith.providers.aws.tags import tags_of
 
 POOLS = ("master", "worker", "edge", "bootstrap")  # only openshift-install makes the last two
 USER_PREFIX = 20  # so much of the infraID begins a minted user's name
@@ -19,7 +21,7 @@ USER_PREFIX = 20  # so much of the infraID begins a minted user's name
 async def leftovers(aws: Aws, infra_id: str, cluster_id: str, config: Config[Any, Any] | None) -> list[Leftover]:
     def is_owned(described: Json) -> bool:
         tags = tags_of(described)
-        return names.is_owned(tags, infra_id) or tags.get(names.CLUSTER_ID_KEY, "") == cluster_id != ""
+        return ownership.has_installer_mark(tags, infra_id) or tags.get(names.CLUSTER_ID_KEY, "") == cluster_id != ""
 
     return [
         *await or_unseen("IAM roles", Order.LAST, _roles(aws, infra_id, is_owned)),
@@ -56,9 +58,9 @@ async def _shared(aws: Aws, infra_id: str, config: Config[Any, Any]) -> list[Lef
     """openshift-install tags the roles and profiles that the user gave it."""
     given = {("Role", pool.settings.iam_role) for pool in config.pools}
     given |= {("InstanceProfile", pool.settings.iam_profile) for pool in config.pools}
-    found, key = [], names.cluster_key(infra_id)
+    found, key = [], ownership.cluster_key(infra_id)
     for kind, name in sorted(given):
-        if name and tags_of(await aws.iam_get(kind, name)).get(key) == names.SHARED:
+        if name and tags_of(await aws.iam_get(kind, name)).get(key) == ownership.SHARED:
             untag = partial(aws.if_present, "iam", f"Untag{kind}", **{f"{kind}Name": name}, TagKeys=[key])
             found.append(Leftover(name=f"shared {kind} {name}", remove=untag, order=Order.LAST, verb="untag"))
     return found

@@ -13,13 +13,15 @@ from typing import Self
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError, Forbidden, Transient
 from nodesmith.install.sweeper import Leftover
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.balancers import read_named
-from nodesmith.providers.aws.install.client import Aws, tags_of
+from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.leftovers import efs
 from nodesmith.providers.aws.install.leftovers.order import Order
 from nodesmith.providers.aws.install.leftovers.unseen import or_unseen, unseen
 from nodesmith.providers.aws.install.storage import bucket_tags
+from nodesmith.providers.aws.tags import tags_of
 
 SERVICES = ["elasticloadbalancing", "s3", "elasticfilesystem"]
 PROTECTION = "deletion_protection.enabled"
@@ -59,7 +61,7 @@ class Balancing:
                     wanted.add(("TargetGroup", name))
         groups: dict[str, Json] = {}
         for kind, name in sorted(wanted, reverse=True):  # target groups first
-            if not ((read := await read_named(aws, kind, name)) and names.is_owned(read[1], infra_id)):
+            if not ((read := await read_named(aws, kind, name)) and ownership.has_installer_mark(read[1], infra_id)):
                 continue
             if kind == "LoadBalancer":
                 await self._add(aws, name, read[0], groups)
@@ -97,7 +99,7 @@ class Balancing:
             "LoadBalancerDescriptions", ()
         ):
             tagged = (await elb("DescribeTags", LoadBalancerNames=[name])).get("TagDescriptions", ())
-            if any(names.is_owned(tags_of(each), infra_id) for each in tagged):
+            if any(ownership.has_installer_mark(tags_of(each), infra_id) for each in tagged):
                 self.addresses.add(described["DNSName"].lower())
                 remove = partial(elb, "DeleteLoadBalancer", LoadBalancerName=name)
                 title = f"classic load balancer {name}"
@@ -106,7 +108,7 @@ class Balancing:
 
 async def _tagged_arns(aws: Aws, infra_id: str) -> list[str]:
     query: Json = {
-        "TagFilters": [{"Key": names.cluster_key(infra_id), "Values": [names.OWNED]}],
+        "TagFilters": [{"Key": ownership.cluster_key(infra_id), "Values": [ownership.OWNED]}],
         "ResourceTypeFilters": SERVICES,
         "ResourcesPerPage": 100,
     }
@@ -136,7 +138,7 @@ async def _buckets(aws: Aws, infra_id: str, resources: list[str]) -> list[Leftov
     found = await bootstrap_bucket(aws, infra_id)
     for resource in resources:
         is_another_bucket = "/" not in resource and resource != names.bucket(infra_id)
-        if is_another_bucket and names.is_owned(await bucket_tags(aws, resource) or {}, infra_id):
+        if is_another_bucket and ownership.has_installer_mark(await bucket_tags(aws, resource) or {}, infra_id):
             keep = "it has Object Lock" if await _has_object_lock(aws, resource) else ""
             is_registrys = resource.startswith(f"{infra_id}-image-registry-")
             found.append(replace(_bucket(aws, resource), ids=(resource,), provisioned=not is_registrys, keep=keep))
