@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import Forbidden
-from nodesmith.providers.azure import tags
+from nodesmith.providers.azure import ownership
 from nodesmith.providers.azure.permissions import DISK_CHECKS
 from nodesmith.providers.azure.plan import LaunchPlan
 from nodesmith.providers.azure.replies import Disk
@@ -44,4 +44,4 @@ def made_by_launch(disk: Disk, machine: Machine, *, stack_hub: bool) -> bool:
     """
     made, born = disk.properties.time_created, machine.metadata.creation_timestamp
     is_recent = made is not None and born is not None and made >= born - CLOCK_SKEW
-    return is_recent and (stack_hub or tags.is_claimed(disk))
+    return is_recent and (stack_hub or ownership.is_claimed(disk))

@@ -8,7 +8,7 @@ from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Instance, Stage
-from nodesmith.providers.azure import names, tags
+from nodesmith.providers.azure import names, ownership
 from nodesmith.providers.azure.addresses import addresses_of, nics_of
 from nodesmith.providers.azure.errors import failure
 from nodesmith.providers.azure.plan import LaunchPlan
@@ -60,8 +60,8 @@ async def describe(site: Scope, machine: Machine, vm: Vm) -> Instance:
         status={"vmId": vm.id, "vmState": state},
         spec_defaults=defaults,
         cause=str(failure("starting the VM", vm.failure.problem, from_spec=True)) if stage is Stage.GONE else "",
-        marked=tags.is_marked(vm, [site.env.cluster_id]),
-        other_cluster=tags.other_owner(vm, [site.env.cluster_id]) or "",
+        marked=ownership.is_marked(vm, [site.env.cluster_id]),
+        other_cluster=ownership.other_owner(vm, [site.env.cluster_id]) or "",
         account=site.group.subscription.lower(),
     )
 

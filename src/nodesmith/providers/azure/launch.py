@@ -15,7 +15,7 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInpu
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Waiting
-from nodesmith.providers.azure import disks, guest, names, tags
+from nodesmith.providers.azure import disks, guest, names, ownership
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.errors import ABSENT, failure
 from nodesmith.providers.azure.plan import LaunchPlan
@@ -49,7 +49,7 @@ async def prepare(site: Scope, machine: Machine, spec: AzureSpec, plan: LaunchPl
     """The order and the user data. It changes nothing, and raises whatever would stop the launch."""
     if (namesake := await site.fleet.vms.peek(machine.name, machine.name)) is not None:
         _require_own_vm(site, machine, namesake)
-    all_tags = tags.wanted(site.env.cluster_id, site.settings.tags, spec.tags)
+    all_tags = ownership.machine_tags(site.env.cluster_id, site.settings.tags, spec.tags)
     await site.lookups.require_group()
     order = Order(
         name=machine.name,

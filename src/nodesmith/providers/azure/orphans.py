@@ -6,7 +6,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from nodesmith.cloud.errors import Transient
 from nodesmith.cloud.orphans import CloudResource, Kind, shared_with
-from nodesmith.providers.azure import names, resources, tags
+from nodesmith.providers.azure import names, ownership, resources
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.replies import DELETING, Disk, Link, Moment, Nic, PublicIp, Resource, Vm, VmProperties
 from nodesmith.providers.azure.resources import DISKS, NICS, PUBLIC_IPS, VMS, Group, Target, name_in
@@ -63,7 +63,10 @@ class _Lister(ABC, Generic[Item]):
         return await self.account.get(self.group.one(self.collection, asset.name), self._shape)
 
     def _asset(self, item: Item | None) -> CloudResource | None:
-        if item is None or item.state == DELETING or self.cluster.lower() not in (owners := tags.owners(item)):
+        if item is None or item.state == DELETING:
+            return None
+        owners = set(ownership.owners(item.tags))
+        if self.cluster.lower() not in owners:
             return None
         tag_keys = [key.lower() for key in item.tags or ()]
         if any(key.startswith(KUBERNETES_TAGS) for key in tag_keys):
@@ -76,7 +79,7 @@ class _Lister(ABC, Generic[Item]):
             id=item.id.lower(),
             name=item.name,
             owner=item.name,
-            evidence=f"tag {tags.CLUSTER_PREFIX}{self.cluster}={tags.OWNED}",
+            evidence=f"tag {ownership.cluster_key(self.cluster)}={ownership.OWNED}",
             user=name_in(item.user).lower(),
             keep=keep,
         )

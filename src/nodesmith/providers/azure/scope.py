@@ -8,7 +8,7 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.provider import Environment
 from nodesmith.cloud.scopes import ScopeCache
-from nodesmith.providers.azure import names, tags
+from nodesmith.providers.azure import names, ownership
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.availability import AvailabilitySets
 from nodesmith.providers.azure.catalogue import Catalogue
@@ -49,10 +49,10 @@ class Scope:
 
     def other_owner(self, machine: Machine, resource: Resource) -> str | None:
         """Return the cluster that a namesake belongs to, if not to ours."""
-        return tags.other_owner(resource, self._own_clusters(machine))
+        return ownership.other_owner(resource, self._own_clusters(machine))
 
     def is_marked(self, machine: Machine, resource: Resource) -> bool:
-        return tags.is_marked(resource, self._own_clusters(machine))
+        return ownership.is_marked(resource, self._own_clusters(machine))
 
     def has_joined(self, machine: Machine) -> bool:
         """Whether a VM of the Machine's name is, or was, a Node of this cluster."""

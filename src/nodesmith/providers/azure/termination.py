@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Waiting
-from nodesmith.providers.azure import disks, names, tags
+from nodesmith.providers.azure import disks, names, ownership
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.errors import DISK_EXISTS, failure
 from nodesmith.providers.azure.plan import LaunchPlan
@@ -133,7 +133,7 @@ class Termination:
             return had_disks or self.site.is_marked(self.machine, disk)
         stack_hub = self.site.settings.stack_hub
         booted_from = (
-            self.machine.provisioned and not holds_data and (had_disks if stack_hub else tags.is_claimed(disk))
+            self.machine.provisioned and not holds_data and (had_disks if stack_hub else ownership.is_claimed(disk))
         )
         return booted_from or disks.made_by_launch(disk, self.machine, stack_hub=stack_hub)
 

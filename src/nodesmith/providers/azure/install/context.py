@@ -9,10 +9,10 @@ from nodesmith.install.cluster import Cluster
 from nodesmith.providers.azure.install.client import Client
 from nodesmith.providers.azure.install.config import AzurePool, AzureSettings, Outbound
 from nodesmith.providers.azure.install.creation import Creation
-from nodesmith.providers.azure.install.names import SHARED, Names, properties_of, title
+from nodesmith.providers.azure.install.names import Names, properties_of, title
+from nodesmith.providers.azure.ownership import OWNED, SHARED
 from nodesmith.providers.azure.replies import CANCELED, FAILED, SUCCEEDED
 from nodesmith.providers.azure.resources import BALANCERS, GROUPS, NETWORKS, PUBLIC_IPS, Group, Kind, Target
-from nodesmith.providers.azure.tags import OWNED
 
 STATES = {"": Presence.READY, SUCCEEDED: Presence.READY, FAILED: Presence.UNFINISHED, CANCELED: Presence.UNFINISHED}
 ONLY_IF_NEW = {"If-None-Match": "*"}

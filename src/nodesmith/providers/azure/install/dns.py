@@ -5,8 +5,8 @@ from nodesmith.install.builder import InfraResource
 from nodesmith.providers.azure.install.context import ONLY_IF_NEW, BuildContext
 from nodesmith.providers.azure.install.kinds import PRIVATE_ZONES, PUBLIC_ZONES
 from nodesmith.providers.azure.install.network import INTERNAL_FRONTEND
+from nodesmith.providers.azure.ownership import OWNED
 from nodesmith.providers.azure.resources import Target
-from nodesmith.providers.azure.tags import OWNED
 
 TTL = 300
 LINKS = "virtualNetworkLinks"

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 
 from nodesmith.api.core import Json
-from nodesmith.providers.azure.tags import CLUSTER_PREFIX, OWNED
+from nodesmith.providers.azure import ownership
 
-SHARED = "shared"
 LONGEST_ACCOUNT_STEM, RANDOM_PART = 22, 5
 IGNITION_CONTAINER = "ignition"
 NODES_IDENTITY, MASTERS_IDENTITY = "identity", "control-plane"  # after the infraID
@@ -25,6 +24,8 @@ WORDS = {
 
 @dataclass(frozen=True)
 class Names:
+    """Names one cluster's resources, and tells them by their tags."""
+
     infra_id: str
 
     def of(self, suffix: str) -> str:
@@ -32,7 +33,7 @@ class Names:
 
     @property
     def tag(self) -> str:
-        return CLUSTER_PREFIX + self.infra_id
+        return ownership.cluster_key(self.infra_id)
 
     @property
     def ssh_rule(self) -> str:
@@ -44,36 +45,31 @@ class Names:
 
     @property
     def storage_account(self) -> str:
-        """It must be unique in all of Azure, so a long one loses its middle, and not its random end as upstream's."""
+        """The storage account's name, which must be unique in all of Azure.
+
+        A long one therefore loses its middle, and not its random end as upstream's does.
+        """
         stem = self.infra_id.replace("-", "").lower()
         if len(stem) > LONGEST_ACCOUNT_STEM:
             stem = stem[: LONGEST_ACCOUNT_STEM - RANDOM_PART] + stem[-RANDOM_PART:]
         return f"{stem}sa"
 
     def claim(self, resource: Json) -> str | None:
-        """The value of this cluster's tag on it."""
-        return marks_of(resource).get(self.tag.lower())
+        """Return the value of this cluster's tag on it."""
+        return ownership.claim_of(marks_of(resource), self.infra_id)
 
     def owns(self, resource: Json) -> bool:
-        """By our tag, by Cluster API's, or by that which the cloud controller puts on a Service's address."""
-        marks, infra_id = marks_of(resource), self.infra_id.lower()
-        if claim := self.claim(resource):
-            return claim == OWNED
-        return not owners_of(resource) and (
-            marks.get(f"sigs.k8s.io_cluster-api-provider-azure_cluster_{infra_id}") == OWNED
-            or infra_id in (marks.get("k8s-azure-cluster-name"), marks.get("kubernetes-cluster-name"))
-        )
+        return ownership.has_installer_mark(marks_of(resource), self.infra_id)
 
 
 def marks_of(resource: Json) -> dict[str, str]:
-    """Its tags, or a record's metadata, in lower case."""
+    """Return its tags, or a record's metadata, in lower case."""
     marks = resource.get("tags") or properties_of(resource).get("metadata") or {}
     return {key.lower(): str(value).lower() for key, value in marks.items()}
 
 
 def owners_of(resource: Json) -> list[str]:
-    claims = (key for key, value in marks_of(resource).items() if key.startswith(CLUSTER_PREFIX) and value == OWNED)
-    return [key.removeprefix(CLUSTER_PREFIX) for key in claims]
+    return ownership.owners(marks_of(resource))
 
 
 def properties_of(resource: Json) -> Json:
@@ -86,7 +82,7 @@ def is_within(inner: str, outer: str) -> bool:
 
 
 def title(resource_id: str) -> str:
-    """What the user is shown."""
+    """Return the resource's kind and name, as the user is shown them."""
     *_, parent, collection, name = resource_id.split("/")
     word = WORDS.get(collection.lower()) or re.sub("(?=[A-Z])", " ", collection).lower().removesuffix("s")
     return f"{word} {name}.{parent}" if word.endswith("record") else f"{word} {name}"

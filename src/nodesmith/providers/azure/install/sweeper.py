@@ -28,7 +28,6 @@ from nodesmith.providers.azure.install.names import (
     IGNITION_CONTAINER,
     MASTERS_IDENTITY,
     NODES_IDENTITY,
-    SHARED,
     Names,
     is_within,
     properties_of,
@@ -36,9 +35,9 @@ from nodesmith.providers.azure.install.names import (
 )
 from nodesmith.providers.azure.install.records import public_records, zones_above
 from nodesmith.providers.azure.install.storage import container_in
+from nodesmith.providers.azure.ownership import OWNED, SHARED
 from nodesmith.providers.azure.replies import DELETING
 from nodesmith.providers.azure.resources import GROUPS, PUBLIC_IPS, Kind, Target, same
-from nodesmith.providers.azure.tags import OWNED
 from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
 
