@@ -7,9 +7,10 @@ from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
 from nodesmith.providers.gcp import spec as model
 from nodesmith.providers.gcp.control_plane import CONTROL_PLANE
-from nodesmith.providers.gcp.labels import CLUSTER_ID_RULE, MAX_TAGS, MAX_USER_LABELS, owner_key
+from nodesmith.providers.gcp.labels import MAX_TAGS, MAX_USER_LABELS
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
 from nodesmith.providers.gcp.normalizer import NORMALIZER
+from nodesmith.providers.gcp.ownership import CLUSTER_ID_RULE, owner_key
 from nodesmith.providers.gcp.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, GoStruct

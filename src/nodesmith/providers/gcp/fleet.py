@@ -11,9 +11,9 @@ from nodesmith.providers.gcp.account import PAGE_SIZE, Account, Call
 from nodesmith.providers.gcp.credentials import Identity
 from nodesmith.providers.gcp.errors import FORBIDDEN, NOT_FOUND
 from nodesmith.providers.gcp.instance import FIELDS, GceInstance
-from nodesmith.providers.gcp.labels import OWNED, owner_key, owners
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.names import NAME
+from nodesmith.providers.gcp.ownership import OWNED, is_owned, owner_key, owners
 
 PARALLEL_READS = 16
 
@@ -45,7 +45,7 @@ class Fleet:
         return machine.spec.provider_id == self._location.provider_id(instance.name)
 
     def is_marked(self, instance: GceInstance) -> bool:
-        return self._env.cluster_id in owners(instance.labels)
+        return is_owned(instance.labels, self._env.cluster_id)
 
     def belongs(self, instance: GceInstance, machine: Machine) -> bool:
         """Whether the instance may be changed for this Machine."""

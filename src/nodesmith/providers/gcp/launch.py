@@ -21,9 +21,9 @@ from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.cluster import ClusterSettings
 from nodesmith.providers.gcp.errors import ALREADY_EXISTS, NOT_READY
 from nodesmith.providers.gcp.instance import GceInstance
-from nodesmith.providers.gcp.labels import CLUSTER_ID_RULE, owner_key, owners
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
 from nodesmith.providers.gcp.operations import Operation
+from nodesmith.providers.gcp.ownership import CLUSTER_ID_RULE, owner_key, owners
 from nodesmith.providers.gcp.permissions import DISK_NAMES, is_granted_by_name
 from nodesmith.providers.gcp.plan import LaunchPlan, make_plan
 from nodesmith.providers.gcp.request import InsertRequest, disposable_mark

@@ -6,6 +6,7 @@ NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 LONGEST_NAME = 63
 NAME_RULE = "at most 63 lower-case letters, digits and hyphens, starting with a letter and not ending with a hyphen"
 PROJECT = re.compile(r"([a-z0-9][-a-z0-9.]*:)?[a-z0-9][-a-z0-9]*")  # it may be scoped by a domain or a universe
+LABEL_KEY = re.compile(r"[a-z][-_a-z0-9]{0,62}")
 EMAIL = re.compile(r"[-\w.]+@[-\w.]+", re.ASCII)
 
 

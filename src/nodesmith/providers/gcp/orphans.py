@@ -7,9 +7,9 @@ from datetime import datetime
 from nodesmith.cloud.orphans import CloudResource, Kind, shared_with
 from nodesmith.providers.gcp.account import Account, Call, Resource
 from nodesmith.providers.gcp.instance import FIELDS, GceInstance
-from nodesmith.providers.gcp.labels import OWNED, owner_key, owners
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.operations import Operation
+from nodesmith.providers.gcp.ownership import OWNED, is_owned, owner_key, owners
 from nodesmith.providers.gcp.request import DISPOSABLE_PREFIX
 
 DISK_FIELDS = "name,status,creationTimestamp,lastDetachTimestamp,description,labels,users"
@@ -46,7 +46,7 @@ class _Zone:
         return "/".join((self.location.zone_path, *steps))
 
     def _is_owned(self, labels: Mapping[str, str]) -> bool:
-        return self.location.cluster in owners(labels)
+        return is_owned(labels, self.location.cluster)
 
     def _keep(self, labels: Mapping[str, str]) -> str:
         for prefix, manager in MANAGERS.items():

@@ -16,10 +16,10 @@ from nodesmith.providers.gcp.balancers import pools_in
 from nodesmith.providers.gcp.console import serial_output
 from nodesmith.providers.gcp.inspection import inspect
 from nodesmith.providers.gcp.instance import GceInstance, published
-from nodesmith.providers.gcp.labels import owners
 from nodesmith.providers.gcp.launch import INSERT, READ_LAG, attempts_operation, launch, plan_launch
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.orphans import DiskLister, InstanceLister
+from nodesmith.providers.gcp.ownership import owners
 from nodesmith.providers.gcp.plan import LaunchPlan
 from nodesmith.providers.gcp.quotas import Region, quotas_for
 from nodesmith.providers.gcp.request import is_windows

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 from nodesmith.api.core import Json
 from nodesmith.install.config.model import MASTER
-from nodesmith.providers.gcp.labels import OWNED, OWNER_PREFIX
+from nodesmith.providers.gcp.ownership import OWNED, OWNER_PREFIX, is_owned, owner_label
 
 LONGEST_INFRA_ID = 28  # a service account's id has 30 characters at most, and adds two
 
 
 @dataclass(frozen=True)
 class Names:
+    """Names and marks one cluster's resources."""
+
     infra_id: str
     project: str
     region: str
@@ -20,19 +22,19 @@ class Names:
 
     @property
     def description(self) -> str:
-        """Most kinds take no labels, or none in the call that creates them."""
+        """The mark of most kinds, which take no labels, or none in the call that creates them."""
         return f"Created by nodesmith for the cluster {self.infra_id}"
 
     @property
     def label(self) -> dict[str, str]:
-        return {OWNER_PREFIX + self.infra_id: OWNED}
+        return owner_label(self.infra_id)
 
     @property
     def label_filter(self) -> str:
         return f'labels.{OWNER_PREFIX}{self.infra_id} = "{OWNED}"'
 
     def is_labelled(self, resource: Json) -> bool:
-        return bool(self.label.items() <= resource.get("labels", {}).items())
+        return is_owned(resource.get("labels", {}), self.infra_id)
 
     @property
     def in_project(self) -> str:

@@ -24,9 +24,9 @@ from nodesmith.providers.gcp.install.client import Client, compute, path_of, pla
 from nodesmith.providers.gcp.install.config import PROJECT_FLAG, REGION_FLAG, Management
 from nodesmith.providers.gcp.install.context import title
 from nodesmith.providers.gcp.install.names import Names
-from nodesmith.providers.gcp.install.ownership import OF_A_SERVICE, Ownership
 from nodesmith.providers.gcp.install.roles import role_remnants
 from nodesmith.providers.gcp.install.storage import bucket_remnants
+from nodesmith.providers.gcp.install.unlabelled import OF_A_SERVICE, UnlabelledOwnership
 from nodesmith.providers.gcp.names import NAME, PROJECT, last_segment
 from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
@@ -98,7 +98,7 @@ class GcpSweeper(Sweeper):
         self._host = _checked(text_at(target.details, "networkProjectID") or project, PROJECT)
         # Then the rules are the user's, and we may lack the right even to read them.
         self._has_rules = text_at(target.details, "firewallRulesManagement") != Management.UNMANAGED
-        self._ownership = Ownership(self._names)
+        self._ownership = UnlabelledOwnership(self._names)
         credentials.sign_in(env)
         self._client = Client(env)
 

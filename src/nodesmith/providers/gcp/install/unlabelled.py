@@ -22,8 +22,11 @@ SERVICE = "a[0-9a-f]{31}"  # the cloud controller names a Service's balancer aft
 OF_A_SERVICE = f"(k8s-|k8s-fw-)?({SERVICE})(-deny|-hc|-http-hc)?"
 
 
-class Ownership:
-    """It remembers the Services that it has traced, since their traces are deleted too."""
+class UnlabelledOwnership:
+    """Tells a cluster's unlabelled resources by their names, their descriptions and what they point at.
+
+    It remembers the Services that it has traced, since their traces are deleted too.
+    """
 
     def __init__(self, names: Names) -> None:
         self._names = names
@@ -37,7 +40,10 @@ class Ownership:
         self.candidates = f"{self.known}|{OF_A_SERVICE}"
 
     def trace(self, zone: Json | None, resources: Mapping[str, Json], instances: Iterable[str]) -> None:
-        """`resources` are the candidates, by path, and `instances` the names of the cluster's."""
+        """Learn which Services are the cluster's.
+
+        `resources` are the candidates, by path, and `instances` the names of the cluster's.
+        """
         self._built_by_upstream |= zone is not None and self._is_upstreams(zone)
         tags = {self._names.of(role) for role in ("control-plane", "master", "worker")}
         labelled = set(instances)
