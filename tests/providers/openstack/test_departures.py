@@ -14,7 +14,7 @@ from nodesmith.providers.openstack.claim import Claim
 from nodesmith.providers.openstack.fleet import Fleet
 from nodesmith.providers.openstack.launch import Launch, Watch
 from nodesmith.providers.openstack.lookups import Lookups, Named
-from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.ports import NeutronPort
 from nodesmith.providers.openstack.removal import delete_servers
 from nodesmith.providers.openstack.server import Server

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from nodesmith.cloud.errors import Transient
-from nodesmith.providers.openstack.marks import PROVIDER_TAG
+from nodesmith.providers.openstack.ownership import PROVIDER_TAG
 from nodesmith.providers.openstack.provider import OpenStackProvider
 from tests.providers.openstack.standin import StandIn
 from tests.support.environment import StaticEnvironment, machine_object

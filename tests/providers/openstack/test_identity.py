@@ -13,7 +13,7 @@ from nodesmith.cloud.provider import Stage
 from nodesmith.providers.openstack.claim import Claim
 from nodesmith.providers.openstack.fleet import name_patterns
 from nodesmith.providers.openstack.location import Location
-from nodesmith.providers.openstack.marks import PROVIDER_TAG, Marks
+from nodesmith.providers.openstack.ownership import PROVIDER_TAG, Marks
 from nodesmith.providers.openstack.server import Server, published
 from tests.support.environment import StaticEnvironment, machine_object
 

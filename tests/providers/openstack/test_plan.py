@@ -5,7 +5,7 @@ import pytest
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.providers.openstack.cluster import ClusterSettings
 from nodesmith.providers.openstack.lookups import Named
-from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.plan import make_plan
 from nodesmith.providers.openstack.spec import OpenStackSpec, SubnetFilter
 from nodesmith.specs.model import parse_spec

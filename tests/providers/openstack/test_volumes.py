@@ -8,7 +8,7 @@ from nodesmith.cloud.errors import Transient
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.threads import Threads
 from nodesmith.providers.openstack.account import Account
-from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.volumes import CLUSTER_KEY, Volumes
 from tests.providers.openstack.standin import StandIn
 from tests.support.environment import StaticEnvironment, machine_object

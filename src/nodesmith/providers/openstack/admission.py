@@ -7,7 +7,7 @@ from nodesmith.api.findings import Severity
 from nodesmith.api.keys import CLUSTER_LABEL, DEFAULT_NAMESPACE
 from nodesmith.providers.openstack import spec as model
 from nodesmith.providers.openstack.control_plane import CONTROL_PLANE
-from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.port_rules import port_problems
 from nodesmith.providers.openstack.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field

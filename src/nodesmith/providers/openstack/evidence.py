@@ -6,12 +6,12 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import Transient
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.openstack.claim import Claim
-from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.server import UNKNOWN, Server
 
 
 class Evidence:
-    """For one Machine. `searched` are the marks of its location."""
+    """Weighs the servers that one Machine leads to. `searched` are the marks of its location."""
 
     def __init__(self, env: Environment, machine: Machine, searched: Marks) -> None:
         self.marks = Marks(machine.namespace, env.cluster_id)
@@ -35,14 +35,18 @@ class Evidence:
         return [server for server in servers if self.is_marked(server) or self._is_node(server)]
 
     def may_own(self, server: Server) -> bool:
-        """For a server that holds a port with the marks that were searched for. Nova may be unable to read it."""
+        """Whether a server may be the Machine's, given that it holds a port with the marks that were searched for.
+
+        Nova may be unable to read it.
+        """
         return self._searched == self.marks or bool(self.own([server]))
 
     def to_report(self, servers: Sequence[Server]) -> Server | None:
-        """The server that the Machine follows, or else the stranger that its providerID or its label leads to."""
+        """Return the server that the Machine follows, or else the stranger that its providerID or label leads to."""
         own = self.own(servers)
         named = [server for server in servers if server.id == self._claim.published]
-        server = next(iter(named or own or ([] if self._claim.published else servers)), None)
+        strangers = [] if self._claim.published else servers
+        server = next(iter(named or own or strangers), None)
         if server and server not in own and server.status == UNKNOWN and not server.tags:
             raise Transient(f"Nova cannot read the server {server.id}; its cell may be down")
         return server

@@ -9,7 +9,7 @@ from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.claim import Claim
-from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.sdk import Query, Service
 from nodesmith.providers.openstack.server import UNKNOWN, Server
 

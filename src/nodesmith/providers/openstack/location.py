@@ -9,8 +9,8 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.location import CLUSTER_KEY, SecretFormat, credentials_in_force, stored_entries
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.names import salvaged_ports, salvaged_volumes
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.spec import USUAL_SECRET
 from nodesmith.specs.model import invalid, text_at
 

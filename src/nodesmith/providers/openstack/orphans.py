@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from nodesmith.cloud.orphans import CloudResource, Kind, moment
 from nodesmith.providers.openstack.account import Account, path_of
-from nodesmith.providers.openstack.marks import PROVIDER_TAG, Marks
 from nodesmith.providers.openstack.names import volume_description, volume_name
+from nodesmith.providers.openstack.ownership import VOLUME_KEY, Marks
 from nodesmith.providers.openstack.ports import NeutronPort, Ports
 from nodesmith.providers.openstack.sdk import Service
 from nodesmith.providers.openstack.server import UNKNOWN, Server
 from nodesmith.providers.openstack.spec import ROOT
-from nodesmith.providers.openstack.volumes import CLUSTER_KEY, IDLE, LAUNCH_KEY, Volume
+from nodesmith.providers.openstack.volumes import IDLE, LAUNCH_KEY, Volume
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class ServerLister(_Project):
     def _asset(self, server: Server | None) -> CloudResource | None:
         if server is None or server.deleting or server.status == "SOFT_DELETED" or not server.bears(self.marks):
             return None
-        proven = {self.marks.tag, PROVIDER_TAG} <= server.tags
+        proven = self.marks.controller_tags_are_on(server.tags)
         keep = "" if proven else "it lacks the tags that the Machine API gives a server"
         return CloudResource(
             kind=Kind.INSTANCE,
@@ -87,7 +87,7 @@ class PortLister(_Project):
     def _asset(self, port: NeutronPort | None) -> CloudResource | None:
         if port is None:
             return None
-        tagged = {self.marks.tag, PROVIDER_TAG} <= port.tags
+        tagged = self.marks.controller_tags_are_on(port.tags)
         if not (tagged or port.description == self.marks.description):
             return None
         return CloudResource(
@@ -114,7 +114,7 @@ class VolumeLister(_Project):
     async def listing(self) -> list[CloudResource]:
         if not await self.account.offers(Service.CINDER):
             return []
-        query = {"metadata": repr({CLUSTER_KEY: self.marks.tag})}  # Cinder reads a Python literal
+        query = {"metadata": repr(self.marks.volume_metadata)}  # Cinder reads a Python literal
         found = await self.account.collect(Service.CINDER, "volumes/detail", query, Volume)
         return list(filter(None, map(self._asset, found)))
 
@@ -125,7 +125,7 @@ class VolumeLister(_Project):
         await self.account.delete(Service.CINDER, path_of("volumes", asset.id))
 
     def _asset(self, volume: Volume | None) -> CloudResource | None:
-        if volume is None or volume.status == "deleting" or volume.metadata.get(CLUSTER_KEY) != self.marks.tag:
+        if volume is None or volume.status == "deleting" or not self.marks.are_on_volume(volume.metadata):
             return None
         name = volume.name or ""
         owner = name.rpartition("-")[0]
@@ -140,7 +140,7 @@ class VolumeLister(_Project):
             owner=owner,
             owner_uid=volume.metadata.get(LAUNCH_KEY, "").rpartition("-")[0],
             proven=True,
-            evidence=f"metadata {CLUSTER_KEY}={self.marks.tag}",
+            evidence=f"metadata {VOLUME_KEY}={self.marks.tag}",
             created=moment(volume.created_at),
             user=next((each.server_id or "a host" for each in volume.attachments), ""),
             keep=keep,

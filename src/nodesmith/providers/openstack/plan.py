@@ -4,8 +4,8 @@ from nodesmith.api.core import Json
 from nodesmith.cloud.plan import StoredPlan
 from nodesmith.providers.openstack.cluster import ClusterSettings
 from nodesmith.providers.openstack.lookups import Lookups
-from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.names import volume_description, volume_name
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.spec import ROOT, OpenStackSpec, StorageType
 from nodesmith.providers.openstack.wiring import PlannedPort, plan_ports, without_blanks
 from nodesmith.specs.model import invalid

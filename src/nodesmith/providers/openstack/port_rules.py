@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.spec import OpenStackSpec
 
 MOST_TAGS, LONGEST_PORT_TAG = 50, 255

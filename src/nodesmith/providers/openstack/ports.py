@@ -11,7 +11,7 @@ from nodesmith.api.core import Json
 from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.openstack.account import Account, path_of
-from nodesmith.providers.openstack.marks import Marks, by_a_controller
+from nodesmith.providers.openstack.ownership import Marks, by_a_controller
 from nodesmith.providers.openstack.sdk import Request, Service
 from nodesmith.providers.openstack.wiring import PlannedPort
 

@@ -18,8 +18,8 @@ from nodesmith.providers.openstack.evidence import Evidence
 from nodesmith.providers.openstack.inspection import inspect
 from nodesmith.providers.openstack.launch import READ_LAG, Launch, Watch, plan_for
 from nodesmith.providers.openstack.location import Location
-from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.orphans import PortLister, ServerLister, VolumeLister
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.removal import delete_servers, sweep
 from nodesmith.providers.openstack.scope import Scope, Scopes
 from nodesmith.providers.openstack.server import UNKNOWN, Server, published

@@ -11,7 +11,7 @@ from nodesmith.api.core import Address
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.provider import Instance, Stage
 from nodesmith.providers.openstack.errors import stable
-from nodesmith.providers.openstack.marks import INSTALLER_KEY, Marks
+from nodesmith.providers.openstack.ownership import INSTALLER_KEY, Marks, installer_tag
 
 PROVIDER_ID = re.compile(r"openstack://[^/]*/(?P<id>[0-9a-fA-F-]{36})")
 ID_ANNOTATION, LEGACY_ANNOTATION = "openstack-resourceId", "instance-status"
@@ -81,7 +81,7 @@ class Server(msgspec.Struct, frozen=True, kw_only=True):
     def marking(self) -> set[str]:
         """Its tags. Early installers marked their servers in metadata alone."""
         cluster = self.metadata.get(INSTALLER_KEY)
-        return {*self.tags, f"{INSTALLER_KEY}={cluster}"} if cluster else set(self.tags)
+        return {*self.tags, installer_tag(cluster)} if cluster else set(self.tags)
 
     def bears(self, marks: Marks) -> bool:
         return marks.are_on(self.marking)

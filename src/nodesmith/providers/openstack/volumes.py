@@ -13,13 +13,13 @@ from nodesmith.cloud.errors import InvalidConfiguration, Transient
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Environment, Waiting, launch_token
 from nodesmith.providers.openstack.account import Account, path_of
-from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.names import volume_description, volume_name
+from nodesmith.providers.openstack.ownership import VOLUME_KEY, Marks
 from nodesmith.providers.openstack.sdk import Query, Service
 from nodesmith.providers.openstack.server import Server
 from nodesmith.providers.openstack.spec import ROOT
 
-CLUSTER_KEY, LAUNCH_KEY = "nodesmith-cluster", "nodesmith-launch"  # of a volume's metadata
+LAUNCH_KEY = "nodesmith-launch"  # of a volume's metadata
 BEING_MADE = {"creating", "downloading"}
 IDLE = {"available", "error", "error_extending", "error_restoring"}  # in which Cinder lets a member delete one
 LEAVING = {"deleting", "error_deleting"}
@@ -127,8 +127,8 @@ class Volumes:
         left = []
         for volume in (volume for namesakes in found for volume in self._own(machine, namesakes, joined=joined)):
             if volume.id in kept:
-                if CLUSTER_KEY in volume.metadata:  # by which a destroy would take it for a failed launch's
-                    mark = f"{path_of('volumes', volume.id)}/metadata/{CLUSTER_KEY}"
+                if VOLUME_KEY in volume.metadata:  # by which a destroy would take it for a failed launch's
+                    mark = f"{path_of('volumes', volume.id)}/metadata/{VOLUME_KEY}"
                     await self._account.delete(Service.CINDER, mark)
                 continue
             # One that the user has attached to another server is theirs now.
@@ -166,7 +166,7 @@ class Volumes:
                 await self._delete(machine, volume)
         if chosen:
             return chosen
-        fields = wanted | {"metadata": {CLUSTER_KEY: self._marks.tag, LAUNCH_KEY: token}}
+        fields = wanted | {"metadata": {**self._marks.volume_metadata, LAUNCH_KEY: token}}
         made = await self._account.create(Service.CINDER, "volumes", "volume", fields, Volume)
         self._inventory.expect(name, machine.name, lambda found: any(each.id == made.id for each in found or ()))
         return made
@@ -182,7 +182,7 @@ class Volumes:
             device = (volume.name or "").removeprefix(f"{machine.name}-")
             if volume.description != volume_description(machine.name, device):
                 return False
-            if cluster := volume.metadata.get(CLUSTER_KEY):
+            if cluster := volume.metadata.get(VOLUME_KEY):
                 return cluster == self._marks.tag
             made_here = joined or (machine.cluster_id == self._marks.cluster and volume.is_younger_than(machine))
             return made_here and volume.status in IDLE | BEING_MADE | LEAVING
@@ -203,7 +203,7 @@ class _Source:
         self._marks = marks
 
     async def list_all(self) -> dict[str, Namesakes]:
-        return await self._list({"metadata": repr({CLUSTER_KEY: self._marks.tag})})  # Cinder reads a Python literal
+        return await self._list({"metadata": repr(self._marks.volume_metadata)})  # Cinder reads a Python literal
 
     async def read(self, keys: Sequence[str]) -> dict[str, Namesakes]:
         return await self._list({"name": keys[0]})

@@ -7,8 +7,8 @@ import msgspec
 from nodesmith.api.core import Json
 from nodesmith.providers.openstack.cluster import ClusterSettings
 from nodesmith.providers.openstack.lookups import Lookups
-from nodesmith.providers.openstack.marks import Marks
 from nodesmith.providers.openstack.names import port_names
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.port_rules import port_problems
 from nodesmith.providers.openstack.spec import Network, OpenStackSpec, Port, Subnet
 from nodesmith.specs.model import invalid

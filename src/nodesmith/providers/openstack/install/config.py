@@ -15,7 +15,7 @@ from nodesmith.install.config.vips import Balancer
 from nodesmith.install.download import SCHEMES
 from nodesmith.install.sweeper import DestroyFlag
 from nodesmith.providers.openstack.location import USUAL_CLOUD
-from nodesmith.providers.openstack.marks import INSTALLER_KEY
+from nodesmith.providers.openstack.ownership import INSTALLER_KEY
 from nodesmith.providers.openstack.spec import IpAddress
 from nodesmith.specs import fields
 from nodesmith.specs.model import Choice, lookup

@@ -13,7 +13,7 @@ from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.errors import ABSENT
 from nodesmith.providers.openstack.install.credentials import SECRET
 from nodesmith.providers.openstack.location import USUAL_CLOUD
-from nodesmith.providers.openstack.marks import INSTALLER_KEY
+from nodesmith.providers.openstack.ownership import installer_tag
 from nodesmith.providers.openstack.ports import Tagged
 from nodesmith.providers.openstack.sdk import THREADS, Request, Service
 from nodesmith.standalone import StandaloneEnvironment
@@ -41,7 +41,7 @@ class Project:
         self._threads = Threads("openstack", THREADS)
         self.account = Account(env, self._threads, SECRET, USUAL_CLOUD)
         self.infra_id = infra_id
-        self.tag = f"{INSTALLER_KEY}={infra_id}"
+        self.tag = installer_tag(infra_id)
         # Stored for ever. Neutron takes no tag in the call that creates, so until the next call this is the only mark.
         self.description = f"Created by nodesmith for {self.tag}"
         self.primary_tag = f"{infra_id}-primaryClusterNetwork"

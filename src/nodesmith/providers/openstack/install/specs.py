@@ -9,7 +9,7 @@ from nodesmith.providers.openstack.install.credentials import SECRET
 from nodesmith.providers.openstack.install.images import BOOT_IMAGE
 from nodesmith.providers.openstack.install.project import Project
 from nodesmith.providers.openstack.location import USUAL_CLOUD
-from nodesmith.providers.openstack.marks import INSTALLER_KEY
+from nodesmith.providers.openstack.ownership import INSTALLER_KEY
 
 
 def placements(

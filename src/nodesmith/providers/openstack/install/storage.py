@@ -12,10 +12,10 @@ from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.install import removals
 from nodesmith.providers.openstack.install.leftovers import Order, leftover, title
 from nodesmith.providers.openstack.install.project import Project
-from nodesmith.providers.openstack.marks import Marks
+from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.sdk import Service
 from nodesmith.providers.openstack.server import Server
-from nodesmith.providers.openstack.volumes import CLUSTER_KEY, Volume, detached_by_hand
+from nodesmith.providers.openstack.volumes import Volume, detached_by_hand
 
 CSI_KEY = "cinder.csi.openstack.org/cluster"
 
@@ -51,7 +51,7 @@ class Storage:
         ]
 
     async def _volumes(self, only: str) -> list[Volume]:
-        marks = {CLUSTER_KEY: self._marks.tag} | ({} if only else {CSI_KEY: self._project.infra_id})
+        marks = self._marks.volume_metadata | ({} if only else {CSI_KEY: self._project.infra_id})
         found: dict[str, Volume] = {}
         for key, value in marks.items():
             query = {"metadata": repr({key: value})}  # Cinder reads a Python literal

@@ -27,7 +27,7 @@ from nodesmith.providers.openstack.install.project import CLUSTER_API_NAMESPACE,
 from nodesmith.providers.openstack.install.removals import Port
 from nodesmith.providers.openstack.install.storage import Storage
 from nodesmith.providers.openstack.install.unseen import balancers_by_their_ports, or_unseen, unseen
-from nodesmith.providers.openstack.marks import INSTALLER_KEY, PROVIDER_TAG, Marks, by_a_controller
+from nodesmith.providers.openstack.ownership import INSTALLER_KEY, PROVIDER_TAG, Marks, by_a_controller
 from nodesmith.providers.openstack.ports import Tagged
 from nodesmith.providers.openstack.sdk import Service
 from nodesmith.providers.openstack.server import Server
