@@ -1,29 +1,23 @@
 """What shows that a VM is this cluster's. A Machine's name and providerID only say where to look."""
 
 import functools
-from collections.abc import Sequence
 from typing import NamedTuple
-
-from pyVmomi import vim
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.errors import Transient
-from nodesmith.cloud.installed import installer_mark
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.vsphere.background import BATCH_SIZE
-from nodesmith.providers.vsphere.properties import retrieve
-from nodesmith.providers.vsphere.soap import Ref, Soap
+from nodesmith.providers.vsphere.ownership import SETTINGS_PER_CALL, installed_for, is_installed_for, read_makers
+from nodesmith.providers.vsphere.soap import Soap
 from nodesmith.providers.vsphere.state import SCHEME, Vm, bios_uuid
 from nodesmith.providers.vsphere.tags import Tags
 from nodesmith.providers.vsphere.task_memory import TaskMemory
 
-# Stored data, in a clone's extra configuration. A tag comes only after the clone, and many clusters have none.
-CLUSTER_KEY = "nodesmith.cluster"
-SETTINGS_PER_CALL = 20  # they include the user data
-
 
 class Ownership(NamedTuple):
+    """What is known of whose a VM is."""
+
     marked: bool = False
     joined: bool = False  # its Node is, or was, in this cluster
     other_cluster: str = ""
@@ -34,6 +28,8 @@ class Ownership(NamedTuple):
 
 
 class Evidence:
+    """Weighs a VM's marks, and its Node, for the Machine that leads to it."""
+
     def __init__(self, env: Environment, soap: Soap, notebook: TaskMemory, tags: Tags) -> None:
         self._env = env
         self._notebook = notebook
@@ -41,9 +37,9 @@ class Evidence:
         self._clusters = Batcher(env, tags.clusters_of, BATCH_SIZE)
 
     async def of(self, machine: Machine, vm: Vm) -> Ownership:
-        """Tags can be very slow, so they are read only where nothing else tells."""
+        """Return whose the VM is. Tags can be very slow, so they are read only where nothing else tells."""
         notes, cluster = self._notebook.on(machine), self._env.cluster_id
-        if vm.ref == notes.marked or vm.instance_uuid == machine.uid or vm.annotation == installer_mark(cluster):
+        if vm.ref == notes.marked or vm.instance_uuid == machine.uid or is_installed_for(vm.annotation, cluster):
             notes.marked = vm.ref
             return Ownership(marked=True)
         if (uuid := vm.uuid or bios_uuid(machine)) and self._env.vouches_for(machine, f"{SCHEME}{uuid}"):
@@ -56,24 +52,7 @@ class Evidence:
             return Ownership(marked=True)
         if not vm.uuid:
             raise Transient("vCenter cannot read the VM's configuration: check its host and its datastore")
-        return Ownership(other_cluster=maker or min(tagged - {cluster}, default=_installed_for(vm)))
+        return Ownership(other_cluster=maker or min(tagged - {cluster}, default=installed_for(vm.annotation)))
 
     async def is_tagged(self, vm: Vm) -> bool:
         return self._env.cluster_id in await self._clusters.submit(vm.ref)
-
-
-async def read_makers(soap: Soap, vms: Sequence[Ref]) -> dict[Ref, str]:
-    """The cluster for which nodesmith cloned each VM; empty if it did not."""
-    found = await retrieve(soap, vms, {vim.VirtualMachine: ("config.extraConfig",)})
-
-    def maker(vm: Ref) -> str:
-        settings = found.get(vm, {}).get("config.extraConfig", ())
-        return next((str(each.value) for each in settings if each.key == CLUSTER_KEY), "")
-
-    return {vm: maker(vm) for vm in vms}
-
-
-def _installed_for(vm: Vm) -> str:
-    """The cluster for which our installer made the VM; empty if it did not."""
-    prefix = installer_mark("")
-    return vm.annotation.removeprefix(prefix) if vm.annotation.startswith(prefix) else ""

@@ -17,9 +17,9 @@ from nodesmith.providers.vsphere import power
 from nodesmith.providers.vsphere.addressing import addressing, claims_condition, wanted_claims
 from nodesmith.providers.vsphere.clone import ResolvedSpec, clone_spec, resolve
 from nodesmith.providers.vsphere.errors import NOT_FOUND, fault_error
-from nodesmith.providers.vsphere.evidence import CLUSTER_KEY
 from nodesmith.providers.vsphere.fleet import CLONE_NOTE, made_by_set
 from nodesmith.providers.vsphere.guest import guest_for
+from nodesmith.providers.vsphere.ownership import CLUSTER_KEY
 from nodesmith.providers.vsphere.plan import LaunchPlan
 from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import id_of, ref

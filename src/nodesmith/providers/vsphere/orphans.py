@@ -10,6 +10,7 @@ from pyVmomi import vim
 from nodesmith.cloud.batch import chunks
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
 from nodesmith.cloud.orphans import CloudResource, Kind
+from nodesmith.providers.vsphere.ownership import category_name, is_machine_api_clone
 from nodesmith.providers.vsphere.properties import PAGE_SIZE, Properties, read, retrieve, traversal
 from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref, id_of, ref
@@ -73,8 +74,7 @@ class VmLister:
         self, found: Ref, properties: Properties, template_date: datetime | None, *, tagged: bool
     ) -> CloudResource | None:
         vm, cluster = Vm.of(found, properties), self.site.env.cluster_id
-        # The Machine API annotates a VM with its name. A copy keeps the annotation, and gets another name.
-        cloned = vm.annotation == vm.name
+        cloned = is_machine_api_clone(vm.name, vm.annotation)
         if properties.get("config.template") or (not cloned and vm.name == self.template.rpartition("/")[2]):
             return None
         if not tagged:
@@ -94,7 +94,7 @@ class VmLister:
             owner=vm.name,
             owner_uid=vm.instance_uuid,
             proven=cloned,
-            evidence=f"tag openshift-{cluster}/{cluster}" if tagged else "its folder, name and annotation",
+            evidence=f"tag {category_name(cluster)}/{cluster}" if tagged else "its folder, name and annotation",
             # Some vCenters give a clone the date of its template.
             created=properties.get(BOOTED if properties.get(CREATED) == template_date else CREATED),
             provider_id=vm.uuid and f"{SCHEME}{vm.uuid}",

@@ -10,6 +10,7 @@ from nodesmith.clock import Clock
 from nodesmith.cloud.batch import chunks
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, MissingInput, Unauthorized
+from nodesmith.providers.vsphere.ownership import category_name
 from nodesmith.providers.vsphere.soap import Ref
 from nodesmith.providers.vsphere.tagging import Tagging
 
@@ -95,5 +96,5 @@ class Tags:
 
     async def _is_category_of(self, category_id: str, cluster: str) -> bool:
         with contextlib.suppress(MissingInput):  # somebody has just deleted it
-            return (await self._tagging.category(category_id)).name == f"openshift-{cluster}"
+            return (await self._tagging.category(category_id)).name == category_name(cluster)
         return False

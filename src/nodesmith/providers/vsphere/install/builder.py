@@ -13,12 +13,12 @@ from nodesmith.install.download import Artifact, fetched
 from nodesmith.install.login import ClusterLogin, LoginChoice
 from nodesmith.providers.vsphere.control_plane import unplaced
 from nodesmith.providers.vsphere.install import access, nodes
+from nodesmith.providers.vsphere.install.cluster_tags import ClusterTags
 from nodesmith.providers.vsphere.install.folders import Folders
 from nodesmith.providers.vsphere.install.importing import Import, Place
 from nodesmith.providers.vsphere.install.login import VSphereLogin
 from nodesmith.providers.vsphere.install.names import shared_tag
 from nodesmith.providers.vsphere.install.ova import Ova
-from nodesmith.providers.vsphere.install.ownership import Ownership
 from nodesmith.providers.vsphere.install.preflight import DomainCheck, blaming, check_addresses
 from nodesmith.providers.vsphere.install.sections import (
     FailureDomain,
@@ -43,7 +43,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
         super().__init__(cluster, env)
         self._settings = self.config.settings
         self._specs = Specs(cluster)
-        self._vcenters: dict[str, Ownership] = {}
+        self._vcenters: dict[str, ClusterTags] = {}
         self._places: dict[str, Place | None] = {}  # by failure domain
         self._ova: Ova | None = None
 
@@ -53,7 +53,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
     async def sign_in(self) -> None:
         zonal = not self.cluster.distribution.has_infrastructure_object and len(self._specs.domains) > 1
         sites = access.sign_in(self.env, access.accounts_in(self.config), zonal=zonal)
-        self._vcenters = {host: Ownership(site, host) for host, site in sites.items()}
+        self._vcenters = {host: ClusterTags(site, host) for host, site in sites.items()}
 
     def cluster_login(self, choice: LoginChoice) -> ClusterLogin:
         return VSphereLogin(self.env, self.config, choice)
@@ -122,7 +122,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
     async def close(self) -> None:
         """Its sessions are the provider's."""
 
-    def _parts(self, vcenter: Ownership) -> Iterator[InfraResource]:
+    def _parts(self, vcenter: ClusterTags) -> Iterator[InfraResource]:
         infra_id, folders = self.cluster.infra_id, Folders(vcenter)
         domains = [domain for domain in self._specs.domains.values() if domain.host == vcenter.host]
         named = {domain.topology.folder_path(infra_id) for domain in domains if domain.topology.folder}

@@ -8,8 +8,8 @@ from pyVmomi import vim
 
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.providers.vsphere.install.cluster_tags import ClusterTags
 from nodesmith.providers.vsphere.install.names import draft_folder
-from nodesmith.providers.vsphere.install.ownership import Ownership
 from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref
 
@@ -29,44 +29,46 @@ class Folders:
     under a name of ours, tagged and renamed, and one that stands without the cluster's tag is the user's.
     """
 
-    def __init__(self, ownership: Ownership) -> None:
-        self._ownership = ownership
-        self._site = ownership.site
+    def __init__(self, cluster_tags: ClusterTags) -> None:
+        self._cluster_tags = cluster_tags
+        self._site = cluster_tags.site
         self._drafting = asyncio.Lock()
 
     def part(self, path: str, needs: Sequence[str], *, root: str, named: bool) -> InfraResource:
         """`root` is the datacenter's own folder."""
-        ownership = self._ownership
+        cluster_tags = self._cluster_tags
 
         async def find() -> Presence:
             if (folder := await self._folder(path)) is None:
                 return Presence.ABSENT
-            proofs = {ownership.owned, ownership.shared} if named else {ownership.owned}
-            return Presence.READY if proofs.intersection(await ownership.tags_on(folder)) else Presence.UNFINISHED
+            proofs = {cluster_tags.owned, cluster_tags.shared} if named else {cluster_tags.owned}
+            return Presence.READY if proofs.intersection(await cluster_tags.tags_on(folder)) else Presence.UNFINISHED
 
         async def make() -> None:
             if folder := await self._folder(path):
-                await ownership.attach(ownership.shared if named else ownership.owned, folder)
+                await cluster_tags.attach(cluster_tags.shared if named else cluster_tags.owned, folder)
                 return
             above, name = posixpath.split(path)
             if (parent := await self._folder(above)) is None:
                 raise InvalidConfiguration(f"there is no folder {above}")
-            if not ownership.shared:
-                await ownership.attach(ownership.owned, await self._site.soap.call(parent.CreateFolder(name)))
+            if not cluster_tags.shared:
+                await cluster_tags.attach(cluster_tags.owned, await self._site.soap.call(parent.CreateFolder(name)))
                 return
-            if above != root and not {ownership.owned, ownership.shared}.intersection(await ownership.tags_on(parent)):
-                await ownership.attach(ownership.shared, parent)
+            if above != root and not {cluster_tags.owned, cluster_tags.shared}.intersection(
+                await cluster_tags.tags_on(parent)
+            ):
+                await cluster_tags.attach(cluster_tags.shared, parent)
             async with self._drafting:
                 await self._make_by_draft(parent, name)
 
-        return InfraResource(name=ownership.title("folder", path), find=find, make=make, needs=needs)
+        return InfraResource(name=cluster_tags.title("folder", path), find=find, make=make, needs=needs)
 
     async def _make_by_draft(self, parent: Ref, name: str) -> None:
-        site, ownership = self._site, self._ownership
-        draft_name = draft_folder(ownership.infra_id)
+        site, cluster_tags = self._site, self._cluster_tags
+        draft_name = draft_folder(cluster_tags.infra_id)
         draft = await child(site, parent, draft_name) or await site.soap.call(parent.CreateFolder(draft_name))
-        if ownership.owned not in await ownership.tags_on(draft):
-            await ownership.attach(ownership.owned, draft)
+        if cluster_tags.owned not in await cluster_tags.tags_on(draft):
+            await cluster_tags.attach(cluster_tags.owned, draft)
         await site.run("renaming the folder", draft.Rename_Task(name))
 
     async def _folder(self, path: str) -> Ref | None:

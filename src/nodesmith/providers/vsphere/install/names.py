@@ -5,10 +5,6 @@ import re
 LONGEST_NAME = 80
 
 
-def category_name(infra_id: str) -> str:
-    return f"openshift-{infra_id}"
-
-
 def shared_tag(infra_id: str) -> str:
     """Marks a folder that is the user's, and in which things of the cluster may stand that have no tag yet."""
     return f"{infra_id}-shared"

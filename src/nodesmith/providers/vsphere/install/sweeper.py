@@ -12,9 +12,9 @@ from nodesmith.cloud.errors import CloudError, Forbidden, Throttled, Transient
 from nodesmith.install.cluster import bootstrap_name
 from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.vsphere.install import access, storage
+from nodesmith.providers.vsphere.install.cluster_tags import ClusterTags
 from nodesmith.providers.vsphere.install.inventory import ClusterInventory, holdings_of
 from nodesmith.providers.vsphere.install.names import storage_policy
-from nodesmith.providers.vsphere.install.ownership import Ownership
 from nodesmith.providers.vsphere.install.untagged import Untagged
 from nodesmith.providers.vsphere.orphans import destroy_vm
 from nodesmith.providers.vsphere.properties import retrieve, traversal
@@ -39,7 +39,7 @@ class VSphereSweeper(Sweeper):
 
     @functools.cached_property
     def _vcenters(self) -> list["_VCenter"]:
-        return [_VCenter(Ownership(site, host)) for host, site in access.sign_in(self.env, self._accounts).items()]
+        return [_VCenter(ClusterTags(site, host)) for host, site in access.sign_in(self.env, self._accounts).items()]
 
     async def cluster_remnants(self) -> Sequence[Leftover]:
         leftovers: list[Leftover] = []
@@ -55,38 +55,40 @@ class VSphereSweeper(Sweeper):
 
     async def bootstrap_remnants(self) -> Sequence[Leftover]:
         name = bootstrap_name(self.target.infra_id)
-        return [each for vcenter in self._vcenters for each in vcenter.vms(await holdings_of(vcenter.ownership), name)]
+        return [
+            each for vcenter in self._vcenters for each in vcenter.vms(await holdings_of(vcenter.cluster_tags), name)
+        ]
 
     async def close(self) -> None:
         """Its sessions are the provider's."""
 
 
 class _VCenter:
-    def __init__(self, ownership: Ownership) -> None:
-        self.ownership = ownership
-        self._site = ownership.site
-        self._untagged = Untagged(ownership)
+    def __init__(self, cluster_tags: ClusterTags) -> None:
+        self.cluster_tags = cluster_tags
+        self._site = cluster_tags.site
+        self._untagged = Untagged(cluster_tags)
         self._policies = storage.Policies(self._site)
-        self._policy_title = ownership.title("storage policy", storage_policy(ownership.infra_id))
+        self._policy_title = cluster_tags.title("storage policy", storage_policy(cluster_tags.infra_id))
         self._policy_ids: list[Any] = []  # as last listed
 
     async def everything(self) -> list[Leftover]:
-        ownership, holdings = self.ownership, await holdings_of(self.ownership)
+        cluster_tags, holdings = self.cluster_tags, await holdings_of(self.cluster_tags)
         leftovers = self.vms(replace(holdings, vms={**holdings.vms, **await self._untagged.beside(holdings)}))
         for folder, own in holdings.folders.items():
-            name = ownership.title("folder", f"{own.get('name')} ({id_of(folder)})")
+            name = cluster_tags.title("folder", f"{own.get('name')} ({id_of(folder)})")
             leftovers.append(Leftover(name=name, remove=functools.partial(self._remove, folder), order=Order.FOLDER))
         leftovers += await self._despite_faults("storage policy", Order.POLICY, self._policy)
         leftovers += await self._despite_faults("volumes", Order.VOLUME, self._volumes)
-        if ownership.category:
-            title = ownership.category_title
-            leftovers.append(Leftover(name=title, remove=ownership.delete, order=Order.CATEGORY, delete_last=True))
+        if cluster_tags.category:
+            title = cluster_tags.category_title
+            leftovers.append(Leftover(name=title, remove=cluster_tags.delete, order=Order.CATEGORY, delete_last=True))
         return leftovers
 
     def vms(self, holdings: ClusterInventory, only: str | None = None) -> list[Leftover]:
         return [
             Leftover(
-                name=self.ownership.title(
+                name=self.cluster_tags.title(
                     "template" if own.get("config.template") else "VM", f"{own.get('name')} ({id_of(vm)})"
                 ),
                 remove=functools.partial(destroy_vm, self._site, vm, own.get("name", ""))
@@ -100,7 +102,7 @@ class _VCenter:
 
     def unlisted(self, kind: str, order: Order, error: CloudError) -> Leftover:
         """Return a remnant that stands for whatever could not be listed, so that the destroy cannot end in success."""
-        title = self.ownership.title("any", f"{kind} of {self.ownership.infra_id}")
+        title = self.cluster_tags.title("any", f"{kind} of {self.cluster_tags.infra_id}")
         # With an id, the cluster is asked for its reclaim policies now. It may be gone by the next run.
         return Leftover(name=title, remove=functools.partial(_fail, error), order=order, ids=(title,))
 
@@ -116,7 +118,7 @@ class _VCenter:
         policy_ids = {each.uniqueId for each in self._policy_ids}
         return [
             Leftover(
-                name=self.ownership.title("volume", f"{volume.name} ({volume.volumeId.id})"),
+                name=self.cluster_tags.title("volume", f"{volume.name} ({volume.volumeId.id})"),
                 remove=functools.partial(storage.delete_volume, self._site, volume),
                 order=Order.VOLUME,
                 ids=(volume.volumeId.id,),
@@ -124,11 +126,11 @@ class _VCenter:
                 # vCenter refuses to delete a policy that a volume has.
                 needs=(self._policy_title,) if volume.storagePolicyId in policy_ids else (),
             )
-            for volume in await storage.volumes_of(self._site, self.ownership.infra_id)
+            for volume in await storage.volumes_of(self._site, self.cluster_tags.infra_id)
         ]
 
     async def _policy(self) -> list[Leftover]:
-        self._policy_ids = await self._policies.named(storage_policy(self.ownership.infra_id))
+        self._policy_ids = await self._policies.named(storage_policy(self.cluster_tags.infra_id))
         remove = functools.partial(self._policies.delete, self._policy_ids)
         return [Leftover(name=self._policy_title, remove=remove, order=Order.POLICY)] if self._policy_ids else []
 

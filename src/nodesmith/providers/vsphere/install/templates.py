@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from pyVmomi import vim
 
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
-from nodesmith.cloud.installed import installer_mark
 from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.providers.vsphere.install.cluster_tags import ClusterTags
 from nodesmith.providers.vsphere.install.folders import at_path, child
-from nodesmith.providers.vsphere.install.ownership import Ownership
+from nodesmith.providers.vsphere.ownership import is_installed_for
 from nodesmith.providers.vsphere.properties import retrieve
 from nodesmith.providers.vsphere.soap import Ref
 
@@ -16,24 +16,28 @@ Importer = Callable[[Ref], Awaitable[Ref]]  # given the folder
 
 
 class Template:
-    def __init__(self, ownership: Ownership, folder: str, name: str) -> None:
-        self._ownership = ownership
-        self._site = ownership.site
+    def __init__(self, cluster_tags: ClusterTags, folder: str, name: str) -> None:
+        self._cluster_tags = cluster_tags
+        self._site = cluster_tags.site
         self._folder = folder
         self._name = name
-        self.title = ownership.title("template", f"{folder}/{name}")
+        self.title = cluster_tags.title("template", f"{folder}/{name}")
 
     async def is_whole(self) -> bool:
         return (await self._look())[1]
 
     def part(self, needs: Sequence[str], importer: Importer) -> InfraResource:
-        site, ownership = self._site, self._ownership
+        site, cluster_tags = self._site, self._cluster_tags
 
         async def find() -> Presence:
             vm, whole = await self._look()
             if vm is None:
                 return Presence.ABSENT
-            return Presence.READY if whole and ownership.owned in await ownership.tags_on(vm) else Presence.UNFINISHED
+            return (
+                Presence.READY
+                if whole and cluster_tags.owned in await cluster_tags.tags_on(vm)
+                else Presence.UNFINISHED
+            )
 
         async def make() -> None:
             vm, whole = await self._look()
@@ -42,12 +46,12 @@ class Template:
                     await site.run("removing a half-finished import", vm.Destroy_Task())
                 vm = await importer(await at_path(site, self._folder))
                 await site.soap.call(vm.MarkAsTemplate())
-            await ownership.attach(ownership.owned, vm)
+            await cluster_tags.attach(cluster_tags.owned, vm)
 
         return InfraResource(name=self.title, find=find, make=make, needs=needs)
 
     async def _look(self) -> tuple[Ref, bool]:
-        site, ownership = self._site, self._ownership
+        site, cluster_tags = self._site, self._cluster_tags
         folder = await at_path(site, self._folder)
         if (vm := folder and await child(site, folder, self._name)) is None:
             return None, False
@@ -56,9 +60,9 @@ class Template:
         if config == {}:
             raise Transient(f"vCenter cannot read {self._name}: if its import was cut short, that will pass")
         whole = bool(config and config.get("config.template"))
-        if config and config.get("config.annotation") == installer_mark(ownership.infra_id):
+        if config and is_installed_for(config.get("config.annotation"), cluster_tags.infra_id):
             return vm, whole
-        await ownership.refresh()
-        if whole and ownership.owned in await ownership.tags_on(vm):
+        await cluster_tags.refresh()
+        if whole and cluster_tags.owned in await cluster_tags.tags_on(vm):
             return vm, True
         raise InvalidConfiguration(f"{self._folder} holds a {self._name} that the installer did not make: rename it")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from nodesmith.cloud.errors import MissingInput
 from nodesmith.install.builder import InfraResource, Presence
-from nodesmith.providers.vsphere.install.names import category_name, shared_tag
+from nodesmith.providers.vsphere.install.names import shared_tag
+from nodesmith.providers.vsphere.ownership import category_name
 from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref
 
@@ -14,8 +15,8 @@ DESCRIPTION = "Added by nodesmith install; do not remove"  # stored data: a dest
 TAGGABLE = [f"urn:vim25:{kind}" for kind in ("VirtualMachine", "ResourcePool", "Folder", "Datastore", "StoragePod")]
 
 
-class Ownership:
-    """It reads the tags of the cluster's category, and never anybody else's."""
+class ClusterTags:
+    """Finds, makes and deletes the cluster's tag category and its tags. It never reads anybody else's."""
 
     def __init__(self, site: Scope, host: str) -> None:
         self.site = site
@@ -55,7 +56,7 @@ class Ownership:
         return bool(self.category and (await self.site.tagging.category(self.category)).description == DESCRIPTION)
 
     async def delete(self) -> None:
-        """Its tags go with it, from whatever they are on."""
+        """Delete the category. Its tags go with it, from whatever they are on."""
         if self.category:
             with contextlib.suppress(MissingInput):
                 await self.site.tagging.delete_category(self.category)
