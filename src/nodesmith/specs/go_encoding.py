@@ -1,17 +1,17 @@
 """A providerSpec as upstream's webhook stores it: decoded into Go structs, and encoded again.
 
 That drops unknown fields and most empty ones, respells keys, turns numbers into text and writes some zero values.
-Other controllers compare stored specs, so we store the same. The fields come from the provider's models, and a
-`GoEncoding` adds only what Go's declarations say beyond them.
+Other controllers compare stored specs, so we store the same. The fields come from the provider's models, where
+`Always` and `Pointer` stand for what Go's declarations say of each.
 """
 
 import functools
 import struct
 import typing
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from enum import Enum, auto
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from nodesmith.api.core import Json
 from nodesmith.api.findings import nearest
@@ -24,13 +24,15 @@ LARGEST_INTEGER = 2**63 - 1
 LARGEST_FLOAT32 = 3.4e38
 
 
-@dataclass(frozen=True)
-class GoStruct:
-    """Names are separated by spaces. Any other field is omitted when empty, unless it is itself a struct."""
+class _Tag(Enum):
+    ALWAYS = auto()
+    POINTER = auto()
 
-    always: str = ""  # written even when empty
-    pointers: str = ""  # written if given, however empty
-    extra: Mapping[str, object] = field(default_factory=dict)  # fields that the model lacks: a type or a Converter
+
+# What Go's declaration of a field says. With neither, a field is omitted when empty, unless it is itself a struct.
+Value = TypeVar("Value")
+Always = Annotated[Value, _Tag.ALWAYS]  # it has no `omitempty`, and is written even when empty
+Pointer = Annotated[Value, _Tag.POINTER]  # it is written if given, however empty
 
 
 class _Member(NamedTuple):
@@ -48,9 +50,14 @@ HEADER = {"apiVersion": str, "kind": str, "metadata": _object_meta}
 
 
 class GoEncoding:
-    def __init__(self, model: type[SpecModel], structs: Mapping[type[SpecModel], GoStruct]) -> None:
+    """Gives the form in which upstream would store a providerSpec of one model."""
+
+    def __init__(
+        self, model: type[SpecModel], extras: Mapping[type[SpecModel], Mapping[str, object]] | None = None
+    ) -> None:
+        """`extras` has the fields that a model lacks, or that Go reads otherwise. Each is a type or a Converter."""
         self.model = model
-        self._structs = structs
+        self._extras = extras or {}
         self._members = functools.cache(self._list_members)
 
     def stored(self, spec: Field) -> Json:
@@ -88,13 +95,22 @@ class GoEncoding:
         return converter(source)
 
     def _list_members(self, model: type[SpecModel]) -> dict[str, _Member]:
-        go = self._structs.get(model, GoStruct())
-        kinds = {each.alias or name: _plain(each.annotation) for name, each in model.model_fields.items()}
-        kinds = (HEADER if model is self.model else {}) | kinds | dict(go.extra)
-        always, pointers = go.always.split(), go.pointers.split()
-        if strays := {*always, *pointers} - kinds.keys():
-            raise LookupError(f"{model.__name__} has no field {', '.join(sorted(strays))}")
-        return {name.lower(): _Member(name, kind, name in always, name in pointers) for name, kind in kinds.items()}
+        kinds: dict[str, object] = dict(HEADER) if model is self.model else {}
+        tags: dict[str, list[object]] = {}
+        for attribute, declared in model.model_fields.items():
+            name = declared.alias or attribute
+            kinds[name], tags[name] = _plain(declared.annotation), declared.metadata
+        for name, kind in self._extras.get(model, {}).items():
+            if typing.get_origin(kind) is Annotated:
+                kinds[name], *tags[name] = typing.get_args(kind)
+            else:
+                kinds[name] = kind
+
+        members = {}
+        for name, kind in kinds.items():
+            own = tags.get(name, [])
+            members[name.lower()] = _Member(name, kind, always=_Tag.ALWAYS in own, pointer=_Tag.POINTER in own)
+        return members
 
 
 def _is_model(kind: object) -> bool:

@@ -12,40 +12,14 @@ from nodesmith.providers.aws.normalizer import NORMALIZER
 from nodesmith.providers.aws.permissions import is_spot
 from nodesmith.providers.aws.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoEncoding, GoStruct
+from nodesmith.specs.go_encoding import GoEncoding, Pointer
 from nodesmith.specs.model import lookup, without
 from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill, mappings_at, put
 
 CONTROL_PLANE_LABELS = (keys.ROLE_LABEL, keys.TYPE_LABEL)
 MOST_HOST_TAGS = 50
 
-ENCODING = GoEncoding(
-    model.AwsSpec,
-    {
-        model.AwsSpec: GoStruct(
-            always="instanceType deviceIndex capacityReservationId",
-            pointers="cpuOptions iamInstanceProfile userDataSecret credentialsSecret keyName publicIp"
-            " spotMarketOptions placementGroupPartition",
-        ),
-        model.Reference: GoStruct(pointers="id arn"),
-        model.Filter: GoStruct(always="name"),
-        model.Tag: GoStruct(always="name value"),
-        model.LoadBalancer: GoStruct(always="name type"),
-        model.BlockDevice: GoStruct(
-            pointers="deviceName ebs noDevice virtualName", extra={"noDevice": str, "virtualName": str}
-        ),
-        model.Ebs: GoStruct(
-            pointers="deleteOnTermination encrypted iops throughputMib volumeSize volumeType",
-        ),
-        model.Placement: GoStruct(pointers="host"),
-        model.Host: GoStruct(pointers="affinity dedicatedHost"),
-        model.DedicatedHost: GoStruct(pointers="allocationStrategy dynamicHostAllocation"),
-        model.DynamicHostAllocation: GoStruct(pointers="tags"),
-        model.SpotMarketOptions: GoStruct(pointers="maxPrice"),
-        model.MetadataServiceOptions: GoStruct(pointers="httpPutResponseHopLimit"),
-        model.CpuOptions: GoStruct(pointers="confidentialCompute"),
-    },
-)
+ENCODING = GoEncoding(model.AwsSpec, {model.BlockDevice: {"noDevice": Pointer[str], "virtualName": Pointer[str]}})
 
 
 def default(spec: Json, context: Context) -> None:

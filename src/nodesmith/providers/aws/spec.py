@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
+from nodesmith.specs.go_encoding import Always, Pointer
 from nodesmith.specs.model import Choice, SpecModel
 
 USUAL_SECRET = "aws-cloud-credentials"
@@ -48,13 +49,13 @@ class ConfidentialCompute(Choice):
 
 
 class Filter(SpecModel):
-    name: str
+    name: Always[str]
     values: tuple[str, ...] = ()
 
 
 class Reference(SpecModel):
-    id: str | None = None
-    arn: str | None = None
+    id: Pointer[str | None] = None
+    arn: Pointer[str | None] = None
     filters: tuple[Filter, ...] = ()
 
 
@@ -63,43 +64,43 @@ class SecretReference(SpecModel):
 
 
 class Tag(SpecModel):
-    name: str
-    value: str = ""
+    name: Always[str]
+    value: Always[str] = ""
 
 
 class LoadBalancer(SpecModel):
-    name: str
-    type: str = ""
+    name: Always[str]
+    type: Always[str] = ""
 
 
 class Ebs(SpecModel):
-    volume_size: int | None = None
-    volume_type: str | None = None
-    encrypted: bool | None = None
+    volume_size: Pointer[int | None] = None
+    volume_type: Pointer[str | None] = None
+    encrypted: Pointer[bool | None] = None
     kms_key: Reference | None = None
-    iops: int = 0
-    throughput_mib: int = 0
-    delete_on_termination: bool = True
+    iops: Pointer[int] = 0
+    throughput_mib: Pointer[int] = 0
+    delete_on_termination: Pointer[bool] = True
 
 
 class BlockDevice(SpecModel):
-    device_name: str | None = None
-    ebs: Ebs | None = None
+    device_name: Pointer[str | None] = None
+    ebs: Pointer[Ebs | None] = None
 
 
 class DynamicHostAllocation(SpecModel):
-    tags: tuple[Tag, ...] = ()
+    tags: Pointer[tuple[Tag, ...]] = ()
 
 
 class DedicatedHost(SpecModel):
-    allocation_strategy: Allocation = Allocation.USER_PROVIDED
+    allocation_strategy: Pointer[Allocation] = Allocation.USER_PROVIDED
     id: str | None = None
-    dynamic_host_allocation: DynamicHostAllocation | None = None
+    dynamic_host_allocation: Pointer[DynamicHostAllocation | None] = None
 
 
 class Host(SpecModel):
-    affinity: Affinity
-    dedicated_host: DedicatedHost | None = None
+    affinity: Pointer[Affinity]
+    dedicated_host: Pointer[DedicatedHost | None] = None
 
     @property
     def dynamic(self) -> bool:
@@ -125,46 +126,46 @@ class Placement(SpecModel):
     region: str | None = None
     availability_zone: str | None = None
     tenancy: Tenancy | None = None
-    host: Host | None = None
+    host: Pointer[Host | None] = None
 
 
 class SpotMarketOptions(SpecModel):
-    max_price: str | None = None
+    max_price: Pointer[str | None] = None
 
 
 class MetadataServiceOptions(SpecModel):
     authentication: Authentication | None = None
-    http_put_response_hop_limit: int | None = None  # upstream has no such field
+    http_put_response_hop_limit: Pointer[int | None] = None  # upstream has no such field
 
 
 class CpuOptions(SpecModel):
-    confidential_compute: ConfidentialCompute | None = None
+    confidential_compute: Pointer[ConfidentialCompute | None] = None
 
 
 class AwsSpec(SpecModel):
     ami: Reference
-    instance_type: str
+    instance_type: Always[str]
     security_groups: tuple[Reference, ...]
     subnet: Reference = Reference()
     placement: Placement = Placement()
     placement_group_name: str | None = None
-    placement_group_partition: int | None = None
-    iam_instance_profile: Reference | None = None
-    public_ip: bool | None = None
-    device_index: int = 0
+    placement_group_partition: Pointer[int | None] = None
+    iam_instance_profile: Pointer[Reference | None] = None
+    public_ip: Pointer[bool | None] = None
+    device_index: Always[int] = 0
     network_interface_type: InterfaceType | None = None
-    key_name: str | None = None
+    key_name: Pointer[str | None] = None
     tags: tuple[Tag, ...] = ()
     block_devices: tuple[BlockDevice, ...] = ()
     load_balancers: tuple[LoadBalancer, ...] = ()
     # Each of the next three is checked against those before it.
-    spot_market_options: SpotMarketOptions | None = None
-    capacity_reservation_id: str | None = None
+    spot_market_options: Pointer[SpotMarketOptions | None] = None
+    capacity_reservation_id: Always[str | None] = None
     market_type: Market | None = None
     metadata_service_options: MetadataServiceOptions | None = None
-    cpu_options: CpuOptions | None = None
-    user_data_secret: SecretReference | None = None
-    credentials_secret: SecretReference | None = None
+    cpu_options: Pointer[CpuOptions | None] = None
+    user_data_secret: Pointer[SecretReference | None] = None
+    credentials_secret: Pointer[SecretReference | None] = None
 
     @property
     def market(self) -> Market:

@@ -14,7 +14,7 @@ from nodesmith.providers.azure.limits import LONGEST_DISK_NAME, name_faults, sta
 from nodesmith.providers.azure.normalizer import NORMALIZER
 from nodesmith.providers.azure.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoEncoding, GoStruct
+from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import SPEC_PATH, has_key, lookup, parse_spec, text_at, without
 from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, fill, mappings_at, put, require_secrets
 
@@ -38,27 +38,7 @@ def _quantity(price: Field) -> str:
     return f"{amount}e{3 * step - 9}" if has_exponent else f"{amount}{SUFFIXES[step]}"
 
 
-MANAGED_DISK = GoStruct(always="storageAccountType", pointers="diskEncryptionSet")
-
-ENCODING = GoEncoding(
-    model.AzureSpec,
-    {
-        model.AzureSpec: GoStruct(
-            always="publicIP subnet", pointers="userDataSecret credentialsSecret natRule spotVMOptions securityProfile"
-        ),
-        model.Image: GoStruct(always="publisher offer sku version resourceID"),
-        model.OsDisk: GoStruct(always="osType diskSizeGB"),
-        model.DataDisk: GoStruct(always="nameSuffix diskSizeGB lun deletionPolicy"),
-        model.ManagedDisk: MANAGED_DISK,
-        model.OsManagedDisk: MANAGED_DISK,
-        model.SecurityProfile: GoStruct(pointers="encryptionAtHost"),
-        model.SecuritySettings: GoStruct(always="securityType", pointers="confidentialVM trustedLaunch"),
-        model.SpotOptions: GoStruct(pointers="maxPrice", extra={"maxPrice": _quantity}),
-        model.Diagnostics: GoStruct(pointers="boot"),
-        model.BootDiagnostics: GoStruct(always="storageAccountType", pointers="customerManaged"),
-        model.CustomerManaged: GoStruct(always="storageAccountURI"),
-    },
-)
+ENCODING = GoEncoding(model.AzureSpec, {model.SpotOptions: {"maxPrice": _quantity}})
 
 
 def default(spec: Json, context: Context) -> None:

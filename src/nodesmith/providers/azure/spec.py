@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure.resources import NAME_PATTERN
+from nodesmith.specs.go_encoding import Always, Pointer
 from nodesmith.specs.model import Choice, SpecModel
 
 USUAL_SECRET = "azure-cloud-credentials"
@@ -89,11 +90,11 @@ class SecretReference(SpecModel):
 
 
 class Image(SpecModel):
-    resource_id: str | None = Field(None, alias="resourceID")
-    publisher: str | None = None
-    offer: str | None = None
-    sku: str | None = None
-    version: str | None = None
+    resource_id: Always[str | None] = Field(None, alias="resourceID")
+    publisher: Always[str | None] = None
+    offer: Always[str | None] = None
+    sku: Always[str | None] = None
+    version: Always[str | None] = None
     type: ImageType = ImageType.NO_PLAN
 
     def whole_id(self, subscription: str) -> str:
@@ -118,8 +119,8 @@ class DiskSecurity(SpecModel):
 
 
 class ManagedDisk(SpecModel):
-    storage_account_type: str | None = None
-    disk_encryption_set: EncryptionSet = EncryptionSet()
+    storage_account_type: Always[str | None] = None
+    disk_encryption_set: Pointer[EncryptionSet] = EncryptionSet()
 
 
 class OsManagedDisk(ManagedDisk):
@@ -131,8 +132,8 @@ class DiskSettings(SpecModel):
 
 
 class OsDisk(SpecModel):
-    os_type: OsType = OsType.LINUX
-    disk_size_gb: int = Field(0, alias="diskSizeGB", ge=0, le=32767)  # 0: the image's
+    os_type: Always[OsType] = OsType.LINUX
+    disk_size_gb: Always[int] = Field(0, alias="diskSizeGB", ge=0, le=32767)  # 0: the image's
     caching_type: Caching | None = None
     disk_settings: DiskSettings = DiskSettings()
     managed_disk: OsManagedDisk = OsManagedDisk()
@@ -141,8 +142,8 @@ class OsDisk(SpecModel):
 class DiskFate(SpecModel):
     """All that deletion needs to know of a data disk."""
 
-    name_suffix: Suffix
-    deletion_policy: DeletionPolicy
+    name_suffix: Always[Suffix]
+    deletion_policy: Always[DeletionPolicy]
 
     @property
     def disposable(self) -> bool:
@@ -150,8 +151,8 @@ class DiskFate(SpecModel):
 
 
 class DataDisk(DiskFate):
-    disk_size_gb: int = Field(alias="diskSizeGB", ge=4)
-    lun: int = Field(0, ge=0, le=63)
+    disk_size_gb: Always[int] = Field(alias="diskSizeGB", ge=4)
+    lun: Always[int] = Field(0, ge=0, le=63)
     caching_type: Caching | None = None
     managed_disk: ManagedDisk = ManagedDisk()
 
@@ -184,9 +185,9 @@ class Firmware(SpecModel):
 
 
 class SecuritySettings(SpecModel):
-    security_type: SecurityType | None = None
-    confidential_vm: Firmware | None = Field(None, alias="confidentialVM")
-    trusted_launch: Firmware | None = None
+    security_type: Always[SecurityType | None] = None
+    confidential_vm: Pointer[Firmware | None] = Field(None, alias="confidentialVM")
+    trusted_launch: Pointer[Firmware | None] = None
 
     @property
     def uefi(self) -> UefiSettings:
@@ -205,21 +206,21 @@ class SecuritySettings(SpecModel):
 
 
 class SecurityProfile(SpecModel):
-    encryption_at_host: bool | None = None
+    encryption_at_host: Pointer[bool | None] = None
     settings: SecuritySettings = SecuritySettings()
 
 
 class SpotOptions(SpecModel):
-    max_price: Annotated[float, BeforeValidator(_price)] | None = None
+    max_price: Pointer[Annotated[float, BeforeValidator(_price)] | None] = None
 
 
 class CustomerManaged(SpecModel):
-    storage_account_uri: str | None = Field(None, alias="storageAccountURI")
+    storage_account_uri: Always[str | None] = Field(None, alias="storageAccountURI")
 
 
 class BootDiagnostics(SpecModel):
-    storage_account_type: DiagnosticsStorage
-    customer_managed: CustomerManaged = CustomerManaged()
+    storage_account_type: Always[DiagnosticsStorage]
+    customer_managed: Pointer[CustomerManaged] = CustomerManaged()
 
     @property
     def storage_uri(self) -> str | None:
@@ -234,7 +235,7 @@ class BootDiagnostics(SpecModel):
 
 
 class Diagnostics(SpecModel):
-    boot: BootDiagnostics | None = None
+    boot: Pointer[BootDiagnostics | None] = None
 
 
 class AzureSpec(SpecModel):
@@ -245,7 +246,7 @@ class AzureSpec(SpecModel):
     zone: str | None = None
     availability_set: Name | None = None
     capacity_reservation_group_id: ResourceId | None = Field(None, alias="capacityReservationGroupID")
-    spot_vm_options: SpotOptions | None = Field(None, alias="spotVMOptions")
+    spot_vm_options: Pointer[SpotOptions | None] = Field(None, alias="spotVMOptions")
 
     os_disk: OsDisk = OsDisk()
     data_disks: tuple[DataDisk, ...] = ()
@@ -253,22 +254,22 @@ class AzureSpec(SpecModel):
 
     network_resource_group: Name | None = None
     vnet: Name
-    subnet: Name
-    public_ip: bool = Field(False, alias="publicIP")
+    subnet: Always[Name]
+    public_ip: Always[bool] = Field(False, alias="publicIP")
     public_load_balancer: Name | None = None
     internal_load_balancer: Name | None = None
-    nat_rule: int | None = Field(None, ge=0)
+    nat_rule: Pointer[int | None] = Field(None, ge=0)
     security_group: Name | None = None
     application_security_groups: tuple[Name, ...] = ()
     accelerated_networking: bool = False
 
-    security_profile: SecurityProfile = SecurityProfile()
+    security_profile: Pointer[SecurityProfile] = SecurityProfile()
     managed_identity: str | None = None
     ssh_public_key: str | None = None  # decoded
     diagnostics: Diagnostics = Diagnostics()
     tags: dict[str, Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]] = {}
-    user_data_secret: SecretReference = SecretReference()
-    credentials_secret: SecretReference = SecretReference()
+    user_data_secret: Pointer[SecretReference] = SecretReference()
+    credentials_secret: Pointer[SecretReference] = SecretReference()
 
     @field_validator("ssh_public_key")
     @classmethod

@@ -13,7 +13,7 @@ from nodesmith.providers.gcp.normalizer import NORMALIZER
 from nodesmith.providers.gcp.ownership import CLUSTER_ID_RULE, owner_key
 from nodesmith.providers.gcp.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoEncoding, GoStruct
+from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import lookup, text_at, without
 from nodesmith.specs.rules import (
     USER_DATA_SECRET,
@@ -39,22 +39,7 @@ CONFIDENTIAL_SERIES: dict[str, tuple[str, ...]] = {
 # GCE takes the lower-case letters of every script.
 LABEL_KEY, LABEL_VALUE = re.compile(r"[^\W\d_][-\w]{0,62}"), re.compile(r"[-\w]{0,63}")
 
-ENCODING = GoEncoding(
-    model.GcpSpec,
-    {
-        model.GcpSpec: GoStruct(
-            always="canIPForward deletionProtection serviceAccounts machineType region zone",
-            pointers="userDataSecret credentialsSecret provisioningModel",
-        ),
-        model.Disk: GoStruct(always="boot sizeGb type image labels", pointers="autoDelete encryptionKey"),
-        model.EncryptionKey: GoStruct(pointers="kmsKey"),
-        model.KmsKey: GoStruct(always="name keyRing location"),
-        model.MetadataItem: GoStruct(always="key value", pointers="value"),
-        model.ServiceAccount: GoStruct(always="email scopes"),
-        model.ResourceTag: GoStruct(always="parentID key value"),
-        model.Gpu: GoStruct(always="count type"),
-    },
-)
+ENCODING = GoEncoding(model.GcpSpec)
 
 
 def default(spec: Json, context: Context) -> None:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Val
 
 from nodesmith.api.core import Json
 from nodesmith.providers.gcp.names import NAME, NAME_RULE, PROJECT
+from nodesmith.specs.go_encoding import Always, Pointer
 from nodesmith.specs.model import Choice, SpecModel, has_key, lookup
 
 USUAL_SECRET = "gcp-cloud-credentials"
@@ -83,25 +84,25 @@ class SecretReference(SpecModel):
 
 
 class KmsKey(SpecModel):
-    name: str
-    key_ring: str
-    location: str
+    name: Always[str]
+    key_ring: Always[str]
+    location: Always[str]
     project_id: Project | None = Field(None, alias="projectID")
 
 
 class EncryptionKey(SpecModel):
-    kms_key: KmsKey | None = None
+    kms_key: Pointer[KmsKey | None] = None
     kms_key_service_account: str | None = None
 
 
 class Disk(SpecModel):
-    boot: bool = False
-    auto_delete: bool | None = None
-    size_gb: NonNegativeInt = 0
-    type: Name | None = None
-    image: Annotated[str, AfterValidator(_image)] | None = None
-    labels: Labels = {}
-    encryption_key: EncryptionKey | None = None
+    boot: Always[bool] = False
+    auto_delete: Pointer[bool | None] = None
+    size_gb: Always[NonNegativeInt] = 0
+    type: Always[Name | None] = None
+    image: Always[Annotated[str, AfterValidator(_image)] | None] = None
+    labels: Always[Labels] = {}
+    encryption_key: Pointer[EncryptionKey | None] = None
 
     def source(self, own_project: str) -> Image | None:
         """None for a blank disk."""
@@ -117,24 +118,24 @@ class NetworkInterface(SpecModel):
 
 
 class ServiceAccount(SpecModel):
-    email: str
-    scopes: tuple[str, ...] = ()
+    email: Always[str]
+    scopes: Always[tuple[str, ...]] = ()
 
 
 class MetadataItem(SpecModel):
-    key: str
-    value: str = ""
+    key: Always[str]
+    value: Always[Pointer[str]] = ""
 
 
 class ResourceTag(SpecModel):
-    parent_id: str = Field(alias="parentID")
-    key: str
-    value: str
+    parent_id: Always[str] = Field(alias="parentID")
+    key: Always[str]
+    value: Always[str]
 
 
 class Gpu(SpecModel):
-    type: Name
-    count: NonNegativeInt = 0
+    type: Always[Name]
+    count: Always[NonNegativeInt] = 0
 
 
 class Shielding(SpecModel):
@@ -149,12 +150,12 @@ class Shielding(SpecModel):
 
 class GcpSpec(SpecModel):
     project_id: Project | None = Field(None, alias="projectID")
-    zone: Name
-    region: Name | None = None
-    machine_type: str
+    zone: Always[Name]
+    region: Always[Name | None] = None
+    machine_type: Always[str]
     disks: tuple[Disk, ...]
     network_interfaces: tuple[NetworkInterface, ...]
-    service_accounts: tuple[ServiceAccount, ...] = ()
+    service_accounts: Always[tuple[ServiceAccount, ...]] = ()
     tags: tuple[str, ...] = ()
     labels: Labels = {}
     resource_manager_tags: tuple[ResourceTag, ...] = ()
@@ -162,15 +163,15 @@ class GcpSpec(SpecModel):
     target_pools: tuple[Name, ...] = ()
     gpus: tuple[Gpu, ...] = ()
     preemptible: bool = False
-    provisioning_model: ProvisioningModel | None = None
+    provisioning_model: Pointer[ProvisioningModel | None] = None
     on_host_maintenance: HostMaintenance | None = None
     restart_policy: RestartPolicy | None = None
     shielded_instance_config: Shielding = Field(default_factory=Shielding)
     confidential_compute: ConfidentialCompute = ConfidentialCompute.DISABLED
-    can_ip_forward: bool = Field(False, alias="canIPForward")
-    deletion_protection: bool = False
-    user_data_secret: SecretReference | None = None
-    credentials_secret: SecretReference | None = None
+    can_ip_forward: Always[bool] = Field(False, alias="canIPForward")
+    deletion_protection: Always[bool] = False
+    user_data_secret: Pointer[SecretReference | None] = None
+    credentials_secret: Pointer[SecretReference | None] = None
 
     @property
     def interruptible(self) -> bool:

@@ -11,7 +11,7 @@ from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.port_rules import port_problems
 from nodesmith.providers.openstack.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoEncoding, GoStruct
+from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import text_at
 from nodesmith.specs.rules import Context, Normalizer, Rules, Subject, mappings_at
 
@@ -25,13 +25,12 @@ IDLE_FILTER_KEYS = {
 ENCODING = GoEncoding(
     model.OpenStackSpec,
     {
-        model.OpenStackSpec: GoStruct(pointers="cloudsSecret"),
-        model.Filter: GoStruct(extra=IDLE_FILTER_KEYS),
-        model.SubnetFilter: GoStruct(extra=IDLE_FILTER_KEYS),
-        model.Network: GoStruct(extra={"fixedIp": str}),
-        model.Subnet: GoStruct(extra={"portSecurity": bool}),
-        model.Port: GoStruct(extra=dict.fromkeys(("tenantID", "projectID", "hostID"), str)),
-        model.RootVolume: GoStruct(extra=dict.fromkeys(("sourceType", "deviceType"), str)),
+        model.Filter: IDLE_FILTER_KEYS,
+        model.SubnetFilter: IDLE_FILTER_KEYS,
+        model.Network: {"fixedIp": str},
+        model.Subnet: {"portSecurity": bool},
+        model.Port: dict.fromkeys(("tenantID", "projectID", "hostID"), str),
+        model.RootVolume: dict.fromkeys(("sourceType", "deviceType"), str),
     },
 )
 

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from nodesmith.specs.go_encoding import Pointer
 from nodesmith.specs.model import Choice, SpecModel
 
 USUAL_SECRET = "openstack-cloud-credentials"
@@ -148,7 +149,7 @@ class BlockDevice(SpecModel):
 
 
 class OpenStackSpec(SpecModel):
-    clouds_secret: SecretReference
+    clouds_secret: Pointer[SecretReference]
     cloud_name: str
     flavor: str
     image: str | None = None

@@ -6,7 +6,7 @@ from nodesmith.providers.vsphere import spec as model
 from nodesmith.providers.vsphere.control_plane import CONTROL_PLANE
 from nodesmith.providers.vsphere.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
-from nodesmith.specs.go_encoding import GoEncoding, GoStruct
+from nodesmith.specs.go_encoding import Always, GoEncoding, Pointer
 from nodesmith.specs.model import lookup
 from nodesmith.specs.rules import USER_DATA_SECRET, Context, Normalizer, Rules, Subject, mappings_at, require_secrets
 
@@ -18,14 +18,8 @@ TAG_ID = r"urn:vmomi:InventoryServiceTag:[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9
 ENCODING = GoEncoding(
     model.VSphereSpec,
     {
-        model.VSphereSpec: GoStruct(
-            always="template snapshot",
-            pointers="userDataSecret credentialsSecret workspace",
-            extra={"credentialsSecret": model.UserDataSecret},
-        ),
-        model.Network: GoStruct(always="devices"),
-        model.AddressPool: GoStruct(always="group resource name"),
-        model.DataDisk: GoStruct(always="name sizeGiB", extra={"name": str}),
+        model.VSphereSpec: {"credentialsSecret": Pointer[model.UserDataSecret]},
+        model.DataDisk: {"name": Always[str]},
     },
 )
 

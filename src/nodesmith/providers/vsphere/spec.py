@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, PlainValidator
 
+from nodesmith.specs.go_encoding import Always, Pointer
 from nodesmith.specs.model import Choice, SpecModel
 
 USUAL_SECRET = "vsphere-cloud-credentials"
@@ -61,9 +62,9 @@ class Workspace(SpecModel):
 
 
 class AddressPool(SpecModel):
-    group: str = ""
-    resource: str
-    name: str
+    group: Always[str] = ""
+    resource: Always[str]
+    name: Always[str]
 
 
 class NetworkDevice(SpecModel):
@@ -75,11 +76,11 @@ class NetworkDevice(SpecModel):
 
 
 class Network(SpecModel):
-    devices: tuple[NetworkDevice, ...] = ()
+    devices: Always[tuple[NetworkDevice, ...]] = ()
 
 
 class DataDisk(SpecModel):
-    size_gib: Size = Field(alias="sizeGiB", gt=0)
+    size_gib: Always[Size] = Field(alias="sizeGiB", gt=0)
     provisioning_mode: Provisioning | None = None
 
 
@@ -93,13 +94,13 @@ class Sizing(SpecModel):
 
 
 class VSphereSpec(Sizing):
-    template: str
-    workspace: Workspace
+    template: Always[str]
+    workspace: Pointer[Workspace]
     network: Network = Field(default_factory=Network)
     num_cores_per_socket: Size = 0
     disk_gib: Size = Field(0, alias="diskGiB")
     clone_mode: CloneMode = CloneMode.FULL
-    snapshot: str = ""
+    snapshot: Always[str] = ""
     data_disks: tuple[DataDisk, ...] = ()
     tag_ids: tuple[str, ...] = Field((), alias="tagIDs")
-    user_data_secret: UserDataSecret = Field(default_factory=UserDataSecret)
+    user_data_secret: Pointer[UserDataSecret] = Field(default_factory=UserDataSecret)
