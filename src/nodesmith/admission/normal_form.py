@@ -57,7 +57,7 @@ def _form(spec: Json, rules: Rules | None, context: Context) -> Json:
         rules.normalizer.normalise(form)
     if rules.type_field in form:
         form[rules.type_field] = rules.normalizer.spell_type(form[rules.type_field].strip())
-    return dict(_tidy(form | unreadable, rules.normalizer.unordered.split()))
+    return dict(_tidy(form | unreadable, rules.normalizer.unordered))
 
 
 def _stored(spec: Json, rules: Rules) -> tuple[Json, Json]:

@@ -40,7 +40,7 @@ class Subject:
 class Normalizer:
     """Which spellings of a spec mean the same instance, beyond what its model and defaults say."""
 
-    unordered: str = ""  # the keys, at any depth, of lists whose order means nothing; separated by spaces
+    unordered: tuple[str, ...] = ()  # the keys, at any depth, of lists whose order means nothing
     spell_type: Callable[[str], str] = str.lower
     normalise: Callable[[Json], None] = lambda _form: None  # in place, given the dump of a valid model
     # The top-level fields of a Machine's form that its controller may have filled in.

@@ -1,6 +1,5 @@
 """Upstream's defaults and verdicts for AWSMachineProviderConfig."""
 
-import re
 from collections import Counter
 
 from nodesmith.api import keys
@@ -66,11 +65,11 @@ def _references(spec: Field, context: Context) -> None:
     if not (ami["id"].given or by_filters):
         ami["id"].require()
     for name, unusable in (
-        ("ami", "arn" if by_filters else "arn filters"),
-        ("subnet", "arn"),
-        ("iamInstanceProfile", "arn filters"),
+        ("ami", ["arn"] if by_filters else ["arn", "filters"]),
+        ("subnet", ["arn"]),
+        ("iamInstanceProfile", ["arn", "filters"]),
     ):
-        for key in unusable.split():
+        for key in unusable:
             if spec[name][key].given:
                 spec[name][key].warn("will be ignored", "give the id")
     groups = spec["securityGroups"]
@@ -90,10 +89,11 @@ def _throughput(ebs: Field) -> None:
 
 
 def _market(spec: Field) -> None:
+    """Upstream's rules are stricter than the model's, and blame other fields, so they cannot be left to it."""
     market, reservation, spot = spec["marketType"], spec["capacityReservationId"], spec["spotMarketOptions"].given
     market.one_of(model.Market)
     if reservation:
-        if not re.fullmatch("cr-[0-9a-f]{17}", reservation.text):
+        if not model.RESERVATION_ID.fullmatch(reservation.text):
             reservation.refuse(
                 f"invalid value for capacityReservationId: \"{reservation.value}\", it must start with 'cr-' and be"
                 " exactly 20 characters long with 17 hexadecimal characters"

@@ -14,4 +14,6 @@ def _normalise(form: Json) -> None:
     form["tags"] = {tag["name"]: tag.get("value", "") for tag in reversed(form.get("tags", []))}
 
 
-NORMALIZER = Normalizer(unordered="securityGroups filters values loadBalancers blockDevices tags", normalise=_normalise)
+NORMALIZER = Normalizer(
+    unordered=("securityGroups", "filters", "values", "loadBalancers", "blockDevices", "tags"), normalise=_normalise
+)

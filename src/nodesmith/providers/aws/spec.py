@@ -9,6 +9,7 @@ from nodesmith.specs.go_encoding import Always, Pointer
 from nodesmith.specs.model import Choice, SpecModel
 
 USUAL_SECRET = "aws-cloud-credentials"
+RESERVATION_ID = re.compile("cr-[0-9a-f]{17}")
 
 
 class Tenancy(Choice):
@@ -188,7 +189,7 @@ class AwsSpec(SpecModel):
     @field_validator("capacity_reservation_id")
     @classmethod
     def _is_a_usable_reservation(cls, reservation: str, earlier: ValidationInfo) -> str:
-        if not re.fullmatch("cr-[0-9a-f]{17}", reservation):
+        if not RESERVATION_ID.fullmatch(reservation):
             raise ValueError("must be cr- and 17 hexadecimal digits")
         if earlier.data.get("spot_market_options"):
             raise ValueError("cannot be combined with spotMarketOptions")

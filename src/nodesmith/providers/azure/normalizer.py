@@ -5,14 +5,23 @@ from nodesmith.api.core import Json
 from nodesmith.specs.rules import Normalizer, Subject
 
 CASELESS = (
-    "location resourceGroup networkResourceGroup vnet subnet securityGroup publicLoadBalancer internalLoadBalancer"
-    " availabilitySet capacityReservationGroupID managedIdentity"
+    "location",
+    "resourceGroup",
+    "networkResourceGroup",
+    "vnet",
+    "subnet",
+    "securityGroup",
+    "publicLoadBalancer",
+    "internalLoadBalancer",
+    "availabilitySet",
+    "capacityReservationGroupID",
+    "managedIdentity",
 )
 NO_PRICE_CAP = -1.0
 
 
 def _normalise(form: Json) -> None:
-    for key in form.keys() & CASELESS.split():
+    for key in form.keys() & CASELESS:
         form[key] = form[key].lower()
     form["applicationSecurityGroups"] = [name.lower() for name in form.get("applicationSecurityGroups", [])]
     form["image"] = {key: value.lower() for key, value in form["image"].items()}
@@ -29,5 +38,5 @@ def _written_back(_form: Json, subject: Subject) -> list[str]:
 
 
 NORMALIZER = Normalizer(
-    unordered="dataDisks applicationSecurityGroups", normalise=_normalise, written_back=_written_back
+    unordered=("dataDisks", "applicationSecurityGroups"), normalise=_normalise, written_back=_written_back
 )

@@ -41,7 +41,7 @@ def _overlook(wanted: Json, form: Json, context: Context) -> None:
 
 
 NORMALIZER = Normalizer(
-    unordered="tags scopes targetPools gcpMetadata resourceManagerTags",
+    unordered=("tags", "scopes", "targetPools", "gcpMetadata", "resourceManagerTags"),
     spell_type=canonical,
     normalise=_normalise,
     written_back=_written_back,

@@ -61,7 +61,7 @@ RULES = Rules(
     default=None,
     validate=validate,
     type_field="flavor",
-    normalizer=Normalizer(unordered="tags portTags securityGroups allowedAddressPairs"),
+    normalizer=Normalizer(unordered=("tags", "portTags", "securityGroups", "allowedAddressPairs")),
     versions=("v1alpha1",),
     credentials_field="cloudsSecret",
     control_plane=CONTROL_PLANE,

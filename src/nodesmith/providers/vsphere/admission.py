@@ -83,7 +83,7 @@ RULES = Rules(
     default=default,
     validate=validate,
     type_field=None,
-    normalizer=Normalizer(unordered="tagIDs"),
+    normalizer=Normalizer(unordered=("tagIDs",)),
     control_plane=CONTROL_PLANE,
     make_disposable=None,
     has_fixed_address=has_fixed_address,
