@@ -10,6 +10,7 @@ import structlog
 
 from nodesmith.api import keys
 from nodesmith.api.core import NODES, Json
+from nodesmith.api.reasons import NodeReason
 from nodesmith.clock import Clock
 from nodesmith.cloud.notice import Notice, NoticeReader, ReaderFactory
 from nodesmith.errors import UserError
@@ -97,7 +98,7 @@ class _Handler:
         condition = {
             "type": keys.TERMINATING_CONDITION,
             "status": "True",
-            "reason": "TerminationRequested",
+            "reason": NodeReason.TERMINATION_REQUESTED,
             "message": "The cloud provider has marked this instance for termination",
             "lastHeartbeatTime": now,
             "lastTransitionTime": now,

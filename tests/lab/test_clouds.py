@@ -5,7 +5,7 @@ import json
 import pytest
 
 from nodesmith.api.certificates import NODE_USER_PREFIX, SERVING_SIGNER
-from nodesmith.controllers.csr.decisions import APPROVAL_REASON
+from nodesmith.api.reasons import CsrReason
 from testbeds.lab.clouds.azure import azure_cluster
 from testbeds.lab.clouds.common import is_master
 from testbeds.lab.clouds.gcp import gcp_cluster
@@ -37,7 +37,7 @@ async def all_running(cluster):
 
 async def has_serving_certificate(cluster, name):
     return any(
-        condition["reason"] == APPROVAL_REASON
+        condition["reason"] == CsrReason.APPROVED
         for request in await cluster.items("csr", f"--field-selector=spec.signerName={SERVING_SIGNER}")
         if request["spec"]["username"] == NODE_USER_PREFIX + name and "certificate" in request["status"]
         for condition in request["status"]["conditions"]

@@ -6,6 +6,7 @@ from datetime import timedelta
 from nodesmith.api.certificates import CSRS, TOKEN_USER_PREFIX, Csr
 from nodesmith.api.core import NODES
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import CsrReason
 from nodesmith.controllers.csr import decisions
 from nodesmith.controllers.csr.decisions import Approve, Hold, Kind, Request, Seen, Verdict
 from nodesmith.controllers.csr.discovery import discover_reserved
@@ -23,13 +24,13 @@ ANY_TIME = timedelta(days=36500)
 QUIET = timedelta(seconds=10)
 # The fault is the cluster's, and the request may be honest.
 UNPROVEN = (
-    "NoMachine",
-    "NoNode",
-    "NotLinked",
-    "AmbiguousMachine",
-    "MachineHasNode",
-    "MachineEnding",
-    "ServiceAddressUnknown",
+    CsrReason.NO_MACHINE,
+    CsrReason.NO_NODE,
+    CsrReason.NOT_LINKED,
+    CsrReason.AMBIGUOUS_MACHINE,
+    CsrReason.MACHINE_HAS_NODE,
+    CsrReason.MACHINE_ENDING,
+    CsrReason.SERVICE_ADDRESS_UNKNOWN,
 )
 
 
@@ -52,7 +53,7 @@ async def pending_request(survey: ClusterSnapshot, node_names: Collection[str]) 
     blocker = Blocker(
         kind=CSRS.kind,
         name=csr.name,
-        reason="CertificatePending",
+        reason=CsrReason.CERTIFICATE_PENDING,
         message=f"the request of {csr.spec.username} is {cause}",
         since=since,
         stuck=since is None or survey.clock.now() - since > QUIET,
@@ -78,7 +79,7 @@ def _advise(survey: ClusterSnapshot, csr: Csr, verdict: Verdict, blocker: Blocke
         advice = "Its names and addresses are the Machine's. If you expect this kubelet now, approve it:"
         approve = final("certificate", "approve", subject, loss="Kubernetes cannot revoke a certificate")
         return advised(blocker, advice, approve)
-    if isinstance(verdict, Hold) and verdict.reason == "NodeExists":
+    if isinstance(verdict, Hold) and verdict.reason == CsrReason.NODE_EXISTS:
         stale = ref(NODES, requested_identity(csr.spec.request).node_name)
         delete = final("delete", stale, loss="the Node's labels and taints are lost, and its pods are removed")
         return advised(blocker, "If that Node is left from an earlier instance:", delete)

@@ -3,6 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 
+from nodesmith.api.reasons import InferredReason
 from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.commands import Command, look
 from nodesmith.insight.kinds import DEPLOYMENTS
@@ -11,8 +12,6 @@ from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.lease import LEASES, read_lease
 from nodesmith.operator.upstream_leases import LEASE_NAME, UpstreamLease, blocking_leases, is_recent
 from nodesmith.wording import first_few
-
-NO_LEADER = "NoLeader"
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ async def read_leadership(reader: Reader) -> Leadership:
         blocker = Blocker(
             kind=LEASES.kind,
             name=first.lease,
-            reason="GoControllerLeads",
+            reason=InferredReason.GO_CONTROLLER_LEADS,
             message=f"nodesmith does not act while Go controllers hold Leases: {first_few([*map(str, rivals)])}",
             advice="To take over, follow the takeover guide, or OpenShift will restore them. The first to stop is:",
             remedies=(await _stop(reader, first),),
@@ -50,7 +49,7 @@ async def read_leadership(reader: Reader) -> Leadership:
     blocker = Blocker(
         kind=LEASES.kind,
         name=LEASE_NAME,
-        reason=NO_LEADER,
+        reason=InferredReason.NO_LEADER,
         message=f"no nodesmith is leading: {cause}",
         since=lease.spec.renew_time if lease else None,
         stuck=lease is not None,

@@ -10,8 +10,9 @@ from nodesmith.api.healthcheck import HealthCheck
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import ORPHANS_CLEARED, MachinePolicy
+from nodesmith.api.reasons import CommonReason, DrainReason
 from nodesmith.clock import Clock
-from nodesmith.controllers.drain.decisions import DRAIN_ERROR, has_begun
+from nodesmith.controllers.drain.decisions import has_begun
 from nodesmith.controllers.state.names import claimed_names
 from nodesmith.controllers.state.report import AWAITING_NODE
 from nodesmith.insight import budgets, diagnosis, remedies
@@ -183,7 +184,7 @@ async def _of_group(
     held = [(found, machine) for machine in machines if (found := diagnosis.of_machine(survey, machine))]
     first, machine = min(held, key=lambda each: (not each[0].stuck, str(each[0].since)), default=(None, None))
     reported = min(filter(None, own), key=lambda blocker: not blocker.stuck, default=None)
-    if reported and not (first and first.stuck and reported.reason != "InvalidSpec"):
+    if reported and not (first and first.stuck and reported.reason != CommonReason.INVALID_SPEC):
         return remedies.for_spec(survey, reported)
     if reported and first and first.message not in reported.message:
         survey.reader.note(f"{reported.kind} {reported.name} has {reported.reason}: {reported.message}")
@@ -199,11 +200,11 @@ async def _of_machine(survey: ClusterSnapshot, machine: Machine) -> Blocker | No
         return pending
     if blocker is None:
         return None
-    if blocker.reason == DRAIN_ERROR and (node := survey.node_of(machine)):
+    if blocker.reason == DrainReason.DRAIN_ERROR and (node := survey.node_of(machine)):
         if deadline := diagnosis.drain_deadline(survey, machine):
             survey.reader.note(f"a policy overrides this once the drain has lasted {deadline}")
         return await _of_drain(survey, node, blocker)
-    if blocker.reason == "AwaitingTurn":
+    if blocker.reason == DrainReason.AWAITING_TURN:
         for other in survey.machines:
             if other.deleting and has_begun(other) and (node := survey.node_of(other)) and node.control_plane:
                 ask = survey.target.command("nodesmith", "why", ref(MACHINES, other.name))

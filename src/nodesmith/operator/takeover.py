@@ -13,6 +13,7 @@ from datetime import datetime
 import structlog
 
 from nodesmith.api.core import INFRASTRUCTURES
+from nodesmith.api.reasons import OperatorEvent
 from nodesmith.clock import Clock
 from nodesmith.controllers.state.environment import platform_of
 from nodesmith.controllers.state.settings import Settings
@@ -119,9 +120,8 @@ class Takeover:
         own = Lease(ObjectMeta(name=LEASE_NAME, namespace=self._settings.namespace))
         for upstream in blockers:
             remedy = f"to take over, stop the Deployment {upstream.deployment} as docs/takeover.md describes"
-            events.warning(
-                LEASES, own, "GoControllerActive", f"not acting while the Lease {upstream} is live: {remedy}"
-            )
+            message = f"not acting while the Lease {upstream} is live: {remedy}"
+            events.warning(LEASES, own, OperatorEvent.GO_CONTROLLER_ACTIVE, message)
         await self._publish(blockers)
         if blockers:
             return None

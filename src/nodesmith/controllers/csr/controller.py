@@ -11,6 +11,7 @@ import structlog
 from nodesmith.api.certificates import CSRS, TOKEN_USER_PREFIX, Csr, CsrCondition
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import MACHINES, Machine
+from nodesmith.api.reasons import CsrReason
 from nodesmith.cloud.cache import Cache
 from nodesmith.controllers.csr import decisions
 from nodesmith.controllers.csr.decisions import Approve, AskKubelet, Hold, Kind, Request, Seen, Verdict
@@ -40,9 +41,11 @@ QUIET_SECONDS = 10  # most requests that come before their Machine is ready need
 RECOUNT_SECONDS = 1
 CROWDED_RECHECK = 5
 REDISCOVER_SECONDS = 60
-CLIENTS_OFF = Hold("ApprovalDisabled", "client certificates are not approved, as --approve-certificates is serving")
+CLIENTS_OFF = Hold(
+    CsrReason.APPROVAL_DISABLED, "client certificates are not approved, as --approve-certificates is serving"
+)
 CROWDED = Hold(
-    "TooManyPending",
+    CsrReason.TOO_MANY_PENDING,
     f"pending requests outnumber both Machines and Nodes by over {decisions.BACKLOG_MARGIN}; "
     "find who sends them with `kubectl get csr`, and deny or delete them",
 )
@@ -162,7 +165,7 @@ class CsrController:
             if isinstance(verdict, Approve):
                 verdict = await self._confirm(request, verdict)
             if isinstance(verdict, Hold):
-                if verdict.reason == decisions.FOREIGN_ADDRESS and verdict.machine and name in self._pending:
+                if verdict.reason == CsrReason.FOREIGN_ADDRESS and verdict.machine and name in self._pending:
                     self._rereads.want(name, verdict.machine, pending.since)
                 return self._hold(pending, verdict)
             if isinstance(verdict, Approve):
@@ -225,12 +228,12 @@ class CsrController:
             self._cluster.nodes.refresh(request.identity.node_name),
         )
         if machine is None:
-            return Hold("MachineEnding", f"Machine {approval.machine.name} is gone")
+            return Hold(CsrReason.MACHINE_ENDING, f"Machine {approval.machine.name} is gone")
         return self._judge(request)
 
     async def _approve(self, csr: Csr, approval: Approve) -> None:
         now, message = self._clock.now().replace(microsecond=0), f"Approved by nodesmith: {approval.grounds}"
-        condition = CsrCondition("Approved", "True", decisions.APPROVAL_REASON, message, now, now)
+        condition = CsrCondition("Approved", "True", CsrReason.APPROVED, message, now, now)
 
         def patch(latest: Csr) -> Json | None:
             return {"status": {"conditions": [*latest.status.conditions, condition]}} if latest.pending else None
@@ -246,12 +249,12 @@ class CsrController:
         events.warning(CSRS, pending.csr, hold.reason, f"not approved: {hold.message}")
         if hold.machine is not None:
             message = f"the CSR {pending.csr.name} is not approved: {hold.message}"
-            events.warning(MACHINES, hold.machine, "CertificatePending", message)
+            events.warning(MACHINES, hold.machine, CsrReason.CERTIFICATE_PENDING, message)
         return Recheck(recheck)
 
     def _report_failure(self, pending: _Pending, error: ApiError) -> None:
         if not isinstance(error, NotFound):
-            self._hold(pending, Hold("FailedApprove", f"a request to the API server failed: {error}"))
+            self._hold(pending, Hold(CsrReason.FAILED_APPROVE, f"a request to the API server failed: {error}"))
 
     def _is_crowded(self) -> bool:
         if self._clock.monotonic() - self._counted_at >= RECOUNT_SECONDS:

@@ -14,13 +14,12 @@ from nodesmith.api import certificates as names
 from nodesmith.api.certificates import Csr
 from nodesmith.api.core import Node
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import CsrReason
 from nodesmith.controllers.csr.identity import Identity, Malformed, requested_identity
 from nodesmith.controllers.csr.reserved import Reserved
 from nodesmith.controllers.state.names import Ip, addresses, dns_names, has_joined, ips, node_names
 from nodesmith.wording import first_few
 
-APPROVAL_REASON = "NodeCSRApprove"
-FOREIGN_ADDRESS = "ForeignAddress"
 CLOCK_SKEW = timedelta(seconds=10)
 BACKLOG_AGE = timedelta(hours=1)
 BACKLOG_AFTER_APPROVAL = timedelta(seconds=30)
@@ -93,22 +92,24 @@ def examine(kind: Kind, csr: Csr) -> Request | Hold:
     try:
         identity = requested_identity(spec.request)
     except Malformed as error:
-        return Hold("MalformedRequest", str(error))
+        return Hold(CsrReason.MALFORMED_REQUEST, str(error))
     purpose = "server auth" if kind is Kind.SERVING else "client auth"
     if set(spec.usages) - {"key encipherment"} != {"digital signature", purpose}:
-        return Hold("WrongUsages", f"the usages must be digital signature, {purpose} and at most key encipherment")
+        message = f"the usages must be digital signature, {purpose} and at most key encipherment"
+        return Hold(CsrReason.WRONG_USAGES, message)
     has_addresses = bool(identity.dns_names or identity.ips)
     if kind is Kind.SERVING:
         if spec.username != names.NODE_USER_PREFIX + identity.node_name or names.AUTHENTICATED_GROUP not in spec.groups:
-            return Hold("WrongRequester", f"the request is for Node {identity.node_name}, but came from another user")
+            message = f"the request is for Node {identity.node_name}, but came from another user"
+            return Hold(CsrReason.WRONG_REQUESTER, message)
         if not has_addresses:
-            return Hold("MalformedRequest", "a serving certificate needs a DNS name or an IP address")
+            return Hold(CsrReason.MALFORMED_REQUEST, "a serving certificate needs a DNS name or an IP address")
     else:
         groups = names.TOKEN_GROUPS if kind is Kind.TOKEN else names.BOOTSTRAPPER_GROUPS
         if set(spec.groups) != set(groups):
-            return Hold("WrongRequester", f"the requester's groups are not exactly {', '.join(groups)}")
+            return Hold(CsrReason.WRONG_REQUESTER, f"the requester's groups are not exactly {', '.join(groups)}")
         if has_addresses:
-            return Hold("MalformedRequest", "a client certificate may have no alternative names")
+            return Hold(CsrReason.MALFORMED_REQUEST, "a client certificate may have no alternative names")
     return Request(kind, csr, identity)
 
 
@@ -121,36 +122,39 @@ def judge(request: Request, seen: Seen, window: timedelta) -> Verdict:
     if isinstance(machine, Hold):
         return machine
     if machine.deleting or machine.failed:
-        return Hold("MachineEnding", f"Machine {machine.name} has failed or is being deleted", machine)
+        return Hold(CsrReason.MACHINE_ENDING, f"Machine {machine.name} has failed or is being deleted", machine)
     if rivals := [other for other in _lasting(seen.namesakes) if other.uid != machine.uid]:
         return _ambiguous(name, [machine, *rivals])
     if seen.node is not None:
-        return Hold("NodeExists", f"Node {name} exists already; if it is stale, delete it", machine)
+        return Hold(CsrReason.NODE_EXISTS, f"Node {name} exists already; if it is stale, delete it", machine)
     if (ref := machine.status.node_ref) and has_joined(machine):
-        return Hold("MachineHasNode", f"Machine {machine.name} has had Node {ref.name}; replace the Machine", machine)
+        message = f"Machine {machine.name} has had Node {ref.name}; replace the Machine"
+        return Hold(CsrReason.MACHINE_HAS_NODE, message, machine)
     # A token has a life of its own. The shared account has none, so time is all that limits it.
     if request.kind is Kind.BOOTSTRAPPER and not _in_window(request.csr, machine, window):
         message = (
             f"the request was not made within {window // timedelta(minutes=1)} minutes of the creation of Machine "
             f"{machine.name}; replace the Machine, or raise --join-window-minutes"
         )
-        return Hold("OutsideJoinWindow", message, machine)
+        return Hold(CsrReason.OUTSIDE_JOIN_WINDOW, message, machine)
     return Approve(f"{name} is a name of Machine {machine.name}", machine)
 
 
 def _token_machine(name: str, seen: Seen) -> Machine | Hold:
     if (machine := seen.token_holder) is None:
-        return Hold("TokenRevoked", "the bootstrap token is revoked, or was not issued for any of these Machines")
+        message = "the bootstrap token is revoked, or was not issued for any of these Machines"
+        return Hold(CsrReason.TOKEN_REVOKED, message)
     if name not in node_names(machine):
         own = first_few(sorted(node_names(machine)))
-        return Hold("ForeignName", f"the token is Machine {machine.name}'s, whose names are {own}, not {name}", machine)
+        message = f"the token is Machine {machine.name}'s, whose names are {own}, not {name}"
+        return Hold(CsrReason.FOREIGN_NAME, message, machine)
     return machine
 
 
 def _named_machine(name: str, seen: Seen) -> Machine | Hold:
     named = [machine for machine in seen.namesakes if name in dns_names(machine, "InternalDNS")]
     if not named:
-        return Hold("NoMachine", f"no Machine has {name} as an InternalDNS address yet")
+        return Hold(CsrReason.NO_MACHINE, f"no Machine has {name} as an InternalDNS address yet")
     # One that is ending may have lost its name to a newer one.
     return (_lasting(named) or named)[0]
 
@@ -158,30 +162,31 @@ def _named_machine(name: str, seen: Seen) -> Machine | Hold:
 def _judge_serving(identity: Identity, seen: Seen) -> Verdict:
     name, node = identity.node_name, seen.node
     if node is None:
-        return Hold("NoNode", f"Node {name} has not registered yet")
+        return Hold(CsrReason.NO_NODE, f"Node {name} has not registered yet")
     linked = [machine for machine in seen.namesakes if _is_linked(machine, node)]
     if not linked:
         if concerned := [*seen.namesakes, *seen.sharers]:
             message = f"Node {name} is not linked to Machine {concerned[0].name}, whose name or address it asks for"
-            return Hold("NotLinked", message, concerned[0])
+            return Hold(CsrReason.NOT_LINKED, message, concerned[0])
         return _reserved_hold(identity, node, None, seen.reserved) or AskKubelet()
     # A Node can get itself linked to any new Machine, by claiming its providerID. It cannot choose its own name.
     owners = [machine for machine in linked if name in node_names(machine)]
     if not owners:
-        return Hold("ForeignName", f"{name} is not a name of Machine {linked[0].name}", linked[0])
+        return Hold(CsrReason.FOREIGN_NAME, f"{name} is not a name of Machine {linked[0].name}", linked[0])
     machine, *rivals = _lasting(owners) or owners
     if rivals:
         return _ambiguous(name, [machine, *rivals])
     if machine.failed:
-        return Hold("MachineEnding", f"Machine {machine.name} has failed, and may have lost its addresses", machine)
+        message = f"Machine {machine.name} has failed, and may have lost its addresses"
+        return Hold(CsrReason.MACHINE_ENDING, message, machine)
     foreign_names = identity.dns_names - dns_names(machine, "InternalDNS", "ExternalDNS", "Hostname") - {name}
     if foreign := [*sorted(foreign_names), *sorted(map(str, identity.ips - ips(machine)))]:
-        return Hold(FOREIGN_ADDRESS, f"Machine {machine.name} does not have {first_few(foreign)}", machine)
+        return Hold(CsrReason.FOREIGN_ADDRESS, f"Machine {machine.name} does not have {first_few(foreign)}", machine)
     # An address may have passed to a newer Machine. And on vSphere a guest can report any address as its own.
     others = [other for other in _lasting(seen.sharers) if other.uid != machine.uid and _asks_for_any(identity, other)]
     if others:
         message = f"Machine {others[0].name} has a requested address, as well as Machine {machine.name}"
-        return Hold("SharedAddress", message, machine)
+        return Hold(CsrReason.SHARED_ADDRESS, message, machine)
     approval = Approve(f"every name and address is one of Machine {machine.name}", machine)
     return _reserved_hold(identity, node, machine, seen.reserved) or approval
 
@@ -191,13 +196,13 @@ def _reserved_hold(identity: Identity, node: Node, machine: Machine | None, rese
     if node.control_plane or (machine is not None and machine.is_master):
         return None
     if offences := reserved.offences(identity):
-        return Hold("ReservedAddress", f"{first_few(offences)}, which no worker may serve", machine)
+        return Hold(CsrReason.RESERVED_ADDRESS, f"{first_few(offences)}, which no worker may serve", machine)
     if identity.ips and not reserved.has_api_service:
         message = (
             "the API's Service address is unknown, so no IP address is approved; "
             "let nodesmith get the Service default/kubernetes and list servicecidrs, as `nodesmith manifests` does"
         )
-        return Hold("ServiceAddressUnknown", message, machine)
+        return Hold(CsrReason.SERVICE_ADDRESS_UNKNOWN, message, machine)
     return None
 
 
@@ -217,7 +222,8 @@ def judge_renewal(wanted: Identity, served: Identity, egress: Sequence[IPv4Netwo
 
 
 def not_renewable(identity: Identity, why: str) -> Hold:
-    return Hold("NoMachine", f"Node {identity.node_name} has no Machine, and this is no provable renewal: {why}")
+    message = f"Node {identity.node_name} has no Machine, and this is no provable renewal: {why}"
+    return Hold(CsrReason.NO_MACHINE, message)
 
 
 def backlog(csrs: Iterable[Csr], now: datetime) -> int:
@@ -252,7 +258,7 @@ def _is_linked(machine: Machine, node: Node) -> bool:
 
 def _ambiguous(name: str, machines: Sequence[Machine]) -> Hold:
     listed = first_few(sorted(machine.name for machine in machines))
-    return Hold("AmbiguousMachine", f"several Machines have the name {name} ({listed}); delete all but one")
+    return Hold(CsrReason.AMBIGUOUS_MACHINE, f"several Machines have the name {name} ({listed}); delete all but one")
 
 
 def _in_window(csr: Csr, machine: Machine, window: timedelta) -> bool:
@@ -266,7 +272,7 @@ def _is_backlog(csr: Csr, now: datetime) -> bool:
         return False
     return csr.pending or any(
         condition.type == "Approved"
-        and condition.reason != APPROVAL_REASON
+        and condition.reason != CsrReason.APPROVED
         and now - (condition.last_update_time or created) < BACKLOG_AFTER_APPROVAL
         for condition in csr.status.conditions
     )

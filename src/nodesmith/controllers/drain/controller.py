@@ -12,6 +12,7 @@ from nodesmith.api.drain import DRAIN_KEY, DrainRecord, DrainStage
 from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import DRAIN_OVERRIDDEN, MachinePolicy, Section
+from nodesmith.api.reasons import DrainEvent, DrainReason, MachineEvent, MachineReason
 from nodesmith.controllers.drain import deadline, decisions
 from nodesmith.controllers.drain.members import MemberGuard
 from nodesmith.controllers.state import blockers
@@ -98,20 +99,20 @@ class DrainController:
     async def _proceed(self, machine: Machine, node: Node) -> Outcome:
         """Make one pass, report how it went, and say when to make the next."""
         cluster = self._cluster
-        cluster.events.routine(MACHINES, machine, "DrainProceeds", "Node drain proceeds")
+        cluster.events.routine(MACHINES, machine, DrainEvent.DRAIN_PROCEEDS, "Node drain proceeds")
         record = decisions.record_to_resume(machine, node)
         try:
             condition, record = await self._drain(machine, node, record)
         except ApiError as error:
-            condition = unmet(DRAINED, decisions.DRAIN_ERROR, f"cannot drain Node {node.name}: {error} (retrying)")
+            condition = unmet(DRAINED, DrainReason.DRAIN_ERROR, f"cannot drain Node {node.name}: {error} (retrying)")
         if condition is None:
-            cluster.events.routine(MACHINES, machine, "Deleted", f'Node "{node.name}" drained')
+            cluster.events.routine(MACHINES, machine, DrainEvent.DELETED, f'Node "{node.name}" drained')
             await self._finish(machine, decisions.record_when_empty(record, machine, node))
             return None
         await self._report(machine, condition, record)
         if not condition.troubled:
             return Recheck(POD_RECHECK)
-        cluster.events.normal(MACHINES, machine, "DrainRequeued", condition.message)
+        cluster.events.normal(MACHINES, machine, DrainEvent.DRAIN_REQUEUED, condition.message)
         if decisions.seconds_left(node, cluster.clock.now()) is not None:
             return Recheck(POD_RECHECK)
         left = self._until_deadline(cluster.machines.get(machine.name) or machine, node)
@@ -132,18 +133,18 @@ class DrainController:
         """
         if hooks := machine.spec.lifecycle_hooks.pre_drain:
             message = f"waiting for the owners to remove these preDrain hooks: {describe_hooks(hooks)}"
-            self._cluster.events.normal(MACHINES, machine, "DrainBlocked", message)
-            await self._report(machine, unmet(DRAINED, "HookPresent", message))
+            self._cluster.events.normal(MACHINES, machine, DrainEvent.DRAIN_BLOCKED, message)
+            await self._report(machine, unmet(DRAINED, MachineReason.HOOK_PRESENT, message))
         return bool(hooks)
 
     async def _awaits_etcd(self, machine: Machine) -> bool:
         if hold := await self._members.hold_on(machine):
-            self._cluster.events.normal(MACHINES, machine, "DrainBlocked", hold.message)
+            self._cluster.events.normal(MACHINES, machine, DrainEvent.DRAIN_BLOCKED, hold.message)
             await self._report(machine, hold)
         return hold is not None
 
     async def _finish(self, machine: Machine, record: DrainRecord) -> None:
-        self._cluster.events.routine(MACHINES, machine, "DrainSucceeded", "Node drain succeeded")
+        self._cluster.events.routine(MACHINES, machine, DrainEvent.DRAIN_SUCCEEDED, "Node drain succeeded")
         await self._report(machine, FINISHED, record)
 
     async def _skip(self, machine: Machine, node: Node | None) -> None:
@@ -160,8 +161,8 @@ class DrainController:
                 if error.may_have_acted:
                     raise
                 message = f"cannot take Node {node.name} out of load balancers: {error}"
-                self._cluster.events.warning(MACHINES, machine, "FailedUpdate", message)
-        self._cluster.events.routine(MACHINES, machine, "DrainSkipped", blockers.DRAIN_SKIPPED)
+                self._cluster.events.warning(MACHINES, machine, MachineEvent.FAILED_UPDATE, message)
+        self._cluster.events.routine(MACHINES, machine, DrainEvent.DRAIN_SKIPPED, blockers.DRAIN_SKIPPED)
         await self._report(machine, met(DRAINED, blockers.DRAIN_SKIPPED), record)
 
     async def _take_turn(self, machine: Machine, node: Node) -> bool:
@@ -173,7 +174,7 @@ class DrainController:
             leaving = filter(self._is_deleted_master, cluster.machines)
             if other := decisions.ahead_of(machine, leaving):
                 message = f"control-plane Machines leave one at a time, and {other.name} is not gone yet"
-                await self._report(machine, unmet(DRAINED, "AwaitingTurn", message))
+                await self._report(machine, unmet(DRAINED, DrainReason.AWAITING_TURN, message))
             else:
                 await self._report(machine, decisions.DRAINING)
             return other is None
@@ -258,7 +259,7 @@ class DrainController:
         with contextlib.suppress(NotFound, Conflict):
             await self._cluster.client.request("DELETE", PODS.path(pod.namespace, pod.name), options)
         message = f"{refusal}, and was deleted all the same: the cloud is ending the instance"
-        self._cluster.events.warning(MACHINES, machine, "DrainOverridden", message)
+        self._cluster.events.warning(MACHINES, machine, DrainEvent.DRAIN_OVERRIDDEN, message)
         return None
 
     async def _evict(self, pod: Pod, options: Json) -> str | None:

@@ -7,6 +7,7 @@ from nodesmith.api.conditions import MAX_MESSAGE_LENGTH, Condition
 from nodesmith.api.core import Json, Node, Pod
 from nodesmith.api.machine import Machine
 from nodesmith.api.policy import DRAIN_OVERRIDDEN, DRAIN_STARTED_ANNOTATION, MachinePolicy, span
+from nodesmith.api.reasons import DrainReason
 from nodesmith.kube.meta import timestamp
 from nodesmith.text import shortened
 
@@ -43,7 +44,9 @@ def overridden(policy: MachinePolicy, refusals: Sequence[str], stopping: Sequenc
     assert policy.spec.drain
     what = [*sorted(refusals), *sorted(f"pod {pod.namespace}/{pod.name} has not stopped" for pod in stopping)]
     message = f"MachinePolicy {policy.name}'s deadline of {policy.spec.drain.deadline} overrode: {'; '.join(what)}"
-    return Condition(DRAIN_OVERRIDDEN, "True", "DeadlinePassed", message=shortened(message, MAX_MESSAGE_LENGTH))
+    return Condition(
+        DRAIN_OVERRIDDEN, "True", DrainReason.DEADLINE_PASSED, message=shortened(message, MAX_MESSAGE_LENGTH)
+    )
 
 
 def is_over(override: Condition, now: datetime) -> bool:

@@ -11,14 +11,14 @@ from nodesmith.api.conditions import DRAINED, Condition, Severity, unmet
 from nodesmith.api.core import Json, Node, Pod
 from nodesmith.api.drain import DrainRecord, DrainStage, stored_drain
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import DrainReason
 from nodesmith.controllers.state import blockers
 from nodesmith.controllers.state.report import USUAL_WAIT_LIMIT
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import timestamp
 from nodesmith.wording import first_few
 
-DRAIN_ERROR = "DrainError"
-DRAINING = unmet(DRAINED, "Draining", "evicting pods, and waiting for them to stop", Severity.INFO)
+DRAINING = unmet(DRAINED, DrainReason.DRAINING, "evicting pods, and waiting for them to stop", Severity.INFO)
 OVERSTAY = timedelta(minutes=1)  # past the end of a pod's own grace period
 ROUNDS = 3  # of waiting for pods. One that tolerates the cordon can come back for ever
 UNREACHABLE_GRACE = 1
@@ -112,13 +112,15 @@ def ambiguity(machine: Machine, linked: Node | None, claiming: Sequence[Node]) -
         return None
     names = first_few(sorted({node.name for node in (*claiming, linked) if node}))
     message = f"several Nodes match this Machine ({names}); delete all but the one that its instance runs now"
-    return unmet(DRAINED, "AmbiguousNode", message)
+    return unmet(DRAINED, DrainReason.AMBIGUOUS_NODE, message)
 
 
 def has_begun(machine: Machine) -> bool:
     """Say whether the Machine's Node is being taken, or was taken, out of service."""
     drained = machine.condition(DRAINED)
-    return drained is not None and (drained.status == "True" or drained.reason in (DRAINING.reason, DRAIN_ERROR))
+    if drained is None:
+        return False
+    return drained.status == "True" or drained.reason in (DrainReason.DRAINING, DrainReason.DRAIN_ERROR)
 
 
 def has_turn(machine: Machine, node: Node) -> bool:
@@ -161,11 +163,12 @@ def progress(machine: Machine, waiting_for: Sequence[Pod], refusals: Sequence[st
             if (end := pod.metadata.deletion_timestamp)
         )
         if slow and now - began > USUAL_WAIT_LIMIT:
-            return unmet(DRAINED, DRAINING.reason, f"deletion has waited since {since}: {first_few(slow, '; ')}")
+            return unmet(DRAINED, DrainReason.DRAINING, f"deletion has waited since {since}: {first_few(slow, '; ')}")
         return DRAINING
     advice = "relax the budget or give the pods somewhere to go" if refusals else "check the kubelet and the pods"
     problems = first_few([*sorted(refusals), *sorted(overstaying)], "; ")
-    return unmet(DRAINED, DRAIN_ERROR, f"deletion has waited since {since}: {problems} (retrying; {advice})")
+    message = f"deletion has waited since {since}: {problems} (retrying; {advice})"
+    return unmet(DRAINED, DrainReason.DRAIN_ERROR, message)
 
 
 def _overstay(pod: Pod) -> str:

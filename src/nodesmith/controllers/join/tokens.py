@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from nodesmith.api.core import SECRETS, Secret
 from nodesmith.api.machine import MACHINES, Machine
+from nodesmith.api.reasons import MachineEvent
 from nodesmith.clock import backoff
 from nodesmith.controllers.join import decisions
 from nodesmith.controllers.join.decisions import Step
@@ -105,11 +106,13 @@ class BootstrapTokens:
         except ApiError as error:
             if not isinstance(error, NotFound):
                 verb = "extend" if step is Step.EXTEND else "revoke"
-                self._warn(holder, "FailedTokenUpdate", f"cannot {verb} the bootstrap token: {error}")
+                self._warn(holder, MachineEvent.FAILED_TOKEN_UPDATE, f"cannot {verb} the bootstrap token: {error}")
             raise
         if step is Step.GIVE_UP:
             message = "no Node joined within --join-window-minutes, so the bootstrap token is revoked"
-            self._warn(holder, "TokenRevoked", f"{message}; check the instance's console, then replace the Machine")
+            self._warn(
+                holder, MachineEvent.TOKEN_REVOKED, f"{message}; check the instance's console, then replace the Machine"
+            )
         return None
 
     def _warn(self, machine: Machine | None, reason: str, message: str) -> None:

@@ -59,7 +59,7 @@ class Deletion:
         if blocker and node and not node.ready and not _is_drained(machine):
             await self._notice_end(machine, record)
         if blocker:
-            return Recheck(VOLUME_RECHECK if blocker.reason == blockers.AWAITING_VOLUMES else LONGEST_RECHECK)
+            return Recheck(VOLUME_RECHECK if blocker.reason == WaitReason.AWAITING_VOLUMES else LONGEST_RECHECK)
         # Maintenance could otherwise put the instance back into a load balancer that it has just left.
         if self._in_maintenance(machine.name):
             return Recheck(MAINTENANCE_RECHECK)

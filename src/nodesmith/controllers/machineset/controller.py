@@ -12,6 +12,7 @@ from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.policy import MachinePolicy, Section, governing
+from nodesmith.api.reasons import CommonReason, MachineSetEvent
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.machineset import decisions
@@ -102,7 +103,7 @@ class MachineSetController:
             await self._cluster.machine_sets.update(machine_set, self._paused_patch, "status")
             return None
         if problem := decisions.problem(machine_set) or self._relabelling.get(_inputs(machine_set)):
-            return await self._publish(machine_set, conditions.unmet(SCALABLE, "InvalidSpec", problem))
+            return await self._publish(machine_set, conditions.unmet(SCALABLE, CommonReason.INVALID_SPEC, problem))
         try:
             await self._catch_up(machine_set)
             await self._settle_ownership(machine_set)
@@ -110,7 +111,8 @@ class MachineSetController:
         except ApiError as error:
             if error.may_have_acted:
                 self._unsure.add(machine_set.uid)
-            await self._publish(machine_set, conditions.unmet(SCALABLE, "RequestFailed", f"{error} (retrying)"))
+            message = f"{error} (retrying)"
+            await self._publish(machine_set, conditions.unmet(SCALABLE, CommonReason.REQUEST_FAILED, message))
             return Retry()
         outcome = await self._publish(machine_set, conditions.met(SCALABLE))
         return outcome if finished else Recheck(0)
@@ -143,7 +145,7 @@ class MachineSetController:
         for machine in claims.to_release:
             await self._reown(machine_set, machine)
             message = f"Machine {machine.name} no longer matches the selector; it keeps running, in no set"
-            cluster.events.warning(MACHINE_SETS, machine_set, "MachineReleased", message)
+            cluster.events.warning(MACHINE_SETS, machine_set, MachineSetEvent.MACHINE_RELEASED, message)
         # Adopting for a set that was just deleted would hand its orphans to the garbage collector.
         if claims.to_adopt:
             live = await cluster.machine_sets.refresh(machine_set.name)
@@ -176,7 +178,7 @@ class MachineSetController:
         if surplus:
             for machine in filter(decisions.has_empty_mark, self.claims(machine_set).members):
                 message = f"the delete-machine annotation of Machine {machine.name} is empty, so it marks nothing"
-                cluster.events.warning(MACHINE_SETS, machine_set, "EmptyDeleteMark", message)
+                cluster.events.warning(MACHINE_SETS, machine_set, MachineSetEvent.EMPTY_DELETE_MARK, message)
         for size in decisions.batch_sizes(min(total, MOST_IN_A_PASS)):
             latest = cluster.machine_sets.get(machine_set.name)
             if latest is None or _inputs(latest) != _inputs(machine_set) or _inputs(latest) in self._relabelling:
@@ -207,7 +209,7 @@ class MachineSetController:
         """Write the set's status, and ask for another look when the next Machine becomes available."""
         cluster = self._cluster
         if scalable.troubled:
-            cluster.events.warning(MACHINE_SETS, machine_set, "ReconcileError", scalable.message)
+            cluster.events.warning(MACHINE_SETS, machine_set, CommonReason.RECONCILE_ERROR, scalable.message)
         claims, now = self.claims(machine_set), cluster.clock.now()
         wait: float | None = None
 

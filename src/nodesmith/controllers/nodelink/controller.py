@@ -8,6 +8,7 @@ from functools import partial
 from nodesmith.api.conditions import NODE_LINKED, unmet
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import MACHINES, Machine, NodeRef
+from nodesmith.api.reasons import LinkReason, MachineEvent
 from nodesmith.controllers.nodelink import decisions
 from nodesmith.controllers.nodelink.decisions import Link, Refusal
 from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
@@ -104,11 +105,11 @@ class NodeLinkController:
         except ApiError as error:
             if error.may_have_acted:
                 raise
-            return Refusal("NodeUpdateRefused", f"{error}; check spec.metadata and spec.taints")
+            return Refusal(LinkReason.NODE_UPDATE_REFUSED, f"{error}; check spec.metadata and spec.taints")
         return None
 
     def _warn(self, machine: Machine, trouble: Refusal) -> Report:
-        self._cluster.events.warning(MACHINES, machine, "FailedLink", trouble.message)
+        self._cluster.events.warning(MACHINES, machine, MachineEvent.FAILED_LINK, trouble.message)
         return Report(conditions=(unmet(NODE_LINKED, trouble.reason, trouble.message),))
 
 

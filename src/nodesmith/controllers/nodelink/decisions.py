@@ -10,6 +10,7 @@ import msgspec
 from nodesmith.api import keys
 from nodesmith.api.core import Address, Json, Node, Taint
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import LinkReason
 from nodesmith.api.record import Existence
 from nodesmith.controllers.state.names import Ip, node_names
 from nodesmith.wording import first_few
@@ -122,13 +123,14 @@ def _first_link(
         message = (
             f"Node {candidates[0].name} has this Machine's address, but providerID {candidates[0].spec.provider_id}"
         )
-        return Refusal("ProviderIDConflict", f"{message}; if that Node is stale, delete it")
+        return Refusal(LinkReason.PROVIDER_ID_CONFLICT, f"{message}; if that Node is stale, delete it")
     ranks = {node.name: (_claim(machine, node), bool(node.spec.provider_id)) for node in fitting}
     best = [node for node in fitting if ranks[node.name] == max(ranks.values())]
     if len(best) > 1:
-        return Refusal("AmbiguousMatch", f"several Nodes match ({_names(best)}); delete the stale ones")
+        return Refusal(LinkReason.AMBIGUOUS_MATCH, f"several Nodes match ({_names(best)}); delete the stale ones")
     if rivals := _rivals(machine, best[0], claimants):
-        return Refusal("AmbiguousMatch", f"Node {best[0].name} also matches Machine {first_few(sorted(rivals))}")
+        message = f"Node {best[0].name} also matches Machine {first_few(sorted(rivals))}"
+        return Refusal(LinkReason.AMBIGUOUS_MATCH, message)
     return Link(best[0], [node for node in fitting if node is not best[0]])
 
 
@@ -161,13 +163,13 @@ def concern(machine: Machine, link: Link) -> Refusal | None:
             f"linked to Node {link.node.name}, but Node {_names(link.others)} also has this Machine's providerID or "
             "address; find out which one the instance runs now, and delete the other"
         )
-        return Refusal("RivalNode", message)
+        return Refusal(LinkReason.RIVAL_NODE, message)
     if withheld := machine.spec.metadata.labels.keys() - _labels_for(machine, link.node).keys():
         message = (
             f"Node {link.node.name} has none of this Machine's names ({first_few(sorted(node_names(machine)))}), so it "
             f"does not get {first_few(sorted(withheld))}; if it is the Machine's own, label it yourself"
         )
-        return Refusal("LabelsWithheld", message)
+        return Refusal(LinkReason.LABELS_WITHHELD, message)
     return None
 
 

@@ -7,13 +7,13 @@ from nodesmith.api.conditions import SETTLED, Condition, Severity
 from nodesmith.api.core import Node
 from nodesmith.api.drain import DrainRecord, DrainStage, stored_drain
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import MachineReason, WaitReason
 from nodesmith.api.record import Existence
 from nodesmith.controllers.state.report import describe_hooks
 
 VOLUME_DETACH_LIMIT = timedelta(minutes=3)
-AWAITING_VOLUMES = "AwaitingVolumes"
 DRAIN_SKIPPED = "Node drain skipped"
-UNDRAINED = conditions.unmet(SETTLED, "Draining", "the Node must be drained first: see Drained", Severity.INFO)
+UNDRAINED = conditions.unmet(SETTLED, WaitReason.DRAINING, "the Node must be drained first: see Drained", Severity.INFO)
 
 
 def termination_blocker(machine: Machine, node: Node | None, now: datetime) -> Condition | None:
@@ -22,14 +22,14 @@ def termination_blocker(machine: Machine, node: Node | None, now: datetime) -> C
         return UNDRAINED
     if hooks := machine.spec.lifecycle_hooks.pre_terminate:
         message = f"waiting for the owners to remove these preTerminate hooks: {describe_hooks(hooks)}"
-        return conditions.unmet(SETTLED, "HookPresent", message)
+        return conditions.unmet(SETTLED, MachineReason.HOOK_PRESENT, message)
     drained = machine.condition(conditions.DRAINED)
     if node and drained and drained.message != DRAIN_SKIPPED and expects_detach(machine, node):
         # A DaemonSet's volumes never detach, hence the limit.
         deadline = datetime.fromisoformat(drained.last_transition_time.upper()) + VOLUME_DETACH_LIMIT
         if now < deadline:
             message = f"waiting until {deadline:%H:%M:%S %Z} at most for volumes to detach from Node {node.name}"
-            return conditions.unmet(SETTLED, AWAITING_VOLUMES, message, Severity.INFO)
+            return conditions.unmet(SETTLED, WaitReason.AWAITING_VOLUMES, message, Severity.INFO)
     return None if drain.stage is DrainStage.DONE else UNDRAINED
 
 

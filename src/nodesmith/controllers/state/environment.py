@@ -14,6 +14,7 @@ from nodesmith.admission.review import context_of
 from nodesmith.api.core import CONFIG_MAPS, SECRETS, Infrastructure, InfrastructureStatus, Json, Secret
 from nodesmith.api.ipam import Assignment, Pool
 from nodesmith.api.machine import MACHINES, Machine
+from nodesmith.api.reasons import MachineEvent
 from nodesmith.cloud import errors as cloud_errors
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import MissingInput, Transient
@@ -176,7 +177,8 @@ class ClusterEnvironment:
         key = (record.credentials if record else "", refusal.permission or consequence)
         if key not in self._told_refusals:
             self._told_refusals.add(key)
-            self._cluster.events.warning(MACHINES, machine, "PermissionMissing", f"{consequence}: {refusal}")
+            message = f"{consequence}: {refusal}"
+            self._cluster.events.warning(MACHINES, machine, MachineEvent.PERMISSION_MISSING, message)
 
     def wake(self, machine_name: str) -> None:
         for wake in self.wakers:

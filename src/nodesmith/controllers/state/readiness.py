@@ -10,9 +10,12 @@ from dataclasses import replace
 from nodesmith.api.conditions import Severity, unmet
 from nodesmith.api.core import Node
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import MachineReason
 from nodesmith.controllers.state.report import Report
 
-NEVER_READY = unmet("NodeStarted", "NeverReady", "the Node has registered, and has not been Ready yet", Severity.INFO)
+NEVER_READY = unmet(
+    "NodeStarted", MachineReason.NEVER_READY, "the Node has registered, and has not been Ready yet", Severity.INFO
+)
 
 
 def has_been_ready(machine: Machine) -> bool:

@@ -1,6 +1,7 @@
 """The steps of deletion: leave the balancers, delete the instance, and clear up after a launch that failed."""
 
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Unauthorized
 from nodesmith.cloud.provider import Waiting
@@ -13,10 +14,16 @@ from nodesmith.providers.gcp.request import disposable_mark
 from nodesmith.providers.gcp.scope import Scope
 
 RECHECK = 2.0
-LEAVING = Waiting("LeavingBalancers", "waiting for the instance to leave its target pools and instance group", RECHECK)
-TERMINATING = Waiting("Terminating", "waiting for Compute Engine to delete the instance", 20)
-STILL_LAUNCHING = Waiting("LaunchInDoubt", "waiting for Compute Engine to finish a launch that it had accepted", 10)
-DELETING_DISKS = Waiting("DeletingDisks", "waiting for Compute Engine to delete the disks of a failed launch", RECHECK)
+LEAVING = Waiting(
+    WaitReason.LEAVING_BALANCERS, "waiting for the instance to leave its target pools and instance group", RECHECK
+)
+TERMINATING = Waiting(WaitReason.TERMINATING, "waiting for Compute Engine to delete the instance", 20)
+STILL_LAUNCHING = Waiting(
+    WaitReason.LAUNCH_IN_DOUBT, "waiting for Compute Engine to finish a launch that it had accepted", 10
+)
+DELETING_DISKS = Waiting(
+    WaitReason.DELETING_DISKS, "waiting for Compute Engine to delete the disks of a failed launch", RECHECK
+)
 UNLEFT = "instances are deleted without first leaving their load balancers, and a target pool goes on naming them"
 
 

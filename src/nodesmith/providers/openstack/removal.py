@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import partial
 
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim
@@ -37,9 +38,9 @@ async def delete_servers(
     server = servers[0]
     if server.status == "SOFT_DELETED":
         message = f"Nova keeps the deleted server {server.id} for a time; `openstack server delete --force` ends that"
-        return Waiting("SoftDeleted", message)
+        return Waiting(WaitReason.SOFT_DELETED, message)
     trouble = f"; {server.trouble}" if server.fault.message else ""
-    return Waiting("Terminating", f"waiting for Nova to delete the server{trouble}")
+    return Waiting(WaitReason.TERMINATING, f"waiting for Nova to delete the server{trouble}")
 
 
 async def sweep(site: Scope, location: Location, machine: Machine, evidence: Evidence) -> Waiting | None:
@@ -48,7 +49,7 @@ async def sweep(site: Scope, location: Location, machine: Machine, evidence: Evi
     namesakes = await site.ports.having("name", location.ports)
     if (server := await hidden_server(site, claim, namesakes)) and evidence.may_own(server):
         progress = _progress(machine) | {SERVER_NOTE: server.id}
-        return Waiting("Terminating", f"the server {server.id} still holds a port", 1, progress=progress)
+        return Waiting(WaitReason.TERMINATING, f"the server {server.id} still holds a port", 1, progress=progress)
     ports = {port.id: port for port in namesakes + await site.ports.having("id", _noted(machine, PORTS_NOTE))}
     free = [port for port in ports.values() if not await _serves_another(site, claim, port)]
     if unnoted := _note_strays(site, location, machine, free):
@@ -104,7 +105,7 @@ def _note(machine: Machine, key: str, ids: set[str], message: str) -> Waiting | 
     if ids.issubset(noted := _noted(machine, key)):
         return None
     progress = _progress(machine) | {key: " ".join(sorted(ids.union(noted)))}
-    return Waiting("Terminating", message, 0, progress=progress)
+    return Waiting(WaitReason.TERMINATING, message, 0, progress=progress)
 
 
 def _progress(machine: Machine) -> dict[str, str]:

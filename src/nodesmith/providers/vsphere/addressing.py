@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from nodesmith.api.conditions import Condition
 from nodesmith.api.ipam import Assignment, Pool
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import MachineReason, WaitReason
 from nodesmith.cloud.errors import MissingInput
 from nodesmith.providers.vsphere.spec import AddressPool, Interface, Ip, NetworkDevice, parse_interface, parse_ip
 from nodesmith.specs.model import lookup, text_at, valid_entries_at
@@ -36,10 +37,9 @@ def wanted_claims(machine: Machine) -> dict[str, Pool]:
 
 def claims_condition(unbound: int) -> Condition:
     if unbound:
-        return Condition(
-            CLAIMED, "False", "WaitingForIPAddress", "", f"Waiting on {unbound} IP address claims to be bound"
-        )
-    return Condition(CLAIMED, "True", "IPAddressesClaimed", "", "All IP address claims are bound")
+        message = f"Waiting on {unbound} IP address claims to be bound"
+        return Condition(CLAIMED, "False", WaitReason.WAITING_FOR_IP_ADDRESS, "", message)
+    return Condition(CLAIMED, "True", MachineReason.IP_ADDRESSES_CLAIMED, "", "All IP address claims are bound")
 
 
 def has_claimed(machine: Machine) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.cloud.orphans import ResourceLister
@@ -81,7 +82,7 @@ class VSphereProvider:
             await self._env.claim_addresses(machine, claims)  # a restore from backup leaves them without an owner
         if error := next((outcome for outcome in outcomes if isinstance(outcome, CloudError)), None):
             raise error.with_traceback(None)
-        return Waiting("Configuring", "tags or the VM group are being seen to") if None in outcomes else None
+        return Waiting(WaitReason.CONFIGURING, "tags or the VM group are being seen to") if None in outcomes else None
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         # No login here: a Machine that can have left nothing is deleted even with broken credentials.

@@ -4,6 +4,7 @@ from nodesmith.api import capacity as keys
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
+from nodesmith.api.reasons import CommonReason, MachineSetEvent
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.provider import Capacity
 from nodesmith.controllers.autoscaling.capacity import decisions
@@ -55,7 +56,8 @@ class CapacityController:
         try:
             capacity = await self._capacity(machine_set)
         except CloudError as error:
-            self._warn(machine_set, "CatalogueUnavailable", f"cannot read the set's capacity (retrying): {error}")
+            message = f"cannot read the set's capacity (retrying): {error}"
+            self._warn(machine_set, CommonReason.CATALOGUE_UNAVAILABLE, message)
             return Retry(error.retry_after or 0)
 
         revision = decisions.decide(machine_set, capacity)
@@ -69,9 +71,10 @@ class CapacityController:
         written = await self._cluster.machine_sets.update(machine_set, change)
         if revision.overridden and written.metadata.annotations == revision.annotations:
             advice = f"to keep values of your own, annotate the set with {keys.PINNED}=true"
-            self._warn(machine_set, "CapacityOverridden", f"replaced {first_few(revision.overridden)}; {advice}")
+            message = f"replaced {first_few(revision.overridden)}; {advice}"
+            self._warn(machine_set, MachineSetEvent.CAPACITY_OVERRIDDEN, message)
         for problem in revision.problems:
-            self._warn(machine_set, "InvalidCapacity", problem)
+            self._warn(machine_set, MachineSetEvent.INVALID_CAPACITY, problem)
         return REFRESH if capacity else None
 
     async def _capacity(self, machine_set: MachineSet) -> Capacity | None:
@@ -86,7 +89,8 @@ class CapacityController:
             return await provider.capacity(machine)
         except InvalidConfiguration as error:
             self._unknown[machine_set.uid] = spec
-            self._warn(machine_set, "FailedUpdate", f"the set's capacity is unknown: {error}. {SET_BY_HAND}")
+            message = f"the set's capacity is unknown: {error}. {SET_BY_HAND}"
+            self._warn(machine_set, MachineSetEvent.FAILED_UPDATE, message)
             return None
 
     def _warn(self, machine_set: MachineSet, reason: str, message: str) -> None:

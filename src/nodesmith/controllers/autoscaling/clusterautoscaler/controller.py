@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from nodesmith.admission.autoscaling import check_cluster_autoscaler
 from nodesmith.api.autoscaling import CLUSTER_AUTOSCALER_NAME, CLUSTER_AUTOSCALERS, ClusterAutoscaler
 from nodesmith.api.findings import Severity
+from nodesmith.api.reasons import AutoscalerEvent
 from nodesmith.controllers.autoscaling.clusterautoscaler import objects
 from nodesmith.controllers.autoscaling.clusterautoscaler.host import read, survey
 from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS, ManagedObject
@@ -61,7 +62,7 @@ class ClusterAutoscalerController:
         autoscaler = replace(autoscaler, metadata=replace(autoscaler.metadata, namespace=self._cluster.namespace))
         findings = list(check_cluster_autoscaler(autoscaler))
         for finding in findings:
-            self._warn(autoscaler, "FailedValidation", str(finding))
+            self._warn(autoscaler, AutoscalerEvent.FAILED_VALIDATION, str(finding))
         if any(finding.severity is Severity.ERROR for finding in findings):
             return Recheck(REMIND_AFTER)
         try:
@@ -71,19 +72,19 @@ class ClusterAutoscalerController:
         except ApiError as error:
             # The server names only the first permission, and a quota or a policy refuses in the same way.
             if isinstance(error, Forbidden) and (missing := await self._missing_permissions()):
-                self._warn(autoscaler, "MissingPermissions", f"{GRANT}: {first_few(missing, '; ')}")
+                self._warn(autoscaler, AutoscalerEvent.MISSING_PERMISSIONS, f"{GRANT}: {first_few(missing, '; ')}")
             else:
-                reason = "FailedUpdate" if self._deployments.get(NAME) else "FailedCreate"
+                reason = AutoscalerEvent.FAILED_UPDATE if self._deployments.get(NAME) else AutoscalerEvent.FAILED_CREATE
                 self._warn(autoscaler, reason, f"{error} (retrying)")
             return Retry()
 
     async def _deploy(self, autoscaler: ClusterAutoscaler) -> Outcome:
         host = await survey(self._cluster.client, self._settings, self._env.openshift_platform)
         if not host.image:
-            self._warn(autoscaler, "FailedCreate", NO_IMAGE)
+            self._warn(autoscaler, AutoscalerEvent.FAILED_CREATE, NO_IMAGE)
             return RESYNC
         if host.openshift and not host.openshift.version:
-            self._warn(autoscaler, "UnknownRelease", NO_RELEASE)
+            self._warn(autoscaler, AutoscalerEvent.UNKNOWN_RELEASE, NO_RELEASE)
             return RESYNC
         for part in (*objects.essentials(autoscaler.spec, host), *await self._monitors()):
             await self._converge(autoscaler, part)
@@ -107,10 +108,12 @@ class ClusterAutoscalerController:
         body = part.body | {"metadata": {**part.body.get("metadata", {}), "name": NAME, "ownerReferences": [owner]}}
         if not (live := await read(client, resource.path(part.namespace, NAME))):
             await client.create(resource, part.namespace, body)
-            events.normal(CLUSTER_AUTOSCALERS, autoscaler, "SuccessfulCreate", f"created {resource.kind} {NAME}")
+            message = f"created {resource.kind} {NAME}"
+            events.normal(CLUSTER_AUTOSCALERS, autoscaler, AutoscalerEvent.SUCCESSFUL_CREATE, message)
         elif patch := shortfall(live, body):
             await client.patch(resource, part.namespace, NAME, patch)
-            events.normal(CLUSTER_AUTOSCALERS, autoscaler, "SuccessfulUpdate", f"updated {resource.kind} {NAME}")
+            message = f"updated {resource.kind} {NAME}"
+            events.normal(CLUSTER_AUTOSCALERS, autoscaler, AutoscalerEvent.SUCCESSFUL_UPDATE, message)
         if resource is DEPLOYMENTS:
             self._deployed.set()
 
@@ -118,7 +121,8 @@ class ClusterAutoscalerController:
         deployment = self._deployments.get(NAME)
         for condition in deployment.status.conditions if deployment else ():
             if (condition.type, condition.status) in STALLED:
-                self._warn(autoscaler, "AutoscalerUnavailable", f"the Deployment {NAME} is stuck: {condition.message}")
+                message = f"the Deployment {NAME} is stuck: {condition.message}"
+                self._warn(autoscaler, AutoscalerEvent.AUTOSCALER_UNAVAILABLE, message)
 
     def _warn(self, autoscaler: ClusterAutoscaler, reason: str, message: str) -> None:
         self._cluster.events.warning(CLUSTER_AUTOSCALERS, autoscaler, reason, message)

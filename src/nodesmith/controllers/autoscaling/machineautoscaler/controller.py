@@ -11,6 +11,7 @@ from nodesmith.api import capacity
 from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS, TARGET_FINALIZER, MachineAutoscaler, TargetRef
 from nodesmith.api.findings import Severity
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
+from nodesmith.api.reasons import AutoscalerEvent, MachineSetEvent
 from nodesmith.controllers.autoscaling.machineautoscaler import decisions
 from nodesmith.controllers.autoscaling.machineautoscaler.hazards import Hazards
 from nodesmith.controllers.state.cluster import ClusterState
@@ -69,7 +70,9 @@ class MachineAutoscalerController:
         except NotFound:
             raise
         except ApiError as error:
-            reason = "FailedFinalizeTarget" if autoscaler.deleting else "FailedUpdateTarget"
+            reason = (
+                AutoscalerEvent.FAILED_FINALIZE_TARGET if autoscaler.deleting else AutoscalerEvent.FAILED_UPDATE_TARGET
+            )
             self._warn(autoscaler, reason, f"{error} (retrying)")
             return Retry()
 
@@ -81,17 +84,18 @@ class MachineAutoscalerController:
     async def _apply(self, autoscaler: MachineAutoscaler) -> Outcome:
         findings = check_machine_autoscaler(autoscaler)
         if problems := [finding for finding in findings if finding.severity is Severity.ERROR]:
-            return self._warn(autoscaler, "FailedValidation", "; ".join(map(str, problems)))
+            return self._warn(autoscaler, AutoscalerEvent.FAILED_VALIDATION, "; ".join(map(str, problems)))
         target = autoscaler.spec.scale_target_ref
         if former := decisions.targets(autoscaler) - {target.name}:
             await self._release(autoscaler, former)
             await self._record(autoscaler, None)
         if (machine_set := self._cluster.machine_sets.get(target.name)) is None:
             problem = f"there is no MachineSet {target.name} in the namespace {autoscaler.namespace}"
-            return self._warn(autoscaler, "FailedGetTarget", f"{problem}: create it, or correct spec.scaleTargetRef")
+            message = f"{problem}: create it, or correct spec.scaleTargetRef"
+            return self._warn(autoscaler, AutoscalerEvent.FAILED_GET_TARGET, message)
         if rival := decisions.rival(autoscaler, machine_set, self._autoscalers.get):
             problem = f"the MachineSet {target.name} already has the MachineAutoscaler {rival.name}"
-            return self._warn(autoscaler, "FailedSetOwner", f"{problem}: delete one of the two")
+            return self._warn(autoscaler, AutoscalerEvent.FAILED_SET_OWNER, f"{problem}: delete one of the two")
 
         # These come first, so that bounds are never on a set from which nothing would remove them.
         # `add_finalizer` would let one pass that was deleted meanwhile, where the server's refusal must stop us.
@@ -101,18 +105,18 @@ class MachineAutoscalerController:
             await self._cluster.machine_sets.update(machine_set, functools.partial(decisions.claim, autoscaler))
             bounds = f"{autoscaler.spec.min_replicas} to {decisions.maximum_of(autoscaler)}"
             message = f"the MachineSet {target.name} may be scaled from {bounds} replicas"
-            self._cluster.events.normal(MACHINE_AUTOSCALERS, autoscaler, "SuccessfulUpdate", message)
+            self._cluster.events.normal(MACHINE_AUTOSCALERS, autoscaler, AutoscalerEvent.SUCCESSFUL_UPDATE, message)
         return self._review(autoscaler, self._cluster.machine_sets.get(target.name) or machine_set)
 
     def _review(self, autoscaler: MachineAutoscaler, machine_set: MachineSet) -> Outcome:
         if decisions.lacks_accelerator_label(machine_set):
-            reason = "InvalidOrMissingGPUAcceleratorLabel"
+            reason = MachineSetEvent.INVALID_OR_MISSING_GPU_ACCELERATOR_LABEL
             self._cluster.events.warning(MACHINE_SETS, machine_set, reason, UNLABELLED_GPUS)
         if not decisions.strands_at_zero(autoscaler, machine_set):
             return None
         if self._is_being_sized(machine_set.name):
             return AWAIT_CAPACITY
-        return self._warn(autoscaler, "CannotScaleFromZero", STRANDED.format(name=machine_set.name))
+        return self._warn(autoscaler, AutoscalerEvent.CANNOT_SCALE_FROM_ZERO, STRANDED.format(name=machine_set.name))
 
     async def _release(self, autoscaler: MachineAutoscaler, set_names: Iterable[str]) -> None:
         machine_sets = self._cluster.machine_sets

@@ -5,6 +5,7 @@ from nodesmith.api import keys
 from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS
+from nodesmith.api.reasons import MachineSetEvent
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.sets import is_marked
 from nodesmith.kube.events import REMIND_AFTER
@@ -37,7 +38,9 @@ class Hazards:
             return None
         events, annotations = self._cluster.events, machine_set.metadata.annotations
         if findings := list(check_bounds(annotations)):
-            events.warning(MACHINE_SETS, machine_set, "InvalidAutoscalerBounds", "; ".join(map(str, findings)))
+            events.warning(
+                MACHINE_SETS, machine_set, MachineSetEvent.INVALID_AUTOSCALER_BOUNDS, "; ".join(map(str, findings))
+            )
         marked = self._marked[name] if MAX_SIZE in annotations else []
         overdue = self._cluster.clock.monotonic() - MARK_LIFETIME
         if stale := sorted(machine.name for machine in marked if self._marked_at[machine.uid] <= overdue):
@@ -45,7 +48,7 @@ class Hazards:
                 f"marked for deletion, but replicas were not lowered: {first_few(stale)}. If that is not meant, remove "
                 f"the annotations {' and '.join(keys.DELETE_ANNOTATIONS)}, or a later scale-down takes these first"
             )
-            events.warning(MACHINE_SETS, machine_set, "StaleDeleteMark", message)
+            events.warning(MACHINE_SETS, machine_set, MachineSetEvent.STALE_DELETE_MARK, message)
         if len(stale) < len(marked):
             return Recheck(MARK_LIFETIME)
         return Recheck(REMIND_AFTER) if findings or stale else None
