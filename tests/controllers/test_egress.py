@@ -9,9 +9,9 @@ from structlog.testing import capture_logs
 from nodesmith.api.core import CONFIG_MAPS
 from nodesmith.api.openshift import PROXIES, TRUST_CONFIG_MAP, TRUST_KEY
 from nodesmith.cloud.egress import current_egress
+from nodesmith.controllers.machine.controller import MachineController
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.errors import UserError
-from nodesmith.operator import manager
 from nodesmith.operator.webhooks import Webhooks
 from nodesmith.sandbox.processes import free_ports
 from tests.controllers.test_clusterautoscaler import openshift  # noqa: F401
@@ -29,7 +29,7 @@ async def test_the_proxy_applies_before_any_controller_starts_and_changes_follow
     await everywhere.create(PROXIES, {"metadata": {"name": "cluster"}, "status": status})
     bundle = {"metadata": {"name": TRUST_CONFIG_MAP}, "data": {TRUST_KEY: f"# Főtanúsítvány\n{first}"}}
     await world.admin.create(CONFIG_MAPS, bundle)
-    started, run = asyncio.Queue(), manager.MachineController.run
+    started, run = asyncio.Queue(), MachineController.run
 
     async def observed(controller):
         started.put_nowait((current_egress(), current_egress().proxies, current_egress().ca_bundle))
@@ -41,7 +41,7 @@ async def test_the_proxy_applies_before_any_controller_starts_and_changes_follow
 
         await world.until(check)
 
-    monkeypatch.setattr(manager.MachineController, "run", observed)
+    monkeypatch.setattr(MachineController, "run", observed)
     with capture_logs() as logs:
         world.start()
         await until(started.qsize)

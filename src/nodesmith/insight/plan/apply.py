@@ -1,4 +1,4 @@
-"""`-f`: putting the files into the copy, as `kubectl apply` would put them into the cluster."""
+"""`-f`: puts the files into the copy, as `kubectl apply` would put them into the cluster."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -25,44 +25,52 @@ from nodesmith.kube.errors import NotFound
 from nodesmith.kube.meta import Json, Object, Resource, merge_patch
 
 APPLICABLE = {
-    each.kind: Resource(each.api_version, each.kind, each.plural, Object)
-    for each in (MACHINES, MACHINE_SETS, HEALTH_CHECKS, MACHINE_AUTOSCALERS, POLICIES, CONTROL_PLANE_SETS)
+    resource.kind: Resource(resource.api_version, resource.kind, resource.plural, Object)
+    for resource in (MACHINES, MACHINE_SETS, HEALTH_CHECKS, MACHINE_AUTOSCALERS, POLICIES, CONTROL_PLANE_SETS)
 }
 
 
 def namespace_for(manifests: Sequence[Manifest], given: str) -> str:
-    """The files may name it. As with kubectl, they may not contradict `-n`."""
+    """Return the plan's namespace. The files may name it, but as with kubectl, they may not contradict `-n`."""
     chosen = given
-    for manifest in (each for each in manifests if each.kind in APPLICABLE and each.namespace):
-        if manifest.namespace != (chosen := chosen or manifest.namespace):
+    for manifest in manifests:
+        if manifest.kind not in APPLICABLE or not manifest.namespace:
+            continue
+        chosen = chosen or manifest.namespace
+        if manifest.namespace != chosen:
             problem = f"is {manifest.namespace!r}, but the plan is for {chosen!r}: plan one namespace at a time"
             raise manifest.error(("metadata", "namespace"), problem)
     return chosen or keys.DEFAULT_NAMESPACE
 
 
 def three_way(live: Json, written: Json) -> Json:
-    """What the file has is set. What it had at the last apply, and has no more, is removed. The rest stays."""
+    """Return the object as `kubectl apply` would leave it.
+
+    What the file has is set. What it had at the last apply, and has no more, is removed. The rest stays.
+    """
     last: Json = {}
     with contextlib.suppress(msgspec.DecodeError):
         stored = live["metadata"].get("annotations", {}).get(keys.LAST_APPLIED_ANNOTATION, "{}")
         last = msgspec.json.decode(stored, type=Json)
     # kubectl records a file's labels as they were, but always leaves its own annotation in place.
-    written = written | {
-        "metadata": written["metadata"] | {"annotations": written["metadata"].get("annotations") or {}}
-    }
+    annotations = written["metadata"].get("annotations") or {}
+    written = written | {"metadata": written["metadata"] | {"annotations": annotations}}
     return merged(merged(live, _removals(last, written)), written)
 
 
 def _removals(last: Json, written: Json) -> Json:
-    nested = {
-        key: removals
-        for key, value in written.items()
-        if isinstance(value, dict) and isinstance(last.get(key), dict) and (removals := _removals(last[key], value))
-    }
-    return dict.fromkeys(last.keys() - written.keys()) | nested
+    """Return the merge patch that removes what the file had at the last apply, and has no more."""
+    removals: Json = dict.fromkeys(last.keys() - written.keys())
+    for key, value in written.items():
+        both_are_mappings = isinstance(value, dict) and isinstance(last.get(key), dict)
+        if both_are_mappings and (inner := _removals(last[key], value)):
+            removals[key] = inner
+    return removals
 
 
 class Applier:
+    """Applies manifests to the copy, through the same defaults and checks as the webhooks."""
+
     def __init__(
         self, replica: Replica, namespace: str, reviewer: Reviewer, journal: Journal, note: Callable[[str], None]
     ) -> None:
@@ -73,13 +81,10 @@ class Applier:
         self._note = note
 
     async def apply(self, manifest: Manifest) -> None:
-        """Raises UserError for what the API server or the webhooks would refuse."""
+        """Create or update the object. Raises UserError for what the API server or the webhooks would refuse."""
         resource = APPLICABLE.get(manifest.kind)
         if resource is None or resource.api_version != manifest.api_version:
-            if checked := check_object(manifest, self._reviewer):  # such as a misspelled kind
-                self._judge(checked)
-            if manifest.kind not in (SECRETS.kind, CONFIG_MAPS.kind):
-                self._note(f"{manifest.where()}: the plan does not cover {manifest.kind} {manifest.name}")
+            self._leave_out(manifest)
             return
         if not manifest.name:
             raise manifest.missing("metadata", "name")
@@ -96,8 +101,17 @@ class Applier:
             body = self._admitted(manifest, written, None)
             created = await self._replica.create(resource, self._namespace, body)
             self._journal.add(Action.APPLY, resource.kind, created, "is new")
-            return
-        manifest.mapping("metadata", "annotations")
+        else:
+            await self._update(resource, manifest, written, live)
+
+    def _leave_out(self, manifest: Manifest) -> None:
+        if checked := check_object(manifest, self._reviewer):  # such as a misspelled kind
+            self._judge(checked)
+        if manifest.kind not in (SECRETS.kind, CONFIG_MAPS.kind):
+            self._note(f"{manifest.where()}: the plan does not cover {manifest.kind} {manifest.name}")
+
+    async def _update(self, resource: Resource[Object], manifest: Manifest, written: Json, live: Json) -> None:
+        manifest.mapping("metadata", "annotations")  # raises unless they are a mapping
         if manifest.mapping("metadata").get("resourceVersion") not in (None, live["metadata"]["resourceVersion"]):
             self._note(
                 f"{manifest.where('metadata', 'resourceVersion')}: kubectl may refuse this stale resourceVersion"
@@ -110,6 +124,7 @@ class Applier:
             self._journal.add(Action.APPLY, resource.kind, updated, *details)
 
     def _admitted(self, manifest: Manifest, body: Json, live: Json | None) -> Json:
+        """Return the body with the webhooks' defaults, if they would admit it."""
         checked = check_object(replace(manifest, body=body), self._reviewer, live)
         assert checked is not None
         self._judge(checked)

@@ -1,4 +1,4 @@
-"""Making a plan."""
+"""Makes a plan: rehearses on a copy of the cluster, and adds the evictions and the orphans."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from nodesmith.insight.orphans import list_orphans
 from nodesmith.insight.plan.instances import Instances
 from nodesmith.insight.plan.journal import Action, Change
 from nodesmith.insight.plan.origin import Origin
-from nodesmith.insight.plan.rehearsal import rehearse
+from nodesmith.insight.plan.rehearsal import Outcome, rehearse
 from nodesmith.insight.plan.report import Plan
 from nodesmith.insight.reader import Reader, reading
 from nodesmith.kube.meta import Object, ObjectMeta
@@ -27,6 +27,7 @@ from nodesmith.terminal import Target
 
 
 async def make_plan(target: Target, manifests: Sequence[Manifest], clock: Clock, *, ask_cloud: bool = True) -> Plan:
+    """Return what nodesmith would do if the manifests were applied. Nothing is changed."""
     async with reading(target, clock) as reader, contextlib.AsyncExitStack() as stack:
         with reader.required(MACHINE_SETS):
             await reader.client.request("GET", MACHINE_SETS.path(target.namespace), query={"limit": "1"})
@@ -41,33 +42,37 @@ async def make_plan(target: Target, manifests: Sequence[Manifest], clock: Clock,
             inputs = Inputs(manifests, target.namespace)
             instances = Instances(reader, await stack.enter_async_context(open_clouds(reader, machines, inputs)))
         outcome = await asyncio.to_thread(rehearse, Origin(reader), instances, manifests, clock.now())
-
-        drains = [
-            (change, outcome.nodes[machine.uid])
-            for change in outcome.changes
-            if (machine := change.drained) and machine.uid in outcome.nodes
-            if EXCLUDE_DRAIN_ANNOTATION not in machine.metadata.annotations
-        ]
-        for (change, _), found in zip(drains, await evictions_on(reader, [node for _, node in drains]), strict=True):
-            change.evictions, change.deadline = found, outcome.deadlines[change.subject.uid]
-        if ask_cloud and outcome.permits.cap:
-            outcome.changes.extend(await _orphans(reader, outcome.permits))
+        await _add_evictions(reader, outcome)
+        if ask_cloud and outcome.orphan_rules.cap:
+            outcome.changes.extend(await _orphans(reader, outcome.orphan_rules))
         outcome.changes.sort(key=lambda change: (change.step, list(Action).index(change.action), change.owner))
         return Plan(outcome.changes, outcome.held, reader.notes)
 
 
-async def _orphans(reader: Reader, permits: OrphanRules) -> list[Change]:
+async def _add_evictions(reader: Reader, outcome: Outcome) -> None:
+    """Give each change that drains a real Node its evictions and its deadline."""
+    drains, nodes = [], []
+    for change in outcome.changes:
+        machine = change.drained
+        if machine and machine.uid in outcome.nodes and EXCLUDE_DRAIN_ANNOTATION not in machine.metadata.annotations:
+            drains.append(change)
+            nodes.append(outcome.nodes[machine.uid])
+    for change, evictions in zip(drains, await evictions_on(reader, nodes), strict=True):
+        change.evictions = evictions
+        change.deadline = outcome.deadlines[change.subject.uid]
+
+
+async def _orphans(reader: Reader, rules: OrphanRules) -> list[Change]:
     try:
-        listing = await list_orphans(reader, "", permits)
+        listing = await list_orphans(reader, "", rules)
     except UserError as error:
         reader.note(f"the deletion of orphans is left out, so see `nodesmith orphans`: {error}")
         return []
     for problem in listing.scan.problems:
         reader.note(f"the scan for orphans is incomplete: {problem}")
-    return [
-        Change(
-            1, Action.DELETE, Object(ObjectMeta(name=each.resource.id)), each.resource.kind, [listing.explanation(each)]
-        )
-        for each in listing.findings
-        if listing.action(each) == "Delete"
-    ]
+    changes = []
+    for finding in listing.findings:
+        if listing.action(finding) == "Delete":
+            subject = Object(ObjectMeta(name=finding.resource.id))
+            changes.append(Change(1, Action.DELETE, subject, finding.resource.kind, [listing.explanation(finding)]))
+    return changes

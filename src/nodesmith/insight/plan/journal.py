@@ -17,11 +17,12 @@ from nodesmith.kube.events import Recorder
 from nodesmith.kube.meta import Json, Object, Resource, T
 
 BOOKKEEPING = ("metadata.annotations.nodesmith.dev/", "metadata.annotations.kubectl.kubernetes.io/")
+EMPTY_VALUES = {"none", "{}", "[]"}
 LONGEST_VALUE = 60
 
 
 class Action(StrEnum):
-    """Public."""
+    """What a change does. The values are public, as part of `plan -o json`."""
 
     APPLY = "apply"
     CREATE = "create"
@@ -35,6 +36,8 @@ class Action(StrEnum):
 
 
 class Writer(StrEnum):
+    """On whose behalf the current task writes to the copy."""
+
     WORLD = "world"  # what is taken to happen outside the controllers
     HEALTH = "health"
     OTHER = "other"
@@ -45,6 +48,8 @@ WRITER = ContextVar("writer", default=Writer.WORLD)
 
 @dataclass
 class Change:
+    """One line of a plan."""
+
     step: int
     action: Action
     subject: Object
@@ -68,8 +73,14 @@ class Journal(Recorder):
         self._made: set[str] = set()
 
     def add(self, action: Action, kind: str, subject: Object, *details: str) -> Change:
-        self.changes.append(change := Change(self.step, action, subject, kind, list(details)))
+        change = Change(self.step, action, subject, kind, list(details))
+        self.changes.append(change)
         return change
+
+    def end_step(self) -> None:
+        """Go on to the next step, unless nothing has happened in this one."""
+        if self.changes and self.changes[-1].step == self.step:
+            self.step += 1
 
     def normal(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
         pass
@@ -77,37 +88,42 @@ class Journal(Recorder):
     warning = routine = normal
 
     def note_disruption(self, request: Disruption) -> None:
+        """Note that the gate has deleted a Machine."""
         action = Action.REMEDIATE if request.by.kind == HEALTH_CHECKS.kind else Action.DELETE
         self.add(action, MACHINES.kind, request.machine, request.message).drained = request.machine
 
     def note_write(self, old: Json | None, new: Json | None) -> None:
+        """Note a write to the copy, if a controller made it and a user would care."""
         latest = new or old or {}
         subject, kind = msgspec.convert(latest, Object), latest.get("kind", "Node")  # a NodeList's items have none
         if old is None:
             self._made.add(subject.uid)
-        if (writer := WRITER.get()) is Writer.WORLD:
+        if WRITER.get() is Writer.WORLD:
             return
         if old is None:
-            replaced = subject.metadata.annotations.get(REPLACES_ANNOTATION)
-            self.add(Action.CREATE, kind, subject, *([f"to replace {replaced}"] if replaced else []))
+            change = self.add(Action.CREATE, kind, subject)
+            if replaced := subject.metadata.annotations.get(REPLACES_ANNOTATION):
+                change.details.append(f"to replace {replaced}")
             return
         before = msgspec.convert(old, Object)
-        remedy = writer is Writer.HEALTH and kind == MACHINES.kind
         if (new is None or subject.deleting) and not before.deleting:
             if kind != MACHINES.kind:  # the gate tells of those, with their causes
                 self.add(Action.DELETE, kind, subject)
-        elif new is None or subject.uid in self._made:
-            pass
-        elif before.controller is None and subject.controller:
-            self.add(Action.ADOPT, kind, subject, f"into {subject.controller.name}")
-        elif before.controller and subject.controller is None:
+        elif new is not None and subject.uid not in self._made:
+            self._note_update(kind, before, subject, differences(old, new))
+
+    def _note_update(self, kind: str, before: Object, after: Object, details: list[str]) -> None:
+        if before.controller is None and after.controller:
+            self.add(Action.ADOPT, kind, after, f"into {after.controller.name}")
+        elif before.controller and after.controller is None:
             self.add(Action.RELEASE, kind, before, f"from {before.controller.name}; it keeps running")
-        elif details := differences(old, new):
-            self.add(Action.REMEDIATE if remedy else Action.UPDATE, kind, subject, *details)
+        elif details:
+            is_remedy = WRITER.get() is Writer.HEALTH and kind == MACHINES.kind
+            self.add(Action.REMEDIATE if is_remedy else Action.UPDATE, kind, after, *details)
 
 
 def differences(old: Json, new: Json) -> list[str]:
-    """In the spec, labels and annotations."""
+    """Describe how the spec, the labels and the annotations differ, a line for each field."""
 
     def visible(body: Json) -> Json:
         metadata = {key: body["metadata"].get(key) for key in ("labels", "annotations")}
@@ -123,11 +139,17 @@ def _differences(path: str, old: object, new: object) -> Iterator[str]:
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from _differences(f"{path}[{index}]", *pair)
-    elif old != new and {old_text := _text(old), new_text := _text(new)} - {"none", "{}", "[]"}:
-        # Long values, such as images' paths, mostly differ near their end.
-        same = next((at for at, letter in enumerate(old_text) if new_text[at : at + 1] != letter), 0)
-        start = max(same - LONGEST_VALUE // 2, 0) if max(len(old_text), len(new_text)) > LONGEST_VALUE else 0
-        yield f"{path}: {_excerpt(old_text, start)} -> {_excerpt(new_text, start)}"
+    elif old != new and not EMPTY_VALUES.issuperset((_text(old), _text(new))):
+        yield f"{path}: {_change(_text(old), _text(new))}"
+
+
+def _change(old: str, new: str) -> str:
+    """Show both values. Long ones, such as images' paths, are cut to the part where they begin to differ."""
+    start = 0
+    if max(len(old), len(new)) > LONGEST_VALUE:
+        first_difference = next((at for at, letter in enumerate(old) if new[at : at + 1] != letter), 0)
+        start = max(first_difference - LONGEST_VALUE // 2, 0)
+    return f"{_excerpt(old, start)} -> {_excerpt(new, start)}"
 
 
 def _text(value: object) -> str:

@@ -14,7 +14,10 @@ Result = TypeVar("Result")
 
 
 class Origin:
-    """Made on the loop that has the connections. Its methods block, and are for another thread."""
+    """Passes a rehearsal's reads to the loop that has the connections, and keeps the answers.
+
+    Make it on that loop. Its methods block, and are for another thread.
+    """
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
@@ -23,11 +26,15 @@ class Origin:
         self._answers: dict[str, Any] = {}
 
     def call(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """Run the work on the connections' loop, and wait for its result."""
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def items(self, resource: Resource[Object], namespace: str) -> list[msgspec.Raw]:
         async def read() -> list[msgspec.Raw]:
-            return [item async for page in self.reader.client.pages(resource, namespace, {}) for item in page.items]
+            items = []
+            async for page in self.reader.client.pages(resource, namespace, {}):
+                items += page.items
+            return items
 
         return self._once(resource.path(namespace), read())
 
@@ -35,9 +42,11 @@ class Origin:
         return self._once(path, self.reader.client.request("GET", path))
 
     def refused(self, path: str) -> bool:
+        """Say whether the user was forbidden to read this path."""
         return isinstance(self._answers.get(path), Forbidden)
 
     def _once(self, path: str, read: Coroutine[Any, Any, Result]) -> Result:
+        """Return the answer for the path, reading it only the first time. Any error is raised as NotFound."""
         if path in self._answers:
             read.close()
         else:

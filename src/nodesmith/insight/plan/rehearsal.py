@@ -1,12 +1,11 @@
-"""Running the controllers that create, change and delete objects, a step at a time, until nothing more happens."""
+"""Runs the controllers that create, change and delete objects, a step at a time, until nothing more happens."""
 
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from nodesmith.admission.review import Reviewer
 from nodesmith.api.controlplane import CLUSTER_OPERATORS
@@ -17,16 +16,11 @@ from nodesmith.api.manifests import Manifest
 from nodesmith.api.policy import Section, governing
 from nodesmith.cloud.errors import MissingInput
 from nodesmith.cloud.provider import Provider
-from nodesmith.controllers.autoscaling.machineautoscaler.controller import MachineAutoscalerController
-from nodesmith.controllers.controlplane.controller import NAMESPACES, ControlPlaneController
-from nodesmith.controllers.disruption.controller import DisruptionController
-from nodesmith.controllers.health.controller import HealthController
+from nodesmith.controllers.controlplane.controller import NAMESPACES
 from nodesmith.controllers.health.decisions import LINKING_GRACE
-from nodesmith.controllers.machineset.controller import MachineSetController
-from nodesmith.controllers.nodelink.controller import NodeLinkController
 from nodesmith.controllers.orphans.rules import OrphanRules
-from nodesmith.controllers.policy.controller import PolicyController
 from nodesmith.controllers.state.environment import ClusterEnvironment
+from nodesmith.controllers.state.settings import Settings
 from nodesmith.insight import diagnosis
 from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.plan.apply import Applier
@@ -40,6 +34,7 @@ from nodesmith.insight.reader import Reader
 from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.errors import NotFound
 from nodesmith.kube.informer import Informer
+from nodesmith.operator.controllers import CONTROLLERS, Wiring
 from nodesmith.plugin import Plugin, installed_plugins
 
 STEP_SECONDS = 10
@@ -50,20 +45,24 @@ EFFORT = 40_000  # steps times Machines, since a step costs as much as the pool 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a rehearsal found."""
+
     changes: list[Change]
     held: list[Blocker]  # at the end
     nodes: dict[str, Node]  # that exist now, by their Machine's UID
     deadlines: dict[str, str]  # of drains, likewise
-    permits: OrphanRules
+    orphan_rules: OrphanRules
 
 
 class _Cloudless(ClusterEnvironment):
+    """The controllers' environment in a rehearsal. It gives them no provider."""
+
     async def provider_for(self, machine: Machine) -> tuple[Plugin, Provider]:
         raise MissingInput("a plan does not ask the cloud this")
 
 
 def rehearse(origin: Origin, instances: Instances | None, manifests: Sequence[Manifest], now: datetime) -> Outcome:
-    """Blocks, so it is for a thread of its own."""
+    """Apply the files to a copy of the cluster, and run the controllers on it. This blocks, so give it a thread."""
     with asyncio.Runner(loop_factory=WarpedLoop) as runner:
         outcome = runner.run(_Rehearsal(origin, instances, now).run(manifests))
     if origin.failure:
@@ -72,6 +71,8 @@ def rehearse(origin: Origin, instances: Instances | None, manifests: Sequence[Ma
 
 
 class _Rehearsal:
+    """One run of the controllers on the copy, with a clock that skips their waits."""
+
     def __init__(self, origin: Origin, instances: Instances | None, now: datetime) -> None:
         self._origin = origin
         self._instances = instances
@@ -85,45 +86,52 @@ class _Rehearsal:
         self._tasks: list[asyncio.Task[None]] = []
 
     async def run(self, manifests: Sequence[Manifest]) -> Outcome:
-        cluster, journal = self._cluster, self._journal
+        cluster = self._cluster
         with contextlib.suppress(NotFound):
             await self._infrastructure.relist()
         env = _Cloudless(cluster, asyncio.TaskGroup(), self._infrastructure, "")
         reviewer = Reviewer(installed_plugins(), env.context)
-        applier = Applier(self._replica, cluster.namespace, reviewer, journal, self._note)
+        applier = Applier(self._replica, cluster.namespace, reviewer, self._journal, self._note)
         for manifest in manifests:
             await applier.apply(manifest)
 
-        world = World(cluster, self._replica, journal, self._origin, self._instances, env.cluster_id)
+        world = World(cluster, self._replica, self._journal, self._origin, self._instances, env.cluster_id)
         await self._load(world)
         nodes = {machine.uid: node for machine in cluster.machines if (node := cluster.node_of(machine))}
         deadlines = {machine.uid: diagnosis.drain_deadline(cluster, machine) for machine in cluster.machines}
         self._note_idle_templates()
-        journal.step = 1
+        self._journal.step = 1
         await world.begin()
         self._start_controllers(env)
-        gathering = 3 * cluster.gather_seconds  # one controller's writes wake the next, and that a third
+        await self._run_steps(world, fleet_size=len(nodes))
+        orphan_rules = OrphanRules(cluster.policies, cluster.machine_sets)
+        return Outcome(self._journal.changes, self._blockers(), nodes, deadlines, orphan_rules)
+
+    async def _run_steps(self, world: World, fleet_size: int) -> None:
+        """Let the controllers and the world take turns, until the world has nothing left to finish."""
+        journal = self._journal
+        gathering = 3 * self._cluster.gather_seconds  # one controller's writes wake the next, and that a third
+        affordable = EFFORT // max(fleet_size, 1)
+        last = min(max(affordable, FEWEST_STEPS), MOST_STEPS)
         await self._clock.sleep(FIRST_STEP_SECONDS + gathering)
-        last = min(max(EFFORT // max(len(nodes), 1), FEWEST_STEPS), MOST_STEPS)
         while await world.advance():
             if journal.step == last:
                 self._note(f"it would go on: for a fleet of this size, a plan counts only the first {last} steps")
                 break
-            journal.step += bool(journal.changes) and journal.changes[-1].step == journal.step
+            journal.end_step()
             await self._clock.sleep(STEP_SECONDS + gathering)
         for task in self._tasks:
             if task.done():
-                task.result()
-        held = [*diagnosis.of_supervisors(cluster), *(diagnosis.of_machine(cluster, each) for each in cluster.machines)]
-        return Outcome(
-            journal.changes,
-            list(filter(None, held)),
-            nodes,
-            deadlines,
-            OrphanRules(cluster.policies, cluster.machine_sets),
-        )
+                task.result()  # raises if a controller has crashed
+
+    def _blockers(self) -> list[Blocker]:
+        cluster = self._cluster
+        of_supervisors = list(diagnosis.of_supervisors(cluster))
+        of_machines = [diagnosis.of_machine(cluster, machine) for machine in cluster.machines]
+        return [blocker for blocker in (*of_supervisors, *of_machines) if blocker]
 
     async def _load(self, world: World) -> None:
+        """Fill the caches from the copy, and keep them current."""
         cluster, replica = self._cluster, self._replica
         # These two bear on no Machine, so the user need not read them.
         replica.add_empty(CLUSTER_OPERATORS)
@@ -150,22 +158,11 @@ class _Rehearsal:
                 self._note("a changed template replaces no Machine, unless a MachinePolicy's rollout selects the set")
 
     def _start_controllers(self, env: ClusterEnvironment) -> None:
-        cluster = self._cluster
-        disruptions = DisruptionController(cluster)
-        disruptions.on_deleted.append(self._journal.note_disruption)
-        sets = MachineSetController(cluster, disruptions)
-        self._start(Writer.HEALTH, HealthController(cluster, disruptions).run())
-        for work in (
-            disruptions.queue.run(),
-            sets.queue.run(),
-            PolicyController(cluster, sets, disruptions, lambda: env.context).queue.run(),
-            NodeLinkController(cluster, lambda: env.cluster_id).queue.run(),
-            MachineAutoscalerController(cluster, lambda _name: False).run(),
-            ControlPlaneController(cluster, disruptions, self._infrastructure, env.cluster_id).run(),
-        ):
-            self._start(Writer.OTHER, work)
-
-    def _start(self, writer: Writer, work: Coroutine[Any, Any, None]) -> None:
-        context = contextvars.copy_context()
-        context.run(WRITER.set, writer)
-        self._tasks.append(asyncio.create_task(work, context=context))
+        settings = Settings(namespace=self._cluster.namespace, cluster_id=env.cluster_id)
+        wiring = Wiring(self._cluster, env, self._infrastructure, settings)
+        wiring.disruptions.on_deleted.append(self._journal.note_disruption)
+        for controller in CONTROLLERS:
+            if controller.in_plan and (work := controller.build(wiring)):
+                context = contextvars.copy_context()
+                context.run(WRITER.set, Writer.HEALTH if controller.name == "health" else Writer.OTHER)
+                self._tasks.append(asyncio.create_task(work, context=context))

@@ -32,21 +32,20 @@ SIGNS = {
 
 @dataclass(frozen=True)
 class Plan:
+    """What nodesmith would change, what it would leave waiting, and what the plan could not take into account."""
+
     changes: list[Change]
     held: list[Blocker]
     notes: list[str]
 
     def as_json(self) -> Json:
-        """Public."""
-        changes = [
-            {"step": change.step, "action": change.action, "kind": change.kind, "name": change.subject.name}
-            | {"set": change.owner, "details": change.details, "evictions": [*map(_eviction, change.evictions)]}
-            for change in self.changes
-        ]
+        """Return the output of `-o json`, whose keys are public."""
+        changes = [_change_as_json(change) for change in self.changes]
         return {"changes": changes, "held": [blocker.as_json() for blocker in self.held], "notes": self.notes}
 
     def draw(self, page: Page) -> None:
-        steps = [(step, list(changes)) for step, changes in itertools.groupby(self.changes, lambda each: each.step)]
+        by_step = itertools.groupby(self.changes, lambda change: change.step)
+        steps = [(step, list(changes)) for step, changes in by_step]
         for step, changes in steps[:MOST_STEPS_SHOWN]:
             page.heading({0: "From the files", 1: "Now"}.get(step, f"Step {step}, once that is done"))
             _draw_step(page, changes)
@@ -73,16 +72,20 @@ class Plan:
             return "nodesmith would change nothing."
         evictions = [eviction for change in self.changes for eviction in change.evictions]
         parts = [f"{counts[action]} to {action}" for action in Action if counts[action]]
-        parts += [f"{counted(len(evictions), 'pod')} to evict"] if evictions else []
-        holders = {budget.uid for eviction in evictions for budget in eviction.holders}
-        return f"Plan: {', '.join(parts)}." + (
-            f" {counted(len(holders), 'budget')} would hold it up." if holders else ""
-        )
+        if evictions:
+            parts.append(f"{counted(len(evictions), 'pod')} to evict")
+        summary = f"Plan: {', '.join(parts)}."
+        if holders := {budget.uid for eviction in evictions for budget in eviction.holders}:
+            summary += f" {counted(len(holders), 'budget')} would hold it up."
+        return summary
 
 
 def _draw_step(page: Page, changes: Sequence[Change]) -> None:
-    """A set's new Machines are counted, unless each replaces one."""
-    covered = Counter(budget.uid for change in changes for each in change.evictions for budget in each.budgets)
+    """Draw one step's changes. A set's new Machines share a line, unless each replaces one."""
+    covered: Counter[str] = Counter()
+    for change in changes:
+        for eviction in change.evictions:
+            covered.update(budget.uid for budget in eviction.budgets)
     groups: dict[object, list[Change]] = defaultdict(list)
     for number, change in enumerate(changes):
         nameless = change.action is Action.CREATE and change.kind == MACHINES.kind and not change.details
@@ -105,10 +108,11 @@ def _draw_step(page: Page, changes: Sequence[Change]) -> None:
 
 
 def _holds(change: Change, covered: Counter[str]) -> Iterator[str]:
-    """`covered` counts each budget's pods in the whole step."""
+    """Say what would hold the change up. `covered` counts each budget's pods in the whole step."""
     if change.drained:
         hooks = change.drained.spec.lifecycle_hooks
-        if waits := (hooks.pre_drain if change.drained.status.node_ref else ()) + hooks.pre_terminate:
+        before_drain = hooks.pre_drain if change.drained.status.node_ref else ()
+        if waits := before_drain + hooks.pre_terminate:
             yield f"waits for the hooks {describe_hooks(waits)}"
     budgets = {_name(budget): budget for eviction in change.evictions for budget in eviction.budgets}
     holders = {_name(budget) for eviction in change.evictions for budget in eviction.holders}
@@ -117,14 +121,25 @@ def _holds(change: Change, covered: Counter[str]) -> Iterator[str]:
     for name, budget in budgets.items():
         allowed = budget.status.disruptions_allowed
         if name in holders:
-            yield f"held by the budget {name}, " + (
-                "which allows no eviction" if allowed < 1 else "as it overlaps another"
-            )
+            cause = "which allows no eviction" if allowed < 1 else "as it overlaps another"
+            yield f"held by the budget {name}, {cause}"
         elif covered[budget.uid] > allowed:
             yield f"slowed by the budget {name}, which allows {allowed} at a time"
 
 
-def _eviction(eviction: Eviction) -> Json:
+def _change_as_json(change: Change) -> Json:
+    return {
+        "step": change.step,
+        "action": change.action,
+        "kind": change.kind,
+        "name": change.subject.name,
+        "set": change.owner,
+        "details": change.details,
+        "evictions": [_eviction_as_json(eviction) for eviction in change.evictions],
+    }
+
+
+def _eviction_as_json(eviction: Eviction) -> Json:
     return {"pod": _name(eviction.pod), "heldBy": [budget.name for budget in eviction.holders]}
 
 

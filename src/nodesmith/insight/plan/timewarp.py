@@ -8,6 +8,8 @@ from nodesmith.clock import Clock
 
 
 class _Skipper(selectors.SelectSelector):
+    """A selector that counts the time that it is asked to wait, and returns at once."""
+
     elapsed = 0.0
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
@@ -16,7 +18,7 @@ class _Skipper(selectors.SelectSelector):
 
 
 class WarpedLoop(asyncio.SelectorEventLoop):
-    """No socket works on it. A call that blocks takes no time either."""
+    """An event loop that skips its waits. No socket works on it, and a call that blocks takes no time either."""
 
     def __init__(self) -> None:
         self._skipper = _Skipper()
@@ -27,6 +29,8 @@ class WarpedLoop(asyncio.SelectorEventLoop):
 
 
 class WarpedClock(Clock):
+    """Tells the time by the running `WarpedLoop`."""
+
     def __init__(self, start: datetime) -> None:
         self._start = start
 
