@@ -4,7 +4,7 @@ from nodesmith.api import keys
 from nodesmith.api.core import NODES
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.kube.client import Client
+from nodesmith.kube.client import Client, HttpClient
 from nodesmith.kube.errors import ApiError
 from tests.support.cluster import name_of, patched
 
@@ -22,7 +22,7 @@ async def until_status(world, name, step=0.25, **wanted):
 
 
 async def restart_with_a_stalled_watch(world, monkeypatch):
-    watch, stalled = Client.watch, asyncio.Event()
+    watch, stalled = HttpClient.watch, asyncio.Event()
 
     async def no_machine_events(self, resource, *arguments):
         if resource is MACHINES:
@@ -32,7 +32,7 @@ async def restart_with_a_stalled_watch(world, monkeypatch):
             yield event
 
     await world.kill()
-    monkeypatch.setattr(Client, "watch", no_machine_events)
+    monkeypatch.setattr(HttpClient, "watch", no_machine_events)
     world.start()
     await world.until(stalled.is_set)
 

@@ -6,7 +6,7 @@ import pytest
 
 from nodesmith.api.core import NODES, PODS
 from nodesmith.api.machine import MACHINES
-from nodesmith.kube.client import Client
+from nodesmith.kube.client import HttpClient
 from tests.controllers.test_drain import add_pod
 from tests.policy.test_fallback import SHARED_HOST
 
@@ -14,7 +14,7 @@ from tests.policy.test_fallback import SHARED_HOST
 @pytest.fixture
 async def provider_id(world, monkeypatch):
     """The providerID of the booting Machine m1, under controllers that hear nothing from their watch of Nodes."""
-    watch = Client.watch
+    watch = HttpClient.watch
 
     async def lagging(self, resource, *arguments):
         if resource is NODES:
@@ -22,7 +22,7 @@ async def provider_id(world, monkeypatch):
         async for event in watch(self, resource, *arguments):
             yield event
 
-    monkeypatch.setattr(Client, "watch", lagging)
+    monkeypatch.setattr(HttpClient, "watch", lagging)
     await world.restart()
     await world.add_machine("m1", SHARED_HOST)
     return (await world.until_phase("m1", "Provisioned"))["spec"]["providerID"]

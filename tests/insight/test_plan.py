@@ -15,7 +15,7 @@ from nodesmith.errors import UserError
 from nodesmith.insight.plan.apply import namespace_for, three_way
 from nodesmith.insight.plan.journal import differences
 from nodesmith.insight.reader import reading
-from nodesmith.kube.client import Client
+from nodesmith.kube.client import HttpClient
 from nodesmith.kube.errors import ApiError
 from tests.controllers.test_drain import DAEMON, add_pod, add_strict_budget, is_evicted, until_evicted
 from tests.controllers.test_health import add_check
@@ -71,10 +71,10 @@ async def test_plan_writes_nothing_and_run_does_what_it_said(world, user, monkey
     world.clock.advance(301)
     grows = set_body(world, "grows", 3)
 
-    methods, send, changes = Counter(), Client._open, world.backend.traffic.changes.total()
+    methods, send, changes = Counter(), HttpClient._open, world.backend.traffic.changes.total()
     with monkeypatch.context() as patch:
         patch.setattr(
-            Client, "_open", lambda self, method, *rest: methods.update([method]) or send(self, method, *rest)
+            HttpClient, "_open", lambda self, method, *rest: methods.update([method]) or send(self, method, *rest)
         )
         plan = await user.plan(files(grows))
     assert set(methods) == {"GET"}

@@ -10,12 +10,13 @@ from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.insight.kinds import SIZED_NODES
 from nodesmith.insight.leadership import Leadership, read_leadership
 from nodesmith.insight.reader import Reader
+from nodesmith.kube.events import DiscardedEvents
 from nodesmith.kube.informer import Informer
 
 
 class ClusterSnapshot(ClusterState):
     def __init__(self, reader: Reader) -> None:
-        super().__init__(reader.client, reader.clock, reader.target.namespace)
+        super().__init__(reader.client, reader.clock, reader.target.namespace, DiscardedEvents())
         self.reader = reader
         self.target = reader.target
         self.nodes.resource = SIZED_NODES

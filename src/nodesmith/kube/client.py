@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -53,29 +54,37 @@ class WatchEvent(msgspec.Struct):
     object: msgspec.Raw
 
 
-class Client:
-    """Sends requests to the API server, and raises only `ApiError`.
+class Client(ABC):
+    """Reads and writes an API server's objects, and raises only `ApiError`.
 
-    It retries what certainly had no effect: a connection that was never made, a 429, and a 401 with fresh credentials.
+    `HttpClient` reaches a real server, and `nodesmith plan` has a client whose server is a copy in memory.
     """
 
-    read_only = False
+    @abstractmethod
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Mapping[str, str] | None = None,
+        *,
+        urgent: bool = False,
+    ) -> bytes:
+        """Send one request, and return the body of the reply.
 
-    def __init__(self, http: aiohttp.ClientSession, credentials: Credentials, access: Access, clock: Clock) -> None:
-        self._http = http
-        self.urgent_http = http  # with a pool of its own, so that each copy of a request gets a new connection
-        self._credentials = credentials
-        self._clock = clock
-        self._slots = asyncio.Semaphore(CONCURRENT_REQUESTS)
-        self._renewing = asyncio.Lock()
-        self._adopt(access)
+        An `urgent` request does not queue behind the others. It is repeated while it has no answer, so it must be safe
+        to repeat.
+        """
 
-    @property
-    def sandbox(self) -> dict[str, str] | None:
-        return self._access.sandbox
+    @abstractmethod
+    def watch(
+        self, resource: Resource[T], namespace: str, selectors: Mapping[str, str], version: str
+    ) -> AsyncIterator[WatchEvent]:
+        """Yield the changes and bookmarks after `version`, until the server ends the watch."""
 
+    @abstractmethod
     async def server_certificate(self) -> bytes:
-        return await served_certificate(await self._current_access(None))
+        """Return the certificate that the server presents."""
 
     async def get(self, resource: Resource[T], namespace: str, name: str) -> T:
         return resource.decode(await self.request("GET", resource.path(namespace, name)))
@@ -120,10 +129,34 @@ class Client:
         reply = await self.request("GET", resource.path(namespace), query={**selectors, "limit": "1"})
         return msgspec.json.decode(reply, type=_List).metadata.resource_version
 
+
+class HttpClient(Client):
+    """Sends requests to a real API server.
+
+    It retries what certainly had no effect: a connection that was never made, a 429, and a 401 with fresh credentials.
+    """
+
+    read_only = False
+
+    def __init__(self, http: aiohttp.ClientSession, credentials: Credentials, access: Access, clock: Clock) -> None:
+        self._http = http
+        self.urgent_http = http  # with a pool of its own, so that each copy of a request gets a new connection
+        self._credentials = credentials
+        self._clock = clock
+        self._slots = asyncio.Semaphore(CONCURRENT_REQUESTS)
+        self._renewing = asyncio.Lock()
+        self._adopt(access)
+
+    @property
+    def sandbox(self) -> dict[str, str] | None:
+        return self._access.sandbox
+
+    async def server_certificate(self) -> bytes:
+        return await served_certificate(await self._current_access(None))
+
     async def watch(
         self, resource: Resource[T], namespace: str, selectors: Mapping[str, str], version: str
     ) -> AsyncIterator[WatchEvent]:
-        """Yield the changes and bookmarks after `version`, until the server ends the watch."""
         seconds = str(int(jittered(WATCH_SECONDS)))
         query = {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": version, "timeoutSeconds": seconds}
         path = resource.path(namespace)
@@ -143,12 +176,6 @@ class Client:
         *,
         urgent: bool = False,
     ) -> bytes:
-        """Send one request, and return the body of the reply.
-
-        An `urgent` request does not queue behind the others. It is repeated while it has no answer, so it must be safe
-        to repeat.
-        """
-
         async def send(http: aiohttp.ClientSession) -> bytes:
             async with self._open(method, path, body, query, http) as response:
                 return await response.read()
@@ -237,10 +264,10 @@ def _content_type(method: str, query: Mapping[str, str] | None) -> str:
 
 
 @contextlib.asynccontextmanager
-async def connect(credentials: Credentials, clock: Clock, *, read_only: bool = False) -> AsyncIterator[Client]:
+async def connect(credentials: Credentials, clock: Clock, *, read_only: bool = False) -> AsyncIterator[HttpClient]:
     access = await asyncio.to_thread(credentials)
     async with new_session() as http, new_session() as urgent_http:
-        client = Client(http, credentials, access, clock)
+        client = HttpClient(http, credentials, access, clock)
         client.urgent_http = urgent_http
         client.read_only = read_only
         yield client

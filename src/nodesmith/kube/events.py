@@ -5,6 +5,7 @@ import contextlib
 import math
 from collections import OrderedDict
 from dataclasses import dataclass
+from typing import Protocol
 
 import structlog
 
@@ -34,6 +35,30 @@ class _Series:
     count: int = 0
     sent_at: float | None = None
     name: str = ""
+
+
+class Events(Protocol):
+    """Where a controller's Events go."""
+
+    def routine(self, resource: Resource[T], about: T, reason: str, message: str) -> None: ...
+
+    def normal(self, resource: Resource[T], about: T, reason: str, message: str) -> None: ...
+
+    def warning(self, resource: Resource[T], about: T, reason: str, message: str) -> None: ...
+
+    async def run(self) -> None: ...
+
+
+class DiscardedEvents:
+    """Neither sends nor logs Events. It is for commands that change nothing."""
+
+    def normal(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
+        pass
+
+    routine = warning = normal
+
+    async def run(self) -> None:
+        pass
 
 
 class Recorder:

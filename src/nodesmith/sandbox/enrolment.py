@@ -19,7 +19,7 @@ from cryptography.x509.oid import NameOID
 from nodesmith.api import certificates as names
 from nodesmith.api.certificates import CSRS
 from nodesmith.clock import Clock
-from nodesmith.kube.client import Client
+from nodesmith.kube.client import Client, HttpClient
 from nodesmith.kube.credentials import Access
 from nodesmith.kube.errors import Conflict, NotFound
 from nodesmith.kube.meta import Object, Resource
@@ -66,7 +66,7 @@ class Accounts:
         return Access(self._plane.url, create_default_context(cafile=self._plane.ca_file), None)
 
     def _client(self, access: Access) -> Client:
-        return Client(self._http, lambda: access, access, self._clock)
+        return HttpClient(self._http, lambda: access, access, self._clock)
 
 
 class Enrolment:

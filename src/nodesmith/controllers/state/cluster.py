@@ -12,7 +12,7 @@ from nodesmith.clock import Clock
 from nodesmith.controllers.state.object_metrics import Failures
 from nodesmith.controllers.state.report import Report, status_patch
 from nodesmith.kube.client import Client
-from nodesmith.kube.events import Recorder
+from nodesmith.kube.events import Events, Recorder
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import Json
 from nodesmith.plugin import installed_plugins
@@ -28,11 +28,11 @@ class ClusterState:
     once.
     """
 
-    def __init__(self, client: Client, clock: Clock, namespace: str) -> None:
+    def __init__(self, client: Client, clock: Clock, namespace: str, events: Events | None = None) -> None:
         self.client = client
         self.clock = clock
         self.namespace = namespace
-        self.events = Recorder(client, clock, "nodesmith")
+        self.events: Events = events or Recorder(client, clock, "nodesmith")
         self.machines = Informer(client, clock, MACHINES, namespace)
         self.machine_sets = Informer(client, clock, MACHINE_SETS, namespace)
         self.nodes = Informer(client, clock, NODES)

@@ -13,8 +13,7 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.policy import REPLACES_ANNOTATION
 from nodesmith.controllers.disruption.gate import Disruption
 from nodesmith.insight.evictions import Eviction
-from nodesmith.kube.events import Recorder
-from nodesmith.kube.meta import Json, Object, Resource, T
+from nodesmith.kube.meta import Json, Object
 
 BOOKKEEPING = ("metadata.annotations.nodesmith.dev/", "metadata.annotations.kubectl.kubernetes.io/")
 EMPTY_VALUES = {"none", "{}", "[]"}
@@ -64,8 +63,8 @@ class Change:
         return self.subject.controller.name if self.subject.controller else ""
 
 
-class Journal(Recorder):
-    """Lists a rehearsal's changes. It stands in for the Event recorder too, and drops the Events."""
+class Journal:
+    """Lists a rehearsal's changes."""
 
     def __init__(self) -> None:
         self.step = 0
@@ -81,11 +80,6 @@ class Journal(Recorder):
         """Go on to the next step, unless nothing has happened in this one."""
         if self.changes and self.changes[-1].step == self.step:
             self.step += 1
-
-    def normal(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
-        pass
-
-    warning = routine = normal
 
     def note_disruption(self, request: Disruption) -> None:
         """Note that the gate has deleted a Machine."""

@@ -81,7 +81,6 @@ class _Rehearsal:
         self._journal = Journal()
         self._replica = Replica(origin, clock, self._journal.note_write)
         self._cluster = ClusterSnapshot(Reader(self._replica, clock, origin.reader.target, None))
-        self._cluster.events = self._journal
         self._infrastructure = Informer(self._replica, clock, INFRASTRUCTURES, name="cluster")
         self._tasks: list[asyncio.Task[None]] = []
 

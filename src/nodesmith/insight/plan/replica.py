@@ -11,7 +11,7 @@ import msgspec
 
 from nodesmith.clock import Clock
 from nodesmith.kube.client import Client, WatchEvent
-from nodesmith.kube.errors import Conflict, NotFound
+from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.meta import Json, Object, Resource, T, timestamp
 
 PATH = re.compile(
@@ -24,7 +24,7 @@ FIRST_OWN_VERSION = 2**63  # above all of etcd's
 
 
 class Origin(Protocol):
-    """The real cluster. Both raise NotFound for what it does not have or show."""
+    """The real cluster. Both methods raise NotFound for what it does not have or show."""
 
     def items(self, resource: Resource[Object], namespace: str) -> list[msgspec.Raw]: ...
 
@@ -33,7 +33,9 @@ class Origin(Protocol):
 
 @dataclass
 class _Table:
-    rows: dict[str, tuple[Mapping[str, str], msgspec.Raw]] = field(default_factory=dict)  # by name: labels, and all
+    """The objects of one kind in one namespace, and the changes to them."""
+
+    rows: dict[str, tuple[Mapping[str, str], msgspec.Raw]] = field(default_factory=dict)  # by name: labels and body
     history: list[tuple[int, WatchEvent]] = field(default_factory=list)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -42,7 +44,10 @@ class _Table:
 
 
 class Replica(Client):
-    """It has no connection of its own. `on_write` is given each object before and after."""
+    """Answers requests from memory, as the API server would.
+
+    It has no connection, so no write can reach the cluster. `on_write` is given each object before and after.
+    """
 
     def __init__(self, origin: Origin, clock: Clock, on_write: Callable[[Json | None, Json | None], None]) -> None:
         self._origin = origin
@@ -53,15 +58,20 @@ class Replica(Client):
         self._numbers = itertools.count(1)
 
     def stored(self, resource: Resource[T], namespace: str, name: str) -> Json | None:
+        """Return the object's whole body, or None if there is no such object."""
         return self._table(resource.api_version, resource.plural, namespace).get(name)
 
     def add_empty(self, resource: Resource[T], namespace: str = "") -> None:
+        """Serve the kind with no objects, and never read it from the real cluster."""
         self._tables[resource.api_version, resource.plural, namespace] = _Table()
 
     def remove(self, resource: Resource[T], target: Object) -> None:
-        """Whatever its finalizers."""
+        """Remove the object, whatever its finalizers."""
         table = self._table(resource.api_version, resource.plural, target.namespace)
         self._write(table, table.get(target.name), None)
+
+    async def server_certificate(self) -> bytes:
+        raise ApiError(0, "a copy in memory has no certificate")
 
     async def watch(
         self, resource: Resource[T], namespace: str, selectors: Mapping[str, str], version: str
@@ -98,10 +108,13 @@ class Replica(Client):
             raise NotFound(404, f"{route['plural']} {route['name']!r} not found")
         if method == "PATCH":
             return self._patch(table, old, given, route["part"])
-        return self._delete(table, old) if method == "DELETE" else msgspec.json.encode(old)
+        if method == "DELETE":
+            return self._delete(table, old)
+        return msgspec.json.encode(old)
 
     def _table(self, api_version: str, plural: str, namespace: str) -> _Table:
-        if (key := (api_version, plural, namespace)) not in self._tables:
+        key = (api_version, plural, namespace)
+        if key not in self._tables:
             table = _Table()
             for item in self._origin.items(Resource(api_version, "", plural, Object), namespace):
                 metadata = msgspec.json.decode(item, type=Object).metadata
@@ -110,7 +123,7 @@ class Replica(Client):
         return self._tables[key]
 
     def _list(self, table: _Table, query: Mapping[str, str]) -> bytes:
-        """Of a label selector only the equalities count. Callers match what they get again."""
+        """List the objects. Of a label selector only the equalities count, since callers match what they get again."""
         wanted = set(EQUALITY.findall(query.get("labelSelector", "")))
         only = query.get("fieldSelector", "").partition("metadata.name=")[2]
         items = [raw for name, (labels, raw) in table.rows.items() if only in ("", name) and wanted <= labels.items()]
@@ -128,7 +141,9 @@ class Replica(Client):
         version = old["metadata"]["resourceVersion"]
         if patch.get("metadata", {}).get("resourceVersion", version) != version:
             raise Conflict(409, "the object has been modified")
-        new = merged(old, {key: value for key, value in patch.items() if (key == "status") == (part == "status")})
+        # The status is written through its subresource, and nothing else is.
+        to_status = part == "status"
+        new = merged(old, {key: value for key, value in patch.items() if (key == "status") == to_status})
         if new == old:
             return msgspec.json.encode(old)
         if new.get("spec") != old.get("spec"):
@@ -144,6 +159,7 @@ class Replica(Client):
         return self._write(table, old, merged(old, {"metadata": {"deletionTimestamp": since}}))
 
     def _write(self, table: _Table, old: Json | None, new: Json | None) -> bytes:
+        """Store the new state, or remove the object if that is None, and tell the watches."""
         if (latest := new or old) is None:
             return b"{}"
         self._version += 1
@@ -161,13 +177,14 @@ class Replica(Client):
 
 
 def merged(target: Json, patch: Json) -> Json:
-    """The result of a JSON merge patch."""
+    """Return the result of a JSON merge patch."""
     result = dict(target)
     for key, value in patch.items():
         if value is None:
             result.pop(key, None)
         elif isinstance(value, dict):
-            result[key] = merged(inner if isinstance(inner := target.get(key), dict) else {}, value)
+            inner = target.get(key)
+            result[key] = merged(inner if isinstance(inner, dict) else {}, value)
         else:
             result[key] = value
     return result
