@@ -15,9 +15,7 @@ async def check_type(blueprint: MachineTemplateView, field: str, provider: Provi
     try:
         spelling = (await provider.capacity(machine)).type
     except UnknownType as error:
-        blamed, message = blueprint.blamed(error)
-        problem, _, suggestion = message.partition("; ")
-        blamed.report(Severity.UNWORKABLE, problem, suggestion)
+        blueprint.report(Severity.UNWORKABLE, error)
     else:
         # A cloud may shorten a name, as GCE does for n1-custom-4-16384, and still take the long one.
         if spelling != written and spelling.casefold() == written.strip().casefold():

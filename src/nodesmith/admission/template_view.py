@@ -1,18 +1,19 @@
 """A Machine or a MachineSet, as the description of a Machine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
 from nodesmith.api import keys
 from nodesmith.api.core import Json
-from nodesmith.api.findings import Finding, parse_path
+from nodesmith.api.findings import Finding, Severity
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS
+from nodesmith.cloud.errors import NAME_FIELD, CloudError
 from nodesmith.plugin import Plugin
 from nodesmith.specs.fields import Field
-from nodesmith.specs.model import SPEC_PATH, text_at
+from nodesmith.specs.model import text_at
 
 KINDS = (MACHINES.kind, MACHINE_SETS.kind)
 LONGEST_STEM = 58  # of a generated name, which then gets five random characters
@@ -86,11 +87,11 @@ class MachineTemplateView:
         body = {"metadata": metadata, "spec": {"providerSpec": {"value": provider_spec}}}
         return MACHINES.decode(msgspec.json.encode(body))
 
-    def blamed(self, error: Exception) -> tuple[Field, str]:
-        """The field that a provider's error names, or else the whole providerSpec, and the rest of its message."""
-        field, _, message = str(error).partition(": ")
-        if field.startswith(f"{SPEC_PATH}.") and message:
-            return self.provider_spec.at(parse_path(field.removeprefix(SPEC_PATH))), message
-        if field == "metadata.name":
-            return self.root["metadata"]["name"], message
-        return self.provider_spec, str(error)
+    def report(self, severity: Severity, error: CloudError) -> None:
+        """Report a provider's error on the field that it names, or else on the whole providerSpec."""
+        if below := error.spec_path:
+            self.provider_spec.at(below).report(severity, error.problem, error.hint)
+        elif error.field == NAME_FIELD:
+            self.root.at(NAME_FIELD).report(severity, error.problem, error.hint)
+        else:
+            self.provider_spec.report(severity, str(replace(error, hint="")), error.hint)

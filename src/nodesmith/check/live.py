@@ -125,8 +125,7 @@ def _report(blueprint: MachineTemplateView, faults: Sequence[CloudError]) -> Non
         if isinstance(fault, Forbidden):
             refused.add(fault.permission or str(fault))
         else:
-            field, message = blueprint.blamed(fault)
             severity = Severity.WARNING if isinstance(fault, NoCapacity) else Severity.UNWORKABLE
-            field.report(severity, *message.split("; ", 1))
+            blueprint.report(severity, fault)
     if refused:
         blueprint.provider_spec.warn(f"some checks were skipped, as the role lacks {', '.join(sorted(refused))}")

@@ -4,7 +4,8 @@ An error's class is its cause, and its fields hold whatever else a caller may ac
 no code reads it. Messages reach conditions and Events: keep them free of secrets and request ids.
 """
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, fields, replace
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -78,6 +79,12 @@ class CloudError(_Facts, Exception):
     def explanation(self) -> str:
         """The message without the field, for a caller that names the field in its own way."""
         return f"{self.problem}; {self.hint}" if self.hint else self.problem
+
+    @property
+    def spec_path(self) -> FieldPath:
+        """The field's path within the providerSpec. It is empty if the field lies elsewhere."""
+        depth = len(SPEC_FIELD)
+        return self.field[depth:] if self.field[:depth] == SPEC_FIELD else ()
 
     def recast(self, cause: type[Cause]) -> Cause:
         """Return a copy that has another cause, and the same fields."""
@@ -159,6 +166,16 @@ class NoInstance(MissingInput):
 
     def __init__(self, problem: str = "the cloud does not show the instance", **facts: Any) -> None:
         super().__init__(problem, **facts)
+
+
+@contextlib.contextmanager
+def unless_absent() -> Iterator[None]:
+    """End the block quietly if the cloud says that what it acts on does not exist."""
+    try:
+        yield
+    except CloudError as error:
+        if not error.absent:
+            raise
 
 
 def dotted(path: FieldPath) -> str:

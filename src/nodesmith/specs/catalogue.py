@@ -5,22 +5,22 @@ from collections.abc import Collection
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import UnknownType
-from nodesmith.specs.model import SPEC_PATH, text_at
+from nodesmith.specs.model import spec_field, text_at
 
 
-def unknown_type(field: str, problem: str) -> UnknownType:
-    return UnknownType(f"{SPEC_PATH}.{field}: {problem}")
+def unknown_type(field: str, problem: str, hint: str = "") -> UnknownType:
+    return UnknownType(problem, field=spec_field(field), hint=hint)
 
 
 def wanted_type(machine: Machine, field: str) -> str:
-    """The type that a spec asks for, whatever else is wrong with it."""
+    """Return the type that a spec asks for, whatever else is wrong with it."""
     if (wanted := text_at(machine.provider_spec(), field)) is None:
         raise unknown_type(field, "is required")
     return wanted
 
 
 def resolve_type(wanted: str, names: Collection[str], field: str) -> str:
-    """The catalogue's spelling of `wanted`. An exact match wins; failing that, one in any letter case.
+    """Return the catalogue's spelling of `wanted`. An exact match wins; failing that, one in any letter case.
 
     Raises UnknownType, with the candidates or the nearest names, unless exactly one matches.
     """
@@ -33,5 +33,5 @@ def resolve_type(wanted: str, names: Collection[str], field: str) -> str:
         raise unknown_type(field, f"{wanted!r} is ambiguous: write one of {', '.join(matches)}")
     spellings = {name.casefold(): name for name in names}
     nearest = [spellings[name] for name in difflib.get_close_matches(wanted.casefold(), spellings)]
-    hint = f"; the nearest are {', '.join(nearest)}" if nearest else ""
-    raise unknown_type(field, f"{wanted!r} is not a type that the cloud offers here{hint}")
+    hint = f"the nearest are {', '.join(nearest)}" if nearest else ""
+    raise unknown_type(field, f"{wanted!r} is not a type that the cloud offers here", hint)

@@ -19,6 +19,9 @@ async def faults_of(*checks: Awaitable[object]) -> list[CloudError]:
 
 
 def expect_architecture(field: str, image: str | None, type_name: str, wanted: str | None) -> None:
-    """Architectures are as Go spells them, and None where the cloud does not say."""
+    """Raise InvalidConfiguration if an image cannot run on a type.
+
+    Architectures are as Go spells them, and None where the cloud does not say.
+    """
     if image and wanted and image != wanted:
-        raise invalid(field, f"the image is for {image}, but {type_name} is {wanted}; change one of them")
+        raise invalid(field, f"the image is for {image}, but {type_name} is {wanted}", "change one of them")

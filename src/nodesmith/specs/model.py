@@ -10,9 +10,8 @@ from pydantic.alias_generators import to_camel
 
 from nodesmith.api.core import Json
 from nodesmith.api.findings import FieldPath, parse_path
-from nodesmith.cloud.errors import SPEC_FIELD, InvalidConfiguration
+from nodesmith.cloud.errors import SPEC_FIELD, InvalidConfiguration, dotted
 
-SPEC_PATH = "spec.providerSpec.value"
 MAX_PROBLEMS = 10
 
 
@@ -55,21 +54,31 @@ Model = TypeVar("Model", bound=SpecModel)
 
 
 def parse_spec(model: type[Model], value: Json) -> Model:
-    """Raises InvalidConfiguration, naming each faulty field."""
+    """Read a providerSpec, or raise InvalidConfiguration.
+
+    The error's `field` is the first faulty one, and its message goes on to name the others.
+    """
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        raise InvalidConfiguration(describe_problems(error, SPEC_PATH)) from None
+        (field, first), *others = _problems(error, SPEC_FIELD)
+        problems = [first, *(_describe(path, problem) for path, problem in others)]
+        raise InvalidConfiguration("; ".join(problems), field=field) from None
 
 
-def describe_problems(error: ValidationError, root: str) -> str:
-    """Each faulty field, by its path below `root`."""
-    problems = [f"{root}{_path(each['loc'])}: {explanation(each['type'], each['msg'])}" for each in error.errors()]
-    return "; ".join(problems[:MAX_PROBLEMS])
+def describe_problems(error: ValidationError, root: str = "") -> str:
+    """Name each faulty field, by its path below `root`, and say what is wrong with it."""
+    problems = _problems(error, (root,) if root else ())
+    return "; ".join(_describe(path, problem) for path, problem in problems)
 
 
-def _path(location: tuple[int | str, ...]) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+def _problems(error: ValidationError, root: FieldPath) -> list[tuple[FieldPath, str]]:
+    faults = error.errors()[:MAX_PROBLEMS]
+    return [((*root, *fault["loc"]), explanation(fault["type"], fault["msg"])) for fault in faults]
+
+
+def _describe(path: FieldPath, problem: str) -> str:
+    return f"{dotted(path)}: {problem}" if path else problem
 
 
 def explanation(kind: str, message: str) -> str:
@@ -86,11 +95,6 @@ def spec_field(field: str) -> FieldPath:
 def invalid(field: str, problem: str, hint: str = "") -> InvalidConfiguration:
     """Return the error for a field of the providerSpec."""
     return InvalidConfiguration(problem, field=spec_field(field), hint=hint)
-
-
-def problem_of(error: Exception) -> str:
-    """Its message, less the providerSpec's field that it may begin with."""
-    return str(error).partition(": ")[2] if str(error).startswith(SPEC_PATH) else str(error)
 
 
 def lookup(value: object, *path: str) -> object:

@@ -26,7 +26,9 @@ async def _zone(site: Scope, spec: AwsSpec) -> None:
     zone = spec.placement.availability_zone
     subnet = await site.lookups.subnet(spec.subnet, zone)
     if zone and zone != subnet.zone:
-        raise invalid("placement.availabilityZone", f"{subnet.id} is in {subnet.zone}, not {zone}; change one of them")
+        raise invalid(
+            "placement.availabilityZone", f"{subnet.id} is in {subnet.zone}, not {zone}", "change one of them"
+        )
 
 
 async def _offering(site: Scope, spec: AwsSpec) -> None:
@@ -36,7 +38,7 @@ async def _offering(site: Scope, spec: AwsSpec) -> None:
     offerings = await site.account.collect("DescribeInstanceTypeOfferings", "InstanceTypeOfferings", **query)
     if zone not in (zones := sorted(offering["Location"] for offering in offerings)):
         advice = f"use a subnet in {', '.join(zones)}" if zones else "use another type"
-        raise invalid("instanceType", f"{name} is not offered in {zone}; {advice}")
+        raise invalid("instanceType", f"{name} is not offered in {zone}", advice)
 
 
 async def _groups(site: Scope, spec: AwsSpec) -> None:
@@ -49,4 +51,4 @@ async def _groups(site: Scope, spec: AwsSpec) -> None:
     for subnet in await site.account.collect("DescribeSubnets", "Subnets", SubnetIds=[subnet_id]):
         if strays := [group["GroupId"] for group in groups if group.get("VpcId") != subnet["VpcId"]]:
             problem = f"{subnet_id} is in {subnet['VpcId']}, unlike {', '.join(strays)}"
-            raise invalid("securityGroups", f"{problem}; name groups of that VPC")
+            raise invalid("securityGroups", problem, "name groups of that VPC")

@@ -94,22 +94,22 @@ async def _after_mismatch(site: Scope, machine: Machine, claim: Claim, status: J
 async def _meaning(site: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPlan, error: CloudError) -> CloudError:
     """Return the error to raise for a refused launch."""
     if error.code == "IdempotentInstanceTerminated":
-        return Transient(str(error), code=error.code, ends_attempt=True)
+        return replace(error.recast(Transient), ends_attempt=True)
     if error.code == SUBNET_FULL:
         site.lookups.forget_subnets(spec.subnet, spec.placement.availability_zone)
         subnet = await site.lookups.subnet(spec.subnet, spec.placement.availability_zone)
         if subnet.id != plan.subnet_id and not subnet.full:
             return MissingInput(f"{plan.subnet_id} has no free address, so {subnet.id} will be used")
         advice = f"{NOT_A_QUOTA}: free some addresses, or let `subnet` match another"
-        return NoAddress(f"{error}; {advice}", code=error.code)
+        return error.recast(NoAddress).with_hint(advice)
     if error.code == UNUSABLE_HOST and plan.dynamic_host and site.patience.has_run_out(machine, error.code, HOST_LIMIT):
-        return Transient(f"{error}; another host will be allocated", code=error.code, ends_attempt=True)
+        return replace(error.recast(Transient), ends_attempt=True).with_hint("another host will be allocated")
     if not isinstance(error, InvalidConfiguration):
         return error
     if error.code in LOOKED_UP_AND_GONE and await _is_outdated(site, spec, plan):
-        return MissingInput(f"{error}; the spec now resolves to another, which will be used")
+        return error.recast(MissingInput).with_hint("the spec now resolves to another, which will be used")
     if _may_be_lag(error) and not site.patience.has_run_out(machine, error.code):
-        return MissingInput(f"{error}; waiting up to two minutes, in case it was only just made", code=error.code)
+        return error.recast(MissingInput).with_hint("waiting up to two minutes, in case it was only just made")
     if plan.dynamic_host:
         # The Machine is about to fail, and its host would be billed until somebody deleted it.
         with contextlib.suppress(CloudError):

@@ -51,11 +51,12 @@ class Lookups:
     async def image(self, ami: Reference) -> Image:
         async def load() -> Image:
             query: Json = {"ImageIds": [ami.id]} if ami.id else {"Filters": as_written(ami.filters)}
-            hint = ""
+            among = hint = ""
             if not ami.id and not any(entry.name in OWNER_FILTERS and entry.values for entry in ami.filters):
-                query["Owners"], hint = ["self"], " among the account's own; for another's, add an owner-id filter"
+                query["Owners"] = ["self"]
+                among, hint = " among the account's own", "for another's, add an owner-id filter"
             if not (images := await self._describe("ami", "DescribeImages", "Images", query)):
-                raise _no_match("ami", f"no image matches {_wording(ami)}{hint}")
+                raise _no_match("ami", f"no image matches {_wording(ami)}{among}", hint)
             # An image is listed while it is being made, and after that has failed.
             newest = max(images, key=lambda image: (image.get("State") == "available", image.get("CreationDate", "")))
             root = newest.get("RootDeviceName", "")
@@ -140,11 +141,13 @@ class Lookups:
             return await self._account.collect(action, key, **query)
         except InvalidConfiguration as error:
             # An image's id needs no such doubt: it is listed for minutes before it can be launched.
-            raise (_no_match if error.code == "InvalidSubnetID.NotFound" else invalid)(field, str(error)) from None
+            if error.code == "InvalidSubnetID.NotFound":
+                raise _no_match(field, str(error)) from None
+            raise invalid(field, str(error)) from None
 
 
-def _no_match(field: str, problem: str) -> InvalidConfiguration:
-    return NoMatch(str(invalid(field, problem)))
+def _no_match(field: str, problem: str, hint: str = "") -> NoMatch:
+    return invalid(field, problem, hint).recast(NoMatch)
 
 
 def _subnet(described: Json) -> Subnet:

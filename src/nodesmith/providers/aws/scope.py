@@ -93,8 +93,8 @@ class Scopes:
         if location.region in enabled:
             return None
         nearest = difflib.get_close_matches(location.region.lower(), enabled, n=1)
-        hint = f"; the nearest is {nearest[0]}" if nearest else ""
-        return invalid("placement.region", f"{location.region!r} is not a region that the account has enabled{hint}")
+        hint = f"the nearest is {nearest[0]}" if nearest else ""
+        return invalid("placement.region", f"{location.region!r} is not a region that the account has enabled", hint)
 
     def close(self) -> None:
         for account in self._cache.accounts.values():

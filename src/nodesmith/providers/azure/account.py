@@ -19,7 +19,7 @@ from nodesmith.cloud.ratelimit import RateLimiter
 from nodesmith.providers.azure.cluster import ClusterSettings, Endpoints
 from nodesmith.providers.azure.connection import Connection, Transports, discover
 from nodesmith.providers.azure.credentials import Identity, SecretValues
-from nodesmith.providers.azure.errors import ABSENT, refusal
+from nodesmith.providers.azure.errors import refusal
 from nodesmith.providers.azure.replies import Operation, Page, Problem
 from nodesmith.providers.azure.resources import VMS, Kind, Target
 
@@ -51,7 +51,7 @@ class Account:
         try:
             return _decoded(await self._call("GET", target.kind, self._path(target, query)), shape)
         except CloudError as error:
-            if error.code in ABSENT:
+            if error.absent:
                 return None
             raise
 
@@ -99,7 +99,7 @@ class Account:
         try:
             response = await self._call("DELETE", target.kind, self._path(target))
         except CloudError as error:
-            if error.code in ABSENT:
+            if error.absent:
                 return None
             raise
         if response.status_code == HTTPStatus.NO_CONTENT:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from nodesmith.api import keys
 from nodesmith.api.core import Json
-from nodesmith.api.findings import Severity, parse_path
+from nodesmith.api.findings import Severity
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure import spec as model
@@ -15,7 +15,7 @@ from nodesmith.providers.azure.normalizer import NORMALIZER
 from nodesmith.providers.azure.spec import USUAL_SECRET
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding
-from nodesmith.specs.model import SPEC_PATH, has_key, lookup, parse_spec, text_at, without
+from nodesmith.specs.model import has_key, lookup, parse_spec, text_at, without
 from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, fill, mappings_at, put, require_secrets
 
 NANOS = 10**9
@@ -106,11 +106,10 @@ def _launch_rules(spec: Field, subject: Subject, context: Context) -> None:
     if context.platform_status.get("cloudName") == "AzureStackCloud":
         faults += stack_hub_faults(parsed)
     for fault in faults:
-        path, _, problem = str(fault).partition(": ")
-        if path.startswith(SPEC_PATH):
-            spec.at(parse_path(path.removeprefix(SPEC_PATH))).report(Severity.UNWORKABLE, problem)
+        if fault.spec_path:
+            spec.at(fault.spec_path).report(Severity.UNWORKABLE, fault.problem)
         else:
-            Field(None, parse_path(path), spec.findings).report(Severity.UNWORKABLE, problem, "shorten it")
+            Field(None, fault.field, spec.findings).report(Severity.UNWORKABLE, fault.problem, "shorten it")
 
 
 def _image(image: Field) -> None:

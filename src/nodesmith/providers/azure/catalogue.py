@@ -6,6 +6,7 @@ from typing import Self
 
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
+from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.location import canonical_region
 from nodesmith.providers.azure.replies import Sku
@@ -52,12 +53,13 @@ class Size:
     def open_zones(self) -> tuple[str, ...]:
         return tuple(zone for zone in self.zones if zone not in self.barred_zones)
 
-    def restriction(self, zone: str) -> str | None:
-        """Why this subscription cannot have it there. No zone stands for the region."""
+    def restriction(self, zone: str) -> InvalidConfiguration | None:
+        """Say why this subscription cannot have it there. No zone stands for the region."""
         if not (self.barred_from_region or zone in self.barred_zones):
             return None
         place = "this region" if self.barred_from_region else f"zone {zone}"
-        return f"{self.name} is not available to this subscription in {place}; choose another, or ask Azure for access"
+        problem = f"{self.name} is not available to this subscription in {place}"
+        return invalid("vmSize", problem, "choose another, or ask Azure for access")
 
 
 @dataclass(frozen=True)

@@ -42,13 +42,13 @@ async def inspect(site: Scope, spec: AzureSpec) -> list[CloudError]:
 
 async def _size(site: Scope, spec: AzureSpec, region: str) -> None:
     if restriction := (await site.catalogue.offer(region)).size(spec.vm_size).restriction(spec.zone or ""):
-        raise invalid("vmSize", restriction)
+        raise restriction
 
 
 async def _network(site: Scope, target: Target, region: str) -> None:
     network = await site.account.get(target, _Network)
     if network and network.location and canonical_region(network.location) != region:
-        raise invalid("vnet", f"{target.name} is in {network.location}, not {region}; change one of them")
+        raise invalid("vnet", f"{target.name} is in {network.location}, not {region}", "change one of them")
 
 
 async def _image(site: Scope, spec: AzureSpec, region: str) -> None:

@@ -11,13 +11,13 @@ from typing import TypeVar
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, Transient
+from nodesmith.cloud.errors import NAME_FIELD, CloudError, InvalidConfiguration, MissingInput, Transient
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.azure import disks, guest, names, ownership
 from nodesmith.providers.azure.deletions import Deletions
-from nodesmith.providers.azure.errors import ABSENT, failure
+from nodesmith.providers.azure.errors import failure
 from nodesmith.providers.azure.plan import LaunchPlan
 from nodesmith.providers.azure.replies import DELETING, FAILED, SUCCEEDED, Nic, Problem, PublicIp, Resource, Vm
 from nodesmith.providers.azure.request import Order, nic_request, public_ip_request, vm_request
@@ -138,7 +138,7 @@ class Launch:
             _refuse_foreign(self._site, self._machine, disk)
             if not disks.made_by_launch(disk, self._machine, stack_hub=order.stack_hub):
                 raise InvalidConfiguration(
-                    f"metadata.name: the disk {disk.name} exists already: delete it, or rename the Machine"
+                    f"the disk {disk.name} exists already: delete it, or rename the Machine", field=NAME_FIELD
                 )
             await self._memory.deletions.pursue(self._site.account, target, under_way=disk.state == DELETING)
             wait = Waiting("Launching", "deleting the disks of the VM that did not start", DISK_RECHECK)
@@ -154,7 +154,7 @@ class Launch:
         try:
             await site.account.put(order.vm, vm_request(order, profile), Vm, condition, guest.secrets_in(profile))
         except CloudError as error:
-            if error.code in ABSENT:
+            if error.absent:
                 self._notice_loss(order, error)
             if error.code == IDENTITY_UNKNOWN and self._is_new():
                 raise error.recast(MissingInput) from None
@@ -205,13 +205,14 @@ def _require_mark(site: Scope, machine: Machine, resource: Resource) -> None:
     _refuse_foreign(site, machine, resource)
     if not site.is_marked(machine, resource):
         raise InvalidConfiguration(
-            f"metadata.name: {resource.name} in the resource group {site.group.name} lacks this cluster's tag: "
-            "delete it, or rename the Machine"
+            f"{resource.name} in the resource group {site.group.name} lacks this cluster's tag: "
+            "delete it, or rename the Machine",
+            field=NAME_FIELD,
         )
 
 
 def _refuse_foreign(site: Scope, machine: Machine, resource: Resource) -> None:
     if owner := site.other_owner(machine, resource):
         raise InvalidConfiguration(
-            f"metadata.name: {resource.name} in the resource group {site.group.name} belongs to the cluster {owner}"
+            f"{resource.name} in the resource group {site.group.name} belongs to the cluster {owner}", field=NAME_FIELD
         )

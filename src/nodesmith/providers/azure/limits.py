@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.cloud.errors import NAME_FIELD, InvalidConfiguration
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure.spec import AzureSpec, OsType
 from nodesmith.specs.model import invalid
@@ -17,7 +17,7 @@ def name_faults(machine_name: str, cluster: str, spec: AzureSpec) -> Iterator[In
     """Yield the faults of the Machine's name, and of those that are made from it."""
     if len(machine_name) > (longest := LONGEST_COMPUTER_NAME[spec.os_disk.os_type]):
         rule = f"a {spec.os_disk.os_type} VM's name has at most {longest} characters"
-        yield InvalidConfiguration(f"metadata.name: {rule}, and {machine_name} has {len(machine_name)}")
+        yield InvalidConfiguration(f"{rule}, and {machine_name} has {len(machine_name)}", field=NAME_FIELD)
     label = names.public_ip(cluster or "cluster", machine_name)  # `check` may not know the id
     if spec.public_ip and not DNS_LABEL.fullmatch(label.lower()):
         yield invalid(

@@ -20,7 +20,7 @@ from nodesmith.providers.azure.resources import (
     same,
 )
 from nodesmith.providers.azure.spec import AzureSpec
-from nodesmith.specs.model import SPEC_PATH, invalid
+from nodesmith.specs.model import invalid, spec_field
 
 Shape = TypeVar("Shape")
 
@@ -105,7 +105,7 @@ class Lookups:
     async def _require(self, field: str, target: Target, shape: type[Shape]) -> Shape:
         async def load() -> Shape:
             if (found := await self._account.get(target, shape)) is None:
-                raise MissingInput(f"{SPEC_PATH}.{field}: {target.id} does not exist: create it, or name another")
+                raise MissingInput(f"{target.id} does not exist: create it, or name another", field=spec_field(field))
             return found
 
         found: Shape = await self._found.get(target, load)

@@ -21,7 +21,7 @@ from nodesmith.cloud.threads import Threads
 from nodesmith.fence import fence_tracing
 from nodesmith.providers.gcp.cluster import Service, base_url
 from nodesmith.providers.gcp.credentials import Identity
-from nodesmith.providers.gcp.errors import NOT_FOUND, refusal
+from nodesmith.providers.gcp.errors import refusal
 
 Reply = TypeVar("Reply")
 
@@ -101,7 +101,7 @@ class Account:
         try:
             return await self.call(call, reply)
         except CloudError as error:
-            if error.code not in NOT_FOUND:
+            if not error.absent:
                 raise
             return None
 

@@ -12,7 +12,7 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.gcp.account import Account, Call, Resource
-from nodesmith.providers.gcp.errors import ALREADY_EXISTS, CONDITION_NOT_MET, NOT_FOUND
+from nodesmith.providers.gcp.errors import ALREADY_EXISTS, CONDITION_NOT_MET
 from nodesmith.providers.gcp.instance import GceInstance
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.names import NAME, zonal_path
@@ -103,7 +103,7 @@ class Balancers:
         except CloudError as error:
             if error.code in OVERTAKEN:
                 return False
-            if error.code not in NOT_FOUND:
+            if not error.absent:
                 raise
             return True
 

@@ -9,7 +9,7 @@ from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.gcp.account import PAGE_SIZE, Account, Call
 from nodesmith.providers.gcp.credentials import Identity
-from nodesmith.providers.gcp.errors import FORBIDDEN, NOT_FOUND
+from nodesmith.providers.gcp.errors import FORBIDDEN
 from nodesmith.providers.gcp.instance import FIELDS, GceInstance
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.names import NAME
@@ -88,7 +88,7 @@ class _Source:
                 return {name: await self._account.call(call, GceInstance)}
         except CloudError as error:
             # A project that cannot be found may yet be restored, with its instances.
-            if error.code not in NOT_FOUND or self._location.fault(error):
+            if not error.absent or self._location.fault(error):
                 raise
             return {}
 

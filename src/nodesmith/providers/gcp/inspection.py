@@ -27,7 +27,7 @@ async def _disk(site: Scope, spec: GcpSpec, disk: Disk, field: str) -> None:
         return
     image = await site.lookups.image(source, f"{field}.image")
     if 0 < disk.size_gb < int(image.disk_size_gb):
-        raise invalid(f"{field}.sizeGb", f"is smaller than the image; give at least {image.disk_size_gb}")
+        raise invalid(f"{field}.sizeGb", "is smaller than the image", f"give at least {image.disk_size_gb}")
     if disk.boot:
         size = await site.lookups.machine_type(spec.machine_type)
         expect_architecture(f"{field}.image", ARCHITECTURES.get(image.architecture), size.name, size.architecture)
@@ -39,4 +39,4 @@ async def _subnetwork(site: Scope, interface: NetworkInterface, field: str) -> N
     if (found := await site.account.read(Call("subnetworks.get", path), _Subnetwork)) is None:
         raise invalid(f"{field}.subnetwork", f"{path} does not exist")
     if found.network and (network := last_segment(found.network)) != interface.network:
-        raise invalid(f"{field}.network", f"does not hold {interface.subnetwork}; did you mean `{network}`?")
+        raise invalid(f"{field}.network", f"does not hold {interface.subnetwork}", f"did you mean `{network}`?")

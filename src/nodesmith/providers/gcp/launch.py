@@ -14,7 +14,7 @@ import msgspec
 
 from nodesmith.api.machine import Machine
 from nodesmith.clock import backoff
-from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, MissingInput, Transient
+from nodesmith.cloud.errors import NAME_FIELD, CloudError, Forbidden, InvalidConfiguration, MissingInput, Transient
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.provider import Waiting, launch_token
 from nodesmith.providers.gcp.account import Call, Resource
@@ -54,7 +54,7 @@ class _Disk(Resource, frozen=True):
 async def plan_launch(site: Scope, machine: Machine) -> LaunchPlan:
     spec = parse_spec(GcpSpec, machine.provider_spec())
     if not NAME.fullmatch(machine.name):
-        raise InvalidConfiguration(f"metadata.name: it becomes the instance's name, which must have {NAME_RULE}")
+        raise InvalidConfiguration(f"it becomes the instance's name, which must have {NAME_RULE}", field=NAME_FIELD)
     if owner_key(cluster := site.location.cluster) is None:
         raise InvalidConfiguration(f"the cluster's id {cluster!r} {CLUSTER_ID_RULE}")
     _refuse_namesake(site, machine)
@@ -123,16 +123,17 @@ def may_yet_show(site: Scope, operation: Operation) -> bool:
     return recent and operation.failure(INSERT) is None
 
 
-def namesake_message(instance: GceInstance, site: Scope) -> str:
+def _namesake_error(instance: GceInstance, site: Scope) -> InvalidConfiguration:
     claimants = ", ".join(sorted(owners(instance.labels)))
     whose = f"belongs to the cluster {claimants}" if claimants else "has no cluster's label"
     advice = f"if it is this Machine's, label it {owner_key(site.env.cluster_id)}=owned"
-    return f"the instance {instance.name} in {site.location.zone} {whose}, and is left alone; {advice}"
+    problem = f"the instance {instance.name} in {site.location.zone} {whose}, and is left alone"
+    return InvalidConfiguration(problem, field=NAME_FIELD, hint=advice, ends_attempt=True)
 
 
 def _refuse_namesake(site: Scope, machine: Machine) -> None:
     if (instance := site.fleet.last_seen(machine.name)) and not site.fleet.belongs(instance, machine):
-        raise InvalidConfiguration(f"metadata.name: {namesake_message(instance, site)}", ends_attempt=True)
+        raise _namesake_error(instance, site)
 
 
 async def _await_disk_names(site: Scope, machine: Machine, spec: GcpSpec, plan: LaunchPlan) -> None:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from nodesmith.clock import Clock
 from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.providers.gcp.account import Account, Call, Resource
-from nodesmith.providers.gcp.errors import NOT_FOUND, NOT_READY, failure
+from nodesmith.providers.gcp.errors import NOT_READY, failure
 from nodesmith.providers.gcp.location import Location
 
 NextChange = Callable[[], Awaitable[Call | None]]  # gives the call that is still needed, if any
@@ -108,7 +108,7 @@ class Operations:
         try:
             return await self.converge(subject, next_change)
         except CloudError as error:
-            if error.code not in NOT_FOUND or self._location.fault(error):
+            if not error.absent or self._location.fault(error):
                 raise
             return False
 

@@ -16,7 +16,6 @@ from nodesmith.cloud.ratelimit import RateLimiter
 from nodesmith.cloud.threads import Threads
 from nodesmith.providers.openstack.cluster import read_ca_bundle
 from nodesmith.providers.openstack.credentials import CLOUDS_KEY, read_cloud
-from nodesmith.providers.openstack.errors import ABSENT
 from nodesmith.providers.openstack.sdk import NO_ENDPOINT, Connection, Identity, Query, Request, Service
 
 Item = TypeVar("Item")
@@ -73,7 +72,7 @@ class Account:
         try:
             return await self.fetch(Request("GET", service, path), key, shape)
         except CloudError as error:
-            if error.code == ABSENT:
+            if error.absent:
                 return None
             raise
 
@@ -97,7 +96,7 @@ class Account:
         try:
             await self.send(Request("DELETE", service, path))
         except CloudError as error:
-            if error.code != ABSENT:
+            if not error.absent:
                 raise
 
     async def offers(self, service: Service) -> bool:

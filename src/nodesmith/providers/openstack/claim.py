@@ -25,7 +25,8 @@ class Claim:
         given, record = machine.spec.provider_id, machine.record()
         match = PROVIDER_ID.fullmatch(given)
         if given and not (match or machine.deleting):
-            raise InvalidConfiguration(f"spec.providerID: {given!r} is not of the form openstack:///<server id>")
+            problem = f"{given!r} is not of the form openstack:///<server id>"
+            raise InvalidConfiguration(problem, field=("spec", "providerID"))
         return cls(
             name=machine.name,
             published=match["id"].lower() if match else None,

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, NoCapacity, NoHost, Transient
@@ -150,12 +150,13 @@ class Launch:
         self._site.lookups.forget()
         with contextlib.suppress(InvalidConfiguration):
             if await plan_for(self._env, self._site, self._location, self._machine) != plan:
-                return MissingInput(f"{refusal}; the next try uses what the spec names now", ends_attempt=True)
+                outdated = refusal.recast(MissingInput).with_hint("the next try uses what the spec names now")
+                return replace(outdated, ends_attempt=True)
         # The Machine is about to fail, and its addresses and volumes would be held until somebody deleted it.
         with contextlib.suppress(CloudError):
             evidence = Evidence(self._env, self._machine, self._site.marks)
             await sweep(self._site, self._location, self._machine, evidence)
-        return InvalidConfiguration(str(refusal), ends_attempt=True)
+        return replace(refusal.recast(InvalidConfiguration), ends_attempt=True)
 
 
 def _building(server_id: str) -> Waiting:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from nodesmith.api.core import Json
+from nodesmith.cloud.errors import SPEC_FIELD, InvalidConfiguration
 from nodesmith.providers.openstack.cluster import ClusterSettings
 from nodesmith.providers.openstack.lookups import Lookups
 from nodesmith.providers.openstack.names import port_names
@@ -27,7 +28,7 @@ async def plan_ports(
 ) -> list[PlannedPort]:
     """In the order of the server's interfaces."""
     for path, problem in port_problems(spec, marks):
-        raise invalid("".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:], problem)
+        raise InvalidConfiguration(problem, field=(*SPEC_FIELD, *path))
     wanted = [
         await _port_on(network, subnets, f"networks[{index}]", settings, lookups)
         for index, network in enumerate(spec.networks)

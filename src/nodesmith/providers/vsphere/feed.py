@@ -14,7 +14,6 @@ from nodesmith.cloud.batch import GATHER_SECONDS, Batcher, chunks
 from nodesmith.cloud.errors import CloudError, Transient
 from nodesmith.cloud.inventory import INTEREST_LIMIT
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.vsphere.errors import NOT_FOUND
 from nodesmith.providers.vsphere.properties import PAGE_SIZE, Collector, Properties, retrieve, selection, traversal
 from nodesmith.providers.vsphere.soap import TIMEOUT, Ref, Request, Soap
 from nodesmith.providers.vsphere.state import Task, Vm
@@ -166,7 +165,7 @@ class Feed:
             try:
                 await self._soap.call(self._litter[-1])
             except Transient as error:
-                if error.code != NOT_FOUND:
+                if not error.absent:
                     raise
             self._litter.pop()
 

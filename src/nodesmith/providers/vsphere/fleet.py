@@ -9,7 +9,6 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Transient
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.vsphere.copies import ending_uuid, is_copy, may_have_moved, original_among
-from nodesmith.providers.vsphere.errors import NOT_FOUND
 from nodesmith.providers.vsphere.evidence import Evidence
 from nodesmith.providers.vsphere.feed import Feed
 from nodesmith.providers.vsphere.lookups import Lookups
@@ -89,7 +88,7 @@ class Fleet:
         try:
             await read(self._soap, ref(vim.Folder, plan.folder), "name")
         except Transient as error:
-            if error.code != NOT_FOUND:
+            if not error.absent:
                 raise
 
     async def _known(self, machine: Machine) -> Ref | None:

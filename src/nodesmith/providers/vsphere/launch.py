@@ -16,7 +16,7 @@ from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.vsphere import power
 from nodesmith.providers.vsphere.addressing import addressing, claims_condition, wanted_claims
 from nodesmith.providers.vsphere.clone import ResolvedSpec, clone_spec, resolve
-from nodesmith.providers.vsphere.errors import NOT_FOUND, fault_error
+from nodesmith.providers.vsphere.errors import fault_error
 from nodesmith.providers.vsphere.fleet import CLONE_NOTE, made_by_set
 from nodesmith.providers.vsphere.guest import guest_for
 from nodesmith.providers.vsphere.ownership import CLUSTER_KEY
@@ -77,7 +77,7 @@ class Launch:
         try:
             return await resolve(spec, lookups)
         except CloudError as error:
-            if not isinstance(error, InvalidConfiguration) and error.code != NOT_FOUND:
+            if not isinstance(error, InvalidConfiguration) and not error.absent:
                 raise
             # A remembered look-up must not fail a Machine whose spec is sound.
             lookups.answers.clear()
@@ -110,7 +110,7 @@ class Launch:
             task = await site.soap.call(blueprint.template.ref.CloneVM_Task(blueprint.folder, machine.name, request))
         except CloudError as error:
             notes.untried = untried and not error.may_have_acted
-            if error.code == NOT_FOUND:
+            if error.absent:
                 site.lookups.answers.clear()
             raise
         notes.clone, notes.clone_ended = task, False

@@ -1,17 +1,18 @@
 """The provider's AWS client, as the installer uses it: with the user's own credentials, and more services."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoCapacity, Throttled, Transient, Unauthorized
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.providers.aws.account import Account
+from nodesmith.providers.aws.errors import ABSENT
 from nodesmith.providers.aws.sdk import NO_CREDENTIALS, Sdk
 from nodesmith.standalone import StandaloneEnvironment
 
 OWN_CREDENTIALS = SecretRef("", "")
-ABSENT = re.compile(r"NoSuch.*|.*NotFound(Exception)?")
 # To a controller, any refusal that is not about a spec is transient. An install should not wait for these.
 CAUSES: tuple[tuple[str, type[CloudError]], ...] = (
     ("PriorRequestNotComplete|SlowDown", Throttled),
@@ -49,14 +50,14 @@ class Aws:
             return await (via or self.account).call(service, action, **parameters)
         except Transient as error:
             cause = next((cause for pattern, cause in CAUSES if re.fullmatch(pattern, error.code)), None)
-            raise (cause(str(error), code=error.code) if cause else error) from None
+            raise (replace(error.recast(cause), retry_after=None) if cause else error) from None
 
     async def if_present(self, service: str, action: str, via: Account | None = None, /, **parameters: object) -> Json:
         """An empty reply, if what the call is about does not exist."""
         try:
             return await self.call(service, action, via, **parameters)
         except CloudError as error:
-            if ABSENT.fullmatch(error.code):
+            if error.absent:
                 return {}
             raise
 

@@ -70,7 +70,7 @@ async def _add_role(works: BuildContext, profile: str, role: str) -> None:
         await works.aws.call("iam", "AddRoleToInstanceProfile", InstanceProfileName=profile, RoleName=role)
     except NoCapacity as error:
         # A profile holds one role. This is how IAM says that it has it, while reads still deny that.
-        raise InvalidConfiguration(str(error), code=error.code) from None
+        raise error.recast(InvalidConfiguration) from None
 
 
 def _policy(works: BuildContext, pool: Pool[AwsPool], profiles: list[str]) -> InfraResource:

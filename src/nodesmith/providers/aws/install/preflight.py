@@ -18,7 +18,6 @@ from nodesmith.providers.aws.lookups import Lookups
 from nodesmith.providers.aws.ownership import CLUSTER_PREFIX
 from nodesmith.providers.aws.spec import Authentication
 from nodesmith.specs.fields import Field
-from nodesmith.specs.model import SPEC_PATH
 
 
 async def check(works: BuildContext, lookups: Lookups, placements: Mapping[str, Sequence[Placement]]) -> None:
@@ -67,7 +66,7 @@ async def _type(works: BuildContext, lookups: Lookups, pool: Pool[AwsPool], plac
     try:
         size = await lookups.instance_type(name)
     except InvalidConfiguration as error:
-        field.refuse(str(error).removeprefix(f"{SPEC_PATH}.instanceType: "))
+        field.refuse(error.explanation)
         return
     cpus, memory = works.cluster.distribution.minimum_sizes[pool.role]
     if size.cpus < cpus or size.memory_mib < memory:

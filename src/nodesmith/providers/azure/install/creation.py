@@ -6,7 +6,7 @@ from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, Throttled, Unauthorized
 from nodesmith.install.builder import Presence
 from nodesmith.providers.azure.account import Account
-from nodesmith.providers.azure.errors import ABSENT, failure
+from nodesmith.providers.azure.errors import failure
 from nodesmith.providers.azure.resources import Target
 
 
@@ -28,7 +28,7 @@ class Creation:
         except Throttled:
             raise
         except CloudError as error:
-            if error.code in ABSENT or isinstance(error, Unauthorized):  # that says nothing of how it ended
+            if error.absent or isinstance(error, Unauthorized):  # that says nothing of how it ended
                 return Presence.ABSENT
             self._fault = error  # an operation without a status fails by refusing the read
             return Presence.UNFINISHED

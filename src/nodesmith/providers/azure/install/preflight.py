@@ -3,6 +3,8 @@
 import ipaddress
 from collections.abc import Mapping, Sequence
 
+from pydantic import ValidationError
+
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Unauthorized
 from nodesmith.install.builder import Placement
@@ -29,7 +31,7 @@ from nodesmith.providers.azure.location import canonical_region
 from nodesmith.providers.azure.marketplace import read_image
 from nodesmith.providers.azure.resources import same
 from nodesmith.providers.azure.spec import AzureSpec, ImageType
-from nodesmith.specs.model import SPEC_PATH, parse_spec, problem_of, text_at
+from nodesmith.specs.model import describe_problems, text_at
 
 
 class Preflight:
@@ -54,7 +56,7 @@ class Preflight:
             field = self._config.origin(pool, "type")
             return self._offer.size(type_of(pool))
         except InvalidConfiguration as error:
-            field.refuse(problem_of(error))
+            field.refuse(error.explanation)
             return None
 
     async def run(self, placements: Mapping[str, Sequence[Placement]]) -> None:
@@ -82,9 +84,9 @@ class Preflight:
     async def _check_pool(self, pool: Pool[AzurePool], placements: Sequence[Placement]) -> None:
         config, site = self._config, self._site
         try:
-            parse_spec(AzureSpec, placements[0].provider_spec)
-        except InvalidConfiguration as error:
-            pool.source.refuse(str(error).replace(SPEC_PATH, "its providerSpec"))
+            AzureSpec.model_validate(placements[0].provider_spec)
+        except ValidationError as error:
+            pool.source.refuse(describe_problems(error, "its providerSpec"))
         named = [("osDisk", encryption_set(site, each)) for each in encryption_sets(pool)]
         for key, target in (*named, ("identity", supplied_identity(pool))):
             if target and not await self._client.get(target):
@@ -102,7 +104,7 @@ class Preflight:
         if pool.settings.vm_networking_type is Networking.ACCELERATED and not size.accelerated_networking:
             config.origin(pool, "vmNetworkingType").refuse(f"{size.name} does not support it")
         if restriction := next(filter(None, (size.restriction(each.zone) for each in placements)), None):
-            config.origin(pool, "type").refuse(restriction)
+            config.origin(pool, "type").refuse(restriction.explanation)
         for index, zone in enumerate(pool.settings.zones):
             if zone and zone not in size.zones:
                 offered = f"the zones {', '.join(size.zones)}" if size.zones else "no zone"

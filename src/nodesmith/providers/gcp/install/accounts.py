@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized
+from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized, unless_absent
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.sweeper import Leftover
-from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.install.client import TAKEN, Client, iam, tolerating
 from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.names import Names
@@ -99,5 +98,5 @@ def _is_the_clusters(names: Names, account: Json) -> bool:
 
 
 async def _delete_account(client: Client, path: str) -> None:
-    with tolerating(NOT_FOUND):
+    with unless_absent():
         await client.call(iam("serviceAccounts.delete", path, "DELETE"))

@@ -9,10 +9,10 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.clock import backoff
-from nodesmith.cloud.errors import CloudError, Throttled, Transient
+from nodesmith.cloud.errors import CloudError, Throttled, Transient, unless_absent
 from nodesmith.providers.gcp.account import Account, Call, Transport
 from nodesmith.providers.gcp.cluster import Service
-from nodesmith.providers.gcp.errors import ALREADY_EXISTS, NOT_FOUND
+from nodesmith.providers.gcp.errors import ALREADY_EXISTS
 from nodesmith.providers.gcp.install.credentials import SECRET
 from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.names import last_segment
@@ -116,13 +116,13 @@ class Client:
             if polls:
                 await self.clock.sleep(backoff(polls, FIRST_POLL, LONGEST_POLL))
             # The change goes on regardless, and GCE can answer 404 for an operation that is under way.
-            with contextlib.suppress(Throttled, Transient), tolerating(NOT_FOUND):
+            with contextlib.suppress(Throttled, Transient), unless_absent():
                 operation = await self.account.call(poll, Operation)
         if error := operation.failure(call.action):
             raise error
 
     async def delete(self, path: str) -> None:
-        with tolerating(NOT_FOUND):
+        with unless_absent():
             await self.change(compute("delete", path, "DELETE"))
 
     async def begin_deleting(self, path: str) -> None:
@@ -135,7 +135,7 @@ class Client:
         self._deletions.pop(path, None)
         if operation and not operation.done:
             self._deletions[path] = (operation, self.clock.monotonic())
-        elif operation and (error := operation.failure(call.action)) and error.code not in NOT_FOUND:
+        elif operation and (error := operation.failure(call.action)) and not error.absent:
             raise error
 
     async def close(self) -> None:

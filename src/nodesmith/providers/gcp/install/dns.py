@@ -5,12 +5,11 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.batch import chunks, together
-from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.cloud.errors import InvalidConfiguration, unless_absent
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
-from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.install.client import TAKEN, Client, tolerating
 from nodesmith.providers.gcp.install.context import BuildContext, title
 from nodesmith.providers.gcp.install.names import Names
@@ -120,7 +119,7 @@ async def public_remnants(client: Client, names: Names, zone: Json, addresses: s
 
 
 async def delete_zone(client: Client, path: str, zone: Json) -> None:
-    with tolerating(NOT_FOUND):
+    with unless_absent():
         for records in chunks(await _own_records(client, path, zone), DELETIONS_AT_ONCE):
             await _erase(client, path, records)
         await client.call(dns("managedZones.delete", path, "DELETE"))
@@ -134,5 +133,5 @@ async def _own_records(client: Client, path: str, zone: Json) -> list[Json]:
 
 async def _erase(client: Client, zone: str, records: Sequence[Json]) -> None:
     """It is refused if one has changed since it was read."""
-    with tolerating(NOT_FOUND):
+    with unless_absent():
         await client.call(dns("changes.create", f"{zone}/changes", "POST", {"deletions": list(records)}))

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from nodesmith.api.findings import nearest
 from nodesmith.cloud.batch import together
-from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized
+from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized, UnknownType
 from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.providers.gcp.account import Call
-from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.inspection import ARCHITECTURES
 from nodesmith.providers.gcp.install import dns
 from nodesmith.providers.gcp.install.access import check_access
@@ -27,7 +26,6 @@ from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.lookups import Lookups
 from nodesmith.providers.gcp.names import NAME, last_segment
 from nodesmith.providers.gcp.quotas import Region
-from nodesmith.specs.model import SPEC_PATH
 
 STANDARD_MIB_PER_CPU = 3840  # of the N1 standard types, which pass although they fall a little short of 4 GiB
 
@@ -66,7 +64,7 @@ class Preflight:
             try:
                 self._region = await self._client.account.call(Call("regions.get", self._site.names.in_region), Region)
             except InvalidConfiguration as error:
-                key = "projectID" if error.code in NOT_FOUND and "/regions/" not in str(error) else "region"
+                key = "projectID" if error.absent and "/regions/" not in str(error) else "region"
                 raise ConfigurationError(f"platform.gcp.{key}: {error}") from None
             self._zones = sorted(map(last_segment, self._region.zones))
         return self._zones
@@ -89,8 +87,10 @@ class Preflight:
     async def _type_fault(self, pool: Pool[GcpPool], zone: str) -> str:
         try:
             kind = await self._lookups_in(zone).machine_type(type_of(pool))
+        except UnknownType as error:
+            return f"in {zone}, {error.explanation}"
         except InvalidConfiguration as error:
-            return f"in {zone}, {str(error).removeprefix(f'{SPEC_PATH}.machineType: ')}"
+            return f"in {zone}, {error}"
         cpus, mib = self._site.cluster.distribution.minimum_sizes[pool.role]
         mib = min(mib, cpus * STANDARD_MIB_PER_CPU)
         if kind.architecture != pool.architecture:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from nodesmith.api.core import Json
+from nodesmith.cloud.errors import unless_absent
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.sweeper import Leftover
-from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.install.client import TAKEN, Client, iam, tolerating
 from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.names import Names
@@ -83,7 +83,7 @@ async def role_remnants(client: Client, names: Names, order: int) -> list[Leftov
 
 
 async def _delete(client: Client, path: str) -> None:
-    with tolerating(NOT_FOUND):
+    with unless_absent():
         await client.call(iam("roles.delete", path, "DELETE"))
 
 

@@ -12,12 +12,12 @@ from google.auth.crypt import RSASigner
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.batch import together
+from nodesmith.cloud.errors import unless_absent
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
-from nodesmith.providers.gcp.errors import NOT_FOUND
-from nodesmith.providers.gcp.install.client import Client, tolerating
+from nodesmith.providers.gcp.install.client import Client
 from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.names import Names
 
@@ -109,10 +109,10 @@ async def _delete_bucket(client: Client, name: str) -> None:
     async def delete_each(objects: Iterator[Json]) -> None:
         for each in objects:
             target, query = f"{path}/o/{quote(each['name'], safe='')}", {"generation": each["generation"]}
-            with tolerating(NOT_FOUND):
+            with unless_absent():
                 await client.call(storage("objects.delete", target, "DELETE", query=query))
 
-    with tolerating(NOT_FOUND):
+    with unless_absent():
         query = {"versions": "true", "fields": "items(name,generation),nextPageToken"}
         objects = iter(await client.collect(storage("objects.list", f"{path}/o", query=query)))
         await together(delete_each(objects) for _ in range(DELETES_AT_ONCE))

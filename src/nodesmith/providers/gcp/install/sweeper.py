@@ -10,17 +10,17 @@ from typing import TypeVar
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.batch import together
-from nodesmith.cloud.errors import Forbidden, Unauthorized
+from nodesmith.cloud.errors import Forbidden, Unauthorized, unless_absent
 from nodesmith.install.cluster import bootstrap_name
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
-from nodesmith.providers.gcp.errors import NOT_FOUND, SERVICE_DISABLED
+from nodesmith.providers.gcp.errors import SERVICE_DISABLED
 from nodesmith.providers.gcp.install import credentials, dns, keeping
 from nodesmith.providers.gcp.install.access import outside_roles
 from nodesmith.providers.gcp.install.accounts import account_remnants
-from nodesmith.providers.gcp.install.client import Client, compute, path_of, place_of, tolerating
+from nodesmith.providers.gcp.install.client import Client, compute, path_of, place_of
 from nodesmith.providers.gcp.install.config import PROJECT_FLAG, REGION_FLAG, Management
 from nodesmith.providers.gcp.install.context import title
 from nodesmith.providers.gcp.install.names import Names
@@ -222,7 +222,7 @@ class GcpSweeper(Sweeper):
         )
 
     async def _set(self, instance: str, method: str, **query: str) -> None:
-        with tolerating(NOT_FOUND):
+        with unless_absent():
             await self._client.change(replace(compute(method, f"{instance}/{method}", "POST"), query=query))
 
     async def _delete(self, path: str, *, protected: bool) -> None:
@@ -269,7 +269,7 @@ class GcpSweeper(Sweeper):
 
     async def _delete_share(self, path: str) -> None:
         query = {"force": "true"}  # or its own snapshots, which cannot outlive it, would keep it
-        with tolerating(NOT_FOUND):
+        with unless_absent():
             await self._client.call(
                 Call("filestoreInstances.delete", path, "DELETE", query=query, service=Service.FILESTORE)
             )

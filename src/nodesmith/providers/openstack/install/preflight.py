@@ -22,7 +22,6 @@ from nodesmith.providers.openstack.ports import NeutronPort
 from nodesmith.providers.openstack.sdk import Request, Service
 from nodesmith.providers.openstack.wiring import TAGS_EXTENSION
 from nodesmith.specs.fields import Field
-from nodesmith.specs.model import problem_of
 
 Value = TypeVar("Value")
 
@@ -189,5 +188,5 @@ async def _reported(field: Field, lookup: Awaitable[Value]) -> Value | None:
     try:
         return await lookup
     except InvalidConfiguration as error:
-        field.refuse(problem_of(error))
+        field.refuse(error.explanation)
         return None

@@ -10,7 +10,6 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.threads import Threads
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.openstack.account import Account, path_of
-from nodesmith.providers.openstack.errors import ABSENT
 from nodesmith.providers.openstack.install.credentials import SECRET
 from nodesmith.providers.openstack.location import USUAL_CLOUD
 from nodesmith.providers.openstack.ownership import installer_tag
@@ -60,7 +59,7 @@ class Project:
         try:
             return await self.account.collect(Service.NEUTRON, collection, brief, shape)
         except CloudError as error:
-            if error.code == ABSENT and collection in ("trunks", "routers", "floatingips"):
+            if error.absent and collection in ("trunks", "routers", "floatingips"):
                 return []
             raise
 

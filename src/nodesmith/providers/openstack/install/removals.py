@@ -4,7 +4,6 @@ import msgspec
 
 from nodesmith.cloud.errors import CloudError, Transient
 from nodesmith.providers.openstack.account import path_of
-from nodesmith.providers.openstack.errors import ABSENT
 from nodesmith.providers.openstack.install.project import Project, Resource
 from nodesmith.providers.openstack.sdk import Request, Service
 from nodesmith.providers.openstack.server import Server
@@ -88,5 +87,5 @@ async def _send(project: Project, request: Request) -> None:
     try:
         await project.account.send(request)
     except CloudError as error:
-        if error.code not in (ABSENT, "404"):
+        if not error.absent and error.code != "404":
             raise

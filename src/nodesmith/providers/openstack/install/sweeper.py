@@ -16,7 +16,6 @@ from nodesmith.install.boot.ignition import BOOTSTRAP
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.openstack.account import path_of
-from nodesmith.providers.openstack.errors import ABSENT
 from nodesmith.providers.openstack.install import credentials, keystone, removals
 from nodesmith.providers.openstack.install.config import CLOUD_FLAG
 from nodesmith.providers.openstack.install.groups import server_groups
@@ -261,7 +260,7 @@ class OpenStackSweeper(Sweeper):
         try:
             found = [each for each in await keystone.namesakes(project) if await keystone.is_ours(project, each)]
         except CloudError as error:
-            if error.code in ("403", "404", ABSENT):  # such a login could not have issued one either
+            if error.absent or error.code in ("403", "404"):  # such a login could not have issued one either
                 return []
             raise
         restricted = (await self._account.identity()).restricted

@@ -13,7 +13,7 @@ from nodesmith.providers.vsphere.install import access
 from nodesmith.providers.vsphere.install.access import Account
 from nodesmith.providers.vsphere.install.sections import Address, VSphereConfig
 from nodesmith.providers.vsphere.scope import Scope
-from nodesmith.specs.model import SpecModel, describe_problems, problem_of
+from nodesmith.specs.model import SpecModel, describe_problems
 from nodesmith.standalone import StandaloneEnvironment
 
 NO_ACCOUNT = f"the cluster should not have the installer's vCenter account: {EITHER_FLAG}"
@@ -66,7 +66,7 @@ class VSphereLogin:
                     theirs = await site.soap.account()
                     await self._look_around(host, site)
                 except (Unauthorized, InvalidConfiguration, MissingInput) as error:
-                    raise ConfigurationError(f"{path}: the account for {host}: {problem_of(error)}") from None
+                    raise ConfigurationError(f"{path}: the account for {host}: {error.explanation}") from None
                 # vCenter spells the user, so user@domain and DOMAIN\user compare equal.
                 if theirs == await access.site_of(self._env, host).soap.account():
                     raise ConfigurationError(f"{path} holds the installer's own account for {host}: {EITHER_FLAG}")
@@ -93,7 +93,7 @@ def read_accounts(path: Path, addresses: Sequence[Address]) -> list[Account]:
     try:
         entries = _File.model_validate(read_login_file(path)).vcenters
     except ValidationError as error:
-        raise ConfigurationError(f"{path}: {describe_problems(error, '').replace('; .', '; ').lstrip('.: ')}") from None
+        raise ConfigurationError(f"{path}: {describe_problems(error)}") from None
     accounts = []
     for address in addresses:
         found = [each for each in entries if each.server.strip().lower().partition(":")[0] == address.host]

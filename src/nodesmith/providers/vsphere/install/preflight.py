@@ -27,7 +27,7 @@ from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref
 from nodesmith.providers.vsphere.spec import VSphereSpec
 from nodesmith.specs.fields import Field
-from nodesmith.specs.model import parse_spec, problem_of
+from nodesmith.specs.model import parse_spec
 
 
 @contextlib.contextmanager
@@ -36,7 +36,7 @@ def blaming(field: Field) -> Iterator[None]:
     try:
         yield
     except (InvalidConfiguration, MissingInput, NoCapacity) as error:
-        field.refuse(problem_of(error))
+        field.refuse(error.explanation)
 
 
 def check_addresses(cluster: Cluster[VSphereSettings, VSpherePool]) -> None:
