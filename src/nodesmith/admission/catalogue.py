@@ -9,14 +9,17 @@ from nodesmith.specs.model import text_at
 from nodesmith.specs.rules import warn_of_respelling
 
 
-async def check_type(blueprint: MachineTemplateView, field: str, provider: Provider, machine: Machine) -> None:
-    """Raises CloudError if the catalogue cannot be read, which says nothing about the type."""
+async def check_type(template: MachineTemplateView, field: str, provider: Provider, machine: Machine) -> None:
+    """Report an instance type that the cloud lacks, or spells otherwise.
+
+    Raises CloudError if the catalogue cannot be read, which says nothing about the type.
+    """
     written = text_at(machine.provider_spec(), field) or ""
     try:
         spelling = (await provider.capacity(machine)).type
     except UnknownType as error:
-        blueprint.report(Severity.UNWORKABLE, error)
+        template.report(Severity.UNWORKABLE, error)
     else:
         # A cloud may shorten a name, as GCE does for n1-custom-4-16384, and still take the long one.
         if spelling != written and spelling.casefold() == written.strip().casefold():
-            warn_of_respelling(blueprint.provider_spec[field], written, spelling)
+            warn_of_respelling(template.provider_spec[field], written, spelling)

@@ -14,9 +14,9 @@ NO_VALUE = "a value must be provided"
 
 
 def with_defaults(spec: Field, rules: Rules, context: Context, *, controlled: bool = False) -> Json | None:
-    """What upstream would store for a new object. None if there is no spec, or upstream leaves it untouched.
+    """Return the spec that upstream would store for a new object, or None if it has none or leaves it untouched.
 
-    `controlled`: it is the spec of a set's Machine, and was judged with the set.
+    A `controlled` spec belongs to a set's Machine, and was judged with the set.
     """
     if rules.default is None:
         return None
@@ -33,31 +33,33 @@ def with_defaults(spec: Field, rules: Rules, context: Context, *, controlled: bo
     return rules.encoding.stored(Field(stored, spec.path, []))
 
 
-def validate_spec(blueprint: MachineTemplateView, plugin: Plugin, context: Context) -> None:
-    rules, spec = plugin.load_rules(), blueprint.provider_spec
+def validate_spec(template: MachineTemplateView, plugin: Plugin, context: Context) -> None:
+    """Report the providerSpec's faults: first by upstream's rules, then by the model that a launch parses it with."""
+    rules, spec = plugin.load_rules(), template.provider_spec
     policed = rules.default is not None
     if not spec.given:
         spec.report(Severity.ERROR if policed else Severity.UNWORKABLE, NO_VALUE)
         return
     decoding = spec.apart()
     stored = replace(spec, value=rules.encoding.stored(decoding))
-    spec.findings.extend(each for each in decoding.findings if policed or each.severity is Severity.WARNING)
+    spec.findings.extend(finding for finding in decoding.findings if policed or finding.severity is Severity.WARNING)
     _check_header(stored, plugin)
 
-    found = _verdicts(stored, rules, Subject(blueprint.machine_name, blueprint.labels), context)
-    if blueprint.is_set:
+    found = _verdicts(stored, rules, Subject(template.machine_name, template.labels), context)
+    if template.is_set:
         # Upstream judges a template without its name and labels, and so admits sets whose Machines it refuses.
         as_upstream = _verdicts(stored, rules, Subject(), context)
-        found = as_upstream + [replace(each, severity=Severity.UNWORKABLE) for each in found if each not in as_upstream]
+        missed = [finding for finding in found if finding not in as_upstream]
+        found = as_upstream + [replace(finding, severity=Severity.UNWORKABLE) for finding in missed]
     spec.findings.extend(found)
 
     launched = (stored if policed else spec).apart()
     launched.fits(rules.encoding.model, Severity.UNWORKABLE)
     refused = [finding.path for finding in spec.findings if finding.severity is Severity.ERROR]
     # A model's rule on a whole part would repeat what was said of a field in it.
-    spec.findings.extend(
-        fault for fault in launched.findings if not any(path[: len(fault.path)] == fault.path for path in refused)
-    )
+    for fault in launched.findings:
+        if not any(path[: len(fault.path)] == fault.path for path in refused):
+            spec.findings.append(fault)
 
 
 def _verdicts(stored: Field, rules: Rules, subject: Subject, context: Context) -> list[Finding]:

@@ -22,7 +22,10 @@ SAMPLE_SUFFIX = "xxxxx"
 
 @dataclass(frozen=True)
 class MachineTemplateView:
-    """Its fields report to `findings`. Nothing here needs the object to be well formed."""
+    """Lets the same checks read a Machine and a MachineSet's template.
+
+    Its fields report to `findings`. Nothing here needs the object to be well formed.
+    """
 
     root: Field
 
@@ -71,18 +74,18 @@ class MachineTemplateView:
         return name or prefix[:LONGEST_STEM] + SAMPLE_SUFFIX
 
     def plugin(self, plugins: Sequence[Plugin], platform: str) -> Plugin | None:
-        """As upstream, the cluster's platform decides. Failing that, the spec's kind does."""
+        """Choose the cloud as upstream does: by the cluster's platform, or failing that, by the spec's kind."""
         spec = self.provider_spec.value
         by_kind = (plugin for plugin in plugins if spec and plugin.recognises(spec))
         return next((plugin for plugin in plugins if plugin.name == platform), next(by_kind, None))
 
     def secret(self, field: str) -> tuple[str, str]:
-        """The namespace and name that a field of the providerSpec refers to. The name may be empty."""
+        """Return the namespace and name that a field of the providerSpec refers to. The name may be empty."""
         spec = self.provider_spec.value
         return text_at(spec, field, "namespace") or self.namespace, text_at(spec, field, "name") or ""
 
     def stand_in(self, name: str, provider_spec: Json) -> Machine:
-        """A Machine that has no instance, to ask a provider about."""
+        """Return a Machine that has no instance, to ask a provider about."""
         metadata = {"name": name, "namespace": self.namespace, "uid": f"stand-in-{name}", "labels": self.labels}
         body = {"metadata": metadata, "spec": {"providerSpec": {"value": provider_spec}}}
         return MACHINES.decode(msgspec.json.encode(body))

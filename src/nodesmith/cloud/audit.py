@@ -16,6 +16,8 @@ class Answer(Enum):
 
 @dataclass(frozen=True)
 class Verdict:
+    """What trying one permission showed."""
+
     answer: Answer
     reason: str = ""  # why it is unchecked, or where it is refused; in our own words, with no id, name or address
 
@@ -33,13 +35,16 @@ class Quota:
 
 @runtime_checkable
 class Auditor(Protocol):
-    """The Machine may be a stand-in for a MachineSet's template. Both methods raise only `CloudError`."""
+    """A provider that can tell which permissions and quotas an account has.
+
+    The Machine may be a stand-in for a MachineSet's template. Both methods raise only `CloudError`.
+    """
 
     async def try_permissions(self, machine: Machine, permissions: Collection[str]) -> Mapping[str, Verdict]:
-        """A verdict on each, for this Machine's credentials and at the scopes that its spec names.
+        """Return a verdict on each permission, for this Machine's credentials and at the scopes that its spec names.
 
         GRANTED comes only from the cloud's own dry run or permission test, or from a read that succeeded.
         """
 
     async def quotas(self, machine: Machine) -> list[Quota]:
-        """Those that have a limit. Empty if the cloud tells none. Raises Forbidden if they may not be read."""
+        """Return the quotas that have a limit, if the cloud tells any. Raises Forbidden if they may not be read."""

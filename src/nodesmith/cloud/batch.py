@@ -22,7 +22,7 @@ def chunks(items: Sequence[Value], size: int) -> Iterator[Sequence[Value]]:
 
 
 async def together(work: Iterable[Awaitable[Value]]) -> list[Value]:
-    """Each runs to its end, whichever fails, and then the first failure is raised."""
+    """Run all the work to its end, whichever part fails, and then raise the first failure."""
     results = []
     for outcome in await asyncio.gather(*work, return_exceptions=True):
         if isinstance(outcome, BaseException):
@@ -47,7 +47,7 @@ class Gathering:
 
 
 class Batcher(Generic[Key, Value]):
-    """Requests that arrive close together, or while a call is under way, go out together.
+    """Sends in one call the requests that arrive close together, or while a call is under way.
 
     `send` gets at most `limit` keys. It answers for each, with a value or with an error that is that key's alone.
     """
@@ -81,12 +81,15 @@ class Batcher(Generic[Key, Value]):
             await self._gathering.wait()
             waiting, self._waiting = self._waiting, {}
             for keys in chunks(list(waiting), self._limit):
-                answers: Sequence[Value | Exception]
-                try:
-                    by_key = await self._send(keys)
-                    answers = [by_key[key] for key in keys]
-                except Exception as error:
-                    answers = [error] * len(keys)
+                answers = await self._answers(keys)
                 for key, answer in zip(keys, answers, strict=True):
                     waiting[key].set_result(answer)
         self._running = False
+
+    async def _answers(self, keys: Sequence[Key]) -> Sequence[Value | Exception]:
+        """Return an answer for each key. If the whole call fails, they all share its error."""
+        try:
+            by_key = await self._send(keys)
+            return [by_key[key] for key in keys]
+        except Exception as error:
+            return [error] * len(keys)

@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 
 class Cache(Generic[Key, Value]):
-    """Values expire a fixed time after they were loaded. Concurrent misses share one call; errors are not kept."""
+    """Keeps each value for a fixed time after it was loaded. Concurrent misses share one call; errors are not kept."""
 
     def __init__(self, clock: Clock, lifetime: float) -> None:
         self._clock = clock
@@ -42,7 +42,11 @@ class Cache(Generic[Key, Value]):
         now = self._clock.monotonic()
         self._values.pop(key, None)
         # Entries stand in order of expiry.
-        while self._values and self._values[oldest := next(iter(self._values))][0] <= now:
+        while self._values:
+            oldest = next(iter(self._values))
+            expiry, _ = self._values[oldest]
+            if expiry > now:
+                break
             del self._values[oldest]
         self._values[key] = (now + self._lifetime, value)
 

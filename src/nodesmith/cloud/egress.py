@@ -25,6 +25,8 @@ from nodesmith.cloud.proxy import Proxies, parse_server
 
 
 class Egress:
+    """The proxies and CAs that the cluster prescribes for requests to its cloud."""
+
     def __init__(self) -> None:
         self.proxies: Proxies | None = None
         self.ca_bundle = ""  # in PEM form
@@ -101,7 +103,7 @@ class EgressAdapter(HTTPAdapter):
         return super().send(request, *arguments, **options)
 
     def proxy_headers(self, proxy: str) -> dict[str, str]:
-        """requests would encode the login as Latin-1, and quote in its error the character that is not."""
+        """Encode the login ourselves: requests would use Latin-1, and quote in its error a character outside it."""
         return server.headers if (server := parse_server(proxy)) else {}
 
 
@@ -114,7 +116,7 @@ def egress_session() -> requests.Session:
 
 @functools.lru_cache(maxsize=4)
 def _tls(ca_file: str) -> ssl.SSLContext:
-    """aiohttp pools connections by context, so it stays the same object while the file does."""
+    """Return the same context for as long as the file stays the same, since aiohttp pools connections by it."""
     context = ssl.create_default_context()
     context.load_verify_locations(ca_file)
     return context

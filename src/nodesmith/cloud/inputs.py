@@ -27,7 +27,7 @@ async def read_credentials(env: Environment, namespace: str, name: str) -> Mappi
 
 
 async def read_user_data(env: Environment, machine: Machine, name: str, namespace: str = "") -> bytes:
-    """With its placeholders filled in for this Machine, in whose namespace the Secret is by default."""
+    """Return the user data with its placeholders filled in. By default the Secret is in the Machine's namespace."""
     namespace = namespace or machine.namespace
     if (data := await env.secret(namespace, name)) is None:
         raise MissingInput(f"the user-data {absence_of(SecretRef(namespace, name))}: create it")

@@ -7,10 +7,10 @@ UID_NAMESPACE = uuid.UUID("6f0c6b1e-5d1f-4b0a-9a57-3c1d0f6e2a44")
 
 
 def installer_uid(machine_name: str) -> str:
-    """Of the Machine that stands in for one during an install."""
+    """Return the UID of the stand-in Machine by which the installer launches this machine."""
     return str(uuid.uuid5(UID_NAMESPACE, machine_name))
 
 
 def installer_mark(cluster_id: str) -> str:
-    """Stored data, for a cloud that takes no tag in the creating call."""
+    """Return the mark for a cloud that takes no tag in the creating call. It is stored data."""
     return f"Made by nodesmith install for {cluster_id}"

@@ -33,17 +33,19 @@ class Source(Protocol[Key, Item]):
     read_size: int  # keys that one direct read covers
 
     async def list_all(self) -> Mapping[Key, Item]:
-        """Every page of the cluster's items."""
+        """List the cluster's items, through every page."""
 
     async def read(self, keys: Sequence[Key]) -> Mapping[Key, Item]:
         """Ask directly, for at most `read_size` keys. A key that is left out is absent."""
 
     def in_flight(self, item: Item) -> bool:
-        """Whether it is about to change by itself."""
+        """Say whether the item is about to change by itself."""
 
 
 @dataclass
 class _Flight(Generic[Item]):
+    """A change that is expected. Its item is polled until `arrived` holds."""
+
     since: float
     arrived: Callable[[Item | None], bool]
 
@@ -57,7 +59,7 @@ class Inventory(Generic[Key, Item]):
     def __init__(
         self, env: Environment, source: Source[Key, Item], *, parallel_reads: int = 1, page_pause: float = 0
     ) -> None:
-        """`page_pause`: seconds between polls for each page of the fleet, where pages are small and listings dear."""
+        """`page_pause` gives the seconds between polls for each page of the fleet, where pages are small and dear."""
         self._parallel_reads = parallel_reads
         self._page_pause = page_pause
         self._env = env
@@ -76,7 +78,7 @@ class Inventory(Generic[Key, Item]):
         env.on_machine_gone(self._note_gone)
 
     async def get(self, key: Key, machine_name: str, *, fresh: bool = False) -> Item | None:
-        """The item, whose changes will wake the Machine. None comes from a direct read made after this call."""
+        """Return the item, whose changes will wake the Machine. None comes from a direct read made after this call."""
         self._note_interest(key, machine_name)
         self._start()
         if fresh or key not in self._items or self._outdated(key):
@@ -84,7 +86,7 @@ class Inventory(Generic[Key, Item]):
         return self._followed(key, machine_name)
 
     async def peek(self, key: Key, machine_name: str) -> Item | None:
-        """Like `get`, but content with the last listing: None proves nothing."""
+        """Return the item as `get` does, but from the last listing, so None proves nothing."""
         self._note_interest(key, machine_name)
         self._start()
         if self._outdated(key):
@@ -92,7 +94,7 @@ class Inventory(Generic[Key, Item]):
         return self._followed(key, machine_name)
 
     def last_seen(self, key: Key) -> Item | None:
-        """What the latest `get` gave, or something newer. It never calls the cloud."""
+        """Return what the latest `get` gave, or something newer. It never calls the cloud."""
         return self._items.get(key)
 
     def put(self, key: Key, machine_name: str, item: Item) -> None:
@@ -119,12 +121,13 @@ class Inventory(Generic[Key, Item]):
             raise error
 
     def _followed(self, key: Key, machine_name: str) -> Item | None:
-        if (item := self._items.get(key)) is not None and key not in self._flights and self._source.in_flight(item):
+        item = self._items.get(key)
+        if item is not None and key not in self._flights and self._source.in_flight(item):
             self.expect(key, machine_name, lambda _: True)
         return item
 
     def expect(self, key: Key, machine_name: str, arrived: Callable[[Item | None], bool]) -> None:
-        """After a change was asked for: poll briskly until `arrived` holds and the item is no longer in flight."""
+        """Follow a change that was asked for: poll briskly until `arrived` holds and the item is not in flight."""
         now = self._clock.monotonic()
         self._note_interest(key, machine_name)
         if not self._flights:
@@ -135,7 +138,10 @@ class Inventory(Generic[Key, Item]):
         self._nudge.set()
 
     def _outdated(self, key: Key) -> bool:
-        """A Machine that waits on an unreadable cloud must meet the error, so that it can report it."""
+        """Say whether the cloud must be asked before this item is served.
+
+        A Machine that waits on an unreadable cloud must meet the error, so that it can report it.
+        """
         waiting = self._failures > 0 and key in self._flights
         return waiting or self._clock.monotonic() - self._listed_at > TRUST_LIMIT
 
@@ -172,8 +178,10 @@ class Inventory(Generic[Key, Item]):
             await self._round(asked)
         except Exception as error:
             self._failures += 1
-            stated = error.retry_after or 0 if isinstance(error, CloudError) else 0
-            self._resume_at = self._clock.monotonic() + max(backoff(self._failures, BRISKEST, LIST_EVERY), stated)
+            pause = backoff(self._failures, BRISKEST, LIST_EVERY)
+            if isinstance(error, CloudError) and error.retry_after:
+                pause = max(pause, error.retry_after)
+            self._resume_at = self._clock.monotonic() + pause
             if self._failures == 1:
                 log.warning("cannot read the fleet", error=str(error), exc_info=not isinstance(error, CloudError))
             return error
@@ -206,7 +214,7 @@ class Inventory(Generic[Key, Item]):
                     self._observe(key, found.get(key))
 
     async def _list(self, asked: list[Key], now: float) -> dict[Key, None]:
-        """Returns what is left to read directly: a listing that omits something proves nothing."""
+        """List the fleet, and return what is left to read directly: a listing that omits something proves nothing."""
         known = set(self._items)  # what is put meanwhile may be newer than the listing
         listed = await self._source.list_all()
         pause = min(max(len(listed) / LISTED_A_SECOND, LIST_EVERY), LIST_AT_LEAST_EVERY)
@@ -245,8 +253,13 @@ class Inventory(Generic[Key, Item]):
             self._sweep_due = now + SLOWEST
             for key in [key for key, asked in self._interest.items() if now - max(asked.values()) > INTEREST_LIMIT]:
                 del self._interest[key]
+        if self._gone:
+            self._forget_gone()
+
+    def _forget_gone(self) -> None:
+        """Drop the items that only deleted Machines asked about."""
         gone, self._gone = self._gone, set()
-        for key in [key for key, asked in self._interest.items() if asked.keys() <= gone] if gone else ():
+        for key in [key for key, asked in self._interest.items() if asked.keys() <= gone]:
             del self._interest[key]
             self._items.pop(key, None)
             self._flights.pop(key, None)

@@ -22,12 +22,16 @@ DEFERRED = Counter(
 )
 
 SUCCESS, NOT_FOUND = "Success", "NotFound"
-ABSENCE_CODES = ("notfound", "not_found", "absent")  # how the clouds' codes for it end
+# How the clouds' codes for it end. This is wider than `CloudError.absent`: Azure's SubscriptionNotFound counts too.
+ABSENCE_CODES = ("notfound", "not_found", "absent")
 
 
 @contextlib.contextmanager
 def metered(clock: Clock, provider: str, operation: str) -> Iterator[None]:
-    """`operation` must hold no name or id. A call that is cancelled has no outcome, and is not counted."""
+    """Count and time the call that the block makes.
+
+    `operation` must hold no name or id. A call that is cancelled has no outcome, and is not counted.
+    """
     began, outcome = clock.monotonic(), None
     try:
         yield

@@ -15,7 +15,10 @@ class Notice:
 
 class NoticeReader(Protocol):
     async def read(self, now: datetime) -> Notice | None:
-        """Raises aiohttp.ClientError, TimeoutError or ValueError if the service gives no usable answer."""
+        """Return the notice that the instance has been given, if any.
+
+        Raises aiohttp.ClientError, TimeoutError or ValueError if the service gives no usable answer.
+        """
 
 
 ReaderFactory = Callable[[aiohttp.ClientSession], NoticeReader]

@@ -36,20 +36,20 @@ class CloudResource:
 
 
 class ResourceLister(Protocol):
-    """The cluster's assets of one kind in one place. Equal registers are asked once. It raises only `CloudError`.
+    """Lists the cluster's resources of one kind in one place. It raises only `CloudError`.
 
     It leaves out what is on its way out, and what no Machine brings about: persistent volumes, templates, and the
-    addresses of balancers.
+    addresses of balancers. Listers that compare equal are asked once.
     """
 
     @property
     def title(self) -> str:
-        """Such as "instances in us-east-1"."""
+        """What it lists, such as "instances in us-east-1"."""
 
     async def listing(self) -> list[CloudResource]: ...
 
     async def read(self, asset: CloudResource) -> CloudResource | None:
-        """Directly, past every cache. None if a listing would now leave it out."""
+        """Read the resource directly, past every cache. Return None if a listing would now leave it out."""
 
     async def delete(self, asset: CloudResource) -> None:
         """Return once the cloud has accepted. It takes with it only disks that are set to go with it."""
@@ -58,14 +58,15 @@ class ResourceLister(Protocol):
 @runtime_checkable
 class OrphanSource(Protocol):
     async def resource_listers(self, machine: Machine) -> Sequence[ResourceLister]:
-        """Those of the place where the Machine is or would be, that of the instances first. No cloud call is made.
+        """Return the listers of the place where the Machine is or would be, with that of the instances first.
 
-        They go by the cluster's id, and never by the Machine's label, which may name another cluster.
+        No cloud call is made. They go by the cluster's id, and never by the Machine's label, which may name another
+        cluster.
         """
 
 
 def moment(text: str) -> datetime | None:
-    """A cloud's ISO 8601 time, which is in UTC unless it says otherwise."""
+    """Parse a cloud's ISO 8601 time, which is in UTC unless it says otherwise."""
     try:
         parsed = datetime.fromisoformat(text)
     except ValueError:
@@ -74,5 +75,5 @@ def moment(text: str) -> datetime | None:
 
 
 def shared_with(other_clusters: Sequence[str]) -> str:
-    """A reason to keep what several clusters call their own; empty if there is no other."""
+    """Return a reason to keep what several clusters call their own. It is empty if there is no other cluster."""
     return f"it is also marked as owned by the cluster {min(other_clusters)}" if other_clusters else ""

@@ -47,7 +47,7 @@ class PermissionTable:
     how_to_apply: str  # a command or a sentence, in which FILE stands for the saved role
 
     def needs_of(self, *, installer: bool) -> list[Need]:
-        """The installer launches masters with the provider's code, so it needs the controllers' rows too."""
+        """Return a role's rows. The installer launches masters with the provider's code, so it needs all of them."""
         return [need for need in self.needs if installer or not need.feature.installer]
 
     def permissions(self, *, installer: bool = False) -> frozenset[str]:

@@ -16,11 +16,11 @@ class NoMatch(InvalidConfiguration):
 
 
 class StoredPlan(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Each provider's plan is one. A later release must read every plan that this one writes."""
+    """The base of each provider's LaunchPlan. A later release must read every plan that this one writes."""
 
     @classmethod
     def of(cls, machine: Machine) -> Self | None:
-        """None if the Machine holds no plan, or a damaged one."""
+        """Return the Machine's plan, or None if it holds none or a damaged one."""
         record = machine.record()
         try:
             return msgspec.convert(record.plan if record else None, cls)

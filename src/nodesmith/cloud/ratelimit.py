@@ -36,16 +36,17 @@ class RateLimiter:
 
     @contextlib.asynccontextmanager
     async def call(self, provider: str, operation: str) -> AsyncIterator[None]:
-        """A `turn` that shows in the metrics."""
+        """Wrap one call as `turn` does, and count it in the metrics."""
         began, paced, sent = self._clock.monotonic(), self._gap > 0, False
         try:
             async with self.turn():
                 sent = True
-                WAITED.add(provider, amount=self._clock.monotonic() - began if paced else 0)
+                waited = self._clock.monotonic() - began
+                WAITED.add(provider, amount=waited if paced else 0)
                 with metered(self._clock, provider, operation):
                     yield
         finally:
-            DEFERRED.add(provider, amount=not sent)
+            DEFERRED.add(provider, amount=0 if sent else 1)
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -79,13 +80,17 @@ class RateLimiter:
             self._gap = self._gap * RECOVERY if self._gap > NEGLIGIBLE_GAP else 0
 
     def _deferral(self, wait: float) -> float:
-        """Callers come back one by one, somewhat faster than they can be served, so that no turn goes unused."""
+        """Return the seconds after which a caller that is turned away should come back.
+
+        Callers come back one by one, somewhat faster than they can be served, so that no turn goes unused.
+        """
         now = self._clock.monotonic()
         queued = self._next_return + min(self._gap, OUTAGE_GAP) * RETURN_PACE
         self._next_return = min(max(queued, now + wait), now + max(wait, LONGEST_DEFERRAL))
         return self._next_return - now
 
     async def _wait_for_turn(self) -> int:
+        """Sleep until this call may go, and return the number of pushbacks up to then."""
         deadline = self._clock.monotonic() + LONGEST_QUEUE
         while True:
             now, pushbacks = self._clock.monotonic(), self._pushbacks

@@ -8,7 +8,10 @@ DEEPEST = 50  # the scanner's cost grows with the square of the depth
 
 
 class TextLoader(yaml.SafeLoader):
-    """A password of 0123, yes or 2024-01-01 is meant as it is written. It raises only YAMLError."""
+    """Loads numbers, booleans and dates as text, and raises only YAMLError.
+
+    A password of 0123, yes or 2024-01-01 is meant as it is written.
+    """
 
     def get_single_data(self) -> Any:
         try:

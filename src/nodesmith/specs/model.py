@@ -98,7 +98,7 @@ def invalid(field: str, problem: str, hint: str = "") -> InvalidConfiguration:
 
 
 def lookup(value: object, *path: str) -> object:
-    """Whatever stands at a path, with keys in any letter case; None if nothing does."""
+    """Return whatever stands at a path, with keys in any letter case, or None if nothing does."""
     for step in path:
         if not isinstance(value, dict):
             return None
@@ -107,27 +107,29 @@ def lookup(value: object, *path: str) -> object:
 
 
 def without(spec: Json, *keys: str) -> Json:
-    """The spec less these top-level keys, in any letter case."""
+    """Return the spec without these top-level keys, in any letter case."""
     unwanted = {key.lower() for key in keys}
     return {key: value for key, value in spec.items() if key.lower() not in unwanted}
 
 
 def has_key(spec: Json, key: str) -> bool:
-    """Unlike `lookup`'s answer, this tells an empty mapping from none."""
+    """Say whether the spec gives this key. Unlike `lookup`, this tells an empty mapping from none."""
     return any(name.lower() == key.lower() and value not in (None, "") for name, value in spec.items())
 
 
 def text_at(value: object, *path: str) -> str | None:
-    """One string from a spec that may be malformed anywhere. Finding and deleting an instance rely on this."""
+    """Read one string from a spec that may be malformed anywhere. Finding and deleting an instance rely on this."""
     found = lookup(value, *path)
-    return str(found) if isinstance(found, str | int) and not isinstance(found, bool) and found != "" else None
+    if isinstance(found, bool) or not isinstance(found, str | int):
+        return None
+    return str(found) or None
 
 
 def valid_entries_at(model: type[Model], value: object, *path: str) -> list[Model]:
-    """The well-formed entries of one list, from a spec that may be malformed anywhere."""
+    """Read the well-formed entries of one list, from a spec that may be malformed anywhere."""
     entries = lookup(value, *path)
-    salvaged = []
+    valid = []
     for entry in entries if isinstance(entries, list) else ():
         with contextlib.suppress(ValidationError):
-            salvaged.append(model.model_validate(entry))
-    return salvaged
+            valid.append(model.model_validate(entry))
+    return valid
