@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from nodesmith.api import controlplane, healthcheck, keys
-from nodesmith.api.conditions import ABSENCE_DISPUTED, PAUSED, WRONG_ACCOUNT
+from nodesmith.api.conditions import ABSENCE_DISPUTED, DRAINED, PAUSED, WRONG_ACCOUNT
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.healthcheck import HEALTH_CHECKS, HealthCheck
@@ -41,28 +41,28 @@ SICK = (diagnosis.NODE_NOT_READY, diagnosis.NODE_MISSING)
 EDITABLE: tuple[Resource[Any], ...] = (MACHINE_SETS, HEALTH_CHECKS, POLICIES, CONTROL_PLANE_SETS)
 
 
-def for_machine(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker:
+def for_machine(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker:
     """Return the blocker with the first advice that fits it."""
     advisers = [_for_lost_secret, _for_access, _for_holds]
     if not machine.deleting:
         advisers += [_for_foreign, _for_unguarded_member, _for_capacity, _for_failure, _for_node, _for_own_spec]
     for adviser in advisers:
-        if found := adviser(survey, machine, blocker):
+        if found := adviser(snapshot, machine, blocker):
             return found
     return blocker
 
 
-def _for_lost_secret(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_lost_secret(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     finalizers = machine.metadata.finalizers
     if not (LOST_SECRET in blocker.message and machine.deleting and keys.FINALIZER in finalizers):
         return None
     path, loss = f"/metadata/finalizers/{finalizers.index(keys.FINALIZER)}", "whatever is left in the cloud stays there"
     advice = "No Secret can be made in that namespace. Delete the instance in the cloud yourself, and only then run:"
-    return advised(blocker, advice, _remove_entry(survey.target, machine, path, "", keys.FINALIZER, loss))
+    return advised(blocker, advice, _remove_entry(snapshot.target, machine, path, "", keys.FINALIZER, loss))
 
 
-def _for_access(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    target = survey.target
+def _for_access(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+    target = snapshot.target
     if absent := secrets.absent_secret(machine, blocker.message):
         namespace, name = absent
         create = Command(
@@ -75,22 +75,22 @@ def _for_access(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> 
     return None
 
 
-def _for_holds(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_holds(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     if blocker.reason == "HookPresent":
-        return _for_hook(survey.target, machine, blocker)
+        return _for_hook(snapshot.target, machine, blocker)
     if blocker.reason == quorum.MEMBER:
-        return etcd.for_member(survey, machine, blocker)
+        return etcd.for_member(snapshot, machine, blocker)
     if blocker.reason == quorum.LAST_MEMBER:
-        return etcd.for_last_member(survey, blocker)
+        return etcd.for_last_member(snapshot, blocker)
     if blocker.reason == diagnosis.FINALIZERS and machine.metadata.finalizers:
         first = machine.metadata.finalizers[0]
         loss = "a Machine that is being deleted takes no new finalizer, and what this one was to clean up stays"
-        remove = _remove_entry(survey.target, machine, "/metadata/finalizers/0", "", first, loss)
+        remove = _remove_entry(snapshot.target, machine, "/metadata/finalizers/0", "", first, loss)
         return advised(blocker, f"If the controller of {first} is gone for good, remove its finalizer:", remove)
     return None
 
 
-def _for_foreign(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_foreign(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     if (record := machine.record()) is None or record.existence is not Existence.FOREIGN:
         return None
     if record.unproven:
@@ -101,53 +101,53 @@ def _for_foreign(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) ->
     else:
         advice = "It is a copy of another Machine. Delete it, and apply it again without spec.providerID:"
     loss = "the Machine goes, but the instance is left alone"
-    return advised(blocker, advice, irreversible(survey.target, "delete", ref(MACHINES, machine.name), loss=loss))
+    return advised(blocker, advice, irreversible(snapshot.target, "delete", ref(MACHINES, machine.name), loss=loss))
 
 
-def _for_unguarded_member(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    if not (_is_unguarded_member(survey, machine) and (machine.failed or blocker.reason in SICK)):
+def _for_unguarded_member(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+    if not (_is_unguarded_member(snapshot, machine) and (machine.failed or blocker.reason in SICK)):
         return None
     advice = (
         "No hook guards etcd here, and deleting this Machine could cost the quorum or the cluster's data. "
         "Mend it if you can, or else take its member out of etcd first. See the control plane:"
     )
-    return advised(blocker, advice, _list_nodes(survey.target))
+    return advised(blocker, advice, _list_nodes(snapshot.target))
 
 
-def _for_capacity(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    target = survey.target
+def _for_capacity(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+    target = snapshot.target
     if blocker.reason != NoCapacity.reason:
         return None
     lacks_address = NOT_A_QUOTA in blocker.message
     choice = "Raise the quota or wait. Or choose another type or zone"
     if lacks_address:
         choice = "Free an address. Or choose another subnet"
-    if not (owner := _replacer(survey, machine)):
+    if not (owner := _replacer(snapshot, machine)):
         return advised(blocker, f"{choice}:", edit(target, ref(MACHINES, machine.name)))
-    if not lacks_address and (policy := survey.policy_for(machine, Section.FALLBACK)):
+    if not lacks_address and (policy := snapshot.policy_for(machine, Section.FALLBACK)):
         advice = f"Raise the quota or wait. Or give the policy {policy.name} more types to fall back on:"
         return advised(blocker, advice, edit(target, ref(POLICIES, policy.name)))
     advice = f"{choice}, and have the set replace this Machine:"
     return advised(blocker, advice, edit(target, owner), _delete(target, machine))
 
 
-def _for_failure(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    owner, delete = _replacer(survey, machine), _delete(survey.target, machine)
-    if machine.failed and (node := survey.node_of(machine)) and node.ready:
+def _for_failure(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+    owner, delete = _replacer(snapshot, machine), _delete(snapshot.target, machine)
+    if machine.failed and (node := snapshot.node_of(machine)) and node.ready:
         advice = "Its Node is still Ready, so its instance is running. See what runs there before you delete it:"
-        return advised(blocker, advice, look(survey.target, "describe", ref(NODES, node.name), namespace=""), delete)
+        return advised(blocker, advice, look(snapshot.target, "describe", ref(NODES, node.name), namespace=""), delete)
     if machine.failed and not owner:
         return advised(blocker, "Nothing replaces it. Delete it, and apply a corrected one:", delete)
     if blocker.reason in (InvalidConfiguration.reason, "Incomplete") and owner and not machine.status.node_ref:
         advice = "Correct the template, and have the set replace this Machine:"
-        return advised(blocker, advice, edit(survey.target, owner), delete)
+        return advised(blocker, advice, edit(snapshot.target, owner), delete)
     if machine.failed or blocker.reason == diagnosis.NODE_MISSING:
         return advised(blocker, "Have it replaced:" if owner else "Delete it, and apply it again:", delete)
     return None
 
 
-def _for_node(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    target, delete = survey.target, _delete(survey.target, machine)
+def _for_node(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+    target, delete = snapshot.target, _delete(snapshot.target, machine)
     if blocker.reason == AWAITING_NODE and blocker.stuck:
         advice = "Correct the user data, or the network path to the API server. Then replace the Machine:"
         if user_data := secrets.user_data_secret(machine):
@@ -155,22 +155,22 @@ def _for_node(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Bl
         return advised(blocker, advice, delete)
     if blocker.reason == diagnosis.NODE_NOT_READY and blocker.stuck and machine.status.node_ref:
         describe = look(target, "describe", ref(NODES, machine.status.node_ref.name), namespace="")
-        then = "have it replaced" if _replacer(survey, machine) else "delete it, and apply it again"
+        then = "have it replaced" if _replacer(snapshot, machine) else "delete it, and apply it again"
         return advised(blocker, f"See what its kubelet last said. If it will not recover, {then}:", describe, delete)
     if blocker.reason in ("ProviderIDConflict", "AmbiguousMatch"):
         return advised(blocker, "Find the stale Node, and delete it:", _list_nodes(target))
     return None
 
 
-def _for_own_spec(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+def _for_own_spec(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     if blocker.reason not in (InvalidConfiguration.reason, MissingInput.reason, "Incomplete", "NodeUpdateRefused"):
         return None
     advice = "Supply what the message names, or correct the spec:"
-    return advised(blocker, advice, edit(survey.target, ref(MACHINES, machine.name)))
+    return advised(blocker, advice, edit(snapshot.target, ref(MACHINES, machine.name)))
 
 
-def for_check(survey: ClusterSnapshot, check: HealthCheck, blocker: Blocker) -> Blocker:
-    target, subject, status = survey.target, ref(HEALTH_CHECKS, check.name), check.status
+def for_check(snapshot: ClusterSnapshot, check: HealthCheck, blocker: Blocker) -> Blocker:
+    target, subject, status = snapshot.target, ref(HEALTH_CHECKS, check.name), check.status
     if blocker.reason == PAUSED:
         key = healthcheck.PAUSED_ANNOTATION
         resume = Command(
@@ -183,7 +183,7 @@ def for_check(survey: ClusterSnapshot, check: HealthCheck, blocker: Blocker) -> 
         new = least_max_unhealthy(old, status.expected_machines, status.current_healthy or 0)
         advice = "Rule out a common cause, such as a network fault. Then let it act. What it deletes stays deleted:"
         return advised(blocker, advice, set_field(target, subject, "spec.maxUnhealthy", old, new))
-    return for_spec(survey, blocker)
+    return for_spec(snapshot, blocker)
 
 
 def least_max_unhealthy(written: int | str, total: int, healthy: int) -> int | str:
@@ -195,38 +195,42 @@ def least_max_unhealthy(written: int | str, total: int, healthy: int) -> int | s
     return f"{math.ceil(100 * unhealthy / total)}%" if written.endswith("%") else str(unhealthy)
 
 
-def for_spec(survey: ClusterSnapshot, blocker: Blocker) -> Blocker:
-    """Of a set, check or policy, whose conditions say what to change."""
+def for_spec(snapshot: ClusterSnapshot, blocker: Blocker) -> Blocker:
+    """Advise on a set, check or policy, whose conditions say what to change."""
     subject = ref(next(each for each in EDITABLE if each.kind == blocker.kind), blocker.name)
     if blocker.kind == POLICIES.kind and blocker.reason == PAUSED:
-        resume = set_field(survey.target, subject, "spec.rollout.paused", old=True, new=False)
+        resume = set_field(snapshot.target, subject, "spec.rollout.paused", old=True, new=False)
         return advised(blocker, "Resume it. What it then replaces stays replaced:", resume)
     if blocker.condition == ORPHANS_CLEARED:
-        return advised(blocker, "See them, with the evidence:", Command(survey.target.command("nodesmith", "orphans")))
+        return advised(
+            blocker, "See them, with the evidence:", Command(snapshot.target.command("nodesmith", "orphans"))
+        )
     if not blocker.stuck or blocker.reason in ("RequestFailed", "Recovering", "AwaitingReplacements"):
         return blocker
-    return advised(blocker, "If the cause is in its spec:", edit(survey.target, subject))
+    return advised(blocker, "If the cause is in its spec:", edit(snapshot.target, subject))
 
 
-def _replacer(survey: ClusterSnapshot, machine: Machine) -> str:
-    """The set that would make another, for kubectl. Empty if none would."""
-    if machine_set := survey.set_of(machine):
+def _replacer(snapshot: ClusterSnapshot, machine: Machine) -> str:
+    """Return the set that would replace the Machine, as kubectl names it. It is empty if none would."""
+    if machine_set := snapshot.set_of(machine):
         return ref(MACHINE_SETS, machine_set.name)
-    owners = (each for each in survey.control_planes if each.active and machine in survey.members[each.uid])
+    owners = (each for each in snapshot.control_planes if each.active and machine in snapshot.members[each.uid])
     return next((ref(CONTROL_PLANE_SETS, each.name) for each in owners), "")
 
 
-def _is_unguarded_member(survey: ClusterSnapshot, machine: Machine) -> bool:
-    """Whether it may be one of etcd's, which nothing would move before the instance goes."""
-    node, hooks = survey.node_of(machine), machine.spec.lifecycle_hooks.pre_drain
+def _is_unguarded_member(snapshot: ClusterSnapshot, machine: Machine) -> bool:
+    """Say whether the Machine may hold an etcd member that nothing would move before the instance goes."""
+    node, hooks = snapshot.node_of(machine), machine.spec.lifecycle_hooks.pre_drain
     master = machine.is_master or (node is not None and node.control_plane)
     return master and machine.status.node_ref is not None and all(each.name != controlplane.ETCD_HOOK for each in hooks)
 
 
 def _for_hook(target: Target, machine: Machine, blocker: Blocker) -> Blocker:
     hooks = machine.spec.lifecycle_hooks
-    draining = "preDrain" in blocker.message and hooks.pre_drain
-    stage, present = ("preDrain", hooks.pre_drain) if draining else ("preTerminate", hooks.pre_terminate)
+    if blocker.condition == DRAINED and hooks.pre_drain:
+        stage, present = "preDrain", hooks.pre_drain
+    else:
+        stage, present = "preTerminate", hooks.pre_terminate
     if any(hook.name == controlplane.ETCD_HOOK for hook in present):
         advice = "That hook guards etcd's quorum: never remove it by hand. It goes once a replacement has joined etcd:"
         return advised(blocker, advice, look(target, "describe", "clusteroperator/etcd", namespace=""))
