@@ -10,7 +10,7 @@ from nodesmith.admission import template_view as blueprints
 from nodesmith.admission.autoscaling import check_cluster_autoscaler, check_machine_autoscaler
 from nodesmith.admission.controlplane import TEMPLATE_PATH, sample_machines, validate_set, validate_set_change
 from nodesmith.admission.machines import validate_change, validate_own_fields
-from nodesmith.admission.specs import NO_VALUE, validate_spec, with_defaults
+from nodesmith.admission.specs import report_no_spec, validate_spec, with_defaults
 from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api import keys
 from nodesmith.api.autoscaling import CLUSTER_AUTOSCALERS, MACHINE_AUTOSCALERS, ClusterAutoscaler, MachineAutoscaler
@@ -62,7 +62,7 @@ class Reviewer:
             if (stored := with_defaults(spec, plugin.load_rules(), context, controlled=controlled)) is not None:
                 blueprint.machine["spec"]["providerSpec"].value["value"] = stored
         elif not (spec.given or context.platform):
-            spec.refuse(NO_VALUE)
+            report_no_spec(spec, Severity.ERROR)
         return body, without_echoes(blueprint.findings)
 
     def validate(self, body: Json, old: Json | None = None) -> list[Finding]:
@@ -110,7 +110,7 @@ class Reviewer:
         elif self.context.platform not in ("", "none", "external"):
             pass  # another program's to judge
         elif not spec:
-            spec.report(Severity.UNWORKABLE if self.context.platform else Severity.ERROR, NO_VALUE)
+            report_no_spec(spec, Severity.UNWORKABLE if self.context.platform else Severity.ERROR)
         else:
             kind = text_at(spec.value, "kind") or ""
             choices, suggestion = ", ".join(kinds), nearest(kind, kinds, KIND_LIKENESS)

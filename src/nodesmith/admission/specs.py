@@ -1,6 +1,6 @@
 """Defaulting and validating a providerSpec, by its cloud's rules."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api.core import Json
@@ -13,6 +13,15 @@ from nodesmith.specs.rules import Context, Rules, Subject
 NO_VALUE = "a value must be provided"
 
 
+@dataclass(frozen=True)
+class NoSpec(Finding):
+    """The providerSpec is missing. Upstream's webhook words this finding in a way of its own."""
+
+
+def report_no_spec(spec: Field, severity: Severity) -> None:
+    spec.findings.append(NoSpec(severity, spec.path, NO_VALUE))
+
+
 def with_defaults(spec: Field, rules: Rules, context: Context, *, controlled: bool = False) -> Json | None:
     """Return the spec that upstream would store for a new object, or None if it has none or leaves it untouched.
 
@@ -21,7 +30,7 @@ def with_defaults(spec: Field, rules: Rules, context: Context, *, controlled: bo
     if rules.default is None:
         return None
     if not spec.given:
-        spec.refuse(NO_VALUE)
+        report_no_spec(spec, Severity.ERROR)
         return None
     stored = rules.encoding.stored(spec)
     if not controlled:
@@ -38,7 +47,7 @@ def validate_spec(template: MachineTemplateView, plugin: Plugin, context: Contex
     rules, spec = plugin.load_rules(), template.provider_spec
     policed = rules.default is not None
     if not spec.given:
-        spec.report(Severity.ERROR if policed else Severity.UNWORKABLE, NO_VALUE)
+        report_no_spec(spec, Severity.ERROR if policed else Severity.UNWORKABLE)
         return
     decoding = spec.apart()
     stored = replace(spec, value=rules.encoding.stored(decoding))

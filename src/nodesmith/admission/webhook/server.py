@@ -14,7 +14,7 @@ from aiohttp import web
 
 from nodesmith.admission import template_view as blueprints
 from nodesmith.admission.review import Reviewer
-from nodesmith.admission.specs import NO_VALUE
+from nodesmith.admission.specs import NO_VALUE, NoSpec
 from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.admission.webhook.hooks import HOOKS, Hook
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
@@ -134,7 +134,7 @@ def _patch(before: MachineTemplateView, after: MachineTemplateView) -> list[Json
 
 def _errors(findings: Iterable[Finding]) -> list[str]:
     errors = (finding for finding in findings if finding.severity is Severity.ERROR)
-    return [NO_VALUE_VERDICT if error.message == NO_VALUE else str(error) for error in errors]
+    return [NO_VALUE_VERDICT if isinstance(error, NoSpec) else str(error) for error in errors]
 
 
 def _verdict(findings: list[Finding]) -> Json:
