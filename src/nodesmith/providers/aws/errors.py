@@ -43,6 +43,13 @@ CAUSES: tuple[tuple[str, type[CloudError]], ...] = (
     ("Concurrent.*|Incorrect.*State|InvalidHostState|RequestTimeout.*|Idempotent.*", Transient),
     ("\\d*", Transient),  # no code, or a bare status: a proxy answered, not AWS
 )
+# To a controller, any refusal that is not about a spec is transient. An install should not wait for these.
+INSTALLER_CAUSES: tuple[tuple[str, type[CloudError]], ...] = (
+    ("PriorRequestNotComplete|SlowDown", Throttled),
+    ("TooMany.*", NoCapacity),
+    (f"{ABSENT.pattern}|(Invalid|Validation|Malformed|Missing|Unsupported|Conflicting).*", InvalidConfiguration),
+    ("BucketAlreadyExists", InvalidConfiguration),
+)
 
 
 def cause_of(action: str, code: str, status: int) -> type[CloudError]:
@@ -67,6 +74,14 @@ def call_error(action: str, error: Exception, secrets: Iterable[str | None]) -> 
         return Forbidden(message, code=code, permission=_lacking(action, code, message))
     delay = stated_delay(error.response["ResponseMetadata"]["HTTPHeaders"])
     return cause(message, code=code, absent=bool(ABSENT.fullmatch(code)), retry_after=delay)
+
+
+def for_installer(error: Transient) -> CloudError:
+    """Return the error with the cause that it has for an install, which is stricter than a controller."""
+    for pattern, cause in INSTALLER_CAUSES:
+        if re.fullmatch(pattern, error.code):
+            return replace(error.recast(cause), retry_after=None)
+    return error
 
 
 def about(subject: str, error: CloudError) -> CloudError:
