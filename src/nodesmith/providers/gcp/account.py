@@ -1,7 +1,7 @@
 """Calling Google as one identity."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from typing import Generic, TypeVar
@@ -106,15 +106,17 @@ class Account:
             return None
 
     async def collect(self, call: Call, item: type[Reply]) -> list[Reply]:
-        """The items of every page."""
-        items: list[Reply] = []
-        query = {**call.query, "maxResults": str(PAGE_SIZE)}
-        while True:
-            page = await self.call(replace(call, query=query), _Page[item])  # type: ignore[valid-type]
-            items += page.items
-            if not page.next_page_token:
-                return items
-            query["pageToken"] = page.next_page_token
+        """Return the items of every page of one of Compute Engine's listings."""
+        first = replace(call, query={**call.query, "maxResults": str(PAGE_SIZE)})
+        pages = await self.pages(first, _Page[item], lambda page: page.next_page_token)  # type: ignore[valid-type]
+        return [found for page in pages for found in page.items]
+
+    async def pages(self, call: Call, page: type[Reply], next_token: Callable[[Reply], str | None]) -> list[Reply]:
+        """Return every page of a listing. All of Google's APIs page alike, but each has its own shape of page."""
+        pages = [await self.call(call, page)]
+        while token := next_token(pages[-1]):
+            pages.append(await self.call(replace(call, query={**call.query, "pageToken": token}), page))
+        return pages
 
     async def _send(self, call: Call) -> bytes:
         identity = await Identity.read(self._env, self._secret)

@@ -1,11 +1,12 @@
-"""Long-running operations. Nothing here waits for one."""
+"""Long-running operations. A controller takes one step at a time, and only the installer waits for an end."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Hashable
 from datetime import datetime
 from enum import Enum, auto
 
-from nodesmith.clock import Clock
-from nodesmith.cloud.errors import CloudError, Forbidden
+from nodesmith.clock import Clock, backoff
+from nodesmith.cloud.errors import CloudError, Forbidden, Throttled, Transient
 from nodesmith.providers.gcp.account import Account, Call, Resource
 from nodesmith.providers.gcp.errors import NOT_READY, failure
 from nodesmith.providers.gcp.location import Location
@@ -15,6 +16,8 @@ OnRefusal = Callable[[Forbidden], None]
 
 FORGET_AFTER = 3600.0  # nobody has asked, so its Machine is gone
 PATIENCE = 120.0  # seconds. GCE can answer 404 for an operation that is still under way
+FIRST_POLL, LONGEST_POLL, LONGEST_WAIT = 0.25, 5.0, 300.0
+OPERATION_APIS = {"global": "globalOperations", "regions": "regionOperations", "zones": "zoneOperations"}
 
 
 class _Progress(Enum):
@@ -52,7 +55,33 @@ class Operation(Resource, frozen=True):
         return failure(action, self.http_error_status_code, self.error.errors[0].code, message)
 
 
+def poll(place: str, name: str) -> Call:
+    """Return the call that reads an operation. `place` is the path of a zone, a region or a project's `global`."""
+    api = OPERATION_APIS[place.split("/")[2]]
+    return Call(f"{api}.get", f"{place}/operations/{name}")
+
+
+async def run_to_end(clock: Clock, account: Account, call: Call, place: str) -> None:
+    """Make a change, and wait for its operation to end. Only that tells whether it worked, and why not."""
+    operation = await account.call(call, Operation)
+    read, deadline = poll(place, operation.name), clock.monotonic() + LONGEST_WAIT
+    polls = 0
+    while not operation.done:
+        if clock.monotonic() > deadline:
+            raise Transient(f"{call.action}: the operation has not ended after {LONGEST_WAIT:.0f} seconds")
+        if polls:
+            await clock.sleep(backoff(polls, FIRST_POLL, LONGEST_POLL))
+        polls += 1
+        # The change goes on regardless, and GCE can answer 404 for an operation that is under way.
+        with contextlib.suppress(Throttled, Transient):
+            operation = await account.read(read, Operation) or operation
+    if error := operation.failure(call.action):
+        raise error
+
+
 class Operations:
+    """Follows the changes that were begun in one zone and its region, without ever waiting."""
+
     def __init__(self, clock: Clock, account: Account, location: Location) -> None:
         self._clock = clock
         self._account = account
@@ -61,8 +90,7 @@ class Operations:
 
     async def named(self, name: str) -> Operation | None:
         """One of the zone's. None once GCE has forgotten it."""
-        path = f"{self._location.zone_path}/operations/{name}"
-        return await self._account.read(Call("zoneOperations.get", path), Operation)
+        return await self._account.read(poll(self._location.zone_path, name), Operation)
 
     async def requested_as(self, request_id: str) -> Operation | None:
         query = {"filter": f'clientOperationId = "{request_id}"'}
@@ -137,8 +165,7 @@ class Operations:
     async def _read(self, operation: Operation) -> Operation | None:
         if not operation.region:
             return await self.named(operation.name)
-        path = f"{self._location.region_path}/operations/{operation.name}"
-        return await self._account.read(Call("regionOperations.get", path), Operation)
+        return await self._account.read(poll(self._location.region_path, operation.name), Operation)
 
     def _remember(self, subject: Hashable, action: str, operation: Operation) -> None:
         now = self._clock.monotonic()

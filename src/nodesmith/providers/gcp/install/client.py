@@ -1,28 +1,25 @@
-"""The provider's account, with what only the installer needs: plain JSON, every API's paging, and waiting."""
+"""The provider's account, with what only the installer needs: plain JSON, listings across places, and deletions."""
 
 import contextlib
-import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from nodesmith.api.core import Json
-from nodesmith.clock import backoff
-from nodesmith.cloud.errors import CloudError, Throttled, Transient, unless_absent
+from nodesmith.cloud.errors import CloudError, Transient, unless_absent
 from nodesmith.providers.gcp.account import Account, Call, Transport
 from nodesmith.providers.gcp.cluster import Service
 from nodesmith.providers.gcp.errors import ALREADY_EXISTS
 from nodesmith.providers.gcp.install.credentials import SECRET
 from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.names import last_segment
-from nodesmith.providers.gcp.operations import PATIENCE, Operation
+from nodesmith.providers.gcp.operations import PATIENCE, Operation, poll, run_to_end
 from nodesmith.providers.gcp.spec import region_of
 from nodesmith.standalone import StandaloneEnvironment
 
 TAKEN = ALREADY_EXISTS | {"ALREADY_EXISTS"}
-FIRST_POLL, LONGEST_POLL, LONGEST_WAIT = 0.25, 5.0, 300.0
-# Google's reference has other names for a collection in another scope.
+# Google's reference has other names for a collection in another kind of place.
 APIS = {
     ("global", "addresses"): "globalAddresses",
     ("global", "forwardingRules"): "globalForwardingRules",
@@ -30,20 +27,18 @@ APIS = {
     ("regions", "backendServices"): "regionBackendServices",
     ("regions", "disks"): "regionDisks",
     ("regions", "healthChecks"): "regionHealthChecks",
-    ("regions", "operations"): "regionOperations",
-    ("zones", "operations"): "zoneOperations",
 }
 
 iam = partial(Call, service=Service.IAM)
 
 
 def path_of(link: str) -> str:
-    """From `projects/` on."""
+    """Return the part of a link from `projects/` on."""
     return link[link.index("projects/") :]
 
 
 def place_of(path: str) -> tuple[str, str]:
-    """The scope's path and the collection's name, for a Compute Engine resource or collection."""
+    """Return the place's path and the collection's name, for a Compute Engine resource or collection."""
     steps = path.split("/")
     depth = 3 if steps[2] == "global" else 4
     return "/".join(steps[:depth]), steps[depth]
@@ -53,11 +48,6 @@ def compute(verb: str, path: str, method: str = "GET", body: Json | None = None)
     _, collection = place_of(path)
     api = APIS.get((path.split("/")[2], collection), collection)
     return Call(f"{api}.{verb}", path, method, body)
-
-
-def _poll(path: str, operation: Operation) -> Call:
-    scope, _ = place_of(path)
-    return compute("get", f"{scope}/operations/{operation.name}")
 
 
 @contextlib.contextmanager
@@ -70,6 +60,8 @@ def tolerating(codes: Iterable[str]) -> Iterator[None]:
 
 
 class Client:
+    """Calls Google as the user. It raises only CloudError."""
+
     def __init__(self, env: StandaloneEnvironment) -> None:
         self.clock = env.clock
         self._transport = Transport()
@@ -96,40 +88,36 @@ class Client:
         return await self.collect(replace(compute("list", collection), query={"filter": expression}))
 
     async def aggregated(self, names: Names, kind: str, expression: str, fields: str) -> list[Json]:
-        """From every zone and region."""
+        """Return the matching resources of one kind, from every zone and region."""
         query = {"filter": expression, "fields": f"items/*/{kind}({fields}),nextPageToken,unreachables"}
         action = f"{APIS.get(('global', kind), kind)}.aggregatedList"
         pages = await self._whole_pages(
             Call(action, f"projects/{names.project}/aggregated/{kind}", query=query), names.region
         )
-        return [item for page in pages for scope in page.get("items", {}).values() for item in scope.get(kind, ())]
+        items = []
+        for page in pages:
+            for place in page.get("items", {}).values():
+                items += place.get(kind, ())
+        return items
 
     async def change(self, call: Call) -> None:
-        """One of Compute Engine's, to its end: only the operation tells whether it worked, and why not."""
-        operation = await self.account.call(call, Operation)
-        poll, deadline = _poll(call.path, operation), self.clock.monotonic() + LONGEST_WAIT
-        for polls in itertools.count():
-            if operation.done:
-                break
-            if self.clock.monotonic() > deadline:
-                raise Transient(f"{call.action}: the operation has not ended after {LONGEST_WAIT:.0f} seconds")
-            if polls:
-                await self.clock.sleep(backoff(polls, FIRST_POLL, LONGEST_POLL))
-            # The change goes on regardless, and GCE can answer 404 for an operation that is under way.
-            with contextlib.suppress(Throttled, Transient), unless_absent():
-                operation = await self.account.call(poll, Operation)
-        if error := operation.failure(call.action):
-            raise error
+        """Make a change in Compute Engine, and wait for its end."""
+        place, _ = place_of(call.path)
+        await run_to_end(self.clock, self.account, call, place)
 
     async def delete(self, path: str) -> None:
         with unless_absent():
             await self.change(compute("delete", path, "DELETE"))
 
     async def begin_deleting(self, path: str) -> None:
-        """For what is slow to go, and numerous. A later call raises any failure, and the one after that retries."""
+        """Start or follow a deletion without waiting, for what is slow to go and numerous.
+
+        A later call raises any failure, and the one after that retries.
+        """
         call = compute("delete", path, "DELETE")
         begun, seen_at = self._deletions.get(path, (None, -math.inf))
-        operation = await self.account.read(_poll(path, begun) if begun else call, Operation)
+        place, _ = place_of(path)
+        operation = await self.account.read(poll(place, begun.name) if begun else call, Operation)
         if operation is None and self.clock.monotonic() - seen_at < PATIENCE:
             return
         self._deletions.pop(path, None)
@@ -142,18 +130,18 @@ class Client:
         await self._transport.close()
 
     async def _whole_pages(self, call: Call, region: str) -> list[Json]:
-        """A listing across places succeeds without those that are down, and then proves no absence in them."""
+        """Return the pages of a listing across places, or raise if it missed any part of the region.
+
+        Such a listing succeeds without the places that are down, and then proves no absence in them.
+        """
         pages = await self._pages(call)
-        # Compute Engine and Filestore spell the field differently.
-        missed = {
-            last_segment(each) for page in pages for each in page.get("unreachables") or page.get("unreachable", ())
-        }
+        missed: set[str] = set()
+        for page in pages:
+            # Compute Engine and Filestore spell the field differently.
+            missed.update(map(last_segment, page.get("unreachables") or page.get("unreachable", ())))
         if ours := sorted(place for place in missed if region in (place, region_of(place))):
             raise Transient(f"{call.action}: Google cannot reach {', '.join(ours)}")
         return pages
 
     async def _pages(self, call: Call) -> list[Json]:
-        pages = [await self.call(call)]
-        while token := pages[-1].get("nextPageToken"):
-            pages.append(await self.call(replace(call, query={**call.query, "pageToken": token})))
-        return pages
+        return await self.account.pages(call, Json, lambda page: page.get("nextPageToken"))
