@@ -244,7 +244,8 @@ def destroy_either(
         dry_run=dry_run,
         timeout=timeout_minutes * 60,
     )
-    scope, confirm = Scope[str(context.info_name).upper()], None if yes else _ask
+    scope = Scope[str(context.info_name).upper()]  # by the name under which the command was called
+    confirm = None if yes else _ask
     _run(
         common(context, directory, level),
         lambda at, *tools: destroy(scope, at, options, *tools, confirm=confirm),
@@ -256,7 +257,7 @@ def _ask(question: str) -> bool:
     import signal
 
     # The event loop's handlers could not run while this waits for an answer.
-    handlers = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         return typer.confirm(question, err=True)
     except typer.Abort:
@@ -267,6 +268,7 @@ def _ask(question: str) -> bool:
 
 
 def _run(chosen: Common, command: "Command", changing: bool) -> None:
+    """Run a stage, and turn its failure into a message and an exit code. One that is `changing` locks the directory."""
     import contextlib
 
     from nodesmith.cli.logs import LogFormat, configure_logging

@@ -1,4 +1,4 @@
-"""Holding the manifests against the webhooks' rules, before they are written or applied."""
+"""Checks the manifests against the webhooks' rules, before they are written or applied."""
 
 from collections.abc import Mapping
 

@@ -22,6 +22,8 @@ GLANCE = 10  # real seconds for one question to a cluster that may not exist
 
 
 class NewCluster:
+    """A client for the cluster that is being installed. It handles objects of any kind, as plain JSON."""
+
     def __init__(self, client: Client, clock: Clock, progress: Progress) -> None:
         self.clock = clock
         self._client = client
@@ -29,14 +31,14 @@ class NewCluster:
         self._served: dict[tuple[str, str], Json] = {}
 
     async def read(self, path: str) -> Json:
-        """Empty if it is not there."""
+        """Return the object at this path; empty if it is not there."""
         try:
             return msgspec.json.decode(await self._client.request("GET", path), type=Json)
         except NotFound:
             return {}
 
     async def glance(self, path: str) -> Json:
-        """Empty too if the cluster does not answer."""
+        """Read with a short time limit. The result is also empty if the cluster does not answer."""
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(GLANCE):
                 return await self.read(path)
@@ -45,7 +47,10 @@ class NewCluster:
     async def until(
         self, goal: str, minutes: float, obstacle: Callable[[], Awaitable[str | None]], failure: type[InstallError]
     ) -> None:
-        """Wait until `obstacle` names none. A cluster that does not answer is one."""
+        """Call `obstacle` until it returns None, and show meanwhile what it returns.
+
+        An ApiError counts as an obstacle, since the cluster may not answer yet. Raises `failure` when the time is up.
+        """
         deadline = self.clock.monotonic() + minutes * 60
         self._progress.say(f"waiting up to {minutes:g} minutes for {goal}")
         with busy(self._progress, goal, "waiting"):
@@ -70,7 +75,7 @@ class NewCluster:
         return list(listing.get("items") or ())
 
     async def apply(self, body: Json) -> None:
-        """Create it, or lay it over its namesake. Raises ApiError, with 404 while its kind is not served."""
+        """Create the object, or patch the one of its name. Raises ApiError, with 404 while its kind is not served."""
         try:
             await self.create(body)
         except Conflict:
@@ -87,7 +92,10 @@ class NewCluster:
         await self._client.request("POST", await self._collection(body), body)
 
     async def check_successor(self, body: Json) -> None:
-        """Raise ApiError if it could not be created in its namesake's place. The server checks the name last."""
+        """Raise ApiError if the object could not be created once the one of its name is deleted.
+
+        The server checks the name last, so a conflict means that all else is in order.
+        """
         with contextlib.suppress(Conflict):
             await self._client.request("POST", await self._collection(body), body, {"dryRun": "All"})
 
@@ -118,12 +126,16 @@ class NewCluster:
         return f"{await self._collection(body)}/{quote(body['metadata']['name'], safe='')}"
 
     async def _collection(self, body: Json) -> str:
+        """Return the path at which objects of this kind and namespace are created."""
         version, kind, metadata = body["apiVersion"], body["kind"], body.get("metadata") or {}
         root = f"/apis/{version}" if "/" in version else f"/api/{version}"
         if (version, kind) not in self._served and API_VERSION.fullmatch(version):
-            resources = (await self.read(root)).get("resources", ())
-            self._served |= {(version, each["kind"]): each for each in resources if "/" not in each["name"]}
-        if not (entry := self._served.get((version, kind))):
+            discovery = await self.read(root)
+            for resource in discovery.get("resources", ()):
+                if "/" not in resource["name"]:  # it is no subresource
+                    self._served[version, resource["kind"]] = resource
+        entry = self._served.get((version, kind))
+        if not entry:
             raise NotFound(404, f"the cluster does not serve {kind} in {version}")
         scope = f"/namespaces/{quote(metadata.get('namespace') or 'default', safe='')}" if entry["namespaced"] else ""
         return f"{root}{scope}/{entry['name']}"

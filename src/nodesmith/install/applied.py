@@ -41,7 +41,10 @@ OUR_MANAGER = "nodesmith"  # the API server takes it from the client's User-Agen
 
 
 class Applier:
-    """With `dry_run` it only reads. `is_new` says that the cluster has yet to finish its bootstrap."""
+    """Applies objects to the cluster, and keeps the record of them.
+
+    With `dry_run` it only reads. `is_new` says that the cluster has yet to finish its bootstrap.
+    """
 
     def __init__(
         self, cluster: NewCluster, record: Applied, path: Path, progress: Progress, *, dry_run: bool, is_new: bool
@@ -57,9 +60,11 @@ class Applier:
         """Apply what has changed, delete what is no longer given, and replace the workers that cannot have worked."""
         wanted = {identity(body): _plain(body) for body in objects}
         recorded = self._record.objects
-        pending = sorted((body for key, body in wanted.items() if recorded.get(key) != _masked(body)), key=_rank)
+        pending = [body for key, body in wanted.items() if recorded.get(key) != _masked(body)]
+        pending.sort(key=_rank)
         staying = {*wanted, *self._record.cloud_inputs}
-        dropped = sorted((base for key, base in recorded.items() if base and key not in staying), key=_rank)
+        dropped = [base for key, base in recorded.items() if base and key not in staying]
+        dropped.sort(key=_rank)
 
         async def obstacle() -> str | None:
             try:
@@ -77,7 +82,10 @@ class Applier:
             await self._cluster.until(goal, APPLY_MINUTES, obstacle, BootstrapError)
 
     async def _apply_all(self, pending: list[Json]) -> str | None:
-        """One object that must wait, for its kind or its namespace, holds up none of its rank."""
+        """Apply the objects in order, removing each from `pending`, and return the last problem if there is one.
+
+        An object that must wait, for its kind or its namespace, holds up later ranks but none of its own.
+        """
         problem, rank = None, 0
         for body in list(pending):
             if problem and _rank(body) > rank:
@@ -92,7 +100,10 @@ class Applier:
         return problem
 
     async def _apply(self, new: Json) -> Json | None:
-        """Return what to record. That lacks any change which was held back, so the next run tells of it again."""
+        """Apply one object, and return what to record of it.
+
+        That lacks any change which was held back, so that the next run reports it again.
+        """
         key, live = identity(new), await self._cluster.find(new)
         if key not in self._record.objects:
             return await self._add(live, new)
@@ -102,9 +113,12 @@ class Applier:
             advice = "" if new["kind"] == "Machine" else ": if you want it, apply it with kubectl"
             self._progress.warn(f"{_title(new)} {state}, so it is not created{advice}")
             return _masked(new)
-        return await (self._update(base, live, new) if base else self._adopt(live, new))
+        if base:
+            return await self._update(base, live, new)
+        return await self._adopt(live, new)
 
     async def _add(self, live: Json, new: Json) -> Json | None:
+        """Apply an object that the record does not have."""
         if text_at(live, "metadata", "deletionTimestamp"):
             raise Conflict(409, "its predecessor is still being deleted")
         if live:  # it is kubeadm's, or a run was killed before it could record it
@@ -114,7 +128,7 @@ class Applier:
         return _masked(new)
 
     async def _adopt(self, live: Json, new: Json) -> Json | None:
-        """With no record, the API server's list of who wrote the object tells whether it was edited."""
+        """Take over an object with no recorded base. The API server's list of its writers tells if it was edited."""
         if new["kind"] == "Machine":
             return new
         if not _has_other_writers(live):
@@ -124,14 +138,18 @@ class Applier:
         return _masked(new)
 
     async def _lay_over(self, live: Json, new: Json) -> Json | None:
+        """Write the manifest's fields over the live object's, and keep its other fields."""
         wanted = await self._overlaid(live, new)
-        return _masked(new) if await self._write(live, wanted) == wanted else None
+        written = await self._write(live, wanted)
+        return _masked(new) if written == wanted else None
 
     async def _overlaid(self, live: Json, new: Json) -> Json:
+        """Return the content that the object would have with the manifest laid over it."""
         patch = shortfall(live, _content(new))
         return _content(await self._cluster.patch(live, patch, dry_run=True) if patch else live)
 
     async def _update(self, base: Json, live: Json, new: Json) -> Json | None:
+        """Merge the change from `base` to `new` into the live object, or replace it if it cannot be changed."""
         if new["kind"] == "Machine" and provider_spec_of(base) != provider_spec_of(new):
             return await self._replace(base, live, new, "its instance cannot be changed")
         try:
@@ -153,7 +171,7 @@ class Applier:
         return _masked(new | reached | {"metadata": names | reached["metadata"]})
 
     async def _write(self, live: Json, wanted: Json) -> Json:
-        """Return the content that was written."""
+        """Patch the object to have this content, but never scale away a Node. Return the content that was written."""
         if await workers.shrinks_with_nodes(self._cluster, live, wanted):
             now, then = live["spec"]["replicas"], wanted["spec"].get("replicas")
             wanted = wanted | {"spec": wanted["spec"] | {"replicas": now}}
@@ -179,12 +197,15 @@ class Applier:
         return await self._add(await self._cluster.find(new), new)
 
     async def _drop(self, base: Json) -> None:
-        if not (live := await self._cluster.find(base)):
+        """Delete an object that is no longer given, unless that could do harm."""
+        live = await self._cluster.find(base)
+        if not live:
             return
         # A manifest may come to spell the same object differently, as with a namespace on a kind that has none.
         for key, other in self._record.objects.items():
-            is_alike = other and key != identity(base) and _title(other) == _title(base)
-            if other and is_alike and _uid(await self._cluster.find(other)) == _uid(live):
+            if not other or key == identity(base) or _title(other) != _title(base):
+                continue
+            if _uid(await self._cluster.find(other)) == _uid(live):
                 return
         reason = await self._reason_to_keep(base, live)
         # A forgotten flag or a half-saved file looks just like a wish to remove the network plugin.
@@ -196,6 +217,7 @@ class Applier:
             await self._cluster.remove(live)
 
     async def _reason_to_keep(self, base: Json, live: Json) -> str:
+        """Return why the object must not be deleted; empty if it may be."""
         if live["kind"] in HOLDERS:
             return "deleting it would delete what it holds"
         reason = await workers.reason_to_keep(self._cluster, live)
@@ -245,9 +267,11 @@ def _plain(body: Json) -> Json:
     """Return a Secret with all its values in `data`, where the server stores them and the record masks them."""
     if body["kind"] != "Secret":
         return body
-    if isinstance(annotations := body["metadata"].get("annotations"), dict):  # an exported one repeats them there
+    annotations = body["metadata"].get("annotations")
+    if isinstance(annotations, dict):  # an exported Secret repeats its values there
         body = body | {"metadata": body["metadata"] | {"annotations": without(annotations, LAST_APPLIED_ANNOTATION)}}
-    if not isinstance(text := body.get("stringData"), dict):
+    text = body.get("stringData")
+    if not isinstance(text, dict):
         return body
     encoded = {key: base64.b64encode(str(value).encode()).decode() for key, value in text.items()}
     return without(body, "stringData") | {"data": (body.get("data") or {}) | encoded}
@@ -264,7 +288,10 @@ def _unmasked(base: Json, others: Sequence[Json]) -> Json:
     """Put back each value that one of the others still has. A digest that stays differs from them all, as it should."""
     if base["kind"] != "Secret" or not base.get("data"):
         return base
-    known = {_digest(value): value for other in others for value in (other.get("data") or {}).values()}
+    known = {}
+    for other in others:
+        for value in (other.get("data") or {}).values():
+            known[_digest(value)] = value
     return base | {"data": {key: known.get(digest, digest) for key, digest in base["data"].items()}}
 
 
@@ -274,7 +301,7 @@ def _digest(value: object) -> str:
 
 def _has_other_writers(live: Json) -> bool:
     entries = live["metadata"].get("managedFields") or ()
-    return any(each.get("manager") != OUR_MANAGER and each.get("subresource") != "status" for each in entries)
+    return any(entry.get("manager") != OUR_MANAGER and entry.get("subresource") != "status" for entry in entries)
 
 
 def _title(body: Json) -> str:

@@ -15,6 +15,8 @@ from nodesmith.standalone import StandaloneEnvironment
 
 
 class Presence(Enum):
+    """What `InfraResource.find` saw."""
+
     ABSENT = auto()
     UNFINISHED = auto()  # it exists, and `make` has more to do: a tag, a rule, an attachment
     BUSY = auto()  # the cloud is at work on it
@@ -23,11 +25,11 @@ class Presence(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class InfraResource:
-    """One thing in the cloud. Parts are made in parallel, each once all that it needs is READY.
+    """One thing in the cloud. Resources are made in parallel, each once all that it needs is READY.
 
     The process may be killed after any call, so `find` starts from the cloud alone, by name and tag. It changes
-    nothing, and may remember ids for the parts that need this one. It raises InvalidConfiguration for a namesake
-    that is not this cluster's, and compares nothing that the cloud may respell.
+    nothing, and may remember ids for the resources that need this one. It raises InvalidConfiguration if
+    something of that name is not this cluster's, and compares nothing that the cloud may respell.
 
     `make` is called when `find` gave ABSENT or UNFINISHED, and returns once the cloud has accepted its calls. After
     a `make` that may have acted, ABSENT is distrusted for the builder's `read_lag`. Both raise only CloudError.
@@ -38,18 +40,21 @@ class InfraResource:
     name: str  # unique, and shown to the user: its kind, then its name
     find: Callable[[], Awaitable[Presence]]
     make: Callable[[], Awaitable[object]]
-    needs: Sequence[str] = ()  # names of parts, or `machine_part(name)`
+    needs: Sequence[str] = ()  # names of resources, or `machine_part(name)`
     exists_alone: bool = False  # `find` gives ABSENT until it is begun, and it may be there without what it needs
 
 
 def machine_part(machine_name: str) -> str:
-    """The stages launch each machine through its provider, after every part that does not itself need a machine."""
+    """Return the name by which a resource says that it needs a machine.
+
+    The stages launch each machine through its provider, after every resource that does not itself need a machine.
+    """
     return f"machine {machine_name}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Placement:
-    """A zone of one pool."""
+    """Where some machines of a pool go: one zone, and the providerSpec for it."""
 
     zone: str  # empty where the cloud has none
     suffix: str  # of its MachineSet's name, after `<infraID>-worker-`
@@ -74,11 +79,11 @@ class Builder(ABC, Generic[SettingsT, PoolT]):
     """Describes a cluster's infrastructure on one platform. Each command makes a new one, and closes it.
 
     `create manifests` calls `require_image` and `placements` alone. `create cluster` calls `sign_in`, `placements`,
-    `preflight`, and then makes the parts; with `--dry-run` it only finds them. Every method raises only CloudError or
-    InstallError.
+    `preflight`, and then makes the resources; with `--dry-run` it only finds them. Every method raises only
+    CloudError or InstallError.
     """
 
-    read_lag: ClassVar[float]  # seconds for which the cloud's reads, and its other services, may deny a new part
+    read_lag: ClassVar[float]  # seconds for which the cloud's reads, and its other services, may deny a new resource
     user_data_limit: ClassVar[int | None]  # in bytes, before any encoding
     platform_type: ClassVar[str]  # as Infrastructure spells it, such as "AWS"
     # With kubeadm, whether nodesmith has the credentials of the master that it runs on, and so must run on one.
@@ -92,7 +97,7 @@ class Builder(ABC, Generic[SettingsT, PoolT]):
         self.env = env
 
     def follow(self, manifests: Sequence[Json]) -> None:
-        """Told first of the Machine API objects in bootstrap.ign, for names in which releases differ."""
+        """Take from the Machine API objects in bootstrap.ign the names in which releases differ. It is called first."""
 
     @abstractmethod
     async def sign_in(self) -> None:
@@ -108,28 +113,30 @@ class Builder(ABC, Generic[SettingsT, PoolT]):
 
     @abstractmethod
     async def placements(self, pool: Pool[PoolT]) -> Sequence[Placement]:
-        """One for each zone, in order. Where the config gives the zones, it needs no credentials and makes no call.
+        """Return a placement for each of the pool's zones, in order.
 
-        A boot image that neither config nor stream names is left to `require_image` and `preflight` to refuse.
+        Where the config gives the zones, it needs no credentials and makes no call. A boot image that neither config
+        nor stream names is left to `require_image` and `preflight` to refuse.
         """
 
     def require_image(self, pool: Pool[PoolT]) -> None:
         """Report a pool whose providerSpec cannot be written without a boot image, and has none. It makes no call."""
 
     def refuse_no_image(self, field: Field) -> None:
+        """Report on the field that it must name a boot image."""
         stream = ", or pass --stream with a file that has one" if self.cluster.distribution.boots_coreos else ""
         field.refuse("is required", f"name the boot image{stream}")
 
     def machine_spec(self, placement: Placement, index: int) -> Json:
-        """The providerSpec of one master, for a platform on which masters of one zone differ."""
+        """Return the providerSpec of one master, for a platform on which masters of one zone differ."""
         return placement.provider_spec
 
     def lone_workers(self, placements: Sequence[Placement]) -> Sequence[Json]:
-        """The providerSpecs of workers that no MachineSet could make, since each has addresses of its own."""
+        """Return the providerSpecs of workers that no MachineSet could make, since each has addresses of its own."""
         return ()
 
     def control_plane_spec(self, placement: Placement) -> Json:
-        """The providerSpec of a ControlPlaneMachineSet that has failure domains: without the fields that they set."""
+        """Return the providerSpec for a ControlPlaneMachineSet, without the fields that its failure domains set."""
         return placement.provider_spec
 
     @abstractmethod
@@ -142,30 +149,32 @@ class Builder(ABC, Generic[SettingsT, PoolT]):
 
     @abstractmethod
     def parts(self) -> Sequence[InfraResource]:
-        """All that outlasts the bootstrap."""
+        """Return every resource that outlasts the bootstrap."""
 
     @abstractmethod
     def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
-        """For OpenShift: storage for `bootstrap.ign`, the SSH rule, and all else that goes with that machine."""
+        """Return what goes with a bootstrap machine, such as storage for `bootstrap.ign` and the SSH rule."""
 
     @abstractmethod
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:
-        """The bootstrap machine's providerSpec. It is asked for before any part is made."""
+        """Return the bootstrap machine's providerSpec. It is called before any resource is made."""
 
     @abstractmethod
     async def bootstrap_user_data(self, ignition: bytes) -> bytes:
-        """Once the parts are READY: the file itself, or `boot.ignition.pointer` to where it is stored."""
+        """Return the file itself, or a `boot.ignition.pointer` to it. It is called once the resources are READY."""
 
     @abstractmethod
-    def node_setup(self, role: str) -> NodeSetup: ...
+    def node_setup(self, role: str) -> NodeSetup:
+        """Return what the cloud-init of a machine of this role must add."""
 
     def api_addresses(self) -> Sequence[str]:
-        """Return the addresses that the masters hold by VRRP, one a family. None where `api-int` reaches a balancer."""
+        """Return the addresses that the masters hold by VRRP, one a family; none if `api-int` is a balancer."""
         return ()
 
     def public_api_host(self) -> str:
-        """What kubeadm's admin kubeconfig names."""
-        return next(iter(self.api_addresses()), f"api.{self.config.domain}")
+        """Return the host that kubeadm's admin kubeconfig names."""
+        addresses = self.api_addresses()
+        return addresses[0] if addresses else f"api.{self.config.domain}"
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -1,7 +1,7 @@
 """Comparing the config with the one from which the infrastructure was built, and the masters were launched.
 
-A part is found by its name and never rebuilt, so a later value does not reach it. Such a change is refused if going
-on would give a cluster whose pieces disagree, and is otherwise reported at every run.
+A resource is found by its name and never rebuilt, so a later value does not reach it. Such a change is refused if
+going on would give a cluster whose pieces disagree, and is otherwise reported at every run.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from nodesmith.api.core import Json
 from nodesmith.install import manifests, platforms
 from nodesmith.install.cluster import Cluster
-from nodesmith.install.config.model import MASTER, WORKER
+from nodesmith.install.config.model import MASTER, WORKER, Config
 from nodesmith.install.directory import Directory, read_objects
 from nodesmith.install.distributions import BootMethod
 from nodesmith.install.errors import ConfigurationError
@@ -29,6 +29,8 @@ MASTER_COUNT = "controlPlane.replicas"
 
 
 class Setting(NamedTuple):
+    """A value of the config or of a flag, and what a later change of it means."""
+
     value: object
     in_masters: bool  # it lasts once a master is launched; otherwise, once anything is built
     binding: bool  # a change is then refused
@@ -38,7 +40,7 @@ class Setting(NamedTuple):
 class Progressed:
     """How far earlier runs came."""
 
-    has_parts: bool
+    has_resources: bool
     masters: Collection[str]  # the names of those that were launched
     failed: Collection[str] = ()  # those among them that never started, and are launched anew from today's config
 
@@ -46,6 +48,26 @@ class Progressed:
 def settings_of(cluster: Cluster[Any, Any], options: CreateOptions, zones: manifests.Placements) -> dict[str, Setting]:
     """Return each value that outlasts a change, by its field or flag."""
     config = cluster.config
+    layout, built_in = _infrastructure_values(config, zones)
+    shared_by_masters: Json = {
+        MASTER_COUNT: config.masters.replicas,
+        "networking.clusterNetwork": [*map(str, config.pod_networks), f"hostPrefix {config.host_prefix}"],
+        "networking.serviceNetwork": list(map(str, config.service_networks)),
+    }
+    booted_with: Json = {}
+    if cluster.distribution.boot_method is BootMethod.CLOUD_INIT:
+        shared_by_masters["--kubernetes-version"] = options.kubernetes_version.removeprefix("v")
+        booted_with = {"sshKey": _digest(config.ssh_keys), "--kubernetes-mirror": _digest(options.kubernetes_mirror)}
+    return {
+        **{key: Setting(value, in_masters=False, binding=True) for key, value in layout.items()},
+        **{key: Setting(value, in_masters=False, binding=False) for key, value in built_in.items()},
+        **{key: Setting(value, in_masters=True, binding=True) for key, value in shared_by_masters.items()},
+        **{key: Setting(value, in_masters=True, binding=False) for key, value in booted_with.items()},
+    }
+
+
+def _infrastructure_values(config: Config[Any, Any], zones: manifests.Placements) -> tuple[Json, Json]:
+    """Return the values that shape the network, and the others that resources are built from."""
     lasting = platforms.installer_of(config.platform).lasting
     layout: Json = {
         "baseDomain": config.base_domain,
@@ -54,40 +76,35 @@ def settings_of(cluster: Cluster[Any, Any], options: CreateOptions, zones: manif
     }
     built_in: Json = {}
     for key, value in _fields(config.settings):
-        if key not in (*lasting.passing, "defaultMachinePlatform"):
-            (layout if key in lasting.layout else built_in)[f"platform.{config.platform}.{key}"] = value
+        if key in lasting.passing or key == "defaultMachinePlatform":
+            continue
+        group = layout if key in lasting.layout else built_in
+        group[f"platform.{config.platform}.{key}"] = value
     for pool in config.pools:
         prefix = f"{POOL_KEYS[pool.role]}.platform.{config.platform}"
-        built_in |= {f"{prefix}.{key}": value for key, value in _fields(pool.settings) if key in lasting.of_pools}
+        for key, value in _fields(pool.settings):
+            if key in lasting.of_pools:
+                built_in[f"{prefix}.{key}"] = value
         if pool.role == MASTER or lasting.zonal_network:
             layout[f"{prefix}.zones"] = sorted(placement.zone for placement in zones[pool.role])
-    agreed: Json = {
-        MASTER_COUNT: config.masters.replicas,
-        "networking.clusterNetwork": [*map(str, config.pod_networks), f"hostPrefix {config.host_prefix}"],
-        "networking.serviceNetwork": list(map(str, config.service_networks)),
-    }
-    booted_with: Json = {}
-    if cluster.distribution.boot_method is BootMethod.CLOUD_INIT:
-        agreed["--kubernetes-version"] = options.kubernetes_version.removeprefix("v")
-        booted_with = {"sshKey": _digest(config.ssh_keys), "--kubernetes-mirror": _digest(options.kubernetes_mirror)}
-    groups = ((layout, False, True), (built_in, False, False), (agreed, True, True), (booted_with, True, False))
-    return {key: Setting(value, *kind) for values, *kind in groups for key, value in values.items()}
+    return layout, built_in
 
 
 def earlier_build(directory: Directory, cluster: Cluster[Any, Any]) -> Built:
-    """Return the record. Where a kubeadm install kept none, its masters' files say how they were launched."""
+    """Return the record of earlier runs. Where a kubeadm install kept none, its masters' files stand in for it."""
     if record := read_record(Built, directory.built, cluster.infra_id):
         return record
     record = Built(infra_id=cluster.infra_id)
     if directory.metadata.exists() and cluster.distribution.boot_method is BootMethod.CLOUD_INIT:
         files = [path for path in directory.machine_files() if manifests.is_masters(path.name)]
-        machines = [each for each in read_objects(files) if each.kind == "Machine"]
-        record.masters = {each.name: manifests.provider_spec_of(each.body) for each in machines}
+        machines = [manifest for manifest in read_objects(files) if manifest.kind == "Machine"]
+        record.masters = {machine.name: manifests.provider_spec_of(machine.body) for machine in machines}
         record.settings = {MASTER_COUNT: len(machines)} if machines else {}
     return record
 
 
 def has_changed(earlier: Built, settings: Mapping[str, Setting], masters: Mapping[str, Json]) -> bool:
+    """Return whether a setting or a master's providerSpec differs from the record."""
     return any(_changes(earlier, settings)) or any(masters.get(name) != was for name, was in earlier.masters.items())
 
 
@@ -100,7 +117,8 @@ def next_build(
     refusals, warnings = [], []
     for change in _changes(earlier, settings):
         setting = settings[change.field]
-        if not (done.masters if setting.in_masters else done.has_parts):
+        is_in_effect = bool(done.masters) if setting.in_masters else done.has_resources
+        if not is_in_effect:
             continue
         record.settings[change.field] = change.old
         if setting.binding:
@@ -112,7 +130,8 @@ def next_build(
         raise ConfigurationError(
             "the cluster was begun with other values: set them back, or destroy the cluster and begin again", refusals
         )
-    for name in sorted(earlier.masters.keys() & masters.keys() & set(done.masters).difference(done.failed)):
+    staying = set(done.masters).difference(done.failed)
+    for name in sorted(earlier.masters.keys() & masters.keys() & staying):
         record.masters[name] = earlier.masters[name]
         if changes := "; ".join(map(str, differences(earlier.masters[name], masters[name]))):
             warnings.append(

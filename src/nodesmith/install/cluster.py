@@ -12,6 +12,8 @@ STREAM_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster(Generic[SettingsT, PoolT]):
+    """The cluster that a `create` command is to build: its config, its ids and its distribution."""
+
     config: Config[SettingsT, PoolT]
     infra_id: str
     cluster_id: str  # metadata.json's clusterID; empty while only manifests are written
@@ -27,7 +29,7 @@ class Cluster(Generic[SettingsT, PoolT]):
         return bootstrap_name(self.infra_id)
 
     def from_stream(self, architecture: str, *path: str) -> str:
-        """The text at a path below the stream's entry for an architecture; empty if there is none."""
+        """Return the text at a path below the stream's entry for an architecture; empty if there is none."""
         found: object = self.stream
         for step in ("architectures", STREAM_ARCHITECTURES.get(architecture, architecture), *path):
             found = found.get(step) if isinstance(found, dict) else None

@@ -27,7 +27,7 @@ from nodesmith.install.distributions import BootMethod
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.install.generated import Revision, carry_out, revise
 from nodesmith.install.handover import check_login, hand_over
-from nodesmith.install.infrastructure import all_parts, launched_masters, needing_no_machine, within_limit
+from nodesmith.install.infrastructure import all_resources, launched_masters, needing_no_machine, within_limit
 from nodesmith.install.inputs import Inputs, read_inputs
 from nodesmith.install.machines import InstallEnvironment
 from nodesmith.install.options import CreateOptions, DestroyOptions
@@ -44,6 +44,8 @@ CHANGED_SINCE_IGNITION = (
 
 @dataclass(frozen=True)
 class _Job:
+    """Everything that one `create` command works with."""
+
     directory: Directory
     options: CreateOptions
     progress: Progress
@@ -54,6 +56,7 @@ class _Job:
     addons: Addons | None  # for `create cluster` with kubeadm
 
     async def placements(self) -> manifests.Placements:
+        """Ask the platform where each pool's machines go, and refuse a pool that fits nowhere."""
         found = {}
         for pool in self.builder.config.pools:
             found[pool.role] = await patiently(self.env.clock, functools.partial(self.builder.placements, pool))
@@ -64,7 +67,7 @@ class _Job:
 
     def master_specs(self, placements: manifests.Placements) -> dict[str, Json]:
         machines = manifests.masters(self.builder, placements[MASTER])
-        return {each["metadata"]["name"]: manifests.provider_spec_of(each) for each in machines}
+        return {machine["metadata"]["name"]: manifests.provider_spec_of(machine) for machine in machines}
 
     def revise(self, placements: manifests.Placements, masters: Mapping[str, Json], *, launching: bool) -> Revision:
         """Decide what becomes of the manifests. `masters` are providerSpecs that take the place of the config's."""
@@ -79,33 +82,39 @@ class _Job:
 
 
 async def create_manifests(directory: Directory, options: CreateOptions, clock: Clock, progress: Progress) -> None:
+    """Write the Machine API objects into the directory, and make nothing in the cloud."""
     async with _job(directory, options, clock, progress, launching=False) as job:
         placements, cluster = await job.placements(), job.builder.cluster
         for pool in job.builder.config.pools:
             job.builder.require_image(pool)
         job.inputs.judge(progress)
-        record, masters = built.earlier_build(directory, cluster), {}
+        record = built.earlier_build(directory, cluster)
+        masters = {}
         # The cloud is not asked, so of a launch that was cut short only `create cluster` can tell how far it came.
         if directory.launched.exists():
-            masters = _next_build(job, record, placements, built.Progressed(True, record.masters)).masters
+            done = built.Progressed(has_resources=True, masters=record.masters)
+            masters = _next_build(job, record, placements, done).masters
         revision = job.revise(placements, masters, launching=False)
         if record.masters and not options.dry_run:  # it may have been read from the files that are now rewritten
             record.write(directory.built)
         job.write(revision)
         if not options.dry_run:
-            kept = len(revision.wanted) - len(revision.writes)
-            where = f"for {cluster.infra_id} in {directory.machine_manifests}"
-            progress.say(
-                f"wrote {len(revision.writes)} manifests {where}" + (f"; {kept} needed no change" * bool(kept))
-            )
+            summary = f"wrote {len(revision.writes)} manifests for {cluster.infra_id} in {directory.machine_manifests}"
+            if unchanged := len(revision.wanted) - len(revision.writes):
+                summary += f"; {unchanged} needed no change"
+            progress.say(summary)
 
 
 async def create_cluster(directory: Directory, options: CreateOptions, clock: Clock, progress: Progress) -> None:
+    """Build the cluster, or go on from wherever an earlier run stopped."""
     async with _job(directory, options, clock, progress, launching=True) as job:
-        if bootstrapped := await _is_bootstrapped(job):
+        bootstrapped = await _is_bootstrapped(job)
+        if bootstrapped:
             # By now the cluster may have replaced its masters, or changed what was made for it.
             progress.say("the cluster has bootstrapped, so nothing more is built")
-        revision = await (_follow_config(job) if bootstrapped else _build(job))
+            revision = await _follow_config(job)
+        else:
+            revision = await _build(job)
         waits = options.wait and not options.dry_run
         if not (bootstrapped or waits):
             if job.addons and not options.dry_run:
@@ -128,6 +137,7 @@ async def create_cluster(directory: Directory, options: CreateOptions, clock: Cl
 
 
 async def _finish(job: _Job, cluster: NewCluster) -> None:
+    """Remove the bootstrap machine, and wait until the cluster is ready for work."""
     directory, progress, distribution = job.directory, job.progress, job.builder.cluster.distribution
     if distribution.has_bootstrap_machine and not os.environ.get("OPENSHIFT_INSTALL_PRESERVE_BOOTSTRAP"):
         await destroy(Scope.BOOTSTRAP, directory, DestroyOptions(), job.env.clock, progress, confirm=None)
@@ -141,12 +151,14 @@ async def _is_bootstrapped(job: _Job) -> bool:
     if not (job.inputs.stored and job.directory.kubeconfig.exists()):
         return False
     async with new_cluster(job.directory, job.env.clock, job.progress) as cluster:
-        if is_complete := waiting.says_complete(await cluster.glance(waiting.MARKER)):
+        is_complete = waiting.says_complete(await cluster.glance(waiting.MARKER))
+        if is_complete:
             await refuse_another(cluster, job.directory)
         return is_complete
 
 
 async def _checked_placements(job: _Job) -> manifests.Placements:
+    """Sign in, and return the placements once the config has passed every check against the cloud."""
     builder, clock = job.builder, job.env.clock
     await patiently(clock, builder.sign_in)
     placements = await job.placements()
@@ -158,11 +170,12 @@ async def _checked_placements(job: _Job) -> manifests.Placements:
 
 
 async def _follow_config(job: _Job) -> Revision:
-    """For a cluster that has bootstrapped: judge what has changed in the config, and carry it into the manifests."""
+    """Judge what has changed in the config of a cluster that has bootstrapped, and carry it into the manifests."""
     with busy(job.progress, "the config", "checking it against the cloud"):
         placements = await (_checked_placements(job) if job.addons else job.placements())
     earlier = built.earlier_build(job.directory, job.builder.cluster)
-    record = _next_build(job, earlier, placements, built.Progressed(True, job.builder.cluster.master_names))
+    done = built.Progressed(has_resources=True, masters=job.builder.cluster.master_names)
+    record = _next_build(job, earlier, placements, done)
     revision = job.revise(placements, record.masters, launching=True) if job.addons else Revision({})
     if not job.options.dry_run:
         record.write(job.directory.built)
@@ -172,6 +185,7 @@ async def _follow_config(job: _Job) -> Revision:
 
 
 async def _build(job: _Job) -> Revision:
+    """Check the config, store what a later run must find, and make the infrastructure and the first machines."""
     builder, directory, clock, dry_run = job.builder, job.directory, job.env.clock, job.options.dry_run
     with busy(job.progress, "the config", "checking it against the cloud"):
         placements = await _checked_placements(job)
@@ -180,7 +194,7 @@ async def _build(job: _Job) -> Revision:
         record = _next_build(job, earlier, placements, await _progress_of(job, earlier, placements))
         # OpenShift's manifests are inside bootstrap.ign.
         revision = job.revise(placements, record.masters, launching=True) if job.addons else Revision({})
-        parts = await all_parts(
+        resources = await all_resources(
             builder, job.env, job.boot, placements[MASTER], record.masters, directory, dry_run=dry_run
         )
     if not dry_run:
@@ -191,16 +205,15 @@ async def _build(job: _Job) -> Revision:
     if job.addons:
         job.write(revision)
     if dry_run:
-        for name, presence in (await survey(parts, clock)).items():
+        for name, presence in (await survey(resources, clock)).items():
             job.progress.plan(f"{PLAN_VERBS[presence]} {name}")
         return revision
 
     directory.destroying.unlink(missing_ok=True)
     resumed = directory.unfinished.exists()
     write_private(directory.unfinished, b"")
-    await Assembly(clock, job.progress, read_lag=builder.read_lag, timeout=job.options.timeout, resumed=resumed).make(
-        parts
-    )
+    assembly = Assembly(clock, job.progress, read_lag=builder.read_lag, timeout=job.options.timeout, resumed=resumed)
+    await assembly.make(resources)
     write_private(directory.launched, b"")
     directory.unfinished.unlink()
     job.progress.say(f"the infrastructure of {builder.cluster.infra_id} is ready")
@@ -217,15 +230,16 @@ async def _progress_of(job: _Job, earlier: Built, placements: manifests.Placemen
     builder, clock = job.builder, job.env.clock
     settings = built.settings_of(builder.cluster, job.options, placements)
     if not built.has_changed(earlier, settings, job.master_specs(placements)):
-        return built.Progressed(False, ())
+        return built.Progressed(has_resources=False, masters=())
     if job.directory.unfinished.exists():
         with busy(job.progress, builder.cluster.infra_id, "waiting for the cloud's reads to catch up"):
             await clock.sleep(builder.read_lag)
     masters, failed = await launched_masters(builder, job.env, earlier.masters, job.directory)
     if masters:
-        return built.Progressed(True, masters, failed)
+        return built.Progressed(has_resources=True, masters=masters, failed=failed)
     found = await survey(_needing_no_master(builder), clock)
-    return built.Progressed(any(presence is not Presence.ABSENT for presence in found.values()), ())
+    has_resources = any(presence is not Presence.ABSENT for presence in found.values())
+    return built.Progressed(has_resources=has_resources, masters=())
 
 
 def _needing_no_master(builder: Builder[Any, Any]) -> list[InfraResource]:

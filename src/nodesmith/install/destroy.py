@@ -18,7 +18,7 @@ from nodesmith.install.config.reader import read_config
 from nodesmith.install.directory import Directory, read_mapping, read_one, write_private
 from nodesmith.install.errors import ConfigurationError, InfrastructureError, InstallError
 from nodesmith.install.generated import copy_edits
-from nodesmith.install.identity import Metadata, checked_infra_id, infra_id_base
+from nodesmith.install.identity import Metadata, checked_infra_id, is_named_after
 from nodesmith.install.keeping import Marks, Verdict, decide
 from nodesmith.install.marks import ask_cluster, read_marks, write_marks
 from nodesmith.install.options import DestroyOptions
@@ -34,6 +34,8 @@ Listing = Callable[[], Awaitable[Sequence[Leftover]]]
 
 
 class Scope(StrEnum):
+    """What is destroyed, as messages call it."""
+
     BOOTSTRAP = "the bootstrap resources"
     CLUSTER = "the cluster"
 
@@ -64,14 +66,15 @@ async def destroy(
         listing = sweeper.cluster_remnants if scope is Scope.CLUSTER else sweeper.bootstrap_remnants
         # The last things that an interrupted install made may not show until then.
         lagging = scope is Scope.CLUSTER and home.unfinished.exists() and not options.dry_run
-        caught_up = clock.monotonic() + (platforms.builder_of(target.platform).read_lag if lagging else 0)
+        read_lag = platforms.builder_of(target.platform).read_lag if lagging else 0
+        caught_up = clock.monotonic() + read_lag
 
         async def let_reads_catch_up() -> None:
             with busy(progress, target.infra_id, "waiting for the cloud's reads to catch up"):
                 await clock.sleep(caught_up - clock.monotonic())
 
         leftovers = await _first_listing(target, clock, listing)
-        if lagging and not leftovers:  # or what shows later would go unasked
+        if lagging and not leftovers:  # or else what shows later would be removed without the question
             await let_reads_catch_up()
             leftovers = await _first_listing(target, clock, listing)
         marks = await _marks(home, target, leftovers, options, clock, progress) if owns_directory else Marks()
@@ -111,8 +114,10 @@ class _Sweep:
         write_marks(path, self._marks)
 
     async def steps(self) -> Sequence[Leftover]:
+        """List again, and return what is to be removed now."""
         leftovers = await self._listing()
-        known, self._marks = self._marks, self._marks.with_disks(leftovers)
+        known = self._marks
+        self._marks = known.with_disks(leftovers)
         if self._record and self._marks != known:
             write_marks(self._record, self._marks)
         self.verdict = decide(leftovers, self._marks, delete_kept=self._delete_kept)
@@ -136,7 +141,7 @@ async def _marks(
 ) -> Marks:
     """Return what an earlier destroy noted, with the cluster's own answer if it matters and the cluster gives one."""
     marks = read_marks(home.destroying)
-    if options.delete_kept or not any(each.ids for each in leftovers):
+    if options.delete_kept or not any(leftover.ids for leftover in leftovers):
         return marks
     return marks.with_policies(await ask_cluster(home, target, clock, progress))
 
@@ -146,7 +151,7 @@ def _is_agreed(
 ) -> bool:
     """Show the plan where it is wanted, and return whether to carry it out."""
     if options.dry_run or confirm:
-        for leftover in sorted(verdict.steps, key=lambda each: (each.order, each.name)):
+        for leftover in sorted(verdict.steps, key=lambda step: (step.order, step.name)):
             progress.plan(f"{leftover.verb} {leftover.name}")
         for name, reason in sorted(verdict.kept.items()):
             progress.plan(f"keep {name}: {reason}")
@@ -184,12 +189,14 @@ def _command(scope: Scope, directory: Directory, target: Target, options: Destro
 def _home(directory: Directory, infra_id: str) -> Directory:
     """Return the directory with the cluster's metadata.json. That of a destroyed cluster may have been set aside."""
     aside = {path.parent.name: Directory(path.parent) for path in directory.root.glob(f"{KEPT}/*/metadata.json")}
-    if (current := Metadata.read(directory.metadata)) and infra_id in ("", current.infra_id):
+    current = Metadata.read(directory.metadata)
+    if current and infra_id in ("", current.infra_id):
         return directory
     if infra_id or not aside:
         return aside.get(infra_id, directory)
-    # Or the command that destroyed a later cluster would, if it is repeated, delete this one's data.
-    if len(aside) > 1 or any((each.root / SUPERSEDED).exists() for each in aside.values()):
+    # Repeating the command that destroyed a later cluster must not delete an earlier one's data.
+    is_superseded = any((folder.root / SUPERSEDED).exists() for folder in aside.values())
+    if len(aside) > 1 or is_superseded:
         raise ConfigurationError(f"data is kept of {', '.join(sorted(aside))}: pass one as --infra-id")
     return next(iter(aside.values()))
 
@@ -221,15 +228,18 @@ def _tidy(home: Directory, directory: Directory, infra_id: str, verdict: Verdict
 
 
 def _without_passwords(value: object) -> object:
-    """openshift-install stores logins in metadata.json. What stays behind for a long time should hold none."""
+    """Drop the passwords that openshift-install stores in metadata.json, since our copy may stay for a long time."""
     if isinstance(value, dict):
-        return {key: _without_passwords(each) for key, each in value.items() if key.lower() != "password"}
-    return [_without_passwords(each) for each in value] if isinstance(value, list) else value
+        return {key: _without_passwords(item) for key, item in value.items() if key.lower() != "password"}
+    if isinstance(value, list):
+        return [_without_passwords(item) for item in value]
+    return value
 
 
 def _target(
     directory: Directory, config: Config[Any, Any] | None, stored: Metadata | None, options: DestroyOptions
 ) -> Target:
+    """Say which cluster to destroy: by metadata.json, or else by the flags and the config, or else by the flags."""
     if not (stored or options.infra_id):
         raise ConfigurationError(f"{directory.metadata} is missing: check --dir, or pass --infra-id")
     where = dict(options.where)
@@ -240,14 +250,11 @@ def _target(
             )
         if where:
             raise ConfigurationError(f"{directory.metadata} says where the cluster is: leave out the flags that do")
-        own = config if config and (config.name, config.platform) == (stored.cluster_name, stored.platform) else None
-        return Target(infra_id=stored.infra_id, platform=stored.platform, details=stored.details, config=own)
+        if config and (config.name, config.platform) != (stored.cluster_name, stored.platform):
+            config = None  # it is another cluster's
+        return Target(infra_id=stored.infra_id, platform=stored.platform, details=stored.details, config=config)
     infra_id = checked_infra_id(options.infra_id, "--infra-id")
-    if (
-        config
-        and infra_id.rpartition("-")[0] == infra_id_base(config.name)
-        and options.platform in ("", config.platform)
-    ):
+    if config and is_named_after(infra_id, config.name) and options.platform in ("", config.platform):
         details = platforms.installer_of(config.platform).schema.metadata(config, infra_id, "") | where
         return Target(infra_id=infra_id, platform=config.platform, details=details, config=config)
     if options.platform not in platforms.names():
@@ -256,7 +263,7 @@ def _target(
 
 
 def _config(directory: Directory) -> Config[Any, Any] | None:
-    """No fault in it stands in a destroy's way."""
+    """Return the directory's config, or None if it cannot be read: no fault in it may stop a destroy."""
     try:
         return read_config(read_one(directory.config)).config
     except ConfigurationError:
@@ -266,11 +273,12 @@ def _config(directory: Directory) -> Config[Any, Any] | None:
 def _forget(directory: Directory) -> None:
     """Remove what would give the next cluster this one's id or keys. The config and the user's own files stay."""
     ignition = map(directory.ignition, (BOOTSTRAP, MASTER, WORKER))
-    access = directory.access_files()
     # From this, openshift-install would write the same id and certificates again.
-    upstreams = directory.root / ".openshift_install_state.json"
-    last = (*directory.records, directory.launched, directory.unfinished, directory.metadata, directory.destroying)
-    for path in (*directory.machine_files(), *ignition, *access, upstreams, directory.root / SUPERSEDED, *last):
+    upstreams_state = directory.root / ".openshift_install_state.json"
+    files = [*directory.machine_files(), *ignition, *directory.access_files(), upstreams_state]
+    files += [directory.root / SUPERSEDED, *directory.records, directory.launched, directory.unfinished]
+    files += [directory.metadata, directory.destroying]  # last, so that an interrupted destroy can be repeated
+    for path in files:
         path.unlink(missing_ok=True)
     for folder in (directory.machine_manifests, directory.kubeconfig.parent):
         with contextlib.suppress(OSError):

@@ -18,6 +18,8 @@ CONTROL_PLANE_FILE = "99_openshift-machine-api_master-control-plane-machine-set.
 
 @dataclass(frozen=True)
 class Directory:
+    """Names every file of the install directory."""
+
     root: Path
 
     @property
@@ -51,17 +53,17 @@ class Directory:
 
     @property
     def unfinished(self) -> Path:
-        """Present while calls may be in flight. It only tells the next run to let the cloud's reads catch up."""
+        """Exists while calls may be in flight. It only tells the next run to let the cloud's reads catch up."""
         return self.root / ".nodesmith-unfinished"
 
     @property
     def destroying(self) -> Path:
-        """Present once a destroy has found the cluster. It tells an emptied account from the wrong one."""
+        """Exists once a destroy has found the cluster. It tells an emptied account from the wrong one."""
         return self.root / ".nodesmith-destroying"
 
     @property
     def launched(self) -> Path:
-        """Present once every master has been launched. From then on, a missing one is the cluster's own business."""
+        """Exists once every master has been launched. From then on, a missing one is the cluster's own business."""
         return self.root / ".nodesmith-launched"
 
     @property
@@ -98,7 +100,7 @@ class Directory:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Two runs at once would each make what the other has not yet finished."""
+        """Keep other runs out, since two at once would each make what the other has not yet finished."""
         with contextlib.ExitStack() as stack:
             try:
                 held = os.open(self.root, os.O_RDONLY)
@@ -112,7 +114,7 @@ class Directory:
 
 
 def write_private(path: Path, content: bytes) -> None:
-    """With mode 0600, and whole or not at all."""
+    """Write the file with mode 0600, and whole or not at all."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as draft:
@@ -152,12 +154,14 @@ def read_objects(paths: Iterable[Path]) -> list[Manifest]:
 
 
 def read_one(path: Path) -> Document:
-    if len(documents := read_all(path)) != 1:
+    documents = read_all(path)
+    if len(documents) != 1:
         raise ConfigurationError(f"{path}: holds {len(documents)} documents, where one is expected")
     return documents[0]
 
 
 def read_mapping(path: Path) -> Json:
-    if not isinstance(value := read_one(path).value, dict):
+    value = read_one(path).value
+    if not isinstance(value, dict):
         raise ConfigurationError(f"{path}: expected a mapping")
     return value

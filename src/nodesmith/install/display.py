@@ -44,11 +44,15 @@ class Display:
     def doing(self, subject: str, state: str | None) -> None:
         changed = self._states.get(subject) != state
         # The drawing thread reads it, so it is replaced and never changed.
-        self._states = {key: value for key, value in (self._states | {subject: state}).items() if value is not None}
+        states = self._states | {subject: state}
+        self._states = {key: value for key, value in states.items() if value is not None}
         if self._console.is_interactive and self._level <= Level.INFO:
-            self._live.start() if self._states else self._live.stop()
+            if self._states:
+                self._live.start()
+            else:
+                self._live.stop()
         elif state and changed:
-            # In a log, only a cause is news.
+            # A log shows a state by default only if it gives a cause, after a colon.
             self._print(Level.INFO if ": " in state else Level.DEBUG, f"{subject}: {state}")
 
     def close(self) -> None:

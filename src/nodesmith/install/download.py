@@ -26,14 +26,19 @@ GZIP, XZ = b"\x1f\x8b", b"\xfd7zXZ\0"
 
 @dataclass(frozen=True)
 class Artifact:
+    """Where a boot image is, and the checksums that are known of it."""
+
     url: str
     sha256: str = ""  # of the file as it is served
     uncompressed_sha256: str = ""
-    either_sha256: str = ""
+    either_sha256: str = ""  # may be of the one or of the other
 
     @classmethod
     def named(cls, url: str) -> Self:
-        """From a config, where `?sha256=` may follow. Upstream means the decompressed file's, and people either."""
+        """Read a URL from a config, which may end in `?sha256=`.
+
+        Upstream means the checksum of the decompressed file by that, but people give either.
+        """
         return cls(url, either_sha256=parse_qs(urlsplit(url).query).get("sha256", [""])[0].lower())
 
     @classmethod
@@ -50,7 +55,7 @@ class Artifact:
         return Path(unquote(parts.path)) if parts.scheme == "file" else None
 
     def __str__(self) -> str:
-        """Without a password or a signature."""
+        """Return the URL without a password or a signature."""
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
@@ -60,7 +65,7 @@ def cache_folder() -> Path:
 
 
 async def fetched(artifact: Artifact) -> Path:
-    """One that has a checksum is fetched only once. Raises only CloudError."""
+    """Return the image's path in the cache. One with a checksum is fetched only once. Raises only CloudError."""
     checksums = artifact.sha256 + artifact.uncompressed_sha256 + artifact.either_sha256
     path = cache_folder() / hashlib.sha256((checksums or artifact.url).encode()).hexdigest()
     try:
@@ -68,7 +73,8 @@ async def fetched(artifact: Artifact) -> Path:
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as work:
                 served = artifact.local_path or await _download(artifact, Path(work, "served"))
-                await _unpack(artifact, served, unpacked := Path(work, "unpacked"))
+                unpacked = Path(work, "unpacked")
+                await _unpack(artifact, served, unpacked)
                 unpacked.replace(path)
     except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError):
         raise InvalidConfiguration(f"{artifact} cannot be decompressed") from None
@@ -84,8 +90,9 @@ async def _download(artifact: Artifact, path: Path) -> Path:
             session.get(artifact.url, headers={"Accept-Encoding": "identity"}) as response,
         ):
             if response.status != 200:
-                passing = response.status >= 500 or response.status in (408, 429)
-                raise (Transient if passing else InvalidConfiguration)(f"{artifact}: HTTP {response.status}")
+                problem = f"{artifact}: HTTP {response.status}"
+                is_passing = response.status >= 500 or response.status in (408, 429)
+                raise Transient(problem) if is_passing else InvalidConfiguration(problem)
             with path.open("wb") as file:
                 async for chunk in response.content.iter_chunked(CHUNK):
                     file.write(chunk)

@@ -27,6 +27,8 @@ START_OVER = "move the file out of the folder to have it written anew"
 
 @dataclass(frozen=True)
 class File:
+    """A manifest file as it is on disk."""
+
     objects: list[Json]
     content: bytes
 
@@ -36,8 +38,11 @@ class File:
 
     def version_of(self, body: Json) -> Json | None:
         """Return the object that stands for this one, which the user may have renamed."""
-        alike = [each for each in self.objects if each["kind"] == body["kind"]]
-        return min(alike, key=lambda each: identity(each) != identity(body), default=None)
+        of_its_kind = [other for other in self.objects if other["kind"] == body["kind"]]
+        for other in of_its_kind:
+            if identity(other) == identity(body):
+                return other
+        return of_its_kind[0] if of_its_kind else None
 
 
 @dataclass
@@ -56,10 +61,7 @@ class Revision:
 def revise(directory: Directory, infra_id: str, wanted: Mapping[str, Json], *, launching: bool) -> Revision:
     """Decide what to write, changing nothing. Raises ConfigurationError where an edit would be lost."""
     record = read_record(Generated, directory.generated, infra_id)
-    files = {
-        path.name: File([each.body for each in read_objects([path])], path.read_bytes())
-        for path in directory.machine_files()
-    }
+    files = {path.name: File(_bodies_in(path), path.read_bytes()) for path in directory.machine_files()}
     if record:
         revision = _with_record(record.files, files, wanted)
     else:
@@ -74,6 +76,7 @@ def revise(directory: Directory, infra_id: str, wanted: Mapping[str, Json], *, l
 
 
 def carry_out(revision: Revision, directory: Directory, infra_id: str, progress: Progress, *, dry_run: bool) -> None:
+    """Report the revision and, unless this is a dry run, write it and its record."""
     folder = directory.machine_manifests
     for name, note in revision.notes:
         progress.say(f"{folder / name}: {note}")
@@ -112,6 +115,7 @@ def _copy(path: Path, directory: Directory, progress: Progress) -> None:
 
 
 def _with_record(bases: Mapping[str, Json], files: Mapping[str, File], wanted: Mapping[str, Json]) -> Revision:
+    """Merge the change from each recorded manifest to the wanted one into its file."""
     revision = Revision(wanted)
     # Files are numbered, so a set moves to another when a zone before it is added or removed.
     sources = {identity(base): name for name, base in bases.items() if name in files}
@@ -131,6 +135,7 @@ def _with_record(bases: Mapping[str, Json], files: Mapping[str, File], wanted: M
 
 
 def _merge_file(revision: Revision, source: str, name: str, base: Json, file: File) -> None:
+    """Add to the revision what becomes of one object, which is in the file `source` and is to be in `name`."""
     new, current = revision.wanted[name], file.version_of(base)
     merged, conflicts = merge(base, current, new)
     for conflict in conflicts:
@@ -141,15 +146,16 @@ def _merge_file(revision: Revision, source: str, name: str, base: Json, file: Fi
     if merged != new:
         revision.notes.append((name, f"keeps its own {fields_between(new, merged)}"))
     if merged != current or source != name:
-        revision.writes[name] = [merged if each is current else each for each in file.objects]
+        revision.writes[name] = [merged if body is current else body for body in file.objects]
         if not file.is_just(base):
             revision.copies.append(source)
 
 
 def _without_record(files: Mapping[str, File], wanted: Mapping[str, Json], *, launching: bool) -> Revision:
-    """Files from openshift-install, or from a release that kept no record, may be edited or merely out of date.
+    """Revise files from openshift-install, or from a release that kept no record.
 
-    `create manifests` is asked for ours, and replaces them. `create cluster` replaces only the masters'.
+    They may be edited, or merely out of date. `create manifests` was asked for our manifests, so it replaces them.
+    `create cluster` replaces only the masters'.
     """
     revision = Revision(wanted, writes={name: [new] for name, new in wanted.items() if name not in files})
     for name, file in files.items():
@@ -180,7 +186,7 @@ def _difference(file: File, new: Json | None) -> str:
 
 
 def _check_masters(revision: Revision, files: Mapping[str, File]) -> None:
-    """A master is launched from the config, and its Machine must describe that instance."""
+    """Refuse an edit to a master's Machine, which must describe the instance that is launched from the config."""
     for name in filter(manifests.is_masters, revision.wanted):
         new = revision.wanted[name]
         kept = File(revision.writes[name], b"") if name in revision.writes else files.get(name)
@@ -190,14 +196,14 @@ def _check_masters(revision: Revision, files: Mapping[str, File]) -> None:
 
 
 def _check_duplicates(revision: Revision, folder: Path) -> None:
-    """Every file is applied, so a backup or a renamed file would override the one that follows the config."""
+    """Refuse two versions of one object. Every file is applied, so a backup would override the generated one."""
     contents = dict(revision.writes)
     for path in files_in([folder]) if folder.is_dir() else ():
         name = str(path.relative_to(folder))
         if name not in contents and name not in revision.deletions:
-            contents[name] = [each.body for each in read_objects([path])]
+            contents[name] = _bodies_in(path)
     first: dict[str, tuple[str, Json]] = {}
-    for name in sorted(contents, key=lambda each: each not in revision.wanted):
+    for name in sorted(contents, key=lambda name: name not in revision.wanted):  # ours first
         for body in contents[name]:
             other_name, other = first.setdefault(identity(body), (name, body))
             if other != body:
@@ -205,11 +211,16 @@ def _check_duplicates(revision: Revision, folder: Path) -> None:
                 revision.refusals.append((name, f"{problem}: rename the object, or move the file out of the folder"))
 
 
+def _bodies_in(path: Path) -> list[Json]:
+    return [manifest.body for manifest in read_objects([path])]
+
+
 def _launched_from(machine: Json | None) -> Json:
+    """Return only the fields that a launch reads."""
     name, spec = lookup(machine, "metadata", "name"), lookup(machine, "spec", "providerSpec")
     return {"metadata": {"name": name}, "spec": {"providerSpec": spec}}
 
 
 def _unused(path: Path) -> Path:
     numbered = (path.with_suffix(f".{number}.yaml") for number in itertools.count(1))
-    return next(each for each in itertools.chain([path], numbered) if not each.exists())
+    return next(candidate for candidate in itertools.chain([path], numbered) if not candidate.exists())

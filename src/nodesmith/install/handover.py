@@ -28,7 +28,8 @@ async def hand_over(
     builder: Builder[Any, Any], options: CreateOptions, cluster: NewCluster, progress: Progress
 ) -> None:
     """Bring the Secret into line with the options. The cluster is the only record of which login it uses."""
-    if (login := _login(builder, options)) is None:
+    login = _login(builder, options)
+    if login is None:
         return
     await patiently(cluster.clock, builder.sign_in)
     held = await _read(cluster, login)
@@ -41,10 +42,12 @@ async def hand_over(
         progress.plan(f"give the cluster {handover.description}")
     else:
         await _write(cluster, login, handover.data)
-        progress.say(f"gave the cluster {handover.description}{', in place of the login that it had' if held else ''}")
+        replaced = ", in place of the login that it had" if held else ""
+        progress.say(f"gave the cluster {handover.description}{replaced}")
 
 
 def _login(builder: Builder[Any, Any], options: CreateOptions) -> ClusterLogin | None:
+    """Return the source of the cluster's login. If it needs none, refuse the flags that name one."""
     distribution = builder.cluster.distribution
     login = builder.cluster_login(LoginChoice.of(options)) if distribution.needs_cloud_access else None
     if login is None and (options.cluster_credentials or options.copy_credentials):

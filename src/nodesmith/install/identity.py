@@ -20,6 +20,7 @@ INFRA_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]{0,61}[A-Za-z0-9]")
 
 
 def infra_id_base(cluster_name: str) -> str:
+    """Return what an infraID has before its random suffix."""
     return re.sub(r"[^A-Za-z0-9]+", "-", cluster_name)[:LONGEST_BASE].rstrip("-")
 
 
@@ -27,8 +28,15 @@ def new_infra_id(cluster_name: str) -> str:
     return f"{infra_id_base(cluster_name)}-{''.join(secrets.choice(ALPHABET) for _ in range(5))}"
 
 
+def is_named_after(infra_id: str, cluster_name: str) -> bool:
+    return infra_id.rpartition("-")[0] == infra_id_base(cluster_name)
+
+
 def checked_infra_id(text: str, where: object) -> str:
-    """It goes into filters and names, where an empty or wild one would match other people's resources."""
+    """Return the text if it is an infraID.
+
+    It goes into filters and names, where an empty one or a wildcard would match other people's resources.
+    """
     if not INFRA_ID.fullmatch(text):
         raise ConfigurationError(f"{where}: {text!r} is not an infraID, which is letters, digits and hyphens")
     return text
@@ -36,13 +44,13 @@ def checked_infra_id(text: str, where: object) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Metadata:
-    """Stored data, in upstream's format. Ours adds only the key `nodesmith`, which upstream ignores."""
+    """The content of `metadata.json`, in upstream's format. We add only the key `nodesmith`, which upstream ignores."""
 
     cluster_name: str
     cluster_id: str
     infra_id: str
     platform: str
-    details: Json
+    details: Json  # the platform's own entry
     distribution: DistributionName
 
     @classmethod
@@ -54,10 +62,8 @@ class Metadata:
         named = [name for name in known if isinstance(lookup(body, name), dict)]
         if len(named) != 1:
             raise ConfigurationError(f"{path}: must have exactly one of the keys {', '.join(known)}")
-        details, distribution = (
-            lookup(body, named[0]),
-            text_at(body, "nodesmith", "distribution") or distributions.DEFAULT.name,
-        )
+        details = lookup(body, named[0])
+        distribution = text_at(body, "nodesmith", "distribution") or distributions.DEFAULT.name
         assert isinstance(details, dict)
         if distribution not in list(DistributionName):
             raise ConfigurationError(f"{path}: nodesmith.distribution: {distribution!r} is unknown")

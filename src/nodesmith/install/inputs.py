@@ -13,7 +13,7 @@ from nodesmith.install.config.reader import Reading, read_config
 from nodesmith.install.directory import Directory, read_all, read_mapping, read_one
 from nodesmith.install.distributions import BootMethod, Distribution
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.identity import Metadata, checked_infra_id, infra_id_base, new_infra_id
+from nodesmith.install.identity import Metadata, checked_infra_id, is_named_after, new_infra_id
 from nodesmith.install.options import CreateOptions
 from nodesmith.install.progress import Progress
 from nodesmith.install.written import Written, written_for
@@ -22,13 +22,16 @@ from nodesmith.specs.model import text_at
 
 @dataclass
 class Inputs:
+    """What a `create` command found in the directory."""
+
     cluster: Cluster[Any, Any]
     reading: Reading
     stored: Metadata | None
     written: Written | None
-    told: set[str]
+    told: set[str]  # the warnings that have been shown
 
     def metadata(self) -> Metadata:
+        """Return the metadata.json that goes with the config."""
         cluster, config = self.cluster, self.cluster.config
         schema = platforms.installer_of(config.platform).schema
         return Metadata(
@@ -45,8 +48,9 @@ class Inputs:
         _judge(self.reading, self.told, progress)
 
     def check_manifests(self, kubernetes_version: str, *, launched: bool) -> None:
-        """Refuse those that would buy workers which cannot join this kubeadm cluster."""
-        if (written := self.written) is None or (self.stored and written.source.is_dir()):
+        """Refuse manifests that would launch workers which cannot join this kubeadm cluster."""
+        written = self.written
+        if written is None or (self.stored and written.source.is_dir()):
             return  # an earlier run checked them, and the Secret that has gone since is written again
         distribution = self.cluster.distribution
         if written.distribution.boot_method is not distribution.boot_method:
@@ -67,7 +71,8 @@ def read_inputs(directory: Directory, options: CreateOptions, progress: Progress
         raise ConfigurationError(f"{directory.config} is missing: openshift-install consumes it, so put a copy back")
     stored, written = Metadata.read(directory.metadata), written_for(directory)
     distribution = _chosen_distribution(options, stored, written)
-    reading, told = read_config(read_one(directory.config), distribution), set[str]()
+    reading = read_config(read_one(directory.config), distribution)
+    told: set[str] = set()
     if reading.config:
         _review_for(distribution, reading.config)
     _judge(reading, told, progress)
@@ -124,24 +129,25 @@ def _review_for(distribution: Distribution, config: Config[Any, Any]) -> None:
 
 
 def _infra_id(directory: Directory, config: Config[Any, Any], stored: Metadata | None) -> str:
-    """That of metadata.json, or else of the manifests, or else a new one."""
+    """Return the infraID of metadata.json, or else of the manifests, or else a new one."""
     claims = {directory.metadata: stored.infra_id} if stored else {}
     for path in (directory.root / "manifests" / INFRASTRUCTURE_FILE, *directory.machine_files()):
         documents = read_all(path) if path.exists() else []
-        for found in filter(None, (infra_id_in(document.value) for document in documents)):
-            claims[path] = checked_infra_id(found, path)
+        for document in documents:
+            if found := infra_id_in(document.value):
+                claims[path] = checked_infra_id(found, path)
     if not claims:
         return new_infra_id(config.name)
     (source, infra_id), *others = claims.items()
     if strays := [f"{path} is for {found}" for path, found in others if found != infra_id]:
         raise ConfigurationError(f"{source} is for {infra_id}: delete the files of other clusters", strays)
-    if not stored and infra_id.rpartition("-")[0] != infra_id_base(config.name):
+    if not stored and not is_named_after(infra_id, config.name):
         raise ConfigurationError(f"{source} is for {infra_id}, not for a cluster named {config.name}: delete it")
     return infra_id
 
 
 def _differences(stored: Metadata, wanted: Metadata) -> list[str]:
-    """A destroy would look where `stored` says, and miss what was made elsewhere."""
+    """Say where the two disagree. A destroy would look where `stored` says, and miss what was made elsewhere."""
     pairs = {
         "clusterName": (stored.cluster_name, wanted.cluster_name),
         "the platform": (stored.platform, wanted.platform),
@@ -149,6 +155,7 @@ def _differences(stored: Metadata, wanted: Metadata) -> list[str]:
     }
     installer = platforms.installer_of(wanted.platform)
     for key in (*(flag.key for flag in installer.destroy_flags), *installer.fixed_keys):
-        if (was := text_at(stored.details, key)) and (now := text_at(wanted.details, key)):
+        was, now = text_at(stored.details, key), text_at(wanted.details, key)
+        if was and now:
             pairs[key] = was, now
     return [f"{key} is {was} there, and {now} here" for key, (was, now) in pairs.items() if was != now]

@@ -27,30 +27,32 @@ class Policy(msgspec.Struct, frozen=True, rename="camel"):
     def ids(self) -> set[str]:
         """Return all that may be the cloud's id. Drivers put it in a path, or join several with colons or hashes."""
         # In "volume+snapshot" and "file-system::access-point", the first holds the second. Retain keeps both.
-        # Delete is not about the holder, nor about the object's namesake, which may be the disk from before a restore.
+        # Delete is not about the holder. Nor is it about a disk with the object's name, which may predate a restore.
         if self.retain:
             parts = [self.name, *re.split(r"[/:#+]", self.handle)]
         else:
             parts = re.split(r"[/#]", self.handle.rpartition(":")[2])
-        return {each.lower() for each in (self.handle, *parts) if each}
+        return {text.lower() for text in (self.handle, *parts) if text}
 
 
 class Marks(msgspec.Struct, frozen=True, rename="camel"):
-    """The marks that a destroy itself makes unreadable. Stored data."""
+    """The user's wishes that a destroy itself makes unreadable, by removing the cluster and its machines. Stored."""
 
     policies: tuple[Policy, ...] | None = None  # None if the cluster has never answered
-    outliving: frozenset[str] = frozenset()  # names of remnants
+    outliving: frozenset[str] = frozenset()  # the names of leftovers that were seen to outlive their machines
 
     def with_policies(self, policies: Sequence[Policy] | None) -> "Marks":
         return self if policies is None else Marks(tuple(policies), self.outliving)
 
     def with_disks(self, leftovers: Sequence[Leftover]) -> "Marks":
-        return Marks(self.policies, self.outliving | {each.name for each in leftovers if each.outlives})
+        return Marks(self.policies, self.outliving | {leftover.name for leftover in leftovers if leftover.outlives})
 
 
 @dataclass(frozen=True)
 class Verdict:
-    steps: list[Leftover]
+    """What becomes of each leftover in one listing."""
+
+    steps: list[Leftover]  # to remove, or to detach
     kept: dict[str, str]  # why, by name
     only_data: bool  # no machine, network or group is protected, so the cluster itself is gone
 
@@ -58,31 +60,47 @@ class Verdict:
 def decide(leftovers: Sequence[Leftover], marks: Marks, *, delete_kept: bool) -> Verdict:
     """Split a listing into what is removed and what stays."""
     by_id: dict[str, Policy] = {}
-    for policy in sorted(marks.policies or (), key=lambda each: each.retain):  # Retain wins
+    for policy in sorted(marks.policies or (), key=lambda policy: policy.retain):  # Retain comes last, and wins
         by_id |= dict.fromkeys(policy.ids, policy)
-    reasons = {each.name: each.locked or ("" if delete_kept else _reason(each, marks, by_id)) for each in leftovers}
-    marked = [each for each in leftovers if reasons[each.name]]
-    kept = _with_needs({each.name: reasons[each.name] for each in marked}, leftovers)
-    steps = [each for each in leftovers if each.name not in kept]
-    first = min((each.order for each in leftovers), default=0) - 1
-    in_use = {name for each in leftovers if each.name in kept for name in each.needs}  # as by a machine that stays
-    detachments = [
-        Leftover(name=each.name, remove=each.detach, order=first, verb="detach")
-        for each in marked
-        if each.detach and each.name not in in_use
+    reasons: dict[str, str] = {}
+    for leftover in leftovers:
+        if leftover.locked or delete_kept:
+            reasons[leftover.name] = leftover.locked
+        else:
+            reasons[leftover.name] = _reason(leftover, marks, by_id)
+    marked = [leftover for leftover in leftovers if reasons[leftover.name]]
+    kept = _with_needs({leftover.name: reasons[leftover.name] for leftover in marked}, leftovers)
+
+    steps = [leftover for leftover in leftovers if leftover.name not in kept]
+    if detachments := _detachments(marked, kept, leftovers):
+        # Removing anything before they are done could take kept data with it.
+        steps = detachments + [dataclasses.replace(step, delete_last=True) for step in steps]
+    protected = [leftover for leftover in marked if leftover.keep or leftover.locked]
+    return Verdict(steps, kept, only_data=all(leftover.ids for leftover in protected))
+
+
+def _detachments(marked: Sequence[Leftover], kept: Mapping[str, str], leftovers: Sequence[Leftover]) -> list[Leftover]:
+    """Return the steps that free the marked leftovers from what is removed. They come before all others."""
+    order = min((leftover.order for leftover in leftovers), default=0) - 1
+    in_use: set[str] = set()  # as a disk is by a machine that stays
+    for leftover in leftovers:
+        if leftover.name in kept:
+            in_use.update(leftover.needs)
+    return [
+        Leftover(name=leftover.name, remove=leftover.detach, order=order, verb="detach")
+        for leftover in marked
+        if leftover.detach and leftover.name not in in_use
     ]
-    if detachments:
-        steps = [*detachments, *(dataclasses.replace(each, delete_last=True) for each in steps)]
-    return Verdict(steps, kept, only_data=all(each.ids or not (each.keep or each.locked) for each in marked))
 
 
 def _reason(leftover: Leftover, marks: Marks, by_id: Mapping[str, Policy]) -> str:
-    """Return why the remnant is kept, or nothing if it is not."""
-    policies = [by_id[each.lower()] for each in leftover.ids if each.lower() in by_id]
+    """Return why the leftover is kept, or nothing if it is not."""
     if leftover.keep:
         return leftover.keep
-    if retained := next((each for each in policies if each.retain), None):
-        return f"the {retained.kind} {retained.name} has the policy Retain"
+    policies = [by_id[cloud_id] for cloud_id in map(str.lower, leftover.ids) if cloud_id in by_id]
+    for policy in policies:
+        if policy.retain:
+            return f"the {policy.kind} {policy.name} has the policy Retain"
     if policies:
         return ""
     if leftover.provisioned:
@@ -91,7 +109,8 @@ def _reason(leftover: Leftover, marks: Marks, by_id: Mapping[str, Policy]) -> st
 
 
 def _with_needs(marked: Mapping[str, str], leftovers: Sequence[Leftover]) -> dict[str, str]:
-    by_name = {each.name: each for each in leftovers}
+    """Add to the marked leftovers all that they need, at any depth, each with its reason."""
+    by_name = {leftover.name: leftover for leftover in leftovers}
     kept, waiting = dict(marked), list(marked)
     while waiting:
         name = waiting.pop(0)

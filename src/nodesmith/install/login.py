@@ -49,7 +49,7 @@ class Handover:
 
 
 class ClusterLogin(Protocol):
-    """Its methods are called after `Builder.sign_in`, and raise only CloudError or InstallError."""
+    """Gets the cluster a login. It is used after `Builder.sign_in`, and raises only CloudError or InstallError."""
 
     secret: SecretRef
 
@@ -66,12 +66,13 @@ def read_login_file(path: Path) -> object:
         content = path.read_bytes()
         with contextlib.suppress(ValueError):  # JSON may be indented with tabs, which YAML refuses
             return json.loads(content, parse_int=str, parse_float=str)
-        documents = [each for each in yaml.load_all(content, TextLoader) if each is not None]
+        documents = [document for document in yaml.load_all(content, TextLoader) if document is not None]
     except OSError as error:
         raise ConfigurationError(f"{path} cannot be read: {error.strerror}") from None
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise ConfigurationError(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise ConfigurationError(f"{path} is not valid YAML{where}") from None
     if len(documents) > 1:
         raise ConfigurationError(f"{path}: holds {len(documents)} documents, where one is expected")
     return documents[0] if documents else {}

@@ -26,14 +26,17 @@ Placements = Mapping[str, Sequence[Placement]]
 def machine_objects(
     builder: Builder[Any, Any], placements: Placements, user_data: Mapping[str, Mapping[str, bytes]]
 ) -> dict[str, Json]:
-    """By file name. `user_data` has the content of each role's Secret, where there is any."""
+    """Return every object by the name of its file. `user_data` has the content of each role's Secret, if it has one."""
+    infra_id = builder.cluster.infra_id
     objects = {f"{role}-user-data-secret": secret(user_data_secret(role), data) for role, data in user_data.items()}
-    objects |= {f"master-machines-{index}": each for index, each in enumerate(masters(builder, placements[MASTER]))}
-    infra_id, lone = builder.cluster.infra_id, builder.lone_workers(placements[WORKER])
-    for index, spec in enumerate(lone):
+    for index, master in enumerate(masters(builder, placements[MASTER])):
+        objects[f"master-machines-{index}"] = master
+    lone_workers = builder.lone_workers(placements[WORKER])
+    for index, spec in enumerate(lone_workers):
         objects[f"worker-machines-{index}"] = machine(f"{infra_id}-{WORKER}-{index}", infra_id, spec, WORKER)
-    sets = _sets(builder, placements[WORKER], builder.config.workers.replicas - len(lone))
-    objects |= {f"worker-machineset-{index}": each for index, each in enumerate(sets)}
+    replicas_in_sets = builder.config.workers.replicas - len(lone_workers)
+    for index, machine_set in enumerate(_sets(builder, placements[WORKER], replicas_in_sets)):
+        objects[f"worker-machineset-{index}"] = machine_set
     files = {f"{MANIFEST_PREFIX}{name}.yaml": body for name, body in objects.items()}
     if builder.config.masters.replicas in CONTROL_PLANE_SIZES:
         files[CONTROL_PLANE_FILE] = _control_plane_set(builder, placements[MASTER])
@@ -41,7 +44,7 @@ def machine_objects(
 
 
 def is_generated(file_name: str) -> bool:
-    """Whether another config would have given a file of this name."""
+    """Return whether some config would give a file of this name."""
     numbered = rf"{MANIFEST_PREFIX}(master-machines|worker-machines|worker-machineset)-\d+\.yaml"
     return file_name == CONTROL_PLANE_FILE or bool(re.fullmatch(numbered, file_name))
 
@@ -51,6 +54,7 @@ def is_masters(file_name: str) -> bool:
 
 
 def masters(builder: Builder[Any, Any], placements: Sequence[Placement]) -> list[Json]:
+    """Return the masters' Machines, which take the zones in turn."""
     cluster = builder.cluster
     return [
         machine(name, cluster.infra_id, builder.machine_spec(placements[index % len(placements)], index))
@@ -63,7 +67,7 @@ def machine(name: str, infra_id: str, provider_spec: Json, role: str = MASTER) -
 
 
 def provider_spec_of(machine: object) -> Json:
-    """Return that of a Machine or of a set's template; empty if it has none."""
+    """Return the providerSpec of a Machine or of a set's template; empty if it has none."""
     found = lookup(machine, "spec", "providerSpec", "value")
     return found if isinstance(found, dict) else {}
 
@@ -86,8 +90,11 @@ def user_data_keys(user_data: bytes) -> dict[str, bytes]:
 
 
 def shares(replicas: int, zones: int) -> list[int]:
-    """Equal, with the remainder going to the earliest zones."""
-    return [replicas // zones + (index < replicas % zones) for index in range(zones)]
+    """Divide the replicas equally among the zones. The remainder goes to the earliest."""
+    if not zones:
+        return []
+    share, remainder = divmod(replicas, zones)
+    return [share + 1] * remainder + [share] * (zones - remainder)
 
 
 def _sets(builder: Builder[Any, Any], placements: Sequence[Placement], total: int) -> list[Json]:

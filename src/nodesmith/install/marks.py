@@ -1,6 +1,7 @@
 """Reading what the cluster says is to be retained, and remembering it for when the cluster is gone."""
 
 import asyncio
+import codecs
 from pathlib import Path
 
 import msgspec
@@ -37,13 +38,15 @@ def policy_of(kind: str, body: Json, installer: Installer) -> Policy:
     """Read what a PersistentVolume or a VolumeSnapshotContent says is to become of its data."""
     paths = [*HANDLES, ("spec", *installer.in_tree_volume)] if installer.in_tree_volume else HANDLES
     stated = text_at(body, "spec", "persistentVolumeReclaimPolicy") or text_at(body, "spec", "deletionPolicy")
-    handle = next(filter(None, (text_at(body, *path) for path in paths)), "")
+    handles = [text_at(body, *path) for path in paths]
+    handle = next(filter(None, handles), "")
     return Policy(kind, text_at(body, "metadata", "name") or "", handle, retain=stated != "Delete")
 
 
 async def ask_cluster(directory: Directory, target: Target, clock: Clock, progress: Progress) -> list[Policy] | None:
     """Return the policy of every volume and snapshot, or None if the cluster does not answer."""
-    if not (kubeconfig := directory.kubeconfig).is_file():
+    kubeconfig = directory.kubeconfig
+    if not kubeconfig.is_file():
         return None
     infra_id, installer = target.infra_id, installer_of(target.platform)
     try:
@@ -79,8 +82,9 @@ async def _snapshot_policies(client: Client, installer: Installer) -> list[Polic
 
 
 def read_marks(path: Path) -> Marks:
+    """Return what an earlier destroy stored. A missing or empty file holds no marks."""
     try:
-        content = path.read_bytes().removeprefix(b"\xef\xbb\xbf").strip() if path.exists() else b""
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8).strip() if path.exists() else b""
         return msgspec.json.decode(content, type=Marks) if content else Marks()
     except (OSError, msgspec.DecodeError) as error:
         raise ConfigurationError(f"{path}: cannot read what an earlier destroy noted to keep: {error}") from None

@@ -27,6 +27,7 @@ class Difference(NamedTuple):
 
 
 def merge(base: Any, current: Any, new: Any, field: str = "") -> Merged:
+    """Carry the change from `base` to `new` into `current`. `field` is where they are, to name conflicts."""
     if new in (base, current):
         return Merged(current, [])
     if current == base:
@@ -36,7 +37,8 @@ def merge(base: Any, current: Any, new: Any, field: str = "") -> Merged:
         base, new = base or {}, new or {}
     elif isinstance(current, list) and base is None:
         base = []
-    if (keyed := _keyed([base, current, new])) is None:
+    keyed = _keyed([base, current, new])
+    if keyed is None:
         return Merged(current, [field])
     bases, currents, news = keyed
     merged, conflicts = {}, []
@@ -52,7 +54,8 @@ def next_base(base: Any, merged: Any, new: Any) -> Any:
     """Return the base of the next merge: `new`, but with the earlier value wherever its change was not taken."""
     if new in (base, merged):
         return new
-    if (keyed := _keyed([base, merged, new])) is None:
+    keyed = _keyed([base, merged, new])
+    if keyed is None:
         return base
     bases, taken, news = keyed
     values = {key: next_base(bases.get(key), taken.get(key), news.get(key)) for key in news | bases}
@@ -64,7 +67,8 @@ def differences(old: Any, new: Any, field: str = "") -> Iterator[Difference]:
     """Yield the smallest fields in which two values differ."""
     if old == new:
         return
-    if (keyed := _keyed([old, new])) is None:
+    keyed = _keyed([old, new])
+    if keyed is None:
         yield Difference(field, old, new)
         return
     olds, news = keyed
@@ -88,12 +92,23 @@ def _keyed(values: Sequence[Any]) -> list[dict[Any, Any]] | None:
     """Return each value as a mapping of its parts, or None if their parts cannot be paired."""
     if all(isinstance(value, dict) for value in values):
         return list(values)
-    if not all(isinstance(value, list) and all(isinstance(item, dict) for item in value) for value in values):
+    if not all(map(_is_list_of_mappings, values)):
         return None
-    named = [{item["name"]: item for item in value if isinstance(item.get("name"), str)} for value in values]
-    if list(map(len, named)) == list(map(len, values)):
+    lengths = [len(value) for value in values]
+    named = [_by_name(value) for value in values]
+    if [len(items) for items in named] == lengths:  # every item has a name, and no two share one
         return named
-    return [dict(enumerate(value)) for value in values] if len(set(map(len, values))) == 1 else None
+    if len(set(lengths)) == 1:
+        return [dict(enumerate(value)) for value in values]
+    return None
+
+
+def _is_list_of_mappings(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _by_name(items: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
+    return {item["name"]: item for item in items if isinstance(item.get("name"), str)}
 
 
 def _below(field: str, key: object, container: object) -> str:

@@ -1,4 +1,4 @@
-"""What keeps a kubeadm cluster from being installed, with the cause before its effects."""
+"""Says what keeps a kubeadm cluster from being installed. It names a cause before its effects."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrIma
 
 @dataclass(frozen=True, kw_only=True)
 class Seen:
+    """What was read from the cluster."""
+
     machines: Sequence[Json] = ()
     sets: Sequence[Json] = ()
     nodes: Sequence[Json] = ()
@@ -25,8 +27,8 @@ def obstacle_in(seen: Seen) -> str | None:
     if not seen.machines:
         return "there are no Machines: run `create cluster` again"
     ready = {name_of(node) for node in seen.nodes if condition(node, "Ready").get("status") == "True"}
-    machines = [each for each in seen.machines if text_at(each, "status", "nodeRef", "name") not in ready]
-    sets = [each for each in seen.sets if count(each, "status", "readyReplicas") < count(each, "spec", "replicas")]
+    machines = [machine for machine in seen.machines if text_at(machine, "status", "nodeRef", "name") not in ready]
+    sets = [machine_set for machine_set in seen.sets if _is_short(machine_set)]
     if not (machines or sets or _is_rolling(seen.deployment or {})):
         return None
     causes = [*_failed(machines), *_stuck(seen.pods), *_troubled([*machines, *sets]), *_unready(seen.nodes)]
@@ -37,12 +39,17 @@ def obstacle_in(seen: Seen) -> str | None:
     return f"the Deployment {NAME} is rolling out"
 
 
+def _is_short(machine_set: Json) -> bool:
+    return count(machine_set, "status", "readyReplicas") < count(machine_set, "spec", "replicas")
+
+
 def _is_rolling(deployment: Json) -> bool:
-    """Pods of an earlier image may be doing the work, and hide that the new one cannot start."""
+    """Return whether a rollout is unfinished. Old pods may do the work, and hide that the new image cannot start."""
     observed = count(deployment, "status", "observedGeneration")
     has_old_pods = count(deployment, "status", "updatedReplicas") < count(deployment, "status", "replicas")
     is_behind = observed < count(deployment, "metadata", "generation")
-    return has_old_pods or (observed > 0 and (is_behind or not count(deployment, "status", "availableReplicas")))
+    is_unavailable = not count(deployment, "status", "availableReplicas")
+    return has_old_pods or (observed > 0 and (is_behind or is_unavailable))
 
 
 def _failed(machines: Sequence[Json]) -> Iterator[str]:
@@ -67,14 +74,16 @@ def _stuck(pods: Sequence[Json]) -> Iterator[str]:
 
 def _troubled(objects: Sequence[Json]) -> Iterator[str]:
     for body in objects:
-        for each in _listed(body, "conditions"):
-            if each.get("status") != "True" and each.get("severity") in ("Warning", "Error") and each.get("message"):
-                yield f"{name_of(body)}: {each.get('reason')}: {each['message']}"
+        for entry in _listed(body, "conditions"):
+            is_problem = entry.get("status") != "True" and entry.get("severity") in ("Warning", "Error")
+            if is_problem and entry.get("message"):
+                yield f"{name_of(body)}: {entry.get('reason')}: {entry['message']}"
 
 
 def _unready(nodes: Sequence[Json]) -> Iterator[str]:
     for node in nodes:
-        if (readiness := condition(node, "Ready")).get("status") != "True" and readiness.get("message"):
+        readiness = condition(node, "Ready")
+        if readiness.get("status") != "True" and readiness.get("message"):
             yield f"Node {name_of(node)} is not Ready: {readiness['message']}"
 
 
@@ -87,7 +96,7 @@ def count(body: Json, *path: str) -> int:
 
 
 def condition(body: Json, kind: str) -> Json:
-    return next((each for each in _listed(body, "conditions") if each["type"] == kind), {})
+    return next((entry for entry in _listed(body, "conditions") if entry["type"] == kind), {})
 
 
 def _listed(body: Json, key: str) -> list[Json]:

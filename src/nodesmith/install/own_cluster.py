@@ -1,4 +1,4 @@
-"""Whether the directory's kubeconfig leads to its own cluster. Tools that sign in to another switch its context."""
+"""Checks that the directory's kubeconfig leads to its own cluster. A tool that signs in to another switches it."""
 
 from cryptography.hazmat.primitives.serialization import Encoding
 
@@ -19,7 +19,10 @@ def trusts_authority(access: Access, keys: Keys) -> bool:
 
 
 async def is_own(cluster: NewCluster, access: Access, directory: Directory, infra_id: str) -> bool:
-    """OpenShift states its infraID, and a kubeadm cluster has the directory's authority. Raises ApiError."""
+    """Return whether this is known to be the directory's cluster. Raises ApiError.
+
+    OpenShift states its infraID, and a kubeadm cluster has the directory's authority.
+    """
     if name := _infra_id(await cluster.read(INFRASTRUCTURE)):
         return name == infra_id
     keys = Keys.read(directory.keys)
@@ -27,8 +30,9 @@ async def is_own(cluster: NewCluster, access: Access, directory: Directory, infr
 
 
 async def refuse_another(cluster: NewCluster, directory: Directory) -> None:
-    """One that states no infraID passes, as OpenShift does not while it starts."""
-    stored, name = Metadata.read(directory.metadata), _infra_id(await cluster.glance(INFRASTRUCTURE))
+    """Refuse a cluster that states another infraID. One that states none passes, as OpenShift does while it starts."""
+    stored = Metadata.read(directory.metadata)
+    name = _infra_id(await cluster.glance(INFRASTRUCTURE))
     if stored and name not in ("", stored.infra_id):
         raise ConfigurationError(
             f"{directory.kubeconfig} leads to {name}, which is not this directory's cluster: switch its context back"

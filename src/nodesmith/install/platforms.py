@@ -74,11 +74,13 @@ def usable_installers() -> list[Installer]:
 
 
 def builder_of(platform: str) -> type[Builder[Any, Any]]:
+    """Import the platform's builder. Raises MissingExtra if its SDK is not installed."""
     with _needing_extra(platform):
         return installer_of(platform).builder()
 
 
 def sweeper_of(platform: str) -> type[Sweeper]:
+    """Import the platform's sweeper. Raises MissingExtra if its SDK is not installed."""
     with _needing_extra(platform):
         return installer_of(platform).sweeper()
 

@@ -6,18 +6,20 @@ from typing import Protocol
 
 
 class Progress(Protocol):
+    """Where the stages report. `Display` shows it on a terminal."""
+
     def say(self, line: str) -> None: ...
 
     def warn(self, line: str) -> None: ...
 
     def detail(self, line: str) -> None:
-        """Shown at the debug level."""
+        """Say something at the debug level."""
 
     def plan(self, line: str) -> None:
-        """One step that would be taken."""
+        """Name one step that would be taken."""
 
     def doing(self, subject: str, state: str | None) -> None:
-        """What is under way with one subject; None once nothing is."""
+        """Say what is under way with one subject; None once nothing is."""
 
 
 @contextlib.contextmanager

@@ -14,6 +14,8 @@ from nodesmith.install.errors import ConfigurationError
 
 
 class Record(msgspec.Struct, kw_only=True):
+    """One JSON file in the install directory."""
+
     infra_id: str = msgspec.field(name="infraID")
 
     def write(self, path: Path) -> None:
@@ -21,15 +23,21 @@ class Record(msgspec.Struct, kw_only=True):
 
 
 class Generated(Record):
+    """What was last written to the manifests' folder."""
+
     files: dict[str, Json] = {}  # each manifest as it was generated, by the name of its file
 
 
 class Built(Record):
+    """What the infrastructure and the masters were made from."""
+
     settings: Json = {}  # by field or flag, the values with which things were made
     masters: dict[str, Json] = {}  # by name, the providerSpec with which each was launched, or was about to be
 
 
 class Applied(Record):
+    """What was last applied to a kubeadm cluster."""
+
     cluster: str = ""  # the UID of kube-system, which differs if the masters were launched anew
     # By `identity`, each object as it was last applied, with digests for a Secret's values. None if that is unknown.
     objects: dict[str, Json | None] = {}
@@ -39,6 +47,8 @@ class Applied(Record):
 
 
 class Attempts(Record):
+    """How far the launch of each machine has come."""
+
     # By name, the first attempt that is not known to have failed.
     machines: dict[str, Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]] = {}
     unstarted: list[str] = []  # the names of those that were launched from here, and have not been seen to start

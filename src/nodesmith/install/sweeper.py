@@ -52,7 +52,7 @@ class Leftover:
     remove: Callable[[], Awaitable[object]] | None
     order: int  # the lowest go first, together. One that fails holds up no later one, unless that is a `delete_last`
     verb: str = "delete"  # "untag" for what the user supplied
-    delete_last: bool = False  # earlier remnants are found through it, or would go with it, so it waits for them all
+    delete_last: bool = False  # it waits for all earlier leftovers, which are found through it or would go with it
 
     # The rest says what the sweeper saw of the user's wish to keep it. `keeping.decide` draws the conclusions.
     ids: tuple[str, ...] = ()  # of all that holds data: what a PersistentVolume or a snapshot's content may call it
@@ -60,7 +60,7 @@ class Leftover:
     outlives: bool = False  # a machine's disk that is not deleted with it. Remembered by name once the machine is gone
     keep: str = ""  # any other mark, as a reason: "it has termination protection". `remove` must lift the mark
     locked: str = ""  # the same for a mark that only the user may lift. It holds even with --delete-kept
-    needs: tuple[str, ...] = ()  # names of the remnants that must stay for as long as this one does
+    needs: tuple[str, ...] = ()  # names of the leftovers that must stay for as long as this one does
     # Set while removing something else would take this with it. If it is kept, this is called before all else.
     detach: Callable[[], Awaitable[object]] | None = None
 
@@ -78,11 +78,11 @@ class Sweeper(ABC):
 
     @abstractmethod
     async def cluster_remnants(self) -> Sequence[Leftover]:
-        """All of it, with what the cluster made later: workers, volumes, balancers, records. It changes nothing."""
+        """List all of the cluster, with what it made later: workers, volumes, balancers, records. Change nothing."""
 
     @abstractmethod
     async def bootstrap_remnants(self) -> Sequence[Leftover]:
-        """The bootstrap machine, first in order, and what `Builder.bootstrap_parts` made. Never a master."""
+        """List the bootstrap machine, first in order, and `Builder.bootstrap_parts`. Never list a master."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -1,21 +1,24 @@
-"""The stages in which the cluster builds itself. They change nothing in it."""
+"""Waits while the cluster builds itself. Nothing here changes the cluster."""
+
+import base64
+import re
 
 from nodesmith.api import keys
 from nodesmith.api.core import CONFIG_MAPS, NODES, PODS, Json
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.clock import Clock
+from nodesmith.deploy import as_yaml
 from nodesmith.deploy.objects import NAME
 from nodesmith.install.api import NewCluster, new_cluster
-from nodesmith.install.directory import Directory
+from nodesmith.install.directory import Directory, read_mapping, write_private
 from nodesmith.install.distributions import DEFAULT, DISTRIBUTIONS, BootMethod, Distribution
 from nodesmith.install.errors import BootstrapError, CompletionError, UnstableError
 from nodesmith.install.identity import Metadata
 from nodesmith.install.obstacles import Seen, condition, name_of, obstacle_in
 from nodesmith.install.own_cluster import refuse_another
 from nodesmith.install.progress import Progress
-from nodesmith.install.router import trust_router
-from nodesmith.specs.model import text_at
+from nodesmith.specs.model import lookup, text_at
 
 API_MINUTES, BOOTSTRAP_MINUTES, INSTALL_MINUTES, STABILITY_MINUTES = 20, 45, 40, 30
 STABLE_SECONDS = 30
@@ -26,6 +29,10 @@ DEPLOYMENT = f"/apis/apps/v1/namespaces/{keys.DEFAULT_NAMESPACE}/deployments/{NA
 MARKER_NAMESPACE, MARKER_NAME = "kube-system", "bootstrap"
 MARKER = CONFIG_MAPS.path(MARKER_NAMESPACE, MARKER_NAME)
 OPENSHIFT_CONFIG = "/apis/config.openshift.io/v1"
+ROUTER_NAMESPACE, ROUTER_CONFIG_MAP, ROUTER_KEY = "openshift-config-managed", "default-ingress-cert", "ca-bundle.crt"
+ROUTER_MINUTES = 5
+AUTHORITIES = "certificate-authority-data"
+CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 KUBEADM_BOOTSTRAP = "with kubeadm, only `create cluster` without --no-wait bootstraps the cluster and adds its workers"
 
 
@@ -80,7 +87,10 @@ async def until_bootstrapped(cluster: NewCluster) -> None:
 
 
 async def until_etcd_stands_alone(cluster: NewCluster) -> None:
-    """While the bootstrap machine is a member, etcd would not survive its loss and the restart of one master."""
+    """Wait for the bootstrap machine to leave etcd.
+
+    While it is a member, etcd would not survive its loss and the restart of one master.
+    """
 
     async def obstacle() -> str | None:
         etcd = await cluster.read(ETCD)
@@ -97,13 +107,20 @@ async def until_installed(cluster: NewCluster, directory: Directory, distributio
         await cluster.until("the Nodes to be Ready", INSTALL_MINUTES, lambda: _unready(cluster), CompletionError)
         return
     await cluster.until("OpenShift to be available", INSTALL_MINUTES, lambda: _unavailable(cluster), CompletionError)
-    await trust_router(cluster, directory)
+    await _trust_router(cluster, directory)
+    await _until_operators_are_stable(cluster)
+
+
+async def _until_operators_are_stable(cluster: NewCluster) -> None:
     last_moving = cluster.clock.monotonic()
 
     async def obstacle() -> str | None:
         nonlocal last_moving
-        operators = (await cluster.read(f"{OPENSHIFT_CONFIG}/clusteroperators")).get("items") or ()
-        if moving := [name_of(each) for each in operators if condition(each, "Progressing").get("status") != "False"]:
+        operators = await cluster.items(f"{OPENSHIFT_CONFIG}/clusteroperators")
+        moving = [
+            name_of(operator) for operator in operators if condition(operator, "Progressing").get("status") != "False"
+        ]
+        if moving:
             last_moving = cluster.clock.monotonic()
             return f"still progressing: {', '.join(moving)}"
         return None if cluster.clock.monotonic() - last_moving >= STABLE_SECONDS else "they have only just settled"
@@ -111,10 +128,38 @@ async def until_installed(cluster: NewCluster, directory: Directory, distributio
     await cluster.until("the operators to be stable", STABILITY_MINUTES, obstacle, UnstableError)
 
 
+async def _trust_router(cluster: NewCluster, directory: Directory) -> None:
+    """Make the administrator's kubeconfig trust the router, through which `oc login` goes, unless it does."""
+    certificates: list[bytes] = []
+
+    async def obstacle() -> str | None:
+        bundle = (
+            text_at(await cluster.read(CONFIG_MAPS.path(ROUTER_NAMESPACE, ROUTER_CONFIG_MAP)), "data", ROUTER_KEY) or ""
+        )
+        certificates.extend(CERTIFICATE.findall(bundle.encode()))
+        if certificates:
+            return None
+        return f"the ConfigMap {ROUTER_NAMESPACE}/{ROUTER_CONFIG_MAP} has no certificate in {ROUTER_KEY}"
+
+    await cluster.until("the router's CA", ROUTER_MINUTES, obstacle, CompletionError)
+    kubeconfig, changed = read_mapping(directory.kubeconfig), False
+    for entry in kubeconfig.get("clusters") or ():
+        # An entry with no authorities of its own trusts a file or the system's. Adding some would end that.
+        if not lookup(entry, "cluster", AUTHORITIES):
+            continue
+        trusted = base64.b64decode(entry["cluster"][AUTHORITIES])
+        if missing := [certificate for certificate in certificates if certificate not in trusted]:
+            entry["cluster"][AUTHORITIES] = base64.b64encode(b"\n".join([*missing, trusted])).decode()
+            changed = True
+    if changed:
+        write_private(directory.kubeconfig, as_yaml([kubeconfig]).encode())
+
+
 async def _unavailable(cluster: NewCluster) -> str | None:
     version = await cluster.read(f"{OPENSHIFT_CONFIG}/clusterversions/version")
     for kind in ("Failing", "Progressing"):
-        if (found := condition(version, kind)).get("status") == "True":
+        found = condition(version, kind)
+        if found.get("status") == "True":
             return str(found.get("message") or f"the ClusterVersion is {kind}")
     return None if condition(version, "Available").get("status") == "True" else "the ClusterVersion is not Available"
 

@@ -1,6 +1,7 @@
 """What a rerun may do to a cluster's Machines: replace those that never became Nodes, and touch no other."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from nodesmith.api import keys
 from nodesmith.api.core import NODES, Json
@@ -12,14 +13,21 @@ from nodesmith.install.obstacles import condition, count, name_of
 from nodesmith.specs.model import lookup, text_at
 
 
+class _Machines(NamedTuple):
+    with_nodes: list[Json]
+    without_nodes: list[Json]  # but not those that are being deleted
+
+
 async def reason_to_keep(cluster: NewCluster, live: Json) -> str:
     """Return why deleting this object would take a master or a Node with it; empty if it would not."""
     if live["kind"] not in (MACHINES.kind, MACHINE_SETS.kind):
         return ""
     if text_at(live, "metadata", "labels", keys.ROLE_LABEL) == "master":
         return "it is a master"
-    with_nodes, _ = await _machines(cluster)
-    return "a Node would go with it" if any(_uid(live) in (_uid(each), _owner(each)) for each in with_nodes) else ""
+    machines = await _machines(cluster)
+    if any(_uid(live) in (_uid(machine), _owner(machine)) for machine in machines.with_nodes):
+        return "a Node would go with it"
+    return ""
 
 
 async def may_be_in_use(cluster: NewCluster, live: Json) -> bool:
@@ -40,14 +48,16 @@ async def outdated_by(cluster: NewCluster, live: Json, wanted: Json) -> list[str
     if live["kind"] == MACHINE_SETS.kind:
         if provider_spec_of(live["spec"].get("template")) == provider_spec_of(wanted["spec"].get("template")):
             return []
-        return [_uid(each) for each in (await _machines(cluster))[1] if _owner(each) == _uid(live)]
+        machines = await _machines(cluster)
+        return [_uid(machine) for machine in machines.without_nodes if _owner(machine) == _uid(live)]
     is_beside_machines = text_at(live, "metadata", "namespace") == keys.DEFAULT_NAMESPACE
     if live["kind"] != "Secret" or not is_beside_machines or live.get("data") == wanted.get("data"):
         return []
+    machines = await _machines(cluster)
     return [
-        _uid(each)
-        for each in (await _machines(cluster))[1]
-        if _owner(each) and text_at(provider_spec_of(each), "userDataSecret", "name") == name_of(live)
+        _uid(machine)
+        for machine in machines.without_nodes
+        if _owner(machine) and text_at(provider_spec_of(machine), "userDataSecret", "name") == name_of(live)
     ]
 
 
@@ -55,9 +65,11 @@ async def replace_outdated(cluster: NewCluster, outdated: list[str], act: Callab
     """Delete those of the Machines that still have no Node, and empty the list. Returns any obstacle."""
     if not outdated:
         return None
-    sets = {_uid(each): each for each in await cluster.items(MACHINE_SETS.path(keys.DEFAULT_NAMESPACE))}
-    for machine in (await _machines(cluster))[1]:
-        if _uid(machine) not in outdated or (owner := sets.get(_owner(machine))) is None:
+    sets = {_uid(body): body for body in await cluster.items(MACHINE_SETS.path(keys.DEFAULT_NAMESPACE))}
+    machines = await _machines(cluster)
+    for machine in machines.without_nodes:
+        owner = sets.get(_owner(machine))
+        if _uid(machine) not in outdated or owner is None:
             continue
         # Until then, the set would make the successor from its earlier template.
         if count(owner, "status", "observedGeneration") < count(owner, "metadata", "generation"):
@@ -68,11 +80,12 @@ async def replace_outdated(cluster: NewCluster, outdated: list[str], act: Callab
     return None
 
 
-async def _machines(cluster: NewCluster) -> tuple[list[Json], list[Json]]:
+async def _machines(cluster: NewCluster) -> _Machines:
     """Return the Machines that have a Node, and the others. A Node counts before the controllers have linked it."""
     machines = await cluster.items(MACHINES.path(keys.DEFAULT_NAMESPACE))
     nodes = await cluster.items(NODES.path())
-    known = {*map(name_of, nodes), *filter(None, (text_at(node, "spec", "providerID") for node in nodes))}
+    provider_ids = [text_at(node, "spec", "providerID") for node in nodes]
+    known = {*map(name_of, nodes), *filter(None, provider_ids)}
     with_nodes, others = [], []
     for machine in machines:
         is_known = name_of(machine) in known or text_at(machine, "spec", "providerID") in known
@@ -80,12 +93,12 @@ async def _machines(cluster: NewCluster) -> tuple[list[Json], list[Json]]:
             with_nodes.append(machine)
         elif not text_at(machine, "metadata", "deletionTimestamp"):
             others.append(machine)
-    return with_nodes, others
+    return _Machines(with_nodes, others)
 
 
 def _owner(machine: Json) -> str:
     owners = machine["metadata"].get("ownerReferences") or ()
-    return next((str(each["uid"]) for each in owners if each["kind"] == MACHINE_SETS.kind), "")
+    return next((str(owner["uid"]) for owner in owners if owner["kind"] == MACHINE_SETS.kind), "")
 
 
 def _uid(body: Json) -> str:

@@ -1,4 +1,4 @@
-"""What the Machine API manifests in a directory were written for. Their workers' user data tells."""
+"""Tells what the Machine API manifests in a directory were written for, by their workers' user data."""
 
 import base64
 import contextlib
@@ -19,7 +19,7 @@ from nodesmith.specs.model import text_at
 KUBEADM_RELEASE = re.compile(r"^\s*install_program kubeadm \S+/(v[0-9.]+)/bin/linux/", re.MULTILINE)
 
 # Format 1 is the workers' user data from before directories had records. These match what varied in it, and the
-# digests are of the rest: on vSphere, and elsewhere.
+# digests are of the rest, which had one form on one platform and another on all the others.
 FORMAT_1_KEYS = re.compile(r"^- ((?:ssh|ecdsa|sk)-.*)\n", re.MULTILINE)
 FORMAT_1_VARYING = re.compile(
     r'^(?:\s*install_program kube\w+ \S+ /usr/local/bin|\s*value: "?\w+://.*|ssh_authorized_keys:)\n', re.MULTILINE
@@ -32,16 +32,21 @@ FORMAT_1_DIGESTS = (
 
 @dataclass(frozen=True)
 class Written:
+    """What the manifests were written for."""
+
     distribution: Distribution
     source: Path  # the file that says so, or else the folder
     kubernetes_version: str = ""  # with kubeadm, unless the user has put in a script of their own
 
 
 def written_for(directory: Directory) -> Written | None:
-    """None if there are no manifests. Only OpenShift's are ever written without the workers' Secret."""
+    """Return None if there are no manifests. Only those for Ignition are ever written without the workers' Secret."""
     files = directory.machine_files()
     for path in files:
-        for user_data in filter(None, (worker_user_data(document.value) for document in read_all(path))):
+        for document in read_all(path):
+            user_data = worker_user_data(document.value)
+            if not user_data:
+                continue
             if is_ignition(user_data):
                 return Written(booting_by(BootMethod.IGNITION), path)
             release = KUBEADM_RELEASE.search(user_data)
@@ -50,7 +55,7 @@ def written_for(directory: Directory) -> Written | None:
 
 
 def worker_user_data(body: object) -> str:
-    """Empty for any other object than that Secret."""
+    """Return the user data in the workers' Secret, or nothing if this is any other object."""
     if (text_at(body, "kind"), text_at(body, "metadata", "name")) == ("Secret", user_data_secret(WORKER)):
         with contextlib.suppress(ValueError):
             encoded = text_at(body, "data", USER_DATA_KEY) or ""
@@ -64,7 +69,8 @@ def is_ignition(user_data: str) -> bool:
 
 def is_kubeadms(body: Json) -> bool:
     """Return whether this is the workers' Secret, with user data for kubeadm."""
-    return bool(user_data := worker_user_data(body)) and not is_ignition(user_data)
+    user_data = worker_user_data(body)
+    return bool(user_data) and not is_ignition(user_data)
 
 
 def is_unedited_format_1(old: Json, new: Json) -> bool:
@@ -74,4 +80,4 @@ def is_unedited_format_1(old: Json, new: Json) -> bool:
     if hashlib.sha256(fixed.encode()).hexdigest() not in FORMAT_1_DIGESTS:
         return False
     given = [*FORMAT_1_KEYS.findall(was), *re.findall(r"install_program kube\w+ (\S+)/bin/linux/", was)]
-    return fields_between(old, new) == f"data.{USER_DATA_KEY}" and all(each in now for each in given)
+    return fields_between(old, new) == f"data.{USER_DATA_KEY}" and all(value in now for value in given)
