@@ -7,7 +7,7 @@ import yaml
 
 from nodesmith.check import check_files
 from nodesmith.deploy import Installation, manifests
-from nodesmith.install.boot import hostnetwork
+from nodesmith.install.boot import addons
 from nodesmith.install.config.reader import read_config
 from nodesmith.install.create import create_manifests
 from nodesmith.install.directory import Directory, read_one
@@ -198,7 +198,7 @@ def test_on_the_host_network_no_pod_waits_for_a_port(masters, pods):
         each for each in manifests(Installation(image=IMAGE, cluster_id="demo-abcde")) if each["kind"] == "Deployment"
     ]
 
-    hostnetwork.move(deployment, masters)
+    addons.move_to_host_network(deployment, masters)
 
     spec = deployment["spec"]
     assert spec["template"]["spec"]["hostNetwork"]

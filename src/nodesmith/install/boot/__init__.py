@@ -8,14 +8,14 @@ from nodesmith.install.progress import Progress
 
 
 class Boot(Protocol):
-    """One way. Making it reads and checks its inputs, and writes nothing."""
+    """The steps that depend on the `BootMethod`. A constructor reads and checks its inputs, and writes nothing."""
 
     @property
     def bootstrap_ignition(self) -> bytes | None:
-        """None where there is no bootstrap machine."""
+        """The bootstrap machine's config, or None where there is no such machine."""
 
     def secrets(self) -> Mapping[str, Mapping[str, bytes]]:
-        """The content of the user-data Secrets that are to be among the manifests, by role."""
+        """Return the content of the user-data Secrets that are to be among the manifests, by role."""
 
     def master_user_data(self, index: int) -> bytes: ...
 
@@ -29,4 +29,4 @@ class Boot(Protocol):
         """Wait until the directory has the administrator's kubeconfig, and the cluster may be given secrets."""
 
     async def bootstrap(self, cluster: NewCluster) -> None:
-        """From an API that answers to a control plane that stands alone."""
+        """Wait, once the API answers, until the control plane needs no bootstrap machine."""

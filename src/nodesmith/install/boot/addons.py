@@ -14,7 +14,7 @@ from nodesmith.errors import UserError
 from nodesmith.install import manifests, waiting
 from nodesmith.install.api import NewCluster
 from nodesmith.install.applied import APPLY_MINUTES, Applier
-from nodesmith.install.boot import hostnetwork, pullsecret
+from nodesmith.install.boot import pullsecret
 from nodesmith.install.boot.ipip import ipip_uses
 from nodesmith.install.builder import Builder
 from nodesmith.install.directory import Directory, read_objects
@@ -30,7 +30,10 @@ COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
 
 
 class Addons:
-    """Making it reads and checks the inputs, so that a broken file is found before anything is built."""
+    """Applies the network plugin, nodesmith and the Machines to a kubeadm cluster.
+
+    The constructor reads and checks the inputs, so that a broken file is found before anything is built.
+    """
 
     def __init__(self, directory: Directory, builder: Builder[Any, Any], options: CreateOptions) -> None:
         if not options.image:
@@ -43,6 +46,7 @@ class Addons:
         self._plugin = _network_plugin(options, builder)
         self._image = options.image
         self._login = pullsecret.pull_secret(options.image, options.pull_secret, builder.config.root["pullSecret"].text)
+        # These two are called only for the errors that they raise.
         _nodesmith(self._image, builder, has_login=bool(self._login))
         self._machine_objects(Revision({}))
 
@@ -53,7 +57,8 @@ class Addons:
         logins = [self._login] if self._login else []
         nodesmith = _nodesmith(self._image, self._builder, has_login=bool(logins or held_login))
         objects = [*inputs, *self._plugin, *logins, *nodesmith, *self._machine_objects(revision)]
-        is_new, path = not waiting.says_complete(marker), self._directory.applied
+        is_new = not waiting.says_complete(marker)
+        path = self._directory.applied
         record = read_record(Applied, path, self._builder.cluster.infra_id)
         if not record or record.cluster != cluster_uid:
             record = Applied(infra_id=self._builder.cluster.infra_id, cluster=cluster_uid)
@@ -88,14 +93,17 @@ class Addons:
         record.write(self._directory.applied)
 
     def _machine_objects(self, revision: Revision) -> list[Json]:
-        """Return those of the directory, which the user may have added to. A dry run has not written the revision."""
+        """Return the manifests in the directory, which the user may have added to.
+
+        Those that the revision changes are taken from it, since a dry run has not written them.
+        """
         folder = self._directory.machine_manifests
         revised = [folder / name for name in (*revision.writes, *revision.deletions)]
         others = [path for path in files_in([folder]) if path not in revised] if folder.is_dir() else []
-        return [*itertools.chain(*revision.writes.values()), *(each.body for each in read_objects(others))]
+        return [*itertools.chain(*revision.writes.values()), *(manifest.body for manifest in read_objects(others))]
 
     def _provider_inputs(self) -> list[Json]:
-        """Credentials go from memory to the cluster, and into no file."""
+        """Return the Secrets and ConfigMaps that the provider reads. No file ever holds the credentials."""
         env = self._builder.env
         namespaces = {namespace for namespace, _ in (*env.secrets, *env.config_maps)}
         # Off OpenShift, nodesmith's own roles reach no ConfigMap of a provider's.
@@ -113,15 +121,17 @@ def _network_plugin(options: CreateOptions, builder: Builder[Any, Any]) -> list[
         raise ConfigurationError("--network-plugin is needed with kubeadm: manifests without which no Node is Ready")
     plugin = []
     for path in options.network_plugin:
-        if not (objects := read_objects([path])):
+        objects = read_objects([path])
+        if not objects:
             raise ConfigurationError(f"--network-plugin: {path} holds no object")
         plugin += objects
     if not builder.carries_ipip and (uses := ipip_uses(plugin)):
         raise ConfigurationError(f"--network-plugin: {builder.platform_type} drops IP-in-IP packets", uses)
-    return [each.body for each in plugin]
+    return [manifest.body for manifest in plugin]
 
 
 def _nodesmith(image: str, builder: Builder[Any, Any], *, has_login: bool) -> list[Json]:
+    """Return nodesmith's own manifests, with its pods on the masters if they need the masters' identity."""
     try:
         installation = deploy.Installation(
             image=image,
@@ -136,7 +146,7 @@ def _nodesmith(image: str, builder: Builder[Any, Any], *, has_login: bool) -> li
         if builder.uses_master_identity and body["kind"] == "Deployment":
             body["spec"]["template"]["spec"]["nodeSelector"] = {CONTROL_PLANE_LABELS[0]: ""}
             if builder.identity_needs_host_network:
-                hostnetwork.move(body, builder.config.masters.replicas)
+                move_to_host_network(body, builder.config.masters.replicas)
     return objects
 
 
@@ -152,9 +162,22 @@ async def _cluster_state(cluster: NewCluster) -> tuple[str, Json, Json]:
         ]
 
     await cluster.until("the cluster's state to be read", APPLY_MINUTES, obstacle, BootstrapError)
-    return text_at(found[0], "metadata", "uid") or "", found[1], found[2]
+    namespace, marker, login = found
+    return text_at(namespace, "metadata", "uid") or "", marker, login
 
 
 def _config_map(namespace: str, name: str, data: Mapping[str, str]) -> Json:
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": CONFIG_MAPS.api_version, "kind": CONFIG_MAPS.kind, "metadata": metadata, "data": dict(data)}
+
+
+def move_to_host_network(deployment: Json, masters: int) -> None:
+    """Put the Deployment's pods on the host network, for a cloud that gives a master's identity to no other pod.
+
+    Their ports are then the master's, so one pod fits on each.
+    """
+    spec = deployment["spec"]
+    spec["template"]["spec"]["hostNetwork"] = True
+    spec["replicas"] = min(spec["replicas"], masters)
+    # There may be no free master for a new pod until an old one has gone.
+    spec["strategy"] = {"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}}

@@ -34,21 +34,24 @@ TIMEOUTS = {"kubernetesAPICall": "10m"}
 
 @dataclass(frozen=True)
 class Release:
+    """The release of Kubernetes that machines install, and where they get it."""
+
     version: str
     mirror: str  # has `<version>/bin/linux/<architecture>/<program>`, and the same with `.sha256`
 
     def __post_init__(self) -> None:
-        if (
-            not (numbers := re.fullmatch(r"v1\.([0-9]{1,3})\.[0-9]{1,3}", self.version))
-            or int(numbers[1]) < OLDEST_MINOR
-        ):
+        numbers = re.fullmatch(r"v1\.(?P<minor>[0-9]{1,3})\.[0-9]{1,3}", self.version)
+        if not numbers or int(numbers["minor"]) < OLDEST_MINOR:
             raise ConfigurationError(f"--kubernetes-version: {self.version!r} is not 1.{OLDEST_MINOR}.0 or later")
         if not re.fullmatch(r"https?://[\w.:/~@+=\[\]-]+", self.mirror, re.ASCII):
             raise ConfigurationError("--kubernetes-mirror: must be an http or https URL, with no query")
 
 
 def worker_user_data(builder: Builder[Any, Any], release: Release) -> bytes:
-    """The controllers fill in its placeholders for each Machine. It tries for as long as they keep its token alive."""
+    """Return the workers' user data, whose placeholders the controllers fill in for each Machine.
+
+    A machine tries to join for as long as the controllers keep its token alive.
+    """
     setup, pinned = builder.node_setup(WORKER), _pinned_families(builder, ())
     discovery = _discovery(Placeholder.API_ENDPOINT, Placeholder.BOOTSTRAP_TOKEN, Placeholder.CA_CERT_HASH)
     join = _document("JoinConfiguration", discovery=discovery, nodeRegistration=_registration(setup, pinned))
@@ -60,14 +63,14 @@ def worker_user_data(builder: Builder[Any, Any], release: Release) -> bytes:
 def master_user_data(
     builder: Builder[Any, Any], release: Release, secret: JoinSecret, index: int, format_1_keys: Keys | None = None
 ) -> bytes:
-    """The first initialises the cluster, and the others join it.
+    """Return one master's user data. The first master initialises the cluster, and the others join it.
 
-    It makes the authorities itself, unless other masters were launched with `format_1_keys` and will trust no others.
+    The first makes the authorities itself, unless other masters were launched with `format_1_keys` and trust no others.
     """
     vips = builder.api_addresses()
     endpoint = host_and_port(vips[0] if vips else f"api-int.{builder.config.domain}")
     steps = _preparation(builder, builder.config.masters, release, vips)
-    # Clusters on one network must differ in the router id.
+    # After the slash comes VRRP's router id. Clusters on one network must differ in it, so it is the last byte.
     held = [f"{vip}/{ipaddress.ip_address(vip).packed[-1] or 1}" for vip in vips]
     holding = [_call("hold_addresses", max(FIRST_PRIORITY - index, 1), *held)] if vips else []
     if index == 0:
@@ -82,8 +85,10 @@ def master_user_data(
             STORED_CONFIG: _dump(_join(builder, secret, _discovery(endpoint, secret.token, None))),
             RESUME_CONFIG: _dump(_join(builder, secret, as_admin)),
         }
-    parts = ["master", "other_master" if index else "first_master", *(["keepalived"] if vips else [])]
-    template = _user_data(builder, script.cloud_config(parts, MASTER_MINUTES, steps, files))
+    libraries = ["master", "first_master" if index == 0 else "other_master"]
+    if vips:
+        libraries.append("keepalived")
+    template = _user_data(builder, script.cloud_config(libraries, MASTER_MINUTES, steps, files))
     return filled(template, {Placeholder.MACHINE_NAME: builder.cluster.master_names[index]})
 
 
@@ -142,7 +147,10 @@ def _document(kind: str, **fields: object) -> Json:
 
 
 def _discovery(endpoint: str, token: str, authority_hash: str | None) -> Json:
-    """With no hash, kubeadm still trusts only an authority that was signed with the token, which masters alone have."""
+    """Return the `discovery` of a JoinConfiguration.
+
+    With no hash, kubeadm still trusts only an authority that was signed with the token, which masters alone have.
+    """
     trust = {"caCertHashes": [str(authority_hash)]} if authority_hash else {"unsafeSkipCAVerification": True}
     return {"bootstrapToken": {"apiServerEndpoint": str(endpoint), "token": str(token), **trust}}
 
@@ -162,7 +170,10 @@ def _own_address(family: int) -> str:
 
 
 def _local_endpoint(pinned: Sequence[int]) -> Json:
-    return {"bindPort": API_PORT} | ({"advertiseAddress": _own_address(pinned[0])} if pinned else {})
+    endpoint: Json = {"bindPort": API_PORT}
+    if pinned:
+        endpoint["advertiseAddress"] = _own_address(pinned[0])
+    return endpoint
 
 
 def _registration(setup: NodeSetup, pinned: Sequence[int]) -> Json:
@@ -206,10 +217,14 @@ def _user_data(builder: Builder[Any, Any], body: Json) -> bytes:
 
 
 class _Legible(KubernetesDumper):
-    """No line is folded, which could split a placeholder, and one stays text whatever it is replaced with."""
+    """Writes YAML in which placeholders are safe: none is folded, and each stays text whatever replaces it."""
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        style = "|" if "\n" in text else '"' if any(word in text for word in ("__", "{{", "OWN-IPV")) else None
+        style = None
+        if "\n" in text:
+            style = "|"
+        elif any(mark in text for mark in ("__", "{{", "OWN-IPV")):
+            style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

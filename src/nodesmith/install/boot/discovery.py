@@ -29,7 +29,7 @@ UPLOAD_MINUTES = 20
 
 
 async def fetch_keys(server: str, secret: JoinSecret, clock: Clock, progress: Progress) -> Keys:
-    """The token is sent only to a server whose authority was signed with it."""
+    """Fetch the keys from the first master. The token is sent only to a server whose authority was signed with it."""
     async with _connected({"server": server, "insecure-skip-tls-verify": True}, {}, clock, progress) as stranger:
         authority = await _signed_authority(stranger, secret)
     trusted = {"server": server, "certificate-authority-data": authority}

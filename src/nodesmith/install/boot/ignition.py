@@ -56,10 +56,14 @@ class _Ignition(msgspec.Struct):
 
 
 def read_files(directory: Directory, config: Config[Any, Any], infra_id: str) -> dict[str, bytes]:
-    """By role. Files of another cluster are refused: its Machines would make resources that no destroy finds."""
+    """Return the Ignition files by role.
+
+    Files of another cluster are refused, since its Machines would make resources that no destroy finds.
+    """
     files = {}
     for role in (BOOTSTRAP, MASTER, WORKER):
-        if not (path := directory.ignition(role)).is_file():
+        path = directory.ignition(role)
+        if not path.is_file():
             raise ConfigurationError(f"{path} is missing: {ORDER_OF_COMMANDS}")
         files[role] = path.read_bytes()
         try:
@@ -69,14 +73,16 @@ def read_files(directory: Directory, config: Config[Any, Any], infra_id: str) ->
         for name, found in _embedded_ids(parsed):
             if found != infra_id:
                 raise ConfigurationError(f"{path}: its {name} is for {found}, but metadata.json is for {infra_id}")
-        for host in _config_servers(parsed) if role != BOOTSTRAP else ():
+        if role == BOOTSTRAP:
+            continue
+        for host in _config_servers(parsed):
             if host != f"api-int.{config.domain}":
                 raise ConfigurationError(f"{path} points at {host}, but install-config.yaml is for {config.domain}")
     return files
 
 
 def infra_id_in(body: object) -> str | None:
-    """The cluster that a Machine, a set or the Infrastructure says that it belongs to."""
+    """Return the cluster that a Machine, a set or the Infrastructure says that it belongs to."""
     return (
         text_at(body, "status", "infrastructureName")
         or text_at(body, "spec", "template", "metadata", "labels", keys.CLUSTER_LABEL)
@@ -92,9 +98,9 @@ def pointer(
     authority: str = "",
     files: Mapping[str, str] = MappingProxyType({}),
 ) -> bytes:
-    """A config that fetches `ignition` from `url` and checks its hash. `authority` is PEM, to trust for that fetch.
+    """Return a config that fetches `ignition` from `url` and checks its hash.
 
-    `files`, by path, are written beside those of `ignition`.
+    `authority` is PEM, to trust for that fetch. `files`, by path, are written beside those of `ignition`.
     """
     source: Json = {"source": url, "verification": {"hash": f"sha512-{hashlib.sha512(ignition).hexdigest()}"}}
     if headers:
@@ -105,8 +111,11 @@ def pointer(
     if config.proxy:
         exempt = [host.strip() for host in config.proxy.get("noProxy", "").split(",") if host.strip()]
         header["proxy"] = config.proxy | {"noProxy": exempt}
-    listed = [{"path": path, "mode": 0o644, "overwrite": True, "contents": _inline(files[path])} for path in files]
-    return json.dumps({"ignition": header} | ({"storage": {"files": listed}} if listed else {})).encode()
+    body: Json = {"ignition": header}
+    if files:
+        listed = [{"path": path, "mode": 0o644, "overwrite": True, "contents": _inline(files[path])} for path in files]
+        body["storage"] = {"files": listed}
+    return json.dumps(body).encode()
 
 
 def _inline(text: str) -> Json:
@@ -114,7 +123,7 @@ def _inline(text: str) -> Json:
 
 
 def embedded_manifests(ignition: bytes) -> list[Json]:
-    """The Infrastructure and the Machine API objects in a file that `read_files` gave."""
+    """Return the Infrastructure and the Machine API objects in a file that `read_files` gave."""
     parsed = msgspec.json.decode(ignition, type=_Ignition)
     return [body for _, body in _embedded(parsed) if isinstance(body, dict)]
 
@@ -134,11 +143,16 @@ def _is_of_machines(name: str) -> bool:
 
 
 def _embedded_ids(parsed: _Ignition) -> Iterator[tuple[str, str]]:
-    return ((name, found) for name, body in _embedded(parsed) if (found := infra_id_in(body)))
+    """Yield the name of each embedded file that names a cluster, with that infraID."""
+    for name, body in _embedded(parsed):
+        if infra_id := infra_id_in(body):
+            yield name, infra_id
 
 
 def _embedded(parsed: _Ignition, is_wanted: Callable[[str], bool] = _is_of_machines) -> Iterator[tuple[str, object]]:
-    for file in (parsed.storage.files or ()) if parsed.storage else ():
+    """Yield each document in the wanted files, after its file's name."""
+    storage = parsed.storage or _Storage()
+    for file in storage.files or ():
         name = PurePosixPath(file.path).name
         if file.contents and is_wanted(name):
             # What cannot be read here names no cluster, and is the bootstrap machine's to judge.
@@ -155,7 +169,9 @@ def _content(contents: _Source) -> bytes:
 
 def _config_servers(parsed: _Ignition) -> Iterator[str]:
     """Yield the names of machine config servers. A platform with virtual addresses gives one of those instead."""
-    for include in (parsed.ignition.config.merge or ()) if parsed.ignition.config else ():
+    includes = parsed.ignition.config or _Includes()
+    for include in includes.merge or ():
         with contextlib.suppress(ValueError):
-            if (host := urlsplit(include.source or "").hostname or "").startswith("api-int."):
+            host = urlsplit(include.source or "").hostname or ""
+            if host.startswith("api-int."):
                 yield host

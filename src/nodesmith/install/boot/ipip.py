@@ -44,7 +44,10 @@ def _of_container(container: Json, path: tuple[Step, ...]) -> Iterator[Use]:
 
 
 def _of_operator(body: Json, *, has_pools: bool) -> Iterator[Use]:
-    """Calico's operator takes IPIP for a pool that names no encapsulation, and for the pool that it makes unasked."""
+    """Yield the uses in an Installation of Calico's operator.
+
+    It takes IPIP for a pool that names no encapsulation, and for the pool that it makes unasked.
+    """
     if (text_at(body, "spec", "cni", "type") or "Calico") != "Calico":
         return
     path = ("spec", "calicoNetwork", "ipPools")
@@ -58,7 +61,8 @@ def _of_operator(body: Json, *, has_pools: bool) -> Iterator[Use]:
 
 def _flannel_backend(body: Json) -> str:
     try:
-        return (text_at(json.loads(text_at(body, "data", "net-conf.json") or ""), "Backend", "Type") or "").lower()
+        settings = json.loads(text_at(body, "data", "net-conf.json") or "")
+        return (text_at(settings, "Backend", "Type") or "").lower()
     except (ValueError, RecursionError):
         return ""
 

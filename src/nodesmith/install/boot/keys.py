@@ -29,6 +29,8 @@ ADMIN_GROUP = "kubeadm:cluster-admins"  # which, unlike system:masters, RBAC can
 
 @dataclass(frozen=True)
 class Keys:
+    """The cluster's certificate authorities, and the key that signs its service accounts' tokens."""
+
     pairs: dict[str, Pair]
     service_account_key: PrivateKeyTypes
     is_format_1: bool = False  # made by an installer, which gave the service accounts' key a certificate too
@@ -38,7 +40,8 @@ class Keys:
         """Load them by kubeadm's file names. Raises KeyError or ValueError if one is missing or unsound."""
         pairs = {}
         for name in AUTHORITIES:
-            if not (pair := Pair.load(files[f"{name}.crt"], files[f"{name}.key"])):
+            pair = Pair.load(files[f"{name}.crt"], files[f"{name}.key"])
+            if not pair:
                 raise ValueError(f"{name} is not a certificate with its ECDSA key")
             pairs[name] = pair
         return cls(pairs, load_pem_private_key(files["sa.key"], None), is_format_1="sa.crt" in files)
@@ -49,7 +52,11 @@ class Keys:
             return None
         try:
             stored = yaml.safe_load(path.read_bytes())
-            return cls.of_files({f"{name}.{end}": pem.encode() for name in stored for end, pem in stored[name].items()})
+            files = {}
+            for name in stored:
+                for ending, pem in stored[name].items():
+                    files[f"{name}.{ending}"] = pem.encode()
+            return cls.of_files(files)
         except (yaml.YAMLError, KeyError, TypeError, AttributeError, ValueError):
             raise ConfigurationError(f"{path} is damaged: restore it, or destroy the cluster and begin again") from None
 

@@ -29,6 +29,8 @@ IF_IN_USE = "if the cluster works, run this again when its API answers; if it ne
 
 
 class KubeadmBoot:
+    """Implements `Boot` with cloud-init. It keeps the masters' join secret and the cluster's keys in the directory."""
+
     bootstrap_ignition = None
 
     def __init__(self, directory: Directory, builder: Builder[Any, Any], options: CreateOptions) -> None:
@@ -43,7 +45,7 @@ class KubeadmBoot:
             _refuse_another_cluster(directory.kubeconfig, self._keys)
 
     def secrets(self) -> Mapping[str, Mapping[str, bytes]]:
-        """There is none for masters: theirs stops working once they have joined."""
+        """Return the workers' Secret alone, since the masters' user data stops working once they have joined."""
         more = {key: value.encode() for key, value in self._builder.node_setup(WORKER).secret_keys.items()}
         return {WORKER: manifests.user_data_keys(cloudinit.worker_user_data(self._builder, self.release)) | more}
 
@@ -57,7 +59,8 @@ class KubeadmBoot:
                 f"{directory.keys} is missing, and new keys would not go with {directory.kubeconfig}: "
                 "restore the one, or move the other"
             )
-        if not any(exist := await which_masters_exist()):
+        exist = await which_masters_exist()
+        if not any(exist):
             self._keys = None  # a new first master makes its own
         elif self._keys and self._keys.is_format_1:
             self._format_1_keys, self._secret = self._keys, JoinSecret.of_format_1(self._keys)
@@ -80,7 +83,7 @@ class KubeadmBoot:
             self._secret.write(directory.join_secret)
 
     async def reach(self, progress: Progress) -> None:
-        """The masters' secret is revoked here, before anything of worth is put in the cluster."""
+        """Fetch the keys and let the masters join. Their secret is revoked before anything of worth is applied."""
         builder, directory, clock = self._builder, self._directory, self._builder.env.clock
         if self._format_1_keys:
             progress.warn(KEYS_IN_USER_DATA)
@@ -99,7 +102,10 @@ class KubeadmBoot:
 
 
 def _refuse_another_cluster(kubeconfig: Path, keys: Keys) -> None:
-    """Tools that sign in to a cluster switch the context in $KUBECONFIG, and what it leads to is given our secrets."""
+    """Refuse a kubeconfig that leads to another cluster, which would be given our secrets.
+
+    Tools that sign in to a cluster switch the context in $KUBECONFIG.
+    """
     try:
         access = load_credentials(kubeconfig)()
     except UserError:  # it leads nowhere, which whatever uses it reports

@@ -40,6 +40,8 @@ async def join_masters(cluster: NewCluster, names: Sequence[str], secret: JoinSe
 
 
 async def revoke(cluster: NewCluster, secret: JoinSecret) -> None:
+    """Delete the uploaded keys and the token, so that the masters' user data opens nothing."""
+
     async def obstacle() -> None:
         await cluster.delete(uploaded_keys.PATH)
         await cluster.delete(_token_path(secret))
@@ -48,12 +50,13 @@ async def revoke(cluster: NewCluster, secret: JoinSecret) -> None:
 
 
 async def _has_joined(cluster: NewCluster, name: str) -> bool:
-    """kubeadm labels the Node once its etcd member votes. The Node itself comes earlier."""
+    """Return whether the Node has the label that kubeadm sets once its etcd member votes. The Node comes earlier."""
     labels = lookup(await cluster.read(NODES.path("", name)), "metadata", "labels")
     return isinstance(labels, dict) and CONTROL_PLANE_LABELS[0] in labels
 
 
 async def _renew(cluster: NewCluster, secret: JoinSecret, keys: Keys) -> None:
+    """Put the token and the encrypted keys into the cluster again, with a new expiry."""
     token = _token(secret, cluster.clock.now() + TOKEN_LIFETIME)
     await cluster.apply(token)
     # Kubernetes deletes an expired token, and with it what the token owns.
@@ -87,7 +90,7 @@ def _token(secret: JoinSecret, expiry: datetime) -> Json:
 
 
 def _permission_to_read() -> list[Json]:
-    """kubeadm makes the same, but only where it uploaded the keys itself."""
+    """Return what lets the token read the keys. kubeadm makes the same, but only where it uploaded them itself."""
     common = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": READER_ROLE, "namespace": NAMESPACE}}
     rule = {"apiGroups": [""], "resources": ["secrets"], "resourceNames": [uploaded_keys.NAME], "verbs": ["get"]}
     role = {"apiGroup": RBAC, "kind": "Role", "name": READER_ROLE}

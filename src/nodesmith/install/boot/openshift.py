@@ -20,7 +20,7 @@ from nodesmith.install.manifests import user_data_keys
 from nodesmith.install.platforms import installer_of
 from nodesmith.install.progress import Progress
 from nodesmith.install.waiting import until_bootstrapped, until_etcd_stands_alone
-from nodesmith.install.written import is_ignition, worker_user_data
+from nodesmith.install.written import is_kubeadms
 from nodesmith.specs.model import lookup
 
 FOLLOWED = ("compute", "controlPlane", "networking", "platform", "proxy", "publish", "sshKey")
@@ -28,15 +28,19 @@ LOGINS = ("username", "password")  # openshift-install blanks them
 
 
 class OpenShiftBoot:
+    """Implements `Boot` with the Ignition files in the directory.
+
+    Manifests can be written before there are any, and then lack the user-data Secrets.
+    """
+
     def __init__(self, directory: Directory, cluster: Cluster[Any, Any], *, launching: bool) -> None:
-        """Manifests can be written before there are Ignition files, and then lack the user-data Secrets."""
         self._files: dict[str, bytes] = {}
         self._blanked = (*LOGINS, *installer_of(cluster.config.platform).blanked_keys)
         if launching and not directory.metadata.exists():
             raise ConfigurationError(f"{directory.metadata} is missing: {ORDER_OF_COMMANDS}")
         if launching or (directory.metadata.exists() and directory.ignition(BOOTSTRAP).exists()):
             self._files = read_files(directory, cluster.config, cluster.infra_id)
-        if launching and not all(map(is_ignition, filter(None, map(worker_user_data, self.manifests())))):
+        if launching and any(map(is_kubeadms, self.manifests())):
             raise ConfigurationError(
                 f"{directory.ignition(BOOTSTRAP)} holds manifests that were written for kubeadm: begin again, "
                 "and run `create manifests` with --distribution openshift"
@@ -47,7 +51,7 @@ class OpenShiftBoot:
         return self._files[BOOTSTRAP]
 
     def manifests(self) -> list[Json]:
-        """Those that the cluster will start with."""
+        """Return the Machine API objects that the cluster will start with."""
         return embedded_manifests(self._files[BOOTSTRAP]) if self._files else []
 
     def changed_fields(self, config: object) -> list[str]:
@@ -79,7 +83,10 @@ class OpenShiftBoot:
 
 
 def _changed(earlier: object, now: object, field: str, blanked: Collection[str]) -> Iterator[str]:
-    """Only what both state is compared, since openshift-install fills in defaults and converts legacy keys."""
+    """Yield the fields that differ.
+
+    Only what both state is compared, since openshift-install fills in defaults and converts legacy keys.
+    """
     if isinstance(earlier, dict) and isinstance(now, dict):
         for key in now:
             if key.lower() not in blanked:

@@ -35,7 +35,10 @@ def registry_of(image: str) -> str:
 
 
 def _is_for(key: str, registry: str) -> bool:
-    """A key may have a scheme, a path and wildcards. The kubelet has the last word on paths."""
+    """Return whether a key of `auths` covers the registry.
+
+    A key may have a scheme, a path and wildcards. The path is left for the kubelet to judge.
+    """
     host = key.lower().rpartition("://")[2].partition("/")[0]
     return host == registry or fnmatchcase(registry, host) or (host in DOCKER_HUB and registry in DOCKER_HUB)
 
@@ -45,7 +48,7 @@ def _has_login(entry: object) -> bool:
 
 
 def _read(file: Path) -> Json:
-    """Messages never quote the file."""
+    """Return the file's `auths`. Messages never quote the file."""
     try:
         return dict(json.loads(file.read_bytes())["auths"].items())
     except OSError as error:

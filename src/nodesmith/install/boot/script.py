@@ -10,7 +10,7 @@ from nodesmith.api.core import Json
 FOLDER = "/etc/nodesmith"
 SCRIPT_FILE, FUNCTIONS_FILE = f"{FOLDER}/boot.sh", f"{FOLDER}/functions.sh"
 UNIT = "nodesmith-boot.service"
-SHARED_PARTS = ("attempt", "packages", "containerd", "host")
+SHARED_LIBRARIES = ("attempt", "packages", "containerd", "host")
 
 # cloud-init records each module as done before it runs it, and `bootcmd` alone runs at every boot. So until the unit
 # is enabled, which is done last, a boot forgets those records and is a first boot again.
@@ -18,21 +18,23 @@ START_OVER = f"[ -L /etc/systemd/system/multi-user.target.wants/{UNIT} ] || rm -
 START = f"sync && systemctl enable --now --no-block {UNIT}"
 
 
-def functions(parts: Sequence[str]) -> str:
+def functions(libraries: Sequence[str]) -> str:
     """Return the shell functions of every machine and of these files in guest/, without their comments."""
-    lines = (line for part in (*SHARED_PARTS, *parts) for line in _read(f"{part}.sh").splitlines(keepends=True))
+    lines = []
+    for library in (*SHARED_LIBRARIES, *libraries):
+        lines += _read(f"{library}.sh").splitlines(keepends=True)
     return "".join(line for line in lines if not line.lstrip().startswith("#"))
 
 
-def cloud_config(parts: Sequence[str], minutes: int, steps: Sequence[str], files: dict[str, str]) -> Json:
+def cloud_config(libraries: Sequence[str], minutes: int, steps: Sequence[str], files: dict[str, str]) -> Json:
     """Return the cloud-config that writes `files`, and then tries `steps` for so many minutes.
 
     The steps and files stay plain text, for placeholders and Jinja. The functions hold neither, and are compressed to
-    leave room within EC2's 16 KB.
+    leave room within 16 KB, which is the smallest limit that a platform sets.
     """
     script = "\n".join([f". {FUNCTIONS_FILE}", f"begin {minutes}", *steps, "finish", ""])
     written = [_file(path, text) for path, text in (files | {SCRIPT_FILE: script}).items()]
-    packed = base64.b64encode(gzip.compress(functions(parts).encode(), mtime=0)).decode()
+    packed = base64.b64encode(gzip.compress(functions(libraries).encode(), mtime=0)).decode()
     written.append(_file(FUNCTIONS_FILE, packed) | {"encoding": "gz+b64"})
     written.append(_file(f"/etc/systemd/system/{UNIT}", _read(UNIT)) | {"permissions": "0644"})
     return {"bootcmd": [START_OVER], "write_files": written, "runcmd": [START]}

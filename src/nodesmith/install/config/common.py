@@ -1,7 +1,8 @@
-"""The sections of an install config that every platform has."""
+"""The sections of an install config that platforms share."""
 
 import base64
 import binascii
+import itertools
 import json
 from typing import Annotated, Any
 
@@ -56,21 +57,22 @@ class PodNetwork(Section):
 
     @classmethod
     def modernise(cls, section: fields.Field) -> None:
-        if str(length := section["hostSubnetLength"].value).isdecimal():
+        length = section["hostSubnetLength"].value
+        if str(length).isdecimal():
             convert(section, "hostSubnetLength", "hostPrefix", lambda _: 32 - int(length))
 
 
-class OvnPart(Section):
-    """People add the network operator's other keys here, where they have no effect."""
+class OvnSection(Section):
+    """Tolerates unknown keys, since people add the network operator's here, where they have no effect."""
 
     tolerant = True
 
 
-class OvnIpv4(OvnPart):
+class OvnIpv4(OvnSection):
     internal_join_subnet: Cidr | None = None
 
 
-class Ovn(OvnPart):
+class Ovn(OvnSection):
     ipv4: OvnIpv4 = OvnIpv4()
 
 
@@ -90,7 +92,8 @@ class Networking(Section):
         convert(section, "machineCIDR", "machineNetwork", lambda cidr: [{"cidr": cidr}])
         convert(section, "serviceCIDR", "serviceNetwork", lambda cidr: [cidr])
         convert(section, "clusterNetworks", "clusterNetwork")
-        if (network_type := section["networkType"]).text.lower() in RETIRED_NETWORK_TYPES:
+        network_type = section["networkType"]
+        if network_type.text.lower() in RETIRED_NETWORK_TYPES:
             network_type.warn(f"{network_type.text} is retired, and today's OpenShift refuses it", "use OVNKubernetes")
 
 
@@ -107,27 +110,30 @@ class Proxy(Section):
 
 
 def public_keys(text: str) -> tuple[str, ...]:
-    """Each key's type and body. Options and comments are dropped, as a template could mistake them for its own."""
+    """Return each key's type and body. Options and comments are dropped: a template could take them for its own."""
     keys = []
     for number, line in enumerate(text.splitlines(), 1):
-        if (words := line.split()) and not words[0].startswith("#"):
-            if not (key := next(filter(None, map(_key, words, words[1:])), None)):
-                raise ValueError(f"line {number} is not an SSH public key; give the content of a .pub file")
-            keys.append(key)
+        words = line.split()
+        if not words or words[0].startswith("#"):
+            continue
+        found = [f"{kind} {body}" for kind, body in itertools.pairwise(words) if _is_key(kind, body)]
+        if not found:
+            raise ValueError(f"line {number} is not an SSH public key; give the content of a .pub file")
+        keys.append(found[0])
     return tuple(keys)
 
 
-def _key(kind: str, body: str) -> str | None:
-    """A key's body begins with its type."""
+def _is_key(kind: str, body: str) -> bool:
+    """Return whether two words are a key's type and its body. A body begins with a length, and then the type again."""
     try:
         named = base64.b64decode(body, validate=True)[4:]
     except (binascii.Error, ValueError):
-        return None
-    return f"{kind} {body}" if kind.startswith(("ssh-", "ecdsa-", "sk-")) and named.startswith(kind.encode()) else None
+        return False
+    return kind.startswith(("ssh-", "ecdsa-", "sk-")) and named.startswith(kind.encode())
 
 
 def checked_pull_secret(text: str) -> str:
-    """Messages never quote it."""
+    """Return the text if it is a pull secret. Messages never quote it."""
     try:
         auths = json.loads(text)["auths"]
         incomplete = [host for host, entry in auths.items() if not ("auth" in entry or "credsStore" in entry)]
@@ -147,7 +153,8 @@ def checked_bundle(text: str) -> str:
 
 
 def _checked_version(text: str) -> str:
-    if text.lower() not in (known := ("v1", "v1beta3", "v1beta4")):
+    known = ("v1", "v1beta3", "v1beta4")
+    if text.lower() not in known:
         raise ValueError(f"{text!r} is not supported; {nearest(text, known) or 'write v1'}")
     return text
 
@@ -175,3 +182,18 @@ class Outline(Section):
     pull_secret: Annotated[str, AfterValidator(checked_pull_secret)] = Field("", repr=False)
     ssh_key: Any = None
     additional_trust_bundle: Annotated[str, AfterValidator(checked_bundle)] = ""
+
+
+class BalancerType(Choice):
+    OPENSHIFT = "OpenShiftManagedDefault"
+    USER = "UserManaged"
+
+
+class Balancer(Section):
+    """`loadBalancer`, on the platforms where the cluster has virtual addresses."""
+
+    type: BalancerType = BalancerType.OPENSHIFT
+
+    @property
+    def on_nodes(self) -> bool:
+        return self.type is BalancerType.OPENSHIFT

@@ -29,6 +29,8 @@ PoolT = TypeVar("PoolT", bound=PoolSettings)
 
 @dataclass(frozen=True, kw_only=True)
 class Pool(Generic[PoolT]):
+    """The masters, or the workers."""
+
     role: str  # MASTER or WORKER
     replicas: int
     architecture: str  # as in the label kubernetes.io/arch
@@ -41,6 +43,8 @@ class Pool(Generic[PoolT]):
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Generic[SettingsT, PoolT]):
+    """An install config with its defaults filled in. Its `Field`s let later checks report on the right line."""
+
     name: str
     base_domain: str
     platform: str
@@ -72,11 +76,14 @@ class Config(Generic[SettingsT, PoolT]):
         return self.publish is Publish.EXTERNAL
 
     def origin(self, pool: Pool[PoolT], *path: str, needed_by: str | None = None) -> Field:
-        """Where a pool's value was written: in the pool, unless only `defaultMachinePlatform` has it.
+        """Return where a pool's value was written: in the pool, unless only `defaultMachinePlatform` has it.
 
-        One that is written nowhere belongs beside the key that it is `needed_by`.
+        A value that is written nowhere belongs beside the key that it is `needed_by`.
         """
-        for written in [path, (*path[:-1], needed_by)] if needed_by else [path]:
+        clues = [path]
+        if needed_by:
+            clues.append((*path[:-1], needed_by))
+        for written in clues:
             if lookup(pool.source.value, *written):
                 break
             if lookup(self.source.value, "defaultMachinePlatform", *written):

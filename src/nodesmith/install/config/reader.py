@@ -1,4 +1,4 @@
-"""From a document to a Config, with every fault found on the way."""
+"""Turns a document into a Config, and reports every fault on the way."""
 
 import os
 import re
@@ -11,8 +11,7 @@ from nodesmith.api.manifests import Document
 from nodesmith.install import platforms
 from nodesmith.install.config.common import MachinePool, Metadata, Networking, Outline, Proxy, public_keys
 from nodesmith.install.config.model import MASTER, WORKER, Config, Pool, PoolSettings, Publish, Schema
-from nodesmith.install.config.networks import Ranges, read_ranges
-from nodesmith.install.config.ovn import review_ovn
+from nodesmith.install.config.networks import Ranges, read_ranges, review_ovn
 from nodesmith.install.config.section import marked, respelled
 from nodesmith.install.distributions import Distribution
 from nodesmith.specs.fields import Field
@@ -25,6 +24,8 @@ LONGEST_DOMAIN = 253 - len("api-int.")
 
 @dataclass(frozen=True)
 class Reading:
+    """What came of reading one install config."""
+
     config: Config[Any, Any] | None  # None if the platform's sections are malformed
     document: Document
     found: list[Finding]  # the config's fields report here, now and later
@@ -34,6 +35,7 @@ class Reading:
         return sorted(without_echoes(self.found), key=lambda finding: self.document.place.line_of(finding.path))
 
     def lines(self, *, errors: bool) -> list[str]:
+        """Return either the errors or the warnings, each after its file and line."""
         return [
             f"{self.document.file}:{self.document.place.line_of(finding.path)}: {finding}"
             for finding in self.findings
@@ -42,7 +44,7 @@ class Reading:
 
 
 def is_install_config(document: Document) -> bool:
-    """It is the one file of ours that needs no `kind`."""
+    """Recognise an install config by its keys, since it is the one file of ours that needs no `kind`."""
     value = document.value
     telltale = any(lookup(value, key) for key in ("baseDomain", "pullSecret", "controlPlane"))
     return telltale and str(lookup(value, "kind") or "InstallConfig").lower() == "installconfig"
@@ -60,7 +62,7 @@ def read_config(document: Document, distribution: Distribution | None = None) ->
 
 
 class _Reader:
-    """A malformed section is replaced by its default, so that the rest can still be judged."""
+    """Reads a config section by section. A malformed one is replaced by its default, so that the rest is judged."""
 
     def __init__(self, written: Field, unknown: Severity, distribution: Distribution | None) -> None:
         self._distribution = distribution
@@ -77,15 +79,17 @@ class _Reader:
             review_ovn(networking, ranges, root["networking"], self._distribution)
         proxy = Proxy.read(root["proxy"], self._unknown) or Proxy()
         publish, ssh_keys = self._publish(), self._ssh_keys()
-        pools = {MASTER: self._control_plane(), WORKER: self._compute()}
-        if (chosen := self._platform()) is None:
+        control_plane, compute = self._control_plane(), self._compute()
+        chosen = self._platform()
+        if chosen is None:
             return None
         platform, source = chosen
         schema = platforms.installer_of(platform).schema
         settings = schema.settings.read(source, self._unknown)
         defaults = getattr(settings, "default_machine_platform", None)
         shared = source.at(["defaultMachinePlatform"])
-        masters, workers = (self._pool(role, *pool, platform, schema, defaults, shared) for role, pool in pools.items())
+        masters = self._pool(MASTER, *control_plane, platform, schema, defaults, shared)
+        workers = self._pool(WORKER, *compute, platform, schema, defaults, shared)
         if not (settings and masters and workers):
             return None
         config = Config(
@@ -111,8 +115,11 @@ class _Reader:
         return config
 
     def _names(self) -> tuple[str, str]:
-        metadata, field = Metadata.read(self._root["metadata"], self._unknown), self._root["baseDomain"]
-        name, base_domain = metadata.name if metadata else "cluster", field.text.lower().removesuffix(".")
+        """Return the cluster's name and its base domain."""
+        metadata = Metadata.read(self._root["metadata"], self._unknown)
+        name = metadata.name if metadata else "cluster"
+        field = self._root["baseDomain"]
+        base_domain = field.text.lower().removesuffix(".")
         name_field = self._root.at(["metadata", "name"])
         if len(name) > LONGEST_NAME:
             name_field.refuse(f"is longer than {LONGEST_NAME} characters")
@@ -153,7 +160,8 @@ class _Reader:
         if compute and not isinstance(compute.value, list):
             compute.refuse("must be a list", "begin the pool with `- `")
         for field in compute:
-            if (pool := MachinePool.read(field, self._unknown)) is None:
+            pool = MachinePool.read(field, self._unknown)
+            if pool is None:
                 continue
             if pool.name.lower() == "edge":
                 field["name"].refuse("edge pools are not supported by nodesmith", "add their MachineSets later")
@@ -166,16 +174,18 @@ class _Reader:
         return found or (MachinePool(), compute.at([0]))
 
     def _platform(self) -> tuple[str, Field] | None:
+        """Return the platform's name and its section."""
         field, known = self._root["platform"], platforms.names()
-        given = list(field.value) if isinstance(field.value, dict) else []
-        given = [key for key in given if field[key].given] or given
+        keys = list(field.value) if isinstance(field.value, dict) else []
+        given = [key for key in keys if field[key].given] or keys  # a key with no value counts only if none has one
         if len(given) != 1:
             field.refuse(f"must have exactly one of {', '.join(known)}")
-        elif (name := given[0].lower()) not in known:
-            field[given[0]].refuse(f"is none of {', '.join(known)}", nearest(name, known))
-        else:
-            return name, Field(field[given[0]].value, (*field.path, name), field.findings)
-        return None
+            return None
+        name, section = given[0].lower(), field[given[0]]
+        if name not in known:
+            section.refuse(f"is none of {', '.join(known)}", nearest(name, known))
+            return None
+        return name, Field(section.value, (*field.path, name), field.findings)
 
     def _pool(
         self,
@@ -187,15 +197,18 @@ class _Reader:
         defaults: PoolSettings | None,
         shared: Field,
     ) -> Pool[Any] | None:
+        """Read a pool's section for the platform, and lay it over `defaults`, which were written in `shared`."""
         for key, value in pool.platform.items():
             if key.lower() != platform and value:
                 field.at(["platform", key]).refuse(f"does not go with platform.{platform}", "remove it")
         source = Field(lookup(pool.platform, platform), (*field.path, "platform", platform), field.findings)
-        if (own := schema.pool.read(source, self._unknown)) is None:
+        own = schema.pool.read(source, self._unknown)
+        if own is None:
             return None
         settings = own.laid_over(defaults) if defaults else own
         if len(set(settings.zones)) < len(settings.zones):
-            (source if own.zones else shared).at(["zones"]).refuse("names a zone twice")
+            origin = source if own.zones else shared
+            origin.at(["zones"]).refuse("names a zone twice")
         return Pool(
             role=role, replicas=pool.replicas, architecture=pool.architecture.value, settings=settings, source=source
         )

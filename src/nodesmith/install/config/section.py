@@ -1,4 +1,4 @@
-"""One mapping of an install config: its types, and what becomes of the keys that it does not model."""
+"""Reads one mapping of an install config: its types, and what becomes of the keys that it does not model."""
 
 import ipaddress
 import typing
@@ -31,7 +31,10 @@ Cidr = Annotated[Network, BeforeValidator(_network)]
 
 
 class Section(SpecModel):
-    """The three lists hold keys, separated by spaces. A key that is in none of them, and is no field, is an error."""
+    """The base of the model of every mapping in an install config.
+
+    The three lists hold keys, separated by spaces. A key that is in none of them, and is no field, is an error.
+    """
 
     passed_over: ClassVar[str] = ""  # OpenShift's own business: no effect on the infrastructure
     retired: ClassVar[str] = ""  # once valid, and now without effect: a warning
@@ -44,22 +47,28 @@ class Section(SpecModel):
 
     @classmethod
     def read(cls, written: Field, unknown: Severity = Severity.ERROR) -> Self | None:
-        """None if it is malformed. Every fault is reported on `written`."""
-        tidied = _tidy(
-            cls, Field({} if written.value is None else written.value, written.path, written.findings), unknown
-        )
+        """Return the section, or None if it is malformed. Every fault is reported on `written`.
+
+        `unknown` is the severity of an unknown key.
+        """
+        value = {} if written.value is None else written.value
+        tidied = _tidy(cls, Field(value, written.path, written.findings), unknown)
         try:
             return cls.model_validate(tidied)
         except ValidationError as error:
-            for each in error.errors():
-                if each["type"] == "string_type" and isinstance(each["input"], bool):
-                    written.at(each["loc"]).refuse("is read as true or false, and must be text", "quote it")
+            for fault in error.errors():
+                field = written.at(fault["loc"])
+                if fault["type"] == "string_type" and isinstance(fault["input"], bool):
+                    field.refuse("is read as true or false, and must be text", "quote it")
                 else:
-                    written.at(each["loc"]).refuse(explanation(each["type"], each["msg"]))
+                    field.refuse(explanation(fault["type"], fault["msg"]))
             return None
 
     def laid_over(self, defaults: Self) -> Self:
-        """As upstream, field by field and at any depth; a zero or an empty list leaves the default."""
+        """Return the defaults with this section's values in their place, field by field and at any depth.
+
+        As upstream, a zero or an empty list leaves the default.
+        """
         overrides: dict[str, object] = {}
         for name in self.model_fields_set:
             own, default = getattr(self, name), getattr(defaults, name)
@@ -76,8 +85,12 @@ class Section(SpecModel):
 
 
 def convert(section: Field, old: str, new: str, shape: typing.Callable[[Any], object] = lambda value: value) -> None:
-    """For `modernise`: move a legacy key, which must be listed as `retired`, to today's. If both are set, that wins."""
-    if (value := section.value.pop(old, None)) in (None, "", [], {}):
+    """Move a legacy key's value to today's key, which wins if both are set.
+
+    It is meant for `modernise`. The legacy key must be listed as `retired`.
+    """
+    value = section.value.pop(old, None)
+    if value in (None, "", [], {}):
         return
     if section[new]:
         section.at([old]).warn(f"is ignored, since {new} is set", "remove it")
@@ -87,12 +100,13 @@ def convert(section: Field, old: str, new: str, shape: typing.Callable[[Any], ob
 
 
 def respelled(model: type[Section], written: Field, unknown: Severity) -> Json:
-    """The known keys of a mapping, in their proper letter case."""
+    """Return a mapping's known keys, in their proper letter case, with their values. The others are reported."""
     spellings = {key.lower(): key for key in model.known_keys()}
     known: Json = {}
     unknown = Severity.WARNING if model.tolerant else unknown
     for key, value in written.value.items():
-        if (name := spellings.get(key.lower())) is None:
+        name = spellings.get(key.lower())
+        if name is None:
             written[key].report(unknown, "is unknown", nearest(key, spellings.values()) or "remove it")
         elif known.setdefault(name, value) != value:
             written[key].refuse("is given twice, in different letter case and with different values", "remove one")
@@ -104,37 +118,42 @@ class _RespeltInt(int):
 
 
 class _RespeltFloat(float):
-    """The same, such as 1.30."""
+    """A fraction whose text is not what was typed, such as 1.30."""
 
 
 class _Mapping(dict[str, object]):
-    """It knows the keys whose booleans were typed as other words, such as yes: a bool itself can bear no mark."""
+    """A mapping that knows which of its booleans were typed as other words, such as yes. A bool can bear no mark."""
 
     respelt: frozenset[str] = frozenset()
 
 
 def marked(value: object, place: Place) -> object:
-    """Return a document's value in which a Section can tell what would be changed by becoming text."""
+    """Return a document's value, with a mark on each number and boolean that would not give back the typed text."""
     if isinstance(value, dict):
-        mapping = _Mapping((key, marked(part, place.at(key))) for key, part in value.items())
-        booleans = (key for key, part in value.items() if isinstance(part, bool))
+        mapping = _Mapping((key, marked(item, place.at(key))) for key, item in value.items())
+        booleans = (key for key, item in value.items() if isinstance(item, bool))
         mapping.respelt = frozenset(key for key in booleans if place.at(key).typed not in ("", "true", "false"))
         return mapping
     if isinstance(value, list):
-        return [marked(part, place.at(index)) for index, part in enumerate(value)]
+        return [marked(item, place.at(index)) for index, item in enumerate(value)]
     if isinstance(value, bool) or not isinstance(value, int | float) or place.typed in ("", str(value)):
         return value
     return _RespeltInt(value) if isinstance(value, int) else _RespeltFloat(value)
 
 
 def _refuse_changed_text(written: Field) -> None:
-    """openshift-install reads the same file, and would change it too. No message quotes it: it may be a password."""
+    """Refuse, at any depth, text that YAML has turned into something else.
+
+    openshift-install reads the same file, and would change it too. No message quotes it, since it may be a password.
+    """
     if isinstance(written.value, _RespeltInt | _RespeltFloat):
         written.refuse("is read as a number, which changes it", "quote it")
-    for key in sorted(written.value.respelt) if isinstance(written.value, _Mapping) else ():
-        written[key].refuse("is read as true or false, which changes it", "quote it")
-    for part in map(written.__getitem__, written.value) if isinstance(written.value, dict) else written:
-        _refuse_changed_text(part)
+    if isinstance(written.value, _Mapping):
+        for key in sorted(written.value.respelt):
+            written[key].refuse("is read as true or false, which changes it", "quote it")
+    children = [written[key] for key in written.value] if isinstance(written.value, dict) else list(written)
+    for child in children:
+        _refuse_changed_text(child)
 
 
 def _plain_types(annotation: Any) -> set[type]:
@@ -148,8 +167,11 @@ def _plain_types(annotation: Any) -> set[type]:
 
 
 def _tidy(kind: Any, written: Field, unknown: Severity) -> object:
-    if (model := _section_in(kind)) is None:
-        if str in (types := _plain_types(kind)) and types.isdisjoint((int, float)):
+    """Return the value as pydantic is to see it: with modelled keys alone, in today's spelling. Report the rest."""
+    model = _section_in(kind)
+    if model is None:
+        types = _plain_types(kind)
+        if str in types and types.isdisjoint((int, float)):
             _refuse_changed_text(written)
         return written.value
     if isinstance(written.value, list):
@@ -169,7 +191,7 @@ def _tidy(kind: Any, written: Field, unknown: Severity) -> object:
 
 
 def _section_in(annotation: Any) -> type[Section] | None:
-    """The Section that an annotation holds, be it optional or a list."""
+    """Return the Section that an annotation holds, even if it is optional or in a list."""
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation
     return next(filter(None, map(_section_in, typing.get_args(annotation))), None)

@@ -169,24 +169,14 @@ def _review_marks(config: GcpConfig) -> None:
 
 
 def _review_pool(config: GcpConfig, pool: Pool[GcpPool]) -> None:
-    settings, region, disk = pool.settings, config.settings.region, pool.settings.os_disk
+    settings, region = pool.settings, config.settings.region
     at = partial(config.origin, pool)
     if pool.architecture not in DEFAULT_TYPES:
         pool.refuse_architecture(f"must be {' or '.join(DEFAULT_TYPES)} on GCP")
     for index, zone in enumerate(settings.zones):
         if region_of(zone) != region:
             at("zones").at([index]).refuse(f"{zone} is not in the region {region}")
-    if disk.disk_size_gb and not SMALLEST_DISK <= disk.disk_size_gb <= LARGEST_DISK:
-        at("osDisk", "diskSizeGB").refuse(f"{disk.disk_size_gb} is not between {SMALLEST_DISK} and {LARGEST_DISK}")
-    if disk.disk_type and disk.disk_type not in DISK_TYPES:
-        at("osDisk", "diskType").refuse(f"{disk.disk_type!r} is none of {', '.join(DISK_TYPES)}")
-    elif disk.disk_type == "pd-standard" and pool.role == MASTER:
-        at("osDisk", "diskType").warn("is too slow for etcd", "give the control plane pd-ssd")
-    if disk.encryption_key and (key := disk.encryption_key.kms_key):
-        for name in (name for name, value in {"name": key.name, "keyRing": key.key_ring}.items() if not value):
-            at("osDisk", "encryptionKey", "kmsKey")[name].refuse("is required", "add it")
-    elif disk.encryption_key and disk.encryption_key.kms_key_service_account:
-        at("osDisk", "encryptionKey")["kmsKey"].refuse("is required with kmsKeyServiceAccount", "add it")
+    _review_disk(config, pool)
     if settings.service_account and not EMAIL.fullmatch(settings.service_account):
         at("serviceAccount").refuse(f"{settings.service_account!r} must be a service account's email address")
     if series := CONFIDENTIAL_SERIES.get(settings.confidential_compute or ""):
@@ -195,6 +185,22 @@ def _review_pool(config: GcpConfig, pool: Pool[GcpPool]) -> None:
             needed("onHostMaintenance").refuse("must be Terminate with confidentialCompute")
         if series_of(type_of(pool)) not in series:
             needed("type").refuse(f"must be of the series {', '.join(series)} for this confidentialCompute")
+
+
+def _review_disk(config: GcpConfig, pool: Pool[GcpPool]) -> None:
+    disk, at = pool.settings.os_disk, partial(config.origin, pool)
+    if disk.disk_size_gb and not SMALLEST_DISK <= disk.disk_size_gb <= LARGEST_DISK:
+        at("osDisk", "diskSizeGB").refuse(f"{disk.disk_size_gb} is not between {SMALLEST_DISK} and {LARGEST_DISK}")
+    if disk.disk_type and disk.disk_type not in DISK_TYPES:
+        at("osDisk", "diskType").refuse(f"{disk.disk_type!r} is none of {', '.join(DISK_TYPES)}")
+    elif disk.disk_type == "pd-standard" and pool.role == MASTER:
+        at("osDisk", "diskType").warn("is too slow for etcd", "give the control plane pd-ssd")
+    if disk.encryption_key and (key := disk.encryption_key.kms_key):
+        for name, value in {"name": key.name, "keyRing": key.key_ring}.items():
+            if not value:
+                at("osDisk", "encryptionKey", "kmsKey")[name].refuse("is required", "add it")
+    elif disk.encryption_key and disk.encryption_key.kms_key_service_account:
+        at("osDisk", "encryptionKey")["kmsKey"].refuse("is required with kmsKeyServiceAccount", "add it")
 
 
 def metadata(config: GcpConfig, _infra_id: str, _cluster_id: str) -> Json:

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from nodesmith.api.core import Json
+from nodesmith.install.config.common import Balancer
 from nodesmith.install.config.model import Config, Pool, PoolSettings, Schema
 from nodesmith.install.config.section import Section, convert
-from nodesmith.install.config.vips import Balancer
 from nodesmith.install.download import SCHEMES
 from nodesmith.install.sweeper import DestroyFlag
 from nodesmith.providers.openstack.location import USUAL_CLOUD

@@ -7,9 +7,9 @@ from typing import Annotated, NamedTuple, Self
 from pydantic import AfterValidator, Field, PlainValidator
 
 from nodesmith.api.core import Json
+from nodesmith.install.config.common import Balancer
 from nodesmith.install.config.model import Config, PoolSettings
 from nodesmith.install.config.section import Section, convert
-from nodesmith.install.config.vips import Balancer
 from nodesmith.providers.vsphere.spec import HOST, Interface, Ip, Provisioning, Size, parse_interface, parse_ip
 from nodesmith.specs import fields
 from nodesmith.specs.model import Choice, lookup
