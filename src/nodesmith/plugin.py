@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeVar
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.errors import InvalidConfiguration, MissingInput
+from nodesmith.cloud.errors import SPEC_FIELD, InvalidConfiguration, MissingInput
 from nodesmith.cloud.permissions import PermissionTable
 from nodesmith.cloud.provider import Environment, Provider
 from nodesmith.errors import MissingExtra, UserError
-from nodesmith.specs.model import text_at
+from nodesmith.specs.model import invalid, text_at
 from nodesmith.specs.rules import Rules
 
 Part = TypeVar("Part")
@@ -162,6 +162,6 @@ def plugin_for(machine: Machine, plugins: Sequence[Plugin], platform: str) -> Pl
     if broken:
         raise MissingInput("; ".join(["no provider that works knows this Machine", *broken.values()]))
     if not (spec := machine.provider_spec()):
-        raise InvalidConfiguration("spec.providerSpec.value: a value must be provided")
+        raise InvalidConfiguration("a value must be provided", field=SPEC_FIELD)
     kinds = ", ".join(plugin.spec_kind for plugin in plugins)
-    raise InvalidConfiguration(f"spec.providerSpec.value.kind: {text_at(spec, 'kind') or ''!r} is none of {kinds}")
+    raise invalid("kind", f"{text_at(spec, 'kind') or ''!r} is none of {kinds}")

@@ -45,8 +45,8 @@ def read_selector(source: Field) -> Selector | None:
         if problem := label_problem(key, value):
             source["matchLabels"][key].refuse(problem)
     for field, requirement in zip(source["matchExpressions"], selector.match_expressions, strict=True):
-        if problem := requirement.problem():
-            part, _, message = problem.partition(": ")
+        if fault := requirement.fault():
+            part, message = fault
             field[part].refuse(message)
         for value in requirement.values or ("",):
             if problem := label_problem(requirement.key, value):

@@ -12,13 +12,13 @@ class Requirement(Struct, frozen=True):
     operator: str
     values: tuple[str, ...] = ()
 
-    def problem(self) -> str | None:
-        """Say what is malformed, beginning with the field's name, or return None."""
+    def fault(self) -> tuple[str, str] | None:
+        """Return the name of the field that is malformed and what is wrong with it, or None."""
         if self.operator in ("In", "NotIn"):
-            return None if self.values else f"values: must not be empty with operator {self.operator}"
+            return None if self.values else ("values", f"must not be empty with operator {self.operator}")
         if self.operator in ("Exists", "DoesNotExist"):
-            return f"values: must be empty with operator {self.operator}" if self.values else None
-        return f"operator: {self.operator!r} is none of In, NotIn, Exists and DoesNotExist"
+            return ("values", f"must be empty with operator {self.operator}") if self.values else None
+        return "operator", f"{self.operator!r} is none of In, NotIn, Exists and DoesNotExist"
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         match self.operator:
@@ -51,8 +51,9 @@ class Selector(Struct, frozen=True):
     def problem(self) -> str | None:
         """Say what is malformed, beginning with its path below the selector, or return None."""
         for index, requirement in enumerate(self.match_expressions):
-            if problem := requirement.problem():
-                return f"matchExpressions[{index}].{problem}"
+            if fault := requirement.fault():
+                field, problem = fault
+                return f"matchExpressions[{index}].{field}: {problem}"
         return None
 
     def matches(self, labels: Mapping[str, str]) -> bool:

@@ -14,7 +14,7 @@ from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.trial import EXPIRING, expiry_of, is_trial
 from nodesmith.clock import Clock
-from nodesmith.controllers.state.blockers import DRAIN_SKIPPED
+from nodesmith.controllers.state.blockers import was_skipped
 from nodesmith.controllers.state.readiness import NEVER_READY, has_been_ready
 from nodesmith.controllers.state.sets import trouble_of
 from nodesmith.doctor import trial
@@ -117,7 +117,7 @@ def _has_started(machine: Machine) -> bool:
 
 def _is_drained(machine: Machine) -> bool:
     drained = machine.condition(DRAINED)
-    return drained is not None and drained.status == "True" and drained.message != DRAIN_SKIPPED
+    return drained is not None and drained.status == "True" and not was_skipped(drained)
 
 
 LAUNCH = Step(Check.LAUNCH, say("the instance started"), _has_started)

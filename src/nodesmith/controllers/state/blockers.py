@@ -24,7 +24,7 @@ def termination_blocker(machine: Machine, node: Node | None, now: datetime) -> C
         message = f"waiting for the owners to remove these preTerminate hooks: {describe_hooks(hooks)}"
         return conditions.unmet(SETTLED, MachineReason.HOOK_PRESENT, message)
     drained = machine.condition(conditions.DRAINED)
-    if node and drained and drained.message != DRAIN_SKIPPED and expects_detach(machine, node):
+    if node and drained and not was_skipped(drained) and expects_detach(machine, node):
         # A DaemonSet's volumes never detach, hence the limit.
         deadline = datetime.fromisoformat(drained.last_transition_time.upper()) + VOLUME_DETACH_LIMIT
         if now < deadline:
@@ -40,7 +40,7 @@ def finished_drain(machine: Machine, node: Node | None) -> DrainRecord | None:
         return None
     if node is None:
         return DrainRecord("", DrainStage.DONE)
-    skipped = drained.message == DRAIN_SKIPPED
+    skipped = was_skipped(drained)
     if (record := stored_drain(machine)) is None:
         # Another controller set the condition. Without the annotation, it skipped the drain because there was no Node.
         if skipped and keys.EXCLUDE_DRAIN_ANNOTATION not in machine.metadata.annotations:
@@ -50,6 +50,15 @@ def finished_drain(machine: Machine, node: Node | None) -> DrainRecord | None:
         return None
     # Pods may have landed on a Node that was uncordoned, as while the cloud refused to terminate its instance.
     return record if skipped or node.spec.unschedulable else DrainRecord(node.uid, DrainStage.HELD)
+
+
+def was_skipped(drained: Condition) -> bool:
+    """Say whether a Drained condition was met without a drain.
+
+    Upstream's controller tells this by the message alone, and a Machine may have been drained under either of us.
+    So these words are part of the API, and we write the same ones.
+    """
+    return drained.message == DRAIN_SKIPPED
 
 
 def expects_detach(machine: Machine, node: Node) -> bool:
