@@ -15,6 +15,7 @@ FACTS = {
     "code": "Gone",
     "absent": True,
     "permission": "images.get",
+    "secret": ("ns", "key"),
     "retry_after": 3,
     "ends_attempt": True,
 }

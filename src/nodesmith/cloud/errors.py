@@ -47,6 +47,9 @@ class _Facts:
     permission: str = ""
     """What a `Forbidden` call lacks, spelt as in the cloud's table. It is empty if the cloud does not tell."""
 
+    secret: tuple[str, str] | None = None
+    """The namespace and name of a Secret that is needed, and does not exist."""
+
     retry_after: float | None = None
     """The seconds to wait before the next try, if the cloud or the provider knows."""
 
@@ -116,7 +119,7 @@ class NoCapacity(CloudError):
 
 
 class NoAddress(NoCapacity):
-    """A subnet is full, or an address is taken. The message ends with `NOT_A_QUOTA`, and then what does help."""
+    """A subnet is full, or an address is taken. The hint begins with `NOT_A_QUOTA`, and then says what does help."""
 
 
 class Throttled(CloudError):
@@ -133,6 +136,10 @@ class Unauthorized(CloudError):
 
 class Forbidden(Unauthorized):
     """The credentials are valid, and their role lacks a permission. Expired or unknown credentials are never this."""
+
+
+class LostSecret(Unauthorized):
+    """The credentials Secret went with a namespace that is being deleted, so it cannot be created again."""
 
 
 class WrongAccount(Unauthorized):

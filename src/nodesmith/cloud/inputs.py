@@ -15,14 +15,10 @@ class SecretRef(NamedTuple):
     name: str
 
 
-def absence_of(secret: SecretRef) -> str:
-    """Return the words by which a condition says that this Secret is missing. `why` looks for them."""
-    return f"Secret {secret.namespace}/{secret.name} does not exist"
-
-
 async def read_credentials(env: Environment, namespace: str, name: str) -> Mapping[str, bytes]:
     if (data := await env.secret(namespace, name)) is None:
-        raise Unauthorized(f"the credentials {absence_of(SecretRef(namespace, name))}: create it")
+        problem = f"the credentials Secret {namespace}/{name} does not exist: create it"
+        raise Unauthorized(problem, secret=(namespace, name))
     return data
 
 
@@ -30,7 +26,8 @@ async def read_user_data(env: Environment, machine: Machine, name: str, namespac
     """Return the user data with its placeholders filled in. By default the Secret is in the Machine's namespace."""
     namespace = namespace or machine.namespace
     if (data := await env.secret(namespace, name)) is None:
-        raise MissingInput(f"the user-data {absence_of(SecretRef(namespace, name))}: create it")
+        problem = f"the user-data Secret {namespace}/{name} does not exist: create it"
+        raise MissingInput(problem, secret=(namespace, name))
     if USER_DATA_KEY not in data:
         raise MissingInput(f"the Secret {namespace}/{name} has no key {USER_DATA_KEY}: add it")
     try:

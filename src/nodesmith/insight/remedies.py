@@ -10,9 +10,10 @@ from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.healthcheck import HEALTH_CHECKS, HealthCheck
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS
+from nodesmith.api.missing import Lack, Missing, stored_missing
 from nodesmith.api.policy import ORPHANS_CLEARED, POLICIES, Section
 from nodesmith.api.record import Existence
-from nodesmith.cloud.errors import NOT_A_QUOTA, InvalidConfiguration, MissingInput, NoCapacity, Unauthorized
+from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, NoCapacity, Unauthorized
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.controllers.drain import quorum
 from nodesmith.controllers.state.report import AWAITING_NODE
@@ -23,7 +24,6 @@ from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.meta import Resource
 from nodesmith.terminal import Target
 
-LOST_SECRET = "went with its namespace"
 ACCESS_ADVICE = {
     Unauthorized.reason: (
         "Give the credentials the permission that the message names, or replace them. The retry is immediate:"
@@ -54,7 +54,7 @@ def for_machine(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -
 
 def _for_lost_secret(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     finalizers = machine.metadata.finalizers
-    if not (LOST_SECRET in blocker.message and machine.deleting and keys.FINALIZER in finalizers):
+    if not (_missing(machine, blocker, Lack.LOST_SECRET) and machine.deleting and keys.FINALIZER in finalizers):
         return None
     path, loss = f"/metadata/finalizers/{finalizers.index(keys.FINALIZER)}", "whatever is left in the cloud stays there"
     advice = "No Secret can be made in that namespace. Delete the instance in the cloud yourself, and only then run:"
@@ -63,8 +63,9 @@ def _for_lost_secret(snapshot: ClusterSnapshot, machine: Machine, blocker: Block
 
 def _for_access(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     target = snapshot.target
-    if absent := secrets.absent_secret(machine, blocker.message):
-        namespace, name = absent
+    missing = _missing(machine, blocker, Lack.SECRET)
+    if missing and secrets.can_exist(SecretRef(missing.namespace, missing.name)):
+        namespace, name = missing.namespace, missing.name
         create = Command(
             target.command("kubectl", "create", "secret", "generic", name, "--from-file=FOLDER", namespace=namespace),
             undo=target.command("kubectl", "delete", ref(SECRETS, name), namespace=namespace),
@@ -118,7 +119,7 @@ def _for_capacity(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker)
     target = snapshot.target
     if blocker.reason != NoCapacity.reason:
         return None
-    lacks_address = NOT_A_QUOTA in blocker.message
+    lacks_address = _missing(machine, blocker, Lack.ADDRESS) is not None
     choice = "Raise the quota or wait. Or choose another type or zone"
     if lacks_address:
         choice = "Free an address. Or choose another subnet"
@@ -208,6 +209,12 @@ def for_spec(snapshot: ClusterSnapshot, blocker: Blocker) -> Blocker:
     if not blocker.stuck or blocker.reason in ("RequestFailed", "Recovering", "AwaitingReplacements"):
         return blocker
     return advised(blocker, "If the cause is in its spec:", edit(snapshot.target, subject))
+
+
+def _missing(machine: Machine, blocker: Blocker, lack: Lack) -> Missing | None:
+    """Return the controller's note on the blocker's condition, if it tells of this lack."""
+    missing = stored_missing(machine, blocker.condition, blocker.reason)
+    return missing if missing and missing.lack is lack else None
 
 
 def _replacer(snapshot: ClusterSnapshot, machine: Machine) -> str:

@@ -69,7 +69,7 @@ class Deletion:
             if not _gives_up(machine, record, error):
                 cluster.events.warning(MACHINES, machine, MachineEvent.FAILED_DELETE, f"{error.reason}: {error}")
                 cluster.failures.delete.add(machine, error.reason)
-                await cluster.report(machine, Report(conditions=(reports.obstacle(SETTLED, error),)))
+                await cluster.report(machine, reports.obstructed(SETTLED, error))
                 return Retry(error.retry_after or 0)
             cluster.events.warning(MACHINES, machine, MachineEvent.ACCOUNT_ABANDONED, _left_behind(machine, error))
             wait = None

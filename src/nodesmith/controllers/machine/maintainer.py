@@ -49,7 +49,7 @@ class InstanceMaintainer:
         except CloudError as error:
             self._cluster.events.warning(MACHINES, machine, MachineEvent.FAILED_UPDATE, f"{error.reason}: {error}")
             self._cluster.failures.update.add(machine, error.reason)
-            await self._cluster.report(machine, Report(conditions=(reports.obstacle(INSTANCE_CONFIGURED, error),)))
+            await self._cluster.report(machine, reports.obstructed(INSTANCE_CONFIGURED, error))
             return Retry(error.retry_after or 0)
         except Exception:
             condition = unmet(INSTANCE_CONFIGURED, MachineReason.INTERNAL_ERROR, reports.INTERNAL_ERROR)

@@ -9,6 +9,7 @@ from nodesmith.api import keys
 from nodesmith.api.conditions import INSTANCE_EXISTS, SETTLED, VIABLE, Condition, Severity, met, unmet
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, Phase
+from nodesmith.api.missing import Lack, Missing
 from nodesmith.api.reasons import MachineReason, WaitReason
 from nodesmith.api.record import Record
 from nodesmith.cloud.errors import (
@@ -16,6 +17,8 @@ from nodesmith.cloud.errors import (
     CloudError,
     Forbidden,
     InvalidConfiguration,
+    LostSecret,
+    NoAddress,
     NoCapacity,
     Throttled,
     Unauthorized,
@@ -33,6 +36,7 @@ ADVICE: dict[type[CloudError], str] = {
     NoCapacity: "raise the quota, or choose another type or zone",
     Throttled: "the cloud is limiting our calls, and we have slowed down",
     Unauthorized: "check the credentials Secret and its permissions",
+    LostSecret: "check the credentials Secret and its permissions",
     Forbidden: "grant the permission; `nodesmith doctor` names all that the role lacks",
     WrongAccount: (
         "put the credentials Secret right, or if that account is gone for good, annotate its Machines with "
@@ -46,6 +50,21 @@ def obstacle(kind: str, error: CloudError) -> Condition:
     """Return the condition for an error that is being retried, with advice if there is any."""
     advice = f"; {ADVICE[type(error)]}" if type(error) in ADVICE else ""
     return unmet(kind, error.reason, f"{error} (retrying{advice})")
+
+
+def obstructed(kind: str, error: CloudError) -> Report:
+    """Report an error that is being retried, and nothing else."""
+    return Report(conditions=(obstacle(kind, error),), missing=_missing(error))
+
+
+def _missing(error: CloudError) -> Missing | None:
+    """Return what `nodesmith why` must know of an error, and cannot tell from its reason."""
+    if isinstance(error, NoAddress):
+        return Missing(Lack.ADDRESS, error.reason)
+    if error.secret is None:
+        return None
+    lack = Lack.LOST_SECRET if isinstance(error, LostSecret) else Lack.SECRET
+    return Missing(lack, error.reason, *error.secret)
 
 
 def waiting(reason: str, message: str, since: datetime | None, now: datetime) -> Condition:
@@ -68,7 +87,7 @@ def unreadable(record: Record | None, error: CloudError) -> Report:
     unknown = msgspec.structs.replace(
         unmet(INSTANCE_EXISTS, MachineReason.ERROR_CHECKING_PROVIDER, str(error)), status="Unknown"
     )
-    return Report(conditions=(unknown, obstacle(SETTLED, error)), record=record)
+    return Report(conditions=(unknown, obstacle(SETTLED, error)), missing=_missing(error), record=record)
 
 
 def planned(machine: Machine, record: Record) -> Report:
@@ -91,6 +110,7 @@ def refused(plugin: Plugin, record: Record, error: CloudError) -> Report:
     return Report(
         phase=Phase.PROVISIONING,
         conditions=(NOT_CREATED, obstacle(SETTLED, error)),
+        missing=_missing(error),
         provider_condition=_creation(plugin, str(error)),
         record=record,
     )

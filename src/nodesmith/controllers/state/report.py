@@ -9,6 +9,7 @@ from nodesmith.api import conditions
 from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Address, Json
 from nodesmith.api.machine import Hook, Machine, NodeRef, Phase
+from nodesmith.api.missing import MISSING_KEY, Missing
 from nodesmith.api.record import RECORD_KEY, Record
 from nodesmith.kube.meta import merge_patch, timestamp
 from nodesmith.plugin import installed_plugins
@@ -33,6 +34,7 @@ class Report:
     provider_status: Json = field(default_factory=dict)
     provider_condition: Condition | None = None
     record: Record | None = None
+    missing: Missing | None = None  # it explains the condition that has its reason, and is stored as long as that is
     updated_since: datetime | None = None  # `lastUpdated` must be no older
 
 
@@ -100,12 +102,29 @@ def _provider_status_patch(machine: Machine, report: Report, now: datetime) -> J
     new = old | msgspec.json.decode(msgspec.json.encode(report.provider_status))
     if report.record is not None:
         new[RECORD_KEY] = msgspec.json.decode(msgspec.json.encode(report.record))
+    if report.missing or MISSING_KEY in old:
+        new[MISSING_KEY] = _with_missing(old.get(MISSING_KEY), report)
+        if not new[MISSING_KEY]:
+            del new[MISSING_KEY]
     if report.provider_condition is not None:
         new["conditions"] = _with_provider_condition(old.get("conditions"), report.provider_condition, now)
     if report.phase is Phase.FAILED:
         state_fields = {plugin.state_field for plugin in installed_plugins()}
         new |= dict.fromkeys(new.keys() & state_fields, "Unknown")
     return merge_patch(old, new)
+
+
+def _with_missing(stored: object, report: Report) -> Json:
+    """Return what is missing by type of condition. An entry goes when its condition is rewritten or removed."""
+    entries = dict(stored) if isinstance(stored, dict) else {}
+    for kind in report.without:
+        entries.pop(kind, None)
+    for condition in report.conditions:
+        if report.missing and report.missing.reason == condition.reason:
+            entries[condition.type] = msgspec.to_builtins(report.missing)
+        else:
+            entries.pop(condition.type, None)
+    return entries
 
 
 def _with_provider_condition(stored: object, wanted: Condition, now: datetime) -> list[Json]:

@@ -13,7 +13,7 @@ import structlog
 from nodesmith.api.core import SECRETS, Secret
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.cache import Cache
-from nodesmith.cloud.errors import Unauthorized
+from nodesmith.cloud.errors import LostSecret
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.uninstall.decisions import (
     COPY_FINALIZER,
@@ -64,7 +64,7 @@ class KeptCredentials:
     async def stand_in_for(self, name: str) -> Mapping[str, bytes] | None:
         """Return the copy of a missing Secret if the namespace is being deleted, and otherwise None.
 
-        Raises Unauthorized if the copy lacks what a Machine needs then, since the usual advice is to create the Secret.
+        Raises LostSecret if the copy lacks what a Machine needs then, since the usual advice is to create the Secret.
         """
         copy = self._secrets.get(COPY_NAME)
         try:
@@ -77,7 +77,8 @@ class KeptCredentials:
             return data
         if self._is_superseded(name):
             return None
-        raise Unauthorized(LOST.format(namespace=self._cluster.namespace, name=name))
+        namespace = self._cluster.namespace
+        raise LostSecret(LOST.format(namespace=namespace, name=name), secret=(namespace, name))
 
     def _is_superseded(self, name: str) -> bool:
         """Tell whether each Machine that was found with this Secret names another by now, which is still to be had."""
