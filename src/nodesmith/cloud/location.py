@@ -47,13 +47,16 @@ class SecretFormat(Enum):
 
     def read(self, machine: Machine) -> SecretRef | None:
         """Return the Secret that the Machine's stored location names in this format, if it does."""
-        entries = stored_entries(machine)
+        return self.parse(stored_entries(machine), machine.namespace)
+
+    def parse(self, entries: Mapping[str, str], machine_namespace: str) -> SecretRef | None:
+        """Return the Secret that these entries name in this format, if they do."""
         if self is SecretFormat.PATH:
             namespace, _, name = entries.get(PATH_KEY, "").partition("/")
         elif self is SecretFormat.NAMESPACE_AND_NAME:
             namespace, name = entries.get(NAMESPACE_KEY, ""), entries.get(NAME_KEY, "")
         else:
-            namespace, name = machine.namespace, entries.get(NAME_KEY, "")
+            namespace, name = machine_namespace, entries.get(NAME_KEY, "")
         return SecretRef(namespace, name) if namespace and name else None
 
 
@@ -66,8 +69,12 @@ class StoredLocation:
 
     @classmethod
     def of(cls, machine: Machine) -> Self:
-        secrets = (secret_format.read(machine) for secret_format in SecretFormat)
-        return cls(secret=next(filter(None, secrets), None), cluster=stored_entries(machine).get(CLUSTER_KEY, ""))
+        return cls.parse(stored_entries(machine), machine.namespace)
+
+    @classmethod
+    def parse(cls, entries: Mapping[str, str], machine_namespace: str) -> Self:
+        secrets = (secret_format.parse(entries, machine_namespace) for secret_format in SecretFormat)
+        return cls(secret=next(filter(None, secrets), None), cluster=entries.get(CLUSTER_KEY, ""))
 
 
 async def credentials_in_force(env: Environment, stored: SecretRef | None, specified: SecretRef) -> SecretRef:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from nodesmith.api.machine import Machine
 from nodesmith.api.record import Proof, Record
 from nodesmith.cloud.errors import CloudError, WrongAccount
+from nodesmith.cloud.location import StoredLocation
 from nodesmith.cloud.provider import Environment, Instance
 
 
@@ -15,7 +16,7 @@ def is_proven(env: Environment, machine: Machine, instance: Instance) -> bool:
 
 def claimed_cluster(machine: Machine, record: Record) -> str:
     """Return the cluster whose marks the provider looks for. A stored location outranks the label."""
-    return record.location.get("cluster") or machine.cluster_id
+    return StoredLocation.parse(record.location, machine.namespace).cluster or machine.cluster_id
 
 
 def may_clear_up(env: Environment, machine: Machine, record: Record) -> bool:
