@@ -34,9 +34,9 @@ READS: dict[str, tuple[str, Json]] = {
 class Audit:
     """One round of questions about one Machine's credentials."""
 
-    def __init__(self, env: Environment, site: Scope, machine: Machine) -> None:
+    def __init__(self, env: Environment, scope: Scope, machine: Machine) -> None:
         self._env = env
-        self._site = site
+        self._scope = scope
         self._machine = machine
 
     async def verdicts(self, permissions: Collection[str]) -> dict[str, Verdict]:
@@ -57,10 +57,10 @@ class Audit:
         return _unchecked("AWS has no dry run for it")
 
     async def _try(self, service: str, action: str, /, **parameters: object) -> Verdict:
-        if not await self._site.account.reaches(service):
+        if not await self._scope.account.reaches(service):
             return _unchecked("the cluster names an endpoint for EC2, and none for this service")
         try:
-            await self._site.account.call(service, action, **parameters)
+            await self._scope.account.call(service, action, **parameters)
         except Forbidden:
             return REFUSED
         except CloudError as error:
@@ -78,7 +78,7 @@ class Audit:
             return dict.fromkeys(OF_A_LAUNCH, _failed("preparing a dry run of the launch", error))
         verdicts = dict.fromkeys(OF_A_LAUNCH, GRANTED)
         try:
-            reply = await self._site.account.call("ec2", "RunInstances", **request, DryRun=True)
+            reply = await self._scope.account.call("ec2", "RunInstances", **request, DryRun=True)
         except Forbidden as refusal:
             verdicts = dict.fromkeys(OF_A_LAUNCH, _unchecked("a dry run of the launch stops at its first refusal"))
             if refusal.permission in verdicts:
@@ -96,20 +96,20 @@ class Audit:
     async def _take_back(self, launched: Json) -> Verdict:
         try:
             ids = [instance.id for instance in launched["Instances"]]
-            await self._site.account.call("ec2", "TerminateInstances", InstanceIds=ids)
+            await self._scope.account.call("ec2", "TerminateInstances", InstanceIds=ids)
         except CloudError:
             return _unchecked("this endpoint ignored DryRun and launched an instance, which you must terminate")
         return _unchecked("this endpoint ignored DryRun and launched an instance, which has been terminated")
 
     async def _launch_request(self) -> Json:
-        machine, site, settings = self._machine, self._site, ClusterSettings.read(self._env)
+        machine, scope, settings = self._machine, self._scope, ClusterSettings.read(self._env)
         spec = parse_spec(AwsSpec, machine.provider_spec())
         request = launch_request(
             spec,
-            await make_plan(spec, site.lookups),
+            await make_plan(spec, scope.lookups),
             settings,
             token=launch_token(machine),
-            tags=ownership.machine_tags(machine.name, site.location.cluster, spec.tags, settings),
+            tags=ownership.machine_tags(machine.name, scope.location.cluster, spec.tags, settings),
             user_data=b"",
             host_id=spec.placement.host.user_provided_id if spec.placement.host else None,
         )
@@ -118,12 +118,14 @@ class Audit:
 
     async def _on_an_instance(self, action: str) -> Verdict:
         """EC2 judges these only for an instance that exists, and a policy may allow just the cluster's."""
-        owned = ownership.owned_filter(self._site.location.cluster)
+        owned = ownership.owned_filter(self._scope.location.cluster)
         filters = [owned, exactly("instance-state-name", "running", "stopped")]
         try:
             if action == "TerminateInstances" and (obstacle := await self._against_terminating()):
                 return obstacle
-            found = await self._site.account.collect("DescribeInstances", "Instances", Filters=filters, MaxResults=1000)
+            found = await self._scope.account.collect(
+                "DescribeInstances", "Instances", Filters=filters, MaxResults=1000
+            )
         except CloudError as error:
             return _failed("finding an instance to try it on", error)
         if not found:
@@ -133,8 +135,8 @@ class Audit:
 
     async def _target_health(self) -> Verdict:
         try:
-            reachable = await self._site.account.reaches("elbv2")
-            reply = await self._site.account.call("elbv2", "DescribeTargetGroups", PageSize=1) if reachable else {}
+            reachable = await self._scope.account.reaches("elbv2")
+            reply = await self._scope.account.call("elbv2", "DescribeTargetGroups", PageSize=1) if reachable else {}
         except CloudError as error:
             return _failed("finding a target group to try it on", error)
         if not (groups := reply.get("TargetGroups")):
@@ -144,7 +146,7 @@ class Audit:
     async def _against_dry_runs(self) -> Verdict | None:
         """An imitation of EC2 may ignore DryRun, and would then really launch. A read finds most of them out."""
         try:
-            await self._site.account.call("ec2", "DescribeInstances", DryRun=True, MaxResults=5)
+            await self._scope.account.call("ec2", "DescribeInstances", DryRun=True, MaxResults=5)
         except CloudError as error:
             if error.code == WOULD_SUCCEED:
                 return None
@@ -153,12 +155,12 @@ class Audit:
 
     async def _against_terminating(self) -> Verdict | None:
         """An imitation may honour DryRun for other actions only, so it is first tried on no instance."""
-        if await self._site.account.is_at_aws():
+        if await self._scope.account.is_at_aws():
             return None
         if obstacle := await self._against_dry_runs():
             return obstacle
         try:
-            await self._site.account.call("ec2", "TerminateInstances", InstanceIds=[NO_SUCH_INSTANCE], DryRun=True)
+            await self._scope.account.call("ec2", "TerminateInstances", InstanceIds=[NO_SUCH_INSTANCE], DryRun=True)
         except Forbidden:
             return Verdict(Answer.REFUSED, "unless it is limited to certain instances, which are not tried outside AWS")
         except CloudError as error:

@@ -16,11 +16,11 @@ from nodesmith.specs.model import lookup, text_at, valid_entries_at
 ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone")
 
 
-async def capacity(site: Scope, spec: Json, instance_type: str) -> Capacity:
-    size = await site.lookups.instance_type(instance_type)
-    image, zone = await _image(site, spec), await _zone(site, spec)
+async def capacity(scope: Scope, spec: Json, instance_type: str) -> Capacity:
+    size = await scope.lookups.instance_type(instance_type)
+    image, zone = await _image(scope, spec), await _zone(scope, spec)
     labels = {
-        "topology.kubernetes.io/region": site.location.region,
+        "topology.kubernetes.io/region": scope.location.region,
         "node.kubernetes.io/instance-type": size.type,
         **({"kubernetes.io/os": "windows" if image.windows else "linux"} if image else {}),
         **dict.fromkeys(ZONE_LABELS if zone else (), zone),
@@ -28,21 +28,21 @@ async def capacity(site: Scope, spec: Json, instance_type: str) -> Capacity:
     return replace(size, disk_gib=_root_size(spec, image), labels=labels)
 
 
-async def _image(site: Scope, spec: Json) -> Image | None:
+async def _image(scope: Scope, spec: Json) -> Image | None:
     with contextlib.suppress(ValidationError, InvalidConfiguration, Forbidden):
         ami = Reference.model_validate(lookup(spec, "ami"))
         if ami.id or ami.filters:
-            return await site.lookups.image(ami)
+            return await scope.lookups.image(ami)
     return None
 
 
-async def _zone(site: Scope, spec: Json) -> str:
+async def _zone(scope: Scope, spec: Json) -> str:
     """Empty if the instance could start in several."""
     zone = text_at(spec, "placement", "availabilityZone")
     if zone and not text_at(spec, "subnet", "id"):
         return zone
     with contextlib.suppress(ValidationError, InvalidConfiguration, Forbidden):
-        subnets = await site.lookups.subnets(Reference.model_validate(lookup(spec, "subnet") or {}), zone)
+        subnets = await scope.lookups.subnets(Reference.model_validate(lookup(spec, "subnet") or {}), zone)
         if len(zones := {subnet.zone for subnet in subnets}) == 1:
             return zones.pop()
     return ""

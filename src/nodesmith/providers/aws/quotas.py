@@ -36,26 +36,26 @@ def quota_of(instance_type: str, *, spot: bool) -> tuple[str, str]:
     return "", ""
 
 
-async def quotas(site: Scope, spec: AwsSpec) -> list[Quota]:
+async def quotas(scope: Scope, spec: AwsSpec) -> list[Quota]:
     # A reservation was counted when it was made, and hosts have limits of their own.
     if spec.capacity_reservation_id or spec.placement.host or spec.placement.tenancy is Tenancy.HOST:
         return []
-    size = await site.lookups.instance_type(spec.instance_type)
+    size = await scope.lookups.instance_type(spec.instance_type)
     code, name = quota_of(size.type, spot=spec.market is Market.SPOT)
-    if not code or not await site.account.reaches(SERVICE):
+    if not code or not await scope.account.reaches(SERVICE):
         return []
     try:
-        reply = await site.account.call(SERVICE, "GetServiceQuota", ServiceCode="ec2", QuotaCode=code)
+        reply = await scope.account.call(SERVICE, "GetServiceQuota", ServiceCode="ec2", QuotaCode=code)
     except CloudError as error:
         if error.code == NO_SUCH_QUOTA:
             return []
         raise
-    used = await _used(site, code)
-    return [Quota(name=name, place=site.location.region, limit=reply["Quota"]["Value"], used=used, each=size.cpus)]
+    used = await _used(scope, code)
+    return [Quota(name=name, place=scope.location.region, limit=reply["Quota"]["Value"], used=used, each=size.cpus)]
 
 
-async def _used(site: Scope, code: str) -> int:
+async def _used(scope: Scope, code: str) -> int:
     filters = [exactly("instance-state-name", "pending", "running"), exactly("tenancy", "default", "dedicated")]
-    running = await site.account.collect("DescribeInstances", "Instances", Filters=filters, MaxResults=1000)
+    running = await scope.account.collect("DescribeInstances", "Instances", Filters=filters, MaxResults=1000)
     counted = Counter(each.type for each in running if quota_of(each.type, spot=each.spot)[0] == code)
-    return sum([count * (await site.lookups.instance_type(name)).cpus for name, count in counted.items()])
+    return sum([count * (await scope.lookups.instance_type(name)).cpus for name, count in counted.items()])

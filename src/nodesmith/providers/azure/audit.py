@@ -2,6 +2,7 @@
 
 import asyncio
 import fnmatch
+import itertools
 from collections.abc import Collection, Sequence
 
 from nodesmith.api.core import Json
@@ -72,34 +73,34 @@ def verdict_on(action: str, held: Sequence[Sequence[Permission] | None], place: 
     return Verdict(Answer.GRANTED)
 
 
-async def try_permissions(site: Scope, spec: Json, actions: Collection[str]) -> dict[str, Verdict]:
+async def try_permissions(scope: Scope, spec: Json, actions: Collection[str]) -> dict[str, Verdict]:
     network = Group(
-        site.group.subscription,
-        text_at(spec, "networkResourceGroup") or (await site.defaults()).group or site.group.name,
+        scope.group.subscription,
+        text_at(spec, "networkResourceGroup") or (await scope.defaults()).group or scope.group.name,
     ).one(NETWORKS, text_at(spec, "vnet") or "")
-    places = _places(site.group, spec, network)
+    places = _places(scope.group, spec, network)
     needed = {action: places.get(SCOPES[action], []) for action in actions if action in SCOPES}
-    scopes = list({scope: None for each in needed.values() for scope in each})
-    held = dict(zip(scopes, await asyncio.gather(*(_held(site, scope) for scope in scopes)), strict=True))
-    reads = _reads(site.group, network, network.below("subnets", text_at(spec, "subnet") or ""))
+    ids = list(dict.fromkeys(itertools.chain.from_iterable(needed.values())))
+    held = dict(zip(ids, await asyncio.gather(*(_held(scope, arm_id) for arm_id in ids)), strict=True))
+    reads = _reads(scope.group, network, network.below("subnets", text_at(spec, "subnet") or ""))
 
     verdicts = dict.fromkeys(actions, Verdict(Answer.UNCHECKED, "the controllers do not use it"))
     for action, where in needed.items():
         place = SCOPES[action] or OWN_GROUP
-        verdicts[action] = verdict_on(action, [held[scope] for scope in where], place)
+        verdicts[action] = verdict_on(action, [held[arm_id] for arm_id in where], place)
         if verdicts[action].answer is Answer.UNCHECKED and where and action in reads:
-            verdicts[action] = await _try_read(site, reads[action], place) or verdicts[action]
+            verdicts[action] = await _try_read(scope, reads[action], place) or verdicts[action]
     return verdicts
 
 
-async def quotas(site: Scope, spec: Json, region: str, size: Size) -> list[Quota]:
+async def quotas(scope: Scope, spec: Json, region: str, size: Size) -> list[Quota]:
     """Spot VMs have a quota of their own. The vCPUs of a reservation were counted when it was made."""
     each = {"virtualmachines": 1}
     if has_key(spec, "spotVMOptions"):
         each["lowprioritycores"] = size.vcpus
     elif not text_at(spec, "capacityReservationGroupID"):
         each |= dict.fromkeys(("cores", size.family.lower()), size.vcpus)
-    usages = await site.account.collect(site.group.across_subscription(LOCATIONS).below(region, "usages"), _Usage)
+    usages = await scope.account.collect(scope.group.across_subscription(LOCATIONS).below(region, "usages"), _Usage)
     return [
         Quota(name=usage.name.value, place=region, limit=usage.limit, used=usage.current_value, each=each[key])
         for usage in usages
@@ -137,11 +138,11 @@ def _reads(group: Group, network: Target, subnet: Target) -> dict[str, Target]:
     }
 
 
-async def _held(site: Scope, scope: str) -> list[Permission] | None:
-    """A scope that does not exist lists nothing, which is not the same as no permission."""
-    target = Target(PERMISSIONS, scope).below("providers", PERMISSIONS.provider, PERMISSIONS.collection)
+async def _held(scope: Scope, arm_id: str) -> list[Permission] | None:
+    """Return the caller's permissions on an id. One that does not exist lists nothing, which is no refusal."""
+    target = Target(PERMISSIONS, arm_id).below("providers", PERMISSIONS.provider, PERMISSIONS.collection)
     try:
-        pages = [page async for page in site.account.pages(target, Permission)]
+        pages = [page async for page in scope.account.pages(target, Permission)]
     except Forbidden:
         return None
     except Transient as error:
@@ -151,8 +152,8 @@ async def _held(site: Scope, scope: str) -> list[Permission] | None:
     return [each for page in pages for each in page] if pages else None
 
 
-async def _try_read(site: Scope, target: Target, place: str) -> Verdict | None:
+async def _try_read(scope: Scope, target: Target, place: str) -> Verdict | None:
     try:
-        return None if await site.account.get(target, Reply) is None else Verdict(Answer.GRANTED)
+        return None if await scope.account.get(target, Reply) is None else Verdict(Answer.GRANTED)
     except Forbidden:
         return Verdict(Answer.REFUSED, f"on {place}")

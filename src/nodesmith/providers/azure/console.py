@@ -17,9 +17,9 @@ class _Links(Reply, frozen=True):
     serial_console_log_blob_uri: str = ""
 
 
-async def serial_log(site: Scope, vm_name: str) -> str:
-    action = site.group.one(VMS, vm_name).below("retrieveBootDiagnosticsData")
-    links = await site.account.post(action, _Links, {"sasUriExpirationTimeInMinutes": str(LINK_MINUTES)})
+async def serial_log(scope: Scope, vm_name: str) -> str:
+    action = scope.group.one(VMS, vm_name).below("retrieveBootDiagnosticsData")
+    links = await scope.account.post(action, _Links, {"sasUriExpirationTimeInMinutes": str(LINK_MINUTES)})
     if not (link := links.serial_console_log_blob_uri).startswith("https://"):
         raise MissingInput("Azure has no serial log of this VM: set diagnostics.boot in the providerSpec")
     kept = b""

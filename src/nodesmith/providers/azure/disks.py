@@ -20,11 +20,11 @@ class Unreadable(Exception):
     """The role that OpenShift grants may delete disks, but not read them."""
 
 
-async def read(site: Scope, machine: Machine, target: Target) -> Disk | None:
+async def read(scope: Scope, machine: Machine, target: Target) -> Disk | None:
     try:
-        return await site.account.get(target, Disk)
+        return await scope.account.get(target, Disk)
     except Forbidden as refusal:
-        site.env.go_without(machine, refusal, DISK_CHECKS.without)
+        scope.env.go_without(machine, refusal, DISK_CHECKS.without)
         raise Unreadable from None
 
 

@@ -28,57 +28,57 @@ class _Network(Reply, frozen=True):
     location: str = ""
 
 
-async def inspect(site: Scope, spec: AzureSpec) -> list[CloudError]:
-    defaults = await site.defaults()
+async def inspect(scope: Scope, spec: AzureSpec) -> list[CloudError]:
+    defaults = await scope.defaults()
     region = region_of(spec.location, defaults)
-    network_group = spec.network_resource_group or defaults.group or site.group.name
+    network_group = spec.network_resource_group or defaults.group or scope.group.name
     return await faults_of(
-        _size(site, spec, region),
-        _image(site, spec, region),
-        site.lookups.wiring(spec, network_group),
-        _network(site, Group(site.group.subscription, network_group).one(NETWORKS, spec.vnet), region),
+        _size(scope, spec, region),
+        _image(scope, spec, region),
+        scope.lookups.wiring(spec, network_group),
+        _network(scope, Group(scope.group.subscription, network_group).one(NETWORKS, spec.vnet), region),
     )
 
 
-async def _size(site: Scope, spec: AzureSpec, region: str) -> None:
-    if restriction := (await site.catalogue.offer(region)).size(spec.vm_size).restriction(spec.zone or ""):
+async def _size(scope: Scope, spec: AzureSpec, region: str) -> None:
+    if restriction := (await scope.catalogue.offer(region)).size(spec.vm_size).restriction(spec.zone or ""):
         raise restriction
 
 
-async def _network(site: Scope, target: Target, region: str) -> None:
-    network = await site.account.get(target, _Network)
+async def _network(scope: Scope, target: Target, region: str) -> None:
+    network = await scope.account.get(target, _Network)
     if network and network.location and canonical_region(network.location) != region:
         raise invalid("vnet", f"{target.name} is in {network.location}, not {region}", "change one of them")
 
 
-async def _image(site: Scope, spec: AzureSpec, region: str) -> None:
+async def _image(scope: Scope, spec: AzureSpec, region: str) -> None:
     if spec.image.resource_id:
-        image = await _own_image(site, spec.image.whole_id(site.group.subscription))
+        image = await _own_image(scope, spec.image.whole_id(scope.group.subscription))
     else:
-        image = await _marketplace_image(site, spec.image, region)
-    size = (await site.catalogue.offer(region)).size(spec.vm_size)
+        image = await _marketplace_image(scope, spec.image, region)
+    size = (await scope.catalogue.offer(region)).size(spec.vm_size)
     architecture = ARCHITECTURES.get(image.properties.architecture.lower())
     expect_architecture("image", architecture, size.name, size.architecture)
 
 
-async def _own_image(site: Scope, image_id: str) -> _Image:
+async def _own_image(scope: Scope, image_id: str) -> _Image:
     if "/galleries/" not in image_id.lower():
-        return await _require(site, Target(IMAGES, image_id))
+        return await _require(scope, Target(IMAGES, image_id))
     # In a gallery, the image's definition has the architecture, and its versions lie below it.
     definition, version = split_version(image_id)
     if version and version.lower() != LATEST:
-        await _require(site, Target(GALLERIES, image_id))
-    return await _require(site, Target(GALLERIES, definition))
+        await _require(scope, Target(GALLERIES, image_id))
+    return await _require(scope, Target(GALLERIES, definition))
 
 
-async def _marketplace_image(site: Scope, image: Image, region: str) -> _Image:
+async def _marketplace_image(scope: Scope, image: Image, region: str) -> _Image:
     urn = f"{image.publisher}:{image.offer}:{image.sku}:{image.version}"
-    if (found := await read_image(site.account, site.group, region, urn, _Image)) is None:
+    if (found := await read_image(scope.account, scope.group, region, urn, _Image)) is None:
         raise invalid("image", f"{urn} does not exist")
     return found
 
 
-async def _require(site: Scope, target: Target) -> _Image:
-    if (image := await site.account.get(target, _Image)) is None:
+async def _require(scope: Scope, target: Target) -> _Image:
+    if (image := await scope.account.get(target, _Image)) is None:
         raise invalid("image", f"{target.id} does not exist")
     return image

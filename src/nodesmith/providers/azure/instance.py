@@ -35,22 +35,22 @@ def stage_of(vm: Vm, machine: Machine) -> Stage:
     return Stage.GONE if state_of(vm) == FAILED and machine.status.node_ref is None else Stage.STARTED
 
 
-async def describe(site: Scope, machine: Machine, vm: Vm) -> Instance:
+async def describe(scope: Scope, machine: Machine, vm: Vm) -> Instance:
     stage, state, host = stage_of(vm, machine), state_of(vm), vm.properties.os_profile.computer_name or vm.name
     addresses, defaults = None, {}
-    if stage is Stage.STARTED and not machine.deleting and site.owns_vm(machine, vm):
+    if stage is Stage.STARTED and not machine.deleting and scope.owns_vm(machine, vm):
         try:
-            nics = await nics_of(site, machine, vm)
-            addresses = await addresses_of(site, machine, vm, host)
+            nics = await nics_of(scope, machine, vm)
+            addresses = await addresses_of(scope, machine, vm, host)
         except CloudError:
             if not machine.status.addresses:
                 raise
         else:
-            defaults = await _spec_defaults(site, machine, vm, nics)
+            defaults = await _spec_defaults(scope, machine, vm, nics)
     zone = ",".join(vm.zones) if vm.zones else vm.view.platform_fault_domain
     labels = {keys.INSTANCE_TYPE_LABEL: vm.properties.hardware_profile.vm_size, keys.REGION_LABEL: vm.location}
     return Instance(
-        provider_id=names.provider_id(site.group, host),
+        provider_id=names.provider_id(scope.group, host),
         stage=stage,
         state=state,
         being_deleted=state == DELETING,
@@ -60,13 +60,13 @@ async def describe(site: Scope, machine: Machine, vm: Vm) -> Instance:
         status={"vmId": vm.id, "vmState": state},
         spec_defaults=defaults,
         cause=str(failure("starting the VM", vm.failure.problem, from_spec=True)) if stage is Stage.GONE else "",
-        marked=ownership.is_marked(vm, [site.env.cluster_id]),
-        other_cluster=ownership.other_owner(vm, [site.env.cluster_id]) or "",
-        account=site.group.subscription.lower(),
+        marked=ownership.is_marked(vm, [scope.env.cluster_id]),
+        other_cluster=ownership.other_owner(vm, [scope.env.cluster_id]) or "",
+        account=scope.group.subscription.lower(),
     )
 
 
-async def _spec_defaults(site: Scope, machine: Machine, vm: Vm, nics: Sequence[Nic]) -> Json:
+async def _spec_defaults(scope: Scope, machine: Machine, vm: Vm, nics: Sequence[Nic]) -> Json:
     """What upstream writes back. It is a courtesy, so whatever stands in its way is ignored."""
     found: dict[str, str] = {}
     with contextlib.suppress(CloudError):
@@ -74,11 +74,11 @@ async def _spec_defaults(site: Scope, machine: Machine, vm: Vm, nics: Sequence[N
         if not spec.location:
             found["location"] = vm.location
         if not spec.resource_group:
-            found["resourceGroup"] = site.group.name
+            found["resourceGroup"] = scope.group.name
         if not spec.network_resource_group:
-            found["networkResourceGroup"] = plan.network_group if plan else (await site.defaults()).group
+            found["networkResourceGroup"] = plan.network_group if plan else (await scope.defaults()).group
         if not spec.internal_load_balancer and machine.is_master:
             for nic in nics:
-                if balancer := await site.lookups.internal_balancer(nic):
+                if balancer := await scope.lookups.internal_balancer(nic):
                     found["internalLoadBalancer"] = balancer
     return {key: value for key, value in found.items() if value}

@@ -26,23 +26,23 @@ def region_of(location: str | None, defaults: Defaults) -> str:
     return region
 
 
-async def make_plan(site: Scope, machine: Machine, spec: AzureSpec) -> LaunchPlan:
+async def make_plan(scope: Scope, machine: Machine, spec: AzureSpec) -> LaunchPlan:
     faults = [
-        *name_faults(machine.name, site.cluster, spec),
-        *(stack_hub_faults(spec) if site.settings.stack_hub else ()),
+        *name_faults(machine.name, scope.cluster, spec),
+        *(stack_hub_faults(spec) if scope.settings.stack_hub else ()),
     ]
     if faults:
         raise faults[0]
-    defaults = await site.defaults()
+    defaults = await scope.defaults()
     region = region_of(spec.location, defaults)
-    size = (await site.catalogue.offer(region)).size(spec.vm_size)
-    if not site.settings.stack_hub:
+    size = (await scope.catalogue.offer(region)).size(spec.vm_size)
+    if not scope.settings.stack_hub:
         _check_size(spec, size, region)
-    placed = size.zones or spec.availability_set or spec.spot_vm_options or site.settings.stack_hub
+    placed = size.zones or spec.availability_set or spec.spot_vm_options or scope.settings.stack_hub
     return LaunchPlan(
         region=region,
         size=size.name,
-        network_group=spec.network_resource_group or defaults.group or site.group.name,
+        network_group=spec.network_resource_group or defaults.group or scope.group.name,
         automatic_set=None if placed else names.automatic_set(machine),
         disposable_disks=[disk.name_suffix for disk in spec.data_disks if disk.disposable],
     )

@@ -40,7 +40,7 @@ class AzureProvider:
 
     def __init__(self, env: Environment) -> None:
         self._env = env
-        self._sites = Scopes(env)
+        self._scopes = Scopes(env)
         self._launches: dict[str, Memory] = defaultdict(Memory)  # by the Machine's UID
         self._deletions: dict[str, Deletions] = defaultdict(Deletions)  # likewise
         self._repaired = Cache[str, None](env.clock, REPAIR_EVERY)
@@ -58,55 +58,55 @@ class AzureProvider:
         return Access(values.identifier(SUBSCRIPTION).lower(), "/".join(secret))
 
     async def find(self, machine: Machine) -> Instance | None:
-        site = await self._sites.of(machine)
+        scope = await self._scopes.of(machine)
         try:
-            return await self._find(site, machine)
+            return await self._find(scope, machine)
         except Unauthorized as error:
-            opened, expected = (await self.access(machine)).account, site.group.subscription.lower()
+            opened, expected = (await self.access(machine)).account, scope.group.subscription.lower()
             if opened == expected:
                 raise
             message = f"the credentials open the account {opened}, but this Machine is in the account {expected}"
             raise WrongAccount(message, code=error.code) from None
 
-    async def _find(self, site: Scope, machine: Machine) -> Instance | None:
+    async def _find(self, scope: Scope, machine: Machine) -> Instance | None:
         if machine.provisioned or machine.deleting:
             self._launches.pop(machine.uid, None)
         elif (memory := self._launches.get(machine.uid)) and memory.vacant:
             memory.vacant = False
-            if await site.fleet.vms.peek(machine.name, machine.name) is None:
+            if await scope.fleet.vms.peek(machine.name, machine.name) is None:
                 return None
-        if (vm := await _namesake(site, machine)) is None or _stands_in_the_way(site, machine, vm):
+        if (vm := await _namesake(scope, machine)) is None or _stands_in_the_way(scope, machine, vm):
             return None
-        instance = await describe(site, machine, vm)
+        instance = await describe(scope, machine, vm)
         if instance.stage is not Stage.LAUNCHING:
             self._launches.pop(machine.uid, None)
         return instance
 
     async def reread(self, machine: Machine) -> None:
-        await reread(await self._sites.of(machine), machine)
+        await reread(await self._scopes.of(machine), machine)
 
     async def plan(self, machine: Machine) -> Json:
-        spec, site = parse_spec(AzureSpec, machine.provider_spec()), await self._sites.of(machine)
-        plan = await make_plan(site, machine, spec)
-        await prepare(site, machine, spec, plan)  # whatever is missing is waited for here, with no launch in doubt
+        spec, scope = parse_spec(AzureSpec, machine.provider_spec()), await self._scopes.of(machine)
+        plan = await make_plan(scope, machine, spec)
+        await prepare(scope, machine, spec, plan)  # whatever is missing is waited for here, with no launch in doubt
         return plan.stored()
 
     async def launch(self, machine: Machine) -> Waiting:
-        return await Launch(await self._sites.of(machine), machine, self._launches[machine.uid]).step()
+        return await Launch(await self._scopes.of(machine), machine, self._launches[machine.uid]).step()
 
     async def maintain(self, machine: Machine) -> Waiting | None:
-        site = await self._sites.of(machine)
-        if (vm := await _own_vm(site, machine)) is None:
+        scope = await self._scopes.of(machine)
+        if (vm := await _own_vm(scope, machine)) is None:
             return None
-        for nic in await nics_of(site, machine, vm):
+        for nic in await nics_of(scope, machine, vm):
             if nic.state == FAILED:
-                await self._repaired.get(nic.id, functools.partial(_rewrite, site, machine, nic))
-                if (await site.fleet.nics.peek(nic.name.lower(), machine.name) or nic).state == FAILED:
+                await self._repaired.get(nic.id, functools.partial(_rewrite, scope, machine, nic))
+                if (await scope.fleet.nics.peek(nic.name.lower(), machine.name) or nic).state == FAILED:
                     raise Transient(f"the network interface {nic.name} is Failed: see its activity log")
         return None
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
-        termination = Termination(await self._sites.of(machine), machine, self._deletions[machine.uid])
+        termination = Termination(await self._scopes.of(machine), machine, self._deletions[machine.uid])
         if (wait := await termination.step(vm_exists=instance is not None)) is None:
             self._deletions.pop(machine.uid, None)
         return wait
@@ -115,61 +115,61 @@ class AzureProvider:
         return capacity_of(machine.provider_spec(), *await self._region_and_size(machine))
 
     async def _region_and_size(self, machine: Machine) -> tuple[str, Size]:
-        wanted, site = wanted_type(machine, "vmSize"), await self._sites.of(machine)
-        region = region_of(text_at(machine.provider_spec(), "location"), await site.defaults())
-        return region, (await site.catalogue.offer(region)).size(wanted)
+        wanted, scope = wanted_type(machine, "vmSize"), await self._scopes.of(machine)
+        region = region_of(text_at(machine.provider_spec(), "location"), await scope.defaults())
+        return region, (await scope.catalogue.offer(region)).size(wanted)
 
     async def try_permissions(self, machine: Machine, permissions: Collection[str]) -> Mapping[str, Verdict]:
-        return await audit.try_permissions(await self._sites.of(machine), machine.provider_spec(), permissions)
+        return await audit.try_permissions(await self._scopes.of(machine), machine.provider_spec(), permissions)
 
     async def quotas(self, machine: Machine) -> list[Quota]:
         region, size = await self._region_and_size(machine)
-        return await audit.quotas(await self._sites.of(machine), machine.provider_spec(), region, size)
+        return await audit.quotas(await self._scopes.of(machine), machine.provider_spec(), region, size)
 
     async def inspect(self, machine: Machine) -> list[CloudError]:
-        return await inspect(await self._sites.of(machine), parse_spec(AzureSpec, machine.provider_spec()))
+        return await inspect(await self._scopes.of(machine), parse_spec(AzureSpec, machine.provider_spec()))
 
     async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
-        site = await self._sites.of(machine)
-        place = site.account, site.group, self._env.cluster_id
+        scope = await self._scopes.of(machine)
+        place = scope.account, scope.group, self._env.cluster_id
         return [VmLister(*place), NicLister(*place), AddressLister(*place), DiskLister(*place)]
 
     async def console(self, machine: Machine) -> str:
-        site = await self._sites.of(machine)
-        if (vm := await _namesake(site, machine)) is None or site.other_owner(machine, vm):
+        scope = await self._scopes.of(machine)
+        if (vm := await _namesake(scope, machine)) is None or scope.other_owner(machine, vm):
             raise NoInstance
-        return await serial_log(site, machine.name)
+        return await serial_log(scope, machine.name)
 
     async def close(self) -> None:
-        await self._sites.close()
+        await self._scopes.close()
 
 
-async def _namesake(site: Scope, machine: Machine) -> Vm | None:
+async def _namesake(scope: Scope, machine: Machine) -> Vm | None:
     """The VM of the Machine's name. Only a direct read shows that it is somebody else's."""
-    vm = await site.fleet.vm(machine.name)
-    if vm and not site.owns_vm(machine, vm):
-        return await site.fleet.vms.get(machine.name, machine.name, fresh=True)
+    vm = await scope.fleet.vm(machine.name)
+    if vm and not scope.owns_vm(machine, vm):
+        return await scope.fleet.vms.get(machine.name, machine.name, fresh=True)
     return vm
 
 
-async def _own_vm(site: Scope, machine: Machine) -> Vm | None:
-    vm = await _namesake(site, machine)
-    return vm if vm and site.owns_vm(machine, vm) else None
+async def _own_vm(scope: Scope, machine: Machine) -> Vm | None:
+    vm = await _namesake(scope, machine)
+    return vm if vm and scope.owns_vm(machine, vm) else None
 
 
-def _stands_in_the_way(site: Scope, machine: Machine, vm: Vm) -> bool:
+def _stands_in_the_way(scope: Scope, machine: Machine, vm: Vm) -> bool:
     """Whether somebody else's VM has taken the name since the Machine's own was lost, or its launch began.
 
     The Machine then has no VM, and may have side resources to delete.
     """
     launching = LaunchPlan.of(machine) is not None and not machine.provisioned
-    return not site.owns_vm(machine, vm) and (launching or site.has_joined(machine))
+    return not scope.owns_vm(machine, vm) and (launching or scope.has_joined(machine))
 
 
-async def _rewrite(site: Scope, machine: Machine, nic: Nic) -> None:
+async def _rewrite(scope: Scope, machine: Machine, nic: Nic) -> None:
     """Writing a failed NIC back unchanged makes Azure try again, and keeps the pools that Services put it in."""
     target = Target(NICS, nic.id)
-    if body := await site.account.get(target, Json):
+    if body := await scope.account.get(target, Json):
         condition = {"If-Match": body["etag"]} if "etag" in body else {}
-        written, _ = await site.account.put(target, body, Nic, condition)
-        site.fleet.nics.put(nic.name.lower(), machine.name, written)
+        written, _ = await scope.account.put(target, body, Nic, condition)
+        scope.fleet.nics.put(nic.name.lower(), machine.name, written)

@@ -44,63 +44,63 @@ class _Place(NamedTuple):
     if_lacking: Verdict
 
 
-async def try_permissions(site: Scope, machine: Machine, permissions: Collection[str]) -> dict[str, Verdict]:
+async def try_permissions(scope: Scope, machine: Machine, permissions: Collection[str]) -> dict[str, Verdict]:
     """A permission that is needed in several places gets the gravest of their verdicts."""
     verdicts: dict[str, list[Verdict]] = {permission: [] for permission in permissions}
-    if await _is_outside_condition(site, machine):
+    if await _is_outside_condition(scope, machine):
         verdicts |= {permission: [BY_NAME] for permission in filter(is_granted_by_name, permissions)}
-    for scope in dict.fromkeys(SCOPES.get(permission, "") for permission in permissions):
-        asked = [permission for permission in permissions if SCOPES.get(permission, "") == scope]
+    for needed_on in dict.fromkeys(SCOPES.get(permission, "") for permission in permissions):
+        asked = [permission for permission in permissions if SCOPES.get(permission, "") == needed_on]
         try:
-            places = await _places(site, machine.provider_spec(), scope)
+            places = await _places(scope, machine.provider_spec(), needed_on)
         except (Forbidden, InvalidConfiguration):
             unreadable = Verdict(Answer.REFUSED, "a tag value does not exist, or may not be read")
             verdicts |= {permission: [unreadable] for permission in asked}
             continue
         for place in places:
-            for permission, verdict in (await _test(site, place, asked)).items():
+            for permission, verdict in (await _test(scope, place, asked)).items():
                 verdicts[permission].append(verdict)
     return {name: min(found, key=lambda each: GRAVEST_FIRST.index(each.answer)) for name, found in verdicts.items()}
 
 
-async def _is_outside_condition(site: Scope, machine: Machine) -> bool:
+async def _is_outside_condition(scope: Scope, machine: Machine) -> bool:
     """A test of the project passes the condition of the installer's role, whatever the Machine is called."""
-    prefix, identity = f"{site.env.cluster_id}-", await Identity.read(site.env, site.location.secret)
+    prefix, identity = f"{scope.env.cluster_id}-", await Identity.read(scope.env, scope.location.secret)
     return identity.attached_as.startswith(f"{prefix}m@") and not machine.name.startswith(prefix)
 
 
-async def _places(site: Scope, spec: Json, scope: str) -> list[_Place]:
+async def _places(scope: Scope, spec: Json, needed_on: str) -> list[_Place]:
     """The Machine's project stands in where the spec names nothing of the scope's kind."""
-    project = site.location.project
+    project = scope.location.project
     own = _Place(f"projects/{project}", Verdict(Answer.REFUSED, "the project does not grant it"))
     places = []
-    if scope == ON_ACCOUNT:
+    if needed_on == ON_ACCOUNT:
         lacking = Verdict(Answer.REFUSED, "it is not granted on the instance's service account")
         emails = filter(
             EMAIL.fullmatch, (each.email for each in valid_entries_at(ServiceAccount, spec, "serviceAccounts"))
         )
         places = [_Place(f"projects/-/serviceAccounts/{email}", lacking) for email in emails]
-    elif scope == ON_TAG:
+    elif needed_on == ON_TAG:
         lacking = Verdict(Answer.REFUSED, "it is not granted on a tag value")
         names = merged_tags(
-            ClusterSettings.read(site.env).tags, valid_entries_at(ResourceTag, spec, "resourceManagerTags")
+            ClusterSettings.read(scope.env).tags, valid_entries_at(ResourceTag, spec, "resourceManagerTags")
         )
-        places = [_Place((await site.lookups.tag(name)).name, lacking) for name in names]
-    elif scope in ELSEWHERE:
-        lacking = Verdict(Answer.UNCHECKED, ELSEWHERE[scope])
-        owners = _owners(spec, scope, project)
+        places = [_Place((await scope.lookups.tag(name)).name, lacking) for name in names]
+    elif needed_on in ELSEWHERE:
+        lacking = Verdict(Answer.UNCHECKED, ELSEWHERE[needed_on])
+        owners = _owners(spec, needed_on, project)
         places = [own if owner == project else _Place(f"projects/{owner}", lacking) for owner in sorted(owners)]
     return places or [own]
 
 
-def _owners(spec: Json, scope: str, project: str) -> set[str]:
-    if scope == ON_SUBNET:
+def _owners(spec: Json, needed_on: str, project: str) -> set[str]:
+    if needed_on == ON_SUBNET:
         return {each.project_id or project for each in valid_entries_at(NetworkInterface, spec, "networkInterfaces")}
     images = (disk.source(project) for disk in valid_entries_at(Disk, spec, "disks"))
     return {image.project for image in images if image}
 
 
-async def _test(site: Scope, place: _Place, permissions: list[str]) -> dict[str, Verdict]:
+async def _test(scope: Scope, place: _Place, permissions: list[str]) -> dict[str, Verdict]:
     api = place.path.split("/")[-2]
     service = Service.IAM if api == "serviceAccounts" else Service.RESOURCE_MANAGER
     held: set[str] = set()
@@ -108,7 +108,7 @@ async def _test(site: Scope, place: _Place, permissions: list[str]) -> dict[str,
         for some in chunks(permissions, MOST_AT_ONCE):
             path, body = f"{place.path}:testIamPermissions", {"permissions": list(some)}
             call = Call(f"{api}.testIamPermissions", path, "POST", body, service=service)
-            held |= (await site.account.call(call, _Held)).permissions
+            held |= (await scope.account.call(call, _Held)).permissions
     except (Forbidden, InvalidConfiguration):
         return dict.fromkeys(permissions, Verdict(Answer.UNCHECKED, "Google would not test it on that resource"))
     except Unauthorized as error:

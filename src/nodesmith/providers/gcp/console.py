@@ -9,7 +9,7 @@ class _Output(Resource, frozen=True):
     contents: str = ""
 
 
-async def serial_output(site: Scope, name: str) -> str:
-    path = f"{site.location.zone_path}/instances/{name}/serialPort"
+async def serial_output(scope: Scope, name: str) -> str:
+    path = f"{scope.location.zone_path}/instances/{name}/serialPort"
     call = Call("instances.getSerialPortOutput", path, query={"start": str(-CONSOLE_BYTES)})
-    return (await site.account.call(call, _Output)).contents
+    return (await scope.account.call(call, _Output)).contents

@@ -15,28 +15,28 @@ class _Subnetwork(Resource, frozen=True):
     network: str = ""
 
 
-async def inspect(site: Scope, spec: GcpSpec) -> list[CloudError]:
+async def inspect(scope: Scope, spec: GcpSpec) -> list[CloudError]:
     return await faults_of(
-        *(_disk(site, spec, disk, f"disks[{at}]") for at, disk in enumerate(spec.disks)),
-        *(_subnetwork(site, each, f"networkInterfaces[{at}]") for at, each in enumerate(spec.network_interfaces)),
+        *(_disk(scope, spec, disk, f"disks[{at}]") for at, disk in enumerate(spec.disks)),
+        *(_subnetwork(scope, each, f"networkInterfaces[{at}]") for at, each in enumerate(spec.network_interfaces)),
     )
 
 
-async def _disk(site: Scope, spec: GcpSpec, disk: Disk, field: str) -> None:
-    if (source := disk.source(site.location.project)) is None:
+async def _disk(scope: Scope, spec: GcpSpec, disk: Disk, field: str) -> None:
+    if (source := disk.source(scope.location.project)) is None:
         return
-    image = await site.lookups.image(source, f"{field}.image")
+    image = await scope.lookups.image(source, f"{field}.image")
     if 0 < disk.size_gb < int(image.disk_size_gb):
         raise invalid(f"{field}.sizeGb", "is smaller than the image", f"give at least {image.disk_size_gb}")
     if disk.boot:
-        size = await site.lookups.machine_type(spec.machine_type)
+        size = await scope.lookups.machine_type(spec.machine_type)
         expect_architecture(f"{field}.image", ARCHITECTURES.get(image.architecture), size.name, size.architecture)
 
 
-async def _subnetwork(site: Scope, interface: NetworkInterface, field: str) -> None:
-    owner = interface.project_id or site.location.project
-    path = f"projects/{owner}/regions/{site.location.region}/subnetworks/{interface.subnetwork}"
-    if (found := await site.account.read(Call("subnetworks.get", path), _Subnetwork)) is None:
+async def _subnetwork(scope: Scope, interface: NetworkInterface, field: str) -> None:
+    owner = interface.project_id or scope.location.project
+    path = f"projects/{owner}/regions/{scope.location.region}/subnetworks/{interface.subnetwork}"
+    if (found := await scope.account.read(Call("subnetworks.get", path), _Subnetwork)) is None:
         raise invalid(f"{field}.subnetwork", f"{path} does not exist")
     if found.network and (network := last_segment(found.network)) != interface.network:
         raise invalid(f"{field}.network", f"does not hold {interface.subnetwork}", f"did you mean `{network}`?")

@@ -33,85 +33,85 @@ class _Disk(Resource, frozen=True):
     users: tuple[str, ...] = ()
 
 
-async def delete_instance(site: Scope, machine: Machine) -> Waiting:
+async def delete_instance(scope: Scope, machine: Machine) -> Waiting:
     async def next_change() -> Call | None:
         # Deletion goes by name, so a remembered answer could cost a newer namesake its life.
-        instance = await site.fleet.named(machine.name, fresh=True)
-        if instance is None or not site.fleet.belongs(instance, machine):
+        instance = await scope.fleet.named(machine.name, fresh=True)
+        if instance is None or not scope.fleet.belongs(instance, machine):
             return None
         if instance.deletion_protection:
             command = f"gcloud compute instances update {machine.name} --no-deletion-protection"
-            place = f"--project={site.location.project} --zone={site.location.zone}"
+            place = f"--project={scope.location.project} --zone={scope.location.zone}"
             raise InvalidConfiguration(f"the instance is protected against deletion; to lift that: {command} {place}")
-        site.fleet.expect_departure(machine.name)
-        return Call("instances.delete", f"{site.location.zone_path}/instances/{machine.name}", "DELETE")
+        scope.fleet.expect_departure(machine.name)
+        return Call("instances.delete", f"{scope.location.zone_path}/instances/{machine.name}", "DELETE")
 
-    if not site.operations.has_begun(machine.uid) and not await _leave_balancers(site, machine):
+    if not scope.operations.has_begun(machine.uid) and not await _leave_balancers(scope, machine):
         return LEAVING
-    await site.operations.delete(machine.uid, next_change)
+    await scope.operations.delete(machine.uid, next_change)
     return TERMINATING
 
 
-async def clear_up(site: Scope, machine: Machine) -> Waiting | None:
+async def clear_up(scope: Scope, machine: Machine) -> Waiting | None:
     """For a Machine of which reads show no instance."""
-    deleted_by_us = site.operations.has_begun(machine.uid)
-    site.operations.forget(machine.uid)
+    deleted_by_us = scope.operations.has_begun(machine.uid)
+    scope.operations.forget(machine.uid)
     if machine.provisioned:
-        return None if deleted_by_us else await _leave_pools_afterwards(site, machine)
+        return None if deleted_by_us else await _leave_pools_afterwards(scope, machine)
     if LaunchPlan.of(machine) is None:
         return None
-    if await _launch_is_open(site, machine):
+    if await _launch_is_open(scope, machine):
         return STILL_LAUNCHING
     try:
-        swept = await site.operations.delete(("disks", machine.uid), lambda: _stray_disk(site, machine))
+        swept = await scope.operations.delete(("disks", machine.uid), lambda: _stray_disk(scope, machine))
     except Forbidden as refusal:
-        site.env.go_without(machine, refusal, STRAY_DISKS.without)
+        scope.env.go_without(machine, refusal, STRAY_DISKS.without)
         return None
     return None if swept else DELETING_DISKS
 
 
-async def _leave_balancers(site: Scope, machine: Machine) -> bool:
-    group = [site.balancers.group] if machine.is_master else []
-    return all([await _leave(site, machine, holder) for holder in (*_pools(site, machine), *group)])
+async def _leave_balancers(scope: Scope, machine: Machine) -> bool:
+    group = [scope.balancers.group] if machine.is_master else []
+    return all([await _leave(scope, machine, holder) for holder in (*_pools(scope, machine), *group)])
 
 
-async def _leave(site: Scope, machine: Machine, holder: Holder) -> bool:
+async def _leave(scope: Scope, machine: Machine, holder: Holder) -> bool:
     """A balancer stops sending to a deleted instance, so a refusal is no reason to go on paying for it."""
     try:
-        return await site.balancers.leave(holder, machine)
+        return await scope.balancers.leave(holder, machine)
     except Forbidden as refusal:
-        site.env.go_without(machine, refusal, UNLEFT)
+        scope.env.go_without(machine, refusal, UNLEFT)
         return True
 
 
-async def _leave_pools_afterwards(site: Scope, machine: Machine) -> Waiting | None:
+async def _leave_pools_afterwards(scope: Scope, machine: Machine) -> Waiting | None:
     """A pool, unlike a group, goes on naming an instance that was deleted."""
-    if site.fleet.last_seen(machine.name):
+    if scope.fleet.last_seen(machine.name):
         return None  # the name now means a stranger's instance
     try:
-        left = [await _leave(site, machine, pool) for pool in _pools(site, machine)]
+        left = [await _leave(scope, machine, pool) for pool in _pools(scope, machine)]
     except Unauthorized:
         return None  # a dead entry costs nothing, so it is no reason to keep the Machine
     return None if all(left) else LEAVING
 
 
-def _pools(site: Scope, machine: Machine) -> list[Holder]:
+def _pools(scope: Scope, machine: Machine) -> list[Holder]:
     planned = plan.target_pools if (plan := LaunchPlan.of(machine)) else []
-    return [site.balancers.pool(name) for name in dict.fromkeys([*pools_in(machine.provider_spec()), *planned])]
+    return [scope.balancers.pool(name) for name in dict.fromkeys([*pools_in(machine.provider_spec()), *planned])]
 
 
-async def _launch_is_open(site: Scope, machine: Machine) -> bool:
+async def _launch_is_open(scope: Scope, machine: Machine) -> bool:
     """An insert can be queued for far longer than reads lag."""
     if (record := machine.record()) is None or record.existence is not Existence.IN_DOUBT:
         return False
-    operation = await attempts_operation(site, machine)
-    return operation is not None and may_yet_show(site, operation)
+    operation = await attempts_operation(scope, machine)
+    return operation is not None and may_yet_show(scope, operation)
 
 
-async def _stray_disk(site: Scope, machine: Machine) -> Call | None:
+async def _stray_disk(scope: Scope, machine: Machine) -> Call | None:
     """Only an instance takes its disks with it, and Google does not promise that a failed insert leaves none."""
-    path, mark = f"{site.location.zone_path}/disks", disposable_mark(machine)
-    disks = await site.account.collect(Call("disks.list", path, query={"filter": f'description = "{mark}"'}), _Disk)
+    path, mark = f"{scope.location.zone_path}/disks", disposable_mark(machine)
+    disks = await scope.account.collect(Call("disks.list", path, query={"filter": f'description = "{mark}"'}), _Disk)
     # The filter only saves calls: an unattached disk that slipped through it could be somebody's volume.
     strays = (disk for disk in disks if disk.description == mark and not disk.users)
     return next((Call("disks.delete", f"{path}/{disk.name}", "DELETE") for disk in strays), None)

@@ -64,18 +64,18 @@ async def _try_reading(account: Account, *, volumes: bool) -> Verdict:
     return Verdict(Answer.GRANTED)
 
 
-async def quotas(site: Scope, spec: OpenStackSpec) -> list[Quota]:
-    region = await site.account.region()
+async def quotas(scope: Scope, spec: OpenStackSpec) -> list[Quota]:
+    region = await scope.account.region()
     found = [
-        *await _of_nova(site, spec, region),
-        *await _of_neutron(site, spec, region),
-        *await _of_cinder(site.account, spec, region),
+        *await _of_nova(scope, spec, region),
+        *await _of_neutron(scope, spec, region),
+        *await _of_cinder(scope.account, spec, region),
     ]
     return [quota for quota in found if quota.limit >= 0 and quota.each]  # -1 stands for no limit
 
 
-async def _of_nova(site: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
-    flavor, limits = await site.lookups.flavor(spec.flavor), await _limits(site.account, Service.NOVA)
+async def _of_nova(scope: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
+    flavor, limits = await scope.lookups.flavor(spec.flavor), await _limits(scope.account, Service.NOVA)
     found = _from_limits(
         limits,
         region,
@@ -84,7 +84,7 @@ async def _of_nova(site: Scope, spec: OpenStackSpec, region: str) -> list[Quota]
         ("Nova ram (MiB)", "maxTotalRAMSize", "totalRAMUsed", flavor.ram),
     )
     if spec.server_group_id or spec.server_group_name:
-        groups = await site.account.collect(Service.NOVA, "os-server-groups", {}, _Group)
+        groups = await scope.account.collect(Service.NOVA, "os-server-groups", {}, _Group)
         if spec.server_group_id:
             group = next((each for each in groups if each.id == spec.server_group_id), None)
         else:
@@ -96,11 +96,11 @@ async def _of_nova(site: Scope, spec: OpenStackSpec, region: str) -> list[Quota]
     return found
 
 
-async def _of_neutron(site: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
-    if DETAILS_EXTENSION not in await site.lookups.extensions():
+async def _of_neutron(scope: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
+    if DETAILS_EXTENSION not in await scope.lookups.extensions():
         return []
-    request = Request("GET", Service.NEUTRON, f"{path_of('quotas', await site.account.project_id())}/details")
-    usage = await site.account.fetch(request, "quota", dict[str, _Usage])
+    request = Request("GET", Service.NEUTRON, f"{path_of('quotas', await scope.account.project_id())}/details")
+    usage = await scope.account.fetch(request, "quota", dict[str, _Usage])
     on_networks = len(port_names("", spec.networks, ()))
     trunked = [spec.trunk] * on_networks + [spec.trunk if port.trunk is None else port.trunk for port in spec.ports]
     return [

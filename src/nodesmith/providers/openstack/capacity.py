@@ -16,20 +16,20 @@ from nodesmith.specs.model import text_at
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s390x": "s390x"}
 
 
-async def capacity_of(env: Environment, machine: Machine, site: Scope) -> Capacity:
+async def capacity_of(env: Environment, machine: Machine, scope: Scope) -> Capacity:
     spec = machine.provider_spec()
-    flavor = await site.lookups.flavor(wanted_type(machine, "flavor"))
-    image, root_size = await _image(machine, site.lookups), text_at(spec, "rootVolume", "diskSize") or ""
+    flavor = await scope.lookups.flavor(wanted_type(machine, "flavor"))
+    image, root_size = await _image(machine, scope.lookups), text_at(spec, "rootVolume", "diskSize") or ""
     architecture = image and (image.hw_architecture or image.architecture)
     return Capacity(
         type=flavor.name,
         cpus=flavor.vcpus,
         memory_mib=flavor.ram,
-        gpus=await _gpus(env, machine, flavor.id, site.lookups),
+        gpus=await _gpus(env, machine, flavor.id, scope.lookups),
         architecture=ARCHITECTURES.get((architecture or "").lower()),
         # A flavor's 0 stands for the image's own size.
         disk_gib=(int(root_size) if root_size.isdecimal() else 0) or flavor.disk or None,
-        labels=node_labels(flavor, image, await site.account.region(), text_at(spec, "availabilityZone") or ""),
+        labels=node_labels(flavor, image, await scope.account.region(), text_at(spec, "availabilityZone") or ""),
     )
 
 

@@ -18,23 +18,23 @@ class _Needs(msgspec.Struct):
     min_disk: int = 0  # GiB
 
 
-async def inspect(site: Scope, spec: OpenStackSpec) -> list[CloudError]:
+async def inspect(scope: Scope, spec: OpenStackSpec) -> list[CloudError]:
     # A launch hands these ids to Neutron unchecked.
     ids = {f"securityGroups[{at}]": group.uuid or group.filter.id for at, group in enumerate(spec.security_groups)}
     for index, port in enumerate(spec.ports):
         ids |= {f"ports[{index}].securityGroups[{at}]": each for at, each in enumerate(port.security_groups)}
-    return await faults_of(_image(site, spec), *(_group(site, field, each) for field, each in ids.items() if each))
+    return await faults_of(_image(scope, spec), *(_group(scope, field, each) for field, each in ids.items() if each))
 
 
-async def _group(site: Scope, field: str, group_id: str) -> None:
-    if await site.account.read(Service.NEUTRON, path_of("security-groups", group_id), "security_group", Named) is None:
+async def _group(scope: Scope, field: str, group_id: str) -> None:
+    if await scope.account.read(Service.NEUTRON, path_of("security-groups", group_id), "security_group", Named) is None:
         raise invalid(field, f"there is no security group {group_id!r}")
 
 
-async def _image(site: Scope, spec: OpenStackSpec) -> None:
-    image_id, flavor = await image_id_of(spec, site.lookups), await site.lookups.flavor(spec.flavor)
+async def _image(scope: Scope, spec: OpenStackSpec) -> None:
+    image_id, flavor = await image_id_of(spec, scope.lookups), await scope.lookups.flavor(spec.flavor)
     field, disk = ("rootVolume.diskSize", spec.root_volume.size) if spec.root_volume.size else ("flavor", flavor.disk)
-    for needs in await site.account.collect(Service.GLANCE, "images", {"id": image_id}, _Needs):
+    for needs in await scope.account.collect(Service.GLANCE, "images", {"id": image_id}, _Needs):
         if flavor.ram < needs.min_ram:
             raise invalid("flavor", f"has {flavor.ram} MiB of memory, but the image needs {needs.min_ram}")
         if 0 < disk < needs.min_disk:  # a flavor's 0 means the image's own size

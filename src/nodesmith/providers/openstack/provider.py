@@ -32,7 +32,7 @@ class OpenStackProvider:
 
     def __init__(self, env: Environment) -> None:
         self._env = env
-        self._sites = Scopes(env)
+        self._scopes = Scopes(env)
         self._started = env.clock.monotonic()
         self._watches: dict[str, Watch] = {}  # by UID, for Machines that are being launched
 
@@ -40,21 +40,21 @@ class OpenStackProvider:
         return (await Location.of(machine, self._env)).stored()
 
     async def access(self, machine: Machine) -> Access:
-        site, location = await self._site(machine)
-        return Access(await site.account.scope(), "/".join((*location.secret, location.cloud)))
+        scope, location = await self._scope(machine)
+        return Access(await scope.account.scope(), "/".join((*location.secret, location.cloud)))
 
     async def find(self, machine: Machine) -> Instance | None:
-        site, _ = await self._site(machine)
+        scope, _ = await self._scope(machine)
         began = self._env.clock.monotonic()
-        servers = await site.fleet.servers(Claim.of(machine))
-        evidence, instance = Evidence(self._env, machine, site.marks), None
+        servers = await scope.fleet.servers(Claim.of(machine))
+        evidence, instance = Evidence(self._env, machine, scope.marks), None
         if server := evidence.to_report(servers):
-            subport_ips = await site.subports.addresses(machine.name, server.id)
+            subport_ips = await scope.subports.addresses(machine.name, server.id)
             instance = replace(
-                published(server, machine, await site.account.region(), subport_ips),
+                published(server, machine, await scope.account.region(), subport_ips),
                 marked=evidence.is_marked(server),
                 other_cluster=evidence.other_cluster(server),
-                account=await site.account.scope(),
+                account=await scope.account.scope(),
             )
         if machine.provisioned or machine.deleting or (instance and instance.stage is not Stage.LAUNCHING):
             self._watches.pop(machine.uid, None)
@@ -64,94 +64,96 @@ class OpenStackProvider:
         return instance
 
     async def reread(self, machine: Machine) -> None:
-        site, _ = await self._site(machine)
-        await site.fleet.reread(Claim.of(machine))
-        if servers := await self._own_servers(site, machine):
-            await site.subports.reread(machine.name, servers[0].id)
+        scope, _ = await self._scope(machine)
+        await scope.fleet.reread(Claim.of(machine))
+        if servers := await self._own_servers(scope, machine):
+            await scope.subports.reread(machine.name, servers[0].id)
 
     async def plan(self, machine: Machine) -> Json:
         # The controller plans only when no earlier launch is in doubt.
         self._watch(machine).sent_at = -math.inf
-        return (await plan_for(self._env, *await self._site(machine), machine)).stored()
+        return (await plan_for(self._env, *await self._scope(machine), machine)).stored()
 
     async def launch(self, machine: Machine) -> Waiting:
-        site, location = await self._site(machine)
+        scope, location = await self._scope(machine)
         if (cluster := location.marks.cluster) != self._env.cluster_id:
             raise InvalidConfiguration(f"its launch began in the cluster {cluster}, and this is {self._env.cluster_id}")
-        return await Launch(self._env, site, location, machine, self._watch(machine)).advance()
+        return await Launch(self._env, scope, location, machine, self._watch(machine)).advance()
 
     async def maintain(self, machine: Machine) -> Waiting | None:
-        site, location = await self._site(machine)
-        if machine.deleting or not (servers := await self._own_servers(site, machine)):
+        scope, location = await self._scope(machine)
+        if machine.deleting or not (servers := await self._own_servers(scope, machine)):
             return None
         server, *duplicates = servers
         if server.status == "ERROR":
-            raise Transient((await site.fleet.with_fault(Claim.of(machine), server)).trouble)
+            raise Transient((await scope.fleet.with_fault(Claim.of(machine), server)).trouble)
         if server.status == UNKNOWN:
             raise Transient(f"Nova cannot read the server {server.id}; its cell may be down")
         if address := text_at(machine.provider_spec(), floating.FIELD):
-            await self._associate(site, location, machine, server, address)
+            await self._associate(scope, location, machine, server, address)
         if duplicates:
             others = ", ".join(duplicate.id for duplicate in duplicates)
             raise Transient(f"other servers have this Machine's name and tags, and will be deleted with it: {others}")
         return None
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
-        site, location = await self._site(machine)
-        if instance and (servers := await self._own_servers(site, machine)):
-            return await delete_servers(site, location, machine, servers, self._env.clock.now())
-        evidence = Evidence(self._env, machine, site.marks)
+        scope, location = await self._scope(machine)
+        if instance and (servers := await self._own_servers(scope, machine)):
+            return await delete_servers(scope, location, machine, servers, self._env.clock.now())
+        evidence = Evidence(self._env, machine, scope.marks)
         if not evidence.has_joined():  # then what bears the label's marks may be another cluster's
-            site = await self._sites.at(replace(location, marks=evidence.marks))
-        return await sweep(site, location, machine, evidence)
+            scope = await self._scopes.at(replace(location, marks=evidence.marks))
+        return await sweep(scope, location, machine, evidence)
 
     async def capacity(self, machine: Machine) -> Capacity:
-        site, _ = await self._site(machine)
-        return await capacity_of(self._env, machine, site)
+        scope, _ = await self._scope(machine)
+        return await capacity_of(self._env, machine, scope)
 
     async def inspect(self, machine: Machine) -> list[CloudError]:
-        site, _ = await self._site(machine)
-        return await inspect(site, parse_spec(OpenStackSpec, machine.provider_spec()))
+        scope, _ = await self._scope(machine)
+        return await inspect(scope, parse_spec(OpenStackSpec, machine.provider_spec()))
 
     async def try_permissions(self, machine: Machine, permissions: Collection[str]) -> Mapping[str, Verdict]:
-        site, location = await self._site(machine)
-        return await audit.try_permissions(site.account, permissions, volumes=bool(location.volumes))
+        scope, location = await self._scope(machine)
+        return await audit.try_permissions(scope.account, permissions, volumes=bool(location.volumes))
 
     async def quotas(self, machine: Machine) -> list[Quota]:
-        site, _ = await self._site(machine)
-        return await audit.quotas(site, parse_spec(OpenStackSpec, machine.provider_spec()))
+        scope, _ = await self._scope(machine)
+        return await audit.quotas(scope, parse_spec(OpenStackSpec, machine.provider_spec()))
 
     async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
-        site, location = await self._site(machine)
-        place = site.account, location.cloud, Marks(machine.namespace, self._env.cluster_id)
-        return [ServerLister(*place), PortLister(*place, site.ports), VolumeLister(*place)]
+        scope, location = await self._scope(machine)
+        place = scope.account, location.cloud, Marks(machine.namespace, self._env.cluster_id)
+        return [ServerLister(*place), PortLister(*place, scope.ports), VolumeLister(*place)]
 
     async def console(self, machine: Machine) -> str:
-        site, _ = await self._site(machine)
-        if not (servers := await site.fleet.servers(Claim.of(machine))):
+        scope, _ = await self._scope(machine)
+        if not (servers := await scope.fleet.servers(Claim.of(machine))):
             raise NoInstance
-        return await console_output(site.account, servers[0].id)
+        return await console_output(scope.account, servers[0].id)
 
     async def close(self) -> None:
-        self._sites.close()
+        self._scopes.close()
 
-    async def _site(self, machine: Machine) -> tuple[Scope, Location]:
+    async def _scope(self, machine: Machine) -> tuple[Scope, Location]:
         location = await Location.of(machine, self._env)
-        return await self._sites.at(location), location
+        return await self._scopes.at(location), location
 
-    async def _own_servers(self, site: Scope, machine: Machine) -> list[Server]:
-        return Evidence(self._env, machine, site.marks).own(await site.fleet.servers(Claim.of(machine)))
+    async def _own_servers(self, scope: Scope, machine: Machine) -> list[Server]:
+        return Evidence(self._env, machine, scope.marks).own(await scope.fleet.servers(Claim.of(machine)))
 
     def _watch(self, machine: Machine) -> Watch:
         # An earlier process may have sent a request just before this one started.
         return self._watches.setdefault(machine.uid, Watch(sent_at=self._started))
 
-    async def _associate(self, site: Scope, location: Location, machine: Machine, server: Server, address: str) -> None:
+    async def _associate(
+        self, scope: Scope, location: Location, machine: Machine, server: Server, address: str
+    ) -> None:
         def shows_it(now: Server) -> bool:
             return any(each.addr == address for on_network in now.addresses.values() for each in on_network)
 
         if not shows_it(server):
-            ports = await site.ports.having("device_id", [server.id])
+            ports = await scope.ports.having("device_id", [server.id])
             ports.sort(key=lambda port: (port.name not in location.ports[:1], port.created_at, port.name))
-            await floating.associate(site.account, address, ports)
-            site.fleet.expect_change(Claim.of(machine), server, shows_it)
+            await floating.associate(scope.account, address, ports)
+            scope.fleet.expect_change(Claim.of(machine), server, shows_it)

@@ -22,19 +22,19 @@ KEPT_NOTE = "keptVolumes"  # there too: the ids of volumes that were set to outl
 
 
 async def delete_servers(
-    site: Scope, location: Location, machine: Machine, servers: list[Server], now: datetime
+    scope: Scope, location: Location, machine: Machine, servers: list[Server], now: datetime
 ) -> Waiting:
     claim = Claim.of(machine)
     waited = now - (machine.metadata.deletion_timestamp or now)
     if standing := [each for each in servers if each.needs_deleting(waited) and each.status != "SOFT_DELETED"]:
-        attached = await site.ports.having("device_id", (server.id for server in standing))
-        if unnoted := _note_strays(site, location, machine, attached):
+        attached = await scope.ports.having("device_id", (server.id for server in standing))
+        if unnoted := _note_strays(scope, location, machine, attached):
             return unnoted
-        if location.volumes and (unnoted := await _note_kept(site, location, machine, standing)):
+        if location.volumes and (unnoted := await _note_kept(scope, location, machine, standing)):
             return unnoted
         for server in standing:
-            await site.account.delete(Service.NOVA, path_of("servers", server.id))
-            site.fleet.expect_change(claim, server, lambda seen: seen.status == "SOFT_DELETED")
+            await scope.account.delete(Service.NOVA, path_of("servers", server.id))
+            scope.fleet.expect_change(claim, server, lambda seen: seen.status == "SOFT_DELETED")
     server = servers[0]
     if server.status == "SOFT_DELETED":
         message = f"Nova keeps the deleted server {server.id} for a time; `openstack server delete --force` ends that"
@@ -43,60 +43,60 @@ async def delete_servers(
     return Waiting(WaitReason.TERMINATING, f"waiting for Nova to delete the server{trouble}")
 
 
-async def sweep(site: Scope, location: Location, machine: Machine, evidence: Evidence) -> Waiting | None:
-    """None once the Machine's ports, trunks and volumes are gone. Only what bears the site's marks is deleted."""
-    claim, plan = Claim.of(machine), LaunchPlan.of(machine) if site.marks == location.marks else None
-    namesakes = await site.ports.having("name", location.ports)
-    if (server := await hidden_server(site, claim, namesakes)) and evidence.may_own(server):
+async def sweep(scope: Scope, location: Location, machine: Machine, evidence: Evidence) -> Waiting | None:
+    """None once the Machine's ports, trunks and volumes are gone. Only what bears the scope's marks is deleted."""
+    claim, plan = Claim.of(machine), LaunchPlan.of(machine) if scope.marks == location.marks else None
+    namesakes = await scope.ports.having("name", location.ports)
+    if (server := await hidden_server(scope, claim, namesakes)) and evidence.may_own(server):
         progress = _progress(machine) | {SERVER_NOTE: server.id}
         return Waiting(WaitReason.TERMINATING, f"the server {server.id} still holds a port", 1, progress=progress)
-    ports = {port.id: port for port in namesakes + await site.ports.having("id", _noted(machine, PORTS_NOTE))}
-    free = [port for port in ports.values() if not await _serves_another(site, claim, port)]
-    if unnoted := _note_strays(site, location, machine, free):
+    ports = {port.id: port for port in namesakes + await scope.ports.having("id", _noted(machine, PORTS_NOTE))}
+    free = [port for port in ports.values() if not await _serves_another(scope, claim, port)]
+    if unnoted := _note_strays(scope, location, machine, free):
         return unnoted
     # A subport cannot be deleted before its trunk.
     for port in sorted(free, key=lambda each: each.trunk_details is None):
-        if site.ports.is_ours(port, plan.ports if plan else ()):
-            await site.ports.delete(port)
+        if scope.ports.is_ours(port, plan.ports if plan else ()):
+            await scope.ports.delete(port)
         else:
-            await site.ports.hand_back(port)
-    if location.volumes and await site.account.offers(Service.CINDER):
-        server_exists, kept = partial(site.fleet.read, claim), _noted(machine, KEPT_NOTE)
-        return await site.volumes.release(
+            await scope.ports.hand_back(port)
+    if location.volumes and await scope.account.offers(Service.CINDER):
+        server_exists, kept = partial(scope.fleet.read, claim), _noted(machine, KEPT_NOTE)
+        return await scope.volumes.release(
             machine, location.volumes, server_exists, joined=evidence.has_joined(), kept=kept
         )
     return None
 
 
-async def hidden_server(site: Scope, claim: Claim, ports: Iterable[NeutronPort]) -> Server | None:
+async def hidden_server(scope: Scope, claim: Claim, ports: Iterable[NeutronPort]) -> Server | None:
     """A server of the Machine that holds one of its ports, though no listing shows it."""
-    for server_id in {port.server_id for port in ports if port.server_id and site.ports.is_ours(port)}:
-        if (server := await site.fleet.read(claim, server_id)) and site.fleet.is_namesake(claim, server):
+    for server_id in {port.server_id for port in ports if port.server_id and scope.ports.is_ours(port)}:
+        if (server := await scope.fleet.read(claim, server_id)) and scope.fleet.is_namesake(claim, server):
             return server
     return None
 
 
-async def _serves_another(site: Scope, claim: Claim, port: NeutronPort) -> bool:
+async def _serves_another(scope: Scope, claim: Claim, port: NeutronPort) -> bool:
     """A port can stay bound to a server that is gone. A subport's device is its trunk."""
     if port.server_id:
-        return await site.fleet.read(claim, port.server_id) is not None
+        return await scope.fleet.read(claim, port.server_id) is not None
     return bool(port.device_id) and port.device_owner != "trunk:subport"
 
 
-def _note_strays(site: Scope, location: Location, machine: Machine, ports: list[NeutronPort]) -> Waiting | None:
+def _note_strays(scope: Scope, location: Location, machine: Machine, ports: list[NeutronPort]) -> Waiting | None:
     """The installer's ports, and subports, have names of their own. Their ids are stored before their ties are cut."""
-    strays = {port.id for port in ports if port.name not in location.ports and site.ports.is_ours(port)}
-    strays.update(subport for port in ports if site.ports.is_ours(port) for subport in port.subport_ids)
+    strays = {port.id for port in ports if port.name not in location.ports and scope.ports.is_ours(port)}
+    strays.update(subport for port in ports if scope.ports.is_ours(port) for subport in port.subport_ids)
     return _note(machine, PORTS_NOTE, strays, "noting the ports to delete")
 
 
-async def _note_kept(site: Scope, location: Location, machine: Machine, servers: list[Server]) -> Waiting | None:
+async def _note_kept(scope: Scope, location: Location, machine: Machine, servers: list[Server]) -> Waiting | None:
     """Once the server is gone, nothing else tells such a volume from one that Nova failed to delete."""
     # A listing may be minutes old.
-    fresh = [server for each in servers if (server := await site.fleet.read(Claim.of(machine), each.id))]
+    fresh = [server for each in servers if (server := await scope.fleet.read(Claim.of(machine), each.id))]
     kept = {volume.id for server in fresh for volume in server.volumes if not volume.delete_on_termination}
-    if await site.account.offers(Service.CINDER):
-        kept |= await site.volumes.detached(machine, location.volumes, fresh)
+    if await scope.account.offers(Service.CINDER):
+        kept |= await scope.volumes.detached(machine, location.volumes, fresh)
     return _note(machine, KEPT_NOTE, kept, "noting the volumes to keep")
 
 

@@ -47,26 +47,26 @@ class _Objects:
             self.problem = self.problem or Verdict(Answer.UNCHECKED, f"{what} does not exist, or is hidden")
 
 
-async def try_privileges(site: Scope, machine: Machine, privileges: Collection[str]) -> dict[str, Verdict]:
+async def try_privileges(scope: Scope, machine: Machine, privileges: Collection[str]) -> dict[str, Verdict]:
     spec = parse_spec(VSphereSpec, machine.provider_spec())
-    objects = await _objects_of(spec, site.lookups)
+    objects = await _objects_of(spec, scope.lookups)
     try:
-        objects.inheritor = await _cluster_vm(site, objects.by_scope.get(table.FOLDER, ()))
+        objects.inheritor = await _cluster_vm(scope, objects.by_scope.get(table.FOLDER, ()))
         named = (entity for entities in objects.by_scope.values() for entity in entities)
-        held = await _held(site.soap, {*named, *filter(None, [objects.inheritor])})
+        held = await _held(scope.soap, {*named, *filter(None, [objects.inheritor])})
     except Forbidden:
         unasked = Verdict(Answer.UNCHECKED, f"vCenter tests privileges only for an account that has {table.READ}")
         unreadable = Verdict(Answer.REFUSED, "on an object that the spec names")
         return {privilege: unreadable if privilege == table.READ else unasked for privilege in privileges}
-    excuses = await _excuses(site, machine, spec, objects)
+    excuses = await _excuses(scope, machine, spec, objects)
     return {privilege: _verdict(privilege, objects, held, excuses.get(privilege)) for privilege in privileges}
 
 
-async def memory_quotas(site: Scope, machine: Machine, memory_mib: int) -> list[Quota]:
+async def memory_quotas(scope: Scope, machine: Machine, memory_mib: int) -> list[Quota]:
     """Return the memory limit of the spec's resource pool, and of each pool above it. Beyond one, VMs are swapped."""
     workspace = parse_spec(VSphereSpec, machine.provider_spec()).workspace
-    pool = await site.lookups.pool(await site.lookups.datacenter(workspace.datacenter), workspace.resource_pool)
-    await read(site.soap, pool, "name")  # raises Forbidden, where `retrieve` would show no limit
+    pool = await scope.lookups.pool(await scope.lookups.datacenter(workspace.datacenter), workspace.resource_pool)
+    await read(scope.soap, pool, "name")  # raises Forbidden, where `retrieve` would show no limit
     upwards = traversal(vim.ResourcePool, "parent", repeated=True)
     wanted = {vim.ResourcePool: (MEMORY_LIMIT, MEMORY_USED)}
     return [
@@ -77,27 +77,27 @@ async def memory_quotas(site: Scope, machine: Machine, memory_mib: int) -> list[
             used=own.get(MEMORY_USED, 0),
             each=memory_mib,
         )
-        for each, own in (await retrieve(site.soap, [pool], wanted, upwards, with_starts=True)).items()
+        for each, own in (await retrieve(scope.soap, [pool], wanted, upwards, with_starts=True)).items()
         if own.get(MEMORY_LIMIT, -1) >= 0
     ]
 
 
 def _verdict(privilege: str, objects: _Objects, held: Mapping[Ref, Collection[str]], excuse: str | None) -> Verdict:
-    if (scope := SCOPES.get(privilege)) is None:
+    if (needed_on := SCOPES.get(privilege)) is None:
         return Verdict(Answer.UNCHECKED, "only the installer needs it")
-    if scope == table.GLOBAL:
+    if needed_on == table.GLOBAL:
         return Verdict(Answer.UNCHECKED, "vCenter checks it on each tag, and tests privileges only on its inventory")
     if privilege == table.READ and objects.problem:
         return objects.problem
-    if not (entities := objects.by_scope.get(scope)):
-        return Verdict(Answer.UNCHECKED, f"it is needed on {scope}, which the spec does not lead to")
+    if not (entities := objects.by_scope.get(needed_on)):
+        return Verdict(Answer.UNCHECKED, f"it is needed on {needed_on}, which the spec does not lead to")
     if all(privilege in held.get(entity, ()) for entity in entities):
         if privilege in ON_EACH_VM and objects.inheritor and privilege not in held.get(objects.inheritor, ()):
             return Verdict(Answer.REFUSED, "on a VM in the VM folder: let the folder's role propagate")
         return Verdict(Answer.GRANTED)
     if excuse:
         return Verdict(Answer.UNCHECKED, excuse)
-    return Verdict(Answer.REFUSED, "on a network" if scope == table.NETWORKS else f"on {scope}")
+    return Verdict(Answer.REFUSED, "on a network" if needed_on == table.NETWORKS else f"on {needed_on}")
 
 
 async def _objects_of(spec: VSphereSpec, lookups: Lookups) -> _Objects:
@@ -123,13 +123,13 @@ async def _objects_of(spec: VSphereSpec, lookups: Lookups) -> _Objects:
     return objects
 
 
-async def _cluster_vm(site: Scope, folders: Collection[Ref]) -> Ref | None:
+async def _cluster_vm(scope: Scope, folders: Collection[Ref]) -> Ref | None:
     if not folders:
         return None
     wanted = {vim.VirtualMachine: ("name", "config.template")}
-    inside = await retrieve(site.soap, folders, wanted, traversal(vim.Folder, "childEntity"))
+    inside = await retrieve(scope.soap, folders, wanted, traversal(vim.Folder, "childEntity"))
     by_name = {own.get("name", ""): vm for vm, own in inside.items() if not own.get("config.template")}
-    return next((by_name[name] for name in sorted(by_name) if name.startswith(f"{site.env.cluster_id}-")), None)
+    return next((by_name[name] for name in sorted(by_name) if name.startswith(f"{scope.env.cluster_id}-")), None)
 
 
 async def _held(soap: Soap, entities: Collection[Ref]) -> dict[Ref, set[str]]:
@@ -149,17 +149,17 @@ async def _held(soap: Soap, entities: Collection[Ref]) -> dict[Ref, set[str]]:
     return held
 
 
-async def _excuses(site: Scope, machine: Machine, spec: VSphereSpec, objects: _Objects) -> dict[str, str]:
+async def _excuses(scope: Scope, machine: Machine, spec: VSphereSpec, objects: _Objects) -> dict[str, str]:
     """Return, for each privilege whose lack need not stop this Machine, the reason why."""
     excuses = dict.fromkeys(DISPUTED, DISPUTE)
     if spec.data_disks:
         del excuses["VirtualMachine.Config.AddNewDisk"]
     for template in objects.by_scope.get(table.TEMPLATE, ()):
-        if (await read(site.soap, template, "config.template")).get("config.template"):
+        if (await read(scope.soap, template, "config.template")).get("config.template"):
             excuses[table.CLONE_VM] = "not held, and not needed: the template is marked as one"
         else:
             excuses[table.DEPLOY_TEMPLATE] = "not held, and not needed: the template is an ordinary VM"
-    secret = await site.env.secret(machine.namespace, spec.user_data_secret.name) or {}
+    secret = await scope.env.secret(machine.namespace, spec.user_data_secret.name) or {}
     if is_for_ignition(secret.get(USER_DATA_KEY, b"")):
         excuses[table.CONFIGURE_VAPP] = "not held, and needed only if the user data is for cloud-init"
     return excuses

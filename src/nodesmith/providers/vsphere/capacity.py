@@ -32,8 +32,8 @@ GUEST_NAMES = {
 OPENSHIFT_CATEGORIES = Categories("openshift-region", "openshift-zone")  # its storage driver labels Nodes by these
 
 
-async def capacity_of(site: Scope, spec: VSphereSpec) -> Capacity:
-    lookups = site.lookups
+async def capacity_of(scope: Scope, spec: VSphereSpec) -> Capacity:
+    lookups = scope.lookups
     datacenter = await lookups.datacenter(spec.workspace.datacenter)
     template = await lookups.template(
         datacenter, await lookups.folder(datacenter, spec.workspace.folder), spec.template
@@ -46,7 +46,7 @@ async def capacity_of(site: Scope, spec: VSphereSpec) -> Capacity:
         capacity = replace(capacity, disk_gib=max(grown, disks[0].capacityInKB // KIB_PER_GIB) or None)
     labels = guest_labels(inherited.guest_id, cpus, memory_mib)
     with contextlib.suppress(*LASTING_FAULTS):
-        labels |= await _zone_labels(site, datacenter, spec)
+        labels |= await _zone_labels(scope, datacenter, spec)
     return replace(capacity, labels=labels)
 
 
@@ -57,15 +57,15 @@ def guest_labels(guest_id: str, cpus: int, memory_mib: int) -> dict[str, str]:
     return labels
 
 
-async def _zone_labels(site: Scope, datacenter: Datacenter, spec: VSphereSpec) -> dict[str, str]:
+async def _zone_labels(scope: Scope, datacenter: Datacenter, spec: VSphereSpec) -> dict[str, str]:
     """Return those on which all hosts that could get the VM agree."""
-    categories = (await read_cloud_conf(site.env)).categories
+    categories = (await read_cloud_conf(scope.env)).categories
     if categories is None or not all(categories):  # the cloud controller then labels nothing
         return {}
-    cluster = await site.lookups.owner(await site.lookups.pool(datacenter, spec.workspace.resource_pool))
-    hosts = await retrieve(site.soap, [cluster], {vim.HostSystem: ("name",)}, traversal(vim.ComputeResource, "host"))
+    cluster = await scope.lookups.owner(await scope.lookups.pool(datacenter, spec.workspace.resource_pool))
+    hosts = await retrieve(scope.soap, [cluster], {vim.HostSystem: ("name",)}, traversal(vim.ComputeResource, "host"))
     spots = [zones.Spot(host, categories) for host in hosts]
-    answers = list((await zones.labels_of(site.soap, site.tagging, spots)).values()) if spots else []
+    answers = list((await zones.labels_of(scope.soap, scope.tagging, spots)).values()) if spots else []
     places = [answer for answer in answers if not isinstance(answer, CloudError) and all(answer.values())]
     if len(places) < len(answers):
         return {}

@@ -33,47 +33,47 @@ class VSphereProvider:
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._transport = Transport()
-        self._sites: dict[Location, Scope] = {}
+        self._scopes: dict[Location, Scope] = {}
 
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
 
     async def access(self, machine: Machine) -> Access:
         location = await Location.of(machine, self._env)
-        site = await self._logged_in(location)
-        return Access(await site.soap.account(), "/".join((*location.secret, location.server)))
+        scope = await self._logged_in(location)
+        return Access(await scope.soap.account(), "/".join((*location.secret, location.server)))
 
     async def find(self, machine: Machine) -> Instance | None:
-        site = await self._site(machine)
-        if (vm := await site.fleet.vm_of(machine)) is None:
+        scope = await self._scope(machine)
+        if (vm := await scope.fleet.vm_of(machine)) is None:
             return None
-        ownership = await site.evidence.of(machine, vm)
+        ownership = await scope.evidence.of(machine, vm)
         # Labels come from tags, which may be slow. They are published when they come, and `maintain` tells of errors.
-        labels = await site.labels(machine, vm) if ownership.proven and not machine.deleting else None
+        labels = await scope.labels(machine, vm) if ownership.proven and not machine.deleting else None
         return replace(
             published(vm, machine, {} if labels is None or isinstance(labels, CloudError) else labels),
             marked=ownership.marked,
             other_cluster=ownership.other_cluster,
-            account=await site.soap.account(),
+            account=await scope.soap.account(),
         )
 
     async def reread(self, machine: Machine) -> None:
-        site = await self._site(machine)
-        if vm := await site.fleet.vm_of(machine):
-            await site.feed.refresh(vm.ref)
+        scope = await self._scope(machine)
+        if vm := await scope.fleet.vm_of(machine):
+            await scope.feed.refresh(vm.ref)
 
     async def plan(self, machine: Machine) -> Json:
-        return await Launch(await self._site(machine), machine).plan()
+        return await Launch(await self._scope(machine), machine).plan()
 
     async def launch(self, machine: Machine) -> Waiting:
-        return await Launch(await self._site(machine), machine).advance()
+        return await Launch(await self._scope(machine), machine).advance()
 
     async def maintain(self, machine: Machine) -> Waiting | None:
-        site = await self._site(machine)
-        if machine.deleting or (vm := await site.own_vm(machine)) is None:
+        scope = await self._scope(machine)
+        if machine.deleting or (vm := await scope.own_vm(machine)) is None:
             return None
-        outcomes: list[object] = [site.grouped(machine, vm)]
-        for extra, outcome in ((TAGS, site.tagged(machine, vm)), (ZONES, await site.labels(machine, vm))):
+        outcomes: list[object] = [scope.grouped(machine, vm)]
+        for extra, outcome in ((TAGS, scope.tagged(machine, vm)), (ZONES, await scope.labels(machine, vm))):
             if isinstance(outcome, Forbidden):  # it is still tried now and then, in case the role has grown
                 self._env.go_without(machine, outcome, extra.without)
             else:
@@ -86,51 +86,51 @@ class VSphereProvider:
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         # No login here: a Machine that can have left nothing is deleted even with broken credentials.
-        termination = Termination(self.site_at(await Location.of(machine, self._env)), machine)
+        termination = Termination(self.scope_at(await Location.of(machine, self._env)), machine)
         return await (termination.end_vm() if instance else termination.end_rest())
 
     async def capacity(self, machine: Machine) -> Capacity:
         sizing = parse_spec(Sizing, machine.provider_spec())
         try:
             spec = parse_spec(VSphereSpec, machine.provider_spec())
-            return await capacity_of(await self._site(machine), spec)
+            return await capacity_of(await self._scope(machine), spec)
         except LASTING_FAULTS:
             if not (sizing.num_cpus and sizing.memory_mib):  # a clone would keep its template's
                 raise
         return Capacity(cpus=sizing.num_cpus, memory_mib=sizing.memory_mib, architecture=ARCHITECTURE)
 
     async def try_permissions(self, machine: Machine, permissions: Collection[str]) -> Mapping[str, Verdict]:
-        return await try_privileges(await self._site(machine), machine, permissions)
+        return await try_privileges(await self._scope(machine), machine, permissions)
 
     async def quotas(self, machine: Machine) -> list[Quota]:
-        return await memory_quotas(await self._site(machine), machine, (await self.capacity(machine)).memory_mib)
+        return await memory_quotas(await self._scope(machine), machine, (await self.capacity(machine)).memory_mib)
 
     async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
         spec, server = machine.provider_spec(), (await Location.of(machine, self._env)).server
         datacenter, folder = (text_at(spec, "workspace", field) or "" for field in ("datacenter", "folder"))
-        return [VmLister(await self._site(machine), server, datacenter, folder, text_at(spec, "template") or "")]
+        return [VmLister(await self._scope(machine), server, datacenter, folder, text_at(spec, "template") or "")]
 
     async def close(self) -> None:
         try:
-            await asyncio.gather(*(site.close() for site in self._sites.values()))
+            await asyncio.gather(*(scope.close() for scope in self._scopes.values()))
         finally:
             await self._transport.close()
 
-    async def _site(self, machine: Machine) -> Scope:
+    async def _scope(self, machine: Machine) -> Scope:
         return await self._logged_in(await Location.of(machine, self._env))
 
     async def _logged_in(self, location: Location) -> Scope:
-        """The site of the account that the Secret opens now. All that was known of another account is dropped."""
-        site = self.site_at(location)
+        """Return the scope of the account that the Secret opens now. All that was known of another is dropped."""
+        scope = self.scope_at(location)
         try:
-            await site.soap.account()
+            await scope.soap.account()
         except AccountChanged:
-            if self._sites.get(location) is site:
-                await self._sites.pop(location).close()
-            await (site := self.site_at(location)).soap.account()
-        return site
+            if self._scopes.get(location) is scope:
+                await self._scopes.pop(location).close()
+            await (scope := self.scope_at(location)).soap.account()
+        return scope
 
-    def site_at(self, location: Location) -> Scope:
-        if location not in self._sites:
-            self._sites[location] = Scope(self._env, self._transport, location)
-        return self._sites[location]
+    def scope_at(self, location: Location) -> Scope:
+        if location not in self._scopes:
+            self._scopes[location] = Scope(self._env, self._transport, location)
+        return self._scopes[location]

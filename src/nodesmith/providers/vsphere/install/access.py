@@ -62,7 +62,7 @@ def sign_in(env: StandaloneEnvironment, accounts: Sequence[Account], *, zonal: b
 def site_of(env: StandaloneEnvironment, host: str) -> Scope:
     provider = env.provider(PLUGIN)
     assert isinstance(provider, VSphereProvider)
-    return provider.site_at(Location(host, SECRET))
+    return provider.scope_at(Location(host, SECRET))
 
 
 def secret_of(accounts: Sequence[Account]) -> dict[str, bytes]:
