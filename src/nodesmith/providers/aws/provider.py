@@ -8,6 +8,7 @@ import structlog
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import CloudError, NoInstance
@@ -107,7 +108,7 @@ class AwsProvider:
         if instance and instance.stage is not Stage.GONE:
             instances = await _own_instances(site, machine)
             await together(self._end(site, machine, each) for each in instances if each.alive)
-            return Waiting("Terminating", "waiting for EC2 to terminate the instance")
+            return Waiting(WaitReason.TERMINATING, "waiting for EC2 to terminate the instance")
         if may_have_host(machine) and not await self._is_nowhere(site, machine):
             await site.hosts.release(machine, vouched=bool(instance and instance.marked))
         return None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.azure import disks, names, ownership
@@ -61,10 +62,10 @@ class Termination:
             # A listing may be minutes old: too old to say that no DELETE is under way, or whose the name is.
             vm = await vms.get(name, name, fresh=True)
         if vm is None or not self.site.owns_vm(self.machine, vm):
-            return Waiting("Terminating", "the VM is gone", recheck=0, status=STATUS)
+            return Waiting(WaitReason.TERMINATING, "the VM is gone", recheck=0, status=STATUS)
         if unnoted := self._outliving(vm) - self._kept:  # once the VM is gone, nothing else would tell
             progress = self._progress | {KEPT_DISKS: " ".join(sorted(self._kept | unnoted))}
-            return Waiting("Terminating", "noting the disks to keep", recheck=0, progress=progress)
+            return Waiting(WaitReason.TERMINATING, "noting the disks to keep", recheck=0, progress=progress)
         if vm.state != DELETING:
             self._report_recent_failure(vm)
             await self.site.account.delete(self._vm)
@@ -72,7 +73,7 @@ class Termination:
         progress = self._progress | {SENT: "true"}
         if vm.state == FAILED and vm.failure.problem.code == DISK_EXISTS:
             progress[DISK_REFUSED] = "true"
-        return Waiting("Terminating", "waiting for Azure to delete the VM", status=STATUS, progress=progress)
+        return Waiting(WaitReason.TERMINATING, "waiting for Azure to delete the VM", status=STATUS, progress=progress)
 
     def _outliving(self, vm: Vm) -> set[str]:
         """Return the suffixes to keep. On a VM that we did not launch, or on Stack Hub, Detach is just the default."""
@@ -164,7 +165,7 @@ class Termination:
             if error.code != "NicReservedForAnotherVm":
                 raise
             message = f"Azure reserves {target.name} for three minutes after it has refused a VM"
-            return Waiting("Terminating", message, RESERVATION_RECHECK, STATUS)
+            return Waiting(WaitReason.TERMINATING, message, RESERVATION_RECHECK, STATUS)
         return _deleting(target)
 
     async def _sweep_sets(self, gone_vm: Target | None) -> Waiting | None:
@@ -200,8 +201,8 @@ class Termination:
 
 
 def _detaching(name: str) -> Waiting:
-    return Waiting("Terminating", f"waiting for Azure to detach {name}", SWEEP_RECHECK, STATUS)
+    return Waiting(WaitReason.TERMINATING, f"waiting for Azure to detach {name}", SWEEP_RECHECK, STATUS)
 
 
 def _deleting(target: Target) -> Waiting:
-    return Waiting("Terminating", f"waiting for Azure to delete {target.name}", SWEEP_RECHECK, STATUS)
+    return Waiting(WaitReason.TERMINATING, f"waiting for Azure to delete {target.name}", SWEEP_RECHECK, STATUS)

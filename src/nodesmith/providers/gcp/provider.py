@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, Phase
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import CloudError, NoInstance
@@ -29,7 +30,9 @@ from nodesmith.providers.gcp.termination import clear_up, delete_instance
 from nodesmith.specs.catalogue import wanted_type
 from nodesmith.specs.model import parse_spec, text_at, valid_entries_at
 
-JOINING = Waiting("JoiningBalancers", "waiting for the instance to join its target pools and instance group", 2)
+JOINING = Waiting(
+    WaitReason.JOINING_BALANCERS, "waiting for the instance to join its target pools and instance group", 2
+)
 
 
 class GcpProvider:

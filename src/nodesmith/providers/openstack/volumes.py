@@ -9,6 +9,7 @@ import msgspec
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Environment, Waiting, launch_token
@@ -104,7 +105,7 @@ class Volumes:
                 advice = "`openstack volume message list` may say why"
                 raise InvalidConfiguration(f"Cinder could not make the volume {volume.name}: {advice}")
         if pending := next((volume for volume in volumes if volume.status != "available"), None):
-            return Waiting("CreatingVolumes", f"the volume {pending.name} is {pending.status}")
+            return Waiting(WaitReason.CREATING_VOLUMES, f"the volume {pending.name} is {pending.status}")
         return [volume.id for volume in volumes]
 
     async def detached(self, machine: Machine, names: Iterable[str], servers: Collection[Server]) -> set[str]:
@@ -146,7 +147,7 @@ class Volumes:
         if not left:
             return None
         state = "deleting" if left[0].status in IDLE else left[0].status
-        return Waiting("DeletingVolumes", f"waiting for the volume {left[0].name} to go; it is {state}")
+        return Waiting(WaitReason.DELETING_VOLUMES, f"waiting for the volume {left[0].name} to go; it is {state}")
 
     async def _obtain(self, machine: Machine, wanted: Json) -> Volume:
         def serves(volume: Volume) -> bool:

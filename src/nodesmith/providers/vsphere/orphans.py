@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pyVmomi import vim
 
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.batch import chunks
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
 from nodesmith.cloud.orphans import CloudResource, Kind
@@ -15,7 +16,7 @@ from nodesmith.providers.vsphere.properties import PAGE_SIZE, Properties, read, 
 from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref, id_of, ref
 from nodesmith.providers.vsphere.state import SCHEME, Vm
-from nodesmith.providers.vsphere.termination import DESTROY, DOING, step_to_destroy
+from nodesmith.providers.vsphere.termination import DOING, step_to_destroy
 
 CREATED, BOOTED = "config.createDate", "summary.runtime.bootTime"
 WANTED = {vim.VirtualMachine: (*Vm.PATHS, "config.template", "config.managedBy", CREATED, BOOTED)}
@@ -114,7 +115,7 @@ async def destroy_vm(site: Scope, vm: Ref, name: str) -> None:
             raise Transient(f"{DOING[step]} had no lasting effect")
         taken.add(step)
         await site.run(DOING[step], request)
-        if step == DESTROY:
+        if step == WaitReason.DESTROYING:
             return
 
 

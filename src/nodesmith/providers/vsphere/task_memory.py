@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.clock import Clock, backoff
 from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.inventory import INTEREST_LIMIT
@@ -16,7 +17,7 @@ FIRST_PAUSE, LONGEST_PAUSE = 5.0, 300.0
 class Step:
     """A task that was begun on an existing VM."""
 
-    name: str
+    name: WaitReason
     task: Ref | None  # None once there is nothing more to learn from vCenter's tasks
     began: float
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pyVmomi import vim
 
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import MissingInput, Transient
 from nodesmith.cloud.provider import Waiting
@@ -19,13 +20,12 @@ from nodesmith.providers.vsphere.soap import Ref, Request, id_of
 from nodesmith.providers.vsphere.state import POWERED_OFF, Task, Vm, bios_uuid
 from nodesmith.providers.vsphere.task_memory import Step
 
-POWER_OFF, DETACH, DESTROY = "PoweringOff", "DetachingVolumes", "Destroying"
 DOING = {
-    POWER_OFF: "powering the VM off",
-    DETACH: "detaching disks that are not the VM's own",
-    DESTROY: "destroying the VM",
+    WaitReason.POWERING_OFF: "powering the VM off",
+    WaitReason.DETACHING_VOLUMES: "detaching disks that are not the VM's own",
+    WaitReason.DESTROYING: "destroying the VM",
 }
-LOOK_AGAIN = Waiting(DESTROY, "the VM has just changed; looking again", 1)
+LOOK_AGAIN = Waiting(WaitReason.DESTROYING, "the VM has just changed; looking again", 1)
 
 
 class Termination:
@@ -53,10 +53,12 @@ class Termination:
         if step and step.name == name:
             self._raise_failure(name, last)
         # Once the VM has gone, a search by the providerID would find its copies. Powering off has usually stored this.
-        if name == DESTROY and bios_uuid(machine) and vm.instance_uuid not in ("", ending_uuid(machine)):
-            return Waiting(DESTROY, "noting which VM is to be destroyed", 0, progress=_ending(vm))
-        if name == DESTROY and site.grouped(machine, vm) is None:  # an error is no obstacle: vCenter forgets dead VMs
-            return Waiting("LeavingGroup", "removing the VM from its VM group")
+        if name == WaitReason.DESTROYING and bios_uuid(machine) and vm.instance_uuid not in ("", ending_uuid(machine)):
+            return Waiting(WaitReason.DESTROYING, "noting which VM is to be destroyed", 0, progress=_ending(vm))
+        if (
+            name == WaitReason.DESTROYING and site.grouped(machine, vm) is None
+        ):  # an error is no obstacle: vCenter forgets dead VMs
+            return Waiting(WaitReason.LEAVING_GROUP, "removing the VM from its VM group")
         task = await site.soap.call(request)
         site.feed.expect(task, machine.name)
         self._notes.step = Step(name, task, site.env.clock.monotonic())
@@ -69,7 +71,7 @@ class Termination:
         site.stop_grouping(machine)
         if record and record.existence is Existence.IN_DOUBT and not self._notes.untried:
             if (clone := await site.fleet.clone_of(machine)) and clone.running:
-                return Waiting("Cloning", "waiting for the clone to end, so that its VM can be destroyed")
+                return Waiting(WaitReason.CLONING, "waiting for the clone to end, so that its VM can be destroyed")
             if clone is None and (plan := LaunchPlan.of(machine)) and await site.fleet.has_stray_clone(plan):
                 return STRAY_CLONE
             if await site.fleet.vm_of(machine):
@@ -77,13 +79,13 @@ class Termination:
         await self._release_addresses()
         return None
 
-    async def _next_step(self, vm: Vm) -> tuple[str, Request] | None:
+    async def _next_step(self, vm: Vm) -> tuple[WaitReason, Request] | None:
         if (storage := await self._site.storage.submit(vm.ref)) is None:
             self._site.feed.forget(vm.ref)
             return None
         return step_to_destroy(vm.ref, storage, (vm.name, self._machine.name))
 
-    def _raise_failure(self, name: str, last: Task | None) -> None:
+    def _raise_failure(self, name: WaitReason, last: Task | None) -> None:
         """A failed task matters only while its step is still to be taken."""
         notes = self._notes
         if last and last.fault is not None:
@@ -103,17 +105,17 @@ class Termination:
                 raise
 
 
-def step_to_destroy(vm: Ref, storage: Storage, names: Sequence[str]) -> tuple[str, Request]:
+def step_to_destroy(vm: Ref, storage: Storage, names: Sequence[str]) -> tuple[WaitReason, Request]:
     """`names` are those that the VM's own disks may be called after."""
     if storage.power_state != POWERED_OFF:
-        return POWER_OFF, vm.PowerOffVM_Task()
+        return WaitReason.POWERING_OFF, vm.PowerOffVM_Task()
     if not storage.devices:
         raise Transient("vCenter cannot read the VM's disks, among which may be volumes: check its host and datastore")
     # vCenter deletes every disk that is attached to a VM which it destroys.
     if foreign := foreign_disks(storage.devices, storage.vmx_file, names):
         changes = [vim.vm.device.VirtualDeviceSpec(operation="remove", device=disk) for disk in foreign]
-        return DETACH, vm.ReconfigVM_Task(vim.vm.ConfigSpec(deviceChange=changes))
-    return DESTROY, vm.Destroy_Task()
+        return WaitReason.DETACHING_VOLUMES, vm.ReconfigVM_Task(vim.vm.ConfigSpec(deviceChange=changes))
+    return WaitReason.DESTROYING, vm.Destroy_Task()
 
 
 def _waiting(step: Step, vm: Vm) -> Waiting:
