@@ -48,10 +48,10 @@ class ResourceLister(Protocol):
 
     async def listing(self) -> list[CloudResource]: ...
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
+    async def read(self, resource: CloudResource) -> CloudResource | None:
         """Read the resource directly, past every cache. Return None if a listing would now leave it out."""
 
-    async def delete(self, asset: CloudResource) -> None:
+    async def delete(self, resource: CloudResource) -> None:
         """Return once the cloud has accepted. It takes with it only disks that are set to go with it."""
 
 

@@ -50,17 +50,17 @@ class InstanceLister(_Region):
     async def listing(self) -> list[CloudResource]:
         return await self._describe(ownership.owned_filter(self.cluster))
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        return next(iter(await self._describe(exactly("instance-id", asset.id))), None)
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        return next(iter(await self._describe(exactly("instance-id", resource.id))), None)
 
-    async def delete(self, asset: CloudResource) -> None:
-        await self.account.call("ec2", "TerminateInstances", InstanceIds=[asset.id])
+    async def delete(self, resource: CloudResource) -> None:
+        await self.account.call("ec2", "TerminateInstances", InstanceIds=[resource.id])
 
     async def _describe(self, wanted: Json) -> list[CloudResource]:
         found = await self.account.collect("DescribeInstances", "Instances", Filters=[wanted], MaxResults=PAGE_SIZE)
-        return [self._asset(each) for each in found if each.alive and ownership.is_owned(each.tags, self.cluster)]
+        return [self._resource(each) for each in found if each.alive and ownership.is_owned(each.tags, self.cluster)]
 
-    def _asset(self, instance: Ec2Instance) -> CloudResource:
+    def _resource(self, instance: Ec2Instance) -> CloudResource:
         name, token = instance.tags.get(tags.NAME, ""), LAUNCH_TOKEN.fullmatch(instance.client_token)
         addresses = (*instance.interface_ips, instance.private_ip, instance.public_ip, instance.private_dns)
         return CloudResource(
@@ -84,19 +84,19 @@ class HostLister(_Region):
         return f"dedicated hosts in {self.region}"
 
     async def listing(self) -> list[CloudResource]:
-        return self._assets(await hosts.in_cluster(self.account, self.cluster))
+        return self._resources(await hosts.in_cluster(self.account, self.cluster))
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        return next(iter(self._assets(await hosts.by_id(self.account, asset.id))), None)
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        return next(iter(self._resources(await hosts.by_id(self.account, resource.id))), None)
 
-    async def delete(self, asset: CloudResource) -> None:
-        await hosts.release(self.account, [asset.id])
+    async def delete(self, resource: CloudResource) -> None:
+        await hosts.release(self.account, [resource.id])
 
-    def _assets(self, found: list[Json]) -> list[CloudResource]:
+    def _resources(self, found: list[Json]) -> list[CloudResource]:
         held = filter(hosts.is_held, found)
-        return [self._asset(host) for host in held if ownership.is_owned(tags.tags_of(host), self.cluster)]
+        return [self._resource(host) for host in held if ownership.is_owned(tags.tags_of(host), self.cluster)]
 
-    def _asset(self, host: Json) -> CloudResource:
+    def _resource(self, host: Json) -> CloudResource:
         host_tags, token = tags.tags_of(host), LAUNCH_TOKEN.fullmatch(host.get("ClientToken", ""))
         return CloudResource(
             kind=Kind.HOST,

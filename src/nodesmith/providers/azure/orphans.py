@@ -40,7 +40,7 @@ class _Lister(ABC, Generic[Item]):
     def _shape(self) -> type[Item]: ...
 
     @abstractmethod
-    def _refine(self, asset: CloudResource, item: Item) -> CloudResource | None:
+    def _refine(self, resource: CloudResource, item: Item) -> CloudResource | None:
         """Add what is particular to the kind. None if no Machine brings such a thing about."""
 
     @property
@@ -48,21 +48,21 @@ class _Lister(ABC, Generic[Item]):
         return f"{self.collection.collection} in {self.group.name}"
 
     async def listing(self) -> list[CloudResource]:
-        return list(filter(None, map(self._asset, await self._all())))
+        return list(filter(None, map(self._resource, await self._all())))
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        return self._asset(await self._one(asset))
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        return self._resource(await self._one(resource))
 
-    async def delete(self, asset: CloudResource) -> None:
-        await self.account.delete(self.group.one(self.collection, asset.name))
+    async def delete(self, resource: CloudResource) -> None:
+        await self.account.delete(self.group.one(self.collection, resource.name))
 
     async def _all(self) -> list[Item]:
         return await self.account.collect(self.group.all(self.collection), self._shape)
 
-    async def _one(self, asset: CloudResource) -> Item | None:
-        return await self.account.get(self.group.one(self.collection, asset.name), self._shape)
+    async def _one(self, resource: CloudResource) -> Item | None:
+        return await self.account.get(self.group.one(self.collection, resource.name), self._shape)
 
-    def _asset(self, item: Item | None) -> CloudResource | None:
+    def _resource(self, item: Item | None) -> CloudResource | None:
         if item is None or item.state == DELETING:
             return None
         owners = set(ownership.owners(item.tags))
@@ -74,7 +74,7 @@ class _Lister(ABC, Generic[Item]):
         keep = shared_with(list(owners - {self.cluster.lower()}))
         if any(key.startswith(CLUSTER_API_TAG) for key in tag_keys):
             keep = "its tags show that Cluster API made it"
-        asset = CloudResource(
+        resource = CloudResource(
             kind=self.kind,
             id=item.id.lower(),
             name=item.name,
@@ -83,7 +83,7 @@ class _Lister(ABC, Generic[Item]):
             user=name_in(item.user).lower(),
             keep=keep,
         )
-        return self._refine(asset, item)
+        return self._refine(resource, item)
 
 
 class VmLister(_Lister[_Vm]):
@@ -92,10 +92,10 @@ class VmLister(_Lister[_Vm]):
     async def listing(self) -> list[CloudResource]:
         vms = await self._all()
         nics = {nic.id.lower(): nic for nic in await self.account.collect(self.group.all(NICS), Nic)}
-        return [_addressed(asset, vm, nics) for vm in vms if (asset := self._asset(vm))]
+        return [_addressed(resource, vm, nics) for vm in vms if (resource := self._resource(vm))]
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        if (vm := await self._one(asset)) is None or (fresh := self._asset(vm)) is None:
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        if (vm := await self._one(resource)) is None or (fresh := self._resource(vm)) is None:
             return None
         nics = {}
         for link in vm.properties.network_profile.network_interfaces:
@@ -104,50 +104,50 @@ class VmLister(_Lister[_Vm]):
             nics[link.id.lower()] = nic
         return _addressed(fresh, vm, nics)
 
-    def _refine(self, asset: CloudResource, item: _Vm) -> CloudResource:
+    def _refine(self, resource: CloudResource, item: _Vm) -> CloudResource:
         properties = item.properties
         host = properties.os_profile.computer_name or item.name
         return replace(
-            asset,
+            resource,
             created=properties.time_created,
             provider_id=names.provider_id(self.group, host),
             addresses=(host,),
-            keep="it is in a scale set" if properties.virtual_machine_scale_set else asset.keep,
+            keep="it is in a scale set" if properties.virtual_machine_scale_set else resource.keep,
         )
 
 
 class NicLister(_Lister[Nic]):
     kind, collection, _shape = Kind.INTERFACE, NICS, Nic
 
-    def _refine(self, asset: CloudResource, item: Nic) -> CloudResource | None:
+    def _refine(self, resource: CloudResource, item: Nic) -> CloudResource | None:
         owner = item.name.removesuffix(names.nic(""))
-        return replace(asset, owner=owner) if owner != item.name else None
+        return replace(resource, owner=owner) if owner != item.name else None
 
 
 class AddressLister(_Lister[PublicIp]):
     kind, collection, _shape = Kind.ADDRESS, PUBLIC_IPS, PublicIp
 
-    def _refine(self, asset: CloudResource, item: PublicIp) -> CloudResource | None:
+    def _refine(self, resource: CloudResource, item: PublicIp) -> CloudResource | None:
         owner = item.name.removeprefix(names.public_ip(self.cluster, ""))
         on_a_balancer = item.user and f"/{NICS.collection}/".lower() not in item.user.lower()
-        return None if owner == item.name or on_a_balancer else replace(asset, owner=owner)
+        return None if owner == item.name or on_a_balancer else replace(resource, owner=owner)
 
 
 class DiskLister(_Lister[Disk]):
     kind, collection, _shape = Kind.DISK, DISKS, Disk
 
-    def _refine(self, asset: CloudResource, item: Disk) -> CloudResource | None:
+    def _refine(self, resource: CloudResource, item: Disk) -> CloudResource | None:
         owner, _, suffix = item.name.partition("_")  # a Machine's name has no underscore
         if not suffix:
             return None
-        keep = asset.keep
+        keep = resource.keep
         if suffix != names.OS_DISK_SUFFIX:
             keep = "it is a data disk, and its Machine may have asked to keep it"
-        return replace(asset, owner=owner, created=item.properties.time_created, keep=keep)
+        return replace(resource, owner=owner, created=item.properties.time_created, keep=keep)
 
 
-def _addressed(asset: CloudResource, vm: Vm, nics: dict[str, Nic]) -> CloudResource:
+def _addressed(resource: CloudResource, vm: Vm, nics: dict[str, Nic]) -> CloudResource:
     found = [nics.get(link.id.lower()) for link in vm.properties.network_profile.network_interfaces]
     ips = (each.properties.private_ip for nic in found if nic for each in nic.properties.ip_configurations)
     unseen = "" if all(found) else "its addresses cannot be read, so it may back a Node"
-    return replace(asset, addresses=(*asset.addresses, *filter(None, ips)), keep=asset.keep or unseen)
+    return replace(resource, addresses=(*resource.addresses, *filter(None, ips)), keep=resource.keep or unseen)

@@ -62,16 +62,16 @@ class InstanceLister(_Zone):
 
     async def listing(self) -> list[CloudResource]:
         call = self._listing("instances", FIELDS)
-        return list(filter(None, map(self._asset, await self.account.collect(call, GceInstance)))) if call else []
+        return list(filter(None, map(self._resource, await self.account.collect(call, GceInstance)))) if call else []
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        call = Call("instances.get", asset.id, query={"fields": FIELDS})
-        return self._asset(await self.account.read(call, GceInstance))
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        call = Call("instances.get", resource.id, query={"fields": FIELDS})
+        return self._resource(await self.account.read(call, GceInstance))
 
-    async def delete(self, asset: CloudResource) -> None:
-        await self.account.read(Call("instances.delete", asset.id, "DELETE"), Operation)
+    async def delete(self, resource: CloudResource) -> None:
+        await self.account.read(Call("instances.delete", resource.id, "DELETE"), Operation)
 
-    def _asset(self, instance: GceInstance | None) -> CloudResource | None:
+    def _resource(self, instance: GceInstance | None) -> CloudResource | None:
         if instance is None or not self._is_owned(instance.labels):
             return None
         return CloudResource(
@@ -94,15 +94,17 @@ class DiskLister(_Zone):
 
     async def listing(self) -> list[CloudResource]:
         call = self._listing("disks", DISK_FIELDS)
-        return list(filter(None, map(self._asset, await self.account.collect(call, _Disk)))) if call else []
+        return list(filter(None, map(self._resource, await self.account.collect(call, _Disk)))) if call else []
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        return self._asset(await self.account.read(Call("disks.get", asset.id, query={"fields": DISK_FIELDS}), _Disk))
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        return self._resource(
+            await self.account.read(Call("disks.get", resource.id, query={"fields": DISK_FIELDS}), _Disk)
+        )
 
-    async def delete(self, asset: CloudResource) -> None:
-        await self.account.read(Call("disks.delete", asset.id, "DELETE"), Operation)
+    async def delete(self, resource: CloudResource) -> None:
+        await self.account.read(Call("disks.delete", resource.id, "DELETE"), Operation)
 
-    def _asset(self, disk: _Disk | None) -> CloudResource | None:
+    def _resource(self, disk: _Disk | None) -> CloudResource | None:
         if disk is None or disk.users or disk.status == "DELETING" or not self._is_owned(disk.labels):
             return None
         if disk.name.startswith("pvc-") or any(sign in disk.description for sign in VOLUME_SIGNS):

@@ -28,15 +28,15 @@ class ServerLister(_Project):
     async def listing(self) -> list[CloudResource]:
         query = {"tags-any": f"{self.marks.tag},{self.marks.installer_tag}"}
         found = await self.account.collect(Service.NOVA, "servers/detail", query, Server)
-        return list(filter(None, map(self._asset, found)))
+        return list(filter(None, map(self._resource, found)))
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        return self._asset(await self.account.read(Service.NOVA, path_of("servers", asset.id), "server", Server))
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        return self._resource(await self.account.read(Service.NOVA, path_of("servers", resource.id), "server", Server))
 
-    async def delete(self, asset: CloudResource) -> None:
-        await self.account.delete(Service.NOVA, path_of("servers", asset.id))
+    async def delete(self, resource: CloudResource) -> None:
+        await self.account.delete(Service.NOVA, path_of("servers", resource.id))
 
-    def _asset(self, server: Server | None) -> CloudResource | None:
+    def _resource(self, server: Server | None) -> CloudResource | None:
         if server is None or server.deleting or server.status == "SOFT_DELETED" or not server.bears(self.marks):
             return None
         proven = self.marks.controller_tags_are_on(server.tags)
@@ -71,20 +71,20 @@ class PortLister(_Project):
         for mark in ({"description": self.marks.description}, {"tags": self.marks.tag}):
             for port in await self.account.collect(Service.NEUTRON, "ports", project | mark, NeutronPort):
                 found[port.id] = port
-        return list(filter(None, map(self._asset, found.values())))
+        return list(filter(None, map(self._resource, found.values())))
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        return self._asset(await self._port(asset))
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        return self._resource(await self._port(resource))
 
-    async def delete(self, asset: CloudResource) -> None:
+    async def delete(self, resource: CloudResource) -> None:
         # Unlike other clouds, Neutron would take a port away from its server.
-        if (port := await self._port(asset)) and self._asset(port) == asset:
+        if (port := await self._port(resource)) and self._resource(port) == resource:
             await self.ports.delete(port)
 
-    async def _port(self, asset: CloudResource) -> NeutronPort | None:
-        return await self.account.read(Service.NEUTRON, path_of("ports", asset.id), "port", NeutronPort)
+    async def _port(self, resource: CloudResource) -> NeutronPort | None:
+        return await self.account.read(Service.NEUTRON, path_of("ports", resource.id), "port", NeutronPort)
 
-    def _asset(self, port: NeutronPort | None) -> CloudResource | None:
+    def _resource(self, port: NeutronPort | None) -> CloudResource | None:
         if port is None:
             return None
         tagged = self.marks.controller_tags_are_on(port.tags)
@@ -116,15 +116,17 @@ class VolumeLister(_Project):
             return []
         query = {"metadata": repr(self.marks.volume_metadata)}  # Cinder reads a Python literal
         found = await self.account.collect(Service.CINDER, "volumes/detail", query, Volume)
-        return list(filter(None, map(self._asset, found)))
+        return list(filter(None, map(self._resource, found)))
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        return self._asset(await self.account.read(Service.CINDER, path_of("volumes", asset.id), "volume", Volume))
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        return self._resource(
+            await self.account.read(Service.CINDER, path_of("volumes", resource.id), "volume", Volume)
+        )
 
-    async def delete(self, asset: CloudResource) -> None:
-        await self.account.delete(Service.CINDER, path_of("volumes", asset.id))
+    async def delete(self, resource: CloudResource) -> None:
+        await self.account.delete(Service.CINDER, path_of("volumes", resource.id))
 
-    def _asset(self, volume: Volume | None) -> CloudResource | None:
+    def _resource(self, volume: Volume | None) -> CloudResource | None:
         if volume is None or volume.status == "deleting" or not self.marks.are_on_volume(volume.metadata):
             return None
         name = volume.name or ""

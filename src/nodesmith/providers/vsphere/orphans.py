@@ -49,18 +49,20 @@ class VmLister:
             found = await retrieve(soap, [folder], WANTED, traversal(vim.Folder, "childEntity"))
         for vms in chunks(list(tagged - found.keys()), PAGE_SIZE):
             found |= await retrieve(soap, vms, WANTED)
-        assets = (self._asset(vm, properties, template_date, tagged=vm in tagged) for vm, properties in found.items())
-        return list(filter(None, assets))
+        resources = (
+            self._resource(vm, properties, template_date, tagged=vm in tagged) for vm, properties in found.items()
+        )
+        return list(filter(None, resources))
 
-    async def read(self, asset: CloudResource) -> CloudResource | None:
-        vm = _ref_of(asset)
+    async def read(self, resource: CloudResource) -> CloudResource | None:
+        vm = _ref_of(resource)
         if (properties := (await retrieve(self.site.soap, [vm], WANTED)).get(vm)) is None:
             return None
         tags, landmarks = (await self.site.tagging.attached([vm]))[vm], await self._landmarks()
-        return self._asset(vm, properties, landmarks.template_date, tagged=landmarks.tag in tags)
+        return self._resource(vm, properties, landmarks.template_date, tagged=landmarks.tag in tags)
 
-    async def delete(self, asset: CloudResource) -> None:
-        await destroy_vm(self.site, _ref_of(asset), asset.name)
+    async def delete(self, resource: CloudResource) -> None:
+        await destroy_vm(self.site, _ref_of(resource), resource.name)
 
     async def _landmarks(self) -> _Landmarks:
         lookups = self.site.lookups
@@ -71,7 +73,7 @@ class VmLister:
             template_date = (await retrieve(self.site.soap, [template], WANTED)).get(template, {}).get(CREATED)
         return _Landmarks(folder, await self.site.tags.cluster_tag(self.site.env.cluster_id, neighbours), template_date)
 
-    def _asset(
+    def _resource(
         self, found: Ref, properties: Properties, template_date: datetime | None, *, tagged: bool
     ) -> CloudResource | None:
         vm, cluster = Vm.of(found, properties), self.site.env.cluster_id
@@ -119,5 +121,5 @@ async def destroy_vm(site: Scope, vm: Ref, name: str) -> None:
             return
 
 
-def _ref_of(asset: CloudResource) -> Ref:
-    return ref(vim.VirtualMachine, asset.id.rpartition("/")[2])
+def _ref_of(resource: CloudResource) -> Ref:
+    return ref(vim.VirtualMachine, resource.id.rpartition("/")[2])
