@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
@@ -52,7 +52,7 @@ class Plugin:
     # What OpenShift's controllers do on this cloud, and we repeat.
     creation_condition: str | None  # the type that they keep in providerStatus.conditions
     state_field: str = "instanceState"  # of providerStatus. It becomes Unknown when the Machine fails
-    event_suffix: str = ""  # "d" where their Events say Created, Updated and Deleted
+    event_suffix: Literal["", "d"] = ""  # "d" where their Events say Created, Updated and Deleted
     incidental_labels: tuple[str, ...]  # those in which Nodes of like sets differ, and which the autoscaler ignores
 
     def load(self) -> Callable[[Environment], Provider]:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from nodesmith.api.conditions import WRONG_ACCOUNT
 from nodesmith.api.machine import MACHINES
+from nodesmith.api.reasons import ErrorReason
 from nodesmith.controllers.orphans.scan import scan_clouds
 from nodesmith.controllers.state.cluster import instance_key
 from tests.providers.aws.driver import Cloud
@@ -38,7 +38,7 @@ async def test_an_account_that_cannot_be_identified_launches_but_proves_no_absen
     await world.add_machine("m2")
 
     for name in ("m2", "m1"):
-        held = await world.until_reason(name, "Settled", WRONG_ACCOUNT, step=5)
+        held = await world.until_reason(name, "Settled", ErrorReason.WRONG_ACCOUNT, step=5)
         assert "could not be identified" in held["message"]
     assert len(await world.backend.instances()) == 1
 
@@ -60,7 +60,7 @@ async def test_a_secret_that_changes_between_the_check_and_the_launch_buys_nothi
         if action == "CreateTags":
             world.backend.traffic.after_change = None
             await write_other_account(world)
-            await world.until_reason("waiting", "Settled", WRONG_ACCOUNT, step=0)
+            await world.until_reason("waiting", "Settled", ErrorReason.WRONG_ACCOUNT, step=0)
 
     await world.add_machine("waiting", {"userDataSecret": {"name": "absent"}})
     await world.until_reason("waiting", "Settled", "MissingInput")
@@ -69,7 +69,7 @@ async def test_a_secret_that_changes_between_the_check_and_the_launch_buys_nothi
     dedicated = {"allocationStrategy": "UserProvided", "id": host.id}
     await world.add_machine("m2", {"placement": {"host": {"dedicatedHost": dedicated}}})
 
-    await world.until_reason("m2", "Settled", WRONG_ACCOUNT)
+    await world.until_reason("m2", "Settled", ErrorReason.WRONG_ACCOUNT)
     assert len(world.backend.sent("RunInstances")) == 1
 
 
@@ -77,7 +77,7 @@ async def test_a_launch_goes_to_the_new_account_once_the_old_one_is_given_up(wor
     account = record_of(await world.running_machine("m1"))["account"]
     await write_other_account(world)
     await world.add_machine("m2")
-    await world.until_reason("m2", "Settled", WRONG_ACCOUNT)
+    await world.until_reason("m2", "Settled", ErrorReason.WRONG_ACCOUNT)
 
     await abandon(world, "m1", account)
     assert record_of(await world.until_phase("m2", "Provisioned", step=2))["account"] == world.backend.accounts[1]
@@ -127,7 +127,7 @@ async def test_a_spec_without_a_project_does_not_follow_another_projects_key(wor
     await write_other_account(world)
     await world.add_machine("m2", {"projectID": None})
 
-    await world.until_reason("m2", "Settled", WRONG_ACCOUNT)
+    await world.until_reason("m2", "Settled", ErrorReason.WRONG_ACCOUNT)
     assert len(await world.backend.instances()) == 1
 
 

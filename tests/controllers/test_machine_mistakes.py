@@ -2,9 +2,9 @@
 
 import pytest
 
-from nodesmith.api.conditions import ABSENCE_DISPUTED, WRONG_ACCOUNT
 from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.machine import MACHINES
+from nodesmith.api.reasons import ErrorReason
 from tests.providers.test_accounts import forget_account, write_other_account
 from tests.providers.test_ownership import PROD, apply_copy, assert_goes_and_touches_nothing, prods_machine
 from tests.support.backend import CLUSTER_ID
@@ -30,7 +30,7 @@ async def test_a_renamed_secret_is_compared_with_the_machines_that_have_moved_to
     world.start()
 
     # A Machine keeps to the Secret that found its instance while that exists, so two accounts can serve side by side.
-    assert (await first_verdict(world, "m2") == WRONG_ACCOUNT) is (old_secret == "deleted")
+    assert (await first_verdict(world, "m2") == ErrorReason.WRONG_ACCOUNT) is (old_secret == "deleted")
 
 
 @pytest.mark.parametrize("cloud", ["azure"])
@@ -43,7 +43,7 @@ async def test_an_identity_with_a_role_in_both_subscriptions_buys_nothing_beside
     await world.add_machine("m2")
     world.start()
 
-    assert await first_verdict(world, "m2") == ABSENCE_DISPUTED
+    assert await first_verdict(world, "m2") == ErrorReason.ABSENCE_DISPUTED
     assert len(await world.backend.instances()) == 1
 
 
@@ -78,7 +78,7 @@ async def test_a_node_here_that_only_has_the_address_of_another_clusters_instanc
 async def until_gone_or_refused(world, name):
     async def check():
         machine = await world.admin.get(MACHINES, name)
-        assert not machine or condition(machine, "Settled").get("reason") != WRONG_ACCOUNT
+        assert not machine or condition(machine, "Settled").get("reason") != ErrorReason.WRONG_ACCOUNT
         return machine is None
 
     await world.until(check, 1)

@@ -12,7 +12,7 @@ import nodesmith
 from nodesmith.api import conditions
 from nodesmith.api.disruption import Cause
 from nodesmith.api.healthcheck import BACKOFF_ANNOTATION
-from nodesmith.api.reasons import Veto
+from nodesmith.api.reasons import ErrorReason, Veto
 from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.backoff import Backoff
 from nodesmith.controllers.disruption.gate import Asker, ControlPlane, Disruption, FleetState, Master, Pool, admit
@@ -67,8 +67,8 @@ CASES = {
     "Failed, with a Ready Node": (FAILED, FleetState(node=READY), Veto.NODE_READY),
     "Failed, with a Ready Node and a stand-in": (FAILED, in_set(3, 3, READY, has_stand_in=True), Veto.NODE_READY),
     "Failed, with a sick Node": (FAILED, in_set(9, 8), None),
-    "seen in another account": (doubting(conditions.WRONG_ACCOUNT), in_set(9, 8), Veto.ACCOUNT_IN_DOUBT),
-    "absent, but disputed": (doubting(conditions.ABSENCE_DISPUTED), in_set(9, 8), Veto.ACCOUNT_IN_DOUBT),
+    "seen in another account": (doubting(ErrorReason.WRONG_ACCOUNT), in_set(9, 8), Veto.ACCOUNT_IN_DOUBT),
+    "absent, but disputed": (doubting(ErrorReason.ABSENCE_DISPUTED), in_set(9, 8), Veto.ACCOUNT_IN_DOUBT),
     "the last of a third": (RUNNING, in_set(9, 6), None),
     "one past a third": (RUNNING, in_set(9, 5), Veto.AWAITING_REPLACEMENTS),
     "lost instances count too": (FAILED, in_set(9, 5), Veto.AWAITING_REPLACEMENTS),

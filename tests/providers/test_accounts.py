@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from nodesmith.api import keys
-from nodesmith.api.conditions import ABSENCE_DISPUTED, WRONG_ACCOUNT
 from nodesmith.api.core import NODES
 from nodesmith.api.machine import MACHINES
+from nodesmith.api.reasons import ErrorReason
 from tests.support.clouds import every_cloud, variants
 from tests.support.cluster import condition, name_of, phase
 
@@ -37,7 +37,7 @@ async def abandon(world, name, account):
 
 async def until_held(world, name, step=1):
     """Where calls name the account, the cloud refuses the key, and there is no absence to dispute."""
-    reasons = (WRONG_ACCOUNT, ABSENCE_DISPUTED)
+    reasons = (ErrorReason.WRONG_ACCOUNT, ErrorReason.ABSENCE_DISPUTED)
     return await world.until_machine(name, lambda m: condition(m, "Settled").get("reason") in reasons, step)
 
 
@@ -53,13 +53,13 @@ async def test_under_another_account_nothing_fails_goes_or_is_bought_and_then_al
     await write_other_account(world)
     if restart:
         await world.restart()
-    message = (await world.until_reason(kept, "Settled", WRONG_ACCOUNT, step=20))["message"]
+    message = (await world.until_reason(kept, "Settled", ErrorReason.WRONG_ACCOUNT, step=20))["message"]
     assert all(account in message for account in world.backend.accounts)
 
     await world.admin.delete(MACHINES, "leaving")
     await world.scale("workers", 2)
     for machine in await world.until_fleet(["", "Deleting", "Running"]):
-        await world.until_reason(name_of(machine), "Settled", WRONG_ACCOUNT, step=1)
+        await world.until_reason(name_of(machine), "Settled", ErrorReason.WRONG_ACCOUNT, step=1)
     await world.clock.elapse(600, step=60)
     assert await phases(world) == ["", "Deleting", "Running"]
     assert sorted(await world.backend.leftovers()) == before
@@ -84,7 +84,7 @@ async def test_a_launch_in_doubt_is_not_repeated_in_another_account(world):
     await write_other_account(world)
     world.start()
 
-    await world.until_reason("m1", "Settled", WRONG_ACCOUNT)
+    await world.until_reason("m1", "Settled", ErrorReason.WRONG_ACCOUNT)
     await world.clock.elapse(600, step=60)
     await world.write_credentials()
     await world.until_phase("m1", "Provisioned", step=1)

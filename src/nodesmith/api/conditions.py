@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
-from nodesmith.api.reasons import AuthorityReason
+from nodesmith.api.reasons import AuthorityReason, Reason
 from nodesmith.kube.meta import Json, Struct, timestamp
 from nodesmith.text import shortened
 
@@ -23,9 +23,6 @@ VIABLE = "Viable"
 INSTANCE_CONFIGURED = "InstanceConfigured"
 NODE_LINKED = "NodeLinked"
 
-# Reasons of Settled under which the cloud's answers say nothing about the Machine.
-WRONG_ACCOUNT = "WrongAccount"  # the credentials open another account than the one where the instance was seen
-ABSENCE_DISPUTED = "AbsenceDisputed"  # the cloud shows no instance, but the Node is Ready
 
 # Ours, on MachineSets.
 SCALABLE = "Scalable"
@@ -64,7 +61,7 @@ def met(kind: str, message: str = "") -> Condition:
     return Condition(type=kind, status="True", message=message)
 
 
-def unmet(kind: str, reason: str, message: str, severity: Severity = Severity.WARNING) -> Condition:
+def unmet(kind: str, reason: Reason, message: str, severity: Severity = Severity.WARNING) -> Condition:
     """Return a condition that is False."""
     return bounded(Condition(type=kind, status="False", reason=reason, severity=severity, message=message))
 

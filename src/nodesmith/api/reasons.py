@@ -6,6 +6,12 @@ The reason of `Disrupted` is a `nodesmith.api.disruption.Cause`.
 """
 
 from enum import StrEnum
+from typing import Literal, NewType
+
+# A reason that is copied from another condition, and so may be any text.
+Relayed = NewType("Relayed", str)
+# What may be written as a reason. A provider may have an enum of its own, but a bare string does not type-check.
+Reason = StrEnum | Relayed
 
 
 class ErrorReason(StrEnum):
@@ -87,6 +93,21 @@ class MachineEvent(StrEnum):
     PERMISSION_MISSING = "PermissionMissing"
     FAILED_TOKEN_UPDATE = "FailedTokenUpdate"
     TOKEN_REVOKED = "TokenRevoked"
+
+
+class InstanceEvent(StrEnum):
+    """The reasons of Events about what was done to an instance. Some of upstream's providers use the past tense."""
+
+    CREATE = "Create"
+    UPDATE = "Update"
+    DELETE = "Delete"
+    CREATED = "Created"
+    UPDATED = "Updated"
+    DELETED = "Deleted"
+
+    def with_suffix(self, suffix: Literal["", "d"]) -> "InstanceEvent":
+        """Return this reason as a provider with that `event_suffix` words it."""
+        return InstanceEvent(self + suffix)
 
 
 class AuthorityReason(StrEnum):

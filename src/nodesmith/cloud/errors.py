@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, fields, replace
 from typing import Any, ClassVar, Self, TypeVar
 
-from nodesmith.api import conditions
 from nodesmith.api.findings import FieldPath
+from nodesmith.api.reasons import ErrorReason
 
 NOT_A_QUOTA = "no quota is at fault"
 
@@ -64,7 +64,7 @@ class CloudError(_Facts, Exception):
     every waiter. `dataclasses.replace` gives a changed copy, and keeps the class and every other field.
     """
 
-    reason: ClassVar[str]
+    reason: ClassVar[ErrorReason]
     may_have_acted: ClassVar[bool] = False
 
     def __str__(self) -> str:
@@ -101,7 +101,7 @@ class CloudError(_Facts, Exception):
 class InvalidConfiguration(CloudError):
     """The spec can never be launched as it stands."""
 
-    reason = "InvalidConfiguration"
+    reason = ErrorReason.INVALID_CONFIGURATION
 
 
 class UnknownType(InvalidConfiguration):
@@ -115,7 +115,7 @@ class NoHost(InvalidConfiguration):
 class NoCapacity(CloudError):
     """A quota is used up, or the cloud has none of this to sell."""
 
-    reason = "NoCapacity"
+    reason = ErrorReason.NO_CAPACITY
 
 
 class NoAddress(NoCapacity):
@@ -125,13 +125,13 @@ class NoAddress(NoCapacity):
 class Throttled(CloudError):
     """The cloud asks for fewer calls, or the rate limiter has put this one off."""
 
-    reason = "Throttled"
+    reason = ErrorReason.THROTTLED
 
 
 class Unauthorized(CloudError):
     """Credentials are missing, refused, or lack a permission."""
 
-    reason = "Unauthorized"
+    reason = ErrorReason.UNAUTHORIZED
 
 
 class Forbidden(Unauthorized):
@@ -145,26 +145,26 @@ class LostSecret(Unauthorized):
 class WrongAccount(Unauthorized):
     """The credentials are another account's than the one that holds the instance."""
 
-    reason = conditions.WRONG_ACCOUNT
+    reason = ErrorReason.WRONG_ACCOUNT
 
 
 class AbsenceDisputed(Unauthorized):
     """The credentials show no instance where a Ready Node says that there is one."""
 
-    reason = conditions.ABSENCE_DISPUTED
+    reason = ErrorReason.ABSENCE_DISPUTED
 
 
 class Transient(CloudError):
     """A time-out, a broken connection or a fault in the cloud. The call may have taken effect."""
 
-    reason = "Transient"
+    reason = ErrorReason.TRANSIENT
     may_have_acted = True
 
 
 class MissingInput(Transient):
     """Something that the spec names in the cluster, such as its user data, is not there yet."""
 
-    reason = "MissingInput"
+    reason = ErrorReason.MISSING_INPUT
     may_have_acted = False
 
 

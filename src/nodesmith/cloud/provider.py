@@ -9,6 +9,7 @@ from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Address, Json
 from nodesmith.api.ipam import Assignment, Pool
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import Reason
 from nodesmith.clock import Clock
 from nodesmith.cloud.errors import CloudError, Forbidden
 
@@ -56,7 +57,7 @@ class Access:
 class Waiting:
     """Work is under way. The controller stores this, and calls again when woken or after `recheck` seconds."""
 
-    reason: str
+    reason: Reason  # usually a `WaitReason`
     message: str
     recheck: float = 30
     status: Json = field(default_factory=dict)  # fields of providerStatus

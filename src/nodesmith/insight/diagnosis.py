@@ -10,6 +10,7 @@ from nodesmith.api.healthcheck import HEALTH_CHECKS, HealthCheck
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.policy import POLICIES, MachinePolicy, Section
+from nodesmith.api.reasons import InferredReason
 from nodesmith.controllers.drain.deadline import limit_of
 from nodesmith.controllers.health import decisions as health
 from nodesmith.controllers.state.cluster import ClusterState, is_paused
@@ -17,7 +18,6 @@ from nodesmith.controllers.state.sets import trouble_of
 from nodesmith.insight.blocker import Blocker, from_condition
 from nodesmith.insight.snapshot import ClusterSnapshot
 
-NODE_NOT_READY, NODE_MISSING, FINALIZERS, UNSEEN = "NodeNotReady", "NodeMissing", "Finalizers", "NotYetSeen"
 SUMMARIES = (conditions.MACHINES_UNBLOCKED, conditions.REMOVALS_UNBLOCKED, conditions.PAUSED)
 BAD_WHEN_TRUE = (controlplane.ERROR, controlplane.DEGRADED)
 
@@ -30,7 +30,9 @@ def of_machine(survey: ClusterSnapshot, machine: Machine) -> Blocker | None:
         message = f"its authoritativeAPI is {machine.status.authoritative_api}, so nodesmith leaves it alone"
         return found(conditions.PAUSED, message, stuck=False)
     if machine.deleting and keys.FINALIZER not in machine.metadata.finalizers:
-        waiting = found(FINALIZERS, f"other controllers' finalizers remain: {', '.join(machine.metadata.finalizers)}")
+        waiting = found(
+            InferredReason.FINALIZERS, f"other controllers' finalizers remain: {', '.join(machine.metadata.finalizers)}"
+        )
         return replace(waiting, since=machine.metadata.deletion_timestamp)
     if trouble := trouble_of(machine):
         return from_condition(MACHINES, machine, trouble)
@@ -39,17 +41,18 @@ def of_machine(survey: ClusterSnapshot, machine: Machine) -> Blocker | None:
             return from_condition(MACHINES, machine, condition, stuck=False)
     if machine.deleting or not (node_ref := machine.status.node_ref):
         phase = "Deleting" if machine.deleting else machine.status.phase or "new"
-        return found(UNSEEN, f"it is {phase}, and nodesmith has not reported on it", stuck=False)
+        return found(InferredReason.NOT_YET_SEEN, f"it is {phase}, and nodesmith has not reported on it", stuck=False)
     if survey.is_ready(machine):
         return None
     if (node := survey.node_of(machine)) is None:
-        return found(NODE_MISSING, f"its Node {node_ref.name} was deleted")
+        return found(InferredReason.NODE_MISSING, f"its Node {node_ref.name} was deleted")
     state = "has stopped reporting" if node.unreachable else "is not ready"
     since = node.readiness.last_transition_time if node.readiness else None
     # A kubelet registers its Node as not ready.
     created = node.metadata.creation_timestamp
     starting = created is not None and survey.clock.now() - created < health.LINKING_GRACE * 2
-    return replace(found(NODE_NOT_READY, f"its Node {node.name} {state}", stuck=not starting), since=since)
+    message = f"its Node {node.name} {state}"
+    return replace(found(InferredReason.NODE_NOT_READY, message, stuck=not starting), since=since)
 
 
 def of_set(machine_set: MachineSet) -> Blocker | None:

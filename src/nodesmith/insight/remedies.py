@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from nodesmith.api import controlplane, healthcheck, keys
-from nodesmith.api.conditions import ABSENCE_DISPUTED, DRAINED, PAUSED, WRONG_ACCOUNT
+from nodesmith.api.conditions import DRAINED, PAUSED
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.healthcheck import HEALTH_CHECKS, HealthCheck
@@ -12,32 +12,41 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.missing import Lack, Missing, stored_missing
 from nodesmith.api.policy import ORPHANS_CLEARED, POLICIES, Section
+from nodesmith.api.reasons import (
+    CommonReason,
+    DrainReason,
+    ErrorReason,
+    HealthReason,
+    InferredReason,
+    LinkReason,
+    MachineReason,
+    Veto,
+    WaitReason,
+)
 from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, NoCapacity, Unauthorized
 from nodesmith.cloud.inputs import SecretRef
-from nodesmith.controllers.drain import quorum
-from nodesmith.controllers.state.report import AWAITING_NODE
-from nodesmith.insight import diagnosis, etcd, secrets
+from nodesmith.insight import etcd, secrets
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, compact, edit, irreversible, look, set_field
 from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.meta import Resource
 from nodesmith.terminal import Target
 
-ACCESS_ADVICE = {
+ACCESS_ADVICE: dict[str, str] = {
     Unauthorized.reason: (
         "Give the credentials the permission that the message names, or replace them. The retry is immediate:"
     ),
-    WRONG_ACCOUNT: (
+    ErrorReason.WRONG_ACCOUNT: (
         "The Secret seems to hold another account's key. Nothing fails, goes or is launched meanwhile, "
         "so do not delete the Machine. Put the right key back:"
     ),
-    ABSENCE_DISPUTED: (
+    ErrorReason.ABSENCE_DISPUTED: (
         "The instance may be running where these credentials cannot see it, so do not delete the Machine. "
         "If it is really gone, its Node will stop being Ready. Otherwise put the right key back:"
     ),
 }
-SICK = (diagnosis.NODE_NOT_READY, diagnosis.NODE_MISSING)
+SICK = (InferredReason.NODE_NOT_READY, InferredReason.NODE_MISSING)
 EDITABLE: tuple[Resource[Any], ...] = (MACHINE_SETS, HEALTH_CHECKS, POLICIES, CONTROL_PLANE_SETS)
 
 
@@ -77,13 +86,13 @@ def _for_access(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -
 
 
 def _for_holds(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    if blocker.reason == "HookPresent":
+    if blocker.reason == MachineReason.HOOK_PRESENT:
         return _for_hook(snapshot.target, machine, blocker)
-    if blocker.reason == quorum.MEMBER:
+    if blocker.reason == DrainReason.ETCD_MEMBER:
         return etcd.for_member(snapshot, machine, blocker)
-    if blocker.reason == quorum.LAST_MEMBER:
+    if blocker.reason == DrainReason.LAST_ETCD_MEMBER:
         return etcd.for_last_member(snapshot, blocker)
-    if blocker.reason == diagnosis.FINALIZERS and machine.metadata.finalizers:
+    if blocker.reason == InferredReason.FINALIZERS and machine.metadata.finalizers:
         first = machine.metadata.finalizers[0]
         loss = "a Machine that is being deleted takes no new finalizer, and what this one was to clean up stays"
         remove = _remove_entry(snapshot.target, machine, "/metadata/finalizers/0", "", first, loss)
@@ -139,32 +148,41 @@ def _for_failure(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) 
         return advised(blocker, advice, look(snapshot.target, "describe", ref(NODES, node.name), namespace=""), delete)
     if machine.failed and not owner:
         return advised(blocker, "Nothing replaces it. Delete it, and apply a corrected one:", delete)
-    if blocker.reason in (InvalidConfiguration.reason, "Incomplete") and owner and not machine.status.node_ref:
+    if (
+        blocker.reason in (InvalidConfiguration.reason, MachineReason.INCOMPLETE)
+        and owner
+        and not machine.status.node_ref
+    ):
         advice = "Correct the template, and have the set replace this Machine:"
         return advised(blocker, advice, edit(snapshot.target, owner), delete)
-    if machine.failed or blocker.reason == diagnosis.NODE_MISSING:
+    if machine.failed or blocker.reason == InferredReason.NODE_MISSING:
         return advised(blocker, "Have it replaced:" if owner else "Delete it, and apply it again:", delete)
     return None
 
 
 def _for_node(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     target, delete = snapshot.target, _delete(snapshot.target, machine)
-    if blocker.reason == AWAITING_NODE and blocker.stuck:
+    if blocker.reason == WaitReason.AWAITING_NODE and blocker.stuck:
         advice = "Correct the user data, or the network path to the API server. Then replace the Machine:"
         if user_data := secrets.user_data_secret(machine):
             return advised(blocker, advice, _edit_secret(target, user_data), delete)
         return advised(blocker, advice, delete)
-    if blocker.reason == diagnosis.NODE_NOT_READY and blocker.stuck and machine.status.node_ref:
+    if blocker.reason == InferredReason.NODE_NOT_READY and blocker.stuck and machine.status.node_ref:
         describe = look(target, "describe", ref(NODES, machine.status.node_ref.name), namespace="")
         then = "have it replaced" if _replacer(snapshot, machine) else "delete it, and apply it again"
         return advised(blocker, f"See what its kubelet last said. If it will not recover, {then}:", describe, delete)
-    if blocker.reason in ("ProviderIDConflict", "AmbiguousMatch"):
+    if blocker.reason in (LinkReason.PROVIDER_ID_CONFLICT, LinkReason.AMBIGUOUS_MATCH):
         return advised(blocker, "Find the stale Node, and delete it:", _list_nodes(target))
     return None
 
 
 def _for_own_spec(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    if blocker.reason not in (InvalidConfiguration.reason, MissingInput.reason, "Incomplete", "NodeUpdateRefused"):
+    if blocker.reason not in (
+        InvalidConfiguration.reason,
+        MissingInput.reason,
+        MachineReason.INCOMPLETE,
+        LinkReason.NODE_UPDATE_REFUSED,
+    ):
         return None
     advice = "Supply what the message names, or correct the spec:"
     return advised(blocker, advice, edit(snapshot.target, ref(MACHINES, machine.name)))
@@ -179,7 +197,7 @@ def for_check(snapshot: ClusterSnapshot, check: HealthCheck, blocker: Blocker) -
             undo=target.command("kubectl", "annotate", subject, f"{key}={check.metadata.annotations.get(key, '')}"),
         )
         return advised(blocker, "Resume it. What it then deletes stays deleted:", resume)
-    if blocker.reason == "TooManyUnhealthy" and status.expected_machines:
+    if blocker.reason == HealthReason.TOO_MANY_UNHEALTHY and status.expected_machines:
         old = check.spec.max_unhealthy
         new = least_max_unhealthy(old, status.expected_machines, status.current_healthy or 0)
         advice = "Rule out a common cause, such as a network fault. Then let it act. What it deletes stays deleted:"
@@ -206,7 +224,11 @@ def for_spec(snapshot: ClusterSnapshot, blocker: Blocker) -> Blocker:
         return advised(
             blocker, "See them, with the evidence:", Command(snapshot.target.command("nodesmith", "orphans"))
         )
-    if not blocker.stuck or blocker.reason in ("RequestFailed", "Recovering", "AwaitingReplacements"):
+    if not blocker.stuck or blocker.reason in (
+        CommonReason.REQUEST_FAILED,
+        HealthReason.RECOVERING,
+        Veto.AWAITING_REPLACEMENTS,
+    ):
         return blocker
     return advised(blocker, "If the cause is in its spec:", edit(snapshot.target, subject))
 

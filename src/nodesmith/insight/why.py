@@ -10,11 +10,10 @@ from nodesmith.api.healthcheck import HealthCheck
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import ORPHANS_CLEARED, MachinePolicy
-from nodesmith.api.reasons import CommonReason, DrainReason
+from nodesmith.api.reasons import CommonReason, DrainReason, InferredReason, WaitReason
 from nodesmith.clock import Clock
 from nodesmith.controllers.drain.decisions import has_begun
 from nodesmith.controllers.state.names import claimed_names
-from nodesmith.controllers.state.report import AWAITING_NODE
 from nodesmith.insight import budgets, diagnosis, remedies
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.certificates import pending_request
@@ -104,7 +103,12 @@ async def explain(target: Target, name: str, clock: Clock, *, ask_cloud: bool = 
         result.state += _state(survey, subject)
         result.timeline = await timeline_of(reader, subject, subject if isinstance(subject, Node) else node)
         result.blocker = blocker = _with_leadership(survey, await _blocker(survey, subject))
-        if ask_cloud and blocker and blocker.reason == AWAITING_NODE and (machine := survey.machines.get(blocker.name)):
+        if (
+            ask_cloud
+            and blocker
+            and blocker.reason == WaitReason.AWAITING_NODE
+            and (machine := survey.machines.get(blocker.name))
+        ):
             console = await read_console(reader, machine)
             result.console, result.blocker = console.lines, _with_boot(survey, machine, blocker, console)
         return result
@@ -123,7 +127,7 @@ def _with_leadership(survey: ClusterSnapshot, blocker: Blocker | None) -> Blocke
     """While nobody acts, conditions are stale and no remedy takes effect."""
     if (absence := survey.leadership.blocker) is None:
         return blocker
-    if blocker and (absence.stuck or blocker.reason == diagnosis.UNSEEN):
+    if blocker and (absence.stuck or blocker.reason == InferredReason.NOT_YET_SEEN):
         survey.reader.note(f"{blocker.kind} {blocker.name} also has {blocker.reason}: {blocker.message}")
         return replace(absence, stuck=True)
     survey.reader.note(absence.message)
@@ -161,7 +165,7 @@ async def _blocker(survey: ClusterSnapshot, subject: Object) -> Blocker | None:
     if (pending := await pending_request(survey, {subject.name})) or subject.ready:
         return pending
     describe = look(survey.target, "describe", ref(NODES, subject.name), namespace="")
-    sick = Blocker(kind=NODES.kind, name=subject.name, reason=diagnosis.NODE_NOT_READY, message="it is not ready")
+    sick = Blocker(kind=NODES.kind, name=subject.name, reason=InferredReason.NODE_NOT_READY, message="it is not ready")
     return advised(sick, "See what its kubelet last said:", describe)
 
 
@@ -172,7 +176,13 @@ async def _of_set(survey: ClusterSnapshot, machine_set: MachineSet) -> Blocker |
     if machine_set.status.observed_generation < machine_set.metadata.generation:
         message = "nodesmith has not acted on its latest spec"
         own.append(
-            Blocker(kind="MachineSet", name=machine_set.name, reason=diagnosis.UNSEEN, message=message, stuck=False)
+            Blocker(
+                kind="MachineSet",
+                name=machine_set.name,
+                reason=InferredReason.NOT_YET_SEEN,
+                message=message,
+                stuck=False,
+            )
         )
     return await _of_group(survey, own, survey.members[machine_set.uid])
 
@@ -195,7 +205,7 @@ async def _of_group(
 
 async def _of_machine(survey: ClusterSnapshot, machine: Machine) -> Blocker | None:
     blocker = diagnosis.of_machine(survey, machine)
-    joining = blocker is None or blocker.reason in (AWAITING_NODE, *remedies.SICK)
+    joining = blocker is None or blocker.reason in (WaitReason.AWAITING_NODE, *remedies.SICK)
     if joining and (pending := await pending_request(survey, claimed_names(machine))):
         return pending
     if blocker is None:

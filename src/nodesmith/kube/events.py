@@ -5,6 +5,7 @@ import contextlib
 import math
 from collections import OrderedDict
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Protocol
 
 import structlog
@@ -40,11 +41,11 @@ class _Series:
 class Events(Protocol):
     """Where a controller's Events go."""
 
-    def routine(self, resource: Resource[T], about: T, reason: str, message: str) -> None: ...
+    def routine(self, resource: Resource[T], about: T, reason: StrEnum, message: str) -> None: ...
 
-    def normal(self, resource: Resource[T], about: T, reason: str, message: str) -> None: ...
+    def normal(self, resource: Resource[T], about: T, reason: StrEnum, message: str) -> None: ...
 
-    def warning(self, resource: Resource[T], about: T, reason: str, message: str) -> None: ...
+    def warning(self, resource: Resource[T], about: T, reason: StrEnum, message: str) -> None: ...
 
     async def run(self) -> None: ...
 
@@ -52,7 +53,7 @@ class Events(Protocol):
 class DiscardedEvents:
     """Neither sends nor logs Events. It is for commands that change nothing."""
 
-    def normal(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
+    def normal(self, resource: Resource[T], about: T, reason: StrEnum, message: str) -> None:
         pass
 
     routine = warning = normal
@@ -72,7 +73,7 @@ class Recorder:
         self._outbox: asyncio.Queue[_Series] = asyncio.Queue()
         self._routine_paid_until = -math.inf
 
-    def routine(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
+    def routine(self, resource: Resource[T], about: T, reason: StrEnum, message: str) -> None:
         """Record a Normal Event that every object gets in its turn. In a flood it is only logged."""
         now = self._clock.monotonic()
         paid_until = max(self._routine_paid_until, now) + ROUTINE_GAP
@@ -82,13 +83,13 @@ class Recorder:
             self._routine_paid_until = paid_until
             self.normal(resource, about, reason, message)
 
-    def normal(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
+    def normal(self, resource: Resource[T], about: T, reason: StrEnum, message: str) -> None:
         if series := self._due(resource, about, "Normal", reason, message):
             log.info(series.body["message"], kind=resource.kind, name=about.name, reason=reason)
             if self._outbox.qsize() < BACKLOG_FOR_NORMAL:
                 self._outbox.put_nowait(series)
 
-    def warning(self, resource: Resource[T], about: T, reason: str, message: str) -> None:
+    def warning(self, resource: Resource[T], about: T, reason: StrEnum, message: str) -> None:
         if series := self._due(resource, about, "Warning", reason, message):
             log.warning(series.body["message"], kind=resource.kind, name=about.name, reason=reason)
             if self._outbox.qsize() < BACKLOG:
@@ -97,7 +98,7 @@ class Recorder:
     async def run(self) -> None:
         await asyncio.gather(*(self._send_forever() for _ in range(SENDERS)))
 
-    def _due(self, resource: Resource[T], about: T, kind: str, reason: str, message: str) -> _Series | None:
+    def _due(self, resource: Resource[T], about: T, kind: str, reason: StrEnum, message: str) -> _Series | None:
         message = shortened(message, MAX_MESSAGE_LENGTH)
         key = (about.uid, reason, message)
         if (series := self._series.get(key)) is None:

@@ -62,7 +62,7 @@ class Approve:
 class Hold:
     """The request stays pending. Nothing is denied, since the Machine may catch up or a person may know better."""
 
-    reason: str
+    reason: CsrReason
     message: str
     machine: Machine | None = None
 

@@ -237,10 +237,10 @@ class DrainController:
         if (override := machine.condition(DRAIN_OVERRIDDEN)) is None and (refused or stopping):
             noted = deadline.overridden(policy, [why for _, why in refused], stopping)
             await self._report(machine, noted)
-            cluster.events.warning(MACHINES, machine, DRAIN_OVERRIDDEN, noted.message)
+            cluster.events.warning(MACHINES, machine, DrainEvent.DRAIN_OVERRIDDEN, noted.message)
             if machine_set := cluster.set_of(machine):  # which outlives the Machine
                 message = f"Machine {machine.name}: {noted.message}"
-                cluster.events.warning(MACHINE_SETS, machine_set, DRAIN_OVERRIDDEN, message)
+                cluster.events.warning(MACHINE_SETS, machine_set, DrainEvent.DRAIN_OVERRIDDEN, message)
         if override and deadline.is_over(override, cluster.clock.now()):
             return None
         for pod, _ in refused:

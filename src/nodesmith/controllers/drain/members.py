@@ -7,6 +7,7 @@ from nodesmith.api.conditions import DRAINED, Condition
 from nodesmith.api.controlplane import MEMBER_REMOVED_ANNOTATION
 from nodesmith.api.core import PODS, Node
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import DrainReason
 from nodesmith.controllers.drain import quorum
 from nodesmith.controllers.state.cluster import ClusterState, instance_key, own_provider_id
 from nodesmith.controllers.state.masters import declares_master
@@ -64,7 +65,7 @@ class MemberGuard:
 
 def _was_held(machine: Machine) -> bool:
     drained = machine.condition(DRAINED)
-    return drained is not None and drained.reason in (quorum.MEMBER, quorum.LAST_MEMBER)
+    return drained is not None and drained.reason in (DrainReason.ETCD_MEMBER, DrainReason.LAST_ETCD_MEMBER)
 
 
 def _resembles(node: Node, machine: Machine) -> bool:

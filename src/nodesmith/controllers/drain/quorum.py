@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from nodesmith.api.conditions import DRAINED, Condition, Severity, unmet
 from nodesmith.api.controlplane import MEMBER_REMOVED_ANNOTATION
 from nodesmith.api.core import Node, Pod
+from nodesmith.api.reasons import DrainReason
 
 NAMESPACE = "kube-system"
 LABEL = "component=etcd"
-MEMBER, LAST_MEMBER, CHECKING = "EtcdMember", "LastEtcdMember", "CheckingEtcd"
 # Seconds for which a Node must show no etcd pod. A kubelet may take a minute to put back a mirror pod that was deleted.
 ABSENCE = 120
 
@@ -63,10 +63,12 @@ def hold(seen: Evidence) -> Condition | None:
             return None
         message = f"Node {seen.node_name} shows no etcd pod; the deletion goes on once that has lasted {ABSENCE} s"
         # The reason is all that remembers the hold, should the other members' pods vanish too.
-        return unmet(DRAINED, MEMBER if seen.was_held else CHECKING, message, Severity.INFO)
+        return unmet(
+            DRAINED, DrainReason.ETCD_MEMBER if seen.was_held else DrainReason.CHECKING_ETCD, message, Severity.INFO
+        )
     if not seen.other_pods and (seen.own_pod or not seen.other_masters):
-        return unmet(DRAINED, LAST_MEMBER, _last_member(seen))
-    return unmet(DRAINED, MEMBER, _doubted(seen) if seen.declared_removed else _member(seen))
+        return unmet(DRAINED, DrainReason.LAST_ETCD_MEMBER, _last_member(seen))
+    return unmet(DRAINED, DrainReason.ETCD_MEMBER, _doubted(seen) if seen.declared_removed else _member(seen))
 
 
 def _was_removed(seen: Evidence) -> bool:

@@ -115,6 +115,6 @@ class BootstrapTokens:
             )
         return None
 
-    def _warn(self, machine: Machine | None, reason: str, message: str) -> None:
+    def _warn(self, machine: Machine | None, reason: MachineEvent, message: str) -> None:
         if machine is not None:
             self._cluster.events.warning(MACHINES, machine, reason, message)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from nodesmith.api import keys
 from nodesmith.api.conditions import DRAINED, SETTLED
 from nodesmith.api.machine import MACHINES, Machine, Phase
-from nodesmith.api.reasons import MachineEvent, WaitReason
+from nodesmith.api.reasons import InstanceEvent, MachineEvent, Relayed, WaitReason
 from nodesmith.api.record import Existence, Record
 from nodesmith.cloud.errors import AbsenceDisputed, CloudError, InvalidConfiguration, Throttled, Transient, WrongAccount
 from nodesmith.cloud.provider import Instance, Provider, Stage, Waiting
@@ -194,14 +194,15 @@ class Deletion:
             await self._look_for_node(machine)
         latest = self._cluster.machines.get(machine.name) or machine
         if blocker := blockers.termination_blocker(latest, self._cluster.node_of(latest), now):
-            return Waiting(blocker.reason, blocker.message, 0)
+            return Waiting(Relayed(blocker.reason), blocker.message, 0)
         wait = await provider.terminate(machine, instance)
         self._env.require_unchanged_secrets()  # or side resources may have been looked for in another account
         if instance is None and wait is None and doubt > 0 and record.existence is not Existence.GONE:
             message = "the launch is so recent that reads may be missing its instance; waiting for them to catch up"
             wait = Waiting(WaitReason.LAUNCH_IN_DOUBT, message, min(doubt, LONGEST_RECHECK))
         if wait is None:
-            self._cluster.events.routine(MACHINES, machine, f"Delete{plugin.event_suffix}", "The instance is gone")
+            reason = InstanceEvent.DELETE.with_suffix(plugin.event_suffix)
+            self._cluster.events.routine(MACHINES, machine, reason, "The instance is gone")
             return None
         settled = reports.waiting(wait.reason, wait.message, machine.metadata.deletion_timestamp, now)
         record = reports.with_progress(record, wait)

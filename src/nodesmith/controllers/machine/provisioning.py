@@ -10,7 +10,7 @@ from nodesmith.api import keys
 from nodesmith.api.conditions import SETTLED, unmet
 from nodesmith.api.core import Json
 from nodesmith.api.machine import EMPTY, MACHINES, Machine, Phase
-from nodesmith.api.reasons import MachineEvent, MachineReason
+from nodesmith.api.reasons import InstanceEvent, MachineEvent, MachineReason
 from nodesmith.api.record import Existence, Record
 from nodesmith.clock import jittered
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, NoCapacity, Throttled
@@ -202,12 +202,14 @@ class Provisioning:
         substitute = current.record.fallback
         known_state = machine.metadata.annotations.get(keys.INSTANCE_STATE_ANNOTATION)
         if is_new:
-            events.routine(MACHINES, machine, f"Create{suffix}", f"Created Machine {machine.name}")
+            message = f"Created Machine {machine.name}"
+            events.routine(MACHINES, machine, InstanceEvent.CREATE.with_suffix(suffix), message)
             self._fallbacks.offerings.note(machine, substitute)
             if substitute:
                 events.normal(MACHINES, machine, MachineEvent.FELL_BACK, f"launched as {describe(substitute)}")
         elif machine.status.phase == Phase.RUNNING and known_state != instance.state:
-            events.normal(MACHINES, machine, f"Update{suffix}", f"The instance is {instance.state}")
+            message = f"The instance is {instance.state}"
+            events.normal(MACHINES, machine, InstanceEvent.UPDATE.with_suffix(suffix), message)
 
     async def _publish(self, current: _Pass, instance: Instance) -> Outcome:
         machine = await self._cluster.machines.update(

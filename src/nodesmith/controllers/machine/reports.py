@@ -10,7 +10,7 @@ from nodesmith.api.conditions import INSTANCE_EXISTS, SETTLED, VIABLE, Condition
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, Phase
 from nodesmith.api.missing import Lack, Missing
-from nodesmith.api.reasons import MachineReason, WaitReason
+from nodesmith.api.reasons import MachineReason, Reason, WaitReason
 from nodesmith.api.record import Record
 from nodesmith.cloud.errors import (
     AbsenceDisputed,
@@ -67,7 +67,7 @@ def _missing(error: CloudError) -> Missing | None:
     return Missing(lack, error.reason, *error.secret)
 
 
-def waiting(reason: str, message: str, since: datetime | None, now: datetime) -> Condition:
+def waiting(reason: Reason, message: str, since: datetime | None, now: datetime) -> Condition:
     """Return the condition for an ordinary wait. It becomes a warning once it has lasted unusually long."""
     overdue = since is not None and now - since > USUAL_WAIT_LIMIT
     return unmet(SETTLED, reason, message, Severity.WARNING if overdue else Severity.INFO)
@@ -198,7 +198,7 @@ def _fell_back_to_on_demand(machine: Machine) -> bool:
     return record is not None and record.fallback is not None and record.fallback.on_demand
 
 
-def _failure(reason: str, message: str, exists: Condition, record: Record | None) -> Report:
+def _failure(reason: Reason, message: str, exists: Condition, record: Record | None) -> Report:
     # errorMessage is cleared on deletion, so Viable keeps the cause.
     settled = unmet(SETTLED, reason, f"{message} (not retried; delete the Machine to replace it)", Severity.ERROR)
     viable = unmet(VIABLE, reason, message, Severity.ERROR)
@@ -210,13 +210,8 @@ def _creation(plugin: Plugin | None, failure: str | None) -> Condition | None:
     if plugin is None or plugin.creation_condition is None:
         return None
     if failure is None:
-        return Condition(
-            plugin.creation_condition,
-            "True",
-            MachineReason.MACHINE_CREATION_SUCCEEDED,
-            "",
-            "Machine successfully created",
-        )
+        message = "Machine successfully created"
+        return Condition(plugin.creation_condition, "True", MachineReason.MACHINE_CREATION_SUCCEEDED, "", message)
     return Condition(plugin.creation_condition, "False", MachineReason.MACHINE_CREATION_FAILED, "", failure)
 
 

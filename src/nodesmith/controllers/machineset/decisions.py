@@ -9,6 +9,7 @@ from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus, excess_of
 from nodesmith.api.policy import REPLACES_ANNOTATION, TEMPLATE_ANNOTATION
+from nodesmith.api.reasons import Relayed
 from nodesmith.controllers.state import surge
 from nodesmith.controllers.state.readiness import has_been_ready
 from nodesmith.controllers.state.sets import Claims, NodeOf, is_being_emptied, is_marked, trouble_of, until_available
@@ -201,4 +202,4 @@ def _summary(kind: str, machines: Sequence[Machine]) -> Condition:
     message = f"Machine {worst}: {troubles[worst].message}."
     if others:
         message += f" Also held up: {first_few(others)}"
-    return conditions.unmet(kind, troubles[worst].reason, message)
+    return conditions.unmet(kind, Relayed(troubles[worst].reason), message)

@@ -22,7 +22,7 @@ RESTRICTED_DOMAIN = "node-restriction.kubernetes.io"  # no kubelet can give itse
 class Refusal:
     """Why a link cannot be made, or what is wrong with one that was."""
 
-    reason: str
+    reason: LinkReason
     message: str
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -300,6 +301,7 @@ class PolicyController:
         for condition in wanted:
             before = conditions.find(policy.status.conditions, condition.type)
             if condition.troubled and (before is None or before.reason != condition.reason):
+                assert isinstance(condition.reason, StrEnum)  # this process made the condition
                 self._cluster.events.warning(POLICIES, policy, condition.reason, condition.message)
         lapsed = {UP_TO_DATE, FAILURES_REPLACED} - {condition.type for condition in wanted}
 

@@ -10,12 +10,12 @@ from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Address, Json
 from nodesmith.api.machine import Hook, Machine, NodeRef, Phase
 from nodesmith.api.missing import MISSING_KEY, Missing
+from nodesmith.api.reasons import MachineReason, WaitReason
 from nodesmith.api.record import RECORD_KEY, Record
 from nodesmith.kube.meta import merge_patch, timestamp
 from nodesmith.plugin import installed_plugins
 from nodesmith.text import shortened
 
-AWAITING_NODE = "AwaitingNode"
 USUAL_WAIT_LIMIT = timedelta(minutes=20)
 MOVES_LAST_UPDATED = {"phase", "conditions", "errorReason", "errorMessage", "nodeRef"}
 
@@ -51,7 +51,7 @@ def status_patch(machine: Machine, report: Report, now: datetime) -> Json | None
 
     wanted = [*report.conditions, *_standing_conditions(machine)]
     settled = conditions.find([*wanted, *status.conditions], conditions.SETTLED)
-    if node_ref and settled and settled.reason == AWAITING_NODE:
+    if node_ref and settled and settled.reason == WaitReason.AWAITING_NODE:
         wanted = [*(other for other in wanted if other is not settled), conditions.met(conditions.SETTLED)]
 
     error_reason, error_message = status.error_reason, status.error_message
@@ -94,7 +94,8 @@ def _standing_conditions(machine: Machine) -> list[Condition]:
 def _hook_condition(kind: str, operation: str, hooks: tuple[Hook, ...]) -> Condition:
     if not hooks:
         return conditions.met(kind)
-    return conditions.unmet(kind, "HookPresent", f"{operation} operation currently blocked by: {describe_hooks(hooks)}")
+    message = f"{operation} operation currently blocked by: {describe_hooks(hooks)}"
+    return conditions.unmet(kind, MachineReason.HOOK_PRESENT, message)
 
 
 def _provider_status_patch(machine: Machine, report: Report, now: datetime) -> Json:

@@ -11,7 +11,7 @@ from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Node
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
-from nodesmith.api.reasons import MachineReason
+from nodesmith.api.reasons import MachineReason, Relayed
 from nodesmith.api.trial import is_trial
 
 NodeOf = Callable[[Machine], Node | None]
@@ -90,7 +90,7 @@ def trouble_of(machine: Machine) -> Condition | None:
         if (condition := machine.condition(kind)) and condition.troubled:
             return condition
     if machine.failed:  # by a controller that wrote none of our conditions
-        reason = machine.status.error_reason or MachineReason.FAILED
+        reason = Relayed(machine.status.error_reason) or MachineReason.FAILED
         return conditions.unmet(conditions.SETTLED, reason, machine.status.error_message, conditions.Severity.ERROR)
     return None
 

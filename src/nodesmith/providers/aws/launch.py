@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.errors import NOT_A_QUOTA, CloudError, InvalidConfiguration, MissingInput, NoAddress, Transient
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.provider import Environment, Waiting
@@ -58,7 +59,7 @@ async def launch(env: Environment, site: Scope, machine: Machine) -> Waiting:
         host_id, status = allocated.id, allocated.status()
         if not allocated.available:
             message = f"waiting for the dedicated host {host_id}" if host_id else "exchanging the dedicated host"
-            return Waiting("AllocatingHost", message, HOST_RECHECK, status)
+            return Waiting(WaitReason.ALLOCATING_HOST, message, HOST_RECHECK, status)
     elif host_id := host.user_provided_id if host else None:
         await site.hosts.share(machine, host_id)
 
@@ -88,7 +89,7 @@ async def _after_mismatch(site: Scope, machine: Machine, claim: Claim, status: J
         raise Transient(message, code=TOKEN_MISMATCH, ends_attempt=True)
     site.fleet.expect_launch(claim)
     message = "the request has changed since an earlier try; waiting for EC2 to show whether that made an instance"
-    return Waiting("Launching", message, status=status)
+    return Waiting(WaitReason.LAUNCHING, message, status=status)
 
 
 async def _meaning(site: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPlan, error: CloudError) -> CloudError:
@@ -141,4 +142,4 @@ def _await_instance(site: Scope, claim: Claim, status: Json) -> Waiting:
     # EC2 forgets an instance an hour after its end, which a controller that was down or paused never saw.
     advice = "if that lasts for minutes, it has ended: delete the Machine"
     message = f"EC2 has accepted the launch, and does not list the instance yet; {advice}"
-    return Waiting("Launching", message, status=status)
+    return Waiting(WaitReason.LAUNCHING, message, status=status)

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.errors import NAME_FIELD, CloudError, InvalidConfiguration, MissingInput, Transient
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.inventory import Inventory
@@ -94,9 +95,9 @@ class Launch:
     async def _connect(self, order: Order) -> Waiting | None:
         ips, nics = self._fleet.public_ips, self._fleet.nics
         if order.spec.public_ip and not await self._ensure(ips, order.public_ip, PublicIp, public_ip_request(order)):
-            return Waiting("Launching", f"waiting for the public address {order.public_ip.name}")
+            return Waiting(WaitReason.LAUNCHING, f"waiting for the public address {order.public_ip.name}")
         if not await self._ensure(nics, order.nic, Nic, nic_request(order)):
-            return Waiting("Launching", f"waiting for the network interface {order.nic.name}")
+            return Waiting(WaitReason.LAUNCHING, f"waiting for the network interface {order.nic.name}")
         return None
 
     async def _ensure(self, inventory: Inventory[str, Item], target: Target, shape: type[Item], body: Json) -> bool:
@@ -141,7 +142,7 @@ class Launch:
                     f"the disk {disk.name} exists already: delete it, or rename the Machine", field=NAME_FIELD
                 )
             await self._memory.deletions.pursue(self._site.account, target, under_way=disk.state == DELETING)
-            wait = Waiting("Launching", "deleting the disks of the VM that did not start", DISK_RECHECK)
+            wait = Waiting(WaitReason.LAUNCHING, "deleting the disks of the VM that did not start", DISK_RECHECK)
         return wait
 
     async def _create(self, order: Order, user_data: bytes) -> Waiting:
@@ -161,7 +162,7 @@ class Launch:
             if error.code not in ALREADY_EXISTS:
                 raise
         self._fleet.vms.expect(self._name, self._name, lambda vm: vm is not None)
-        return Waiting("Launching", "Azure is creating the VM")
+        return Waiting(WaitReason.LAUNCHING, "Azure is creating the VM")
 
     def _is_new(self) -> bool:
         born = self._machine.metadata.creation_timestamp
@@ -177,9 +178,9 @@ class Launch:
 
     async def _follow(self, vm: Vm) -> Waiting:
         if vm.state == DELETING:
-            return Waiting("Launching", "deleting the VM that did not start, to try again")
+            return Waiting(WaitReason.LAUNCHING, "deleting the VM that did not start, to try again")
         if vm.state != FAILED or vm.powered:
-            return Waiting("Launching", "Azure is creating the VM")
+            return Waiting(WaitReason.LAUNCHING, "Azure is creating the VM")
         # The failed VM is the record of its own cause and time, so it stays until the next try is due.
         status = vm.failure
         error = failure("starting the VM", status.problem, from_spec=True)
@@ -190,7 +191,7 @@ class Launch:
             raise replace(error, retry_after=rest)
         latest = await self._fleet.vms.get(self._name, self._name, fresh=True)
         if latest != vm:
-            return Waiting("Launching", "the VM has changed since it failed", recheck=0)
+            return Waiting(WaitReason.LAUNCHING, "the VM has changed since it failed", recheck=0)
         await self._site.account.delete(self._site.group.one(VMS, self._name))
         self._fleet.vms.expect(self._name, self._name, lambda now: now != vm)
         raise replace(error, ends_attempt=True)

@@ -13,6 +13,7 @@ from datetime import timedelta
 import msgspec
 
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.clock import backoff
 from nodesmith.cloud.errors import NAME_FIELD, CloudError, Forbidden, InvalidConfiguration, MissingInput, Transient
 from nodesmith.cloud.inputs import read_user_data
@@ -82,19 +83,20 @@ async def launch(site: Scope, machine: Machine) -> Waiting:
 async def _launch(site: Scope, machine: Machine) -> Waiting:
     _refuse_namesake(site, machine)
     if (instance := site.fleet.last_seen(machine.name)) and instance.coming_up:
-        return Waiting("Launching", f"the instance is {instance.status}")
+        return Waiting(WaitReason.LAUNCHING, f"the instance is {instance.status}")
     known = await (attempts_operation if instance else _noted_operation)(site, machine)
     operation = known or await _insert(site, machine)
     if operation and (error := _outcome(site, operation, instance)):
         if instance and not _name_is_taken(error) and not await _remove_remnant(site, machine, operation):
             message = f"removing the instance of a launch that failed: {error}"
-            return Waiting("Launching", message, RECHECK, {}, {OPERATION_NOTE: operation.name})
+            return Waiting(WaitReason.LAUNCHING, message, RECHECK, {}, {OPERATION_NOTE: operation.name})
         site.fleet.expect_nothing(machine.name)
         attempts = record.attempt + 1 if (record := machine.record()) else 1
         raise replace(error, ends_attempt=True, retry_after=backoff(attempts, FIRST_RETRY, LONGEST_RETRY))
     site.fleet.expect_arrival(machine.name)
     progress = {OPERATION_NOTE: operation.name} if operation else None
-    return Waiting("Launching", "Compute Engine has accepted the launch, and is working on it", RECHECK, {}, progress)
+    message = "Compute Engine has accepted the launch, and is working on it"
+    return Waiting(WaitReason.LAUNCHING, message, RECHECK, {}, progress)
 
 
 def request_id(machine: Machine) -> str:

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, NoCapacity, NoHost, Transient
 from nodesmith.cloud.provider import Environment, Waiting
 from nodesmith.providers.openstack.account import path_of
@@ -92,7 +93,8 @@ class Launch:
         namesakes = await site.ports.having("name", self._location.ports)
         if server := await hidden_server(site, self._claim, namesakes):
             if server.deleting or server.status == "SOFT_DELETED":  # an earlier Machine's, of the same name
-                return Waiting("AwaitingPorts", f"the deleted server {server.id} still holds this Machine's ports")
+                message = f"the deleted server {server.id} still holds this Machine's ports"
+                return Waiting(WaitReason.AWAITING_PORTS, message)
             return await self._follow(server)
         if self._watch.doubt and any(port.device_id for port in namesakes):
             return self._await_listing()
@@ -128,9 +130,8 @@ class Launch:
             return _building(server.id)
         server, now = await self._site.fleet.with_fault(self._claim, server), self._env.clock.monotonic()
         if not server.fault.message and now - self._watch.erred_at.setdefault(server.id, now) < FAULT_LAG:
-            return Waiting(
-                "Launching", f"the server {server.id} is in ERROR; waiting for Nova to say why", FAULT_LAG / 5
-            )
+            message = f"the server {server.id} is in ERROR; waiting for Nova to say why"
+            return Waiting(WaitReason.LAUNCHING, message, FAULT_LAG / 5)
         if server.never_started and OVER_QUOTA.search(server.trouble):
             # Requests that come together all pass the API's check of the quota. Nova checks again once it has them.
             await self._site.account.delete(Service.NOVA, path_of("servers", server.id))
@@ -143,7 +144,7 @@ class Launch:
     def _await_listing(self) -> Waiting:
         self._site.fleet.expect_launch(self._claim)
         message = "a server may have just been asked for; waiting for Nova to list it"
-        return Waiting("LaunchInDoubt", message, self._watch.doubt)
+        return Waiting(WaitReason.LAUNCH_IN_DOUBT, message, self._watch.doubt)
 
     async def _give_up(self, plan: LaunchPlan, refusal: InvalidConfiguration) -> CloudError:
         # A remembered look-up must not fail a Machine whose spec is sound, nor an old plan one that was corrected.
@@ -160,4 +161,4 @@ class Launch:
 
 
 def _building(server_id: str) -> Waiting:
-    return Waiting("Launching", f"Nova is building the server {server_id}", progress={SERVER_NOTE: server_id})
+    return Waiting(WaitReason.LAUNCHING, f"Nova is building the server {server_id}", progress={SERVER_NOTE: server_id})

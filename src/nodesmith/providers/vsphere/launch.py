@@ -9,6 +9,7 @@ from pyVmomi import vim
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
+from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, Transient
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.installed import installer_mark, installer_uid
@@ -29,10 +30,11 @@ from nodesmith.providers.vsphere.task_memory import Step
 from nodesmith.specs.model import invalid, parse_spec
 
 READ_LAG = 30.0  # vCenter's reads do not lag, but a request may be on its way for this long
-POWER_ON = "PoweringOn"
 POWER_ON_PATIENCE = 120.0
 STRAY_CLONE = Waiting(
-    "CloneInDoubt", "the template is being cloned, perhaps for this Machine; waiting to see what comes of it", 10
+    WaitReason.CLONE_IN_DOUBT,
+    "the template is being cloned, perhaps for this Machine; waiting to see what comes of it",
+    10,
 )
 
 
@@ -66,7 +68,7 @@ class Launch:
         # Only now does finding no VM prove that no clone will make one.
         if not notes.untried and (vm := await fleet.vm_of(machine)):
             if not (await self._site.evidence.of(machine, vm)).proven:
-                return Waiting("Cloning", f"the VM {vm.name} was not made for this Machine; looking again", 1)
+                return Waiting(WaitReason.CLONING, f"the VM {vm.name} was not made for this Machine; looking again", 1)
             return await self._start(plan, vm)
         return await self._clone(plan)
 
@@ -91,13 +93,13 @@ class Launch:
         blueprint = await self._blueprint()
         if blueprint.plan != plan:
             # With no progress noted, the controller plans anew once its doubt has lapsed.
-            return Waiting("Replanning", "the spec, or what it names, has changed", READ_LAG + 1, progress={})
+            return Waiting(WaitReason.REPLANNING, "the spec, or what it names, has changed", READ_LAG + 1, progress={})
         await self._check_name(blueprint)
         claims = wanted_claims(machine)
         bound = await site.env.claim_addresses(machine, claims) if claims else {}
         if unbound := [f"{name} from {pool.kind} {pool.name}" for name, pool in claims.items() if name not in bound]:
             message = f"waiting for an IPAM controller to bind the IPAddressClaim {', '.join(unbound)}"
-            return Waiting("WaitingForIPAddress", message, 120, condition=claims_condition(len(unbound)))
+            return Waiting(WaitReason.WAITING_FOR_IP_ADDRESS, message, 120, condition=claims_condition(len(unbound)))
 
         cards = addressing(machine.name, blueprint.spec.network.devices, bound)
         guest = guest_for(machine.name, machine.uid, await self._user_data(blueprint), cards)
@@ -130,7 +132,7 @@ class Launch:
     def _cloning(self) -> Waiting:
         task = id_of(self._notes.clone)
         return Waiting(
-            "Cloning",
+            WaitReason.CLONING,
             "vCenter is cloning the template",
             status={"taskRef": task},
             progress={CLONE_NOTE: task},
@@ -156,17 +158,17 @@ class Launch:
             raise Transient("vCenter cannot read the VM's configuration: check its host and its datastore")
         # DRS applies a group's rules as it places the VM.
         if (joined := site.grouped(machine, vm)) is None:
-            return Waiting("JoiningGroup", "adding the VM to its VM group")
+            return Waiting(WaitReason.JOINING_GROUP, "adding the VM to its VM group")
         if isinstance(joined, CloudError):
             raise joined
         if vm.power_state == POWERED_OFF and not await self._is_starting(vm):
             task = await site.starts.submit(power.Start(ref(vim.Datacenter, plan.datacenter), vm.ref))
             site.feed.expect(task, machine.name)
-            notes.step = Step(POWER_ON, task, site.env.clock.monotonic())
+            notes.step = Step(WaitReason.POWERING_ON, task, site.env.clock.monotonic())
         status = {"instanceId": vm.uuid, "instanceState": vm.power_state}
         if notes.step and notes.step.task:
             status["taskRef"] = id_of(notes.step.task)
-        return Waiting(POWER_ON, "vCenter is powering the VM on", status=status)
+        return Waiting(WaitReason.POWERING_ON, "vCenter is powering the VM on", status=status)
 
     async def _is_starting(self, vm: Vm) -> bool:
         notes, clock = self._notes, self._site.env.clock
@@ -178,7 +180,7 @@ class Launch:
             if isinstance(outcome, CloudError):
                 notes.step = None
                 notes.set_back(outcome)
-            notes.step = Step(POWER_ON, outcome, clock.monotonic())
+            notes.step = Step(WaitReason.POWERING_ON, outcome, clock.monotonic())
         # DRS starts a VM by a task that it does not name, so only time tells that this has failed.
         if step and clock.monotonic() - step.began >= POWER_ON_PATIENCE:
             notes.step = None

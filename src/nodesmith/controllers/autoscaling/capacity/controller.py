@@ -93,7 +93,7 @@ class CapacityController:
             self._warn(machine_set, MachineSetEvent.FAILED_UPDATE, message)
             return None
 
-    def _warn(self, machine_set: MachineSet, reason: str, message: str) -> None:
+    def _warn(self, machine_set: MachineSet, reason: MachineSetEvent | CommonReason, message: str) -> None:
         self._cluster.events.warning(MACHINE_SETS, machine_set, reason, message)
 
 

@@ -124,5 +124,5 @@ class ClusterAutoscalerController:
                 message = f"the Deployment {NAME} is stuck: {condition.message}"
                 self._warn(autoscaler, AutoscalerEvent.AUTOSCALER_UNAVAILABLE, message)
 
-    def _warn(self, autoscaler: ClusterAutoscaler, reason: str, message: str) -> None:
+    def _warn(self, autoscaler: ClusterAutoscaler, reason: AutoscalerEvent, message: str) -> None:
         self._cluster.events.warning(CLUSTER_AUTOSCALERS, autoscaler, reason, message)

@@ -129,7 +129,7 @@ class MachineAutoscalerController:
             autoscaler, lambda latest: None if latest.status.last_target_ref == target else patch, "status"
         )
 
-    def _warn(self, autoscaler: MachineAutoscaler, reason: str, message: str) -> Recheck:
+    def _warn(self, autoscaler: MachineAutoscaler, reason: AutoscalerEvent, message: str) -> Recheck:
         self._cluster.events.warning(MACHINE_AUTOSCALERS, autoscaler, reason, message)
         return Recheck(REMIND_AFTER)
 
