@@ -38,7 +38,7 @@ SHAPES = {
 
 
 async def test_one_listing_describes_listed_and_custom_types(project, backend):
-    site = project.provider._sites.at(await Location.of(project.machine().object, project.env))
+    site = project.provider._scopes.at(await Location.of(project.machine().object, project.env))
     for written, (name, cpus, mib, gpus, architecture) in SHAPES.items():
         expected = MachineType(name=name, cpus=cpus, memory_mib=mib, gpus=gpus, architecture=architecture)
         assert replace(await site.lookups.machine_type(written), gpu_type="") == expected

@@ -44,10 +44,10 @@ async def user_data_of(env: Environment, machine: Machine, spec: AwsSpec) -> byt
     return await read_user_data(env, machine, name) if name else b""
 
 
-async def launch(env: Environment, site: Scope, machine: Machine) -> Waiting:
-    claim = site.claim(machine)
+async def launch(env: Environment, scope: Scope, machine: Machine) -> Waiting:
+    claim = scope.claim(machine)
     if claim.ids:
-        return _await_instance(site, claim, {})
+        return _await_instance(scope, claim, {})
     if (plan := LaunchPlan.of(machine)) is None:
         raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
     spec, settings = parse_spec(AwsSpec, machine.provider_spec()), ClusterSettings.read(env)
@@ -55,66 +55,70 @@ async def launch(env: Environment, site: Scope, machine: Machine) -> Waiting:
 
     host, status = spec.placement.host, {}
     if plan.dynamic_host:
-        allocated = await site.hosts.obtain(machine, plan)
+        allocated = await scope.hosts.obtain(machine, plan)
         host_id, status = allocated.id, allocated.status()
         if not allocated.available:
             message = f"waiting for the dedicated host {host_id}" if host_id else "exchanging the dedicated host"
             return Waiting(WaitReason.ALLOCATING_HOST, message, HOST_RECHECK, status)
     elif host_id := host.user_provided_id if host else None:
-        await site.hosts.share(machine, host_id)
+        await scope.hosts.share(machine, host_id)
 
-    instance_tags = ownership.machine_tags(machine.name, site.location.cluster, spec.tags, settings)
+    instance_tags = ownership.machine_tags(machine.name, scope.location.cluster, spec.tags, settings)
     request = launch_request(
         spec, plan, settings, token=claim.token, tags=instance_tags, user_data=user_data, host_id=host_id
     )
     try:
-        reply = await site.account.call("ec2", "RunInstances", **request)
+        reply = await scope.account.call("ec2", "RunInstances", **request)
     except CloudError as error:
         if error.code == TOKEN_MISMATCH:
-            return await _after_mismatch(site, machine, claim, status)
+            return await _after_mismatch(scope, machine, claim, status)
         if error.may_have_acted:  # it may have had the token's own parameters, so earlier reads prove nothing now
-            site.patience.start_over(machine, TOKEN_MISMATCH)
-        raise await _meaning(site, machine, spec, plan, error) from None
-    site.patience.start_over(machine, TOKEN_MISMATCH)
-    return _await_instance(site, claim, status | reply["Instances"][0].status())
+            scope.patience.start_over(machine, TOKEN_MISMATCH)
+        raise await _meaning(scope, machine, spec, plan, error) from None
+    scope.patience.start_over(machine, TOKEN_MISMATCH)
+    return _await_instance(scope, claim, status | reply["Instances"][0].status())
 
 
-async def _after_mismatch(site: Scope, machine: Machine, claim: Claim, status: Json) -> Waiting:
+async def _after_mismatch(scope: Scope, machine: Machine, claim: Claim, status: Json) -> Waiting:
     """An earlier try had other parameters. Either it made the instance, or it was refused and spent the token."""
-    reads_are_sure = site.patience.has_run_out(machine, TOKEN_MISMATCH)
-    if instance := await site.fleet.made_with(claim.token):
-        return _await_instance(site, claim, status | instance.status())
+    reads_are_sure = scope.patience.has_run_out(machine, TOKEN_MISMATCH)
+    if instance := await scope.fleet.made_with(claim.token):
+        return _await_instance(scope, claim, status | instance.status())
     if reads_are_sure:
         message = "an earlier launch was refused and spent its client token, so the next will have a new one"
         raise Transient(message, code=TOKEN_MISMATCH, ends_attempt=True)
-    site.fleet.expect_launch(claim)
+    scope.fleet.expect_launch(claim)
     message = "the request has changed since an earlier try; waiting for EC2 to show whether that made an instance"
     return Waiting(WaitReason.LAUNCHING, message, status=status)
 
 
-async def _meaning(site: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPlan, error: CloudError) -> CloudError:
+async def _meaning(scope: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPlan, error: CloudError) -> CloudError:
     """Return the error to raise for a refused launch."""
     if error.code == "IdempotentInstanceTerminated":
         return replace(error.recast(Transient), ends_attempt=True)
     if error.code == SUBNET_FULL:
-        site.lookups.forget_subnets(spec.subnet, spec.placement.availability_zone)
-        subnet = await site.lookups.subnet(spec.subnet, spec.placement.availability_zone)
+        scope.lookups.forget_subnets(spec.subnet, spec.placement.availability_zone)
+        subnet = await scope.lookups.subnet(spec.subnet, spec.placement.availability_zone)
         if subnet.id != plan.subnet_id and not subnet.full:
             return MissingInput(f"{plan.subnet_id} has no free address, so {subnet.id} will be used")
         advice = f"{NOT_A_QUOTA}: free some addresses, or let `subnet` match another"
         return error.recast(NoAddress).with_hint(advice)
-    if error.code == UNUSABLE_HOST and plan.dynamic_host and site.patience.has_run_out(machine, error.code, HOST_LIMIT):
+    if (
+        error.code == UNUSABLE_HOST
+        and plan.dynamic_host
+        and scope.patience.has_run_out(machine, error.code, HOST_LIMIT)
+    ):
         return replace(error.recast(Transient), ends_attempt=True).with_hint("another host will be allocated")
     if not isinstance(error, InvalidConfiguration):
         return error
-    if error.code in LOOKED_UP_AND_GONE and await _is_outdated(site, spec, plan):
+    if error.code in LOOKED_UP_AND_GONE and await _is_outdated(scope, spec, plan):
         return error.recast(MissingInput).with_hint("the spec now resolves to another, which will be used")
-    if _may_be_lag(error) and not site.patience.has_run_out(machine, error.code):
+    if _may_be_lag(error) and not scope.patience.has_run_out(machine, error.code):
         return error.recast(MissingInput).with_hint("waiting up to two minutes, in case it was only just made")
     if plan.dynamic_host:
         # The Machine is about to fail, and its host would be billed until somebody deleted it.
         with contextlib.suppress(CloudError):
-            await site.hosts.release(machine)
+            await scope.hosts.release(machine)
             # Only an empty host is released, so no earlier try made an instance.
             return replace(error, ends_attempt=True)
     return error
@@ -128,17 +132,17 @@ def _may_be_lag(refusal: CloudError) -> bool:
     return is_profile or refusal.code in MAY_BE_LAG
 
 
-async def _is_outdated(site: Scope, spec: AwsSpec, plan: LaunchPlan) -> bool:
+async def _is_outdated(scope: Scope, spec: AwsSpec, plan: LaunchPlan) -> bool:
     """A remembered look-up must not fail a Machine whose spec is sound."""
-    site.lookups.forget()
+    scope.lookups.forget()
     try:
-        return await make_plan(spec, site.lookups) != plan
+        return await make_plan(spec, scope.lookups) != plan
     except InvalidConfiguration:
         return False
 
 
-def _await_instance(site: Scope, claim: Claim, status: Json) -> Waiting:
-    site.fleet.expect_launch(claim)
+def _await_instance(scope: Scope, claim: Claim, status: Json) -> Waiting:
+    scope.fleet.expect_launch(claim)
     # EC2 forgets an instance an hour after its end, which a controller that was down or paused never saw.
     advice = "if that lasts for minutes, it has ended: delete the Machine"
     message = f"EC2 has accepted the launch, and does not list the instance yet; {advice}"

@@ -46,30 +46,30 @@ class Memory:
     deletions: Deletions = field(default_factory=Deletions)  # of the last attempt's disks
 
 
-async def prepare(site: Scope, machine: Machine, spec: AzureSpec, plan: LaunchPlan) -> tuple[Order, bytes]:
+async def prepare(scope: Scope, machine: Machine, spec: AzureSpec, plan: LaunchPlan) -> tuple[Order, bytes]:
     """The order and the user data. It changes nothing, and raises whatever would stop the launch."""
-    if (namesake := await site.fleet.vms.peek(machine.name, machine.name)) is not None:
-        _require_own_vm(site, machine, namesake)
-    all_tags = ownership.machine_tags(site.env.cluster_id, site.settings.tags, spec.tags)
-    await site.lookups.require_group()
+    if (namesake := await scope.fleet.vms.peek(machine.name, machine.name)) is not None:
+        _require_own_vm(scope, machine, namesake)
+    all_tags = ownership.machine_tags(scope.env.cluster_id, scope.settings.tags, spec.tags)
+    await scope.lookups.require_group()
     order = Order(
         name=machine.name,
-        cluster=site.cluster,
-        group=site.group,
+        cluster=scope.cluster,
+        group=scope.group,
         spec=spec,
         plan=plan,
-        wiring=await site.lookups.wiring(spec, plan.network_group),
+        wiring=await scope.lookups.wiring(spec, plan.network_group),
         tags=all_tags,
-        stack_hub=site.settings.stack_hub,
+        stack_hub=scope.settings.stack_hub,
     )
     secret = spec.user_data_secret.name
-    return order, await read_user_data(site.env, machine, secret) if secret else b""
+    return order, await read_user_data(scope.env, machine, secret) if secret else b""
 
 
 class Launch:
-    def __init__(self, site: Scope, machine: Machine, memory: Memory) -> None:
-        self._site = site
-        self._fleet = site.fleet
+    def __init__(self, scope: Scope, machine: Machine, memory: Memory) -> None:
+        self._scope = scope
+        self._fleet = scope.fleet
         self._machine = machine
         self._name = machine.name
         self._memory = memory
@@ -77,12 +77,12 @@ class Launch:
 
     async def step(self) -> Waiting:
         if (vm := await self._fleet.vms.peek(self._name, self._name)) is not None:
-            _require_own_vm(self._site, self._machine, vm)
+            _require_own_vm(self._scope, self._machine, vm)
             return await self._follow(vm)
         if (plan := LaunchPlan.of(self._machine)) is None:
             raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
         spec = parse_spec(AzureSpec, self._machine.provider_spec())
-        order, user_data = await prepare(self._site, self._machine, spec, plan)
+        order, user_data = await prepare(self._scope, self._machine, spec, plan)
         if wait := await self._connect(order):
             self._memory.vacant = True
             return wait
@@ -105,7 +105,7 @@ class Launch:
         found = await inventory.peek(target.name.lower(), self._name)
         sent, operation = self._memory.sent.get(target, (None, None))
         if found:
-            _require_mark(self._site, self._machine, found)
+            _require_mark(self._scope, self._machine, found)
             if found.busy:
                 return False
             if found.state == FAILED and sent:
@@ -114,16 +114,16 @@ class Launch:
             if found.state == SUCCEEDED and (sent == body or found.user):
                 return True
         try:
-            found, operation = await self._site.account.put(target, body, shape)
+            found, operation = await self._scope.account.put(target, body, shape)
         except MissingInput:
-            self._site.lookups.forget()
+            self._scope.lookups.forget()
             raise
         self._memory.sent[target] = body, operation
         inventory.put(target.name.lower(), self._name, found)
         return found.state == SUCCEEDED
 
     async def _why_failed(self, target: Target, operation: str | None) -> CloudError:
-        problem = await self._site.account.outcome(target.kind, operation) if operation else Problem()
+        problem = await self._scope.account.outcome(target.kind, operation) if operation else Problem()
         error = failure(f"creating {target.name}", problem, from_spec=False)
         return replace(error, retry_after=FIRST_PAUSE)
 
@@ -134,26 +134,26 @@ class Launch:
             suffixes = [names.OS_DISK_SUFFIX, *(disk.name_suffix for disk in order.spec.data_disks)]
         wait = None
         for target in (order.group.one(DISKS, names.disk(self._name, suffix)) for suffix in suffixes):
-            if (disk := await disks.read(self._site, self._machine, target)) is None or disk.user:
+            if (disk := await disks.read(self._scope, self._machine, target)) is None or disk.user:
                 continue
-            _refuse_foreign(self._site, self._machine, disk)
+            _refuse_foreign(self._scope, self._machine, disk)
             if not disks.made_by_launch(disk, self._machine, stack_hub=order.stack_hub):
                 raise InvalidConfiguration(
                     f"the disk {disk.name} exists already: delete it, or rename the Machine", field=NAME_FIELD
                 )
-            await self._memory.deletions.pursue(self._site.account, target, under_way=disk.state == DELETING)
+            await self._memory.deletions.pursue(self._scope.account, target, under_way=disk.state == DELETING)
             wait = Waiting(WaitReason.LAUNCHING, "deleting the disks of the VM that did not start", DISK_RECHECK)
         return wait
 
     async def _create(self, order: Order, user_data: bytes) -> Waiting:
-        site, plan = self._site, order.plan
+        scope, plan = self._scope, order.plan
         if plan.automatic_set:
-            offer = await site.catalogue.offer(plan.region)
-            await site.sets.ensure(plan.automatic_set, plan.region, offer.fault_domains, order.tags)
+            offer = await scope.catalogue.offer(plan.region)
+            await scope.sets.ensure(plan.automatic_set, plan.region, offer.fault_domains, order.tags)
         profile = guest.os_profile(self._name, order.spec, user_data)
         condition = {} if order.stack_hub else {"If-None-Match": "*"}
         try:
-            await site.account.put(order.vm, vm_request(order, profile), Vm, condition, guest.secrets_in(profile))
+            await scope.account.put(order.vm, vm_request(order, profile), Vm, condition, guest.secrets_in(profile))
         except CloudError as error:
             if error.absent:
                 self._notice_loss(order, error)
@@ -166,14 +166,14 @@ class Launch:
 
     def _is_new(self) -> bool:
         born = self._machine.metadata.creation_timestamp
-        return born is not None and self._site.env.clock.now() - born < IDENTITY_LAG
+        return born is not None and self._scope.env.clock.now() - born < IDENTITY_LAG
 
     def _notice_loss(self, order: Order, refusal: CloudError) -> None:
         """The spec is not to blame for the loss of what we made. Another Machine's deletion can take the set."""
         for name in filter(None, (order.nic.name, order.plan.automatic_set)):
             if f"/{name}".lower() in str(refusal).lower():
                 self._memory.sent.clear()
-                self._site.sets.forget(name)
+                self._scope.sets.forget(name)
                 raise MissingInput(f"{name} has vanished, and will be made again")
 
     async def _follow(self, vm: Vm) -> Waiting:
@@ -186,34 +186,34 @@ class Launch:
         error = failure("starting the VM", status.problem, from_spec=True)
         if isinstance(error, InvalidConfiguration):
             raise replace(error, ends_attempt=True)
-        age = (self._site.env.clock.now() - status.time).total_seconds() if status.time else LONGEST_PAUSE
+        age = (self._scope.env.clock.now() - status.time).total_seconds() if status.time else LONGEST_PAUSE
         if (rest := min(FIRST_PAUSE << min(self._attempt, 10), LONGEST_PAUSE) - age) > 0:
             raise replace(error, retry_after=rest)
         latest = await self._fleet.vms.get(self._name, self._name, fresh=True)
         if latest != vm:
             return Waiting(WaitReason.LAUNCHING, "the VM has changed since it failed", recheck=0)
-        await self._site.account.delete(self._site.group.one(VMS, self._name))
+        await self._scope.account.delete(self._scope.group.one(VMS, self._name))
         self._fleet.vms.expect(self._name, self._name, lambda now: now != vm)
         raise replace(error, ends_attempt=True)
 
 
-def _require_own_vm(site: Scope, machine: Machine, vm: Vm) -> None:
-    if not site.owns_vm(machine, vm):
-        _require_mark(site, machine, vm)
+def _require_own_vm(scope: Scope, machine: Machine, vm: Vm) -> None:
+    if not scope.owns_vm(machine, vm):
+        _require_mark(scope, machine, vm)
 
 
-def _require_mark(site: Scope, machine: Machine, resource: Resource) -> None:
-    _refuse_foreign(site, machine, resource)
-    if not site.is_marked(machine, resource):
+def _require_mark(scope: Scope, machine: Machine, resource: Resource) -> None:
+    _refuse_foreign(scope, machine, resource)
+    if not scope.is_marked(machine, resource):
         raise InvalidConfiguration(
-            f"{resource.name} in the resource group {site.group.name} lacks this cluster's tag: "
+            f"{resource.name} in the resource group {scope.group.name} lacks this cluster's tag: "
             "delete it, or rename the Machine",
             field=NAME_FIELD,
         )
 
 
-def _refuse_foreign(site: Scope, machine: Machine, resource: Resource) -> None:
-    if owner := site.other_owner(machine, resource):
+def _refuse_foreign(scope: Scope, machine: Machine, resource: Resource) -> None:
+    if owner := scope.other_owner(machine, resource):
         raise InvalidConfiguration(
-            f"{resource.name} in the resource group {site.group.name} belongs to the cluster {owner}", field=NAME_FIELD
+            f"{resource.name} in the resource group {scope.group.name} belongs to the cluster {owner}", field=NAME_FIELD
         )

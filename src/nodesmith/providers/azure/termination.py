@@ -27,7 +27,7 @@ KEPT_DISKS = "keptDisks"  # the suffixes of disks that were made to go with the 
 
 @dataclass(frozen=True)
 class Termination:
-    site: Scope
+    scope: Scope
     machine: Machine
     deletions: Deletions
 
@@ -36,7 +36,7 @@ class Termination:
 
     @property
     def _vm(self) -> Target:
-        return self.site.group.one(VMS, self.machine.name)
+        return self.scope.group.one(VMS, self.machine.name)
 
     @property
     def _progress(self) -> dict[str, str]:
@@ -49,26 +49,26 @@ class Termination:
     @property
     def _had_vm(self) -> bool:
         """Whether a VM of the Machine's name is known to have been this cluster's. A providerID does not show that."""
-        return SENT in self._progress or self.site.has_joined(self.machine)
+        return SENT in self._progress or self.scope.has_joined(self.machine)
 
     @property
     def _attempt(self) -> int:
         return record.attempt if (record := self.machine.record()) else 0
 
     async def _delete_vm(self) -> Waiting:
-        name, vms = self.machine.name, self.site.fleet.vms
+        name, vms = self.machine.name, self.scope.fleet.vms
         vm = await vms.peek(name, name)
         if vm is None or vm.state != DELETING:
             # A listing may be minutes old: too old to say that no DELETE is under way, or whose the name is.
             vm = await vms.get(name, name, fresh=True)
-        if vm is None or not self.site.owns_vm(self.machine, vm):
+        if vm is None or not self.scope.owns_vm(self.machine, vm):
             return Waiting(WaitReason.TERMINATING, "the VM is gone", recheck=0, status=STATUS)
         if unnoted := self._outliving(vm) - self._kept:  # once the VM is gone, nothing else would tell
             progress = self._progress | {KEPT_DISKS: " ".join(sorted(self._kept | unnoted))}
             return Waiting(WaitReason.TERMINATING, "noting the disks to keep", recheck=0, progress=progress)
         if vm.state != DELETING:
             self._report_recent_failure(vm)
-            await self.site.account.delete(self._vm)
+            await self.scope.account.delete(self._vm)
             vms.expect(name, name, lambda now: now != vm)
         progress = self._progress | {SENT: "true"}
         if vm.state == FAILED and vm.failure.problem.code == DISK_EXISTS:
@@ -77,7 +77,7 @@ class Termination:
 
     def _outliving(self, vm: Vm) -> set[str]:
         """Return the suffixes to keep. On a VM that we did not launch, or on Stack Hub, Detach is just the default."""
-        if not LaunchPlan.of(self.machine) or self.site.settings.stack_hub:
+        if not LaunchPlan.of(self.machine) or self.scope.settings.stack_hub:
             return set()
         outliving = vm.properties.storage_profile.outliving
         suffixes = (names.OS_DISK_SUFFIX, *disks.disposable_suffixes(self.machine))
@@ -87,17 +87,17 @@ class Termination:
         status = vm.failure
         if not (vm.state == FAILED and status.time and SENT in self._progress):
             return
-        if (rest := FAILURE_PAUSE - (self.site.env.clock.now() - status.time).total_seconds()) > 0:
+        if (rest := FAILURE_PAUSE - (self.scope.env.clock.now() - status.time).total_seconds()) > 0:
             error = failure("deleting the VM", status.problem, from_spec=False)
             raise replace(error, retry_after=rest)
 
     async def _sweep(self) -> Waiting | None:
-        site, machine = self.site, self.machine
-        namesake = await site.fleet.vms.peek(machine.name, machine.name)
-        gone_vm = None if namesake and not site.owns_vm(machine, namesake) else self._vm
-        nic = await site.account.get(site.group.one(NICS, names.nic(machine.name)), Nic)
+        scope, machine = self.scope, self.machine
+        namesake = await scope.fleet.vms.peek(machine.name, machine.name)
+        gone_vm = None if namesake and not scope.owns_vm(machine, namesake) else self._vm
+        nic = await scope.account.get(scope.group.one(NICS, names.nic(machine.name)), Nic)
         # Of a VM that was lost before any controller of ours saw it, the NIC's tag may be the only evidence left.
-        by_nic = not self._had_vm and machine.provisioned and nic is not None and site.is_marked(machine, nic)
+        by_nic = not self._had_vm and machine.provisioned and nic is not None and scope.is_marked(machine, nic)
         # Disks are billed, so they do not wait for a NIC that Azure holds on to.
         disk_wait = await self._sweep_disks(gone_vm, had_vm=self._had_vm or by_nic)
         if disk_wait and by_nic:
@@ -106,7 +106,7 @@ class Termination:
 
     async def _sweep_disks(self, gone_vm: Target | None, *, had_vm: bool) -> Waiting | None:
         # Elsewhere, upstream's VMs take their disposable data disks with them, and an edit of the spec adds none.
-        known = LaunchPlan.of(self.machine) or self.site.settings.stack_hub
+        known = LaunchPlan.of(self.machine) or self.scope.settings.stack_hub
         suffixes = [names.OS_DISK_SUFFIX, *(disks.disposable_suffixes(self.machine) if known else ())]
         had_disks = had_vm and DISK_REFUSED not in self._progress
         doomed = (suffix for suffix in suffixes if suffix not in self._kept)
@@ -115,52 +115,52 @@ class Termination:
 
     async def _sweep_disk(self, suffix: str, gone_vm: Target | None, *, had_disks: bool) -> Waiting | None:
         """`had_disks`: a VM of this cluster's is known to have had disks of these names."""
-        target = self.site.group.one(DISKS, names.disk(self.machine.name, suffix))
+        target = self.scope.group.one(DISKS, names.disk(self.machine.name, suffix))
         holds_data = suffix != names.OS_DISK_SUFFIX
         try:
-            disk = await disks.read(self.site, self.machine, target)
+            disk = await disks.read(self.scope, self.machine, target)
         except disks.Unreadable:
             # Azure deletes the disks of our own VMs with them, so one that is still there is somebody else's.
-            left_by_vm = self.site.settings.stack_hub or not (LaunchPlan.of(self.machine) or holds_data)
+            left_by_vm = self.scope.settings.stack_hub or not (LaunchPlan.of(self.machine) or holds_data)
             if not (gone_vm and had_disks and left_by_vm):
                 return None
-            return _deleting(target) if await self.deletions.pursue(self.site.account, target) else None
+            return _deleting(target) if await self.deletions.pursue(self.scope.account, target) else None
         if disk is None or not self._is_own_disk(disk, holds_data=holds_data, had_disks=had_disks):
             return None
         return await self._remove(target, disk, gone_vm)
 
     def _is_own_disk(self, disk: Disk, *, holds_data: bool, had_disks: bool) -> bool:
         if not LaunchPlan.of(self.machine):  # an installer's VM is older than its Machine, and may be untagged
-            return had_disks or self.site.is_marked(self.machine, disk)
-        stack_hub = self.site.settings.stack_hub
+            return had_disks or self.scope.is_marked(self.machine, disk)
+        stack_hub = self.scope.settings.stack_hub
         booted_from = (
             self.machine.provisioned and not holds_data and (had_disks if stack_hub else ownership.is_claimed(disk))
         )
         return booted_from or disks.made_by_launch(disk, self.machine, stack_hub=stack_hub)
 
     async def _sweep_network(self, nic: Nic | None, gone_vm: Target | None) -> Waiting | None:
-        site, name = self.site, self.machine.name
-        nic_target = site.group.one(NICS, names.nic(name))
+        scope, name = self.scope, self.machine.name
+        nic_target = scope.group.one(NICS, names.nic(name))
         if nic and self._is_own(nic) and (wait := await self._remove(nic_target, nic, gone_vm)):
             return wait
-        address_target = site.group.one(PUBLIC_IPS, names.public_ip(site.cluster, name))
-        address = await site.account.get(address_target, PublicIp)
+        address_target = scope.group.one(PUBLIC_IPS, names.public_ip(scope.cluster, name))
+        address = await scope.account.get(address_target, PublicIp)
         if address is None or not self._is_own(address):
             return None
         return await self._remove(address_target, address, None if nic else nic_target)
 
     def _is_own(self, found: Resource) -> bool:
         """Installers and early releases of upstream left some resources untagged. Our own launches leave none."""
-        return self.site.is_marked(self.machine, found) or (self._had_vm and not LaunchPlan.of(self.machine))
+        return self.scope.is_marked(self.machine, found) or (self._had_vm and not LaunchPlan.of(self.machine))
 
     async def _remove(self, target: Target, found: Resource, gone_user: Target | None) -> Waiting | None:
         """None if the resource is someone else's, or has been put to another use."""
-        if self.site.other_owner(self.machine, found):
+        if self.scope.other_owner(self.machine, found):
             return None
         if found.user:
             return _detaching(target.name) if gone_user and same(found.user, gone_user.id) else None
         try:
-            await self.deletions.pursue(self.site.account, target, under_way=found.state == DELETING)
+            await self.deletions.pursue(self.scope.account, target, under_way=found.state == DELETING)
         except CloudError as error:
             if error.code != "NicReservedForAnotherVm":
                 raise
@@ -171,10 +171,10 @@ class Termination:
     async def _sweep_sets(self, gone_vm: Target | None) -> Waiting | None:
         wait = None
         for found in await self._automatic_sets():
-            if self.site.other_owner(self.machine, found) or not self._is_own(found):
+            if self.scope.other_owner(self.machine, found) or not self._is_own(found):
                 continue
             if not (members := found.properties.virtual_machines):
-                await self.site.sets.delete(found.name)
+                await self.scope.sets.delete(found.name)
             # Each Machine waits until the set has let go of its VM, so the last one finds it empty.
             if gone_vm and any(same(each.id, gone_vm.id) for each in members):
                 wait = _detaching(found.name)
@@ -184,20 +184,20 @@ class Termination:
         """Those that the Machine's VMs may have been in. A set that the spec names is the user's."""
         plan, spec = LaunchPlan.of(self.machine), self.machine.provider_spec()
         if plan and not self._attempt:
-            found = await self.site.sets.read(plan.automatic_set) if plan.automatic_set else None
+            found = await self.scope.sets.read(plan.automatic_set) if plan.automatic_set else None
             return [found] if found else []
         named = text_at(spec, "availabilitySet") or ""
         if not plan and (named or text_at(spec, "zone")):
             return []
         # Upstream's launch, or an earlier attempt, named its set after a label that may have changed since.
         return [
-            each for each in await self.site.sets.listing() if self._is_automatic(each) and not same(each.name, named)
+            each for each in await self.scope.sets.listing() if self._is_automatic(each) and not same(each.name, named)
         ]
 
     def _is_automatic(self, found: AvailabilitySet) -> bool:
         if same(found.name, names.automatic_set(self.machine) or ""):
             return True
-        return names.is_automatic_set(found.name, self.site.cluster) and self.site.is_marked(self.machine, found)
+        return names.is_automatic_set(found.name, self.scope.cluster) and self.scope.is_marked(self.machine, found)
 
 
 def _detaching(name: str) -> Waiting:

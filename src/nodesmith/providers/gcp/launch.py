@@ -52,48 +52,48 @@ class _Disk(Resource, frozen=True):
     description: str = ""
 
 
-async def plan_launch(site: Scope, machine: Machine) -> LaunchPlan:
+async def plan_launch(scope: Scope, machine: Machine) -> LaunchPlan:
     spec = parse_spec(GcpSpec, machine.provider_spec())
     if not NAME.fullmatch(machine.name):
         raise InvalidConfiguration(f"it becomes the instance's name, which must have {NAME_RULE}", field=NAME_FIELD)
-    if owner_key(cluster := site.location.cluster) is None:
+    if owner_key(cluster := scope.location.cluster) is None:
         raise InvalidConfiguration(f"the cluster's id {cluster!r} {CLUSTER_ID_RULE}")
-    _refuse_namesake(site, machine)
-    plan = await make_plan(spec, site.location.project, ClusterSettings.read(site.env), site.lookups)
-    await _insert_call(site, machine, spec, plan)  # whatever it lacks is reported now, with no launch in doubt
+    _refuse_namesake(scope, machine)
+    plan = await make_plan(spec, scope.location.project, ClusterSettings.read(scope.env), scope.lookups)
+    await _insert_call(scope, machine, spec, plan)  # whatever it lacks is reported now, with no launch in doubt
     try:
-        await _await_disk_names(site, machine, spec, plan)
+        await _await_disk_names(scope, machine, spec, plan)
     except Forbidden as refusal:
-        site.env.go_without(machine, refusal, DISK_NAMES.without)
+        scope.env.go_without(machine, refusal, DISK_NAMES.without)
         return msgspec.structs.replace(plan, disk_suffix=hashlib.sha256(machine.uid.encode()).hexdigest()[:10])
     return plan
 
 
-async def launch(site: Scope, machine: Machine) -> Waiting:
+async def launch(scope: Scope, machine: Machine) -> Waiting:
     try:
-        return await _launch(site, machine)
+        return await _launch(scope, machine)
     except InvalidConfiguration as error:
         created = machine.metadata.creation_timestamp
-        if not (UNKNOWN_ACCOUNT.search(str(error)) and created and site.env.clock.now() - created < ACCOUNT_LAG):
+        if not (UNKNOWN_ACCOUNT.search(str(error)) and created and scope.env.clock.now() - created < ACCOUNT_LAG):
             raise
         problem = f"{error.problem} (a new service account may take a few minutes to be known)"
         raise replace(error.recast(MissingInput), problem=problem) from None
 
 
-async def _launch(site: Scope, machine: Machine) -> Waiting:
-    _refuse_namesake(site, machine)
-    if (instance := site.fleet.last_seen(machine.name)) and instance.coming_up:
+async def _launch(scope: Scope, machine: Machine) -> Waiting:
+    _refuse_namesake(scope, machine)
+    if (instance := scope.fleet.last_seen(machine.name)) and instance.coming_up:
         return Waiting(WaitReason.LAUNCHING, f"the instance is {instance.status}")
-    known = await (attempts_operation if instance else _noted_operation)(site, machine)
-    operation = known or await _insert(site, machine)
-    if operation and (error := _outcome(site, operation, instance)):
-        if instance and not _name_is_taken(error) and not await _remove_remnant(site, machine, operation):
+    known = await (attempts_operation if instance else _noted_operation)(scope, machine)
+    operation = known or await _insert(scope, machine)
+    if operation and (error := _outcome(scope, operation, instance)):
+        if instance and not _name_is_taken(error) and not await _remove_remnant(scope, machine, operation):
             message = f"removing the instance of a launch that failed: {error}"
             return Waiting(WaitReason.LAUNCHING, message, RECHECK, {}, {OPERATION_NOTE: operation.name})
-        site.fleet.expect_nothing(machine.name)
+        scope.fleet.expect_nothing(machine.name)
         attempts = record.attempt + 1 if (record := machine.record()) else 1
         raise replace(error, ends_attempt=True, retry_after=backoff(attempts, FIRST_RETRY, LONGEST_RETRY))
-    site.fleet.expect_arrival(machine.name)
+    scope.fleet.expect_arrival(machine.name)
     progress = {OPERATION_NOTE: operation.name} if operation else None
     message = "Compute Engine has accepted the launch, and is working on it"
     return Waiting(WaitReason.LAUNCHING, message, RECHECK, {}, progress)
@@ -107,38 +107,38 @@ def request_id(machine: Machine) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, launch_token(machine)))
 
 
-async def attempts_operation(site: Scope, machine: Machine) -> Operation | None:
+async def attempts_operation(scope: Scope, machine: Machine) -> Operation | None:
     """Its name can be lost with a reply. None if nothing was sent, or if it ended over an hour ago and is forgotten."""
-    return await _noted_operation(site, machine) or await site.operations.requested_as(request_id(machine))
+    return await _noted_operation(scope, machine) or await scope.operations.requested_as(request_id(machine))
 
 
-async def _noted_operation(site: Scope, machine: Machine) -> Operation | None:
+async def _noted_operation(scope: Scope, machine: Machine) -> Operation | None:
     name = record.progress.get(OPERATION_NOTE, "") if (record := machine.record()) else ""
-    return await site.operations.named(name) if NAME.fullmatch(name) else None
+    return await scope.operations.named(name) if NAME.fullmatch(name) else None
 
 
-def may_yet_show(site: Scope, operation: Operation) -> bool:
+def may_yet_show(scope: Scope, operation: Operation) -> bool:
     """Whether reads that deny this insert's instance may still change their answer."""
     if not operation.done:
         return True
-    recent = operation.end_time is not None and site.env.clock.now() - operation.end_time < timedelta(seconds=READ_LAG)
+    recent = operation.end_time is not None and scope.env.clock.now() - operation.end_time < timedelta(seconds=READ_LAG)
     return recent and operation.failure(INSERT) is None
 
 
-def _namesake_error(instance: GceInstance, site: Scope) -> InvalidConfiguration:
+def _namesake_error(instance: GceInstance, scope: Scope) -> InvalidConfiguration:
     claimants = ", ".join(sorted(owners(instance.labels)))
     whose = f"belongs to the cluster {claimants}" if claimants else "has no cluster's label"
-    advice = f"if it is this Machine's, label it {owner_key(site.env.cluster_id)}=owned"
-    problem = f"the instance {instance.name} in {site.location.zone} {whose}, and is left alone"
+    advice = f"if it is this Machine's, label it {owner_key(scope.env.cluster_id)}=owned"
+    problem = f"the instance {instance.name} in {scope.location.zone} {whose}, and is left alone"
     return InvalidConfiguration(problem, field=NAME_FIELD, hint=advice, ends_attempt=True)
 
 
-def _refuse_namesake(site: Scope, machine: Machine) -> None:
-    if (instance := site.fleet.last_seen(machine.name)) and not site.fleet.belongs(instance, machine):
-        raise _namesake_error(instance, site)
+def _refuse_namesake(scope: Scope, machine: Machine) -> None:
+    if (instance := scope.fleet.last_seen(machine.name)) and not scope.fleet.belongs(instance, machine):
+        raise _namesake_error(instance, scope)
 
 
-async def _await_disk_names(site: Scope, machine: Machine, spec: GcpSpec, plan: LaunchPlan) -> None:
+async def _await_disk_names(scope: Scope, machine: Machine, spec: GcpSpec, plan: LaunchPlan) -> None:
     """GCE attaches a disk that already has a new one's name, and would then delete it with the instance."""
     if machine.controller and (random := RANDOM_NAMES.get(machine.controller.kind)) and random.fullmatch(machine.name):
         return
@@ -148,39 +148,39 @@ async def _await_disk_names(site: Scope, machine: Machine, spec: GcpSpec, plan: 
         name = f"{machine.name}-{index}" if index else machine.name
         if not NAME.fullmatch(name):
             continue  # too long for any disk to have
-        found = await site.account.read(Call("disks.get", f"{site.location.zone_path}/disks/{name}"), _Disk)
+        found = await scope.account.read(Call("disks.get", f"{scope.location.zone_path}/disks/{name}"), _Disk)
         if found and found.description != disposable_mark(machine):
-            problem = f"the disk {name} exists already in {site.location.zone}, and would go with the instance"
+            problem = f"the disk {name} exists already in {scope.location.zone}, and would go with the instance"
             raise MissingInput(f"{problem}: delete it, rename the Machine, or write `autoDelete: false` to use it")
 
 
-async def _remove_remnant(site: Scope, machine: Machine, failed: Operation) -> bool:
+async def _remove_remnant(scope: Scope, machine: Machine, failed: Operation) -> bool:
     """True once a failed insert's instance is gone. Until then, a new attempt would take it for its own.
 
     GCE removes it after a stock-out, but leaves it stopped after a preemption.
     """
 
     async def next_change() -> Call | None:
-        instance = await site.fleet.named(machine.name, fresh=True)
-        if instance is None or instance.status != "TERMINATED" or not site.fleet.belongs(instance, machine):
+        instance = await scope.fleet.named(machine.name, fresh=True)
+        if instance is None or instance.status != "TERMINATED" or not scope.fleet.belongs(instance, machine):
             return None
-        site.fleet.expect_departure(machine.name)
-        return Call("instances.delete", f"{site.location.zone_path}/instances/{machine.name}", "DELETE")
+        scope.fleet.expect_departure(machine.name)
+        return Call("instances.delete", f"{scope.location.zone_path}/instances/{machine.name}", "DELETE")
 
-    return await site.operations.delete(failed.name, next_change) and site.fleet.last_seen(machine.name) is None
+    return await scope.operations.delete(failed.name, next_change) and scope.fleet.last_seen(machine.name) is None
 
 
-async def _insert(site: Scope, machine: Machine) -> Operation | None:
+async def _insert(scope: Scope, machine: Machine) -> Operation | None:
     """None if the name is taken: by an earlier try, or by a namesake that the next read will show."""
     if (plan := LaunchPlan.of(machine)) is None:
         raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
-    call = await _insert_call(site, machine, parse_spec(GcpSpec, machine.provider_spec()), plan)
+    call = await _insert_call(scope, machine, parse_spec(GcpSpec, machine.provider_spec()), plan)
     try:
-        return await site.account.call(call, Operation)
+        return await scope.account.call(call, Operation)
     except CloudError as error:
         # Google names the missing permission, and not the condition that withholds it.
         is_by_name = isinstance(error, Forbidden) and is_granted_by_name(error.permission)
-        if is_by_name and not machine.name.startswith(prefix := f"{site.env.cluster_id}-"):
+        if is_by_name and not machine.name.startswith(prefix := f"{scope.env.cluster_id}-"):
             hint = f"the role that `nodesmith install` grants covers only Machines whose names begin with {prefix}"
             raise replace(error, problem=f"{error.problem} ({hint})") from None
         if not _name_is_taken(error):
@@ -188,11 +188,11 @@ async def _insert(site: Scope, machine: Machine) -> Operation | None:
         return None
 
 
-def _outcome(site: Scope, operation: Operation, instance: GceInstance | None) -> CloudError | None:
+def _outcome(scope: Scope, operation: Operation, instance: GceInstance | None) -> CloudError | None:
     """Why this attempt will give no instance; None while it may."""
     if error := operation.failure(INSERT):
         return error.recast(Transient) if _name_is_taken(error) else error
-    if instance is None and not may_yet_show(site, operation):
+    if instance is None and not may_yet_show(scope, operation):
         return Transient("the instance was deleted before it had started")
     return None
 
@@ -202,19 +202,19 @@ def _name_is_taken(error: CloudError) -> bool:
     return error.code in ALREADY_EXISTS | NOT_READY and "/instances/" in str(error)
 
 
-async def _insert_call(site: Scope, machine: Machine, spec: GcpSpec, plan: LaunchPlan) -> Call:
-    user_data = await _user_data(site, machine, spec)
-    request = InsertRequest(machine, spec, plan, site.location, ClusterSettings.read(site.env).labels, user_data)
+async def _insert_call(scope: Scope, machine: Machine, spec: GcpSpec, plan: LaunchPlan) -> Call:
+    user_data = await _user_data(scope, machine, spec)
+    request = InsertRequest(machine, spec, plan, scope.location, ClusterSettings.read(scope.env).labels, user_data)
     private = [value for value in request.metadata().values() if len(value) >= SHORTEST_SECRET]
-    path, query = f"{site.location.zone_path}/instances", {"requestId": request_id(machine)}
+    path, query = f"{scope.location.zone_path}/instances", {"requestId": request_id(machine)}
     return Call(INSERT, path, "POST", request.body(), query, private=private)
 
 
-async def _user_data(site: Scope, machine: Machine, spec: GcpSpec) -> str:
+async def _user_data(scope: Scope, machine: Machine, spec: GcpSpec) -> str:
     if not (name := spec.user_data_secret.name if spec.user_data_secret else None):
         return ""
     try:
-        return (await read_user_data(site.env, machine, name)).decode()
+        return (await read_user_data(scope.env, machine, name)).decode()
     except UnicodeDecodeError:
         problem = "is not UTF-8 text, which is all that GCE's metadata can hold"
         raise MissingInput(f"the user data in the Secret {machine.namespace}/{name} {problem}") from None

@@ -40,7 +40,7 @@ class GcpProvider:
 
     def __init__(self, env: Environment) -> None:
         self._env = env
-        self._sites = Scopes(env)
+        self._scopes = Scopes(env)
 
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
@@ -53,28 +53,28 @@ class GcpProvider:
         return Access(location.project, f"gcp:{location.secret.name}:{named}")
 
     async def find(self, machine: Machine) -> Instance | None:
-        site = await self._site(machine)
-        if (instance := await _claimed_instance(site, machine)) is None:
+        scope = await self._scope(machine)
+        if (instance := await _claimed_instance(scope, machine)) is None:
             return None
         return replace(
-            published(instance, await _stage(site, machine, instance), machine, site.location),
-            marked=site.fleet.is_marked(instance),
+            published(instance, await _stage(scope, machine, instance), machine, scope.location),
+            marked=scope.fleet.is_marked(instance),
             other_cluster=min(owners(instance.labels) - {self._env.cluster_id}, default=""),
-            account=site.location.project,
+            account=scope.location.project,
         )
 
     async def reread(self, machine: Machine) -> None:
-        await (await self._site(machine)).fleet.named(machine.name, fresh=True)
+        await (await self._scope(machine)).fleet.named(machine.name, fresh=True)
 
     async def plan(self, machine: Machine) -> Json:
-        return (await plan_launch(await self._site(machine), machine)).stored()
+        return (await plan_launch(await self._scope(machine), machine)).stored()
 
     async def launch(self, machine: Machine) -> Waiting:
-        return await launch(await self._site(machine), machine)
+        return await launch(await self._scope(machine), machine)
 
     async def maintain(self, machine: Machine) -> Waiting | None:
-        site = await self._site(machine)
-        instance, balancers = await _own_instance(site, machine), site.balancers
+        scope = await self._scope(machine)
+        instance, balancers = await _own_instance(scope, machine), scope.balancers
         if machine.deleting or instance is None or not instance.running:
             return None
         steps = [balancers.join(balancers.pool(name), machine, instance) for name in pools_in(machine.provider_spec())]
@@ -84,12 +84,12 @@ class GcpProvider:
         return None if all(await together(steps)) else JOINING
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
-        site = await self._site(machine)
-        return await (delete_instance if instance else clear_up)(site, machine)
+        scope = await self._scope(machine)
+        return await (delete_instance if instance else clear_up)(scope, machine)
 
     async def capacity(self, machine: Machine) -> Capacity:
-        wanted, site = wanted_type(machine, "machineType"), await self._site(machine)
-        kind = await site.lookups.machine_type(wanted)
+        wanted, scope = wanted_type(machine, "machineType"), await self._scope(machine)
+        kind = await scope.lookups.machine_type(wanted)
         gpus = sum(gpu.count or 1 for gpu in valid_entries_at(Gpu, machine.provider_spec(), "gpus")) or kind.gpus
         boot_sizes = (disk.size_gb for disk in valid_entries_at(Disk, machine.provider_spec(), "disks") if disk.boot)
         return Capacity(
@@ -100,60 +100,60 @@ class GcpProvider:
             architecture=kind.architecture,
             disk_gib=next(boot_sizes, 0) or None,
             labels={
-                "topology.kubernetes.io/region": site.location.region,
-                "topology.kubernetes.io/zone": site.location.zone,
-                "topology.gke.io/zone": site.location.zone,  # the disk CSI driver's, on GKE or not
+                "topology.kubernetes.io/region": scope.location.region,
+                "topology.kubernetes.io/zone": scope.location.zone,
+                "topology.gke.io/zone": scope.location.zone,  # the disk CSI driver's, on GKE or not
                 "node.kubernetes.io/instance-type": kind.name,
                 "kubernetes.io/os": "windows" if is_windows(machine) else "linux",
             },
         )
 
     async def try_permissions(self, machine: Machine, permissions: Collection[str]) -> Mapping[str, Verdict]:
-        return await try_permissions(await self._site(machine), machine, permissions)
+        return await try_permissions(await self._scope(machine), machine, permissions)
 
     async def quotas(self, machine: Machine) -> list[Quota]:
-        site, spec = await self._site(machine), parse_spec(GcpSpec, machine.provider_spec())
-        region = await site.account.call(Call("regions.get", site.location.region_path), Region)
-        return quotas_for(spec, await site.lookups.machine_type(spec.machine_type), region)
+        scope, spec = await self._scope(machine), parse_spec(GcpSpec, machine.provider_spec())
+        region = await scope.account.call(Call("regions.get", scope.location.region_path), Region)
+        return quotas_for(spec, await scope.lookups.machine_type(spec.machine_type), region)
 
     async def inspect(self, machine: Machine) -> list[CloudError]:
-        return await inspect(await self._site(machine), parse_spec(GcpSpec, machine.provider_spec()))
+        return await inspect(await self._scope(machine), parse_spec(GcpSpec, machine.provider_spec()))
 
     async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
-        site = await self._site(machine)
-        place = site.account, replace(site.location, cluster=self._env.cluster_id)
+        scope = await self._scope(machine)
+        place = scope.account, replace(scope.location, cluster=self._env.cluster_id)
         return [InstanceLister(*place), DiskLister(*place)]
 
     async def console(self, machine: Machine) -> str:
-        site = await self._site(machine)
-        if await _own_instance(site, machine) is None:
+        scope = await self._scope(machine)
+        if await _own_instance(scope, machine) is None:
             raise NoInstance
-        return await serial_output(site, machine.name)
+        return await serial_output(scope, machine.name)
 
     async def close(self) -> None:
-        await self._sites.close()
+        await self._scopes.close()
 
-    async def _site(self, machine: Machine) -> Scope:
-        return self._sites.at(await Location.of(machine, self._env))
-
-
-async def _own_instance(site: Scope, machine: Machine) -> GceInstance | None:
-    instance = await _claimed_instance(site, machine)
-    return instance if instance and site.fleet.belongs(instance, machine) else None
+    async def _scope(self, machine: Machine) -> Scope:
+        return self._scopes.at(await Location.of(machine, self._env))
 
 
-async def _claimed_instance(site: Scope, machine: Machine) -> GceInstance | None:
+async def _own_instance(scope: Scope, machine: Machine) -> GceInstance | None:
+    instance = await _claimed_instance(scope, machine)
+    return instance if instance and scope.fleet.belongs(instance, machine) else None
+
+
+async def _claimed_instance(scope: Scope, machine: Machine) -> GceInstance | None:
     try:
-        instance = await site.fleet.named(machine.name)
+        instance = await scope.fleet.named(machine.name)
     except CloudError as error:
         # Nothing can have been made in a place that does not exist. The plan will name the mistake.
-        if site.location.fault(error) and not machine.provisioned and LaunchPlan.of(machine) is None:
+        if scope.location.fault(error) and not machine.provisioned and LaunchPlan.of(machine) is None:
             return None
         raise
-    return instance if instance and site.fleet.is_claimed(instance, machine) else None
+    return instance if instance and scope.fleet.is_claimed(instance, machine) else None
 
 
-async def _stage(site: Scope, machine: Machine, instance: GceInstance) -> Stage:
+async def _stage(scope: Scope, machine: Machine, instance: GceInstance) -> Stage:
     if instance.running:
         return Stage.STARTED
     if machine.provisioned or LaunchPlan.of(machine) is None:
@@ -163,6 +163,6 @@ async def _stage(site: Scope, machine: Machine, instance: GceInstance) -> Stage:
     # Our insert may yet fail and take the instance away, and a Machine that has published one is never relaunched.
     if instance.in_transition:
         return Stage.LAUNCHING
-    operation = await attempts_operation(site, machine)
+    operation = await attempts_operation(scope, machine)
     succeeded = operation is None or (operation.done and operation.failure(INSERT) is None)
     return Stage.STARTING if succeeded else Stage.LAUNCHING

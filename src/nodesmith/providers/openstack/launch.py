@@ -45,13 +45,13 @@ class Watch:
         return max(self.sent_at + READ_LAG - self.looked_at, 0)
 
 
-async def plan_for(env: Environment, site: Scope, location: Location, machine: Machine) -> LaunchPlan:
+async def plan_for(env: Environment, scope: Scope, location: Location, machine: Machine) -> LaunchPlan:
     spec = parse_spec(OpenStackSpec, machine.provider_spec())
-    plan = await make_plan(machine.name, spec, location.marks, await ClusterSettings.read(env), site.lookups)
-    if plan.volumes and not await site.account.offers(Service.CINDER):
+    plan = await make_plan(machine.name, spec, location.marks, await ClusterSettings.read(env), scope.lookups)
+    if plan.volumes and not await scope.account.offers(Service.CINDER):
         raise invalid("rootVolume" if spec.root_volume.size else "additionalBlockDevices", "this cloud has no Cinder")
     if spec.floating_ip:
-        await find_floating_ip(site.account, spec.floating_ip)
+        await find_floating_ip(scope.account, spec.floating_ip)
     await user_data_of(env, machine, spec)  # if it is missing, wait here, with nothing made
     return plan
 
@@ -59,9 +59,9 @@ async def plan_for(env: Environment, site: Scope, location: Location, machine: M
 class Launch:
     """One pass over one Machine."""
 
-    def __init__(self, env: Environment, site: Scope, location: Location, machine: Machine, watch: Watch) -> None:
+    def __init__(self, env: Environment, scope: Scope, location: Location, machine: Machine, watch: Watch) -> None:
         self._env = env
-        self._site = site
+        self._scope = scope
         self._location = location
         self._machine = machine
         self._claim = Claim.of(machine)
@@ -84,22 +84,22 @@ class Launch:
             raise await self._give_up(plan, refusal) from None
 
     async def _build(self, plan: LaunchPlan) -> Waiting:
-        site, machine = self._site, self._machine
+        scope, machine = self._scope, self._machine
         user_data = await user_data_of(self._env, machine, parse_spec(OpenStackSpec, machine.provider_spec()))
-        group_id = await site.lookups.obtain_server_group(plan.group_name) if plan.group_name else plan.group_id
+        group_id = await scope.lookups.obtain_server_group(plan.group_name) if plan.group_name else plan.group_id
         # Volumes come first, so that the passes which wait for them need not look at the ports.
-        if isinstance(volume_ids := await site.volumes.obtain(machine, plan.volumes), Waiting):
+        if isinstance(volume_ids := await scope.volumes.obtain(machine, plan.volumes), Waiting):
             return volume_ids
-        namesakes = await site.ports.having("name", self._location.ports)
-        if server := await hidden_server(site, self._claim, namesakes):
+        namesakes = await scope.ports.having("name", self._location.ports)
+        if server := await hidden_server(scope, self._claim, namesakes):
             if server.deleting or server.status == "SOFT_DELETED":  # an earlier Machine's, of the same name
                 message = f"the deleted server {server.id} still holds this Machine's ports"
                 return Waiting(WaitReason.AWAITING_PORTS, message)
             return await self._follow(server)
         if self._watch.doubt and any(port.device_id for port in namesakes):
             return self._await_listing()
-        async with site.building:
-            port_ids = await site.ports.obtain(plan.ports, (port for port in namesakes if not port.device_id))
+        async with scope.building:
+            port_ids = await scope.ports.obtain(plan.ports, (port for port in namesakes if not port.device_id))
             if self._watch.doubt:
                 return self._await_listing()
             body = plan.request(port_ids, volume_ids, group_id, user_data)
@@ -108,55 +108,55 @@ class Launch:
                 return _building(await self._create(request))
             except InvalidConfiguration:
                 # The plan holds the group's name, so planning again would not show that its id was out of date.
-                site.lookups.forget()
-                if plan.group_name and await site.lookups.obtain_server_group(plan.group_name) != group_id:
+                scope.lookups.forget()
+                if plan.group_name and await scope.lookups.obtain_server_group(plan.group_name) != group_id:
                     raise MissingInput(f"the server group {plan.group_name!r} has just been replaced") from None
                 raise
 
     async def _create(self, request: Request) -> str:
         try:
-            server = await self._site.account.fetch(request, "server", Named)
+            server = await self._scope.account.fetch(request, "server", Named)
         except CloudError as error:
             if error.may_have_acted:
                 self._watch.sent_at = self._env.clock.monotonic()
-                self._site.fleet.expect_launch(self._claim)
+                self._scope.fleet.expect_launch(self._claim)
             raise
         self._watch.sent_at = self._env.clock.monotonic()
-        self._site.fleet.note_launch(self._claim, server.id)
+        self._scope.fleet.note_launch(self._claim, server.id)
         return server.id
 
     async def _follow(self, server: Server) -> Waiting:
         if server.status != "ERROR":
             return _building(server.id)
-        server, now = await self._site.fleet.with_fault(self._claim, server), self._env.clock.monotonic()
+        server, now = await self._scope.fleet.with_fault(self._claim, server), self._env.clock.monotonic()
         if not server.fault.message and now - self._watch.erred_at.setdefault(server.id, now) < FAULT_LAG:
             message = f"the server {server.id} is in ERROR; waiting for Nova to say why"
             return Waiting(WaitReason.LAUNCHING, message, FAULT_LAG / 5)
         if server.never_started and OVER_QUOTA.search(server.trouble):
             # Requests that come together all pass the API's check of the quota. Nova checks again once it has them.
-            await self._site.account.delete(Service.NOVA, path_of("servers", server.id))
-            self._site.fleet.expect_change(self._claim, server, lambda _: False)
+            await self._scope.account.delete(Service.NOVA, path_of("servers", server.id))
+            self._scope.fleet.expect_change(self._claim, server, lambda _: False)
             raise NoCapacity(server.trouble, ends_attempt=True)
         # The server is kept, for whoever looks into its fault, until the Machine is deleted.
         cause = NoHost if NO_HOST in server.trouble else InvalidConfiguration
         raise cause(server.trouble, ends_attempt=True)
 
     def _await_listing(self) -> Waiting:
-        self._site.fleet.expect_launch(self._claim)
+        self._scope.fleet.expect_launch(self._claim)
         message = "a server may have just been asked for; waiting for Nova to list it"
         return Waiting(WaitReason.LAUNCH_IN_DOUBT, message, self._watch.doubt)
 
     async def _give_up(self, plan: LaunchPlan, refusal: InvalidConfiguration) -> CloudError:
         # A remembered look-up must not fail a Machine whose spec is sound, nor an old plan one that was corrected.
-        self._site.lookups.forget()
+        self._scope.lookups.forget()
         with contextlib.suppress(InvalidConfiguration):
-            if await plan_for(self._env, self._site, self._location, self._machine) != plan:
+            if await plan_for(self._env, self._scope, self._location, self._machine) != plan:
                 outdated = refusal.recast(MissingInput).with_hint("the next try uses what the spec names now")
                 return replace(outdated, ends_attempt=True)
         # The Machine is about to fail, and its addresses and volumes would be held until somebody deleted it.
         with contextlib.suppress(CloudError):
-            evidence = Evidence(self._env, self._machine, self._site.marks)
-            await sweep(self._site, self._location, self._machine, evidence)
+            evidence = Evidence(self._env, self._machine, self._scope.marks)
+            await sweep(self._scope, self._location, self._machine, evidence)
         return replace(refusal.recast(InvalidConfiguration), ends_attempt=True)
 
 

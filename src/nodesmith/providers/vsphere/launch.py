@@ -41,10 +41,10 @@ STRAY_CLONE = Waiting(
 class Launch:
     """One pass over one Machine."""
 
-    def __init__(self, site: Scope, machine: Machine) -> None:
-        self._site = site
+    def __init__(self, scope: Scope, machine: Machine) -> None:
+        self._scope = scope
         self._machine = machine
-        self._notes = site.notebook.on(machine)
+        self._notes = scope.notebook.on(machine)
         self._installing = machine.uid == installer_uid(machine.name)
 
     async def plan(self) -> Json:
@@ -55,7 +55,7 @@ class Launch:
         return blueprint.plan.stored()
 
     async def advance(self) -> Waiting:
-        fleet, machine, notes = self._site.fleet, self._machine, self._notes
+        fleet, machine, notes = self._scope.fleet, self._machine, self._notes
         if (plan := LaunchPlan.of(machine)) is None:
             raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
         if notes.vm is None and (clone := await fleet.clone_of(machine)):
@@ -67,14 +67,14 @@ class Launch:
             return STRAY_CLONE
         # Only now does finding no VM prove that no clone will make one.
         if not notes.untried and (vm := await fleet.vm_of(machine)):
-            if not (await self._site.evidence.of(machine, vm)).proven:
+            if not (await self._scope.evidence.of(machine, vm)).proven:
                 return Waiting(WaitReason.CLONING, f"the VM {vm.name} was not made for this Machine; looking again", 1)
             return await self._start(plan, vm)
         return await self._clone(plan)
 
     async def _blueprint(self) -> ResolvedSpec:
-        spec, lookups = parse_spec(VSphereSpec, self._machine.provider_spec()), self._site.lookups
-        if (await self._site.soap.content()).about.apiType != "VirtualCenter":
+        spec, lookups = parse_spec(VSphereSpec, self._machine.provider_spec()), self._scope.lookups
+        if (await self._scope.soap.content()).about.apiType != "VirtualCenter":
             raise invalid("workspace.server", "is an ESXi host, and only a vCenter can clone")
         try:
             return await resolve(spec, lookups)
@@ -86,17 +86,17 @@ class Launch:
             return await resolve(spec, lookups)
 
     async def _user_data(self, blueprint: ResolvedSpec) -> bytes:
-        return await read_user_data(self._site.env, self._machine, blueprint.spec.user_data_secret.name)
+        return await read_user_data(self._scope.env, self._machine, blueprint.spec.user_data_secret.name)
 
     async def _clone(self, plan: LaunchPlan) -> Waiting:
-        site, machine, notes = self._site, self._machine, self._notes
+        scope, machine, notes = self._scope, self._machine, self._notes
         blueprint = await self._blueprint()
         if blueprint.plan != plan:
             # With no progress noted, the controller plans anew once its doubt has lapsed.
             return Waiting(WaitReason.REPLANNING, "the spec, or what it names, has changed", READ_LAG + 1, progress={})
         await self._check_name(blueprint)
         claims = wanted_claims(machine)
-        bound = await site.env.claim_addresses(machine, claims) if claims else {}
+        bound = await scope.env.claim_addresses(machine, claims) if claims else {}
         if unbound := [f"{name} from {pool.kind} {pool.name}" for name, pool in claims.items() if name not in bound]:
             message = f"waiting for an IPAM controller to bind the IPAddressClaim {', '.join(unbound)}"
             return Waiting(WaitReason.WAITING_FOR_IP_ADDRESS, message, 120, condition=claims_condition(len(unbound)))
@@ -104,26 +104,26 @@ class Launch:
         cards = addressing(machine.name, blueprint.spec.network.devices, bound)
         guest = guest_for(machine.name, machine.uid, await self._user_data(blueprint), cards)
         # A VM that is annotated with its name is its Machine's alone, and the installer's are there to be adopted.
-        annotation = installer_mark(site.env.cluster_id) if self._installing else machine.name
-        settings = {**guest.settings, CLUSTER_KEY: site.env.cluster_id}
+        annotation = installer_mark(scope.env.cluster_id) if self._installing else machine.name
+        settings = {**guest.settings, CLUSTER_KEY: scope.env.cluster_id}
         request = clone_spec(blueprint, annotation=annotation, uid=machine.uid, guest=settings, macs=guest.macs)
         untried, notes.untried = notes.untried, False
         try:
-            task = await site.soap.call(blueprint.template.ref.CloneVM_Task(blueprint.folder, machine.name, request))
+            task = await scope.soap.call(blueprint.template.ref.CloneVM_Task(blueprint.folder, machine.name, request))
         except CloudError as error:
             notes.untried = untried and not error.may_have_acted
             if error.absent:
-                site.lookups.answers.clear()
+                scope.lookups.answers.clear()
             raise
         notes.clone, notes.clone_ended = task, False
-        site.feed.expect(task, machine.name)
+        scope.feed.expect(task, machine.name)
         return self._cloning()
 
     async def _check_name(self, blueprint: ResolvedSpec) -> None:
         """vCenter would refuse a namesake too. A MachineSet's names are random, so its first try leaves it to that."""
         if self._notes.untried and made_by_set(self._machine):
             return
-        if await self._site.fleet.namesake(blueprint.folder, self._machine):
+        if await self._scope.fleet.namesake(blueprint.folder, self._machine):
             raise InvalidConfiguration(
                 f"the folder already holds something named {self._machine.name}, which is not this Machine's VM: "
                 "choose another name, or let its Node join and adopt it with spec.providerID vsphere://<its BIOS UUID>"
@@ -145,35 +145,35 @@ class Launch:
         if clone.fault is None:
             notes.vm = clone.made
             return
-        self._site.lookups.answers.clear()
+        self._scope.lookups.answers.clear()
         error = fault_error("cloning the template", clone.fault, blames_spec=True)
         # The name may have been taken by an earlier try of our own, whose reply was lost.
         name_is_taken = isinstance(clone.fault, vim.fault.DuplicateName)
         notes.set_back(replace(error, ends_attempt=not name_is_taken))
 
     async def _start(self, plan: LaunchPlan, vm: Vm) -> Waiting:
-        site, machine, notes = self._site, self._machine, self._notes
-        site.tagged(machine, vm)  # from now, so that a teardown finds even a VM that never starts
+        scope, machine, notes = self._scope, self._machine, self._notes
+        scope.tagged(machine, vm)  # from now, so that a teardown finds even a VM that never starts
         if not vm.uuid:
             raise Transient("vCenter cannot read the VM's configuration: check its host and its datastore")
         # DRS applies a group's rules as it places the VM.
-        if (joined := site.grouped(machine, vm)) is None:
+        if (joined := scope.grouped(machine, vm)) is None:
             return Waiting(WaitReason.JOINING_GROUP, "adding the VM to its VM group")
         if isinstance(joined, CloudError):
             raise joined
         if vm.power_state == POWERED_OFF and not await self._is_starting(vm):
-            task = await site.starts.submit(power.Start(ref(vim.Datacenter, plan.datacenter), vm.ref))
-            site.feed.expect(task, machine.name)
-            notes.step = Step(WaitReason.POWERING_ON, task, site.env.clock.monotonic())
+            task = await scope.starts.submit(power.Start(ref(vim.Datacenter, plan.datacenter), vm.ref))
+            scope.feed.expect(task, machine.name)
+            notes.step = Step(WaitReason.POWERING_ON, task, scope.env.clock.monotonic())
         status = {"instanceId": vm.uuid, "instanceState": vm.power_state}
         if notes.step and notes.step.task:
             status["taskRef"] = id_of(notes.step.task)
         return Waiting(WaitReason.POWERING_ON, "vCenter is powering the VM on", status=status)
 
     async def _is_starting(self, vm: Vm) -> bool:
-        notes, clock = self._notes, self._site.env.clock
+        notes, clock = self._notes, self._scope.env.clock
         while (step := notes.step) and step.task:
-            task = await self._site.feed.task(step.task, self._machine.name)
+            task = await self._scope.feed.task(step.task, self._machine.name)
             if task and task.running:
                 return True
             outcome = power.verdict(task, vm.ref) if task else None

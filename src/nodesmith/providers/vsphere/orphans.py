@@ -30,7 +30,7 @@ class _Landmarks(NamedTuple):
 
 @dataclass(frozen=True)
 class VmLister:
-    site: Scope
+    scope: Scope
     server: str
     datacenter: str
     folder: str
@@ -41,11 +41,11 @@ class VmLister:
         return f"VMs in {self.server}"
 
     async def listing(self) -> list[CloudResource]:
-        soap, (folder, tag, template_date) = self.site.soap, await self._landmarks()
-        tagged = set(await self.site.tagging.vms_with(tag)) if tag else set()
+        soap, (folder, tag, template_date) = self.scope.soap, await self._landmarks()
+        tagged = set(await self.scope.tagging.vms_with(tag)) if tag else set()
         found: dict[Ref, Properties] = {}
         # A folder that is not the cluster's own may hold any number of other people's VMs.
-        if tag is None or (await read(soap, folder, "name"))["name"] == self.site.env.cluster_id:
+        if tag is None or (await read(soap, folder, "name"))["name"] == self.scope.env.cluster_id:
             found = await retrieve(soap, [folder], WANTED, traversal(vim.Folder, "childEntity"))
         for vms in chunks(list(tagged - found.keys()), PAGE_SIZE):
             found |= await retrieve(soap, vms, WANTED)
@@ -56,27 +56,29 @@ class VmLister:
 
     async def read(self, resource: CloudResource) -> CloudResource | None:
         vm = _ref_of(resource)
-        if (properties := (await retrieve(self.site.soap, [vm], WANTED)).get(vm)) is None:
+        if (properties := (await retrieve(self.scope.soap, [vm], WANTED)).get(vm)) is None:
             return None
-        tags, landmarks = (await self.site.tagging.attached([vm]))[vm], await self._landmarks()
+        tags, landmarks = (await self.scope.tagging.attached([vm]))[vm], await self._landmarks()
         return self._resource(vm, properties, landmarks.template_date, tagged=landmarks.tag in tags)
 
     async def delete(self, resource: CloudResource) -> None:
-        await destroy_vm(self.site, _ref_of(resource), resource.name)
+        await destroy_vm(self.scope, _ref_of(resource), resource.name)
 
     async def _landmarks(self) -> _Landmarks:
-        lookups = self.site.lookups
+        lookups = self.scope.lookups
         datacenter = await lookups.datacenter(self.datacenter)
         neighbours, template_date = [folder := await lookups.folder(datacenter, self.folder)], None
         with contextlib.suppress(InvalidConfiguration):  # a template may be long gone
             neighbours.append(template := (await lookups.template(datacenter, folder, self.template)).ref)
-            template_date = (await retrieve(self.site.soap, [template], WANTED)).get(template, {}).get(CREATED)
-        return _Landmarks(folder, await self.site.tags.cluster_tag(self.site.env.cluster_id, neighbours), template_date)
+            template_date = (await retrieve(self.scope.soap, [template], WANTED)).get(template, {}).get(CREATED)
+        return _Landmarks(
+            folder, await self.scope.tags.cluster_tag(self.scope.env.cluster_id, neighbours), template_date
+        )
 
     def _resource(
         self, found: Ref, properties: Properties, template_date: datetime | None, *, tagged: bool
     ) -> CloudResource | None:
-        vm, cluster = Vm.of(found, properties), self.site.env.cluster_id
+        vm, cluster = Vm.of(found, properties), self.scope.env.cluster_id
         cloned = is_machine_api_clone(vm.name, vm.annotation)
         if properties.get("config.template") or (not cloned and vm.name == self.template.rpartition("/")[2]):
             return None
@@ -106,17 +108,17 @@ class VmLister:
         )
 
 
-async def destroy_vm(site: Scope, vm: Ref, name: str) -> None:
+async def destroy_vm(scope: Scope, vm: Ref, name: str) -> None:
     """Each step is decided by a fresh read, since vCenter deletes every disk of a VM that it destroys."""
     taken = set[str]()
-    while storage := await site.storage.submit(vm):
+    while storage := await scope.storage.submit(vm):
         if not storage.devices:  # before it is powered off, too
             raise Transient("vCenter cannot read the VM's disks, among which may be volumes")
         step, request = step_to_destroy(vm, storage, [name])
         if step in taken:
             raise Transient(f"{DOING[step]} had no lasting effect")
         taken.add(step)
-        await site.run(DOING[step], request)
+        await scope.run(DOING[step], request)
         if step == WaitReason.DESTROYING:
             return
 

@@ -31,20 +31,20 @@ LOOK_AGAIN = Waiting(WaitReason.DESTROYING, "the VM has just changed; looking ag
 class Termination:
     """One pass over one Machine."""
 
-    def __init__(self, site: Scope, machine: Machine) -> None:
-        self._site = site
+    def __init__(self, scope: Scope, machine: Machine) -> None:
+        self._scope = scope
         self._machine = machine
-        self._notes = site.notebook.on(machine)
+        self._notes = scope.notebook.on(machine)
 
     async def end_vm(self) -> Waiting:
-        site, machine = self._site, self._machine
-        site.stop_tagging(machine)
-        if (vm := await site.own_vm(machine)) is None:
+        scope, machine = self._scope, self._machine
+        scope.stop_tagging(machine)
+        if (vm := await scope.own_vm(machine)) is None:
             return LOOK_AGAIN
         # The task is read before the VM, so that the VM shows whatever the task did.
         step, last = self._notes.step, None
         if step and step.task and step.name in DOING:
-            last = await site.feed.task(step.task, machine.name)
+            last = await scope.feed.task(step.task, machine.name)
             if last and last.running:
                 return _waiting(step, vm)
         if (next_step := await self._next_step(vm)) is None:
@@ -56,32 +56,32 @@ class Termination:
         if name == WaitReason.DESTROYING and bios_uuid(machine) and vm.instance_uuid not in ("", ending_uuid(machine)):
             return Waiting(WaitReason.DESTROYING, "noting which VM is to be destroyed", 0, progress=_ending(vm))
         if (
-            name == WaitReason.DESTROYING and site.grouped(machine, vm) is None
+            name == WaitReason.DESTROYING and scope.grouped(machine, vm) is None
         ):  # an error is no obstacle: vCenter forgets dead VMs
             return Waiting(WaitReason.LEAVING_GROUP, "removing the VM from its VM group")
-        task = await site.soap.call(request)
-        site.feed.expect(task, machine.name)
-        self._notes.step = Step(name, task, site.env.clock.monotonic())
+        task = await scope.soap.call(request)
+        scope.feed.expect(task, machine.name)
+        self._notes.step = Step(name, task, scope.env.clock.monotonic())
         return _waiting(self._notes.step, vm)
 
     async def end_rest(self) -> Waiting | None:
         """With no VM in sight: make sure that none is on its way, and let go of the addresses."""
-        site, machine, record = self._site, self._machine, self._machine.record()
-        site.stop_tagging(machine)
-        site.stop_grouping(machine)
+        scope, machine, record = self._scope, self._machine, self._machine.record()
+        scope.stop_tagging(machine)
+        scope.stop_grouping(machine)
         if record and record.existence is Existence.IN_DOUBT and not self._notes.untried:
-            if (clone := await site.fleet.clone_of(machine)) and clone.running:
+            if (clone := await scope.fleet.clone_of(machine)) and clone.running:
                 return Waiting(WaitReason.CLONING, "waiting for the clone to end, so that its VM can be destroyed")
-            if clone is None and (plan := LaunchPlan.of(machine)) and await site.fleet.has_stray_clone(plan):
+            if clone is None and (plan := LaunchPlan.of(machine)) and await scope.fleet.has_stray_clone(plan):
                 return STRAY_CLONE
-            if await site.fleet.vm_of(machine):
+            if await scope.fleet.vm_of(machine):
                 return LOOK_AGAIN
         await self._release_addresses()
         return None
 
     async def _next_step(self, vm: Vm) -> tuple[WaitReason, Request] | None:
-        if (storage := await self._site.storage.submit(vm.ref)) is None:
-            self._site.feed.forget(vm.ref)
+        if (storage := await self._scope.storage.submit(vm.ref)) is None:
+            self._scope.feed.forget(vm.ref)
             return None
         return step_to_destroy(vm.ref, storage, (vm.name, self._machine.name))
 
@@ -98,7 +98,7 @@ class Termination:
         if not (claimed or wanted_claims(self._machine)):
             return
         try:
-            await self._site.env.release_addresses(self._machine)
+            await self._scope.env.release_addresses(self._machine)
         except MissingInput as error:
             # A Machine that never got past the missing permission must not be held by it.
             if claimed or error.code != "Forbidden":
