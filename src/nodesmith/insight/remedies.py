@@ -24,7 +24,7 @@ from nodesmith.api.reasons import (
     WaitReason,
 )
 from nodesmith.api.record import Existence
-from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, NoCapacity, Unauthorized
+from nodesmith.cloud.errors import NoCapacity, Unauthorized
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.insight import etcd, secrets
 from nodesmith.insight.blocker import Blocker, advised, ref
@@ -47,6 +47,9 @@ ACCESS_ADVICE: dict[str, str] = {
     ),
 }
 SICK = (InferredReason.NODE_NOT_READY, InferredReason.NODE_MISSING)
+UNLAUNCHABLE = (ErrorReason.INVALID_CONFIGURATION, MachineReason.INCOMPLETE)
+MENDED_IN_THE_SPEC = (*UNLAUNCHABLE, ErrorReason.MISSING_INPUT, LinkReason.NODE_UPDATE_REFUSED)
+PASSING_HOLDS = (CommonReason.REQUEST_FAILED, HealthReason.RECOVERING, Veto.AWAITING_REPLACEMENTS)
 EDITABLE: tuple[Resource[Any], ...] = (MACHINE_SETS, HEALTH_CHECKS, POLICIES, CONTROL_PLANE_SETS)
 
 
@@ -148,11 +151,7 @@ def _for_failure(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) 
         return advised(blocker, advice, look(snapshot.target, "describe", ref(NODES, node.name), namespace=""), delete)
     if machine.failed and not owner:
         return advised(blocker, "Nothing replaces it. Delete it, and apply a corrected one:", delete)
-    if (
-        blocker.reason in (InvalidConfiguration.reason, MachineReason.INCOMPLETE)
-        and owner
-        and not machine.status.node_ref
-    ):
+    if blocker.reason in UNLAUNCHABLE and owner and not machine.status.node_ref:
         advice = "Correct the template, and have the set replace this Machine:"
         return advised(blocker, advice, edit(snapshot.target, owner), delete)
     if machine.failed or blocker.reason == InferredReason.NODE_MISSING:
@@ -177,12 +176,7 @@ def _for_node(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> 
 
 
 def _for_own_spec(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    if blocker.reason not in (
-        InvalidConfiguration.reason,
-        MissingInput.reason,
-        MachineReason.INCOMPLETE,
-        LinkReason.NODE_UPDATE_REFUSED,
-    ):
+    if blocker.reason not in MENDED_IN_THE_SPEC:
         return None
     advice = "Supply what the message names, or correct the spec:"
     return advised(blocker, advice, edit(snapshot.target, ref(MACHINES, machine.name)))
@@ -224,11 +218,7 @@ def for_spec(snapshot: ClusterSnapshot, blocker: Blocker) -> Blocker:
         return advised(
             blocker, "See them, with the evidence:", Command(snapshot.target.command("nodesmith", "orphans"))
         )
-    if not blocker.stuck or blocker.reason in (
-        CommonReason.REQUEST_FAILED,
-        HealthReason.RECOVERING,
-        Veto.AWAITING_REPLACEMENTS,
-    ):
+    if not blocker.stuck or blocker.reason in PASSING_HOLDS:
         return blocker
     return advised(blocker, "If the cause is in its spec:", edit(snapshot.target, subject))
 
