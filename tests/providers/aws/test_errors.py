@@ -12,7 +12,7 @@ from nodesmith.cloud.errors import (
     Transient,
     Unauthorized,
 )
-from nodesmith.providers.aws.errors import cause_of
+from nodesmith.providers.aws.errors import cause_of, for_installer
 from tests.providers.aws.wire import Refusal
 
 CAUSES = [
@@ -105,3 +105,8 @@ async def test_a_reply_that_is_not_ec2s_is_neither_absence_nor_the_specs_fault(c
 
     assert isinstance(error, Transient)
     assert str(error).startswith(action)
+
+
+def test_the_installer_keeps_the_delay_that_aws_states():
+    error = for_installer(Transient("PutObject: SlowDown: Reduce your request rate", code="SlowDown", retry_after=7))
+    assert (type(error), error.retry_after) == (Throttled, 7)

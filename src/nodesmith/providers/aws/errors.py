@@ -80,7 +80,7 @@ def for_installer(error: Transient) -> CloudError:
     """Return the error with the cause that it has for an install, which is stricter than a controller."""
     for pattern, cause in INSTALLER_CAUSES:
         if re.fullmatch(pattern, error.code):
-            return replace(error.recast(cause), retry_after=None)
+            return error.recast(cause)
     return error
 
 
