@@ -10,6 +10,7 @@ from nodesmith.api import keys
 from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
+from nodesmith.api.missing import MISSING_KEY
 from nodesmith.fence import Term, fenced_by
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
 from tests.support.clouds import every_cloud, variants
@@ -237,6 +238,23 @@ async def test_missing_user_data_is_waited_for(world):
 
     await world.write_secret(USER_DATA_SECRET, {"userData": USER_DATA})
     await world.until_phase("m1", "Provisioned")
+
+
+@pytest.mark.parametrize("reason", ["Unauthorized", "MissingInput"])
+async def test_a_missing_secret_is_named_in_the_status_until_it_is_back(world, reason):
+    backend = world.backend
+    name, data = backend.credentials_secret, backend.credentials()
+    if reason == "MissingInput":
+        name, data = USER_DATA_SECRET, {"userData": USER_DATA}
+    await world.admin.delete(SECRETS, name)
+    await world.restart()
+    await world.add_machine("m1")
+    await world.until_reason("m1", "Settled", reason)
+    missing = (await world.admin.get(MACHINES, "m1"))["status"]["providerStatus"][MISSING_KEY]["Settled"]
+    assert (missing["lack"], missing["name"]) == ("Secret", name)
+
+    await world.write_secret(name, data)
+    assert MISSING_KEY not in (await world.until_phase("m1", "Provisioned"))["status"]["providerStatus"]
 
 
 async def test_s2_a_wrong_cluster_label_fails_before_anything_is_made(world):
