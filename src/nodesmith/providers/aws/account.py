@@ -38,7 +38,7 @@ class Account:
             return await self._sdk.threads.run(connection.call, service, action, parameters)
 
     async def collect(self, action: str, key: str, /, **parameters: object) -> list[Any]:
-        """The list under `key`, from every page of an EC2 listing."""
+        """Return the list under `key`, from every page of an EC2 listing."""
         page = await self.call("ec2", action, **parameters)
         items = list(page.get(key, ()))
         while token := page.get("NextToken"):
@@ -59,7 +59,10 @@ class Account:
         return connection.account
 
     async def _inquire(self) -> CloudError | None:
-        """Any instance tells its owner. STS is the last resort, since a private VPC often has no way to it."""
+        """Ask AWS which account the credentials open.
+
+        Any instance tells its owner. STS is the last resort, since a private VPC often has no way to it.
+        """
         try:
             connection = await self._connect()
             await self.call("ec2", "DescribeInstances", MaxResults=SMALLEST_PAGE)
@@ -74,11 +77,11 @@ class Account:
         return (await self._connect()).settings.reaches(service)
 
     async def is_at_aws(self) -> bool:
-        """Whether EC2's endpoint is AWS's own."""
+        """Say whether EC2's endpoint is AWS's own."""
         return await self._sdk.threads.run((await self._connect()).is_at_aws)
 
     async def keys(self) -> dict[str, bytes]:
-        """The credentials of this moment, as a Secret would hold them."""
+        """Return the credentials of this moment, as a Secret would hold them."""
         return as_secret(await self._sdk.threads.run((await self._connect()).keys))
 
     async def presigned_url(self, bucket: str, key: str, seconds: int) -> str:

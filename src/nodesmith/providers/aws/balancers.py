@@ -27,7 +27,7 @@ class TargetGroup(NamedTuple):
     ipv6: bool
 
     def target(self, instance: Ec2Instance) -> str | None:
-        """What the group would call the instance; None if it cannot hold it."""
+        """Return what the group would call the instance, or None if it cannot hold it."""
         if self.target_type == "instance":
             return instance.id
         if self.target_type != "ip":
@@ -60,7 +60,10 @@ class Balancers:
             raise about(f"load balancer {balancer.name}", error) from None
 
     async def leave(self, network_balancer: str, instance: Ec2Instance) -> None:
-        """AWS drops a terminated instance by itself, except where it is a member by its address."""
+        """Take the instance out of a network balancer's target groups.
+
+        AWS drops a terminated instance by itself, except where it is a member by its address.
+        """
         with _unless_gone():
             for group in await self._target_groups(network_balancer):
                 if group.target_type == "ip" and (target := group.target(instance)):

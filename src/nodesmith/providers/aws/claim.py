@@ -48,15 +48,21 @@ class Claim:
         return ownership.owning_machine(instance.tags, self.cluster) == self.name
 
     def is_marked(self, instance: Ec2Instance) -> bool:
-        """Two clusters' tags settle nothing: an earlier release added its own to whatever it had adopted."""
+        """Say whether the instance bears this cluster's mark.
+
+        Two clusters' tags settle nothing: an earlier release added its own to whatever it had adopted.
+        """
         return ownership.owners(instance.tags) == {self.this_cluster} or instance.client_token == self.token
 
     def is_proven(self, instance: Ec2Instance) -> bool:
-        """Whether the instance may be changed."""
+        """Say whether the instance may be changed."""
         return self.is_marked(instance) or self.vouched(instance.provider_id)
 
     def among(self, candidates: Iterable[Ec2Instance]) -> list[Ec2Instance]:
-        """Of instances with the Machine's tags or ids, those that it points at: the one to follow comes first."""
+        """Of instances with the Machine's tags or ids, return those that it points at.
+
+        The one to follow comes first.
+        """
         return sorted(filter(self._covers, candidates), key=self._rank, reverse=True)
 
     def _covers(self, instance: Ec2Instance) -> bool:

@@ -29,7 +29,7 @@ SESSION_NAME = "nodesmith"
 
 
 def from_secret(name: str, data: Mapping[str, bytes], create_client: ClientFactory) -> Credentials:
-    """Roles are assumed on first use, and again before they expire."""
+    """Return the credentials that a Secret describes. Roles are assumed on first use, and again before they expire."""
     try:
         if FILE_KEY in data:
             return _from_profile("default", _profiles(data[FILE_KEY]), create_client)

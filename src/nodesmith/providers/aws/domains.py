@@ -20,7 +20,7 @@ class Domains:
         self._last_read: dict[str, list[str]] = {}
 
     async def of(self, vpc_id: str) -> list[str]:
-        """An option set that names no domain gives one empty domain."""
+        """Return the domains of a VPC's DHCP options. An option set that names no domain gives one empty domain."""
         return await self._current.get(vpc_id, lambda: self._refresh(vpc_id)) if vpc_id else []
 
     async def _refresh(self, vpc_id: str) -> list[str]:

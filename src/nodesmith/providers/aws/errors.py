@@ -61,7 +61,7 @@ def cause_of(action: str, code: str, status: int) -> type[CloudError]:
 
 
 def call_error(action: str, error: Exception, secrets: Iterable[str | None]) -> CloudError:
-    """What a failed call means. The same fault always gives the same words."""
+    """Return what a failed call means. The same fault always gives the same words."""
     if isinstance(error, ParamValidationError):
         return cause_of(action, "InvalidParameterValue", 400)(f"{action}: {' '.join(str(error).split())}")
     if isinstance(error, BotoCoreError):
@@ -90,7 +90,7 @@ def about(subject: str, error: CloudError) -> CloudError:
 
 
 def login_error(error: Exception) -> CloudError:
-    """What a failure to obtain credentials means. STS quotes tokens, so its own words are left out."""
+    """Return what a failure to obtain credentials means. STS quotes tokens, so its own words are left out."""
     if isinstance(error, ClientError):
         code, status = _code_and_status(error)
         message = f"{error.operation_name}: {code or f'HTTP {status}'}"

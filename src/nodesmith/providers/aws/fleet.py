@@ -31,7 +31,7 @@ class Fleet:
         self._inventory = Inventory(env, _Source(account, cluster))
 
     async def instances(self, claim: Claim) -> list[Ec2Instance]:
-        """The Machine's instances, with the one to follow first. None are reported without a direct read."""
+        """Return the Machine's instances, with the one to follow first. None are reported without a direct read."""
         name = Key("name", claim.name)
         namesakes = await self._get(name, claim)
         if namesakes and not claim.among(namesakes):
@@ -43,7 +43,7 @@ class Fleet:
         return claim.among(found)
 
     async def reread(self, claim: Claim) -> None:
-        """The inventory wakes the Machine if a read shows a change."""
+        """Read the Machine's instances now. The inventory wakes the Machine if a read shows a change."""
         namesakes = await self._inventory.get(Key("name", claim.name), claim.name, fresh=True)
         for instance_id in claim.ids:
             if all(instance.id != instance_id for instance in namesakes or ()):
@@ -83,7 +83,10 @@ class _Source:
         self._owned = ownership.owned_filter(cluster)
 
     async def list_all(self) -> dict[Key, Instances]:
-        """EC2 would go on listing terminated instances for about an hour. A direct read shows them."""
+        """List the cluster's instances, except for terminated ones.
+
+        EC2 would go on listing terminated instances for about an hour. A direct read shows them.
+        """
         return _by_name(await self._describe(self._owned, exactly("instance-state-name", *UNENDED_STATES)))
 
     async def read(self, keys: Sequence[Key]) -> dict[Key, Instances]:

@@ -96,7 +96,7 @@ class Hosts:
             log.warning("cannot tag the dedicated host", host=host_id, error=str(error))
 
     async def obtain(self, machine: Machine, plan: LaunchPlan) -> DynamicHost:
-        """The Machine's host, which is allocated if it has none. Repeating the call never allocates a second."""
+        """Return the Machine's host, which is allocated if it has none. Repeating the call never allocates a second."""
         token, unreadable = launch_token(machine), None
         try:
             hosts = await self._allocated_for(machine)
@@ -189,7 +189,10 @@ class Hosts:
     async def _release_recorded(
         self, machine: Machine, host_id: str, unreadable: Forbidden, *, vouched: bool = False
     ) -> None:
-        """A status can be copied from another cluster, so the id alone is no evidence."""
+        """Release the host that the status names, if it is provably ours.
+
+        A status can be copied from another cluster, so the id alone is no evidence.
+        """
         record = machine.record()
         if (
             vouched
@@ -204,7 +207,10 @@ class Hosts:
     async def _release_unread(
         self, machine: Machine, host_id: str, unreadable: Forbidden, *, may_be_new: bool = False
     ) -> None:
-        """The host may have been released already, and only the refusal can tell. EC2 may also deny a new one."""
+        """Release a host that may not be read.
+
+        The host may have been released already, and only the refusal can tell. EC2 may also deny a new one.
+        """
         if (notes := self._notes[machine.name]).released == host_id:
             return
         try:
@@ -256,7 +262,7 @@ class Hosts:
 
 
 async def in_cluster(account: Account, cluster: str) -> list[Json]:
-    """Shared ones too: DescribeHosts filters on a tag's key, but not on its value."""
+    """List the cluster's hosts, shared ones too: DescribeHosts filters on a tag's key, but not on its value."""
     tagged = [exactly("tag-key", ownership.cluster_key(cluster))]
     return await account.collect("DescribeHosts", "Hosts", Filter=tagged, MaxResults=PAGE_SIZE)
 

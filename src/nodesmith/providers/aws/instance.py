@@ -56,7 +56,10 @@ class Ec2Instance:
 
 
 def published(instance: Ec2Instance, region: str, domains: Sequence[str] | None) -> Instance:
-    """`domains` are those of the VPC's DHCP options. Without them, the Machine keeps the addresses that it has."""
+    """Describe the instance for its Machine.
+
+    `domains` are those of the VPC's DHCP options. Without them, the Machine keeps the addresses that it has.
+    """
     no_capacity = not instance.alive and instance.state_reason.startswith(NO_CAPACITY)
     return Instance(
         provider_id=instance.provider_id,
@@ -73,7 +76,10 @@ def published(instance: Ec2Instance, region: str, domains: Sequence[str] | None)
 
 
 def addresses(instance: Ec2Instance, domains: Sequence[str]) -> tuple[Address, ...]:
-    """The primary address comes first, and the rest in upstream's order. An empty domain gives the bare host name."""
+    """Return the instance's addresses.
+
+    The primary address comes first, and the rest in upstream's order. An empty domain gives the bare host name.
+    """
 
     def candidates() -> Iterator[tuple[str, str]]:
         for ip in filter(None, (instance.private_ip, *instance.interface_ips)):

@@ -72,7 +72,10 @@ class Lookups:
         return next((each for each in matches if not each.full), matches[0])
 
     async def subnets(self, subnet: Reference, zone: str | None) -> list[Subnet]:
-        """An id stands by itself, while filters are narrowed to the zone, and to the VPC of their first match."""
+        """Return the subnets that match.
+
+        An id stands by itself, while filters are narrowed to the zone, and to the VPC of their first match.
+        """
 
         async def load() -> list[Subnet]:
             narrowing = [exactly("availability-zone", zone)] if zone and not subnet.id else []
@@ -88,7 +91,10 @@ class Lookups:
         self._answers.forget(("subnet", subnet, zone))
 
     async def group_ids(self, groups: tuple[Reference, ...]) -> list[str]:
-        """Entries may match nothing, as long as one matches: installers name groups that only some clusters have."""
+        """Return the ids of the security groups that match.
+
+        Entries may match nothing, as long as one matches: installers name groups that only some clusters have.
+        """
 
         async def load() -> list[str]:
             ids = {group.id for group in groups if group.id}
@@ -113,7 +119,10 @@ class Lookups:
         return await self._remembered(("wavelength", zone), load)
 
     async def instance_type(self, wanted: str) -> Capacity:
-        """The whole catalogue takes about ten calls, so it is listed only for an inexact name."""
+        """Look up an instance type.
+
+        The whole catalogue takes about ten calls, so it is listed only for an inexact name.
+        """
         if exact := (await self._catalogue(wanted)).get(wanted):
             return exact
         types = await self._catalogue()

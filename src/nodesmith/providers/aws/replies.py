@@ -13,7 +13,10 @@ from nodesmith.providers.aws.instance import Ec2Instance
 
 
 def read_instances(body: bytes) -> Json:
-    """`Instances` holds those of every reservation. EC2 shows a caller only its own, so they have one `OwnerId`."""
+    """Parse a listing of instances.
+
+    `Instances` holds those of every reservation. EC2 shows a caller only its own, so they have one `OwnerId`.
+    """
     reply = _read(body, "Instances", "instancesSet", _instance)
     return reply | {"Instances": [replace(each, account=reply["OwnerId"]) for each in reply["Instances"]]}
 
@@ -92,5 +95,5 @@ def _text(element: Element, path: str) -> str:
 
 
 def _shared(element: Element, path: str) -> str:
-    """For values that repeat across a fleet."""
+    """Return one shared copy of a value that repeats across a fleet."""
     return sys.intern(_text(element, path))

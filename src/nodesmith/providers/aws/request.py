@@ -128,5 +128,5 @@ def _market(spec: AwsSpec) -> Json | None:
 
 
 def _given(**parameters: object) -> Json:
-    """Without what is unset or empty. False and 0 are values."""
+    """Return the fields without those that are unset or empty. False and 0 are values."""
     return {name: value for name, value in parameters.items() if value not in (None, {}, [])}

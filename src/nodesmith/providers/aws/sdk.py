@@ -68,7 +68,7 @@ class Sdk:
 
     @functools.cached_property
     def regions(self) -> frozenset[str]:
-        """Those that existed when this botocore was released."""
+        """Return the regions that existed when this botocore was released."""
         partitions = self.loader.load_data("partitions")["partitions"]
         return frozenset(name for partition in partitions for name in partition["regions"] if name[-1].isdigit())
 
@@ -78,14 +78,17 @@ class Sdk:
         return (urlsplit(url).hostname or "").endswith(domains)
 
     def signing_region(self, service: str, region: str) -> str:
-        """A global service takes signatures for one region only. Given an endpoint, botocore overlooks that."""
+        """Return the region to sign a call for.
+
+        A global service takes signatures for one region only. Given an endpoint, botocore overlooks that.
+        """
         if service not in GLOBAL_SERVICES:
             return region
         usual = EndpointResolver(self.loader.load_data("endpoints")).construct_endpoint(service, region) or {}
         return str(usual.get("credentialScope", {}).get("region", region))
 
     def ca_file(self, bundle: str) -> str:
-        """botocore takes certificates only as a path."""
+        """Return a file with the certificates, since botocore takes them only as a path."""
         self._folder = self._folder or tempfile.TemporaryDirectory(prefix="nodesmith-aws-")
         path = Path(self._folder.name, hashlib.sha256(bundle.encode()).hexdigest())
         if not path.exists():
@@ -93,7 +96,10 @@ class Sdk:
         return str(path)
 
     def refuse_once_closed(self, **_: object) -> None:
-        """A thread may still be building its client when the controllers stop, and must then send nothing."""
+        """Raise if the SDK has been closed.
+
+        A thread may still be building its client when the controllers stop, and must then send nothing.
+        """
         if self._closed:
             raise Transient("the controllers have stopped")
 
@@ -120,7 +126,10 @@ class Settings:
         return next(filter(None, map(self.endpoints.get, ENDPOINT_NAMES.get(service, (service,)))), None)
 
     def reaches(self, service: str) -> bool:
-        """A cluster that names an endpoint for EC2, and none for this service, may not want its keys at AWS's own."""
+        """Say whether this service may be called.
+
+        A cluster that names an endpoint for EC2, and none for this service, may not want its keys at AWS's own.
+        """
         return bool(self.endpoint(service) or not self.endpoint("ec2"))
 
 
@@ -135,7 +144,7 @@ class Connection:
         self._clients: dict[str, Any] = {}
 
     def call(self, service: str, action: str, parameters: Json) -> Json:
-        """Blocks. Raises only CloudError."""
+        """Make one call, which blocks. Raises only CloudError."""
         keys = self.keys()
         try:
             reply: Json = getattr(self._client(service), xform_name(action))(**parameters)

@@ -47,7 +47,7 @@ class Account:
         self._limiters: dict[tuple[str, Kind], RateLimiter] = defaultdict(lambda: RateLimiter(env.clock))
 
     async def get(self, target: Target, shape: type[Shape], query: Mapping[str, str] = {}) -> Shape | None:
-        """None only if Azure says that it does not exist."""
+        """Read a resource. Return None only if Azure says that it does not exist."""
         try:
             return _decoded(await self._call("GET", target.kind, self._path(target, query)), shape)
         except CloudError as error:
@@ -58,7 +58,7 @@ class Account:
     async def pages(
         self, target: Target, shape: type[Shape], query: Mapping[str, str] = {}
     ) -> AsyncGenerator[list[Shape]]:
-        """A collection whose resource group does not exist has none."""
+        """Yield a collection's pages. A collection whose resource group does not exist has none."""
         page_shape: type[Page[Shape]] = Page[shape]  # type: ignore[valid-type]
         page = await self.get(target, page_shape, query)
         while page:
@@ -78,12 +78,12 @@ class Account:
         headers: Mapping[str, str] = {},
         secrets: Sequence[str] = (),
     ) -> tuple[Shape, str | None]:
-        """The resource as accepted, and the URL of the operation that goes on making it."""
+        """Create or replace a resource. Return it as accepted, and the URL of the operation that goes on making it."""
         response = await self._call("PUT", target.kind, self._path(target), body, headers, secrets)
         return _decoded(response, shape), response.headers.get("Azure-AsyncOperation")
 
     async def write(self, method: str, target: Target, body: Json, headers: Mapping[str, str] = {}) -> str | None:
-        """For replies that may be empty. Gives the URL of the operation, if there is one."""
+        """Make a change whose reply may be empty. Return the URL of the operation, if there is one."""
         response = await self._call(method, target.kind, self._path(target), body, headers)
         # Storage gives only a Location. With any other status, that header names the resource itself.
         result = response.headers.get("Location") if response.status_code == HTTPStatus.ACCEPTED else None
@@ -107,14 +107,14 @@ class Account:
         return Accepted(response.headers.get("Azure-AsyncOperation") or response.headers.get("Location", ""))
 
     async def operation(self, kind: Kind, url: str) -> Operation:
-        """A URL from a Location header answers by its HTTP status alone."""
+        """Read an operation's state. A URL from a Location header answers by its HTTP status alone."""
         response = await self._call("GET", kind, _local(url))
         if response.content:
             return _decoded(response, Operation)
         return Operation(status="InProgress" if response.status_code == HTTPStatus.ACCEPTED else "")
 
     async def outcome(self, kind: Kind, operation: str) -> Problem:
-        """Why an operation failed."""
+        """Say why an operation failed."""
         return (await self.operation(kind, operation)).error or Problem()
 
     def _path(self, target: Target, query: Mapping[str, str] = {}) -> str:
@@ -152,7 +152,10 @@ class Account:
 
 
 def _local(url: str) -> str:
-    """A link from a reply is followed at our own endpoint: it may name the one behind an override, or anyone's."""
+    """Turn a reply's link into a path.
+
+    A link from a reply is followed at our own endpoint: it may name the one behind an override, or anyone's.
+    """
     parts = urlsplit(url)
     return f"/{parts.path.lstrip('/')}?{parts.query}"
 

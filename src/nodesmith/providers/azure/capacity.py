@@ -9,7 +9,10 @@ ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.disk.csi.azure.com/zone"
 
 
 def capacity_of(spec: Json, region: str, size: Size) -> Capacity:
-    """Without a zone, a Node's zone label is its fault domain, which Azure chooses."""
+    """Return what one VM of the spec has.
+
+    Without a zone, a Node's zone label is its fault domain, which Azure chooses.
+    """
     labels = {
         "kubernetes.io/os": (text_at(spec, "osDisk", "osType") or "linux").lower(),
         "node.kubernetes.io/instance-type": size.name,

@@ -32,7 +32,10 @@ class Transports:
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
     def get(self, *, direct: bool = False) -> AioHttpTransport:
-        """`direct` ignores the proxy variables, as the instance's metadata service requires."""
+        """Return the HTTP transport.
+
+        `direct` ignores the proxy variables, as the instance's metadata service requires.
+        """
         if direct not in self._sessions:
             self._sessions[direct] = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=MOST_CONNECTIONS, ssl=ssl.create_default_context()),
@@ -72,7 +75,7 @@ class Connection:
     async def send(
         self, action: str, method: str, path: str, body: object, headers: Mapping[str, str]
     ) -> AsyncHttpResponse:
-        """Any reply is returned. `path` is quoted, and includes the query."""
+        """Send a request, and return the reply whatever its status. `path` is quoted, and includes the query."""
         request = HttpRequest(method, self.endpoints.arm + path, json=body, headers=dict(headers))
         try:
             response: AsyncHttpResponse = await self._client.send_request(request)
@@ -99,7 +102,7 @@ async def discover(transports: Transports, endpoints: Endpoints) -> Endpoints:
 
 
 def unanswered(action: str, error: Exception) -> Transient:
-    """The libraries' own words hold ports and addresses that vary."""
+    """Return the error for a call that got no reply. The libraries' own words hold ports and addresses that vary."""
     cause = error.inner_exception or error if isinstance(error, AzureError) else error
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         return Transient(f"{action}: the certificate of {cause.host} is not trusted: add its CA to SSL_CERT_FILE")

@@ -39,7 +39,7 @@ class SecretValues:
         return self.values.get(key, "")
 
     def identifier(self, key: str) -> str:
-        """A required value that becomes part of a URL."""
+        """Return a required value that becomes part of a URL."""
         if not re.fullmatch(r"[0-9A-Za-z][0-9A-Za-z.-]*", value := self.get(key)):
             raise self.unusable(f"{key} is not an id" if value else f"it needs {key}")
         return value
@@ -84,7 +84,7 @@ class Identity:
         return ClientAssertionCredential(tenant, self.client, self._read_token, **options)
 
     def _read_token(self) -> str:
-        """Afresh for each sign-in, since the kubelet rotates it."""
+        """Read the token afresh for each sign-in, since the kubelet rotates it."""
         try:
             return Path(self.token_file).read_text().strip()
         except (OSError, ValueError) as error:
@@ -94,5 +94,8 @@ class Identity:
 
 
 def _address_adfs(request: PipelineRequest[Any]) -> None:
-    """A disconnected Stack Hub signs in with AD FS, which has no v2.0 path. The SDK's async client knows no other."""
+    """Point a sign-in request at AD FS.
+
+    A disconnected Stack Hub signs in with AD FS, which has no v2.0 path. The SDK's async client knows no other.
+    """
     request.http_request.url = request.http_request.url.replace("/oauth2/v2.0/", "/oauth2/")

@@ -17,7 +17,10 @@ class Deletions:
         self._faults: dict[str, CloudError] = {}
 
     async def pursue(self, account: Account, target: Target, *, under_way: bool = False) -> bool:
-        """Whether there was anything to delete. After a failure it tries again, and raises that failure meanwhile."""
+        """Delete a resource, and return whether there was anything to delete.
+
+        After a failure it tries again, and raises that failure meanwhile.
+        """
         key = target.id.lower()
         if not (under_way or await self._is_running(account, target)):
             self._operations.pop(key, None)

@@ -63,7 +63,7 @@ class _SignInRefusal(msgspec.Struct):
 
 
 def cause_of(problem: Problem, status: int | None = None) -> type[CloudError]:
-    """An operation that failed after it was accepted has no status."""
+    """Choose the cause of a fault. An operation that failed after it was accepted has no status."""
     if status == 429:
         return Throttled
     if problem.code == "OperationNotAllowed" and SHORTAGE.search(problem.message):
@@ -78,7 +78,10 @@ def cause_of(problem: Problem, status: int | None = None) -> type[CloudError]:
 def failure(
     action: str, problem: Problem, status: int | None = None, *, from_spec: bool, secrets: Iterable[str] = ()
 ) -> CloudError:
-    """Only the creation of a VM is `from_spec`: as upstream, we fail no Machine over any other call."""
+    """Return the error for a refused call or a failed operation.
+
+    Only the creation of a VM is `from_spec`: as upstream, we fail no Machine over any other call.
+    """
     cause = cause_of(problem, status)
     if cause is InvalidConfiguration and not from_spec:
         cause = MissingInput if problem.code in (*ABSENT, "InvalidResourceReference") else Transient

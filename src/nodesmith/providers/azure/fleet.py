@@ -33,7 +33,7 @@ class Fleet:
         self.public_ips = _inventory(env, _Source(account, group, PUBLIC_IPS, PublicIp))
 
     async def vm(self, name: str) -> Vm | None:
-        """With its instance view, unless an operation is under way."""
+        """Return the VM, with its instance view unless an operation is under way."""
         vm = await self.vms.get(name, name)
         if vm and not vm.busy and vm.properties.instance_view is None:
             return await self.vms.get(name, name, fresh=True)
@@ -132,7 +132,7 @@ class _VmSource(_Source[Vm]):
         self._sightings[name] = _Sighting(view, state, self._clock.monotonic() + lifetime)
 
     def _expired(self) -> list[str]:
-        """The stalest first."""
+        """Return the names whose sightings have expired, the stalest first."""
         now, sightings = self._clock.monotonic(), self._sightings
         return sorted(
             (name for name in sightings if sightings[name].expires <= now), key=lambda n: sightings[n].expires
@@ -144,7 +144,7 @@ class _VmSource(_Source[Vm]):
 
 
 def _agrees(view: InstanceView, state: str) -> bool:
-    """Whether the view, which was read a moment later, is whole and still of that provisioning state."""
+    """Say whether the view, which was read a moment later, is whole and still of that provisioning state."""
     if state == SUCCEEDED and view.status("PowerState/") is None:
         return False  # Azure warns that this listing sometimes leaves it out
     return view.status(f"ProvisioningState/{state.lower()}") is not None

@@ -64,6 +64,6 @@ def secrets_in(profile: Json) -> list[str]:
 
 @functools.cache
 def _useless_key() -> str:
-    """A public key whose private half nobody has."""
+    """Return a public key whose private half nobody has."""
     key = rsa.generate_private_key(public_exponent=65537, key_size=2048).public_key()
     return key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode()

@@ -77,7 +77,7 @@ class Lookups:
         )
 
     async def internal_balancer(self, nic: Nic) -> str | None:
-        """The name of a balancer with a private frontend that the NIC is behind."""
+        """Return the name of a balancer with a private frontend that the NIC is behind."""
         for pool in (pool for each in nic.properties.ip_configurations for pool in each.properties.pools):
             target = Target(BALANCERS, pool.id.rsplit("/", 2)[0])
             balancer = await self._require("internalLoadBalancer", target, Balancer)
@@ -113,7 +113,7 @@ class Lookups:
 
 
 def _nat_rule(balancer: Balancer, index: int) -> tuple[str, bool]:
-    """Its id, and whether it is for IPv6."""
+    """Return the NAT rule's id, and whether it is for IPv6."""
     rules = balancer.properties.inbound_nat_rules
     if index >= len(rules):
         raise invalid("natRule", f"{index} is out of range: {balancer.name} has {len(rules)} inbound NAT rules")

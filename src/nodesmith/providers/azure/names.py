@@ -21,7 +21,7 @@ def public_ip(cluster: str, machine_name: str) -> str:
 
 
 def automatic_set(machine: Machine) -> str | None:
-    """The availability set that the members of the Machine's MachineSet share where there are no zones."""
+    """Name the availability set that the members of the Machine's MachineSet share where there are no zones."""
     if not (machine_set := machine.metadata.labels.get(keys.MACHINE_SET_LABEL)):
         return None
     stem = machine_set if machine_set.startswith(machine.cluster_id) else f"{machine.cluster_id}_{machine_set}"
@@ -29,7 +29,7 @@ def automatic_set(machine: Machine) -> str | None:
 
 
 def is_automatic_set(name: str, cluster: str) -> bool:
-    """Whether it is the name of some MachineSet's availability set."""
+    """Say whether it is the name of some MachineSet's availability set."""
     return name.lower().startswith(cluster.lower()) and name.lower().endswith("-as")
 
 

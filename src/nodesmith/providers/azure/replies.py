@@ -86,7 +86,7 @@ class InstanceView(Reply, frozen=True):
     statuses: tuple[Status, ...] = ()
 
     def status(self, prefix: str) -> Status | None:
-        """The first whose code starts so, with the rest of that code."""
+        """Return the first status whose code starts so, with the rest of that code."""
         found = next((status for status in self.statuses if status.code.startswith(prefix)), None)
         return found and msgspec.structs.replace(found, code=found.code.removeprefix(prefix).lstrip("/"))
 

@@ -79,5 +79,5 @@ def split_version(image_id: str) -> tuple[str, str]:
 
 
 def same(one: str, other: str) -> bool:
-    """Azure returns names and ids in whatever letter case it likes."""
+    """Compare two names or ids. Azure returns names and ids in whatever letter case it likes."""
     return one.lower() == other.lower()

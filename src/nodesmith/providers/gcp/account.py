@@ -97,7 +97,7 @@ class Account:
             raise Transient(f"{call.action}: the reply is not Google's") from None
 
     async def read(self, call: Call, reply: type[Reply]) -> Reply | None:
-        """None if Google says that there is no such thing."""
+        """Read a resource. Return None if Google says that there is no such thing."""
         try:
             return await self.call(call, reply)
         except CloudError as error:

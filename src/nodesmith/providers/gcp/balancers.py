@@ -51,7 +51,7 @@ class Holder(NamedTuple):
 
 
 def pools_in(spec: Json) -> list[str]:
-    """The well-formed names, from a spec that may be malformed anywhere."""
+    """Return the target pools' well-formed names, from a spec that may be malformed anywhere."""
     entries = lookup(spec, "targetPools")
     names = [entry.strip().lower() for entry in entries if isinstance(entry, str)] if isinstance(entries, list) else []
     return list(filter(NAME.fullmatch, names))
@@ -128,7 +128,7 @@ class Balancers:
             return False
 
     async def _membership(self, holder: Holder, name: str) -> str | None:
-        """The link by which the holder knows the instance."""
+        """Return the link by which the holder knows the instance."""
         links = await self._members.get(holder, lambda: self._read_members(holder))
         wanted = f"zones/{self._location.zone}/instances/{name}"
         return next((link for link in links if zonal_path(link) == wanted), None)

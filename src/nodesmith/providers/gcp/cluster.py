@@ -47,7 +47,10 @@ class ClusterSettings:
 
 
 def base_url(env: Environment, service: Service, universe: str) -> str:
-    """The process's override, else the cluster's, else the universe's own. An override may leave out the API's root."""
+    """Return a service's URL: the process's override, else the cluster's, else the universe's own.
+
+    An override may leave out the API's root.
+    """
     listed = env.platform_status("gcp").get("serviceEndpoints") or ()
     in_cluster = next((entry["url"] for entry in listed if entry["name"].lower() == service.host), "")
     url = os.environ.get(service.variable, "").strip() or in_cluster or f"{service.host}.{universe}"

@@ -76,7 +76,7 @@ class Identity:
         )
 
     def log_in(self) -> tuple[str, float]:
-        """Blocks. Gives a new access token and its lifetime in seconds, or raises CloudError."""
+        """Return a new access token and its lifetime in seconds, or raise CloudError. The call blocks."""
         info = msgspec.json.decode(self.document, type=Json)
         if info["type"] == attached.TYPE:
             return attached.fetch_token(info.get("client_email") or "")

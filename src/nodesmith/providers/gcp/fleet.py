@@ -27,7 +27,7 @@ class Fleet:
         self._inventory = Inventory(env, _Source(env, account, location), parallel_reads=PARALLEL_READS)
 
     async def named(self, name: str, *, fresh: bool = False) -> GceInstance | None:
-        """The instance of this name, whoever owns it. None comes from a direct read."""
+        """Return the instance of this name, whoever owns it. None comes from a direct read."""
         # GCE would refuse any other name, or take it for a numeric id.
         return await self._inventory.get(name, name, fresh=fresh) if NAME.fullmatch(name) else None
 
@@ -35,7 +35,7 @@ class Fleet:
         return self._inventory.last_seen(name)
 
     def is_claimed(self, instance: GceInstance, machine: Machine) -> bool:
-        """Whether the Machine points at the instance by more than its name. That is not yet evidence."""
+        """Say whether the Machine points at the instance by more than its name. That is not yet evidence."""
         claimants, record = owners(instance.labels), machine.record()
         if claimants & {self._env.cluster_id, self._location.cluster}:
             return True
@@ -48,7 +48,7 @@ class Fleet:
         return is_owned(instance.labels, self._env.cluster_id)
 
     def belongs(self, instance: GceInstance, machine: Machine) -> bool:
-        """Whether the instance may be changed for this Machine."""
+        """Say whether the instance may be changed for this Machine."""
         vouched = self._env.vouches_for(machine, self._location.provider_id(instance.name))
         return self.is_marked(instance) or (vouched and self.is_claimed(instance, machine))
 
@@ -97,7 +97,10 @@ class _Source:
 
     @contextlib.asynccontextmanager
     async def _naming_projects(self) -> AsyncIterator[None]:
-        """Every call names the project, so another project's key is refused, and never shown an empty list."""
+        """Turn the refusal of another project's key into WrongAccount.
+
+        Every call names the project, so another project's key is refused, and never shown an empty list.
+        """
         try:
             yield
         except CloudError as error:

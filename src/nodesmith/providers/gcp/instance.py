@@ -112,7 +112,7 @@ def published(instance: GceInstance, stage: Stage, machine: Machine, location: L
 
 
 def _addresses(instance: GceInstance, location: Location) -> Iterator[tuple[str, str]]:
-    """In upstream's order, since the first InternalIP links the Node."""
+    """Yield the addresses in upstream's order, since the first InternalIP links the Node."""
     yield from instance.ip_addresses()
     yield "InternalDNS", f"{instance.name}.{location.zone}.c.{location.project}.internal"
     yield "InternalDNS", f"{instance.name}.c.{location.project}.internal"
@@ -120,7 +120,7 @@ def _addresses(instance: GceInstance, location: Location) -> Iterator[tuple[str,
 
 
 def _type_label(instance: GceInstance, machine: Machine) -> str:
-    """The spelling that the Machine already uses, for as long as it means the instance's type."""
+    """Return the spelling that the Machine already uses, for as long as it means the instance's type."""
     actual = last_segment(instance.machine_type)
     in_spec = text_at(machine.provider_spec(), "machineType") or ""
     spellings = (machine.metadata.labels.get(keys.INSTANCE_TYPE_LABEL, ""), in_spec.strip().lower())
@@ -128,7 +128,10 @@ def _type_label(instance: GceInstance, machine: Machine) -> str:
 
 
 def _spec_defaults(machine: Machine) -> Json:
-    """What the launch chose where the spec is silent. It is written only once, as the instance is first published."""
+    """Return what the launch chose where the spec is silent.
+
+    It is written only once, as the instance is first published.
+    """
     plan, spec = LaunchPlan.of(machine), machine.provider_spec()
     if plan is None or machine.provisioned or not spec:
         return {}

@@ -24,7 +24,7 @@ class MachineType:
 
 
 def canonical(name: str) -> str:
-    """The one spelling of a type. Compare only these."""
+    """Return the one spelling of a type. Compare only these."""
     name = name.strip().lower()
     if not (custom := CUSTOM.fullmatch(name)):
         return name
@@ -39,7 +39,7 @@ def series_of(name: str) -> str:
 
 
 def resolve(wanted: str, listed: Mapping[str, MachineType]) -> MachineType:
-    """Raises UnknownType. Whether a custom shape is on sale is for GCE to say."""
+    """Return the type of this name, or raise UnknownType. Whether a custom shape is on sale is for GCE to say."""
     name = canonical(wanted)
     if not (custom := CUSTOM.fullmatch(name)):
         return listed[resolve_type(wanted.strip(), listed, "machineType")]

@@ -15,5 +15,8 @@ def last_segment(link: str) -> str:
 
 
 def zonal_path(link: str) -> str:
-    """The part of a link from `zones/` on. The rest varies with the endpoint, and with how the project was spelt."""
+    """Return the part of a link from `zones/` on.
+
+    The rest varies with the endpoint, and with how the project was spelt.
+    """
     return "/".join(link.split("/")[-4:])

@@ -89,7 +89,7 @@ class Operations:
         self._begun: dict[Hashable, tuple[float, str, Operation]] = {}
 
     async def named(self, name: str) -> Operation | None:
-        """One of the zone's. None once GCE has forgotten it."""
+        """Read one of the zone's operations. Return None once GCE has forgotten it."""
         return await self._account.read(poll(self._location.zone_path, name), Operation)
 
     async def requested_as(self, request_id: str) -> Operation | None:
@@ -99,7 +99,7 @@ class Operations:
         return next((operation for operation in listed if operation.client_operation_id == request_id), None)
 
     async def has_ended(self, subject: Hashable, if_unreadable: OnRefusal) -> bool:
-        """Whether no change of the subject can still take effect."""
+        """Say whether no change of the subject can still take effect."""
         return not self.has_begun(subject) or await self._follow(subject, if_unreadable) is _Progress.ENDED
 
     def has_begun(self, subject: Hashable) -> bool:
@@ -132,7 +132,10 @@ class Operations:
         return False
 
     async def delete(self, subject: Hashable, next_change: NextChange) -> bool:
-        """As `converge`, but to find nothing is no failure. Only the next read says whether it is done."""
+        """Act as `converge` does, except that to find nothing is no failure.
+
+        Only the next read says whether it is done.
+        """
         try:
             return await self.converge(subject, next_change)
         except CloudError as error:
@@ -141,7 +144,10 @@ class Operations:
             return False
 
     async def _follow(self, subject: Hashable, if_unreadable: OnRefusal | None) -> _Progress:
-        """The operation is forgotten only once it has ended, or has been out of sight for `PATIENCE`."""
+        """Check on an operation.
+
+        The operation is forgotten only once it has ended, or has been out of sight for `PATIENCE`.
+        """
         seen_at, action, begun = self._begun[subject]
         try:
             operation = begun if begun.done else await self._read(begun)

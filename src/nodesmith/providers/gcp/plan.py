@@ -19,7 +19,7 @@ class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
     disk_suffix: str = ""  # for the names of disposable disks, if we may not check that the usual ones are free
 
     def disposes_of(self, disk: Disk) -> bool:
-        """Whether the disk is to go with its instance."""
+        """Say whether the disk is to go with its instance."""
         return disk.boot and self.disposable_boot_disk if disk.auto_delete is None else disk.auto_delete
 
 

@@ -25,7 +25,7 @@ class Region(Resource, frozen=True):
 
 
 def quotas_for(spec: GcpSpec, kind: MachineType, region: Region) -> list[Quota]:
-    """A disk without a size is not counted."""
+    """Return the quotas that an instance counts against. A disk without a size is not counted."""
     limits = {quota.metric: quota for quota in region.quotas}
     usage = Counter({"INSTANCES": 1, "IN_USE_ADDRESSES": sum(each.public_ip for each in spec.network_interfaces)})
     for disk in spec.disks:

@@ -30,7 +30,7 @@ POWERSHELL = re.compile(r"\s*<powershell>(.*)</powershell>\s*<persist>true</pers
 
 
 def disposable_mark(machine: Machine) -> str:
-    """The description of each disk that is to go with this Machine. This is stored data."""
+    """Return the description of each disk that is to go with this Machine. This is stored data."""
     return DISPOSABLE_PREFIX + machine.uid
 
 
@@ -48,7 +48,7 @@ class InsertRequest:
     user_data: str
 
     def body(self) -> Json:
-        """Raises InvalidConfiguration."""
+        """Build the body of the insert, or raise InvalidConfiguration."""
         spec, zone = self.spec, self.location.zone_path
         # GCE boots from the first disk.
         disks = sorted(enumerate(spec.disks), key=lambda entry: not entry[1].boot)
@@ -83,7 +83,7 @@ class InsertRequest:
         return merged_labels(self.location.cluster, self.cluster_labels, own, field)
 
     def _disk(self, position: int, index: int, disk: Disk) -> Json:
-        """`position` is its place on the instance, and `index` that in the spec."""
+        """Describe one disk. `position` is its place on the instance, and `index` that in the spec."""
         image, disposable = disk.source(self.location.project), self.plan.disposes_of(disk)
         return _present(
             boot=disk.boot,
@@ -101,7 +101,7 @@ class InsertRequest:
         )
 
     def _disk_name(self, position: int) -> str | None:
-        """None leaves it to GCE, which names disks after their instance."""
+        """Return a disk's name. None leaves it to GCE, which names disks after their instance."""
         if not self.plan.disk_suffix:
             return None
         ending = f"-{self.plan.disk_suffix}-{position}"
@@ -124,7 +124,10 @@ class InsertRequest:
         )
 
     def _scheduling(self) -> Json:
-        """What the spec leaves open is filled in wherever GCE allows only one value."""
+        """Build the instance's scheduling options.
+
+        What the spec leaves open is filled in wherever GCE allows only one value.
+        """
         spec = self.spec
         immovable = spec.interruptible or spec.gpus or self.plan.has_gpus or spec.confidential_compute in NEVER_MIGRATED
         maintenance = spec.on_host_maintenance or (HostMaintenance.TERMINATE if immovable else None)

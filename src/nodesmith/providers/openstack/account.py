@@ -55,20 +55,20 @@ class Account:
             return await self._threads.run(self._send, await self._connect(), request)
 
     async def scope(self) -> str:
-        """The project's id and region. Only new credentials take a call. Raises ScopeChanged."""
+        """Return the project's id and region. Only new credentials take a call. Raises ScopeChanged."""
         if (connection := await self._connect()) is not self._checked:
             await self._logins.submit(connection)
         return self._scope
 
     async def fetch(self, request: Request, key: str, shape: type[Item]) -> Item:
-        """What the reply holds under `key`."""
+        """Return what the reply holds under `key`."""
         return _part(request, await self.send(request), key, shape)
 
     async def create(self, service: Service, collection: str, key: str, fields: object, shape: type[Item]) -> Item:
         return await self.fetch(Request("POST", service, collection, body={key: fields}, of_spec=True), key, shape)
 
     async def read(self, service: Service, path: str, key: str, shape: type[Item]) -> Item | None:
-        """None if the service says that there is no such thing."""
+        """Read a resource. Return None if the service says that there is no such thing."""
         try:
             return await self.fetch(Request("GET", service, path), key, shape)
         except CloudError as error:
@@ -79,7 +79,10 @@ class Account:
     async def collect(
         self, service: Service, path: str, query: Query, shape: type[Item], *, of_spec: bool = False
     ) -> list[Item]:
-        """Every page of a listing. Its links are not followed: behind a proxy, they often name an inner address."""
+        """Read every page of a listing.
+
+        Its links are not followed: behind a proxy, they often name an inner address.
+        """
         key = path.removeprefix("lbaas/").partition("/")[0].removeprefix("os-").replace("-", "_")
         items: list[Item] = []
         while True:

@@ -39,7 +39,10 @@ class Claim:
         return list(dict.fromkeys(filter(None, (self.published, self.noted))))
 
     def among(self, candidates: Iterable[Server]) -> list[Server]:
-        """Of servers with the Machine's name or ids, those that count as its own: the one to follow comes first."""
+        """Of servers with the Machine's name or ids, return those that count as its own.
+
+        The one to follow comes first.
+        """
         found = sorted(candidates, key=self._rank)
         if self.deleting:
             return found

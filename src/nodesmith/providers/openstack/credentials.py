@@ -80,7 +80,10 @@ class Auth(_Section):
         return self.password, self.token, self.application_credential_secret
 
     def plugin(self) -> v3.Auth:
-        """As in upstream, what is given decides the method, whatever auth_type says."""
+        """Return Keystone's authentication plugin.
+
+        As in upstream, what is given decides the method, whatever auth_type says.
+        """
         url = re.sub(r"(/v[23](\.0)?)?$", "/v3", self.auth_url.rstrip("/"), count=1)
         user: dict[str, Any] = {"username": self.username, "user_id": self.user_id}
         user |= self._domain("user", self.user_domain_id, self.user_domain_name)
@@ -125,7 +128,10 @@ class Cloud(_Section):
 
 
 def read_cloud(secret_name: str, document: bytes | None, name: str) -> Cloud:
-    """Raises Unauthorized, in words that quote nothing of the document but its keys."""
+    """Read one cloud of a clouds.yaml.
+
+    Raises Unauthorized, in words that quote nothing of the document but its keys.
+    """
     if document is None:
         raise Unauthorized(f"the Secret {secret_name} has no key {CLOUDS_KEY}: add it")
     where = f"{CLOUDS_KEY} in the Secret {secret_name}"

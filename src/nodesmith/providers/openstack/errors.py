@@ -58,9 +58,10 @@ def refusal(
     secrets: Iterable[str | None],
     role: str = "",
 ) -> CloudError:
-    """`of_spec`: the request was made from the spec, so that its refusal can be the spec's fault.
+    """Return the error for a refused call.
 
-    `role` is the one that the call takes under the default policies.
+    `of_spec`: the request was made from the spec, so that its refusal can be the spec's fault. `role` is the one that
+    the call takes under the default policies.
     """
     kind, words = _fault(body)
     cause = _cause(status, kind, words, of_spec)
@@ -80,7 +81,7 @@ def refusal(
 
 
 def login_error(error: exceptions.HttpError) -> CloudError:
-    """Keystone quotes user names and tokens, so its own words are left out."""
+    """Return the error for a refused login. Keystone quotes user names and tokens, so its own words are left out."""
     status = error.http_status
     if status in (413, 429):
         return Throttled(f"Keystone: HTTP {status}", retry_after=error.retry_after)
@@ -91,7 +92,10 @@ def login_error(error: exceptions.HttpError) -> CloudError:
 
 
 def connection_error(action: str, error: Exception) -> Transient:
-    """The library's own words hold URLs and the addresses of objects, which differ each time."""
+    """Return the error for a call that got no usable reply.
+
+    The library's own words hold URLs and the addresses of objects, which differ each time.
+    """
     if isinstance(error, exceptions.SSLError):
         problem = "TLS failed: if the cloud has a CA of its own, put it in the Secret's key cacert"
     elif isinstance(error, exceptions.ConnectTimeout):
@@ -152,7 +156,10 @@ class _WsmeFault(msgspec.Struct):
 
 
 def _fault(body: bytes) -> tuple[str, str]:
-    """Most services send {kind: {"message": ...}}. Neutron gives the finer kind as its "type"."""
+    """Return the kind and the words of a service's fault.
+
+    Most services send {kind: {"message": ...}}. Neutron gives the finer kind as its "type".
+    """
     with contextlib.suppress(msgspec.DecodeError):
         return "", msgspec.json.decode(body, type=_WsmeFault).faultstring
     with contextlib.suppress(msgspec.DecodeError):

@@ -21,21 +21,21 @@ class Evidence:
         self._searched = searched
 
     def is_marked(self, server: Server) -> bool:
-        """Whether it bears this cluster's marks, or Nova gave its id to a launch in this cluster."""
+        """Say whether it bears this cluster's marks, or Nova gave its id to a launch in this cluster."""
         return server.bears(self.marks) or (server.id == self._claim.noted and self._searched == self.marks)
 
     def other_cluster(self, server: Server) -> str:
         return "" if self.is_marked(server) else self.marks.cluster_in(server.marking)
 
     def has_joined(self) -> bool:
-        """Whether the server in the Machine's providerID is, or was, a Node of this cluster."""
+        """Say whether the server in the Machine's providerID is, or was, a Node of this cluster."""
         return bool(self._claim.published) and self._env.vouches_for(self._machine, self._machine.spec.provider_id)
 
     def own(self, servers: Sequence[Server]) -> list[Server]:
         return [server for server in servers if self.is_marked(server) or self._is_node(server)]
 
     def may_own(self, server: Server) -> bool:
-        """Whether a server may be the Machine's, given that it holds a port with the marks that were searched for.
+        """Say whether a server may be the Machine's, given that it holds a port with the marks that were searched for.
 
         Nova may be unable to read it.
         """

@@ -31,7 +31,7 @@ class Fleet:
         self._inventory = Inventory(env, _Source(account, marks), page_pause=POLL_PAUSE)
 
     async def servers(self, claim: Claim) -> list[Server]:
-        """The Machine's servers, with the one to follow first. None are reported without a direct read."""
+        """Return the Machine's servers, with the one to follow first. None are reported without a direct read."""
         name = Key("name", claim.name)
         found = list(await self._inventory.get(name, claim.name) or ())
         if found and not claim.ids and not claim.among(found):
@@ -50,20 +50,23 @@ class Fleet:
                 await self.read(claim, server_id)
 
     async def read(self, claim: Claim, server_id: str) -> Server | None:
-        """Any server of the project, as it is now."""
+        """Read any server of the project, as it is now."""
         found = await self._inventory.get(Key("id", server_id), claim.name, fresh=True)
         return found[0] if found else None
 
     async def with_fault(self, claim: Claim, server: Server) -> Server:
-        """A listing takes its faults from one cell's database, and so lacks those of the other cells."""
+        """Return the server with its fault.
+
+        A listing takes its faults from one cell's database, and so lacks those of the other cells.
+        """
         return server if server.fault.message else await self.read(claim, server.id) or server
 
     def is_namesake(self, claim: Claim, server: Server) -> bool:
-        """A server that cannot be read may be one."""
+        """Say whether a server has the Machine's name and this cluster's marks. One that cannot be read may have."""
         return server.status == UNKNOWN or (server.name == claim.name and server.bears(self._marks))
 
     def note_launch(self, claim: Claim, server_id: str) -> None:
-        """Until the next poll, Nova's acceptance stands for the server."""
+        """Remember a launch. Until the next poll, Nova's acceptance stands for the server."""
         server = Server(id=server_id, name=claim.name, status="BUILD", tags=frozenset(self._marks.tags()))
         self._inventory.put(Key("name", claim.name), claim.name, (server,))
 
@@ -125,7 +128,7 @@ class _Source:
 
 
 def name_patterns(names: Iterable[str]) -> list[str]:
-    """Regular expressions that match these names and few others, one for each length.
+    """Return regular expressions that match these names and few others, one for each length.
 
     Nova escapes every `|` for MySQL, so alternatives are given a character at a time. Names are DNS names.
     """

@@ -24,7 +24,7 @@ async def find_floating_ip(account: Account, address: str) -> FloatingIp:
 
 
 async def associate(account: Account, address: str, ports: list[NeutronPort]) -> None:
-    """`ports` are the server's, with the one that is to get the address first."""
+    """Give the server its floating IP. `ports` are the server's, with the one that is to get the address first."""
     floating_ip = await find_floating_ip(account, address)
     if any(port.id == floating_ip.port_id for port in ports):
         return

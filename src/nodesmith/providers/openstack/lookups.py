@@ -62,7 +62,7 @@ class Lookups:
         self._cache.clear()
 
     async def flavor(self, name: str) -> Flavor:
-        """From the remembered catalogue."""
+        """Look up a flavor in the remembered catalogue."""
 
         async def load() -> dict[str, Flavor]:
             # An administrator's token lists only public flavors unless it asks for all.
@@ -73,7 +73,10 @@ class Lookups:
         return flavors[resolve_type(name, flavors, "flavor")]
 
     async def flavor_id(self, name: str) -> str:
-        """A flavor that was added a moment ago must not fail a Machine."""
+        """Return a flavor's id, reading the catalogue again if it lacks the name.
+
+        A flavor that was added a moment ago must not fail a Machine.
+        """
         try:
             return (await self.flavor(name)).id
         except UnknownType:
@@ -88,7 +91,10 @@ class Lookups:
         return await self._remembered(("extra specs", flavor_id), load)
 
     async def image_id(self, name: str, field: str) -> str:
-        """Nova and Cinder would refuse an image that is still being uploaded, and so fail the Machine for good."""
+        """Return the id of an image that is ready.
+
+        Nova and Cinder would refuse an image that is still being uploaded, and so fail the Machine for good.
+        """
         image = await self.image(name, field)
         if image.status in BEING_UPLOADED:
             self._cache.forget(("image", name, field))
@@ -119,7 +125,7 @@ class Lookups:
         await self._remembered(("zone", name), load)
 
     async def extensions(self) -> frozenset[str]:
-        """Neutron's."""
+        """Return Neutron's extensions."""
 
         async def load() -> frozenset[str]:
             listed = await self._account.collect(Service.NEUTRON, "extensions", {}, _Extension)
@@ -149,7 +155,7 @@ class Lookups:
         await self._remembered(("group id", group_id, name), load)
 
     async def obtain_server_group(self, name: str) -> str:
-        """The group's id. Machines that find it missing together make it once."""
+        """Return the group's id. Machines that find it missing together make it once."""
 
         async def load() -> str:
             groups = await self._account.collect(Service.NOVA, "os-server-groups", {}, Named)

@@ -62,7 +62,7 @@ class NeutronPort(Tagged, frozen=True, kw_only=True):
         return (self.name, self.network_id) == (wanted.fields["name"], wanted.fields["network_id"])
 
     def fits(self, wanted: PlannedPort) -> bool:
-        """False if it was made from an earlier version of the spec."""
+        """Say whether the port fits the plan. One that was made from an earlier version of the spec does not."""
         fields = wanted.fields
         settings = {
             "mac_address": self.mac_address,
@@ -88,19 +88,22 @@ class Ports:
         self._readers = {field: Batcher(env, partial(self._read, field), VALUES_IN_A_QUERY) for field in fields}
 
     async def having(self, field: Field, values: Iterable[str]) -> list[NeutronPort]:
-        """As they are now. Machines that ask together share a call."""
+        """Read the matching ports as they are now. Machines that ask together share a call."""
         answers = await asyncio.gather(*map(self._readers[field].submit, dict.fromkeys(values)))
         return [port for answer in answers for port in answer]
 
     def is_ours(self, port: NeutronPort, planned: Iterable[PlannedPort] = ()) -> bool:
-        """One with a description from the spec bears no mark until it has been tagged."""
+        """Say whether a port is ours. One with a description from the spec bears no mark until it has been tagged."""
         untagged = not port.tags and any(
             port.is_for(wanted) and port.description == wanted.fields["description"] for wanted in planned
         )
         return untagged or self._is_marked(port)
 
     async def obtain(self, planned: Sequence[PlannedPort], namesakes: Iterable[NeutronPort]) -> list[str]:
-        """The ids of finished ports, in the plan's order. `namesakes` are the free ports of the Machine's names."""
+        """Return the ids of finished ports, in the plan's order.
+
+        `namesakes` are the free ports of the Machine's names.
+        """
         spare = sorted(namesakes, key=lambda port: (port.created_at, port.id))
         chosen = [self._take(wanted, spare, planned) for wanted in planned]
         # First, since they may hold an address that their successors ask for.
@@ -110,7 +113,7 @@ class Ports:
         return [await self._finish(wanted, port, planned) for wanted, port in zip(planned, chosen, strict=True)]
 
     async def delete(self, port: NeutronPort) -> None:
-        """A floating IP on it is released to its owner, and subports to theirs."""
+        """Delete a port. A floating IP on it is released to its owner, and subports to theirs."""
         if port.trunk_details:
             await self._account.delete(Service.NEUTRON, path_of("trunks", port.trunk_details.trunk_id))
         await self._account.delete(Service.NEUTRON, path_of("ports", port.id))
@@ -126,7 +129,10 @@ class Ports:
     def _take(
         self, wanted: PlannedPort, spare: list[NeutronPort], planned: Sequence[PlannedPort]
     ) -> NeutronPort | None:
-        """As in upstream, a user may make the port beforehand. It is then used as it is."""
+        """Choose an existing port to use.
+
+        As in upstream, a user may make the port beforehand. It is then used as it is.
+        """
         for port in spare:
             borrowed = not by_a_controller(port.tags, port.description or "")
             if port.is_for(wanted) and (port.fits(wanted) if self.is_ours(port, planned) else borrowed):

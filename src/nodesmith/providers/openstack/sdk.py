@@ -145,7 +145,7 @@ class Connection:
             raise Transient("Keystone: the reply is no token: check auth_url") from None
 
     def scope(self) -> str:
-        """The project that the login opens, and the region of its servers if the catalogue names one."""
+        """Return the project that the login opens, and the region of its servers if the catalogue names one."""
         project = self.project_id()
         endpoints = self._auth.get_access(self._session).service_catalog.get_endpoint_data_list(
             Service.NOVA.catalogue_type, self.cloud.endpoint_interface, self.cloud.region_name
@@ -162,7 +162,7 @@ class Connection:
         return Identity(access.user_id, roles, bool(access.trust_scoped or credential.get("restricted")))
 
     def new_token(self) -> str:
-        """With all of its lifetime ahead."""
+        """Return a token with all of its lifetime ahead."""
         self._auth.invalidate()
         self.project_id()
         return self._auth.get_token(self._session) or ""

@@ -61,7 +61,10 @@ class Server(msgspec.Struct, frozen=True, kw_only=True):
         return self.task in ("deleting", "soft-deleting") or self.status == "DELETED"
 
     def needs_deleting(self, waited: timedelta) -> bool:
-        """A deletion whose host died never ends. Asked again, Nova ends it without the host, or ignores the call."""
+        """Say whether Nova should be asked to delete the server.
+
+        A deletion whose host died never ends. Asked again, Nova ends it without the host, or ignores the call.
+        """
         return not self.deleting or waited > ASK_AGAIN
 
     @property
@@ -101,7 +104,10 @@ def published(server: Server, machine: Machine, region: str, subport_ips: Sequen
 
 
 def addresses(server: Server, machine_name: str, subport_ips: Sequence[str] = ()) -> tuple[Address, ...]:
-    """Nova lists the networks in the order of the server's interfaces, so the primary address comes first."""
+    """Return the server's addresses.
+
+    Nova lists the networks in the order of the server's interfaces, so the primary address comes first.
+    """
     ips = [
         Address(type=ADDRESS_TYPES[address.type], address=address.addr)
         for on_network in server.addresses.values()
@@ -113,7 +119,10 @@ def addresses(server: Server, machine_name: str, subport_ips: Sequence[str] = ()
 
 
 def _stage(server: Server, machine: Machine) -> Stage:
-    """A server counts as launched only once it has started, so that one which never does can fail its Machine."""
+    """Return the server's stage.
+
+    A server counts as launched only once it has started, so that one which never does can fail its Machine.
+    """
     if machine.provisioned:
         return Stage.STARTING if server.status == "BUILD" else Stage.STARTED
     return Stage.LAUNCHING if server.never_started else Stage.STARTED

@@ -36,7 +36,7 @@ class Struct:
 
     @classmethod
     def unset(cls, **fields: object) -> Self:
-        """One that counts as false, as a nil pointer does."""
+        """Return a value that counts as false, as a nil pointer does."""
         struct = cls(**fields)
         struct._set = False
         return struct
@@ -77,7 +77,7 @@ def _scan(text: str) -> Iterator[str | _Action]:
 
 
 def _parse(items: Iterator[str | _Action]) -> tuple[list[str | _Action], _Action | None]:
-    """The nodes up to an `else` or `end`, and that action."""
+    """Return the nodes up to an `else` or `end`, and that action."""
     nodes: list[str | _Action] = []
     for item in items:
         if isinstance(item, _Action):

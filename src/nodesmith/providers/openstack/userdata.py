@@ -15,7 +15,10 @@ LONGEST = 65535  # Nova's limit, on the base64
 
 
 async def user_data_of(env: Environment, machine: Machine, spec: OpenStackSpec) -> str:
-    """In base64. Whatever is wrong can be put right in the Secret, so it holds the Machine up without failing it."""
+    """Return the user data in base64.
+
+    Whatever is wrong can be put right in the Secret, so it holds the Machine up without failing it.
+    """
     if not (name := spec.user_data_secret.name):
         return ""
     namespace = spec.user_data_secret.namespace or machine.namespace

@@ -26,7 +26,7 @@ class PlannedPort(msgspec.Struct, frozen=True, omit_defaults=True):
 async def plan_ports(
     machine_name: str, spec: OpenStackSpec, marks: Marks, settings: ClusterSettings, lookups: Lookups
 ) -> list[PlannedPort]:
-    """In the order of the server's interfaces."""
+    """Plan the ports, in the order of the server's interfaces."""
     for path, problem in port_problems(spec, marks):
         raise InvalidConfiguration(problem, field=(*SPEC_FIELD, *path))
     wanted = [
@@ -52,7 +52,7 @@ async def plan_ports(
 async def _port_on(
     network: Network, subnets: Mapping[int, Subnet], field: str, settings: ClusterSettings, lookups: Lookups
 ) -> Port:
-    """The entry of `ports` that would mean the same."""
+    """Return the entry of `ports` that would mean the same."""
     network_id = network.uuid or network.filter.id
     if not network_id and (query := network.filter.query()):
         network_id = await lookups.network_id(query, f"{field}.filter")
@@ -112,7 +112,10 @@ def _fields(name: str, port: Port, inherited_groups: list[str], marks: Marks, se
 
 
 def _binding_profile(profile: Mapping[str, str | bool]) -> Json:
-    """Only an administrator may set one, so none is sent unless it says something that upstream honours."""
+    """Return a port's binding profile.
+
+    Only an administrator may set one, so none is sent unless it says something that upstream honours.
+    """
     return without_blanks(
         capabilities=["switchdev"] if "switchdev" in str(profile.get("capabilities")) else None,
         trusted=str(profile.get("trusted")).lower() == "true" or None,
@@ -120,5 +123,8 @@ def _binding_profile(profile: Mapping[str, str | bool]) -> Json:
 
 
 def without_blanks(**fields: object) -> Json:
-    """To OpenStack an empty list often means "none", where leaving it out means "the default"."""
+    """Drop the empty values.
+
+    To OpenStack an empty list often means "none", where leaving it out means "the default".
+    """
     return {key: value for key, value in fields.items() if value not in (None, [], {})}

@@ -26,7 +26,7 @@ def claim_name(machine_name: str, device: int, pool: int) -> str:
 
 
 def wanted_claims(machine: Machine) -> dict[str, Pool]:
-    """By name, from a spec that may be malformed anywhere."""
+    """Return the address claims by name, from a spec that may be malformed anywhere."""
     devices = lookup(machine.provider_spec(), "network", "devices")
     return {
         claim_name(machine.name, index, position): Pool(pool.resource, pool.name, pool.group)
@@ -50,7 +50,10 @@ def has_claimed(machine: Machine) -> bool:
 def addressing(
     machine_name: str, devices: Sequence[NetworkDevice], bound: Mapping[str, Assignment]
 ) -> list[Addressing]:
-    """Every claim must be bound. A pool's gateway outranks the spec's, within its IP version."""
+    """Return the addressing of each network card.
+
+    Every claim must be bound. A pool's gateway outranks the spec's, within its IP version.
+    """
     cards = []
     for index, device in enumerate(devices):
         addresses, gateways = list(device.ip_addrs), [device.gateway] if device.gateway else []

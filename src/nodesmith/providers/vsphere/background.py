@@ -48,7 +48,7 @@ class BackgroundBatch(Generic[Key, Value]):
         self._running = False
 
     def ask(self, machine_name: str, key: Key) -> Value | CloudError | None:
-        """The latest answer, or None until there is one."""
+        """Return the latest answer, or None until there is one."""
         self._asked[machine_name] = (key, self._clock.monotonic())
         if answer := self._answers.get(key):
             return answer.value

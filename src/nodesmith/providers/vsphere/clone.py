@@ -46,7 +46,7 @@ class ResolvedSpec:
 
 
 async def resolve(spec: VSphereSpec, lookups: Lookups) -> ResolvedSpec:
-    """Raises InvalidConfiguration for whatever could never be cloned."""
+    """Look up what the spec names. Raises InvalidConfiguration for whatever could never be cloned."""
     workspace = spec.workspace
     datacenter = await lookups.datacenter(workspace.datacenter)
     folder = await lookups.folder(datacenter, workspace.folder)
@@ -82,7 +82,7 @@ def check_template(spec: VSphereSpec, template: Template) -> None:
 
 
 def snapshot_of(spec: VSphereSpec, template: Template) -> Ref | None:
-    """The snapshot to link to. Without one, the clone is a full one."""
+    """Return the snapshot to link to. Without one, the clone is a full one."""
     if spec.clone_mode is not CloneMode.LINKED or template.snapshots is None:
         return None
     if not spec.snapshot:
@@ -94,7 +94,10 @@ def snapshot_of(spec: VSphereSpec, template: Template) -> Ref | None:
 def clone_spec(
     blueprint: ResolvedSpec, *, annotation: str, uid: str, guest: Mapping[str, str], macs: Sequence[str]
 ) -> Any:
-    """`guest` is the extra configuration. `macs` are for the first cards; vCenter chooses the others."""
+    """Build the request for a clone.
+
+    `guest` is the extra configuration. `macs` are for the first cards; vCenter chooses the others.
+    """
     spec, template = blueprint.spec, blueprint.template
     snapshot = snapshot_of(spec, template)
     config = vim.vm.ConfigSpec(
@@ -119,7 +122,7 @@ def clone_spec(
 
 
 def _snapshots(trees: Sequence[Any], above: str = "") -> Iterator[tuple[Ref, set[str]]]:
-    """Each with its name, its path and its id."""
+    """Yield each snapshot with its name, its path and its id."""
     for tree in trees:
         yield tree.snapshot, {tree.name, above + tree.name, id_of(tree.snapshot)}
         yield from _snapshots(tree.childSnapshotList, f"{above}{tree.name}/")
@@ -157,7 +160,10 @@ def _device_changes(blueprint: ResolvedSpec, macs: Sequence[str], *, linked: boo
 
 
 def _free_units(devices: Sequence[Any], controller_key: int) -> Iterator[int]:
-    """How many a controller has depends on its kind and the hardware version. vCenter refuses one too many."""
+    """Yield a disk controller's free units.
+
+    How many a controller has depends on its kind and the hardware version. vCenter refuses one too many.
+    """
     used = {device.unitNumber for device in devices if device.controllerKey == controller_key}
     used |= {getattr(device, "scsiCtlrUnitNumber", None) for device in devices if device.key == controller_key}
     return (unit for unit in itertools.count() if unit not in used)

@@ -66,7 +66,7 @@ def parse_cloud_conf(text: str) -> CloudConf:
 
 
 def _from_ini(text: str) -> dict[str, object]:
-    """The document that the YAML form would be."""
+    """Return the document that the YAML form would be."""
     parser = configparser.ConfigParser(
         delimiters="=", strict=False, interpolation=None, allow_no_value=True, inline_comment_prefixes=(";", "#")
     )

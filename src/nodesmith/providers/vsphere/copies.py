@@ -12,13 +12,16 @@ ENDING_NOTE = "endingVm"
 
 
 def ending_uuid(machine: Machine) -> str:
-    """The instance UUID of the VM that the Machine's deletion has begun on. No copy has that, and none takes over."""
+    """Return the instance UUID of the VM that the Machine's deletion has begun on.
+
+    No copy has that, and none takes over.
+    """
     record = machine.record()
     return record.progress.get(ENDING_NOTE, "") if record else ""
 
 
 def is_copy(vm: Vm, machine: Machine, folder: Ref | None) -> bool:
-    """Whether a VM that only its BIOS UUID ties to the Machine is a replica. `folder` is the Machine's."""
+    """Say whether a VM that only its BIOS UUID ties to the Machine is a replica. `folder` is the Machine's."""
     cloned = vm.annotation == machine.name  # as the Machine API annotates a clone, and as its copies stay
     if not _is_named(vm, machine):
         return cloned or bool(_known_names(machine))
@@ -28,12 +31,15 @@ def is_copy(vm: Vm, machine: Machine, folder: Ref | None) -> bool:
 
 
 def may_have_moved(vm: Vm, machine: Machine) -> bool:
-    """Whether a VM that looks like a copy could be the original in another folder, of a Machine with a new UID."""
+    """Say whether a VM that looks like a copy could be the original in another folder, of a Machine with a new UID."""
     return _is_named(vm, machine) and not last_instance_uuid(machine)
 
 
 def original_among(twins: Sequence[Vm], machine: Machine, folder: Ref | None) -> Vm:
-    """`folder` is the Machine's. A guess could destroy the wrong VM, so a tie is an error."""
+    """Choose the Machine's own VM from among copies.
+
+    `folder` is the Machine's. A guess could destroy the wrong VM, so a tie is an error.
+    """
     names = _known_names(machine) or {machine.name}
 
     def likeness(vm: Vm) -> tuple[bool, ...]:

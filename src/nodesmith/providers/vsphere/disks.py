@@ -21,19 +21,22 @@ class Storage(NamedTuple):
 
 
 async def read_storage(soap: Soap, vms: Sequence[Ref]) -> dict[Ref, Storage | None]:
-    """Directly, since a volume may have been attached a moment ago. None for a VM that has gone."""
+    """Read the VMs' storage directly, since a volume may have been attached a moment ago.
+
+    A VM that has gone gives None.
+    """
     paths = ("runtime.powerState", "config.files.vmPathName", "config.hardware.device")
     found = await retrieve(soap, vms, {vim.VirtualMachine: paths})
     return {vm: Storage(*(found[vm].get(path, "") for path in paths)) if vm in found else None for vm in vms}
 
 
 def disks_among(devices: Iterable[Any]) -> list[Any]:
-    """The boot disk comes first."""
+    """Return the disks among a VM's devices. The boot disk comes first."""
     return sorted((each for each in devices if isinstance(each, vim.vm.device.VirtualDisk)), key=lambda disk: disk.key)
 
 
 def foreign_disks(devices: Iterable[Any], vmx_file: str, names: Iterable[str]) -> list[Any]:
-    """Those that were not made for this VM, such as persistent volumes. Any doubt makes a disk foreign.
+    """Return the disks that were not made for this VM, such as persistent volumes. Any doubt makes a disk foreign.
 
     `names` are what the VM is or was called, since vCenter names its files after it.
     """

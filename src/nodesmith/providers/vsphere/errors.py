@@ -36,7 +36,10 @@ class LoggedOut(Unauthorized):
 
 
 def fault_error(doing: str, fault: Any, *, blames_spec: bool = False) -> CloudError:
-    """`doing` reads as in "cloning the template". Only the faults of a clone can be the spec's."""
+    """Return the error for a fault.
+
+    `doing` reads as in "cloning the template". Only the faults of a clone can be the spec's.
+    """
     code = fault._wsdlName
     if isinstance(fault, vim.fault.NotAuthenticated):
         return LoggedOut(f"{doing} failed: vCenter has ended the session", code=code)

@@ -55,11 +55,11 @@ class Feed:
         self._failures = 0
 
     async def vm(self, vm: Ref, machine_name: str) -> Vm | None:
-        """Its changes will wake the Machine. None comes from a direct read."""
+        """Return a VM. Its changes will wake the Machine. None comes from a direct read."""
         return None if (properties := await self._get(vm, machine_name)) is None else Vm.of(vm, properties)
 
     async def task(self, task: Ref, machine_name: str = "") -> Task | None:
-        """Its end will wake the Machine. None if vCenter has forgotten it."""
+        """Return a task. Its end will wake the Machine. None if vCenter has forgotten it."""
         return None if (properties := await self._get(task, machine_name)) is None else Task.of(properties)
 
     def expect(self, task: Ref, machine_name: str = "") -> None:
@@ -222,7 +222,10 @@ class Feed:
         return list(self._entries)
 
     async def _gather(self) -> None:
-        """The more tasks are running, the longer updates may pile up: their Machines then share their next calls."""
+        """Wait for more updates.
+
+        The more tasks are running, the longer updates may pile up: their Machines then share their next calls.
+        """
         await self._clock.sleep(min(GATHER_SECONDS + PAUSE_PER_TASK * self._tasks_running(), LONGEST_PAUSE))
 
     def _audit_interval(self) -> float:
@@ -234,5 +237,5 @@ class Feed:
 
 
 def _essence(target: Ref, properties: Properties) -> object:
-    """What a Machine would notice."""
+    """Return what a Machine would notice."""
     return Task.of(properties).running if isinstance(target, vim.Task) else Vm.of(target, properties)

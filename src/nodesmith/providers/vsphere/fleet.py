@@ -37,7 +37,10 @@ class Fleet:
         self._listings = Cache[Ref, dict[str, Ref]](env.clock, LISTING_LIFETIME)
 
     async def vm_of(self, machine: Machine) -> Vm | None:
-        """A VM that is still being cloned does not count: vCenter shows it early, and half made."""
+        """Find the Machine's VM.
+
+        A VM that is still being cloned does not count: vCenter shows it early, and half made.
+        """
         notes = self._notebook.on(machine)
         clone = await self.clone_of(machine) if notes.vm is None else None
         if clone and clone.running:
@@ -54,7 +57,10 @@ class Fleet:
         return None
 
     async def clone_of(self, machine: Machine) -> Task | None:
-        """The Machine's latest clone. None if there is none, or its end has been acted on, or vCenter forgot it."""
+        """Return the Machine's latest clone.
+
+        None if there is none, or its end has been acted on, or vCenter forgot it.
+        """
         notes = self._notebook.on(machine)
         if notes.clone is None and not machine.provisioned and (recorded := _recorded_task(machine)):
             notes.clone = ref(vim.Task, recorded)
@@ -65,7 +71,7 @@ class Fleet:
         return task
 
     async def has_stray_clone(self, plan: LaunchPlan) -> bool:
-        """Whether the template is being cloned for nobody we know. A task does not tell whom it is for."""
+        """Say whether the template is being cloned for nobody we know. A task does not tell whom it is for."""
         manager = (await self._soap.content()).taskManager
         wanted = {vim.Task: ("info.state", "info.entity", "info.descriptionId")}
         recent = await retrieve(self._soap, [manager], wanted, traversal(vim.TaskManager, "recentTask"))
@@ -82,7 +88,10 @@ class Fleet:
         return await self._soap.call((await self._soap.content()).searchIndex.FindChild(folder, machine.name))
 
     async def _require_sight(self, machine: Machine) -> None:
-        """A search leaves out what the account may not see, so it shows no loss if the clone's folder is hidden."""
+        """Raise if the account cannot see where the VM would be.
+
+        A search leaves out what the account may not see, so it shows no loss if the clone's folder is hidden.
+        """
         if not machine.provisioned or ending_uuid(machine) or (plan := LaunchPlan.of(machine)) is None:
             return
         try:
@@ -98,7 +107,10 @@ class Fleet:
         return clone.made if clone else await self._listed(machine)
 
     async def _listed(self, machine: Machine) -> Ref | None:
-        """After a start, one listing of a folder spares a search for each Machine in it."""
+        """Look for the VM in its folder's listing.
+
+        After a start, one listing of a folder spares a search for each Machine in it.
+        """
         if not machine.provisioned or machine.deleting or (folder := await self._folder_of(machine)) is None:
             return None
 
@@ -130,7 +142,10 @@ class Fleet:
         return may_have_moved(vm, machine) and await self._evidence.is_tagged(vm)
 
     async def _installed(self, machine: Machine) -> Ref | None:
-        """An installer makes VMs before their Machines, and only the name links them. That alone proves nothing."""
+        """Look for a VM that an installer made.
+
+        An installer makes VMs before their Machines, and only the name links them. That alone proves nothing.
+        """
         ours = machine.name.startswith(f"{self._env.cluster_id}-")
         if not ours or machine.provisioned or made_by_set(machine) or LaunchPlan.of(machine):
             return None

@@ -41,12 +41,15 @@ def guest_for(name: str, uid: str, user_data: bytes, cards: Sequence[Addressing]
 
 
 def is_for_ignition(user_data: bytes) -> bool:
-    """Ignition takes only JSON. cloud-init takes many forms, and tells them apart itself."""
+    """Say whether the user data is an Ignition config.
+
+    Ignition takes only JSON. cloud-init takes many forms, and tells them apart itself.
+    """
     return _unwrapped(user_data).lstrip()[:1] in (b"", b"{")
 
 
 def kernel_arguments(cards: Sequence[Addressing]) -> str:
-    """In dracut's notation."""
+    """Return the addressing as kernel arguments, in dracut's notation."""
     words = []
     for card in cards:
         for address in card.addresses:
@@ -62,7 +65,7 @@ def _bracketed(ip: Ip) -> str:
 
 
 def _unwrapped(data: bytes) -> bytes:
-    """Secrets are often made from a file that was in base64 already."""
+    """Undo any extra base64. Secrets are often made from a file that was in base64 already."""
     try:
         inner = base64.b64decode(b"".join(data.splitlines()), validate=True)
     except binascii.Error:
@@ -75,7 +78,7 @@ def _encoded(key: str, data: bytes) -> dict[str, str]:
 
 
 def _mac(uid: str, index: int) -> str:
-    """Locally administered, and so outside the ranges that VMware assigns from."""
+    """Return a MAC address that is locally administered, and so outside the ranges that VMware assigns from."""
     return (b"\x02" + hashlib.sha256(f"{uid}/{index}".encode()).digest()[:5]).hex(":")
 
 

@@ -41,7 +41,10 @@ class Login:
         self._refusal: tuple[Endpoint, float, Unauthorized] | None = None
 
     async def use(self, call: Callable[[Session], Awaitable[Result]]) -> Result:
-        """A call that finds its session ended has done nothing, and is made once more in a new one."""
+        """Make a call in the current session.
+
+        A call that finds its session ended has done nothing, and is made once more in a new one.
+        """
         session = await self._current(None)
         try:
             return await call(session)

@@ -84,7 +84,7 @@ class Lookups:
 
     @_remembered
     async def vm_folders(self) -> list[Ref]:
-        """Each datacenter's own."""
+        """Return each datacenter's own VM folder."""
         datacenters = await self._all(vim.Datacenter, (await self._soap.content()).rootFolder, "vmFolder")
         return [own["vmFolder"] for own in datacenters.values() if "vmFolder" in own]
 
@@ -118,12 +118,12 @@ class Lookups:
 
     @_remembered
     async def owner(self, pool: Ref) -> Ref:
-        """The cluster, or the lone host's compute resource."""
+        """Return the cluster, or the lone host's compute resource."""
         return (await read(self._soap, pool, "owner"))["owner"]
 
     @_remembered
     async def network(self, owner: Ref, name: str) -> tuple[Ref, str]:
-        """With its name as vCenter spells it."""
+        """Return the network, with its name as vCenter spells it."""
         wanted = {vim.Network: ("name",)}
         networks = await retrieve(self._soap, [owner], wanted, traversal(vim.ComputeResource, "network"))
         if not (matches := _named(networks, name)):
@@ -132,7 +132,7 @@ class Lookups:
 
     @_remembered
     async def card_backing(self, owner: Ref, name: str) -> Any:
-        """What connects a network card to the named network."""
+        """Return what connects a network card to the named network."""
         network, spelled = await self.network(owner, name)
         if isinstance(network, vim.dvs.DistributedVirtualPortgroup):
             return Card.DistributedVirtualPortBackingInfo(port=await self._port(network, name))
@@ -157,7 +157,7 @@ class Lookups:
         return vim.dvs.PortConnection(portgroupKey=own["key"], switchUuid=uuid)
 
     async def _resolve(self, kind: _Kind, name: str, datacenter: Datacenter | None) -> Ref:
-        """By path, or by name anywhere in the datacenter. No name stands for the only one there is."""
+        """Find an object by path, or by name anywhere in the datacenter. No name stands for the only one there is."""
         content = await self._soap.content()
         if "/" in name:
             found = await self._at_path(kind, name, datacenter)
@@ -192,7 +192,7 @@ class Lookups:
 
 
 async def vm_groups(soap: Soap, owner: Ref) -> dict[str, list[Ref]]:
-    """The members of each VM group of a cluster."""
+    """Return the members of each VM group of a cluster."""
     configuration = (await read(soap, owner, "configurationEx")).get("configurationEx")
     groups = getattr(configuration, "group", ())  # a lone host has none
     return {group.name: list(group.vm) for group in groups if isinstance(group, vim.cluster.VmGroup)}

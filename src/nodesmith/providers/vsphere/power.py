@@ -20,7 +20,7 @@ class Start(NamedTuple):
 
 
 async def start_together(soap: Soap, starts: Sequence[Start]) -> dict[Start, Ref | CloudError]:
-    """The task of each."""
+    """Power the VMs on, and return the task of each."""
     by_datacenter = defaultdict(list)
     for start in starts:
         by_datacenter[start.datacenter].append(start)
@@ -37,7 +37,7 @@ async def start_together(soap: Soap, starts: Sequence[Start]) -> dict[Start, Ref
 
 
 def verdict(task: Task, vm: Ref) -> Ref | CloudError | None:
-    """What an ended task says of one VM: an error, a further task that starts this VM alone, or nothing.
+    """Return what an ended task says of one VM: an error, a further task that starts this VM alone, or nothing.
 
     The datacenter's task succeeds even if it starts none of its VMs.
     """

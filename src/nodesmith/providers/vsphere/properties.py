@@ -16,7 +16,7 @@ PAGE_SIZE = 1000
 
 
 def selection(starts: Iterable[Ref], wanted: Wanted, through: Any = None, *, with_starts: bool = False) -> Any:
-    """The objects themselves, or those that a traversal reaches from them."""
+    """Select the objects themselves, or those that a traversal reaches from them."""
     steps, skip = [through] if through else [], through is not None and not with_starts
     return Collector.FilterSpec(
         objectSet=[Collector.ObjectSpec(obj=start, skip=skip, selectSet=steps) for start in starts],
@@ -33,7 +33,10 @@ def traversal(kind: type, path: str, *, repeated: bool = False) -> Any:
 async def retrieve(
     soap: Soap, starts: Iterable[Ref], wanted: Wanted, through: Any = None, *, with_starts: bool = False
 ) -> dict[Ref, Properties]:
-    """An object that does not exist is left out. A property that the account may not read is unset."""
+    """Read the objects' properties.
+
+    An object that does not exist is left out. A property that the account may not read is unset.
+    """
     return {
         content.obj: _properties(content)
         for content in await _contents(soap, selection(starts, wanted, through, with_starts=with_starts))
@@ -42,7 +45,7 @@ async def retrieve(
 
 
 async def read(soap: Soap, target: Ref, *paths: str, codec: Codec | None = None) -> Properties:
-    """One object, which must exist and be readable. `codec` is for an answer in another version of the API."""
+    """Read one object, which must exist and be readable. `codec` is for an answer in another version of the API."""
     doing = f"reading a {target._wsdlName}"
     if not (contents := await _contents(soap, selection([target], {type(target): paths}), codec)):
         raise fault_error(doing, vmodl.fault.ManagedObjectNotFound())
@@ -52,7 +55,7 @@ async def read(soap: Soap, target: Ref, *paths: str, codec: Codec | None = None)
 
 
 async def lineage(soap: Soap, entities: Sequence[Ref]) -> dict[Ref, dict[Ref, str]]:
-    """For each entity, its ancestors and their names, from its parent up to the root folder."""
+    """Return each entity's ancestors and their names, from its parent up to the root folder."""
     upwards = traversal(vim.ManagedEntity, "parent", repeated=True)
     found = await retrieve(soap, set(entities), {vim.ManagedEntity: ("name", "parent")}, upwards, with_starts=True)
 

@@ -78,7 +78,7 @@ class Soap:
         self._limiters: dict[str, RateLimiter] = defaultdict(lambda: RateLimiter(clock))
 
     async def account(self) -> str:
-        """The user and the vCenter's instance UUID. Only a new session takes a call. Raises AccountChanged.
+        """Return the user and the vCenter's instance UUID. Only a new session takes a call. Raises AccountChanged.
 
         The user is part of it, since vCenter denies that a VM exists to a user who may not see it.
         """
@@ -86,12 +86,12 @@ class Soap:
         return self._account
 
     async def checked_endpoint(self) -> Endpoint:
-        """For vCenter's other APIs, which must not go to another account either."""
+        """Return the endpoint for vCenter's other APIs, which must not go to another account either."""
         await self._login.open()
         return await self._endpoint()
 
     async def content(self) -> Any:
-        """The ServiceContent, which names vCenter's managers."""
+        """Return the ServiceContent, which names vCenter's managers."""
 
         async def load() -> Any:
             return await self._read_content(Session(await self._current_endpoint(), ""))
@@ -127,7 +127,10 @@ class Soap:
         return token
 
     async def _check_account(self, session: Session, user: str) -> None:
-        """The UUID is read in each new session, since another vCenter may have taken the host name."""
+        """Raise AccountChanged if a session is another account's.
+
+        The UUID is read in each new session, since another vCenter may have taken the host name.
+        """
         account = f"{user} on {(await self._read_content(session)).about.instanceUuid}".lower()
         self._account = self._account or account
         if account != self._account:
@@ -138,7 +141,7 @@ class Soap:
         await self._exchange(session, (await self.content()).sessionManager.Logout())
 
     async def _exchange(self, session: Session, request: Request, timeout: float = TIMEOUT) -> tuple[Any, str]:
-        """The result, and the cookies that came with it."""
+        """Make one call. Return the result, and the cookies that came with it."""
         endpoint, codec = session.endpoint, request.codec
         doing = f"{request.action} on vCenter {endpoint.server}"
         headers = {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": codec.versionId, "Cookie": session.token}
@@ -155,7 +158,7 @@ class Soap:
 
 
 def _with_session(body: bytes, cookies: str) -> bytes:
-    """The services beside the main one look for the session in a SOAP header."""
+    """Add the session to a request. The services beside the main one look for the session in a SOAP header."""
     key = "".join(each.value for name, each in SimpleCookie(cookies).items() if name == "vmware_soap_session")
     header = f"<soapenv:Header><vcSessionCookie>{escape(key)}</vcSessionCookie></soapenv:Header><soapenv:Body>"
     return body.replace(b"<soapenv:Body>", header.encode(), 1)

@@ -81,13 +81,16 @@ class Task:
 
 
 def bios_uuid(machine: Machine) -> str:
-    """As the Machine's providerID gives it; empty if it gives none."""
+    """Return the BIOS UUID in the Machine's providerID. It is empty if that gives none."""
     provider_id = machine.spec.provider_id.lower()
     return provider_id.removeprefix(SCHEME) if provider_id.startswith(SCHEME) else ""
 
 
 def last_instance_uuid(machine: Machine) -> str:
-    """The instance UUID of the VM that the Machine last had, which no copy shares. Empty before its first sighting."""
+    """Return the instance UUID of the VM that the Machine last had, which no copy shares.
+
+    Empty before its first sighting.
+    """
     stored = text_at(machine.provider_status(), UUID_FIELD)
     return stored if stored and bios_uuid(machine) else ""  # a copied status does not point a Machine at a VM
 

@@ -92,14 +92,14 @@ class Tagging:
         return [each for each in await self.objects_with(tag_id) if isinstance(each, vim.VirtualMachine)]
 
     async def objects_with(self, tag_id: str) -> list[Ref]:
-        """Its VMs and folders."""
+        """Return the VMs and folders that bear a tag."""
         path = "tag-association?~action=list-attached-objects-on-tags"
         found = await self._call("listing a tag's objects", "POST", path, list[_Tagged], {"tag_ids": [tag_id]})
         objects = (each for entry in found or () for each in entry.object_ids or ())
         return [ref(KINDS[each.type], each.id) for each in objects if each.type in KINDS]
 
     async def attach(self, tag_id: str, objects: Iterable[Ref]) -> None:
-        """Attaching a tag twice does no harm."""
+        """Attach a tag. Doing so twice does no harm."""
         doing = f"attaching the tag {tag_id}"
         path = f"tag-association/{_segment(tag_id)}?~action=attach-tag-to-multiple-objects"
         result = await self._call(doing, "POST", path, _BatchResult, {"object_ids": list(map(_object_id, objects))})

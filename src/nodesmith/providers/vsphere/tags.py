@@ -53,7 +53,7 @@ class Tags:
         return outcomes
 
     async def cluster_tag(self, cluster: str, neighbours: Sequence[Ref]) -> str | None:
-        """None on a cluster that no installer made."""
+        """Return the cluster's tag, or None on a cluster that no installer made."""
 
         async def find() -> str | None:
             # vCenter cannot find a category by name. A tagged neighbour spares asking every category for its name.
@@ -68,7 +68,7 @@ class Tags:
         return await self._cluster_tags.get(cluster, find) if cluster else None
 
     async def clusters_of(self, vms: Sequence[Ref]) -> dict[Ref, list[str]]:
-        """The clusters whose tags each VM bears. Only the tags on these VMs are read."""
+        """Return the clusters whose tags each VM bears. Only the tags on these VMs are read."""
         attached = await self._tagging.attached(vms)
         return {vm: [name for each in attached[vm] if (name := await self._cluster_named_by(each))] for vm in vms}
 
@@ -87,7 +87,7 @@ class Tags:
         return None
 
     async def category_of(self, cluster: str) -> str | None:
-        """Each category is asked for its name once."""
+        """Find a cluster's tag category. Each category is asked for its name once."""
         for batch in chunks(await self._tagging.categories(), READS_AT_ONCE):
             verdicts = await asyncio.gather(*(self._is_category_of(each, cluster) for each in batch))
             if any(verdicts):

@@ -59,7 +59,7 @@ class Transport:
     async def send(
         self, endpoint: Endpoint, method: str, path: str, headers: Mapping[str, str], body: Body, timeout: float
     ) -> Reply:
-        """Raises Transient if no answer comes, and Throttled if the answer is to slow down."""
+        """Send a request. Raises Transient if no answer comes, and Throttled if the answer is to slow down."""
         server, peer = endpoint.server, f"{endpoint.kind} {endpoint.server}"
         try:
             async with self._http.request(
