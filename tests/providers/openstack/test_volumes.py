@@ -8,14 +8,14 @@ from nodesmith.cloud.errors import Transient
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.threads import Threads
 from nodesmith.providers.openstack.account import Account
-from nodesmith.providers.openstack.ownership import Marks
-from nodesmith.providers.openstack.volumes import CLUSTER_KEY, Volumes
+from nodesmith.providers.openstack.ownership import VOLUME_KEY, Marks
+from nodesmith.providers.openstack.volumes import Volumes
 from tests.providers.openstack.standin import StandIn
 from tests.support.environment import StaticEnvironment, machine_object
 
 MACHINE = machine_object("m1", "c1", {}, "ns")
 ROOT = {"id": "v1", "name": "m1-root", "description": "Root volume for m1", "size": 1}
-MARKED = {"metadata": {CLUSTER_KEY: "ns-c1"}}
+MARKED = {"metadata": {VOLUME_KEY: "ns-c1"}}
 
 
 @contextlib.asynccontextmanager
