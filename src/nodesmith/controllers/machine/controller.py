@@ -87,9 +87,8 @@ class MachineController:
         except (Conflict, NotFound):
             raise
         except ApiError as error:
-            self._cluster.events.warning(
-                MACHINES, machine, MachineEvent.FAILED_UPDATE, f"the API server refused a write: {error}"
-            )
+            message = f"the API server refused a write: {error}"
+            self._cluster.events.warning(MACHINES, machine, MachineEvent.FAILED_UPDATE, message)
             raise
         except Exception:
             condition = unmet(SETTLED, MachineReason.INTERNAL_ERROR, reports.INTERNAL_ERROR)

@@ -60,7 +60,10 @@ class UnavailableOfferings:
         return Wait(oldest + MEMORY - now, message)
 
     def note(self, machine: Machine, option: Option, shortage: str = "") -> None:
-        """Note how a launch ended. Only the probe's shows that there is no shortage: another may be long past."""
+        """Note how a launch ended.
+
+        Only the probe's launch shows that there is no shortage: another may have begun long before.
+        """
         offering = _offering(machine, option)
         is_probe = offering in self._results and self._results[offering].probe == machine.uid
         if shortage or is_probe:

@@ -84,9 +84,8 @@ def with_progress(record: Record, wait: Waiting) -> Record:
 
 
 def unreadable(record: Record | None, error: CloudError) -> Report:
-    unknown = msgspec.structs.replace(
-        unmet(INSTANCE_EXISTS, MachineReason.ERROR_CHECKING_PROVIDER, str(error)), status="Unknown"
-    )
+    exists = unmet(INSTANCE_EXISTS, MachineReason.ERROR_CHECKING_PROVIDER, str(error))
+    unknown = msgspec.structs.replace(exists, status="Unknown")
     return Report(conditions=(unknown, obstacle(SETTLED, error)), missing=_missing(error), record=record)
 
 
@@ -127,10 +126,8 @@ def lost(machine: Machine, plugin: Plugin, record: Record, instance: Instance | 
     cause = f": {instance.cause}" if instance and instance.cause else ""
     if not machine.provisioned:
         return invalid(plugin, record, f"the cloud ended the instance as it started{cause}")
-    return replace(
-        _failure(MachineReason.INSTANCE_MISSING, f"{LOST_MESSAGE}{cause}", NOT_FOUND, record),
-        error_message=LOST_MESSAGE,
-    )
+    failure = _failure(MachineReason.INSTANCE_MISSING, f"{LOST_MESSAGE}{cause}", NOT_FOUND, record)
+    return replace(failure, error_message=LOST_MESSAGE)
 
 
 def awaiting_reads(record: Record) -> Report:
