@@ -18,11 +18,11 @@ RACK = DestroyFlag(name="--rack", key="rack", metavar="NUMBER", note="as painted
 
 
 class RackSweeper(Sweeper):
-    async def cluster_remnants(self):
+    async def cluster_leftovers(self):
         name = f"shelf in {self.target.need(REGION)}/{self.target.need(RACK)}"
         return [Leftover(name=name, remove=None, order=0, keep="it is bolted down")]
 
-    async def bootstrap_remnants(self):
+    async def bootstrap_leftovers(self):
         return []
 
     async def close(self):

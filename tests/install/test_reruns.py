@@ -35,12 +35,12 @@ async def test_the_masters_follow_the_config_and_a_late_listing_is_not_destroyed
     assert site.said.lines[-1] == KUBEADM_BOOTSTRAP
 
     sweeper, lagging = platforms.sweeper_of("gcp"), iter([True])
-    listing = sweeper.cluster_remnants
+    listing = sweeper.cluster_leftovers
 
     async def late(self):
         return [] if next(lagging, False) else await listing(self)
 
-    monkeypatch.setattr(sweeper, "cluster_remnants", late)
+    monkeypatch.setattr(sweeper, "cluster_leftovers", late)
     directory.unfinished.touch()
     with pytest.raises(InstallError, match="nothing was destroyed"):
         await site.destroy(directory, confirm=lambda _question: False)

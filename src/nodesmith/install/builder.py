@@ -40,11 +40,11 @@ class InfraResource:
     name: str  # unique, and shown to the user: its kind, then its name
     find: Callable[[], Awaitable[Presence]]
     make: Callable[[], Awaitable[object]]
-    needs: Sequence[str] = ()  # names of resources, or `machine_part(name)`
+    needs: Sequence[str] = ()  # names of resources, or `machine_resource(name)`
     exists_alone: bool = False  # `find` gives ABSENT until it is begun, and it may be there without what it needs
 
 
-def machine_part(machine_name: str) -> str:
+def machine_resource(machine_name: str) -> str:
     """Return the name by which a resource says that it needs a machine.
 
     The stages launch each machine through its provider, after every resource that does not itself need a machine.
@@ -148,11 +148,11 @@ class Builder(ABC, Generic[SettingsT, PoolT]):
         """
 
     @abstractmethod
-    def parts(self) -> Sequence[InfraResource]:
+    def resources(self) -> Sequence[InfraResource]:
         """Return every resource that outlasts the bootstrap."""
 
     @abstractmethod
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
+    def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
         """Return what goes with a bootstrap machine, such as storage for `bootstrap.ign` and the SSH rule."""
 
     @abstractmethod

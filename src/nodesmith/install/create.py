@@ -19,7 +19,7 @@ from nodesmith.install.boot import Boot
 from nodesmith.install.boot.addons import Addons
 from nodesmith.install.boot.kubeadm import KubeadmBoot
 from nodesmith.install.boot.openshift import OpenShiftBoot
-from nodesmith.install.builder import Builder, InfraResource, Presence, machine_part
+from nodesmith.install.builder import Builder, InfraResource, Presence, machine_resource
 from nodesmith.install.config.model import MASTER
 from nodesmith.install.destroy import Scope, destroy
 from nodesmith.install.directory import Directory, write_private
@@ -243,7 +243,7 @@ async def _progress_of(job: _Job, earlier: Built, placements: manifests.Placemen
 
 
 def _needing_no_master(builder: Builder[Any, Any]) -> list[InfraResource]:
-    return needing_no_machine(builder.parts(), list(map(machine_part, builder.cluster.master_names)))
+    return needing_no_machine(builder.resources(), list(map(machine_resource, builder.cluster.master_names)))
 
 
 @contextlib.asynccontextmanager

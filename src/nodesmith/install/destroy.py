@@ -63,7 +63,7 @@ async def destroy(
         sweeper = platforms.sweeper_of(target.platform)(target, env)
         stack.push_async_callback(sweeper.close)
         stack.push_async_callback(env.close)
-        listing = sweeper.cluster_remnants if scope is Scope.CLUSTER else sweeper.bootstrap_remnants
+        listing = sweeper.cluster_leftovers if scope is Scope.CLUSTER else sweeper.bootstrap_leftovers
         # The last things that an interrupted install made may not show until then.
         lagging = scope is Scope.CLUSTER and home.unfinished.exists() and not options.dry_run
         read_lag = platforms.builder_of(target.platform).read_lag if lagging else 0

@@ -11,7 +11,7 @@ from nodesmith.install import manifests
 from nodesmith.install.assembly import in_order, patiently
 from nodesmith.install.attempts import AttemptLog
 from nodesmith.install.boot import Boot
-from nodesmith.install.builder import Builder, InfraResource, Placement, machine_part
+from nodesmith.install.builder import Builder, InfraResource, Placement, machine_resource
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.machines import InstallEnvironment, Launch
@@ -45,7 +45,7 @@ async def all_resources(
     if directory.launched.exists():
         await _refuse_lost_masters(masters, env.clock, directory)
 
-    resources = list(builder.parts())
+    resources = list(builder.resources())
     before_masters: list[Launch] = []
     ignition = boot.bootstrap_ignition
     if ignition is not None:
@@ -55,15 +55,15 @@ async def all_resources(
         # It is launched before any master. So masters without it mean that it has been removed, and must stay so.
         exists, masters_exist = await asyncio.gather(patiently(env.clock, bootstrap.exists), which_masters_exist())
         if exists or not any(masters_exist):
-            resources += builder.bootstrap_parts(ignition)
+            resources += builder.bootstrap_resources(ignition)
             before_masters.append(bootstrap)
 
-    machines = [machine_part(launch.name) for launch in (*before_masters, *masters)]
+    machines = [machine_resource(launch.name) for launch in (*before_masters, *masters)]
     needs = [resource.name for resource in needing_no_machine(resources, machines)]
     for launch in before_masters:
-        resources.append(launch.part(needs, upkeep=not dry_run))
-        needs = [*needs, machine_part(launch.name)]
-    return resources + [master.part(needs, upkeep=not dry_run) for master in masters]
+        resources.append(launch.resource(needs, upkeep=not dry_run))
+        needs = [*needs, machine_resource(launch.name)]
+    return resources + [master.resource(needs, upkeep=not dry_run) for master in masters]
 
 
 async def _refuse_lost_masters(masters: Sequence[Launch], clock: Clock, directory: Directory) -> None:

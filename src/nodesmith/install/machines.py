@@ -19,7 +19,7 @@ from nodesmith.cloud.provider import Instance, Stage, Waiting
 from nodesmith.controllers.machine import decisions, reports, transitions
 from nodesmith.controllers.machine.transitions import Fact, Planned, transition
 from nodesmith.install.attempts import AttemptLog
-from nodesmith.install.builder import InfraResource, Presence, machine_part
+from nodesmith.install.builder import InfraResource, Presence, machine_resource
 from nodesmith.install.cluster import user_data_secret
 from nodesmith.install.config.model import MASTER
 from nodesmith.install.manifests import user_data_keys
@@ -80,11 +80,11 @@ class Launch:
         self._failures = self._replays = 0
         self._verdict: CloudError | None = None  # why this run has given up
 
-    def part(self, needs: Sequence[str], *, upkeep: bool = True) -> InfraResource:
+    def resource(self, needs: Sequence[str], *, upkeep: bool = True) -> InfraResource:
         """Return the machine as a resource to build. A dry run has no `upkeep`, which reads and changes in one step."""
         self._maintained = not upkeep
         return InfraResource(
-            name=machine_part(self.name), find=self._find, make=self._make, needs=needs, exists_alone=True
+            name=machine_resource(self.name), find=self._find, make=self._make, needs=needs, exists_alone=True
         )
 
     async def exists(self) -> bool:

@@ -77,12 +77,12 @@ class Sweeper(ABC):
         self.env = env
 
     @abstractmethod
-    async def cluster_remnants(self) -> Sequence[Leftover]:
+    async def cluster_leftovers(self) -> Sequence[Leftover]:
         """List all of the cluster, with what it made later: workers, volumes, balancers, records. Change nothing."""
 
     @abstractmethod
-    async def bootstrap_remnants(self) -> Sequence[Leftover]:
-        """List the bootstrap machine, first in order, and `Builder.bootstrap_parts`. Never list a master."""
+    async def bootstrap_leftovers(self) -> Sequence[Leftover]:
+        """List the bootstrap machine, first in order, and `Builder.bootstrap_resources`. Never list a master."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -75,7 +75,7 @@ async def test_the_network_stays_while_shares_that_may_need_it_cannot_be_listed(
     backend.role.remove("file.instances.list")
     target = Target(infra_id=names.infra_id, platform="gcp", details={"projectID": PROJECT, "region": REGION})
     sweeper = GcpSweeper(target, StandaloneEnvironment(site.clock, names.infra_id))
-    network, shares = await sweeper.cluster_remnants()
+    network, shares = await sweeper.cluster_leftovers()
     await sweeper.close()
     assert next_wave([network, shares], stuck=[shares.name]) == [shares]
 

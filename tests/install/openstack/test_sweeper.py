@@ -27,7 +27,7 @@ async def remnants_among(clock, after=0, **collections):
     async with StandIn(installer=True, **INSTALLED | collections).serving() as cloud:
         env.private_secrets[SECRET] = cloud.secret()
         try:
-            yield cloud, {each.name: each for each in await sweeper.cluster_remnants()}
+            yield cloud, {each.name: each for each in await sweeper.cluster_leftovers()}
         finally:
             await sweeper.close()
             await env.close()

@@ -65,7 +65,7 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
         await preflight.check(self._works, Lookups(self.env.clock, self._aws.account), placements)
 
-    def parts(self) -> Sequence[InfraResource]:
+    def resources(self) -> Sequence[InfraResource]:
         works, zones = self._works, sorted(self._zones)
         return [
             *network.parts(works, zones),
@@ -75,7 +75,7 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
             *Dns(works).parts(),
         ]
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
+    def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
         return [firewall.ssh_rule(self._works), *storage.parts(self._works, ignition)]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:

@@ -37,7 +37,7 @@ class AwsSweeper(Sweeper):
         self._instances = Instances(self._aws)
         self._domain = text_at(details, "clusterDomain") or (config.domain if config else "")
 
-    async def cluster_remnants(self) -> Sequence[Leftover]:
+    async def cluster_leftovers(self) -> Sequence[Leftover]:
         aws, infra_id = self._aws, self.target.infra_id
         await aws.sign_in()
         holdings = await ec2.TaggedResources.find(aws, infra_id, self._cluster_id(), self._instances)
@@ -51,7 +51,7 @@ class AwsSweeper(Sweeper):
         standing = [_holding(each, network) for each in (*holdings.leftovers(), *balancing.leftovers)]
         return [*standing, *chain.from_iterable(await together(others))]
 
-    async def bootstrap_remnants(self) -> Sequence[Leftover]:
+    async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         infra_id = self.target.infra_id
         await self._aws.sign_in()
         listings = [self._bootstrap_machine(), self._ssh_rule(), tagged.bootstrap_bucket(self._aws, infra_id)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import MissingInput, Unauthorized
-from nodesmith.install.builder import InfraResource, Presence, machine_part
+from nodesmith.install.builder import InfraResource, Presence, machine_resource
 from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.providers.azure import credentials
 from nodesmith.providers.azure.install import kinds, roles
@@ -73,7 +73,7 @@ def _carrying_part(site: BuildContext, identity: Target, master: str) -> InfraRe
         body = {"identity": {"type": kind, "userAssignedIdentities": {identity.id: {}}}}  # it is merged with the others
         await site.client.account.write("PATCH", vm, body)
 
-    return InfraResource(name=f"identity of {master}", find=find, make=make, needs=[machine_part(master)])
+    return InfraResource(name=f"identity of {master}", find=find, make=make, needs=[machine_resource(master)])
 
 
 def _identities_of(vm: Json) -> list[str]:

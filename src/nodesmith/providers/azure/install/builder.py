@@ -74,7 +74,7 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
         await self._preflight.run(placements)
 
-    def parts(self) -> Sequence[InfraResource]:
+    def resources(self) -> Sequence[InfraResource]:
         site = self._site
         registrations = [registration_part(site, each) for each in self._preflight.unregistered]
         return [
@@ -89,7 +89,7 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
             *image_parts(site, self._storage),
         ]
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
+    def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
         return [*self._storage.ignition_parts(ignition), *ssh_parts(self._site)]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:

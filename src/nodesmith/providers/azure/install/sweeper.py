@@ -76,7 +76,7 @@ class AzureSweeper(Sweeper):
         self._bodies: dict[str, Json] = {}
         self._known_groups: set[str] = set()  # all that were supplied or have had the cluster's tag
 
-    async def cluster_remnants(self) -> Sequence[Leftover]:
+    async def cluster_leftovers(self) -> Sequence[Leftover]:
         groups = await self._groups()
         owned = await self._owned(groups)
         await self._keeping.look(groups, owned)
@@ -96,7 +96,7 @@ class AzureSweeper(Sweeper):
         shared = await self._client.search(self._tagged(SHARED))
         return [*await self._with_needs(found), *unseen, *(self._untagging(each["id"], SHARED) for each in shared)]
 
-    async def bootstrap_remnants(self) -> Sequence[Leftover]:
+    async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         names, machine, leftovers = self._names, bootstrap_name(self.target.infra_id), []
         for group in [self._client.group(each["name"]) for each in await self._groups()]:
             firewall = group.one(resources.SECURITY_GROUPS, names.of("nsg"))

@@ -71,7 +71,7 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
         await self._preflight.run({role: [each.zone for each in placed] for role, placed in placements.items()})
 
-    def parts(self) -> Sequence[InfraResource]:
+    def resources(self) -> Sequence[InfraResource]:
         site, access = self._site, []
         if self.cluster.distribution.needs_cloud_access:
             access = list(access_parts(site, self._preflight.outside_roles))
@@ -86,7 +86,7 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
             *dns_parts(site, self._preflight.public_zone),
         ]
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
+    def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
         return [*storage_parts(self._site, ignition), *ssh_parts(self._site)]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:

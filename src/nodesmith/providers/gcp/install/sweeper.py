@@ -102,7 +102,7 @@ class GcpSweeper(Sweeper):
         credentials.sign_in(env)
         self._client = Client(env)
 
-    async def cluster_remnants(self) -> Sequence[Leftover]:
+    async def cluster_leftovers(self) -> Sequence[Leftover]:
         client, names, ownership = self._client, self._names, self._ownership
         busy = await self._busy(f"{ownership.known}|{ownership.machines}")
         zone = await self._zone()
@@ -137,7 +137,7 @@ class GcpSweeper(Sweeper):
             leftovers = [replace(each, delete_last=True) if each.order is Wave.NETWORK else each for each in leftovers]
         return [*leftovers, *(each for found in others for each in found), *unseen.leftovers.values()]
 
-    async def bootstrap_remnants(self) -> Sequence[Leftover]:
+    async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         names, name, rule = self._names, bootstrap_name(self._names.infra_id), self._names.of("bootstrap-in-ssh")
         busy = await self._busy(f"{name}|{rule}")
         await self._zone()

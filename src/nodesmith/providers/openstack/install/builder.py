@@ -70,7 +70,7 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
         self._placements = placements
         await self._preflight.run(list(self._vips))
 
-    def parts(self) -> Sequence[InfraResource]:
+    def resources(self) -> Sequence[InfraResource]:
         project, settings = self._project, self.config.settings
         firewalls = {role: NeutronResource(project, "security_group", project.name(role)) for role in (MASTER, WORKER)}
         parts = list(self._networking.parts(list(self._vips), firewalls))
@@ -84,12 +84,12 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
             parts.append(Upload(project, BOOT_IMAGE).part_for_boot(artifact, settings.cluster_os_image_properties))
         return parts
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
+    def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
         name, ssh = self.cluster.bootstrap_name, groups.from_anywhere([tcp(SSH_PORT)], self.config.machine_networks)
         return [
             self._ignition.part_for_ignition(ignition),
             *groups.security_group_parts(self._project, NeutronResource(self._project, "security_group", name), ssh),
-            *self._networking.bootstrap_parts(name),
+            *self._networking.bootstrap_resources(name),
         ]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:

@@ -7,7 +7,7 @@ from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
-from nodesmith.install.builder import InfraResource, Presence, machine_part
+from nodesmith.install.builder import InfraResource, Presence, machine_resource
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.config.section import Network
 from nodesmith.providers.openstack.account import path_of
@@ -71,7 +71,7 @@ class Networking:
             if address := floating_ips(self._config).get(use):
                 yield self._attachment(address, port, [port.title, *[self._interface] * own])
 
-    def bootstrap_parts(self, machine_name: str) -> Iterator[InfraResource]:
+    def bootstrap_resources(self, machine_name: str) -> Iterator[InfraResource]:
         """For SSH, when a bootstrap fails."""
 
         async def fields() -> Json:
@@ -80,7 +80,9 @@ class Networking:
             return {"floating_network_id": self._supplied.external_network_id, "port_id": ports[0].id}
 
         if self._supplied.external_network_id:
-            yield NeutronResource(self._project, "floatingip", machine_name).part(fields, [machine_part(machine_name)])
+            yield NeutronResource(self._project, "floatingip", machine_name).part(
+                fields, [machine_resource(machine_name)]
+            )
 
     def _subnet_fields(self) -> Json:
         cidr = self._config.machine_networks[0]

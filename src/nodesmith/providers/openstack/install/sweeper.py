@@ -51,7 +51,7 @@ class OpenStackSweeper(Sweeper):
         self._cinder_refused = False  # at the latest listing
         self._told_of_octavia = False
 
-    async def cluster_remnants(self) -> Sequence[Leftover]:
+    async def cluster_leftovers(self) -> Sequence[Leftover]:
         await self._sign_in()
         project = self._project
         groups, networks = await asyncio.gather(self._marked("security-groups", Resource), self._networks())
@@ -78,7 +78,7 @@ class OpenStackSweeper(Sweeper):
         ]
         return [*(self._server(server, ports, others, shared) for server in servers.values()), *others, *shared]
 
-    async def bootstrap_remnants(self) -> Sequence[Leftover]:
+    async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         await self._sign_in()
         project, name = self._project, self._project.name(BOOTSTRAP)
         groups = list(filter(project.owns, await project.listed("security-groups", Resource, {"name": name})))

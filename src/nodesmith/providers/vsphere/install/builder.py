@@ -99,10 +99,10 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
             with blaming(self.config.source["clusterOSImage"]):
                 await self._read_ova()
 
-    def parts(self) -> Sequence[InfraResource]:
+    def resources(self) -> Sequence[InfraResource]:
         return list({part.name: part for vcenter in self._vcenters.values() for part in self._parts(vcenter)}.values())
 
-    def bootstrap_parts(self, ignition: bytes) -> Sequence[InfraResource]:
+    def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
         return []
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:

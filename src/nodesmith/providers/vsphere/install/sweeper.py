@@ -41,7 +41,7 @@ class VSphereSweeper(Sweeper):
     def _vcenters(self) -> list["_VCenter"]:
         return [_VCenter(ClusterTags(site, host)) for host, site in access.sign_in(self.env, self._accounts).items()]
 
-    async def cluster_remnants(self) -> Sequence[Leftover]:
+    async def cluster_leftovers(self) -> Sequence[Leftover]:
         leftovers: list[Leftover] = []
         for vcenter in self._vcenters:
             try:
@@ -53,7 +53,7 @@ class VSphereSweeper(Sweeper):
                 leftovers.append(vcenter.unlisted("objects", Order.VM, error))
         return leftovers
 
-    async def bootstrap_remnants(self) -> Sequence[Leftover]:
+    async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         name = bootstrap_name(self.target.infra_id)
         return [
             each for vcenter in self._vcenters for each in vcenter.vms(await holdings_of(vcenter.cluster_tags), name)
