@@ -3,7 +3,7 @@
 import boto3
 from botocore.config import Config
 
-from nodesmith.providers.aws import simulator
+from nodesmith.providers.aws.simulator import sandbox
 from nodesmith.sandbox.processes import process_group
 
 SPEC = {"placement": {"region": "eu-west-1"}, "instanceType": "m6g.large", "ami": {"id": "ami-0aaaaaaaaaaaaaaaa"}}
@@ -11,10 +11,10 @@ SPEC = {"placement": {"region": "eu-west-1"}, "instanceType": "m6g.large", "ami"
 
 async def test_it_honours_tokens_stays_on_loopback_and_says_what_it_cannot_make(tmp_path):
     with process_group(tmp_path) as processes:
-        async with simulator.start(processes) as cloud:
+        async with sandbox.start(processes) as cloud:
             assert (await cloud.prepare(SPEC)).notes == []
             url, config = cloud.environ["AWS_ENDPOINT_URL"], Config(proxies={})
-            ec2 = boto3.client("ec2", "eu-west-1", endpoint_url=url, config=config, **simulator.CREDENTIALS)
+            ec2 = boto3.client("ec2", "eu-west-1", endpoint_url=url, config=config, **sandbox.CREDENTIALS)
             launch = {"ImageId": SPEC["ami"]["id"], "InstanceType": "m6g.large", "MinCount": 1, "MaxCount": 1}
             replies = [ec2.run_instances(**launch, ClientToken="once")["Instances"] for _ in range(2)]
             assert replies[0] == replies[1]
