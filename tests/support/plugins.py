@@ -1,10 +1,13 @@
 """Makes a third party's plugin visible for one test, without installing anything."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from nodesmith.plugin import discover
+
+TOY_CLOUD = Path(__file__).parents[2] / "examples" / "toy-cloud"
 
 
 @pytest.fixture
