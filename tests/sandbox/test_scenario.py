@@ -40,7 +40,7 @@ def test_no_files_means_the_example():
 
 
 def test_an_exported_machine_forgets_its_cluster_and_instance():
-    [exported] = load_scenario([shared("upstream/manifests/aws/machine-running-export.json")]).blueprints
+    [exported] = load_scenario([shared("upstream/manifests/aws/machine-running-export.json")]).machine_manifests
     fresh = as_new(exported)
     assert fresh.keys() == {"apiVersion", "kind", "metadata", "spec"}
     assert fresh["metadata"].keys() == {"name", "generateName", "namespace", "labels", "annotations"}

@@ -24,7 +24,7 @@ def rules_for(spec: Json, context: Context) -> Rules | None:
 
 
 def canonical_form(spec: Json, context: Context) -> Json:
-    """Equal for specs that differ only in defaults, spelling, empty values, unknown fields or idle ordering.
+    """Return a form that ignores defaults, spelling, empty values, unknown fields and idle ordering.
 
     It never raises. It is for comparing, and may change between releases: it is not a spec to launch.
     """
@@ -32,7 +32,7 @@ def canonical_form(spec: Json, context: Context) -> Json:
 
 
 def differences(wanted: Json, actual: Json, context: Context, labels: Mapping[str, str] | None = None) -> list[str]:
-    """The fields in which a Machine's providerSpec is not what a template's asks for. `labels` are the Machine's."""
+    """Return the fields in which a Machine's providerSpec departs from a template's. `labels` are the Machine's."""
     rules = rules_for(wanted, context)
     ours, theirs = _form(wanted, rules, context), _form(actual, rules_for(actual, context) or rules, context)
     if rules:
@@ -61,7 +61,10 @@ def _form(spec: Json, rules: Rules | None, context: Context) -> Json:
 
 
 def _stored(spec: Json, rules: Rules) -> tuple[Json, Json]:
-    """What the webhook would store, and by field what it could not read. Quoted numbers count, as in a launch."""
+    """Return what the webhook would store, and by field what it could not read.
+
+    Quoted numbers count, as in a launch.
+    """
     findings: list[Finding] = []
     stored, unreadable = rules.encoding.stored(Field(spec, (), findings)), {}
     if not (refused := [finding for finding in findings if finding.severity is Severity.ERROR]):

@@ -48,7 +48,7 @@ class Answers:
 
 
 class CloudExamination:
-    """A step that fails gives a line, and holds up no other pool."""
+    """Asks the cloud about each pool. A step that fails gives a line, and holds up no other pool."""
 
     def __init__(self, clouds: Clouds, inputs: Inputs, machines: Sequence[Machine], aliases: Aliases) -> None:
         self._clouds = clouds
@@ -102,7 +102,7 @@ class CloudExamination:
         return self._aliases.of("secret", "/".join(_credentials(pool)))
 
     async def _account(self, pool: Pool) -> tuple[Line, Access | None]:
-        """The access is None if there is no use in asking anything more with these credentials."""
+        """Check the pool's credentials. The access is None if there is no use in asking anything more with them."""
         secret, name = _credentials(pool), self._secret_name(pool)
         if not secret[1]:
             # The provider would use this computer's own credentials, which say nothing of the controllers'.
@@ -164,7 +164,7 @@ class CloudExamination:
         return passed(Check.ACCOUNT, opens), access
 
     async def _user_data(self, pool: Pool) -> list[Line]:
-        secret = pool.blueprint.secret("userDataSecret")
+        secret = pool.template.secret("userDataSecret")
         if not secret[1]:
             return []
         try:
@@ -183,9 +183,9 @@ class CloudExamination:
         return []
 
     async def _spec(self, pool: Pool, provider: Provider, machine: Machine) -> list[Line]:
-        """What it finds is added to the set's own findings."""
+        """Have the cloud inspect the pool's spec. What it finds is added to the set's own findings."""
         try:
-            await inspect_spec(pool.blueprint, pool.plugin, provider, machine)
+            await inspect_spec(pool.template, pool.plugin, provider, machine)
         except Forbidden as refusal:  # it goes without the calls that a launch does not make
             return [_refused(Check.SPEC, pool, say("a launch cannot be planned"), refusal)]
         self._answers.uninspected[pool.name] -= 1
@@ -200,7 +200,7 @@ class CloudExamination:
 
 
 def _crashed(check: Check, error: Exception) -> Line:
-    """A provider raises only CloudError, so this is our bug. The controllers would meet it too."""
+    """Report a crash. A provider raises only CloudError, so this is our bug. The controllers would meet it too."""
     return failed(check, say("nodesmith crashed on this: {}", cause_of(error)), say("report it, with doctor's JSON"))
 
 
@@ -210,7 +210,7 @@ def _refused(check: Check, pool: Pool, consequence: Words, refusal: Forbidden) -
 
 
 def _credentials(pool: Pool) -> tuple[str, str]:
-    return pool.blueprint.secret(pool.plugin.load_rules().credentials_field)
+    return pool.template.secret(pool.plugin.load_rules().credentials_field)
 
 
 async def _running_member(pool: Pool, provider: Provider, access: Access) -> Machine | None:

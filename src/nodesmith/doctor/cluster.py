@@ -121,17 +121,17 @@ async def check_crds(reader: Reader, presence: Presence) -> list[Line]:
 async def check_leader(reader: Reader, presence: Presence) -> list[Line]:
     target, deployment = reader.target, presence.deployment
     lease = await read_lease(reader.client, target.namespace, LEASE_NAME)
-    rivals = await blocking_leases(reader.client, target.namespace, reader.clock.now())
+    blocking = await blocking_leases(reader.client, target.namespace, reader.clock.now())
     lines = []
-    if rivals:
-        holders = listed(map(ours, dict.fromkeys(rival.deployment for rival in rivals)))
+    if blocking:
+        holders = listed(map(ours, dict.fromkeys(upstream.deployment for upstream in blocking)))
         message = say("OpenShift's controllers are in charge, and nodesmith acts only once they stop: {}", holders)
         lines.append(warned(Check.LEADER, message, say("follow docs/takeover.md")))
     if presence.leads:
         return lines or [passed(Check.LEADER, say("nodesmith is leading"))]
     if deployment and not deployment.settings().leader_elect:
         lines.append(unchecked(Check.LEADER, say("nodesmith runs with --no-leader-elect"), say("drop that option")))
-    elif deployment or (lease and not rivals):
+    elif deployment or (lease and not blocking):
         logs = target.command("kubectl", "logs", "-l", f"app.kubernetes.io/name={NAME}")
         lines.append(failed(Check.LEADER, say("no nodesmith is leading"), say("start it, or see why it stops"), logs))
     else:

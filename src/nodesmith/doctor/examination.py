@@ -26,7 +26,7 @@ from nodesmith.terminal import Target
 
 
 async def examine(target: Target, clock: Clock) -> Report:
-    """Raises UserError only if the cluster cannot be used at all."""
+    """Run every check. Raises UserError only if the cluster cannot be used at all."""
     aliases, inputs = Aliases(), Inputs([])
     async with (
         reading(target, clock) as reader,
@@ -38,7 +38,7 @@ async def examine(target: Target, clock: Clock) -> Report:
             inputs.infrastructure, presence.deployment.settings().cluster_id if presence.deployment else ""
         )
         fleet = await FleetReader(reader, Reviewer(installed_plugins(), context), aliases).read()
-        claimed = Counter(pool.blueprint.cluster_label.text for pool in fleet.pools if pool.blueprint.cluster_label)
+        claimed = Counter(pool.template.cluster_label.text for pool in fleet.pools if pool.template.cluster_label)
         clouds.cluster_id = context.cluster_id or max(claimed, key=claimed.__getitem__, default="")
         answers = await CloudExamination(clouds, inputs, fleet.machines, aliases).run(fleet.pools)
 

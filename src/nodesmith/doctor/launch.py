@@ -51,7 +51,7 @@ async def _connected(target: Target, clock: Clock) -> AsyncIterator[tuple[Reader
 
 
 async def vet_launch(target: Target, clock: Clock, set_name: str, limit: timedelta) -> None:
-    """Raises UserError if the set cannot be tried. It changes nothing."""
+    """Raise UserError if the set cannot be tried. It changes nothing."""
     async with _connected(target, clock) as (reader, client):
         await _prepare(reader, Probes(client), set_name, limit)
 
@@ -111,7 +111,10 @@ class Step:
 
 
 def _has_started(machine: Machine) -> bool:
-    """A providerID comes sooner, while the cloud may yet find that it has no room for the instance."""
+    """Tell whether the instance has started.
+
+    A providerID comes sooner, while the cloud may yet find that it has no room for the instance.
+    """
     return machine.status.phase in (Phase.PROVISIONED, Phase.RUNNING) or machine.status.node_ref is not None
 
 

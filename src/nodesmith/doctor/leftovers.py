@@ -59,7 +59,10 @@ async def check_leftovers(reader: Reader, machine: Machine) -> list[Line]:
 
 
 async def _in_cloud(reader: Reader, machine: Machine) -> Remains:
-    """Each search has providers of its own, so that nothing is answered from a cache."""
+    """Look for what is left of the Machine in the cloud.
+
+    Each search has providers of its own, so that nothing is answered from a cache.
+    """
     async with open_clouds(reader, [machine], Inputs([])) as clouds:
         rules = clouds.plugin_of(machine).load_rules()
         # Without a Secret, the provider would use this computer's own credentials.
@@ -73,21 +76,26 @@ async def remains_of(provider: Provider, machine: Machine) -> Remains:
     if record := machine.record():  # in another account, everything would seem to be gone
         require_account(record, (await provider.access(machine)).account)
     found = Remains()
-    for register in await provider.resource_listers(machine) if isinstance(provider, OrphanSource) else ():
+    for lister in await provider.resource_listers(machine) if isinstance(provider, OrphanSource) else ():
         try:
-            for asset in await register.listing():
-                if _was_made_for(asset, machine) and await register.read(asset):
-                    found.left.append(say("the {} {}", ours(asset.kind), asset.id))
+            for resource in await lister.listing():
+                if _was_made_for(resource, machine) and await lister.read(resource):
+                    found.left.append(say("the {} {}", ours(resource.kind), resource.id))
         except Forbidden:  # OpenShift's roles leave some listings out
-            found.unseen.append(say("the role may not list {}", register.title))
+            found.unseen.append(say("the role may not list {}", lister.title))
     if not found.left and (instance := await provider.find(machine)) and instance.stage is not Stage.GONE:
         found.left.append(say("the instance {}", instance.provider_id))
     return found
 
 
-def _was_made_for(asset: CloudResource, machine: Machine) -> bool:
-    """The name ends in five random characters, so no other Machine's resources have it in theirs."""
-    return asset.owner_uid == machine.uid or any(machine.name in name.lower() for name in (asset.owner, asset.name))
+def _was_made_for(resource: CloudResource, machine: Machine) -> bool:
+    """Tell whether a resource is the trial Machine's.
+
+    The name ends in five random characters, so no other Machine's resources have it in theirs.
+    """
+    return resource.owner_uid == machine.uid or any(
+        machine.name in name.lower() for name in (resource.owner, resource.name)
+    )
 
 
 async def _nodes(reader: Reader, machine: Machine) -> Remains:

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 async def within(clock: Clock, seconds: float, work: Coroutine[Any, Any, Result]) -> Result:
-    """Like `asyncio.timeout`, on the injected clock."""
+    """Await the work, with a limit like `asyncio.timeout` on the injected clock."""
     async with asyncio.timeout(None) as limit:
         timer = clock.call_later(seconds, lambda: limit.reschedule(0))
         try:
@@ -24,7 +24,7 @@ async def within(clock: Clock, seconds: float, work: Coroutine[Any, Any, Result]
 
 
 def cause_of(error: Exception) -> Words:
-    """The public form has the kind of error, and none of its message."""
+    """Describe an error. The public form has the kind of error, and none of its message."""
     if isinstance(error, TimeoutError):
         return say("no answer in {} s", PATIENCE)
     if isinstance(error, CloudError):

@@ -32,7 +32,10 @@ async def check_permissions(plugin: Plugin, provider: Provider, machine: Machine
 
 
 def judge(cloud: str, table: PermissionTable, verdicts: Mapping[str, Verdict], spec: Json) -> list[Line]:
-    """Each feature that the spec needs has lines of its own, and so has a refused extra. The rest share theirs."""
+    """Turn a cloud's verdicts on permissions into lines.
+
+    Each feature that the spec needs has lines of its own, and so has a refused extra. The rest share theirs.
+    """
     by_feature: dict[Feature, dict[str, Verdict]] = {}
     for need in table.needs_of(installer=False):
         if need.permission:

@@ -51,16 +51,16 @@ class Pool:
     """Machines that have one spec."""
 
     name: Words
-    blueprint: MachineTemplateView
+    template: MachineTemplateView
     plugin: Plugin
     members: Sequence[Machine]
     size: Size | None  # None if nothing would launch another of them
     sound: bool = True  # the rules that need no cloud found no error
 
     def stand_in(self) -> Machine:
-        """As for `check --live`, it has a name like its Machines' that no instance has."""
-        name = self.blueprint.machine_name[: -len(SAMPLE_SUFFIX)] + SAMPLE_SUFFIX
-        return self.blueprint.stand_in(name, self.blueprint.provider_spec.value)
+        """Return a Machine of the pool, named like the others but unlike any instance, as for `check --live`."""
+        name = self.template.machine_name[: -len(SAMPLE_SUFFIX)] + SAMPLE_SUFFIX
+        return self.template.stand_in(name, self.template.provider_spec.value)
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Fleet:
 
 
 class FleetReader:
-    """An object that is malformed gets a line of its own, and hides no other."""
+    """Reads the pools from the cluster. An object that is malformed gets a line of its own, and hides no other."""
 
     def __init__(self, reader: Reader, reviewer: Reviewer, aliases: Aliases) -> None:
         self._reader = reader
@@ -104,8 +104,8 @@ class FleetReader:
             if plane.active and plane.name == controlplane.NAME and (checked := self._check(name, body)):
                 surge = Surge(CONTROL_PLANE_SETS.kind, int(plane.spec.strategy.type == ROLLING_UPDATE))
                 members, sound = _owned_by(plane.uid, fleet.machines), checked.sound
-                for blueprint in self._reviewer.control_plane_blueprints(checked.root) if sound else ():
-                    self._add(name, blueprint, members, Size(1, 1, 1, surge))
+                for template in self._reviewer.control_plane_blueprints(checked.root) if sound else ():
+                    self._add(name, template, members, Size(1, 1, 1, surge))
         for machine, body in machines:
             if not (machine.controller or is_paused(machine) or is_trial(machine)):
                 self._add(self._aliases.of("machine", machine.name), MachineTemplateView.of(body), [machine], None)
@@ -138,14 +138,14 @@ class FleetReader:
     def _add(
         self,
         name: Words,
-        blueprint: MachineTemplateView,
+        template: MachineTemplateView,
         members: Sequence[Machine],
         size: Size | None,
         *,
         sound: bool = True,
     ) -> None:
-        if blueprint.provider_spec and (plugin := self._reviewer.plugin(blueprint)):
-            pool = Pool(name=name, blueprint=blueprint, plugin=plugin, members=members, size=size, sound=sound)
+        if template.provider_spec and (plugin := self._reviewer.plugin(template)):
+            pool = Pool(name=name, template=template, plugin=plugin, members=members, size=size, sound=sound)
             self._fleet.pools.append(pool)
         elif sound:
             message, fix = say("its providerSpec is for no cloud that nodesmith has"), say("correct its kind")

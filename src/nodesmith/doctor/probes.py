@@ -16,7 +16,10 @@ DRY_RUN = {"dryRun": "All"}
 
 
 class Probes:
-    """It keeps its client to itself, so that the checks have none that can write."""
+    """Makes the requests that look like writes.
+
+    It keeps its client to itself, so that the checks have none that can write.
+    """
 
     def __init__(self, client: Client) -> None:
         self._client = client

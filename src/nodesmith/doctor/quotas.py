@@ -54,7 +54,10 @@ def _judge(demands: Sequence[Demand]) -> Line:
 
 
 def _surge(demands: Sequence[Demand]) -> float:
-    """A shared surge may all fall on the sets with the largest instances, with at most one for each replica."""
+    """Return the most of a quota that rollouts could add.
+
+    A shared surge may all fall on the sets with the largest instances, with at most one for each replica.
+    """
     given: Counter[Surge] = Counter()
     for size in (demand.size for demand in demands):
         given[size.surge] += max(size.launched - size.most, 0)  # these are under way, and so are in `used`

@@ -67,15 +67,13 @@ async def check_rbac(
 def _purposes_of(pools: Sequence[Pool], namespace: str) -> Iterator[Purpose]:
     secrets: set[tuple[str, str]] = set()
     for pool in pools:
-        secrets |= {
-            pool.blueprint.secret(key) for key in (pool.plugin.load_rules().credentials_field, "userDataSecret")
-        }
+        secrets |= {pool.template.secret(key) for key in (pool.plugin.load_rules().credentials_field, "userDataSecret")}
     elsewhere = [permissions.watching("secrets", *each) for each in sorted(secrets) if each[0] != namespace]
     yield Purpose(say("to read Secrets of other namespaces"), elsewhere, "--secret NAMESPACE/NAME")
-    if any(pool.plugin.load_rules().claims_addresses(pool.blueprint.provider_spec.value) for pool in pools):
+    if any(pool.plugin.load_rules().claims_addresses(pool.template.provider_spec.value) for pool in pools):
         yield Purpose(say("to claim addresses"), permissions.ip_claim_permissions(namespace), "--ip-claims")
 
 
 def _named(permission: Permission) -> Words:
-    """Its namespace and name may be the user's."""
+    """Name a permission. The public form leaves out its namespace and name, which may be the user's."""
     return Words(f"[{permission}]", f"[{', '.join(permission.verbs)} on {permission.resource}]")

@@ -19,9 +19,7 @@ SHORTEST_NOTICE = timedelta(seconds=30)  # of any cloud
 
 
 async def check_spot(reader: Reader, pools: Sequence[Pool]) -> list[Line]:
-    spot = [
-        pool for pool in pools if pool.plugin.load_rules().on_demand(pool.blueprint.provider_spec.value) is not None
-    ]
+    spot = [pool for pool in pools if pool.plugin.load_rules().on_demand(pool.template.provider_spec.value) is not None]
     if not spot:
         return []
     namespace = reader.target.namespace
@@ -31,7 +29,7 @@ async def check_spot(reader: Reader, pools: Sequence[Pool]) -> list[Line]:
     except NotFound:
         checks = []
     return [
-        line.about(pool.name) for pool in spot for line in judge_spot(pool.blueprint.labels, checks, handled=handled)
+        line.about(pool.name) for pool in spot for line in judge_spot(pool.template.labels, checks, handled=handled)
     ]
 
 

@@ -51,7 +51,7 @@ def _rules_for(spec: Json) -> list[Rules]:
 
 
 def trial_name(machine_set: MachineSet) -> str:
-    """It is as long as the names of the set's own Machines, since a cloud may refuse a long one."""
+    """Return a new name, as long as those of the set's own Machines, since a cloud may refuse a long one."""
     return f"{machine_set.name}-"[:LONGEST_STEM] + "".join(secrets.choice(SUFFIX_ALPHABET) for _ in SAMPLE_SUFFIX)
 
 
@@ -98,5 +98,5 @@ def hazard(admitted: Machine, sets: Iterable[MachineSet]) -> str | None:
 
 
 def _selecting(sets: Iterable[MachineSet], labels: dict[str, str]) -> list[MachineSet]:
-    """A set with an empty selector claims nothing."""
+    """Return the sets that select these labels. A set with an empty selector claims nothing."""
     return [each for each in sets if not each.spec.selector.empty and each.spec.selector.matches(labels)]

@@ -56,7 +56,7 @@ class Applier:
         self._own_secrets: set[tuple[str, str]] = set()
 
     async def install_definitions(self) -> None:
-        """Returns once the kinds are served."""
+        """Create the CRDs, and wait until their kinds are served."""
         for definition in definitions():
             await self._client.create(DEFINITIONS, "", definition)
         async with asyncio.timeout(START_TIMEOUT):
@@ -64,11 +64,11 @@ class Applier:
                 while not await self._served(f"{spec['group']}/{spec['versions'][0]['name']}", spec["names"]["kind"]):
                     await asyncio.sleep(POLL_INTERVAL)
 
-    async def create_secrets(self, blueprint: Manifest, secrets: Mapping[str, Mapping[str, str]]) -> None:
-        """The sandbox's own, which no namesake in the files replaces."""
-        await self._ensure_namespace(blueprint, self._namespace)
+    async def create_secrets(self, manifest: Manifest, secrets: Mapping[str, Mapping[str, str]]) -> None:
+        """Create the sandbox's own Secrets. If the files define one of the same name, it is ignored."""
+        await self._ensure_namespace(manifest, self._namespace)
         for name, data in secrets.items():
-            await self._put(blueprint, SECRETS, self._namespace, {"metadata": {"name": name}, "stringData": data})
+            await self._put(manifest, SECRETS, self._namespace, {"metadata": {"name": name}, "stringData": data})
             self._own_secrets.add((self._namespace, name))
 
     async def apply(self, manifests: Iterable[Manifest]) -> None:
@@ -112,7 +112,7 @@ class Applier:
                 await self._client.create(SERVICE_ACCOUNTS, name, {"metadata": {"name": "default"}})
 
     async def _put(self, source: Manifest, resource: Resource[T], namespace: str, body: Json) -> None:
-        """A refusal is reported against `source`. Unknown fields are dropped, with a note."""
+        """Write one object. A refusal is reported against `source`. Unknown fields are dropped, with a note."""
         body = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
         try:
             try:

@@ -17,7 +17,7 @@ PACKAGES = (f"kubernetes-server =={KUBERNETES_VERSION}", f"kubernetes-client =={
 
 
 async def ensure_binaries(programs: Collection[str] = PROGRAMS) -> Mapping[str, Path]:
-    """The path of each program. The user's own are taken only as a whole set, so that versions are not mixed."""
+    """Return the path of each program. The user's own are taken only as a whole set, so that versions are not mixed."""
     search_path = os.pathsep.join(filter(None, map(os.environ.get, ("KUBEBUILDER_ASSETS", "PATH"))))
     own = {name: Path(path).absolute() for name in programs if (path := shutil.which(name, path=search_path))}
     if len(own) == len(programs):

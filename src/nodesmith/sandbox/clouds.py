@@ -55,7 +55,7 @@ class Cloud(Protocol):
         """Have no capacity for just these types, which are in lower case. "spot" stands for all spot capacity."""
 
     async def guests(self) -> Sequence[Guest]:
-        """Every instance that is running now."""
+        """Return every instance that is running now."""
 
 
 Starter = Callable[[ProcessGroup], AbstractAsyncContextManager[Cloud]]

@@ -42,7 +42,10 @@ class SandboxCluster:
 async def start_cluster(
     scenario: Scenario, work_dir: Path, clock: Clock, note: Callable[[str], None], metrics_port: int = 0
 ) -> AsyncIterator[SandboxCluster]:
-    """Yields once the files are applied. If any part fails, the body is cancelled and an ExceptionGroup is raised."""
+    """Start the cloud, the control plane and the controllers, and yield once the files are applied.
+
+    If any part fails, the body is cancelled and an ExceptionGroup is raised.
+    """
     start_cloud = clouds.starter(scenario.provider)
     async with contextlib.AsyncExitStack() as stack:
         processes = stack.enter_context(process_group(work_dir))
@@ -53,11 +56,11 @@ async def start_cluster(
 
         applier = Applier(client, scenario.namespace, note)
         await applier.install_definitions()
-        for blueprint in scenario.blueprints:
-            preparation = await cloud.prepare(admitted_spec(blueprint, scenario, note))
-            await applier.create_secrets(blueprint, preparation.secrets)
+        for manifest in scenario.machine_manifests:
+            preparation = await cloud.prepare(admitted_spec(manifest, scenario, note))
+            await applier.create_secrets(manifest, preparation.secrets)
             for text in preparation.notes:
-                note(f"{blueprint.where()}: {text}")
+                note(f"{manifest.where()}: {text}")
         options = ["--no-leader-elect", f"--cluster-id={scenario.cluster_id}", f"--namespace={scenario.namespace}"]
         options += await configure_webhooks(client, scenario.namespace)
         options += [f"--metrics-port={metrics_port}", f"--metrics-host={LOOPBACK}"] if metrics_port else []
@@ -91,5 +94,5 @@ def _point_at_cloud(kubeconfig: Path, cloud: clouds.Cloud) -> None:
 
 
 def _without_proxy(credentials: Credentials) -> Credentials:
-    """A proxy from the user's environment could not reach our loopback."""
+    """Drop any proxy from the user's environment, which could not reach our loopback."""
     return lambda: replace(credentials(), proxy=None)

@@ -41,14 +41,14 @@ class Display:
         self._console.print(Text(printable(text), style), soft_wrap=True)
 
     def note(self, text: str) -> None:
-        """Each note is shown once."""
+        """Show a note, unless it has been shown before."""
         if text not in self._notes:
             self._notes.add(text)
             self.say(f"note: {text}", "yellow")
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """Within it, `show` redraws in place if it can."""
+        """Let `show` redraw in place during the block, if it can."""
         with contextlib.ExitStack() as stack:
             if self._console.is_terminal and not self._console.is_dumb_terminal:
                 self._live = stack.enter_context(Live(console=self._console, auto_refresh=False))

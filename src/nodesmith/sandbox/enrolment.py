@@ -81,7 +81,7 @@ class Enrolment:
         self._asked_to_serve = False
 
     async def client(self, guest: Guest) -> Client | None:
-        """The Node's own client, or None while its certificate is awaited."""
+        """Return the Node's own client, or None while its certificate is awaited."""
         if self._client is None and (certificate := await self._certificate(guest)):
             key = self._key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
             self._client = self._accounts.node(certificate + key)

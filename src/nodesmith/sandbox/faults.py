@@ -26,7 +26,7 @@ class Faults:
         return self.throttle_changes if changing else self.throttle_reads
 
     def take_lost_reply(self) -> bool:
-        """Whether the reply to this creating call is one of those to lose."""
+        """Tell whether the reply to this creating call is one of those to lose."""
         if not self.lose_launch_replies:
             return False
         self.lose_launch_replies -= 1
@@ -35,7 +35,7 @@ class Faults:
 
 @dataclass
 class Traffic:
-    """The simulator calls `note` for every request, before it acts."""
+    """Counts a simulator's requests. The simulator calls `note` for each, before it acts."""
 
     reads: Counter[str] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)

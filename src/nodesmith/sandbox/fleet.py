@@ -19,7 +19,7 @@ class Fleet:
         return sum(machine.status.phase == Phase.RUNNING for machine in self.machines)
 
     def troubles(self) -> list[str]:
-        """What will not come right by waiting, each with its cause."""
+        """Return what will not come right by waiting, each with its cause."""
         found = [f"Machine {machine.name} {trouble}" for machine in self.machines if (trouble := _trouble(machine))]
         for machine_set in self.machine_sets:
             scalable = conditions.find(machine_set.status.conditions, conditions.SCALABLE)
@@ -28,7 +28,7 @@ class Fleet:
         return found
 
     def waits(self) -> list[str]:
-        """What is not there yet. Empty once every set has all its Machines, and every Machine is Running."""
+        """Return what is not there yet: nothing once every set has all its Machines, and every Machine is Running."""
         found = [
             f"Machine {machine.name} is {progress(machine)}"
             for machine in self.machines
@@ -48,7 +48,7 @@ def phase(machine: Machine) -> str:
 
 
 def progress(machine: Machine) -> str:
-    """The phase, and whatever the Machine is waiting for."""
+    """Describe the Machine's phase, and whatever it is waiting for."""
     settled = machine.condition(conditions.SETTLED)
     waiting = settled.message if settled and settled.status != "True" else ""
     return f"{phase(machine)} ({waiting})" if waiting else phase(machine)

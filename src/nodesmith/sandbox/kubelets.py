@@ -33,7 +33,10 @@ STATUS_REPORT = timedelta(minutes=5)
 
 
 class Kubelet:
-    """It registers once. Like a real one, it does not bring back a Node that someone deleted."""
+    """Plays one instance's kubelet.
+
+    It registers once. Like a real one, it does not bring back a Node that someone deleted.
+    """
 
     def __init__(self, guest: Guest, client: Client, clock: Clock, pod_ips: Iterator[str]) -> None:
         self._guest = guest
@@ -97,7 +100,7 @@ class Kubelet:
 async def run_kubelets(
     cloud: Cloud, plane: ControlPlane, admin: Client, clock: Clock, note: Callable[[str], None]
 ) -> None:
-    """A kubelet falls silent as soon as its instance stops running. What follows is up to the real controllers.
+    """Run a kubelet for each instance, for as long as that runs. What follows is up to the real controllers.
 
     Each writes as its own Node. To save requests, they share the administrator's view of Nodes and pods.
     """

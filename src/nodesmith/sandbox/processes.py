@@ -71,7 +71,7 @@ class ProcessGroup:
         return child
 
     def check(self) -> None:
-        """Raises UserError if any child has ended."""
+        """Raise UserError if any child has ended."""
         for child in self.children:
             if (status := child.process.poll()) is not None:
                 raise UserError(f"{child.name} ended with status {status}: {child.last_words()} (see {child.log})")

@@ -39,13 +39,16 @@ class Scenario:
     provider: str
 
     @property
-    def blueprints(self) -> list[Manifest]:
+    def machine_manifests(self) -> list[Manifest]:
         """The Machines and MachineSets."""
-        return [manifest for manifest in self.manifests if _is_blueprint(manifest)]
+        return [manifest for manifest in self.manifests if _describes_machines(manifest)]
 
 
 def load_scenario(paths: Sequence[Path]) -> Scenario:
-    """With no paths, the example. Raises UserError, before anything is started, for files that cannot run together."""
+    """Read the files, or the example if there are none.
+
+    Raises UserError, before anything is started, for files that cannot run together.
+    """
     manifests = read_manifests(paths or [EXAMPLE, EXAMPLE_HEALTH_CHECK])
     plugins = installed_plugins()
     for manifest in manifests:
@@ -53,43 +56,44 @@ def load_scenario(paths: Sequence[Path]) -> Scenario:
         # Neither would show later: the webhooks see text already changed, and no user data runs here.
         if finding := misspelt_placeholder(manifest) or next(iter(changed_text(manifest, plugins)), None):
             raise UserError(f"{manifest.where(*finding.path)}: {finding}")
-    if not (blueprints := list(filter(_is_blueprint, manifests))):
+    if not (machine_manifests := list(filter(_describes_machines, manifests))):
         kinds = ", ".join(sorted({repr(manifest.kind) for manifest in manifests})) or "nothing"
         raise UserError(f"the files hold {kinds}, and no MachineSet or Machine: add one, or give no files for a demo")
-    for blueprint in blueprints:
-        _check_size(blueprint)
+    for manifest in machine_manifests:
+        _check_size(manifest)
     return Scenario(
         manifests,
-        provider=_the_one("cloud", blueprints, lambda manifest: _provider(manifest, plugins)),
-        cluster_id=_the_one("cluster id", blueprints, _cluster_id),
-        namespace=_the_one("namespace", blueprints, lambda manifest: manifest.namespace) or keys.DEFAULT_NAMESPACE,
+        provider=_the_one("cloud", machine_manifests, lambda manifest: _provider(manifest, plugins)),
+        cluster_id=_the_one("cluster id", machine_manifests, _cluster_id),
+        namespace=_the_one("namespace", machine_manifests, lambda manifest: manifest.namespace)
+        or keys.DEFAULT_NAMESPACE,
     )
 
 
-def provider_spec(blueprint: Manifest) -> Json:
-    return blueprint.mapping(*MACHINE_PATHS[blueprint.kind], *PROVIDER_SPEC)
+def provider_spec(manifest: Manifest) -> Json:
+    return manifest.mapping(*MACHINE_PATHS[manifest.kind], *PROVIDER_SPEC)
 
 
 def as_new(manifest: Manifest) -> Json:
-    """The object without any trace of a cluster that it was exported from."""
+    """Return the object without any trace of a cluster that it was exported from."""
     body = copy.deepcopy(manifest.body)
     body.pop("status", None)
     metadata = body.get("metadata") or {}
     for field in CLUSTER_OWNED_METADATA:
         metadata.pop(field, None)
-    if _is_blueprint(manifest) and manifest.kind == MACHINES.kind:
+    if _describes_machines(manifest) and manifest.kind == MACHINES.kind:
         body["spec"].pop("providerID", None)
         if manifest.mapping("metadata", "annotations"):
             metadata["annotations"].pop(keys.INSTANCE_STATE_ANNOTATION, None)
     return body
 
 
-def _is_blueprint(manifest: Manifest) -> bool:
+def _describes_machines(manifest: Manifest) -> bool:
     return manifest.api_version == API_VERSION and manifest.kind in MACHINE_PATHS
 
 
 def _check_spelling(manifest: Manifest) -> None:
-    """A near miss would otherwise be passed over as a foreign kind."""
+    """Refuse a near miss of one of our kinds, which would otherwise be passed over as a foreign one."""
     group = manifest.api_version.strip().lower().partition("/")[0]
     for kind in MACHINE_PATHS:
         if group == MACHINES.group and manifest.kind.strip().lower() == kind.lower():
@@ -98,34 +102,34 @@ def _check_spelling(manifest: Manifest) -> None:
                     raise manifest.error((field,), f"{manifest.text(field)!r} must be exactly {wanted}")
 
 
-def _check_size(blueprint: Manifest) -> None:
-    replicas = blueprint.mapping("spec").get("replicas")
+def _check_size(manifest: Manifest) -> None:
+    replicas = manifest.mapping("spec").get("replicas")
     if isinstance(replicas, int | float) and (excess := excess_of(replicas)):
-        raise blueprint.error(("spec", "replicas"), f"{excess}; lower it")
+        raise manifest.error(("spec", "replicas"), f"{excess}; lower it")
 
 
-def _cluster_id(blueprint: Manifest) -> str:
-    path = (*MACHINE_PATHS[blueprint.kind], *CLUSTER_LABEL)
-    if not (cluster_id := blueprint.text(*path)):
-        raise blueprint.missing(*path)
+def _cluster_id(manifest: Manifest) -> str:
+    path = (*MACHINE_PATHS[manifest.kind], *CLUSTER_LABEL)
+    if not (cluster_id := manifest.text(*path)):
+        raise manifest.missing(*path)
     return cluster_id
 
 
-def _provider(blueprint: Manifest, plugins: Sequence[Plugin]) -> str:
-    path = (*MACHINE_PATHS[blueprint.kind], *PROVIDER_SPEC)
-    if not (spec := provider_spec(blueprint)):
-        raise blueprint.missing(*path)
+def _provider(manifest: Manifest, plugins: Sequence[Plugin]) -> str:
+    path = (*MACHINE_PATHS[manifest.kind], *PROVIDER_SPEC)
+    if not (spec := provider_spec(manifest)):
+        raise manifest.missing(*path)
     if plugin := next((plugin for plugin in plugins if plugin.recognises(spec)), None):
         return plugin.name
-    raise blueprint.error((*path, "kind"), f"must be one of {', '.join(plugin.spec_kind for plugin in plugins)}")
+    raise manifest.error((*path, "kind"), f"must be one of {', '.join(plugin.spec_kind for plugin in plugins)}")
 
 
-def _the_one(what: str, blueprints: Sequence[Manifest], value_of: Callable[[Manifest], str]) -> str:
-    """The value on which all agree that have one."""
+def _the_one(what: str, machine_manifests: Sequence[Manifest], value_of: Callable[[Manifest], str]) -> str:
+    """Return the value on which all agree that have one. Raises UserError if they differ."""
     sources: dict[str, str] = {}
-    for blueprint in blueprints:
-        if value := value_of(blueprint):
-            sources.setdefault(value, blueprint.where())
+    for manifest in machine_manifests:
+        if value := value_of(manifest):
+            sources.setdefault(value, manifest.where())
     if len(sources) > 1:
         found = ", ".join(f"{value} ({where})" for value, where in sources.items())
         raise UserError(f"a sandbox has one {what}, but the files name {len(sources)}: {found}; run them separately")

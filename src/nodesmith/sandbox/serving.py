@@ -14,7 +14,7 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 @contextlib.asynccontextmanager
 async def serve(handler: Handler, tls: ssl.SSLContext | None = None) -> AsyncIterator[str]:
-    """Yields the URL, which has no final slash."""
+    """Serve the handler, and yield its URL, which has no final slash."""
     runner = web.ServerRunner(web.Server(handler, access_log=None), shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -25,7 +25,7 @@ async def serve(handler: Handler, tls: ssl.SSLContext | None = None) -> AsyncIte
 
 
 def server_context(files: ServingFiles) -> ssl.SSLContext:
-    """The `tls` for `serve`. Clients must trust `files.ca`."""
+    """Return the `tls` for `serve`. Clients must trust `files.ca`."""
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(files.certificate, files.key)
     return context

@@ -85,7 +85,7 @@ async def _session(
 
 @contextlib.contextmanager
 def _work_dir(display: Display) -> Iterator[Path]:
-    """A private folder, which only a failure leaves behind."""
+    """Yield a private folder, which only a failure leaves behind."""
     path = Path(tempfile.mkdtemp(prefix="nodesmith-"))
     keep = False
     try:

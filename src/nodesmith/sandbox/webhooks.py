@@ -29,7 +29,7 @@ PROBES: tuple[tuple[str, Resource[Any], Json], ...] = (
 
 
 async def configure_webhooks(client: Client, namespace: str) -> list[str]:
-    """Returns the options with which `nodesmith run` serves them."""
+    """Register the webhooks, and return the options with which `nodesmith run` serves them."""
     [port] = free_ports(1)
     for configuration in configurations(namespace, f"https://{LOOPBACK}:{port}"):
         await client.create(MUTATING if configuration["kind"] == MUTATING.kind else VALIDATING, "", configuration)
@@ -37,7 +37,10 @@ async def configure_webhooks(client: Client, namespace: str) -> list[str]:
 
 
 async def webhooks_answer(client: Client, namespace: str) -> bool:
-    """The API server passes over a webhook that it cannot reach yet, so only a refusal shows that one is on."""
+    """Tell whether every webhook is on.
+
+    The API server passes over one that it cannot reach yet, so only a refusal shows it.
+    """
     for webhook, resource, spec in PROBES:
         body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {"name": "probe"}, "spec": spec}
         try:
@@ -50,7 +53,7 @@ async def webhooks_answer(client: Client, namespace: str) -> bool:
 
 
 def admitted_spec(manifest: Manifest, scenario: Scenario, note: Callable[[str], None]) -> Json:
-    """The providerSpec with its defaults, which the simulated cloud must also have."""
+    """Return the providerSpec with its defaults, which the simulated cloud must also have."""
     spec = MachineTemplateView.of(manifest.body).provider_spec
     rules = next(plugin for plugin in installed_plugins() if plugin.name == scenario.provider).load_rules()
     if (stored := with_defaults(spec, rules, Context(cluster_id=scenario.cluster_id, arm=ON_ARM))) is None:

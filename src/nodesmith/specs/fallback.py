@@ -15,7 +15,7 @@ Option = Substitute | None  # None: the spec as it is
 
 
 def options(machine: Machine, fallback: Fallback, rules: Rules) -> list[Option]:
-    """In the order in which they are tried: every type as the spec would buy it, and then every type on demand."""
+    """Return the options in the order of trying: every type as the spec would buy it, and then every type on demand."""
     if rules.type_field is None:
         return [None]
     spec, spell = machine.provider_spec(), rules.normalizer.spell_type
@@ -27,7 +27,10 @@ def options(machine: Machine, fallback: Fallback, rules: Rules) -> list[Option]:
 
 
 def substituted(machine: Machine, option: Option, rules: Rules) -> Machine:
-    """The Machine as a provider is to launch it. The stored one keeps its own spec, so a substitute is never drift."""
+    """Return the Machine as a provider is to launch it.
+
+    The stored one keeps its own spec, so a substitute is never drift.
+    """
     if option is None:
         return machine
     spec = machine.provider_spec()
@@ -40,7 +43,7 @@ def substituted(machine: Machine, option: Option, rules: Rules) -> Machine:
 
 
 async def vet(provider: Provider, machine: Machine, option: Option, rules: Rules) -> None:
-    """Raises InvalidConfiguration for a type that is unknown, or that could not boot the spec's image."""
+    """Raise InvalidConfiguration for a type that is unknown, or that could not boot the spec's image."""
     if option is None or not option.instance_type:
         return
     own, other = await provider.capacity(machine), await provider.capacity(substituted(machine, option, rules))

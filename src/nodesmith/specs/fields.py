@@ -34,16 +34,16 @@ class Field:
         return bool(self.value)
 
     def at(self, path: Iterable[str | int]) -> "Field":
-        """A place below this one, to report against."""
+        """Return a place below this one, to report against."""
         return Field(None, (*self.path, *path), self.findings)
 
     def apart(self) -> "Field":
-        """The same field, with findings of its own."""
+        """Return the same field, with findings of its own."""
         return Field(self.value, self.path, [])
 
     @property
     def given(self) -> bool:
-        """Unlike truth, this holds for 0, "" and {}."""
+        """Tell whether the field is there at all. Unlike truth, this holds for 0, "" and {}."""
         return self.value is not None
 
     @property
@@ -68,7 +68,7 @@ class Field:
             self.refuse("is required", "add it")
 
     def one_of(self, choices: Iterable[str]) -> None:
-        """If it is given at all. Letter case matters."""
+        """Refuse a value that is none of these, if one is given. Letter case matters."""
         if self.given and self.value not in (allowed := list(map(str, choices))):
             self.refuse(f"{self.value!r} is none of {', '.join(allowed)}", nearest(str(self.value), allowed))
 

@@ -61,7 +61,10 @@ class GoEncoding:
         self._members = functools.cache(self._list_members)
 
     def stored(self, spec: Field) -> Json:
-        """A value that Go could not decode is refused, and left empty. An unknown field is warned of."""
+        """Return the spec as Go would store it.
+
+        A value that Go could not decode is refused, and left empty. An unknown field is warned of.
+        """
         return self._struct(self.model, spec)
 
     def _struct(self, model: type[SpecModel], source: Field) -> Json:
@@ -118,7 +121,7 @@ def _is_model(kind: object) -> bool:
 
 
 def _plain(annotation: Any) -> Any:
-    """The type without its constraints and its None. What a model parses out of text is text."""
+    """Return the type without its constraints and its None. What a model parses out of text is text."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (Annotated, typing.Union, UnionType):
         return _plain(next(each for each in arguments if each is not NoneType))

@@ -129,7 +129,7 @@ def require_secrets(spec: Field) -> None:
 
 
 def expect_lower_case(instance_type: Field) -> None:
-    """For a cloud that spells all its types so, a respelling shows without the catalogue."""
+    """Warn of capitals in a type, on a cloud that has none in any. Such a respelling shows without the catalogue."""
     if (written := instance_type.text) != written.lower():
         warn_of_respelling(instance_type, written, written.lower())
 

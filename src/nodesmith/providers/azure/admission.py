@@ -85,7 +85,7 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
 
 
 def check_unset(spec: Field, context: Context) -> None:
-    """The default image is RHCOS, which can join nothing but OpenShift."""
+    """Ask for an image off OpenShift. The default is RHCOS, which can join nothing else."""
     image = spec["image"]
     if context.openshift or any(image.value.values()):
         return

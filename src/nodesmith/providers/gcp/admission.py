@@ -90,7 +90,7 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
 
 
 def check_unset(spec: Field, context: Context) -> None:
-    """The default image is RHCOS, which can join nothing but OpenShift."""
+    """Ask for an image off OpenShift. The default is RHCOS, which can join nothing else."""
     images = [disk["image"] for disk in spec["disks"] if disk["boot"]] if spec["disks"] else [spec["disks"]]
     for unset in (image for image in images if not (image or context.openshift)):
         if context.offline:

@@ -105,7 +105,7 @@ class Disk(SpecModel):
     encryption_key: Pointer[EncryptionKey | None] = None
 
     def source(self, own_project: str) -> Image | None:
-        """None for a blank disk."""
+        """Return the disk's image, or None for a blank disk."""
         parts = IMAGE.fullmatch(self.image or "")
         return Image(parts["project"] or own_project, parts["name"], bool(parts["family"])) if parts else None
 

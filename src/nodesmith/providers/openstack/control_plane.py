@@ -12,7 +12,7 @@ SMALLEST_ETCD_GIB = 10
 
 
 def _placed(spec: Json, domain: Json, _context: Context) -> Json:
-    """A domain gives no root volume to a spec that has none."""
+    """Return the spec in a domain, which gives no root volume to a spec that has none."""
     return with_texts(spec, domain, DOMAIN_PATHS if lookup(spec, "rootVolume") else [ZONE])
 
 

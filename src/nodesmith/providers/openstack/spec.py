@@ -45,7 +45,7 @@ class Filter(SpecModel):
     not_tags_any: str | None = None
 
     def query(self) -> dict[str, str]:
-        """In Neutron's words."""
+        """Return the filter in Neutron's words."""
         given = self.model_dump(exclude={"tenant_id"}) | {"project_id": self.project_id or self.tenant_id}
         return {key.replace("_", "-") if "tags" in key else key: str(value) for key, value in given.items() if value}
 

@@ -52,7 +52,10 @@ def unplaced(spec: Json) -> Json:
 
 
 def _comparable(actual: Json, wanted: Json) -> Json:
-    """A template may be given by its path or its name. Unlike other clouds' images, another one is a change."""
+    """Ignore a Machine's own addresses, and whether its template is given by path or by name.
+
+    Another template does replace it.
+    """
     actual = _without_static_addresses(actual)
     template = text_at(wanted, "template") or ""
     if posixpath.basename(template) == posixpath.basename(text_at(actual, "template") or ""):
@@ -61,7 +64,7 @@ def _comparable(actual: Json, wanted: Json) -> Json:
 
 
 def _without_static_addresses(spec: Json) -> Json:
-    """A Machine's own addresses are no part of a template: no other Machine could share them."""
+    """Remove a Machine's own addresses. They are no part of a template: no other Machine could share them."""
     devices = []
     for device in _devices(spec):
         shareable = without_fields(device, [("ipAddrs",), ("gateway",)])
