@@ -336,7 +336,7 @@ class Provisioning:
         """Turn a failed look-up into a wait while the Machine is new: what was made with it may not be listed yet."""
         created, lag = current.machine.metadata.creation_timestamp, current.provider.read_lag
         if isinstance(error, NoMatch) and created and (self._clock.now() - created).total_seconds() < lag:
-            return MissingInput(f"{error}; waiting up to {lag:.0f} s, in case it was only just made", code=error.code)
+            return error.recast(MissingInput).with_hint(f"waiting up to {lag:.0f} s, in case it was only just made")
         return error
 
     async def _handle_refusal(self, current: _Pass, error: CloudError, *, launching: bool) -> Outcome:

@@ -12,7 +12,6 @@ from nodesmith.cloud.location import CLUSTER_KEY, SecretFormat, credentials_in_f
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.gcp.cluster import ClusterSettings
 from nodesmith.providers.gcp.credentials import Identity
-from nodesmith.providers.gcp.errors import NOT_FOUND
 from nodesmith.providers.gcp.names import NAME, PROJECT
 from nodesmith.providers.gcp.spec import USUAL_SECRET, region_of
 from nodesmith.specs.model import invalid, text_at
@@ -72,7 +71,7 @@ class Location:
 
     def fault(self, error: CloudError) -> InvalidConfiguration | None:
         """The spec's mistake, if a call was refused because there is no such place."""
-        if error.code in NOT_FOUND and f"'projects/{self.project}'" in str(error):
+        if error.absent and f"'projects/{self.project}'" in str(error):
             return invalid("projectID", f"the project {self.project} does not exist")
         if error.code == "invalid" and "field 'zone'" in str(error):
             return invalid("zone", f"the zone {self.zone} does not exist")
