@@ -69,7 +69,7 @@ class Audit:
         return GRANTED
 
     async def _launch(self) -> dict[str, Verdict]:
-        """The spec's own request, since a policy may depend on its subnet, image or tags."""
+        """Dry-run the spec's own request, since a policy may depend on its subnet, image or tags."""
         try:
             if obstacle := await self._against_dry_runs():
                 return dict.fromkeys(OF_A_LAUNCH, obstacle)
@@ -117,7 +117,10 @@ class Audit:
         return request
 
     async def _on_an_instance(self, action: str) -> Verdict:
-        """EC2 judges these only for an instance that exists, and a policy may allow just the cluster's."""
+        """Dry-run an action on one of the cluster's instances.
+
+        EC2 judges these only for an instance that exists, and a policy may allow just the cluster's.
+        """
         owned = ownership.owned_filter(self._scope.location.cluster)
         filters = [owned, exactly("instance-state-name", "running", "stopped")]
         try:
@@ -144,7 +147,10 @@ class Audit:
         return await self._try("elbv2", "DescribeTargetHealth", TargetGroupArn=groups[0]["TargetGroupArn"])
 
     async def _against_dry_runs(self) -> Verdict | None:
-        """An imitation of EC2 may ignore DryRun, and would then really launch. A read finds most of them out."""
+        """Return a verdict if dry runs are unsafe here.
+
+        An imitation of EC2 may ignore DryRun, and would then really launch. A read finds most of them out.
+        """
         try:
             await self._scope.account.call("ec2", "DescribeInstances", DryRun=True, MaxResults=5)
         except CloudError as error:
@@ -154,7 +160,10 @@ class Audit:
         return _unchecked("this endpoint ignores DryRun")
 
     async def _against_terminating(self) -> Verdict | None:
-        """An imitation may honour DryRun for other actions only, so it is first tried on no instance."""
+        """Return a verdict if a dry run of terminating is unsafe here.
+
+        An imitation may honour DryRun for other actions only, so it is first tried on no instance.
+        """
         if await self._scope.account.is_at_aws():
             return None
         if obstacle := await self._against_dry_runs():
@@ -176,7 +185,10 @@ def _unchecked(reason: str) -> Verdict:
 
 
 def _failed(step: str, error: CloudError) -> Verdict:
-    """AWS's own words hold ids, so only the code is told. Bad credentials end the audit."""
+    """Return the verdict for a step that failed.
+
+    AWS's own words hold ids, so only the code is told. Bad credentials end the audit.
+    """
     if isinstance(error, Unauthorized) and not isinstance(error, Forbidden):
         raise error
     cause = error.code or ("a fault in the spec" if isinstance(error, InvalidConfiguration) else "no answer")

@@ -37,7 +37,7 @@ async def _image(scope: Scope, spec: Json) -> Image | None:
 
 
 async def _zone(scope: Scope, spec: Json) -> str:
-    """Empty if the instance could start in several."""
+    """Return the instance's zone. It is empty if the instance could start in several."""
     zone = text_at(spec, "placement", "availabilityZone")
     if zone and not text_at(spec, "subnet", "id"):
         return zone

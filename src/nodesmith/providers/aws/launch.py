@@ -80,7 +80,10 @@ async def launch(env: Environment, scope: Scope, machine: Machine) -> Waiting:
 
 
 async def _after_mismatch(scope: Scope, machine: Machine, claim: Claim, status: Json) -> Waiting:
-    """An earlier try had other parameters. Either it made the instance, or it was refused and spent the token."""
+    """Find out what became of the client token.
+
+    An earlier try had other parameters. Either it made the instance, or it was refused and spent the token.
+    """
     reads_are_sure = scope.patience.has_run_out(machine, TOKEN_MISMATCH)
     if instance := await scope.fleet.made_with(claim.token):
         return _await_instance(scope, claim, status | instance.status())
@@ -125,7 +128,10 @@ async def _meaning(scope: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPl
 
 
 def _may_be_lag(refusal: CloudError) -> bool:
-    """A profile that EC2 does not know yet, or knows without its role, has no code of its own."""
+    """Say whether the refusal may be of something that was only just made.
+
+    A profile that EC2 does not know yet, or knows without its role, has no code of its own.
+    """
     is_profile = refusal.code == "InvalidParameterValue" and "iaminstanceprofile" in str(refusal).lower().replace(
         " ", ""
     )
@@ -133,7 +139,10 @@ def _may_be_lag(refusal: CloudError) -> bool:
 
 
 async def _is_outdated(scope: Scope, spec: AwsSpec, plan: LaunchPlan) -> bool:
-    """A remembered look-up must not fail a Machine whose spec is sound."""
+    """Say whether the spec now resolves to something other than the plan.
+
+    A remembered look-up must not fail a Machine whose spec is sound.
+    """
     scope.lookups.forget()
     try:
         return await make_plan(spec, scope.lookups) != plan

@@ -146,7 +146,7 @@ class AwsProvider:
         return self._scopes.at(await Location.of(machine, self._env))
 
     async def _is_nowhere(self, scope: Scope, machine: Machine) -> bool:
-        """Whether nothing can have been made for the Machine, because its region is a mistake."""
+        """Say whether nothing can have been made for the Machine, because its region is a mistake."""
         untouched = not machine.provisioned and LaunchPlan.of(machine) is None
         return untouched and await self._scopes.region_fault(scope.location, machine) is not None
 
@@ -179,6 +179,6 @@ class AwsProvider:
 
 
 async def _own_instances(scope: Scope, machine: Machine) -> list[Ec2Instance]:
-    """Each of several needs evidence of its own."""
+    """Return the instances that may be changed for the Machine. Each of several needs evidence of its own."""
     claim = scope.claim(machine)
     return [instance for instance in await scope.fleet.instances(claim) if claim.is_proven(instance)]

@@ -59,7 +59,10 @@ async def _nic(scope: Scope, machine: Machine, target: Target) -> Nic | None:
 async def _read(
     scope: Scope, machine: Machine, inventory: Inventory[str, Item], target: Target, shape: type[Item]
 ) -> Item | None:
-    """The role may not reach another group, so what is there is only remembered, and may be refused."""
+    """Read a network resource.
+
+    The role may not reach another group, so what is there is only remembered, and may be refused.
+    """
     if _in_group(scope, target):
         return await inventory.get(target.name.lower(), machine.name)
 

@@ -60,7 +60,10 @@ class _Usage(Reply, frozen=True):
 
 
 def verdict_on(action: str, held: Sequence[Sequence[Permission] | None], place: str) -> Verdict:
-    """`held` has the caller's permissions at each scope that needs the action, or None where Azure did not tell."""
+    """Judge one action.
+
+    `held` has the caller's permissions at each scope that needs the action, or None where Azure did not tell.
+    """
     granting = [[each for each in listed if each.allows(action)] for listed in held if listed is not None]
     if not held:
         return Verdict(Answer.UNCHECKED, f"the spec does not name {place}")
@@ -94,7 +97,10 @@ async def try_permissions(scope: Scope, spec: Json, actions: Collection[str]) ->
 
 
 async def quotas(scope: Scope, spec: Json, region: str, size: Size) -> list[Quota]:
-    """Spot VMs have a quota of their own. The vCPUs of a reservation were counted when it was made."""
+    """Return the quotas that a VM of the spec counts against.
+
+    Spot VMs have a quota of their own. The vCPUs of a reservation were counted when it was made.
+    """
     each = {"virtualmachines": 1}
     if has_key(spec, "spotVMOptions"):
         each["lowprioritycores"] = size.vcpus

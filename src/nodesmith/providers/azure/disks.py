@@ -29,7 +29,10 @@ async def read(scope: Scope, machine: Machine, target: Target) -> Disk | None:
 
 
 def disposable_suffixes(machine: Machine) -> list[str]:
-    """The data disks that were made to be deleted, unless the spec has since asked to keep them."""
+    """Return the suffixes of the data disks that were made to be deleted.
+
+    One that the spec has since asked to keep is left out.
+    """
     fates = valid_entries_at(DiskFate, machine.provider_spec(), "dataDisks")
     kept = {fate.name_suffix.lower() for fate in fates if not fate.disposable}
     plan = LaunchPlan.of(machine)
@@ -38,7 +41,7 @@ def disposable_suffixes(machine: Machine) -> list[str]:
 
 
 def made_by_launch(disk: Disk, machine: Machine, *, stack_hub: bool) -> bool:
-    """Whether a VM that we launched for the Machine made it. An older or untagged namesake is somebody's data.
+    """Say whether a VM that we launched for the Machine made it. An older or untagged namesake is somebody's data.
 
     Azure gives a VM's tags to the disks that it makes. Stack Hub is not known to.
     """

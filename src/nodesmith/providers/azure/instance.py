@@ -67,7 +67,7 @@ async def describe(scope: Scope, machine: Machine, vm: Vm) -> Instance:
 
 
 async def _spec_defaults(scope: Scope, machine: Machine, vm: Vm, nics: Sequence[Nic]) -> Json:
-    """What upstream writes back. It is a courtesy, so whatever stands in its way is ignored."""
+    """Return what upstream writes back. It is a courtesy, so whatever stands in its way is ignored."""
     found: dict[str, str] = {}
     with contextlib.suppress(CloudError):
         spec, plan = parse_spec(AzureSpec, machine.provider_spec()), LaunchPlan.of(machine)

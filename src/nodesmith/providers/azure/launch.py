@@ -47,7 +47,7 @@ class Memory:
 
 
 async def prepare(scope: Scope, machine: Machine, spec: AzureSpec, plan: LaunchPlan) -> tuple[Order, bytes]:
-    """The order and the user data. It changes nothing, and raises whatever would stop the launch."""
+    """Return the order and the user data. It changes nothing, and raises whatever would stop the launch."""
     if (namesake := await scope.fleet.vms.peek(machine.name, machine.name)) is not None:
         _require_own_vm(scope, machine, namesake)
     all_tags = ownership.machine_tags(scope.env.cluster_id, scope.settings.tags, spec.tags)
@@ -101,7 +101,7 @@ class Launch:
         return None
 
     async def _ensure(self, inventory: Inventory[str, Item], target: Target, shape: type[Item], body: Json) -> bool:
-        """Whether the resource is ready."""
+        """Create or update a resource as needed, and return whether it is ready."""
         found = await inventory.peek(target.name.lower(), self._name)
         sent, operation = self._memory.sent.get(target, (None, None))
         if found:
@@ -128,7 +128,10 @@ class Launch:
         return replace(error, retry_after=FIRST_PAUSE)
 
     async def _clear_disks(self, order: Order) -> Waiting | None:
-        """A VM that never started can leave empty disks, whose names the next one needs."""
+        """Delete the disks that an earlier attempt left.
+
+        A VM that never started can leave empty disks, whose names the next one needs.
+        """
         suffixes = [disk.name_suffix for disk in order.spec.data_disks if not disk.disposable]
         if self._attempt or order.stack_hub:
             suffixes = [names.OS_DISK_SUFFIX, *(disk.name_suffix for disk in order.spec.data_disks)]
@@ -169,7 +172,10 @@ class Launch:
         return born is not None and self._scope.env.clock.now() - born < IDENTITY_LAG
 
     def _notice_loss(self, order: Order, refusal: CloudError) -> None:
-        """The spec is not to blame for the loss of what we made. Another Machine's deletion can take the set."""
+        """Raise MissingInput if the refusal names our NIC or availability set.
+
+        The spec is not to blame for the loss of what we made. Another Machine's deletion can take the set.
+        """
         for name in filter(None, (order.nic.name, order.plan.automatic_set)):
             if f"/{name}".lower() in str(refusal).lower():
                 self._memory.sent.clear()

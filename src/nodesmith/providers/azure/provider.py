@@ -145,7 +145,7 @@ class AzureProvider:
 
 
 async def _namesake(scope: Scope, machine: Machine) -> Vm | None:
-    """The VM of the Machine's name. Only a direct read shows that it is somebody else's."""
+    """Return the VM of the Machine's name. Only a direct read shows that it is somebody else's."""
     vm = await scope.fleet.vm(machine.name)
     if vm and not scope.owns_vm(machine, vm):
         return await scope.fleet.vms.get(machine.name, machine.name, fresh=True)
@@ -158,7 +158,7 @@ async def _own_vm(scope: Scope, machine: Machine) -> Vm | None:
 
 
 def _stands_in_the_way(scope: Scope, machine: Machine, vm: Vm) -> bool:
-    """Whether somebody else's VM has taken the name since the Machine's own was lost, or its launch began.
+    """Say whether somebody else's VM has taken the name since the Machine's own was lost, or its launch began.
 
     The Machine then has no VM, and may have side resources to delete.
     """
@@ -167,7 +167,10 @@ def _stands_in_the_way(scope: Scope, machine: Machine, vm: Vm) -> bool:
 
 
 async def _rewrite(scope: Scope, machine: Machine, nic: Nic) -> None:
-    """Writing a failed NIC back unchanged makes Azure try again, and keeps the pools that Services put it in."""
+    """Retry a NIC that has failed.
+
+    Writing a failed NIC back unchanged makes Azure try again, and keeps the pools that Services put it in.
+    """
     target = Target(NICS, nic.id)
     if body := await scope.account.get(target, Json):
         condition = {"If-Match": body["etag"]} if "etag" in body else {}

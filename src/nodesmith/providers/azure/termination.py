@@ -114,7 +114,10 @@ class Termination:
         return next(filter(None, waits), None)
 
     async def _sweep_disk(self, suffix: str, gone_vm: Target | None, *, had_disks: bool) -> Waiting | None:
-        """`had_disks`: a VM of this cluster's is known to have had disks of these names."""
+        """Delete a disk that the Machine's VM left.
+
+        `had_disks`: a VM of this cluster's is known to have had disks of these names.
+        """
         target = self.scope.group.one(DISKS, names.disk(self.machine.name, suffix))
         holds_data = suffix != names.OS_DISK_SUFFIX
         try:
@@ -150,11 +153,17 @@ class Termination:
         return await self._remove(address_target, address, None if nic else nic_target)
 
     def _is_own(self, found: Resource) -> bool:
-        """Installers and early releases of upstream left some resources untagged. Our own launches leave none."""
+        """Say whether a side resource is the Machine's.
+
+        Installers and early releases of upstream left some resources untagged. Our own launches leave none.
+        """
         return self.scope.is_marked(self.machine, found) or (self._had_vm and not LaunchPlan.of(self.machine))
 
     async def _remove(self, target: Target, found: Resource, gone_user: Target | None) -> Waiting | None:
-        """None if the resource is someone else's, or has been put to another use."""
+        """Take the next step of deleting a resource.
+
+        Return None if it is someone else's, or has been put to another use.
+        """
         if self.scope.other_owner(self.machine, found):
             return None
         if found.user:
@@ -181,7 +190,10 @@ class Termination:
         return wait
 
     async def _automatic_sets(self) -> list[AvailabilitySet]:
-        """Those that the Machine's VMs may have been in. A set that the spec names is the user's."""
+        """Return the availability sets that the Machine's VMs may have been in.
+
+        A set that the spec names is the user's.
+        """
         plan, spec = LaunchPlan.of(self.machine), self.machine.provider_spec()
         if plan and not self._attempt:
             found = await self.scope.sets.read(plan.automatic_set) if plan.automatic_set else None

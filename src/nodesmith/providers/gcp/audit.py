@@ -45,7 +45,7 @@ class _Place(NamedTuple):
 
 
 async def try_permissions(scope: Scope, machine: Machine, permissions: Collection[str]) -> dict[str, Verdict]:
-    """A permission that is needed in several places gets the gravest of their verdicts."""
+    """Test each permission. A permission that is needed in several places gets the gravest of their verdicts."""
     verdicts: dict[str, list[Verdict]] = {permission: [] for permission in permissions}
     if await _is_outside_condition(scope, machine):
         verdicts |= {permission: [BY_NAME] for permission in filter(is_granted_by_name, permissions)}
@@ -64,13 +64,19 @@ async def try_permissions(scope: Scope, machine: Machine, permissions: Collectio
 
 
 async def _is_outside_condition(scope: Scope, machine: Machine) -> bool:
-    """A test of the project passes the condition of the installer's role, whatever the Machine is called."""
+    """Say whether the installer's role would withhold a permission from this Machine.
+
+    A test of the project passes the condition of the installer's role, whatever the Machine is called.
+    """
     prefix, identity = f"{scope.env.cluster_id}-", await Identity.read(scope.env, scope.location.secret)
     return identity.attached_as.startswith(f"{prefix}m@") and not machine.name.startswith(prefix)
 
 
 async def _places(scope: Scope, spec: Json, needed_on: str) -> list[_Place]:
-    """The Machine's project stands in where the spec names nothing of the scope's kind."""
+    """Return the places where a scope's permissions are tested.
+
+    The Machine's project stands in where the spec names nothing of the scope's kind.
+    """
     project = scope.location.project
     own = _Place(f"projects/{project}", Verdict(Answer.REFUSED, "the project does not grant it"))
     places = []

@@ -100,15 +100,19 @@ async def _launch(scope: Scope, machine: Machine) -> Waiting:
 
 
 def request_id(machine: Machine) -> str:
-    """GCE answers a repeated one with the first operation, and after it has forgotten that, refuses the taken name.
+    """Return the id that makes this attempt's insert idempotent.
 
-    The UID itself is what upstream deletes with.
+    GCE answers a repeated one with the first operation, and after it has forgotten that, refuses the taken name. The
+    UID itself is what upstream deletes with.
     """
     return str(uuid.uuid5(uuid.NAMESPACE_OID, launch_token(machine)))
 
 
 async def attempts_operation(scope: Scope, machine: Machine) -> Operation | None:
-    """Its name can be lost with a reply. None if nothing was sent, or if it ended over an hour ago and is forgotten."""
+    """Find this attempt's operation, whose name can be lost with a reply.
+
+    Return None if nothing was sent, or if it ended over an hour ago and is forgotten.
+    """
     return await _noted_operation(scope, machine) or await scope.operations.requested_as(request_id(machine))
 
 
@@ -118,7 +122,7 @@ async def _noted_operation(scope: Scope, machine: Machine) -> Operation | None:
 
 
 def may_yet_show(scope: Scope, operation: Operation) -> bool:
-    """Whether reads that deny this insert's instance may still change their answer."""
+    """Say whether reads that deny this insert's instance may still change their answer."""
     if not operation.done:
         return True
     recent = operation.end_time is not None and scope.env.clock.now() - operation.end_time < timedelta(seconds=READ_LAG)
@@ -139,7 +143,10 @@ def _refuse_namesake(scope: Scope, machine: Machine) -> None:
 
 
 async def _await_disk_names(scope: Scope, machine: Machine, spec: GcpSpec, plan: LaunchPlan) -> None:
-    """GCE attaches a disk that already has a new one's name, and would then delete it with the instance."""
+    """Raise MissingInput while a disposable disk's name is taken.
+
+    GCE attaches a disk that already has a new one's name, and would then delete it with the instance.
+    """
     if machine.controller and (random := RANDOM_NAMES.get(machine.controller.kind)) and random.fullmatch(machine.name):
         return
     for index, disk in enumerate(sorted(spec.disks, key=lambda each: not each.boot)):
@@ -155,9 +162,10 @@ async def _await_disk_names(scope: Scope, machine: Machine, spec: GcpSpec, plan:
 
 
 async def _remove_remnant(scope: Scope, machine: Machine, failed: Operation) -> bool:
-    """True once a failed insert's instance is gone. Until then, a new attempt would take it for its own.
+    """Remove a failed insert's instance, and return True once it is gone.
 
-    GCE removes it after a stock-out, but leaves it stopped after a preemption.
+    Until then, a new attempt would take it for its own. GCE removes it after a stock-out, but leaves it stopped after a
+    preemption.
     """
 
     async def next_change() -> Call | None:
@@ -171,7 +179,10 @@ async def _remove_remnant(scope: Scope, machine: Machine, failed: Operation) -> 
 
 
 async def _insert(scope: Scope, machine: Machine) -> Operation | None:
-    """None if the name is taken: by an earlier try, or by a namesake that the next read will show."""
+    """Send the insert.
+
+    Return None if the name is taken: by an earlier try, or by a namesake that the next read will show.
+    """
     if (plan := LaunchPlan.of(machine)) is None:
         raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
     call = await _insert_call(scope, machine, parse_spec(GcpSpec, machine.provider_spec()), plan)
@@ -189,7 +200,7 @@ async def _insert(scope: Scope, machine: Machine) -> Operation | None:
 
 
 def _outcome(scope: Scope, operation: Operation, instance: GceInstance | None) -> CloudError | None:
-    """Why this attempt will give no instance; None while it may."""
+    """Return why this attempt will give no instance, or None while it may."""
     if error := operation.failure(INSERT):
         return error.recast(Transient) if _name_is_taken(error) else error
     if instance is None and not may_yet_show(scope, operation):
@@ -198,7 +209,7 @@ def _outcome(scope: Scope, operation: Operation, instance: GceInstance | None) -
 
 
 def _name_is_taken(error: CloudError) -> bool:
-    """The same codes can also be about a disk or a subnetwork."""
+    """Say whether the error is about the instance's name. The same codes can also be about a disk or a subnetwork."""
     return error.code in ALREADY_EXISTS | NOT_READY and "/instances/" in str(error)
 
 

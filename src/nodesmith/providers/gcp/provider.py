@@ -46,7 +46,10 @@ class GcpProvider:
         return (await Location.of(machine, self._env)).stored()
 
     async def access(self, machine: Machine) -> Access:
-        """A spec that names no project takes the key's, so only such Machines move with an edit of the Secret."""
+        """Return the project that the Machine's credentials open.
+
+        A spec that names no project takes the key's, so only such Machines move with an edit of the Secret.
+        """
         location = await Location.of(machine, self._env)
         await self._env.secret(*location.secret)  # it fails if the Secret has changed under the controller
         named = location.project if text_at(machine.provider_spec(), "projectID") else ""

@@ -53,7 +53,7 @@ async def delete_instance(scope: Scope, machine: Machine) -> Waiting:
 
 
 async def clear_up(scope: Scope, machine: Machine) -> Waiting | None:
-    """For a Machine of which reads show no instance."""
+    """Clear up after a Machine of which reads show no instance."""
     deleted_by_us = scope.operations.has_begun(machine.uid)
     scope.operations.forget(machine.uid)
     if machine.provisioned:
@@ -76,7 +76,10 @@ async def _leave_balancers(scope: Scope, machine: Machine) -> bool:
 
 
 async def _leave(scope: Scope, machine: Machine, holder: Holder) -> bool:
-    """A balancer stops sending to a deleted instance, so a refusal is no reason to go on paying for it."""
+    """Take the instance out of one pool or group.
+
+    A balancer stops sending to a deleted instance, so a refusal is no reason to go on paying for it.
+    """
     try:
         return await scope.balancers.leave(holder, machine)
     except Forbidden as refusal:
@@ -85,7 +88,10 @@ async def _leave(scope: Scope, machine: Machine, holder: Holder) -> bool:
 
 
 async def _leave_pools_afterwards(scope: Scope, machine: Machine) -> Waiting | None:
-    """A pool, unlike a group, goes on naming an instance that was deleted."""
+    """Take a deleted instance out of its target pools.
+
+    A pool, unlike a group, goes on naming an instance that was deleted.
+    """
     if scope.fleet.last_seen(machine.name):
         return None  # the name now means a stranger's instance
     try:
@@ -101,7 +107,7 @@ def _pools(scope: Scope, machine: Machine) -> list[Holder]:
 
 
 async def _launch_is_open(scope: Scope, machine: Machine) -> bool:
-    """An insert can be queued for far longer than reads lag."""
+    """Say whether an insert may still give an instance. An insert can be queued for far longer than reads lag."""
     if (record := machine.record()) is None or record.existence is not Existence.IN_DOUBT:
         return False
     operation = await attempts_operation(scope, machine)
@@ -109,7 +115,10 @@ async def _launch_is_open(scope: Scope, machine: Machine) -> bool:
 
 
 async def _stray_disk(scope: Scope, machine: Machine) -> Call | None:
-    """Only an instance takes its disks with it, and Google does not promise that a failed insert leaves none."""
+    """Return the call that deletes a disk which was left behind, if there is one.
+
+    Only an instance takes its disks with it, and Google does not promise that a failed insert leaves none.
+    """
     path, mark = f"{scope.location.zone_path}/disks", disposable_mark(machine)
     disks = await scope.account.collect(Call("disks.list", path, query={"filter": f'description = "{mark}"'}), _Disk)
     # The filter only saves calls: an unattached disk that slipped through it could be somebody's volume.

@@ -42,7 +42,10 @@ async def try_permissions(account: Account, permissions: Collection[str], *, vol
 
 
 def judge_member(roles: Collection[str]) -> Verdict:
-    """A role's name is no proof that a change would be allowed, so the answer is never GRANTED."""
+    """Judge the login by its roles.
+
+    A role's name is no proof that a change would be allowed, so the answer is never GRANTED.
+    """
     held = {role.lower() for role in roles}
     if MEMBER in held:
         return Verdict(Answer.UNCHECKED, "the login has this role, but only a launch shows what the policy allows it")
@@ -52,7 +55,10 @@ def judge_member(roles: Collection[str]) -> Verdict:
 
 
 async def _try_reading(account: Account, *, volumes: bool) -> Verdict:
-    """Neutron is not asked. It leaves out of a listing what a login may not read, and so never refuses one."""
+    """Judge the login by trying reads.
+
+    Neutron is not asked. It leaves out of a listing what a login may not read, and so never refuses one.
+    """
     reads = [(Service.NOVA, "servers/detail"), (Service.GLANCE, "images")]
     if volumes and await account.offers(Service.CINDER):
         reads.append((Service.CINDER, "volumes/detail"))
@@ -128,7 +134,10 @@ async def _limits(account: Account, service: Service) -> dict[str, int]:
 
 
 def _from_limits(limits: dict[str, int], region: str, *rows: tuple[str, str, str, int]) -> list[Quota]:
-    """Each row has a quota's name, the keys of its limit and of its use, and what one server takes of it."""
+    """Turn a service's limits into quotas.
+
+    Each row has a quota's name, the keys of its limit and of its use, and what one server takes of it.
+    """
     return [
         Quota(name=name, place=region, limit=limits[limit], used=limits[used], each=each)
         for name, limit, used, each in rows

@@ -46,7 +46,7 @@ def node_labels(flavor: Flavor, image: Image | None, region: str, zone: str) -> 
 
 
 async def _gpus(env: Environment, machine: Machine, flavor_id: str, lookups: Lookups) -> int | None:
-    """Only virtual ones. A PCI alias may stand for any device, so its count is left to the user."""
+    """Count the flavor's virtual GPUs. A PCI alias may stand for any device, so its count is left to the user."""
     try:
         count = (await lookups.extra_specs(flavor_id)).get("resources:VGPU", "")
     except Forbidden as refusal:  # a cloud's policy may hide extra specs

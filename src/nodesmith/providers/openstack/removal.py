@@ -44,7 +44,10 @@ async def delete_servers(
 
 
 async def sweep(scope: Scope, location: Location, machine: Machine, evidence: Evidence) -> Waiting | None:
-    """None once the Machine's ports, trunks and volumes are gone. Only what bears the scope's marks is deleted."""
+    """Delete the Machine's ports, trunks and volumes, and return None once they are gone.
+
+    Only what bears the scope's marks is deleted.
+    """
     claim, plan = Claim.of(machine), LaunchPlan.of(machine) if scope.marks == location.marks else None
     namesakes = await scope.ports.having("name", location.ports)
     if (server := await hidden_server(scope, claim, namesakes)) and evidence.may_own(server):
@@ -69,7 +72,7 @@ async def sweep(scope: Scope, location: Location, machine: Machine, evidence: Ev
 
 
 async def hidden_server(scope: Scope, claim: Claim, ports: Iterable[NeutronPort]) -> Server | None:
-    """A server of the Machine that holds one of its ports, though no listing shows it."""
+    """Find a server of the Machine that holds one of its ports, though no listing shows it."""
     for server_id in {port.server_id for port in ports if port.server_id and scope.ports.is_ours(port)}:
         if (server := await scope.fleet.read(claim, server_id)) and scope.fleet.is_namesake(claim, server):
             return server
@@ -77,21 +80,30 @@ async def hidden_server(scope: Scope, claim: Claim, ports: Iterable[NeutronPort]
 
 
 async def _serves_another(scope: Scope, claim: Claim, port: NeutronPort) -> bool:
-    """A port can stay bound to a server that is gone. A subport's device is its trunk."""
+    """Say whether a port is in another's use.
+
+    A port can stay bound to a server that is gone. A subport's device is its trunk.
+    """
     if port.server_id:
         return await scope.fleet.read(claim, port.server_id) is not None
     return bool(port.device_id) and port.device_owner != "trunk:subport"
 
 
 def _note_strays(scope: Scope, location: Location, machine: Machine, ports: list[NeutronPort]) -> Waiting | None:
-    """The installer's ports, and subports, have names of their own. Their ids are stored before their ties are cut."""
+    """Record the ports that a search by name would miss.
+
+    The installer's ports, and subports, have names of their own. Their ids are stored before their ties are cut.
+    """
     strays = {port.id for port in ports if port.name not in location.ports and scope.ports.is_ours(port)}
     strays.update(subport for port in ports if scope.ports.is_ours(port) for subport in port.subport_ids)
     return _note(machine, PORTS_NOTE, strays, "noting the ports to delete")
 
 
 async def _note_kept(scope: Scope, location: Location, machine: Machine, servers: list[Server]) -> Waiting | None:
-    """Once the server is gone, nothing else tells such a volume from one that Nova failed to delete."""
+    """Record the volumes that are to be kept.
+
+    Once the server is gone, nothing else tells such a volume from one that Nova failed to delete.
+    """
     # A listing may be minutes old.
     fresh = [server for each in servers if (server := await scope.fleet.read(Claim.of(machine), each.id))]
     kept = {volume.id for server in fresh for volume in server.volumes if not volume.delete_on_termination}
@@ -101,7 +113,7 @@ async def _note_kept(scope: Scope, location: Location, machine: Machine, servers
 
 
 def _note(machine: Machine, key: str, ids: set[str], message: str) -> Waiting | None:
-    """None once the record holds them all."""
+    """Put ids in the record's notes, and return None once it holds them all."""
     if ids.issubset(noted := _noted(machine, key)):
         return None
     progress = _progress(machine) | {key: " ".join(sorted(ids.union(noted)))}

@@ -42,7 +42,7 @@ class Volume(msgspec.Struct, frozen=True, kw_only=True):
     attachments: tuple[_Attachment, ...] = ()
 
     def is_younger_than(self, machine: Machine) -> bool:
-        """Cinder writes its times in UTC, without saying so."""
+        """Say whether the volume was made after the Machine. Cinder writes its times in UTC, without saying so."""
         born = machine.metadata.creation_timestamp
         return bool(born and self.created_at and datetime.fromisoformat(self.created_at).replace(tzinfo=UTC) >= born)
 
@@ -63,7 +63,10 @@ Namesakes = tuple[Volume, ...]
 
 
 async def drop_stale_reservations(account: Account, volume: Volume) -> None:
-    """A server that is deleted early in its build can leave its volume reserved for ever, and so undeletable."""
+    """Drop the attachments that a deleted server left.
+
+    A server that is deleted early in its build can leave its volume reserved for ever, and so undeletable.
+    """
     if volume.status != "reserved":
         return
     for each in await account.collect(Service.CINDER, "attachments", {"volume_id": volume.id}, _Reservation):
@@ -98,7 +101,7 @@ class Volumes:
         self._inventory = Inventory(env, _Source(account, marks))
 
     async def obtain(self, machine: Machine, planned: Sequence[Json]) -> list[str] | Waiting:
-        """The ids of the volumes in the plan's order, once all are available."""
+        """Return the ids of the volumes in the plan's order, once all are available."""
         volumes = [await self._obtain(machine, wanted) for wanted in planned]
         for volume in volumes:
             if volume.status == "error":
@@ -173,7 +176,7 @@ class Volumes:
         return made
 
     def _own(self, machine: Machine, namesakes: Namesakes | None, *, joined: bool = False) -> list[Volume]:
-        """The volumes that were made for the Machine.
+        """Return the volumes that were made for the Machine.
 
         Upstream's bear no mark of their cluster. One counts only if it is not in use, and either the Machine's server
         joined this cluster, or it was made after the Machine, whose label is this cluster's.

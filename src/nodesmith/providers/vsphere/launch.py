@@ -120,7 +120,10 @@ class Launch:
         return self._cloning()
 
     async def _check_name(self, blueprint: ResolvedSpec) -> None:
-        """vCenter would refuse a namesake too. A MachineSet's names are random, so its first try leaves it to that."""
+        """Raise InvalidConfiguration if the folder has a namesake.
+
+        vCenter would refuse a namesake too. A MachineSet's names are random, so its first try leaves it to that.
+        """
         if self._notes.untried and made_by_set(self._machine):
             return
         if await self._scope.fleet.namesake(blueprint.folder, self._machine):

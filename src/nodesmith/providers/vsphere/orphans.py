@@ -109,7 +109,10 @@ class VmLister:
 
 
 async def destroy_vm(scope: Scope, vm: Ref, name: str) -> None:
-    """Each step is decided by a fresh read, since vCenter deletes every disk of a VM that it destroys."""
+    """Destroy an orphaned VM.
+
+    Each step is decided by a fresh read, since vCenter deletes every disk of a VM that it destroys.
+    """
     taken = set[str]()
     while storage := await scope.storage.submit(vm):
         if not storage.devices:  # before it is powered off, too

@@ -36,14 +36,17 @@ class Notes:
     _setback: tuple[CloudError, float] | None = None
 
     def set_back(self, error: CloudError) -> NoReturn:
-        """A task has failed. The controller's backoff starts anew with every task that begins, so this one is ours."""
+        """Raise a failed task's error, with the pause before the next task.
+
+        The controller's backoff starts anew with every task that begins, so this one is ours.
+        """
         self._failures += 1
         pause = backoff(self._failures, FIRST_PAUSE, LONGEST_PAUSE)
         self._setback = (error, self.clock.monotonic() + pause)
         raise replace(error, retry_after=pause)
 
     def check_setback(self) -> None:
-        """Raises the last task's error for as long as the next must wait."""
+        """Raise the last task's error for as long as the next must wait."""
         if self._setback and (left := self._setback[1] - self.clock.monotonic()) > 0:
             # The attempt ended when the error was first raised.
             raise replace(self._setback[0], retry_after=left, ends_attempt=False)
@@ -63,5 +66,5 @@ class TaskMemory:
         return notes
 
     def clones(self) -> set[Ref]:
-        """The clone tasks whose Machines are known."""
+        """Return the clone tasks whose Machines are known."""
         return {notes.clone for notes in self._notes.values() if notes.clone}

@@ -65,7 +65,7 @@ class Termination:
         return _waiting(self._notes.step, vm)
 
     async def end_rest(self) -> Waiting | None:
-        """With no VM in sight: make sure that none is on its way, and let go of the addresses."""
+        """Finish a deletion with no VM in sight: make sure that none is on its way, and let go of the addresses."""
         scope, machine, record = self._scope, self._machine, self._machine.record()
         scope.stop_tagging(machine)
         scope.stop_grouping(machine)
@@ -86,7 +86,10 @@ class Termination:
         return step_to_destroy(vm.ref, storage, (vm.name, self._machine.name))
 
     def _raise_failure(self, name: WaitReason, last: Task | None) -> None:
-        """A failed task matters only while its step is still to be taken."""
+        """Raise the error of the last task, if it failed.
+
+        A failed task matters only while its step is still to be taken.
+        """
         notes = self._notes
         if last and last.fault is not None:
             notes.step = Step(name, None, 0)
@@ -106,7 +109,7 @@ class Termination:
 
 
 def step_to_destroy(vm: Ref, storage: Storage, names: Sequence[str]) -> tuple[WaitReason, Request]:
-    """`names` are those that the VM's own disks may be called after."""
+    """Choose the next step towards destroying a VM. `names` are those that the VM's own disks may be called after."""
     if storage.power_state != POWERED_OFF:
         return WaitReason.POWERING_OFF, vm.PowerOffVM_Task()
     if not storage.devices:
