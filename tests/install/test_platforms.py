@@ -1,5 +1,7 @@
 """How the shared stages find a platform's installer."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -67,3 +69,14 @@ def test_a_broken_installer_is_reported_and_stops_no_other(monkeypatch, referenc
     with pytest.raises(error, match=message):
         platforms.installer_of("racks")
     assert "--vcenter" in destroy("--help").output
+
+
+def test_every_installer_loads_without_an_sdk():
+    program = """
+import sys
+sys.modules.update(dict.fromkeys(["botocore", "azure", "google", "openstack", "pyVmomi"]))
+from nodesmith.install import platforms
+for name in platforms.names():
+    platforms.installer_of(name)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

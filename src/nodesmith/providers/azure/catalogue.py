@@ -8,7 +8,7 @@ from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.providers.azure.account import Account
-from nodesmith.providers.azure.location import canonical_region
+from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.replies import Sku
 from nodesmith.providers.azure.resources import AVAILABILITY_SETS, SKUS, VMS, Group
 from nodesmith.specs.catalogue import resolve_type

@@ -65,8 +65,3 @@ class Defaults:
     @classmethod
     def of(cls, values: SecretValues, env: Environment) -> Self:
         return cls(values.get(REGION), values.get(GROUP) or ClusterSettings.read(env).resource_group)
-
-
-def canonical_region(name: str) -> str:
-    """Return the API's spelling of a region: the portal shows `East US` for `eastus`."""
-    return "".join(name.lower().split())

@@ -35,3 +35,8 @@ def is_automatic_set(name: str, cluster: str) -> bool:
 
 def provider_id(group: Group, computer_name: str) -> str:
     return "azure://" + Group(group.subscription.lower(), group.name.lower()).one(VMS, computer_name).id
+
+
+def canonical_region(name: str) -> str:
+    """Return the API's spelling of a region: the portal shows `East US` for `eastus`."""
+    return "".join(name.lower().split())

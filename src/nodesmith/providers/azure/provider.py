@@ -21,7 +21,8 @@ from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.inspection import inspect
 from nodesmith.providers.azure.instance import describe
 from nodesmith.providers.azure.launch import Launch, Memory, prepare
-from nodesmith.providers.azure.location import Location, canonical_region
+from nodesmith.providers.azure.location import Location
+from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.orphans import AddressLister, DiskLister, NicLister, VmLister
 from nodesmith.providers.azure.plan import LaunchPlan, make_plan, region_of
 from nodesmith.providers.azure.replies import FAILED, Nic, Vm

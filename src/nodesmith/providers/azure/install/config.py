@@ -9,7 +9,7 @@ from nodesmith.api.core import Json
 from nodesmith.install.config.model import MASTER, WORKER, Config, Pool, PoolSettings, Schema
 from nodesmith.install.config.section import Section
 from nodesmith.install.sweeper import DestroyFlag
-from nodesmith.providers.azure.location import canonical_region
+from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.spec import Caching, Encryption, Name, ResourceId, SecurityType, Suffix, Switch
 from nodesmith.specs import fields
 from nodesmith.specs.model import Choice

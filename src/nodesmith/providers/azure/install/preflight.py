@@ -27,8 +27,8 @@ from nodesmith.providers.azure.install.kinds import PRIVATE_ZONES, STORAGE
 from nodesmith.providers.azure.install.names import owners_of, properties_of
 from nodesmith.providers.azure.install.registration import unregistered
 from nodesmith.providers.azure.install.specs import encryption_set, encryption_sets
-from nodesmith.providers.azure.location import canonical_region
 from nodesmith.providers.azure.marketplace import read_image
+from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.resources import same
 from nodesmith.providers.azure.spec import AzureSpec, ImageType
 from nodesmith.specs.model import describe_problems, text_at
