@@ -18,6 +18,7 @@ from nodesmith.api.crds import DEFINITIONS
 from nodesmith.cli import app
 from nodesmith.install import waiting
 from nodesmith.install.api import new_cluster
+from nodesmith.install.distributions import DISTRIBUTIONS
 from nodesmith.install.errors import BootstrapError, CompletionError, UnstableError
 from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import Access
@@ -99,7 +100,7 @@ async def test_openshift_is_awaited_stage_by_stage(site, api_server, admin):
         return str(task.exception())
 
     def installed(cluster):
-        return waiting.until_installed(cluster, directory, "openshift")
+        return waiting.until_installed(cluster, directory, DISTRIBUTIONS["openshift"])
 
     directory, system = (
         site.openshift_directory(await site.backend.config("demo", "openshift")),
