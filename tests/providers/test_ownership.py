@@ -1,70 +1,149 @@
-"""Whose mark a resource bears, where the orphan scan and the installer's sweeper agree and where they must not."""
+"""Conformance: an instance is adopted, changed or deleted only on evidence that a copied manifest cannot supply."""
 
 import pytest
 
-from nodesmith.providers.aws import ownership as aws
-from nodesmith.providers.azure import ownership as azure
-from nodesmith.providers.azure.install.names import Names
-from nodesmith.providers.gcp import ownership as gcp
-from nodesmith.providers.openstack.ownership import PROVIDER_TAG, Marks
-from nodesmith.providers.vsphere import ownership as vsphere
+from nodesmith.api import keys
+from nodesmith.api.core import NODES
+from nodesmith.api.machine import MACHINES
+from tests.support.backend import CLUSTER_ID
+from tests.support.clouds import every_cloud, variants
+from tests.support.cluster import condition, patched, phase
 
-AWS = {  # the tags, and whether the orphan scan and the sweeper take them for the cluster's
-    "owned": ({"kubernetes.io/cluster/a": "owned"}, True, True),
-    "shared": ({"kubernetes.io/cluster/a": "shared"}, False, False),
-    "another cluster's": ({"kubernetes.io/cluster/ab": "owned"}, False, False),
-    "Cluster API's alone": ({"sigs.k8s.io/cluster-api-provider-aws/cluster/a": "owned"}, False, True),
+PROD = "prod-4hq8z"
+
+
+@pytest.fixture(params=every_cloud(quick=["aws"]))
+def cloud(request):
+    return request.param
+
+
+def as_released(status):
+    """The status as the last release wrote it, with neither proof nor account."""
+    newer = dict.fromkeys(("proof", "account", "credentials"))
+    return patched(status, {"providerStatus": {"nodesmith": newer}})
+
+
+async def remove_behind_its_back(world, name):
+    """With the controllers stopped, take a Machine out of the API and leave its instance."""
+    await world.admin.patch(MACHINES, name, {"metadata": {"finalizers": None}})
+    await world.admin.delete(MACHINES, name)
+
+
+async def prods_machine(world):
+    """Run a Machine in the cluster `prod`, and leave the API server empty for another cluster."""
+    await world.kill()
+    world.cluster_id = PROD
+    world.start()
+    machine = await world.running_machine("m1", metadata={"labels": {keys.CLUSTER_LABEL: PROD}})
+    await world.kill()
+    await remove_behind_its_back(world, "m1")
+    await world.admin.delete(NODES)
+    world.cluster_id = CLUSTER_ID
+    world.backend.traffic.changes.clear()
+    return machine
+
+
+async def apply_copy(world, original, name="m1", label=PROD, provider_id=True, status=None):
+    metadata = {"name": name, "labels": {keys.CLUSTER_LABEL: label}, "finalizers": [keys.FINALIZER]}
+    spec = patched(original["spec"], {} if provider_id else {"providerID": None})
+    await world.admin.create(MACHINES, {"metadata": metadata, "spec": spec})
+    if status:
+        await world.admin.patch(MACHINES, name, {"status": status}, "status")
+
+
+async def assert_goes_and_touches_nothing(world, name):
+    theirs = sorted(await world.backend.leftovers())
+    await world.admin.delete(MACHINES, name)
+    await world.until_gone(name, step=5)
+    assert sorted(await world.backend.leftovers()) == theirs
+    assert not world.backend.traffic.changes
+
+
+COPIES = {
+    "with its providerID": lambda _: {},
+    "without its providerID": lambda _: {"provider_id": False},
+    "relabelled": lambda _: {"label": CLUSTER_ID},
+    "with its status": lambda status: {"status": status},
+    "adopted by the last release": lambda status: {"status": as_released(status)},
 }
 
 
-@pytest.mark.parametrize(("tags", "scanned", "swept"), AWS.values(), ids=list(AWS))
-def test_aws(tags, scanned, swept):
-    assert (aws.is_owned(tags, "a"), "a" in aws.owners(tags)) == (scanned, scanned)
-    assert aws.has_installer_mark(tags, "a") is swept
+@pytest.mark.parametrize("details", variants(*COPIES.values()), ids=list(COPIES))
+async def test_another_clusters_machine_fails_here_and_its_instance_is_never_touched(world, details):
+    original = await prods_machine(world)
+    await apply_copy(world, original, **details(original["status"]))
+    world.start()
+
+    message = (await world.until_phase("m1", "Failed"))["status"]["errorMessage"]
+    assert PROD in message
+    assert CLUSTER_ID in message
+    await assert_goes_and_touches_nothing(world, "m1")
 
 
-def test_aws_names_other_clusters_that_own_or_share():
-    tags = {f"kubernetes.io/cluster/{name}": "shared" for name in "cab"} | {"Name": "x"}
-    assert aws.other_cluster_keys(tags, "a") == ["kubernetes.io/cluster/b", "kubernetes.io/cluster/c"]
+async def test_a_renamed_and_relabelled_copy_touches_nothing(world):
+    await apply_copy(world, await prods_machine(world), name="copy", label=CLUSTER_ID)
+    world.start()
+
+    await world.until_phase("copy", "Failed", step=5)
+    await assert_goes_and_touches_nothing(world, "copy")
 
 
-CLUSTER_API = {"sigs.k8s.io_cluster-api-provider-azure_cluster_a": "owned"}
-AZURE = {  # as above
-    "owned": ({"kubernetes.io_cluster.a": "owned"}, True, True),
-    "a key in capitals": ({"Kubernetes.io_Cluster.A": "owned"}, True, True),
-    "a value in capitals": ({"kubernetes.io_cluster.a": "Owned"}, False, True),
-    "Cluster API's alone": (CLUSTER_API, False, True),
-    "a Service's address": ({"k8s-azure-cluster-name": "a"}, False, True),
-    "shared outranks Cluster API's": (CLUSTER_API | {"kubernetes.io_cluster.a": "shared"}, False, False),
-    "so does another cluster's": (CLUSTER_API | {"kubernetes.io_cluster.b": "owned"}, False, False),
-    "untagged": (None, False, False),
-}
+@pytest.mark.parametrize("instance", variants("running", "destroyed"))
+async def test_a_copy_that_is_deleted_before_its_first_reconcile_touches_nothing(world, instance):
+    original = await prods_machine(world)
+    if instance == "destroyed":  # its side resources are still for prod to clear up
+        await world.backend.destroy(original["spec"]["providerID"])
+    await apply_copy(world, original, status=as_released(original["status"]))
+    theirs = sorted(await world.backend.leftovers())
+    await world.admin.delete(MACHINES, "m1")
+    world.start()
+
+    await world.until_gone("m1", step=5)
+    assert sorted(await world.backend.leftovers()) == theirs
+    assert not world.backend.traffic.changes
 
 
-@pytest.mark.parametrize(("tags", "scanned", "swept"), AZURE.values(), ids=list(AZURE))
-def test_azure(tags, scanned, swept):
-    assert ("a" in azure.owners(tags)) is scanned
-    assert Names("a").owns({"tags": tags}) is swept
+@pytest.mark.parametrize("joins", variants("after", "before"))
+async def test_a_mislabelled_machine_is_adopted_by_its_node_and_deleted_even_once_that_is_gone(world, joins):
+    await world.kill()
+    machine = await world.add_machine("m1", metadata={"labels": {keys.CLUSTER_LABEL: "mislabelled"}})
+    uid, namespace = machine["metadata"]["uid"], world.admin.namespace
+    provider_id = await world.backend.launch_as_upstream("m1", uid, namespace, "mislabelled")
+    world.backend.traffic.changes.clear()
+    if joins == "after":
+        world.start()
+        # On Azure and vSphere, upstream's instance bears evidence whatever the label says.
+        await world.until_machine("m1", lambda machine: phase(machine) in ("Failed", "Provisioned"))
+    await world.add_node("m1", provider_id)
+    if joins == "before":
+        world.start()
+
+    machine = await world.until_phase("m1", "Running")
+    assert machine["spec"]["providerID"] == provider_id
+    assert not condition(machine, "Viable")
+    assert "errorMessage" not in machine["status"]
+    assert not world.backend.traffic.changes
+
+    await world.admin.delete(NODES)
+    await world.restart()
+    await world.admin.delete(MACHINES, "m1")
+    await world.until_gone("m1", step=2)
+    assert await world.backend.leftovers() == []
 
 
-def test_gcp():
-    labels = gcp.owner_label("a") | {"kubernetes-io-cluster-b": "shared"}
-    assert gcp.owners(labels) == {"a"}
-    assert [gcp.is_owned(labels, cluster) for cluster in "abc"] == [True, False, False]
+@pytest.mark.parametrize("with_status", variants(False, True), ids=["without status", "with status"])
+async def test_a_machine_restored_into_its_own_cluster_keeps_its_instance(world, with_status):
+    original = await world.running_machine("m1")
+    await world.kill()
+    await remove_behind_its_back(world, "m1")
+    await apply_copy(world, original, label=CLUSTER_ID, status=original["status"] if with_status else None)
+    world.backend.traffic.changes.clear()
+    reads = world.backend.traffic.reads.total()
+    world.start()
 
-
-def test_openstack():
-    marks = Marks("ns", "a")
-    assert marks.controller_tags_are_on(marks.tags())
-    assert marks.are_on([marks.installer_tag])
-    assert not marks.controller_tags_are_on([marks.installer_tag, PROVIDER_TAG])
-    assert marks.are_on_volume(marks.volume_metadata)
-    assert not Marks("ns", "b").are_on_volume(marks.volume_metadata)
-
-
-def test_vsphere():
-    annotation = "Made by nodesmith install for a"
-    assert vsphere.installed_for(annotation) == "a"
-    assert [vsphere.is_installed_for(annotation, cluster) for cluster in "ab"] == [True, False]
-    assert vsphere.is_machine_api_clone("worker", "worker")
-    assert not vsphere.is_machine_api_clone("worker-copy", "worker")
+    await world.until(lambda: world.backend.traffic.reads.total() > reads)
+    await world.until_machine("m1", lambda m: phase(m) == "Running" and condition(m, "Settled")["status"] == "True")
+    assert [each.provider_id for each in await world.backend.instances()] == [original["spec"]["providerID"]]
+    await world.admin.delete(MACHINES, "m1")
+    await world.until_gone("m1", step=2)
+    assert await world.backend.instances() == []
