@@ -8,6 +8,7 @@ from typing import TypeVar
 import aiohttp
 import msgspec
 
+from nodesmith.api.core import Address
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.egress import EgressRequest
 from nodesmith.cloud.errors import (
@@ -57,6 +58,11 @@ class Server(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def provider_id(self) -> str:
         return f"toy://{self.zone}/{self.id}"
+
+    @property
+    def addresses(self) -> tuple[Address, ...]:
+        """A kubelet's certificate is approved only if its Machine has the Node's name as an InternalDNS address."""
+        return Address(type="InternalIP", address=self.address), Address(type="InternalDNS", address=self.name)
 
 
 class Client:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Sequence
 
-from nodesmith.api.core import Address, Json
+from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.errors import InvalidConfiguration
@@ -75,7 +75,7 @@ class ToyProvider:
             provider_id=server.provider_id,
             stage=Stage.STARTED,
             state="running",
-            addresses=(Address(type="InternalIP", address=server.address),),
+            addresses=server.addresses,
             marked=marked,
             other_cluster="" if marked else server.cluster,
             account=server.account,

@@ -11,7 +11,7 @@ from ipaddress import IPv4Address
 import msgspec
 from aiohttp import web
 
-from nodesmith.api.core import Address, Json
+from nodesmith.api.core import Json
 from nodesmith.clock import Clock
 from nodesmith.cloud.inputs import USER_DATA_KEY
 from nodesmith.sandbox.clouds import Cloud, Guest, Preparation
@@ -154,7 +154,7 @@ def _guest(server: Server) -> Guest:
     return Guest(
         provider_id=server.provider_id,
         node_name=server.name,
-        addresses=(Address(type="InternalIP", address=server.address),),
+        addresses=server.addresses,
         instance_type=server.size,
         region="toyland",
         zone=server.zone,
