@@ -113,7 +113,7 @@ async def test_a_stale_cache_neither_creates_nor_deletes(world):
     [new] = await names(world) - set(MASTERS)
     assert await second.step() != await first.step()  # it asks to look again soon, where the first waits
     assert await names(world) == {*MASTERS, new}
-    assert not second.controller._errors
+    assert not second.controller._last_error
 
     node = await world.add_node(new, labels=ROLE)
     await admin.patch(MACHINES, new, {"status": {"nodeRef": {"name": new, "uid": node["metadata"]["uid"]}}}, "status")
