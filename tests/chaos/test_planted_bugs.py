@@ -20,7 +20,7 @@ def under_a_health_check(*steps, **details):
 
 
 def random_client_token(monkeypatch):
-    monkeypatch.setattr("nodesmith.providers.aws.claim.launch_token", lambda _machine: str(uuid.uuid4()))
+    monkeypatch.setattr("nodesmith.providers.aws.fleet.launch_token", lambda _machine: str(uuid.uuid4()))
 
 
 def drain_that_waits_for_nothing(monkeypatch):

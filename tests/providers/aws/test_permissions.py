@@ -8,9 +8,9 @@ import pytest
 
 from nodesmith.cloud.audit import Answer, Quota
 from nodesmith.cloud.errors import Forbidden, Unauthorized
-from nodesmith.providers.aws.install.policies import for_nodesmith
+from nodesmith.providers.aws.audit import quota_of
+from nodesmith.providers.aws.install.identities import for_nodesmith
 from nodesmith.providers.aws.permissions import TABLE
-from nodesmith.providers.aws.quotas import quota_of
 from nodesmith.providers.aws.sdk import Sdk
 from tests.providers.aws.ec2 import REGION
 from tests.providers.aws.iam import ELB, KEY_USE

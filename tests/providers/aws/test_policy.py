@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from nodesmith.providers.aws.install.policies import for_nodesmith
+from nodesmith.providers.aws.install.identities import for_nodesmith
 from tests.providers.aws.ec2 import ACCOUNT, REGION
 from tests.providers.aws.iam import ELB
 from tests.providers.aws.wire import tag_dict

@@ -1,24 +1,44 @@
-"""Upstream's defaults and verdicts for AWSMachineProviderConfig."""
+"""The admission rules of AWSMachineProviderConfig.
+
+They are upstream's defaults and verdicts, the spellings that mean the same, and a control plane's failure domains.
+On AWS, a failure domain is a zone, a subnet, or both.
+"""
 
 from collections import Counter
 
 from nodesmith.api import keys
 from nodesmith.api.core import Json
+from nodesmith.api.crds.controlplane import REFERENCE_FIELDS
 from nodesmith.api.findings import Severity, nearest
 from nodesmith.providers.aws import spec as model
-from nodesmith.providers.aws.control_plane import CONTROL_PLANE
-from nodesmith.providers.aws.normalizer import NORMALIZER
 from nodesmith.providers.aws.permissions import is_spot
-from nodesmith.providers.aws.spec import USUAL_SECRET
+from nodesmith.providers.aws.spec import USUAL_SECRET, ConfidentialCompute, InterfaceType, Market, Tenancy
+from nodesmith.specs.failure_domains import check_union, refuse_empty, with_field, with_texts, without_fields
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, Pointer
 from nodesmith.specs.model import lookup, without
-from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, expect_lower_case, fill, mappings_at, put
+from nodesmith.specs.rules import (
+    USER_DATA_SECRET,
+    Context,
+    ControlPlaneRules,
+    FailureDomains,
+    Normalizer,
+    Rules,
+    Subject,
+    expect_lower_case,
+    fill,
+    mappings_at,
+    put,
+)
 
 CONTROL_PLANE_LABELS = (keys.ROLE_LABEL, keys.TYPE_LABEL)
 MOST_HOST_TAGS = 50
 
 ENCODING = GoEncoding(model.AwsSpec, {model.BlockDevice: {"noDevice": Pointer[str], "virtualName": Pointer[str]}})
+
+ZONE = ("placement", "availabilityZone")
+SUBNET = ("subnet",)
+SUBNET_TYPES = {"id": "ID", "filters": "Filters", "arn": "ARN"}  # of a spec that has several, the first counts
 
 
 def default(spec: Json, context: Context) -> None:
@@ -50,6 +70,16 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
     _market(spec)
     _placement(spec, context)
     _tenancy(spec["placement"], subject)
+
+
+def on_demand(spec: Json) -> Json | None:
+    return without(spec, "marketType", "spotMarketOptions") if is_spot(spec) else None
+
+
+def make_disposable(spec: Json) -> None:
+    for device in mappings_at(spec, "blockDevices"):
+        if isinstance(ebs := lookup(device, "ebs"), dict):
+            put(ebs, "deleteOnTermination", True)
 
 
 def _authentication(field: Field) -> None:
@@ -150,15 +180,49 @@ def _dedicated_host(host: Field, affinity: Field) -> None:
         strategy.one_of(model.Allocation)
 
 
-def on_demand(spec: Json) -> Json | None:
-    return without(spec, "marketType", "spotMarketOptions") if is_spot(spec) else None
+def _normalise(form: Json) -> None:
+    form.setdefault("marketType", Market.SPOT.value if "spotMarketOptions" in form else Market.ON_DEMAND.value)
+    form.setdefault("networkInterfaceType", InterfaceType.ENA.value)
+    form.setdefault("placement", {}).setdefault("tenancy", Tenancy.DEFAULT.value)
+    form.setdefault("cpuOptions", {}).setdefault("confidentialCompute", ConfidentialCompute.DISABLED.value)
+    # Of a name that is given twice, the first value is used.
+    form["tags"] = {tag["name"]: tag.get("value", "") for tag in reversed(form.get("tags", []))}
 
 
-def make_disposable(spec: Json) -> None:
-    for device in mappings_at(spec, "blockDevices"):
-        if isinstance(ebs := lookup(device, "ebs"), dict):
-            put(ebs, "deleteOnTermination", True)
+def _placed(spec: Json, domain: Json, _context: Context) -> Json:
+    spec = with_texts(spec, domain, [ZONE])
+    if subnet := domain.get("subnet"):
+        spec = with_field(spec, SUBNET, {key: subnet[key] for key in SUBNET_TYPES if key in subnet})
+    return spec
 
+
+def _domain_of(spec: Json, _context: Context) -> Json:
+    domain = with_texts({}, spec, [ZONE])
+    for key, subnet_type in SUBNET_TYPES.items():
+        if reference := lookup(spec, "subnet", key):
+            return domain | {"subnet": {"type": subnet_type, key: reference}}
+    return domain
+
+
+def _validate_domains(domains: Field) -> None:
+    refuse_empty(domains)
+    for domain in domains:
+        check_union(domain["subnet"], "type", REFERENCE_FIELDS)
+
+
+NORMALIZER = Normalizer(
+    unordered=("securityGroups", "filters", "values", "loadBalancers", "blockDevices", "tags"), normalise=_normalise
+)
+
+CONTROL_PLANE = ControlPlaneRules(
+    failure_domains=FailureDomains(
+        placed=_placed,
+        domain_of=_domain_of,
+        unplaced=lambda spec: without_fields(spec, [ZONE, SUBNET]),
+        validate=_validate_domains,
+    ),
+    comparable=lambda actual, wanted: with_field(actual, ("ami",), lookup(wanted, "ami")),
+)
 
 RULES = Rules(
     encoding=ENCODING,

@@ -1,33 +1,53 @@
-"""Which permissions an identity has, by EC2's dry runs and by reads."""
+"""Finds out which permissions an identity has, by EC2's dry runs and by reads, and how much of a quota is used."""
 
+import re
+from collections import Counter
 from collections.abc import Collection
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.audit import Answer, Verdict
+from nodesmith.cloud.audit import Answer, Quota, Verdict
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, Unauthorized
 from nodesmith.cloud.provider import Environment, launch_token
-from nodesmith.providers.aws import ownership, quotas
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.cluster import ClusterSettings
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import exactly
 from nodesmith.providers.aws.permissions import ELB
-from nodesmith.providers.aws.plan import make_plan
-from nodesmith.providers.aws.request import launch_request
+from nodesmith.providers.aws.plan import launch_request, make_plan
 from nodesmith.providers.aws.scope import Scope
-from nodesmith.providers.aws.spec import AwsSpec
+from nodesmith.providers.aws.spec import AwsSpec, Market, Tenancy
 from nodesmith.specs.model import parse_spec
 
 WOULD_SUCCEED = "DryRunOperation"
 NO_SUCH_INSTANCE = "i-00000000000000000"
 GRANTED, REFUSED = Verdict(Answer.GRANTED), Verdict(Answer.REFUSED)
 OF_A_LAUNCH = ("ec2:RunInstances", "ec2:CreateTags", "iam:PassRole")
+
+QUOTA_SERVICE = "service-quotas"
+STANDARD_QUOTA = "L-1216C47A"
+NO_SUCH_QUOTA = "NoSuchResourceException"
+# How the type's name begins, the class, and Service Quotas' codes for on-demand and spot. The first match decides.
+QUOTA_CLASSES = (
+    ("mac", "Mac", "", ""),  # only on dedicated hosts
+    ("dl", "DL", "L-6E869C2A", "L-85EED4F7"),
+    ("hpc", "HPC", "L-F7808C92", ""),
+    ("inf", "Inf", "L-1945791B", "L-B5D1601B"),
+    ("trn", "Trn", "L-2C3B7624", "L-6B0D517C"),
+    ("g|vt", "G and VT", "L-DB2E81BA", "L-3819A6DF"),
+    ("f", "F", "L-74FC7D96", "L-88CF9481"),
+    ("p", "P", "L-417A185B", "L-7212CCBC"),
+    ("u", "High Memory", "L-43DA4232", ""),
+    ("x", "X", "L-7295265B", "L-E3A00192"),
+    ("[acdhimrtz]", "Standard", STANDARD_QUOTA, "L-34B43A08"),
+)
+
 # The service and parameters of each read that is not simply tried as a dry run.
 READS: dict[str, tuple[str, Json]] = {
     "ec2:DescribeHosts": ("ec2", {"MaxResults": 5}),
     "ec2:DescribeImages": ("ec2", {"DryRun": True, "Owners": ["self"]}),
     f"{ELB}:DescribeLoadBalancers": ("elbv2", {"PageSize": 1}),
     f"{ELB}:DescribeTargetGroups": ("elbv2", {"PageSize": 1}),
-    "servicequotas:GetServiceQuota": (quotas.SERVICE, {"ServiceCode": "ec2", "QuotaCode": quotas.STANDARD}),
+    "servicequotas:GetServiceQuota": (QUOTA_SERVICE, {"ServiceCode": "ec2", "QuotaCode": STANDARD_QUOTA}),
 }
 
 
@@ -65,7 +85,7 @@ class Audit:
             return REFUSED
         except CloudError as error:
             # IAM is asked before a quota is looked up.
-            return GRANTED if error.code in (WOULD_SUCCEED, quotas.NO_SUCH_QUOTA) else _failed("the trial", error)
+            return GRANTED if error.code in (WOULD_SUCCEED, NO_SUCH_QUOTA) else _failed("the trial", error)
         return GRANTED
 
     async def _launch(self) -> dict[str, Verdict]:
@@ -180,6 +200,32 @@ class Audit:
         return _unchecked("this endpoint is not AWS's own, and may ignore DryRun")
 
 
+def quota_of(instance_type: str, *, spot: bool) -> tuple[str, str]:
+    """Return the quota's code and name. The code is empty if none is known."""
+    for start, name, on_demand_code, spot_code in QUOTA_CLASSES:
+        if re.match(start, instance_type):
+            return (spot_code, f"Spot {name} vCPUs") if spot else (on_demand_code, f"On-Demand {name} vCPUs")
+    return "", ""
+
+
+async def quotas(scope: Scope, spec: AwsSpec) -> list[Quota]:
+    # A reservation was counted when it was made, and hosts have limits of their own.
+    if spec.capacity_reservation_id or spec.placement.host or spec.placement.tenancy is Tenancy.HOST:
+        return []
+    size = await scope.lookups.instance_type(spec.instance_type)
+    code, name = quota_of(size.type, spot=spec.market is Market.SPOT)
+    if not code or not await scope.account.reaches(QUOTA_SERVICE):
+        return []
+    try:
+        reply = await scope.account.call(QUOTA_SERVICE, "GetServiceQuota", ServiceCode="ec2", QuotaCode=code)
+    except CloudError as error:
+        if error.code == NO_SUCH_QUOTA:
+            return []
+        raise
+    used = await _used_vcpus(scope, code)
+    return [Quota(name=name, place=scope.location.region, limit=reply["Quota"]["Value"], used=used, each=size.cpus)]
+
+
 def _unchecked(reason: str) -> Verdict:
     return Verdict(Answer.UNCHECKED, reason)
 
@@ -193,3 +239,10 @@ def _failed(step: str, error: CloudError) -> Verdict:
         raise error
     cause = error.code or ("a fault in the spec" if isinstance(error, InvalidConfiguration) else "no answer")
     return _unchecked(f"{step} met {cause}")
+
+
+async def _used_vcpus(scope: Scope, code: str) -> int:
+    filters = [exactly("instance-state-name", "pending", "running"), exactly("tenancy", "default", "dedicated")]
+    running = await scope.account.collect("DescribeInstances", "Instances", Filters=filters, MaxResults=1000)
+    counted = Counter(each.type for each in running if quota_of(each.type, spot=each.spot)[0] == code)
+    return sum([count * (await scope.lookups.instance_type(name)).cpus for name, count in counted.items()])

@@ -1,21 +1,110 @@
-"""One cluster's instances in one account and region."""
+"""Finds and terminates one cluster's instances in one account and region, and decides which are a Machine's."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple, Self
 
 from nodesmith.api.core import Json
+from nodesmith.api.machine import Machine
+from nodesmith.cloud.batch import Batcher
+from nodesmith.cloud.cache import Cache
+from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.inventory import Inventory
-from nodesmith.cloud.provider import Environment
-from nodesmith.providers.aws import ownership, tags
+from nodesmith.cloud.provider import Environment, launch_token
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.account import Account
-from nodesmith.providers.aws.claim import Claim
-from nodesmith.providers.aws.filters import MAX_VALUES, exactly
+from nodesmith.providers.aws.formats import MAX_VALUES, NAME, exactly
 from nodesmith.providers.aws.instance import Ec2Instance
+from nodesmith.providers.aws.location import PROVIDER_ID
+from nodesmith.specs.model import text_at
 
 Instances = tuple[Ec2Instance, ...]
 
 UNENDED_STATES = ("pending", "running", "stopping", "stopped", "shutting-down")
+
+TERMINATION_BATCH_SIZE = 1000
+REPEAT_AFTER = 20.0  # reads go on showing an instance as running for a moment after its termination
+UNKNOWN_ID = "InvalidInstanceID.NotFound"
+PROTECTED = "OperationNotPermitted"
+# One instance can earn these for its whole batch. IAM policies may depend on an instance's tags.
+INDIVIDUAL_REFUSALS = {UNKNOWN_ID, PROTECTED, "IncorrectInstanceState", "UnauthorizedOperation"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """What a Machine knows of its instance, whichever controller launched it."""
+
+    name: str
+    cluster: str  # whose tag is looked for, which the Machine's label may have chosen
+    this_cluster: str
+    named_id: str | None  # in spec.providerID, which a copy of a Machine inherits
+    recorded_id: str | None  # in providerStatus, which only a controller writes
+    token: str
+    deleting: bool
+    vouched: Callable[[str], bool]  # whether the cluster vouches for a providerID
+
+    @classmethod
+    def of(cls, machine: Machine, cluster: str, env: Environment) -> Self:
+        provider_id = PROVIDER_ID.fullmatch(machine.spec.provider_id)
+        return cls(
+            name=machine.name,
+            cluster=cluster,
+            this_cluster=env.cluster_id,
+            named_id=provider_id["id"] if provider_id else None,
+            recorded_id=text_at(machine.provider_status(), "instanceId"),
+            token=launch_token(machine),
+            deleting=machine.deleting,
+            vouched=partial(env.vouches_for, machine),
+        )
+
+    @property
+    def ids(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (self.named_id, self.recorded_id))))
+
+    def is_tagged(self, instance: Ec2Instance) -> bool:
+        return ownership.owning_machine(instance.tags, self.cluster) == self.name
+
+    def is_marked(self, instance: Ec2Instance) -> bool:
+        """Say whether the instance bears this cluster's mark.
+
+        Two clusters' tags settle nothing: an earlier release added its own to whatever it had adopted.
+        """
+        return ownership.owners(instance.tags) == {self.this_cluster} or instance.client_token == self.token
+
+    def is_proven(self, instance: Ec2Instance) -> bool:
+        """Say whether the instance may be changed."""
+        return self.is_marked(instance) or self.vouched(instance.provider_id)
+
+    def among(self, candidates: Iterable[Ec2Instance]) -> list[Ec2Instance]:
+        """Of instances with the Machine's tags or ids, return those that it points at.
+
+        The one to follow comes first.
+        """
+        return sorted(filter(self._covers, candidates), key=self._rank, reverse=True)
+
+    def _covers(self, instance: Ec2Instance) -> bool:
+        if instance.id == self.recorded_id or instance.client_token == self.token:
+            return True
+        if instance.id == self.named_id:
+            # One that this cluster owns under another name is another Machine's.
+            return instance.tags.get(NAME) == self.name or self.this_cluster not in ownership.owners(instance.tags)
+        # A namesake on its way out was an earlier Machine's, unless it is a duplicate that this deletion ended.
+        return not instance.gone if self.deleting else instance.alive
+
+    def _rank(self, instance: Ec2Instance) -> tuple[object, ...]:
+        recorded = [instance.id == known for known in self.ids]
+        running = instance.state == "running"
+        return (
+            self.is_proven(instance),
+            instance.alive,
+            not instance.gone,
+            recorded,
+            running,
+            instance.launch_time,
+            instance.id,
+        )
 
 
 class Key(NamedTuple):
@@ -74,6 +163,27 @@ class Fleet:
         self._inventory.expect(key, claim.name, arrived)
 
 
+class Terminator:
+    def __init__(self, env: Environment, account: Account) -> None:
+        self._account = account
+        self._batcher: Batcher[str, None] = Batcher(env, self._send, TERMINATION_BATCH_SIZE)
+        self._accepted: Cache[str, None] = Cache(env.clock, REPEAT_AFTER)
+
+    async def terminate(self, instance_id: str) -> None:
+        """Return once EC2 has accepted, or does not know the instance. Only a read proves that it is gone."""
+        await self._accepted.get(instance_id, lambda: self._batcher.submit(instance_id))
+
+    async def _send(self, ids: Sequence[str]) -> dict[str, CloudError | None]:
+        try:
+            await self._account.call("ec2", "TerminateInstances", InstanceIds=list(ids))
+        except CloudError as error:
+            if error.code in INDIVIDUAL_REFUSALS and len(ids) > 1:
+                half = len(ids) // 2
+                return await self._send(ids[:half]) | await self._send(ids[half:])
+            return dict.fromkeys(ids, None if error.code == UNKNOWN_ID else error)
+        return dict.fromkeys(ids)
+
+
 class _Source:
     page_size = 1000
     read_size = MAX_VALUES - 1  # the cluster's tag takes one value
@@ -92,7 +202,7 @@ class _Source:
     async def read(self, keys: Sequence[Key]) -> dict[Key, Instances]:
         found: dict[Key, Instances] = {}
         if names := [key.value for key in keys if key.by == "name"]:
-            found |= _by_name(await self._describe(self._owned, exactly(f"tag:{tags.NAME}", *names)))
+            found |= _by_name(await self._describe(self._owned, exactly(f"tag:{NAME}", *names)))
         # As a filter, since one unknown id among `InstanceIds` fails the whole call.
         if ids := [key.value for key in keys if key.by == "id"]:
             found |= {Key("id", each.id): (each,) for each in await self._describe(exactly("instance-id", *ids))}
@@ -109,5 +219,5 @@ def _by_name(instances: Iterable[Ec2Instance]) -> dict[Key, Instances]:
     groups: dict[Key, Instances] = defaultdict(tuple)
     # EC2's order varies, and must not look like a change.
     for instance in sorted(instances, key=lambda each: each.id):
-        groups[Key("name", instance.tags.get(tags.NAME, ""))] += (instance,)
+        groups[Key("name", instance.tags.get(NAME, ""))] += (instance,)
     return dict(groups)

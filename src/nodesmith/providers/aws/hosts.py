@@ -17,11 +17,11 @@ from nodesmith.api.record import Existence
 from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, NoCapacity, Transient
 from nodesmith.cloud.provider import Environment, launch_token
-from nodesmith.providers.aws import ownership, tags
+from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.errors import TOKEN_MISMATCH
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import exactly, listed, on_creation, tags_of
 from nodesmith.providers.aws.instance import Ec2Instance
 from nodesmith.providers.aws.patience import Patience
 from nodesmith.providers.aws.permissions import HOST_SEARCH, has_dynamic_host
@@ -87,7 +87,7 @@ class Hosts:
 
     async def share(self, machine: Machine, host_id: str) -> None:
         """Mark a user's host as used by the cluster. The tag only informs, so no launch waits for it."""
-        shared = tags.listed({ownership.cluster_key(self._cluster): ownership.SHARED})
+        shared = listed({ownership.cluster_key(self._cluster): ownership.SHARED})
         try:
             await self._account.call("ec2", "CreateTags", Resources=[host_id], Tags=shared)
         except Forbidden as refusal:
@@ -157,7 +157,7 @@ class Hosts:
                 AvailabilityZone=plan.zone,
                 Quantity=1,
                 AutoPlacement="off",
-                TagSpecifications=tags.on_creation(host_tags, "dedicated-host"),
+                TagSpecifications=on_creation(host_tags, "dedicated-host"),
             )
         except CloudError as error:
             if isinstance(error, NoCapacity):  # a token that had a host would have been answered with it
@@ -244,7 +244,7 @@ class Hosts:
 
     def _is_ours(self, host: Json, machine: Machine) -> bool:
         return (
-            ownership.is_owned(tags.tags_of(host), self._cluster)
+            ownership.is_owned(tags_of(host), self._cluster)
             or host.get("ClientToken") == launch_token(machine)
             or self._env.vouches_for(machine, machine.spec.provider_id)
         )
@@ -252,7 +252,7 @@ class Hosts:
     async def _list_by_owner(self, machine_names: Sequence[str]) -> dict[str, list[Json]]:
         by_owner: dict[str, list[Json]] = {name: [] for name in machine_names}
         for host in await in_cluster(self._account, self._cluster):
-            if (owner := ownership.owning_machine(tags.tags_of(host), self._cluster)) in by_owner:
+            if (owner := ownership.owning_machine(tags_of(host), self._cluster)) in by_owner:
                 by_owner[owner].append(host)
         return by_owner
 

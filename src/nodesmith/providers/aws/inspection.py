@@ -2,7 +2,7 @@
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import exactly
 from nodesmith.providers.aws.scope import Scope
 from nodesmith.providers.aws.spec import AwsSpec
 from nodesmith.specs.inspection import expect_architecture, faults_of

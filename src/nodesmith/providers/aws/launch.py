@@ -10,11 +10,10 @@ from nodesmith.cloud.errors import NOT_A_QUOTA, CloudError, InvalidConfiguration
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.provider import Environment, Waiting
 from nodesmith.providers.aws import ownership
-from nodesmith.providers.aws.claim import Claim
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.errors import TOKEN_MISMATCH
-from nodesmith.providers.aws.plan import LaunchPlan, make_plan
-from nodesmith.providers.aws.request import launch_request
+from nodesmith.providers.aws.fleet import Claim
+from nodesmith.providers.aws.plan import LaunchPlan, launch_request, make_plan
 from nodesmith.providers.aws.scope import Scope
 from nodesmith.providers.aws.spec import AwsSpec
 from nodesmith.specs.model import parse_spec

@@ -1,7 +1,12 @@
-"""Images, subnets, groups and types by what a spec calls them. A whole MachineSet shares each answer."""
+"""Looks up the images, subnets, groups and types that a spec names, and the DNS domains of a VPC.
+
+Answers are cached, so a whole MachineSet shares each one.
+"""
 
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
+
+import structlog
 
 from nodesmith.api.core import Json
 from nodesmith.clock import Clock
@@ -10,10 +15,12 @@ from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.plan import NoMatch
 from nodesmith.cloud.provider import Capacity
 from nodesmith.providers.aws.account import Account
-from nodesmith.providers.aws.filters import as_written, exactly
+from nodesmith.providers.aws.formats import as_written, exactly
 from nodesmith.providers.aws.spec import Reference
 from nodesmith.specs.catalogue import resolve_type
 from nodesmith.specs.model import invalid
+
+log = structlog.get_logger()
 
 Value = TypeVar("Value")
 
@@ -21,6 +28,9 @@ LIFETIME = 300.0
 CATALOGUE_LIFETIME = 3600.0
 # Anybody can publish an image of any name, so filters without one of these match only the account's own.
 OWNER_FILTERS = {"owner-id", "owner-alias", "image-id"}
+
+DOMAINS_LIFETIME = 1800.0
+NO_OPTIONS = "default"  # the id that a VPC without an option set reports
 
 
 class Image(NamedTuple):
@@ -153,6 +163,42 @@ class Lookups:
             if error.code == "InvalidSubnetID.NotFound":
                 raise _no_match(field, str(error)) from None
             raise invalid(field, str(error)) from None
+
+
+class Domains:
+    def __init__(self, clock: Clock, account: Account) -> None:
+        self._account = account
+        self._current: Cache[str, list[str]] = Cache(clock, DOMAINS_LIFETIME)
+        self._last_read: dict[str, list[str]] = {}
+
+    async def of(self, vpc_id: str) -> list[str]:
+        """Return the domains of a VPC's DHCP options. An option set that names no domain gives one empty domain."""
+        return await self._current.get(vpc_id, lambda: self._refresh(vpc_id)) if vpc_id else []
+
+    async def _refresh(self, vpc_id: str) -> list[str]:
+        try:
+            self._last_read[vpc_id] = await self._read(vpc_id)
+        except CloudError as error:
+            if vpc_id not in self._last_read:
+                raise
+            # Options hardly ever change, so this is no reason to put an error on every Machine of the VPC.
+            log.warning("keeping the last known DHCP domains", vpc=vpc_id, error=str(error))
+        return self._last_read[vpc_id]
+
+    async def _read(self, vpc_id: str) -> list[str]:
+        vpcs = await self._account.collect("DescribeVpcs", "Vpcs", VpcIds=[vpc_id])
+        ids = [vpc["DhcpOptionsId"] for vpc in vpcs if vpc.get("DhcpOptionsId", NO_OPTIONS) != NO_OPTIONS]
+        if not ids:
+            return []
+        option_sets = await self._account.collect("DescribeDhcpOptions", "DhcpOptions", DhcpOptionsIds=ids)
+        return [
+            domain
+            for option_set in option_sets
+            for option in option_set.get("DhcpConfigurations", ())
+            if option["Key"] == "domain-name"
+            for value in option["Values"]
+            for domain in value["Value"].split()
+        ] or [""]
 
 
 def _no_match(field: str, problem: str, hint: str = "") -> NoMatch:

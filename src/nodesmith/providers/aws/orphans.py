@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.orphans import CloudResource, Kind, moment, shared_with
-from nodesmith.providers.aws import hosts, ownership, tags
+from nodesmith.providers.aws import hosts, ownership
 from nodesmith.providers.aws.account import Account
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import NAME, exactly, tags_of
 from nodesmith.providers.aws.instance import Ec2Instance
 
 PAGE_SIZE = 1000
@@ -61,7 +61,7 @@ class InstanceLister(_Region):
         return [self._resource(each) for each in found if each.alive and ownership.is_owned(each.tags, self.cluster)]
 
     def _resource(self, instance: Ec2Instance) -> CloudResource:
-        name, token = instance.tags.get(tags.NAME, ""), LAUNCH_TOKEN.fullmatch(instance.client_token)
+        name, token = instance.tags.get(NAME, ""), LAUNCH_TOKEN.fullmatch(instance.client_token)
         addresses = (*instance.interface_ips, instance.private_ip, instance.public_ip, instance.private_dns)
         return CloudResource(
             kind=Kind.INSTANCE,
@@ -94,15 +94,15 @@ class HostLister(_Region):
 
     def _resources(self, found: list[Json]) -> list[CloudResource]:
         held = filter(hosts.is_held, found)
-        return [self._resource(host) for host in held if ownership.is_owned(tags.tags_of(host), self.cluster)]
+        return [self._resource(host) for host in held if ownership.is_owned(tags_of(host), self.cluster)]
 
     def _resource(self, host: Json) -> CloudResource:
-        host_tags, token = tags.tags_of(host), LAUNCH_TOKEN.fullmatch(host.get("ClientToken", ""))
+        host_tags, token = tags_of(host), LAUNCH_TOKEN.fullmatch(host.get("ClientToken", ""))
         return CloudResource(
             kind=Kind.HOST,
             id=host["HostId"],
-            name=host_tags.get(tags.NAME, ""),
-            owner=host_tags.get(tags.NAME, ""),
+            name=host_tags.get(NAME, ""),
+            owner=host_tags.get(NAME, ""),
             owner_uid=token["uid"] if token else "",
             proven=token is not None,
             evidence=self._evidence,

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Mapping
 
 from nodesmith.api.core import Json
 from nodesmith.providers.aws.cluster import ClusterSettings
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import NAME, exactly
 from nodesmith.providers.aws.spec import Tag
-from nodesmith.providers.aws.tags import NAME
 
 CLUSTER_PREFIX = "kubernetes.io/cluster/"
 OWNED, SHARED = "owned", "shared"

@@ -1,9 +1,36 @@
-"""What a launch resolved. EC2's client tokens hold only within a zone, so a retry must not resolve it anew."""
+"""Resolves a spec to a launch plan, and builds the parameters of RunInstances from the two.
 
+EC2's client tokens hold only within a zone, so a retry uses the stored plan and must not resolve the spec anew.
+"""
+
+from collections.abc import Mapping
+
+from nodesmith.api.core import Json
 from nodesmith.cloud.plan import StoredPlan
 from nodesmith.providers.aws.balancers import network_balancers
+from nodesmith.providers.aws.cluster import ClusterSettings
+from nodesmith.providers.aws.formats import on_creation
 from nodesmith.providers.aws.lookups import Lookups
-from nodesmith.providers.aws.spec import AwsSpec
+from nodesmith.providers.aws.spec import (
+    Affinity,
+    AwsSpec,
+    ConfidentialCompute,
+    Ebs,
+    InterfaceType,
+    Market,
+    MetadataServiceOptions,
+    Tenancy,
+)
+
+INTERFACE_TYPES = {InterfaceType.ENA: "interface", InterfaceType.EFA: "efa"}
+AFFINITIES = {Affinity.ANY_AVAILABLE: "default", Affinity.DEDICATED_HOST: "host"}
+SEV_SNP = {ConfidentialCompute.DISABLED: "disabled", ConfidentialCompute.SEV_SNP: "enabled"}
+# Of the host name types, only this one has AAAA records.
+DUAL_STACK_DNS = {
+    "HostnameType": "resource-name",
+    "EnableResourceNameDnsARecord": True,
+    "EnableResourceNameDnsAAAARecord": True,
+}
 
 
 class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
@@ -36,3 +63,107 @@ async def make_plan(spec: AwsSpec, lookups: Lookups) -> LaunchPlan:
         dynamic_host=spec.placement.host is not None and spec.placement.host.dynamic,
         network_balancers=network_balancers(spec.load_balancers),
     )
+
+
+def launch_request(
+    spec: AwsSpec,
+    plan: LaunchPlan,
+    settings: ClusterSettings,
+    *,
+    token: str,
+    tags: Mapping[str, str],
+    user_data: bytes,
+    host_id: str | None,
+) -> Json:
+    confidential = spec.cpu_options.confidential_compute if spec.cpu_options else None
+    metadata = spec.metadata_service_options or MetadataServiceOptions()
+    return _given(
+        ClientToken=token,
+        MinCount=1,
+        MaxCount=1,
+        ImageId=plan.image_id,
+        InstanceType=plan.instance_type,
+        KeyName=spec.key_name,
+        UserData=user_data or None,
+        IamInstanceProfile=_given(Name=spec.iam_instance_profile.id if spec.iam_instance_profile else None),
+        TagSpecifications=on_creation(tags, "instance", "volume"),
+        NetworkInterfaces=[_interface(spec, plan, settings)],
+        BlockDeviceMappings=[
+            {"DeviceName": device.device_name or plan.root_device, "Ebs": _volume(device.ebs)}
+            for device in spec.block_devices
+            if device.ebs
+        ],
+        Placement=_placement(spec, plan, host_id),
+        InstanceMarketOptions=_market(spec),
+        CapacityReservationSpecification=_given(
+            CapacityReservationTarget=_given(CapacityReservationId=spec.capacity_reservation_id)
+        ),
+        MetadataOptions=_given(
+            HttpTokens=metadata.authentication.lower() if metadata.authentication else None,
+            HttpPutResponseHopLimit=metadata.http_put_response_hop_limit,
+            HttpProtocolIpv6="enabled" if settings.dual_stack else None,
+        ),
+        PrivateDnsNameOptions=DUAL_STACK_DNS if settings.dual_stack else None,
+        CpuOptions=_given(AmdSevSnp=SEV_SNP[confidential] if confidential else None),
+    )
+
+
+def _interface(spec: AwsSpec, plan: LaunchPlan, settings: ClusterSettings) -> Json:
+    return _given(
+        DeviceIndex=spec.device_index,
+        SubnetId=plan.subnet_id,
+        Groups=plan.group_ids,
+        InterfaceType=INTERFACE_TYPES[spec.network_interface_type] if spec.network_interface_type else None,
+        AssociatePublicIpAddress=None if plan.carrier_ip else spec.public_ip,
+        AssociateCarrierIpAddress=spec.public_ip if plan.carrier_ip else None,
+        # EC2 wants the count too, even from a subnet that assigns an address by itself.
+        **({"PrimaryIpv6": True, "Ipv6AddressCount": 1} if settings.ipv6_primary else {}),
+    )
+
+
+def _volume(ebs: Ebs) -> Json:
+    # Installers write `iops: 0` for "unset", and EC2 refuses either figure on a type that has none.
+    return _given(
+        DeleteOnTermination=ebs.delete_on_termination,
+        VolumeSize=ebs.volume_size,
+        VolumeType=ebs.volume_type,
+        Encrypted=ebs.encrypted,
+        KmsKeyId=(ebs.kms_key.id or ebs.kms_key.arn) if ebs.kms_key else None,
+        Iops=ebs.iops if ebs.iops > 0 and ebs.volume_type in ("io1", "io2", "gp3") else None,
+        Throughput=ebs.throughput_mib if ebs.throughput_mib > 0 and ebs.volume_type == "gp3" else None,
+    )
+
+
+def _placement(spec: AwsSpec, plan: LaunchPlan, host_id: str | None) -> Json:
+    host, tenancy = spec.placement.host, spec.placement.tenancy
+    if host_id or (host and tenancy):
+        tenancy = Tenancy.HOST
+    return _given(
+        AvailabilityZone=plan.zone if spec.placement.availability_zone and not spec.subnet.id else None,
+        GroupName=spec.placement_group_name,
+        PartitionNumber=(spec.placement_group_partition or None) if spec.placement_group_name else None,
+        Tenancy=tenancy.value if tenancy else None,
+        Affinity=AFFINITIES[host.affinity] if host else None,
+        HostId=host_id,
+    )
+
+
+def _market(spec: AwsSpec) -> Json | None:
+    match spec.market:
+        case Market.ON_DEMAND:
+            return None
+        case Market.CAPACITY_BLOCK:
+            return {"MarketType": "capacity-block"}
+        case Market.SPOT:
+            # A Machine is one instance for life, so EC2 must neither stop it nor replace it.
+            options = _given(
+                SpotInstanceType="one-time",
+                InstanceInterruptionBehavior="terminate",
+                MaxPrice=spec.spot_market_options.max_price if spec.spot_market_options else None,
+            )
+            return {"MarketType": "spot", "SpotOptions": options}
+
+
+def _given(**parameters: object) -> Json:
+    """Return the fields without those that are unset or empty. False and 0 are values."""
+    return {name: value for name, value in parameters.items() if value not in (None, {}, [])}

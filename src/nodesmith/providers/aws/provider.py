@@ -14,13 +14,14 @@ from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import CloudError, NoInstance
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
-from nodesmith.providers.aws import ownership, tags
-from nodesmith.providers.aws.audit import Audit
+from nodesmith.providers.aws import ownership
+from nodesmith.providers.aws.account import Account
+from nodesmith.providers.aws.audit import Audit, quotas
 from nodesmith.providers.aws.balancers import network_balancers
 from nodesmith.providers.aws.capacity import capacity
 from nodesmith.providers.aws.cluster import ClusterSettings
-from nodesmith.providers.aws.console import console_output
 from nodesmith.providers.aws.errors import about
+from nodesmith.providers.aws.formats import listed
 from nodesmith.providers.aws.hosts import may_have_host, unrecorded_host
 from nodesmith.providers.aws.inspection import inspect
 from nodesmith.providers.aws.instance import Ec2Instance, published
@@ -29,7 +30,6 @@ from nodesmith.providers.aws.location import Location
 from nodesmith.providers.aws.orphans import HostLister, InstanceLister
 from nodesmith.providers.aws.patience import READ_LAG
 from nodesmith.providers.aws.plan import LaunchPlan, make_plan
-from nodesmith.providers.aws.quotas import quotas
 from nodesmith.providers.aws.scope import Scope, Scopes
 from nodesmith.providers.aws.spec import AwsSpec, LoadBalancer, Tag
 from nodesmith.specs.catalogue import wanted_type
@@ -137,7 +137,7 @@ class AwsProvider:
         scope = await self._scope(machine)
         if not (instances := await _own_instances(scope, machine)):
             raise NoInstance
-        return await console_output(scope.account, instances[0].id)
+        return await _console_output(scope.account, instances[0].id)
 
     async def close(self) -> None:
         self._scopes.close()
@@ -158,7 +158,7 @@ class AwsProvider:
         if scope.location.cluster != self._env.cluster_id:  # that cluster's teardown would terminate the instance
             del wanted[ownership.cluster_key(scope.location.cluster)]
         if missing := {key: value for key, value in wanted.items() if instance.tags.get(key) != value}:
-            await scope.account.call("ec2", "CreateTags", Resources=[instance.id], Tags=tags.listed(missing))
+            await scope.account.call("ec2", "CreateTags", Resources=[instance.id], Tags=listed(missing))
             scope.fleet.expect_change(scope.claim(machine), instance, lambda now: missing.items() <= now.tags.items())
 
     async def _end(self, scope: Scope, machine: Machine, instance: Ec2Instance) -> None:
@@ -182,3 +182,14 @@ async def _own_instances(scope: Scope, machine: Machine) -> list[Ec2Instance]:
     """Return the instances that may be changed for the Machine. Each of several needs evidence of its own."""
     claim = scope.claim(machine)
     return [instance for instance in await scope.fleet.instances(claim) if claim.is_proven(instance)]
+
+
+async def _console_output(account: Account, instance_id: str) -> str:
+    try:
+        reply = await account.call("ec2", "GetConsoleOutput", InstanceId=instance_id, Latest=True)
+    except CloudError as error:
+        if error.code != "UnsupportedOperation":
+            raise
+        # Only Nitro types have the latest. The others have what was buffered at the last start or stop.
+        reply = await account.call("ec2", "GetConsoleOutput", InstanceId=instance_id)
+    return str(reply.get("Output") or "")

@@ -11,17 +11,14 @@ from nodesmith.cloud.provider import Environment
 from nodesmith.cloud.scopes import ScopeCache
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.balancers import Balancers
-from nodesmith.providers.aws.claim import Claim
 from nodesmith.providers.aws.cluster import ClusterSettings
-from nodesmith.providers.aws.domains import Domains
-from nodesmith.providers.aws.fleet import Fleet
+from nodesmith.providers.aws.fleet import Claim, Fleet, Terminator
 from nodesmith.providers.aws.hosts import Hosts
 from nodesmith.providers.aws.location import Location
-from nodesmith.providers.aws.lookups import Lookups
+from nodesmith.providers.aws.lookups import Domains, Lookups
 from nodesmith.providers.aws.patience import Patience
 from nodesmith.providers.aws.permissions import NEW_REGIONS
 from nodesmith.providers.aws.sdk import Sdk
-from nodesmith.providers.aws.termination import Terminator
 from nodesmith.specs.model import invalid
 
 REGIONS_LIFETIME = 1800.0

@@ -1,8 +1,9 @@
-"""botocore, which blocks: clients are built and called in a pool of threads that is this provider's own."""
+"""Builds and calls botocore's clients. They block, so this happens in a pool of threads that is the provider's own."""
 
 import contextlib
 import functools
 import hashlib
+import os
 import tempfile
 import threading
 from collections.abc import Mapping
@@ -16,18 +17,22 @@ from botocore import xform_name
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, Credentials, ReadOnlyCredentials
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.httpsession import URLLib3Session
 from botocore.loaders import Loader
 from botocore.parsers import ResponseParserError
 from botocore.regions import EndpointResolver
 from botocore.session import Session
+from botocore.utils import get_environ_proxies
 
 from nodesmith.api.core import Json
+from nodesmith.cloud.egress import current_egress
 from nodesmith.cloud.errors import Transient, Unauthorized
 from nodesmith.cloud.threads import Threads
 from nodesmith.providers.aws.credentials import assumed, from_secret
-from nodesmith.providers.aws.egress import EgressSender
 from nodesmith.providers.aws.errors import call_error, login_error
 from nodesmith.providers.aws.replies import READERS
+
+CA_VARIABLES = ("AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE")  # in botocore's order
 
 THREADS = 32
 NO_CREDENTIALS = "NoCredentials"
@@ -53,6 +58,36 @@ ENDPOINT_NAMES = {
 GLOBAL_SERVICES = ("iam", "route53")
 ACCOUNT_FIELDS = {"DescribeInstances": "OwnerId", "RunInstances": "OwnerId", "GetCallerIdentity": "Account"}
 SDK_ERRORS = (BotoCoreError, ClientError, ResponseParserError)
+
+
+class EgressSender:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._pools: dict[object, URLLib3Session] = {}
+        self._choosing = threading.Lock()
+
+    def send(self, ca_file: str | None, request: Any, **_: object) -> Any:
+        """Handle the event `before-send`. If it returns None, botocore sends the request itself."""
+        egress, config = current_egress(), self._config
+        if not egress.is_set:
+            return None
+        server = egress.proxies.server_for(request.url) if egress.proxies else None
+        if egress.proxies:
+            proxies = dict.fromkeys(("http", "https"), server.url) if server else {}
+        else:
+            proxies = get_environ_proxies(request.url)
+        trusted = egress.ca_file(ca_file or next(filter(None, map(os.environ.get, CA_VARIABLES)), None))
+        with self._choosing:
+            if (key := (trusted, server, *sorted(proxies.items()))) not in self._pools:
+                timeout = (config.connect_timeout, config.read_timeout)
+                pool = self._pools[key] = URLLib3Session(trusted, proxies, timeout, config.max_pool_connections)
+                if server:  # botocore takes only ASCII in a login, and its error quotes any other character
+                    pool._proxy_config.proxy_headers_for = lambda _url: server.headers
+        return self._pools[key].send(request)
+
+    def close(self) -> None:
+        for pool in list(self._pools.values()):
+            pool.close()
 
 
 class Sdk:

@@ -7,11 +7,11 @@ from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.firewall import API_PORT, IGNITION_PORT
+from nodesmith.providers.aws.formats import listed, tags_of
 from nodesmith.providers.aws.install import firewall, names, network, specs
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.config import Role
 from nodesmith.providers.aws.install.context import BuildContext, Step, part
-from nodesmith.providers.aws.tags import listed, tags_of
 
 HEALTH_PATHS = {API_PORT: "/readyz", IGNITION_PORT: "/healthz"}
 CROSS_ZONE = {"Key": "load_balancing.cross_zone.enabled", "Value": "true"}

@@ -6,11 +6,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from nodesmith.api.core import Json
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.aws import ownership
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import NAME, exactly, on_creation
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.offers import RegionOffers
 from nodesmith.providers.aws.install.specs import AwsCluster
-from nodesmith.providers.aws.tags import NAME, on_creation
 
 Step = Callable[[], Awaitable[object]]
 Look = Callable[[], Awaitable[Presence | Step]]

@@ -9,10 +9,10 @@ from nodesmith.install import firewall
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.firewall import API_PORT, IGNITION_PORT, SSH_PORT, Opening, tcp
 from nodesmith.providers.aws import ownership
+from nodesmith.providers.aws.formats import on_creation
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.context import BuildContext, Step, part
 from nodesmith.providers.aws.install.network import ANYWHERE
-from nodesmith.providers.aws.tags import on_creation
 
 PROTOCOLS = {"all": "-1", "esp": "50"}
 OVN_DATABASES = tcp(6441, 6442)

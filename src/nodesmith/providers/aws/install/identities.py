@@ -1,16 +1,32 @@
-"""The roles and instance profiles of masters and workers. IAM is global, and slow to agree with itself."""
+"""Creates the IAM roles, policies and instance profiles of masters and workers.
+
+The policies say what a cluster's machines may ask of AWS. IAM is global, and its reads lag behind its writes.
+"""
 
 import json
+from collections.abc import Sequence
 from functools import partial
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity
 from nodesmith.install.builder import InfraResource, Presence
-from nodesmith.install.config.model import Pool
-from nodesmith.providers.aws.install import names, policies
+from nodesmith.install.config.model import MASTER, Pool
+from nodesmith.providers.aws import ownership
+from nodesmith.providers.aws.formats import listed, tags_of
+from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.config import AwsPool
 from nodesmith.providers.aws.install.context import BuildContext, Step, part
-from nodesmith.providers.aws.tags import listed, tags_of
+from nodesmith.providers.aws.permissions import ELB, TABLE, condition_of, policy
+
+# For OpenShift's cloud controller manager and volume drivers.
+MASTER_EC2 = """Describe* CreateTags ModifyInstanceAttribute CreateVolume AttachVolume ModifyVolume DetachVolume
+DeleteVolume CreateSecurityGroup AuthorizeSecurityGroupIngress RevokeSecurityGroupIngress DeleteSecurityGroup"""
+MASTER_BALANCING = """Describe* AddTags CreateLoadBalancer ModifyLoadBalancerAttributes DeleteLoadBalancer
+AttachLoadBalancerToSubnets DetachLoadBalancerFromSubnets ApplySecurityGroupsToLoadBalancer SetSecurityGroups
+ConfigureHealthCheck CreateLoadBalancerListeners DeleteLoadBalancerListeners CreateLoadBalancerPolicy
+SetLoadBalancerPoliciesForBackendServer SetLoadBalancerPoliciesOfListener RegisterInstancesWithLoadBalancer
+DeregisterInstancesFromLoadBalancer CreateListener ModifyListener DeleteListener CreateTargetGroup ModifyTargetGroup
+ModifyTargetGroupAttributes DeleteTargetGroup RegisterTargets DeregisterTargets"""
 
 
 def parts(works: BuildContext) -> list[InfraResource]:
@@ -26,6 +42,42 @@ def parts(works: BuildContext) -> list[InfraResource]:
     return made + profiles
 
 
+def trust_policy(region: str) -> Json:
+    service = "ec2.amazonaws.com.cn" if region.startswith("cn-") else "ec2.amazonaws.com"
+    return _document({"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"})
+
+
+def for_cloud_controller(role: str) -> Json:
+    if role == MASTER:
+        return _document(_allow("ec2", MASTER_EC2), _allow(ELB, MASTER_BALANCING), _allow("kms", "DescribeKey"))
+    return _document(_allow("ec2", "DescribeInstances DescribeRegions"))
+
+
+def for_nodesmith(infra_id: str, roles: Sequence[str]) -> Json:
+    """The controllers' permissions, on this cluster's instances, hosts and balancers alone, and for its own roles."""
+    key, partition = ownership.cluster_key(infra_id), roles[0].split(":")[1]
+    instances = f"arn:{partition}:ec2:*:*:instance/*"
+    ours, as_ours = (_where(f"aws:{source}Tag/{key}", ownership.OWNED) for source in ("Resource", "Request"))
+
+    def scopes(permission: str) -> list[Json]:
+        match permission:
+            case "ec2:RunInstances":
+                # A launch is judged for each resource that it touches: image, subnet, groups, interface and volumes.
+                return [{"NotResource": instances}, as_ours | {"Resource": instances}]
+            case "ec2:AllocateHosts":
+                return [as_ours]
+            case "ec2:CreateTags":
+                return [_where("ec2:CreateAction", ["RunInstances", "AllocateHosts"]), ours | {"Resource": instances}]
+            case "iam:PassRole":
+                return [{"Resource": list(roles)}]
+        if condition := condition_of(permission):  # such as on every key, since the account's default may be any
+            return [{"Resource": "*", "Condition": condition}]
+        is_listing = permission.partition(":")[2].startswith(("Describe", "GetServiceQuota"))
+        return [{"Resource": "*"} if is_listing else ours]
+
+    return policy((permission, scope) for permission in sorted(TABLE.permissions()) for scope in scopes(permission))
+
+
 async def _read_own(works: BuildContext, kind: str, name: str) -> Json:
     if (found := await works.aws.iam_get(kind, name)) and not works.is_ours(tags_of(found)):
         raise InvalidConfiguration(f"{name} exists, and is not tagged as this cluster's")
@@ -38,7 +90,7 @@ def _role(works: BuildContext, pool: Pool[AwsPool]) -> InfraResource:
     async def look() -> Presence:
         return Presence.READY if await _read_own(works, "Role", name) else Presence.ABSENT
 
-    trust = json.dumps(policies.trust(works.aws.region))
+    trust = json.dumps(trust_policy(works.aws.region))
     create = partial(
         works.aws.call,
         "iam",
@@ -82,10 +134,10 @@ def _policy(works: BuildContext, pool: Pool[AwsPool], profiles: list[str]) -> In
 
     async def create() -> None:
         if works.cluster.distribution.runs_cloud_controller:
-            policy = policies.for_cloud_controller(pool.role)
+            document = for_cloud_controller(pool.role)
         else:
-            policy = policies.for_nodesmith(works.cluster.infra_id, await _role_arns(works))
-        await works.aws.call("iam", "PutRolePolicy", **subject, PolicyDocument=json.dumps(policy))
+            document = for_nodesmith(works.cluster.infra_id, await _role_arns(works))
+        await works.aws.call("iam", "PutRolePolicy", **subject, PolicyDocument=json.dumps(document))
 
     return part(f"policy {name}", look, create, profiles)
 
@@ -98,3 +150,15 @@ async def _role_arns(works: BuildContext) -> list[str]:
             raise InvalidConfiguration(f"the instance profile {name} has no role")
         arns.add(roles[0]["Arn"])
     return sorted(arns)
+
+
+def _where(key: str, value: object) -> Json:
+    return {"Resource": "*", "Condition": {"StringEquals": {key: value}}}
+
+
+def _allow(service: str, actions: str) -> Json:
+    return {"Effect": "Allow", "Action": [f"{service}:{each}" for each in actions.split()], "Resource": ["*"]}
+
+
+def _document(*statements: Json) -> Json:
+    return {"Version": "2012-10-17", "Statement": list(statements)}

@@ -8,12 +8,11 @@ from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.providers.aws import ownership
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import exactly, listed, tags_of
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.config import Role
 from nodesmith.providers.aws.install.context import BuildContext, Step, part, token
 from nodesmith.providers.aws.install.specs import needs_subnet_tag
-from nodesmith.providers.aws.tags import listed, tags_of
 
 ANYWHERE = "0.0.0.0/0"
 SMALLEST_SUBNET = 28

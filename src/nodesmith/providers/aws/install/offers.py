@@ -7,11 +7,10 @@ from ipaddress import IPv4Network
 from nodesmith.api.core import Json
 from nodesmith.install.config.model import Pool
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import exactly, tags_of
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.config import AwsConfig, AwsPool, Role
 from nodesmith.providers.aws.install.specs import wanted_types
-from nodesmith.providers.aws.tags import tags_of
 
 
 @dataclass(frozen=True, kw_only=True)

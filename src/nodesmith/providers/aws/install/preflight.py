@@ -9,7 +9,7 @@ from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.install.builder import Placement
 from nodesmith.install.config.model import MASTER, Pool
 from nodesmith.providers.aws import ownership
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import exactly
 from nodesmith.providers.aws.inspection import ARCHITECTURES
 from nodesmith.providers.aws.install import network, route53, specs
 from nodesmith.providers.aws.install.config import AwsPool, Role

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from nodesmith.api.core import Json
 from nodesmith.cloud.batch import chunks
 from nodesmith.providers.aws.account import Account
+from nodesmith.providers.aws.formats import listed, tags_of
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.client import Aws
-from nodesmith.providers.aws.tags import listed, tags_of
 
 
 def plain(name: str) -> str:

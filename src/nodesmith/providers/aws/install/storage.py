@@ -6,10 +6,10 @@ from functools import partial
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError
 from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.providers.aws.formats import listed, tags_of
 from nodesmith.providers.aws.install import firewall, names
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.context import BuildContext, Step, part
-from nodesmith.providers.aws.tags import listed, tags_of
 
 KEY = "bootstrap.ign"
 LINK_LIFETIME = 3600

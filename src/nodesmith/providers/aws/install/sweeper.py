@@ -10,16 +10,13 @@ from nodesmith.install.cluster import bootstrap_name
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.aws import ownership
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import exactly, tags_of
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.config import REGION_FLAG, Endpoint
-from nodesmith.providers.aws.install.leftovers import dns, ec2, iam, tagged
-from nodesmith.providers.aws.install.leftovers.instances import Instances
-from nodesmith.providers.aws.install.leftovers.order import Order
-from nodesmith.providers.aws.install.leftovers.unseen import or_unseen
+from nodesmith.providers.aws.install.leftovers import Order, dns, ec2, iam, or_unseen, tagged
+from nodesmith.providers.aws.install.leftovers.ec2 import Instances
 from nodesmith.providers.aws.location import REGION_OF_ZONE
-from nodesmith.providers.aws.tags import tags_of
 from nodesmith.specs.model import lookup, text_at, valid_entries_at
 from nodesmith.standalone import StandaloneEnvironment
 

@@ -1,9 +1,13 @@
-"""Making what a providerSpec names, inside moto. It works on moto's own state, since EC2's API cannot choose ids."""
+"""Creates what a providerSpec names inside moto, however malformed the rest of the spec is.
+
+It works on moto's own state, since EC2's API cannot choose ids.
+"""
 
 import contextlib
 import ipaddress
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
@@ -17,7 +21,6 @@ from moto.elbv2.models import elbv2_backends
 from moto.iam.models import iam_backends
 
 from nodesmith.api.core import Json
-from nodesmith.providers.aws.simulator.references import Reference, items, reference
 from nodesmith.specs.model import lookup, text_at
 
 PRIVATE_RANGE = ipaddress.IPv4Network("127.64.0.0/10")
@@ -26,9 +29,36 @@ SUBNET_PREFIX = 23
 API_SERVER_PORT = 6443
 
 
-def _next_id(module: object, generator: str, wanted: str | None) -> AbstractContextManager[object]:
-    """Within it, moto's generator gives the wanted id, if there is one."""
-    return mock.patch.object(module, generator, return_value=wanted) if wanted else contextlib.nullcontext()
+@dataclass(frozen=True)
+class Reference:
+    """An id, or filters. Giving a resource the first value of each filter makes it match, wildcards included."""
+
+    id: str | None
+    filters: dict[str, str]
+
+    @property
+    def tags(self) -> dict[str, str]:
+        tags = {name.removeprefix("tag:"): value for name, value in self.filters.items() if name.startswith("tag:")}
+        return {self.filters["tag-key"]: ""} | tags if "tag-key" in self.filters else tags
+
+    def wanted_id(self, id_filter: str) -> str | None:
+        return self.id or self.filters.get(id_filter)
+
+
+def items(value: object, *path: str) -> list[object]:
+    found = lookup(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def reference(value: object) -> Reference | None:
+    filters = {
+        name: first
+        for entry in items(value, "filters")
+        if (name := text_at(entry, "name"))
+        and (first := next(filter(None, map(text_at, items(entry, "values"))), None))
+    }
+    identifier = text_at(value, "id")
+    return Reference(identifier, filters) if identifier or filters else None
 
 
 class Account:
@@ -168,3 +198,8 @@ class Region:
         known = repr(identity) in self._made
         self._made.add(repr(identity))
         return not known
+
+
+def _next_id(module: object, generator: str, wanted: str | None) -> AbstractContextManager[object]:
+    """Within it, moto's generator gives the wanted id, if there is one."""
+    return mock.patch.object(module, generator, return_value=wanted) if wanted else contextlib.nullcontext()

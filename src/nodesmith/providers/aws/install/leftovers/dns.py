@@ -8,7 +8,7 @@ from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.install import route53
 from nodesmith.providers.aws.install.client import Aws
-from nodesmith.providers.aws.install.leftovers.order import Order
+from nodesmith.providers.aws.install.leftovers import Order
 from nodesmith.providers.aws.install.route53 import Zone, plain, targets
 
 

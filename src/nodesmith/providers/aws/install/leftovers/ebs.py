@@ -8,10 +8,9 @@ from nodesmith.api.core import Json
 from nodesmith.cloud.errors import Forbidden
 from nodesmith.install.keeping import NOT_MADE
 from nodesmith.install.sweeper import Leftover
-from nodesmith.providers.aws.filters import exactly
+from nodesmith.providers.aws.formats import NAME, exactly, listed, tags_of
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.ownership import OWNED, cluster_key, other_cluster_keys
-from nodesmith.providers.aws.tags import NAME, listed, tags_of
 
 # Those of the EBS CSI driver, and of the plugin before it. Backup tools copy them to their snapshots.
 DRIVER_TAGS = ("CSIVolumeName", "CSIVolumeSnapshotName", "kubernetes.io/created-for/pv/name")

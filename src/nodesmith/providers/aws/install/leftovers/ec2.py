@@ -1,24 +1,24 @@
-"""EC2's remnants: what carries the cluster's tag, and what stands in a VPC that does."""
+"""Finds the leftovers in EC2: what carries the cluster's tag, and what stands in a VPC that does."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.batch import chunks
+from nodesmith.cloud.batch import chunks, together
 from nodesmith.cloud.errors import Transient
+from nodesmith.install.assembly import AT_ONCE
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.aws import ownership
-from nodesmith.providers.aws.filters import MAX_VALUES, exactly
+from nodesmith.providers.aws.formats import MAX_VALUES, NAME, exactly, tags_of
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.client import Aws
-from nodesmith.providers.aws.install.leftovers import ebs
-from nodesmith.providers.aws.install.leftovers.instances import Instances, title
-from nodesmith.providers.aws.install.leftovers.order import Order
-from nodesmith.providers.aws.tags import tags_of
+from nodesmith.providers.aws.install.leftovers import Order, ebs
+from nodesmith.providers.aws.instance import Ec2Instance
 
 GONE = {"deleted", "failed", "deregistered", "released", "released-permanent-failure"}
 GOING = {"deleting"}
@@ -77,6 +77,42 @@ KINDS = {
     "vpc": Kind("VPC", "Vpcs", "VpcId", "vpc-id", "DeleteVpc", Order.LAST, delete_last=True),
     "dopt": Kind("DHCP options", "DhcpOptions", "DhcpOptionsId", "dhcp-options-id", "DeleteDhcpOptions", Order.LAST),
 }
+
+
+class Instances:
+    """Protection takes one call for each instance, so it is read once in a run."""
+
+    def __init__(self, aws: Aws) -> None:
+        self._aws = aws
+        self._protected: dict[str, bool] = {}
+        self._turns = asyncio.Semaphore(AT_ONCE)
+
+    async def leftovers(self, found: Iterable[Ec2Instance]) -> dict[str, Leftover]:
+        """Return those that still exist, by id."""
+        existing = [each for each in found if not each.gone]
+        await together(self._read(each.id) for each in existing if each.alive and each.id not in self._protected)
+        return {
+            each.id: Leftover(
+                name=_title("instance", each.id, each.tags),
+                remove=partial(self._terminate, each.id) if each.alive else None,
+                order=Order.INSTANCES,
+                keep="it has termination protection" if each.alive and self._protected[each.id] else "",
+            )
+            for each in existing
+        }
+
+    async def _read(self, instance_id: str) -> None:
+        async with self._turns:
+            reply = await self._aws.if_present(
+                "ec2", "DescribeInstanceAttribute", InstanceId=instance_id, Attribute="disableApiTermination"
+            )
+        self._protected[instance_id] = bool(reply.get("DisableApiTermination", {}).get("Value"))
+
+    async def _terminate(self, instance_id: str) -> None:
+        call = partial(self._aws.if_present, "ec2")
+        if self._protected[instance_id]:
+            await call("ModifyInstanceAttribute", InstanceId=instance_id, DisableApiTermination={"Value": False})
+        await call("TerminateInstances", InstanceIds=[instance_id])
 
 
 class TaggedResources:
@@ -173,7 +209,7 @@ class TaggedResources:
         shared = [key for key in self._shared if key.startswith("i-")]
         for each in await self._by_id("Instances", "instance-id", shared):
             if each.alive and each.vpc_id in vpcs:
-                name = title("instance", each.id, each.tags)
+                name = _title("instance", each.id, each.tags)
                 self._instances[each.id] = Leftover(name=name, remove=None, order=Order.INSTANCES, locked=SHARED)
 
     async def _read_tags(self, cluster_id: str) -> dict[str, list[str]]:
@@ -217,7 +253,7 @@ class TaggedResources:
 
     def _remnants_of(self, resource_id: str, described: Json) -> Iterator[Leftover]:
         kind = KINDS[resource_id.partition("-")[0]]
-        name, state = title(kind.title, resource_id, _tags(described)), str(described.get("State")).lower()
+        name, state = _title(kind.title, resource_id, _tags(described)), str(described.get("State")).lower()
         if rules := _references(described):
             revoke = partial(self._revoke_all, resource_id, rules)
             yield Leftover(name=f"rules of {name}", remove=revoke, order=Order.RULES)
@@ -249,6 +285,10 @@ class TaggedResources:
 
 async def revoke(aws: Aws, group_id: str, direction: str, permissions: list[Json]) -> None:
     await aws.if_present("ec2", f"RevokeSecurityGroup{direction}", GroupId=group_id, IpPermissions=permissions)
+
+
+def _title(kind: str, resource_id: str, tags: Mapping[str, str]) -> str:
+    return f"{kind} {tags[NAME]} ({resource_id})" if tags.get(NAME) else f"{kind} {resource_id}"
 
 
 def _tags(described: Json) -> dict[str, str]:

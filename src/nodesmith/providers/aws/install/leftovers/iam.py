@@ -8,11 +8,10 @@ from nodesmith.api.core import Json
 from nodesmith.install.config.model import Config
 from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.aws import ownership
+from nodesmith.providers.aws.formats import tags_of
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.client import Aws
-from nodesmith.providers.aws.install.leftovers.order import Order
-from nodesmith.providers.aws.install.leftovers.unseen import or_unseen
-from nodesmith.providers.aws.tags import tags_of
+from nodesmith.providers.aws.install.leftovers import Order, or_unseen
 
 POOLS = ("master", "worker", "edge", "bootstrap")  # only openshift-install makes the last two
 USER_PREFIX = 20  # so much of the infraID begins a minted user's name

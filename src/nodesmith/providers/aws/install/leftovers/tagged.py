@@ -1,4 +1,4 @@
-"""Load balancers, buckets and file systems.
+"""Finds the cluster's load balancers, buckets and file systems, with their access points and mount targets.
 
 The tagging service finds those that the cluster made. It lags both ways, so all that it lists is read again, and
 what the installer made is read by name.
@@ -14,14 +14,12 @@ from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError, Forbidden, Transient
 from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.aws import ownership
+from nodesmith.providers.aws.formats import tags_of
 from nodesmith.providers.aws.install import names
 from nodesmith.providers.aws.install.balancers import read_named
 from nodesmith.providers.aws.install.client import Aws
-from nodesmith.providers.aws.install.leftovers import efs
-from nodesmith.providers.aws.install.leftovers.order import Order
-from nodesmith.providers.aws.install.leftovers.unseen import or_unseen, unseen
+from nodesmith.providers.aws.install.leftovers import Order, or_unseen, unseen
 from nodesmith.providers.aws.install.storage import bucket_tags
-from nodesmith.providers.aws.tags import tags_of
 
 SERVICES = ["elasticloadbalancing", "s3", "elasticfilesystem"]
 PROTECTION = "deletion_protection.enabled"
@@ -106,6 +104,25 @@ class Balancing:
                 self.leftovers.append(Leftover(name=title, remove=remove, order=Order.BALANCERS, delete_last=True))
 
 
+async def storage(aws: Aws, infra_id: str, arns: list[str], network: Collection[str]) -> list[Leftover]:
+    resources = defaultdict(list)  # by service
+    for arn in arns:
+        _, _, service, _, _, resource = arn.split(":", 5)
+        resources[service].append(resource)
+    return [
+        *await or_unseen("buckets", Order.LAST, _buckets(aws, infra_id, resources["s3"]), data=True),
+        *await or_unseen(
+            "file systems", Order.ATTACHED, _files(aws, infra_id, resources["elasticfilesystem"], network), data=True
+        ),
+    ]
+
+
+async def bootstrap_bucket(aws: Aws, infra_id: str) -> list[Leftover]:
+    """Its name says whose it is: a store that cannot tag as it creates may have left it untagged."""
+    name = names.bucket(infra_id)
+    return [] if await bucket_tags(aws, name) is None else [_bucket(aws, name)]
+
+
 async def _tagged_arns(aws: Aws, infra_id: str) -> list[str]:
     query: Json = {
         "TagFilters": [{"Key": ownership.cluster_key(infra_id), "Values": [ownership.OWNED]}],
@@ -119,19 +136,6 @@ async def _tagged_arns(aws: Aws, infra_id: str) -> list[str]:
         if not page.get("PaginationToken"):
             return arns
         query["PaginationToken"] = page["PaginationToken"]
-
-
-async def storage(aws: Aws, infra_id: str, arns: list[str], network: Collection[str]) -> list[Leftover]:
-    resources = defaultdict(list)  # by service
-    for arn in arns:
-        _, _, service, _, _, resource = arn.split(":", 5)
-        resources[service].append(resource)
-    return [
-        *await or_unseen("buckets", Order.LAST, _buckets(aws, infra_id, resources["s3"]), data=True),
-        *await or_unseen(
-            "file systems", Order.ATTACHED, _files(aws, infra_id, resources["elasticfilesystem"], network), data=True
-        ),
-    ]
 
 
 async def _buckets(aws: Aws, infra_id: str, resources: list[str]) -> list[Leftover]:
@@ -149,16 +153,10 @@ async def _files(aws: Aws, infra_id: str, resources: list[str], network: Collect
     found = []
     for kind, _, resource_id in (resource.partition("/") for resource in resources):
         if kind == "access-point":
-            found += await efs.access_point(aws, infra_id, resource_id)
+            found += await _access_point(aws, infra_id, resource_id)
         elif kind == "file-system":
-            found += await efs.file_system(aws, infra_id, resource_id, network)
+            found += await _file_system(aws, infra_id, resource_id, network)
     return found
-
-
-async def bootstrap_bucket(aws: Aws, infra_id: str) -> list[Leftover]:
-    """Its name says whose it is: a store that cannot tag as it creates may have left it untagged."""
-    name = names.bucket(infra_id)
-    return [] if await bucket_tags(aws, name) is None else [_bucket(aws, name)]
 
 
 async def _has_object_lock(aws: Aws, name: str) -> bool:
@@ -187,3 +185,61 @@ def _bucket(aws: Aws, name: str) -> Leftover:
         await aws.if_present("s3", "DeleteBucket", Bucket=name)
 
     return Leftover(name=f"bucket {name}", remove=remove, order=Order.LAST)
+
+
+async def _access_point(aws: Aws, infra_id: str, point_id: str) -> list[Leftover]:
+    remove = partial(aws.if_present, "efs", "DeleteAccessPoint", AccessPointId=point_id)
+    return [
+        Leftover(
+            name=f"access-point {point_id}",
+            remove=None if each["LifeCycleState"] == "deleting" else remove,
+            order=Order.ATTACHED,
+            ids=(point_id,),
+            provisioned=True,
+            needs=(f"file-system {each['FileSystemId']}",),
+        )
+        for each in await _owned_in_efs(aws, infra_id, "AccessPoint", point_id)
+    ]
+
+
+async def _file_system(aws: Aws, infra_id: str, system_id: str, network: Collection[str]) -> list[Leftover]:
+    """`network` has the ids of the cluster's subnets and groups, which a file system that is kept must let go of."""
+    if not (found := await _owned_in_efs(aws, infra_id, "FileSystem", system_id)):
+        return []
+    efs = partial(aws.if_present, "efs")
+    system = Leftover(name=f"file-system {system_id}", remove=None, order=Order.ATTACHED, ids=(system_id,))
+    if found[0]["LifeCycleState"] == "deleting":
+        return [system]
+    targets = (await efs("DescribeMountTargets", FileSystemId=system_id, MaxItems=100)).get("MountTargets", ())
+
+    async def remove() -> None:
+        for target in targets:
+            await efs("DeleteMountTarget", MountTargetId=target["MountTargetId"])
+        await efs("DeleteFileSystem", FileSystemId=system_id)
+
+    leftovers = [replace(system, remove=remove, provisioned=True)]
+    for target in targets:
+        if await _is_in(aws, target, network):
+            unmount = partial(efs, "DeleteMountTarget", MountTargetId=target["MountTargetId"])
+            leftovers.append(
+                Leftover(name=f"mount target {target['MountTargetId']}", remove=unmount, order=system.order)
+            )
+    return leftovers
+
+
+async def _is_in(aws: Aws, target: Json, network: Collection[str]) -> bool:
+    if target["SubnetId"] in network:
+        return True
+    if target["LifeCycleState"] != "available":  # EFS would refuse the question
+        return False
+    reply = await aws.if_present("efs", "DescribeMountTargetSecurityGroups", MountTargetId=target["MountTargetId"])
+    return any(group in network for group in reply.get("SecurityGroups", ()))
+
+
+async def _owned_in_efs(aws: Aws, infra_id: str, kind: str, resource_id: str) -> list[Json]:
+    found = (await aws.if_present("efs", f"Describe{kind}s", **{f"{kind}Id": resource_id})).get(f"{kind}s", ())
+    return [
+        each
+        for each in found
+        if each["LifeCycleState"] != "deleted" and ownership.has_installer_mark(tags_of(each), infra_id)
+    ]
