@@ -21,7 +21,7 @@ from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.proxy import Proxies, parse_server
 from nodesmith.providers.aws import sdk as aws
-from nodesmith.providers.azure import connection as azure
+from nodesmith.providers.azure import account as azure
 from nodesmith.providers.azure.cluster import Endpoints
 from nodesmith.providers.azure.credentials import Identity
 from nodesmith.providers.gcp import account as gcp

@@ -36,7 +36,7 @@ from nodesmith.install.identity import Metadata
 from nodesmith.providers.aws import location as aws_location
 from nodesmith.providers.aws.credentials import from_secret
 from nodesmith.providers.aws.sdk import _read_reply
-from nodesmith.providers.azure import location as azure_location
+from nodesmith.providers.azure import scope as azure_location
 from nodesmith.providers.gcp import location as gcp_location
 from nodesmith.providers.gcp.credentials import Identity
 from nodesmith.providers.openstack.credentials import read_cloud

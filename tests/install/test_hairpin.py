@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from nodesmith.install.boot import hairpin
-from nodesmith.providers.azure.install import nodes as azure
+from nodesmith.providers.azure.install import builder as azure
 from nodesmith.providers.gcp.install import nodes as gcp
 
 DOMAIN, BALANCER, OWN = "demo.example.test", "10.0.0.2", "10.0.0.5"

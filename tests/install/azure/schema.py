@@ -11,7 +11,7 @@ from azure.mgmt.privatedns import models as private
 from azure.mgmt.resource.resources import models as resources
 from azure.mgmt.storage import models as storage
 
-from nodesmith.providers.azure.simulator.links import kind_of
+from nodesmith.providers.azure.simulator.store import kind_of
 from tests.providers.azure import schema
 
 # By the end of a resource's type: one model, or those of the request and of the reply.

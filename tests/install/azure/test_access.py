@@ -6,8 +6,8 @@ import pytest
 
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.providers.azure.install.roles import LAUNCH, allows
-from nodesmith.providers.azure.simulator.authorization import ASSIGNMENTS, CONTRIBUTOR, DEFINITIONS, scope_of
 from nodesmith.providers.azure.simulator.estate import IDENTITIES
+from nodesmith.providers.azure.simulator.rbac import ASSIGNMENTS, CONTRIBUTOR, DEFINITIONS, scope_of
 from nodesmith.providers.azure.simulator.store import SUBSCRIPTION, VMS, group_id
 from tests.install.azure.backend import OWN_GROUP
 from tests.install.azure.test_subscription import ONE_MASTER, azure

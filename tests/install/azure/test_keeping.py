@@ -3,9 +3,9 @@
 import pytest
 
 from nodesmith.install.errors import InfrastructureError
-from nodesmith.providers.azure.simulator.authorization import LOCKS
 from nodesmith.providers.azure.simulator.blobs import STORAGE
 from nodesmith.providers.azure.simulator.estate import is_tracked
+from nodesmith.providers.azure.simulator.rbac import LOCKS
 from nodesmith.providers.azure.simulator.store import DISKS, NETWORKS, VMS
 from tests.install.azure.backend import BY_DRIVER, REGION
 from tests.install.azure.test_subscription import ONE_MASTER

@@ -8,11 +8,11 @@ import yaml
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
 from nodesmith.providers.azure.simulator import subscription
-from nodesmith.providers.azure.simulator.authorization import ASSIGNMENTS
 from nodesmith.providers.azure.simulator.estate import GALLERIES
-from nodesmith.providers.azure.simulator.links import GROUPS
+from nodesmith.providers.azure.simulator.rbac import ASSIGNMENTS
 from nodesmith.providers.azure.simulator.store import (
     BALANCERS,
+    GROUPS,
     NETWORKS,
     NICS,
     PRIVATE_ZONES,

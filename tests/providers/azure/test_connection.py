@@ -7,8 +7,8 @@ import pytest
 
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, Transient, Unauthorized
 from nodesmith.providers.azure.cluster import ClusterSettings
-from nodesmith.providers.azure.simulator.calls import Answer
 from nodesmith.providers.azure.simulator.identity import CLIENT, TENANT
+from nodesmith.providers.azure.simulator.manager import Answer
 from tests.providers.azure.backend import KEPT_DISK, SCRATCH_DISK
 from tests.providers.azure.test_request import KEY_SET
 from tests.support.environment import StaticEnvironment

@@ -1,4 +1,7 @@
-"""Upstream's defaults and verdicts for AzureMachineProviderSpec."""
+"""The rules for AzureMachineProviderSpec.
+
+They are upstream's defaults and verdicts, the spellings that mean the same, and what a control plane needs.
+"""
 
 import math
 from decimal import Decimal
@@ -9,36 +12,46 @@ from nodesmith.api.findings import Severity
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure import spec as model
-from nodesmith.providers.azure.control_plane import CONTROL_PLANE
-from nodesmith.providers.azure.limits import LONGEST_DISK_NAME, name_faults, stack_hub_faults
-from nodesmith.providers.azure.normalizer import NORMALIZER
-from nodesmith.providers.azure.spec import USUAL_SECRET
+from nodesmith.providers.azure.spec import LONGEST_DISK_NAME, USUAL_SECRET, name_faults, stack_hub_faults
+from nodesmith.specs.failure_domains import with_field, with_texts, without_fields
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import has_key, lookup, parse_spec, text_at, without
-from nodesmith.specs.rules import USER_DATA_SECRET, Context, Rules, Subject, fill, mappings_at, put, require_secrets
+from nodesmith.specs.rules import (
+    USER_DATA_SECRET,
+    Context,
+    ControlPlaneRules,
+    FailureDomains,
+    Normalizer,
+    Rules,
+    Subject,
+    fill,
+    mappings_at,
+    put,
+    require_secrets,
+)
 
 NANOS = 10**9
 SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
 # Below a subscription or a provider: pairs of type and name, of which the last may lack its name.
 RESOURCE_ID = r"(?i)(azure://)?/+(subscriptions|providers)/+[^/]+(/+[^/]+)*/*"
 
+CASELESS = (
+    "location",
+    "resourceGroup",
+    "networkResourceGroup",
+    "vnet",
+    "subnet",
+    "securityGroup",
+    "publicLoadBalancer",
+    "internalLoadBalancer",
+    "availabilitySet",
+    "capacityReservationGroupID",
+    "managedIdentity",
+)
+NO_PRICE_CAP = -1.0
 
-def _quantity(price: Field) -> str:
-    """Kubernetes' canonical form, in which 0.05 is 50m."""
-    if not (parts := model.QUANTITY.fullmatch(str(price.value).strip())):
-        price.refuse(f"{price.value!r} is not a price in US dollars an hour, such as '0.05'")
-        return ""
-    if not (amount := math.ceil(Decimal(parts["number"]) * NANOS / model.DIVISORS[parts["suffix"]])):
-        return "0"
-    step = 0
-    while amount % 1000 == 0 and step < len(SUFFIXES) - 1:
-        amount, step = amount // 1000, step + 1
-    has_exponent = "e" in parts["number"].lower() and SUFFIXES[step]
-    return f"{amount}e{3 * step - 9}" if has_exponent else f"{amount}{SUFFIXES[step]}"
-
-
-ENCODING = GoEncoding(model.AzureSpec, {model.SpotOptions: {"maxPrice": _quantity}})
+DOMAIN_PATHS = [("zone",), ("subnet",)]
 
 
 def default(spec: Json, context: Context) -> None:
@@ -51,16 +64,6 @@ def default(spec: Json, context: Context) -> None:
     credentials = spec.setdefault("credentialsSecret", {})
     fill(credentials, "name", USUAL_SECRET)
     fill(credentials, "namespace", keys.DEFAULT_NAMESPACE)
-
-
-def _gallery_image(cluster: str) -> Json:
-    gallery = f"/resourceGroups/{cluster}-rg/providers/Microsoft.Compute/galleries/gallery_{cluster.replace('-', '_')}"
-    return {"resourceID": f"{gallery}/images/{cluster}-gen2/versions/latest"}
-
-
-def _market_image(context: Context) -> Json:
-    sku = "420-arm" if context.arm else "aro_420"
-    return {"publisher": "azureopenshift", "offer": "aro4", "sku": sku, "version": "9.6.20251015"}
 
 
 def validate(spec: Field, subject: Subject, context: Context) -> None:
@@ -93,6 +96,44 @@ def check_unset(spec: Field, context: Context) -> None:
         image.warn("is not given, so OpenShift boots RHCOS, and any other cluster refuses it", "name the image")
     else:
         image.refuse("is required, except on OpenShift", "name the image that your Nodes boot")
+
+
+def on_demand(spec: Json) -> Json | None:
+    return without(spec, "spotVMOptions") if has_key(spec, "spotVMOptions") else None
+
+
+def make_disposable(spec: Json) -> None:
+    for disk in mappings_at(spec, "dataDisks"):
+        if lookup(disk, "deletionPolicy"):
+            put(disk, "deletionPolicy", "Delete")
+
+
+def has_fixed_address(spec: Json) -> bool:
+    return text_at(spec, "natRule") is not None
+
+
+def _quantity(price: Field) -> str:
+    """Kubernetes' canonical form, in which 0.05 is 50m."""
+    if not (parts := model.QUANTITY.fullmatch(str(price.value).strip())):
+        price.refuse(f"{price.value!r} is not a price in US dollars an hour, such as '0.05'")
+        return ""
+    if not (amount := math.ceil(Decimal(parts["number"]) * NANOS / model.DIVISORS[parts["suffix"]])):
+        return "0"
+    step = 0
+    while amount % 1000 == 0 and step < len(SUFFIXES) - 1:
+        amount, step = amount // 1000, step + 1
+    has_exponent = "e" in parts["number"].lower() and SUFFIXES[step]
+    return f"{amount}e{3 * step - 9}" if has_exponent else f"{amount}{SUFFIXES[step]}"
+
+
+def _gallery_image(cluster: str) -> Json:
+    gallery = f"/resourceGroups/{cluster}-rg/providers/Microsoft.Compute/galleries/gallery_{cluster.replace('-', '_')}"
+    return {"resourceID": f"{gallery}/images/{cluster}-gen2/versions/latest"}
+
+
+def _market_image(context: Context) -> Json:
+    sku = "420-arm" if context.arm else "aro_420"
+    return {"publisher": "azureopenshift", "offer": "aro4", "sku": sku, "version": "9.6.20251015"}
 
 
 def _launch_rules(spec: Field, subject: Subject, context: Context) -> None:
@@ -165,18 +206,45 @@ def _diagnostics(boot: Field) -> None:
         boot["customerManaged"].refuse("is only for storageAccountType: CustomerManaged", "remove it")
 
 
-def on_demand(spec: Json) -> Json | None:
-    return without(spec, "spotVMOptions") if has_key(spec, "spotVMOptions") else None
+def _normalise(form: Json) -> None:
+    for key in form.keys() & CASELESS:
+        form[key] = form[key].lower()
+    form["applicationSecurityGroups"] = [name.lower() for name in form.get("applicationSecurityGroups", [])]
+    form["image"] = {key: value.lower() for key, value in form["image"].items()}
+    if form["image"].get("type") == "id":  # the resourceID says as much
+        del form["image"]["type"]
+    if "spotVMOptions" in form:
+        form["spotVMOptions"].setdefault("maxPrice", NO_PRICE_CAP)
+    form.setdefault("securityProfile", {}).setdefault("encryptionAtHost", False)
 
 
-def make_disposable(spec: Json) -> None:
-    for disk in mappings_at(spec, "dataDisks"):
-        if lookup(disk, "deletionPolicy"):
-            put(disk, "deletionPolicy", "Delete")
+def _written_back(_form: Json, subject: Subject) -> list[str]:
+    master = subject.labels.get(keys.ROLE_LABEL) == "master"
+    return ["location", "resourceGroup", "networkResourceGroup", *(["internalLoadBalancer"] if master else [])]
 
 
-def has_fixed_address(spec: Json) -> bool:
-    return text_at(spec, "natRule") is not None
+def _validate_control_plane(spec: Field, _has_domains: bool) -> None:
+    if not lookup(spec.value, "internalLoadBalancer"):
+        spec["internalLoadBalancer"].refuse("is required for the control plane", "copy it from a Machine")
+
+
+ENCODING = GoEncoding(model.AzureSpec, {model.SpotOptions: {"maxPrice": _quantity}})
+
+
+NORMALIZER = Normalizer(
+    unordered=("dataDisks", "applicationSecurityGroups"), normalise=_normalise, written_back=_written_back
+)
+
+
+CONTROL_PLANE = ControlPlaneRules(
+    failure_domains=FailureDomains(
+        placed=lambda spec, domain, _context: with_texts(spec, domain, DOMAIN_PATHS),
+        domain_of=lambda spec, _context: with_texts({}, spec, DOMAIN_PATHS),
+        unplaced=lambda spec: without_fields(spec, DOMAIN_PATHS),
+    ),
+    comparable=lambda actual, wanted: with_field(actual, ("image",), lookup(wanted, "image")),
+    validate=_validate_control_plane,
+)
 
 
 RULES = Rules(

@@ -1,21 +1,25 @@
-"""The VM sizes of a region, from Resource SKUs."""
+"""The VM sizes of a region, from Resource SKUs, and the capacity of a Node of each size."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from nodesmith.api.core import Json
 from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import InvalidConfiguration
+from nodesmith.cloud.provider import Capacity
 from nodesmith.providers.azure.account import Account
 from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.replies import Sku
 from nodesmith.providers.azure.resources import AVAILABILITY_SETS, SKUS, VMS, Group
 from nodesmith.specs.catalogue import resolve_type
-from nodesmith.specs.model import invalid
+from nodesmith.specs.model import invalid, text_at
 
 LIFETIME = 6 * 3600.0
 FEWEST_FAULT_DOMAINS = 1
+
+ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.disk.csi.azure.com/zone")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +96,30 @@ class Catalogue:
         aligned = (sku for sku in skus if (sku.resource_type, sku.name) == (AVAILABILITY_SETS.collection, "Aligned"))
         counts = (int(_number(sku, "MaximumPlatformFaultDomainCount")) for sku in aligned)
         return Offer(sizes, max((FEWEST_FAULT_DOMAINS, *counts)))
+
+
+def capacity_of(spec: Json, region: str, size: Size) -> Capacity:
+    """Return what one VM of the spec has.
+
+    Without a zone, a Node's zone label is its fault domain, which Azure chooses.
+    """
+    labels = {
+        "kubernetes.io/os": (text_at(spec, "osDisk", "osType") or "linux").lower(),
+        "node.kubernetes.io/instance-type": size.name,
+        "topology.kubernetes.io/region": region,
+    }
+    if zone := text_at(spec, "zone"):
+        labels |= dict.fromkeys(ZONE_LABELS, f"{region}-{zone}")
+    disk = text_at(spec, "osDisk", "diskSizeGB") or ""
+    return Capacity(
+        type=size.name,
+        cpus=size.vcpus,
+        memory_mib=size.memory_mib,
+        gpus=size.gpus,
+        architecture=size.architecture,
+        disk_gib=(int(disk) or None) if disk.isdecimal() else None,  # Azure's GB is a GiB, and 0 takes the image's
+        labels=labels,
+    )
 
 
 def _capability(sku: Sku, name: str) -> str:

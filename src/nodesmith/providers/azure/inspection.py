@@ -1,7 +1,7 @@
 """Whether a spec's size, image and network exist and fit together."""
 
 from nodesmith.cloud.errors import CloudError
-from nodesmith.providers.azure.marketplace import LATEST, read_image
+from nodesmith.providers.azure.lookups import LATEST, read_image
 from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.plan import region_of
 from nodesmith.providers.azure.replies import Reply

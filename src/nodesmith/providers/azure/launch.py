@@ -16,7 +16,7 @@ from nodesmith.cloud.errors import NAME_FIELD, CloudError, InvalidConfiguration,
 from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Waiting
-from nodesmith.providers.azure import disks, guest, names, ownership
+from nodesmith.providers.azure import disks, names, ownership, request
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.errors import failure
 from nodesmith.providers.azure.plan import LaunchPlan
@@ -153,10 +153,10 @@ class Launch:
         if plan.automatic_set:
             offer = await scope.catalogue.offer(plan.region)
             await scope.sets.ensure(plan.automatic_set, plan.region, offer.fault_domains, order.tags)
-        profile = guest.os_profile(self._name, order.spec, user_data)
+        profile = request.os_profile(self._name, order.spec, user_data)
         condition = {} if order.stack_hub else {"If-None-Match": "*"}
         try:
-            await scope.account.put(order.vm, vm_request(order, profile), Vm, condition, guest.secrets_in(profile))
+            await scope.account.put(order.vm, vm_request(order, profile), Vm, condition, request.secrets_in(profile))
         except CloudError as error:
             if error.absent:
                 self._notice_loss(order, error)

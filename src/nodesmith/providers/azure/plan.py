@@ -5,11 +5,9 @@ from nodesmith.cloud.plan import StoredPlan
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure.catalogue import Size
 from nodesmith.providers.azure.credentials import REGION
-from nodesmith.providers.azure.limits import name_faults, stack_hub_faults
-from nodesmith.providers.azure.location import Defaults
 from nodesmith.providers.azure.names import canonical_region
-from nodesmith.providers.azure.scope import Scope
-from nodesmith.providers.azure.spec import AzureSpec
+from nodesmith.providers.azure.scope import Defaults, Scope
+from nodesmith.providers.azure.spec import AzureSpec, name_faults, stack_hub_faults
 from nodesmith.specs.model import invalid
 
 

@@ -12,22 +12,19 @@ from nodesmith.cloud.errors import CloudError, NoInstance, Transient, Unauthoriz
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.providers.azure import audit
-from nodesmith.providers.azure.addresses import nics_of, reread
-from nodesmith.providers.azure.capacity import capacity_of
-from nodesmith.providers.azure.catalogue import Size
+from nodesmith.providers.azure.catalogue import Size, capacity_of
 from nodesmith.providers.azure.console import serial_log
 from nodesmith.providers.azure.credentials import SUBSCRIPTION, SecretValues
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.inspection import inspect
-from nodesmith.providers.azure.instance import describe
+from nodesmith.providers.azure.instance import describe, nics_of, reread
 from nodesmith.providers.azure.launch import Launch, Memory, prepare
-from nodesmith.providers.azure.location import Location
 from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.orphans import AddressLister, DiskLister, NicLister, VmLister
 from nodesmith.providers.azure.plan import LaunchPlan, make_plan, region_of
 from nodesmith.providers.azure.replies import FAILED, Nic, Vm
 from nodesmith.providers.azure.resources import NICS, Target
-from nodesmith.providers.azure.scope import Scope, Scopes
+from nodesmith.providers.azure.scope import Location, Scope, Scopes
 from nodesmith.providers.azure.spec import AzureSpec
 from nodesmith.providers.azure.termination import Termination
 from nodesmith.specs.catalogue import wanted_type

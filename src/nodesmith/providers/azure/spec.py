@@ -1,21 +1,28 @@
-"""AzureMachineProviderSpec. Only what can never be launched is refused here; stricter rules are admission's."""
+"""The model of AzureMachineProviderSpec, and the limits of a launch that need no call to Azure.
+
+Only what can never be launched is refused here. Admission applies these limits too, and adds stricter rules.
+"""
 
 import base64
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from nodesmith.cloud.errors import NAME_FIELD, InvalidConfiguration
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure.resources import NAME_PATTERN
 from nodesmith.specs.go_encoding import Always, Pointer
-from nodesmith.specs.model import Choice, SpecModel
+from nodesmith.specs.model import Choice, SpecModel, invalid
 
 USUAL_SECRET = "azure-cloud-credentials"
 QUANTITY = re.compile(r"(?P<number>[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?)(?P<suffix>[num]?)")
 DIVISORS = {"": 1, "m": 10**3, "u": 10**6, "n": 10**9}
 NOT_IN_TAG_KEYS = "<>%&\\?/"
+LONGEST_DISK_NAME = 80
+DNS_LABEL = re.compile("[a-z][a-z0-9-]{1,61}[a-z0-9]")
 
 
 def _matching(pattern: str, expectation: str) -> AfterValidator:
@@ -308,6 +315,32 @@ class AzureSpec(SpecModel):
         ):
             raise ValueError(f"{field} {encryption} needs secureBoot Enabled, and no encryptionAtHost")
         return self
+
+
+LONGEST_COMPUTER_NAME = {OsType.LINUX: 64, OsType.WINDOWS: 15}
+
+
+def name_faults(machine_name: str, cluster: str, spec: AzureSpec) -> Iterator[InvalidConfiguration]:
+    """Yield the faults of the Machine's name, and of those that are made from it."""
+    if len(machine_name) > (longest := LONGEST_COMPUTER_NAME[spec.os_disk.os_type]):
+        rule = f"a {spec.os_disk.os_type} VM's name has at most {longest} characters"
+        yield InvalidConfiguration(f"{rule}, and {machine_name} has {len(machine_name)}", field=NAME_FIELD)
+    label = names.public_ip(cluster or "cluster", machine_name)  # `check` may not know the id
+    if spec.public_ip and not DNS_LABEL.fullmatch(label.lower()):
+        yield invalid(
+            "publicIP", f"its DNS label {label!r} must be at most 63 letters, digits and hyphens, with a letter first"
+        )
+    for index, disk in enumerate(spec.data_disks):
+        if len(name := names.disk(machine_name, disk.name_suffix)) > LONGEST_DISK_NAME:
+            yield invalid(f"dataDisks[{index}].nameSuffix", f"{name!r} is over {LONGEST_DISK_NAME} characters long")
+
+
+def stack_hub_faults(spec: AzureSpec) -> Iterator[InvalidConfiguration]:
+    if spec.diagnostics.boot and not spec.diagnostics.boot.storage_uri:
+        yield invalid("diagnostics.boot.storageAccountType", "Azure Stack Hub supports only CustomerManaged")
+    for index, disk in enumerate(spec.data_disks):
+        if disk.managed_disk.disk_encryption_set.id:
+            yield invalid(f"dataDisks[{index}].managedDisk.diskEncryptionSet", "Azure Stack Hub does not support it")
 
 
 def _repeated(values: list[str]) -> str | None:

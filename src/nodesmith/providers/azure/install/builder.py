@@ -1,28 +1,38 @@
-"""Building a cluster on Azure."""
+"""Building a cluster on Azure, and setting up its kubeadm Nodes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from nodesmith.api.core import Json
+from nodesmith.install.boot import hairpin
 from nodesmith.install.boot.ignition import pointer
 from nodesmith.install.builder import Builder, InfraResource, NodeSetup, Placement
 from nodesmith.install.cluster import Cluster
-from nodesmith.install.config.model import Pool
-from nodesmith.providers.azure.install.access import access_parts
+from nodesmith.install.config.model import MASTER, Pool
 from nodesmith.providers.azure.install.client import Client
-from nodesmith.providers.azure.install.config import AzurePool, AzureSettings
+from nodesmith.providers.azure.install.config import AzurePool, AzureSettings, encryption_sets
 from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.dns import dns_parts
-from nodesmith.providers.azure.install.identities import identity_parts
+from nodesmith.providers.azure.install.identities import access_parts, identity_parts
 from nodesmith.providers.azure.install.images import disk_url, image_parts, images_in, marketplace_image
 from nodesmith.providers.azure.install.network import balancer_parts, network_parts, ssh_parts
-from nodesmith.providers.azure.install.nodes import node_setup
-from nodesmith.providers.azure.install.preflight import Preflight
-from nodesmith.providers.azure.install.registration import registration_part
-from nodesmith.providers.azure.install.specs import encryption_sets, provider_spec
+from nodesmith.providers.azure.install.preflight import Preflight, registration_part
+from nodesmith.providers.azure.install.specs import provider_spec
 from nodesmith.providers.azure.install.storage import IGNITION, Storage
+from nodesmith.providers.azure.names import provider_id
+from nodesmith.providers.azure.resources import Group
 from nodesmith.specs.model import without
 from nodesmith.standalone import StandaloneEnvironment
+from nodesmith.userdata.placeholders import Placeholder
+
+OWN_SUBSCRIPTION = "{{ ds.meta_data.imds.compute.subscriptionId | lower }}"  # manifests are written without credentials
+
+# The internal balancer drops a backend's call to itself, so a master that is ready takes the address for its own.
+# A line in /etc/hosts would not do: cloud-init may rewrite that file at each boot, and pods keep their own copy.
+ROUTING = """\
+to_self() { ip route replace local "$api" dev lo; }
+to_balancer() { ip route flush table local exact "$api"; }
+"""
 
 
 class AzureBuilder(Builder[AzureSettings, AzurePool]):
@@ -104,3 +114,9 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
 
     async def close(self) -> None:
         await self._site.client.close()
+
+
+def node_setup(domain: str, group: str, role: str) -> NodeSetup:
+    own_id = provider_id(Group("?", group), Placeholder.MACHINE_NAME).replace("?", OWN_SUBSCRIPTION, 1)
+    before = hairpin.service_lines(f"api-int.{domain}", ROUTING) if role == MASTER else []
+    return NodeSetup(provider_id=own_id, before=before)

@@ -13,8 +13,7 @@ from nodesmith.cloud.inputs import SecretRef
 from nodesmith.install.directory import read_mapping
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.providers.azure import credentials
-from nodesmith.providers.azure.account import Account
-from nodesmith.providers.azure.connection import Transports
+from nodesmith.providers.azure.account import Account, Transports
 from nodesmith.providers.azure.install.kinds import ASSIGNMENTS, RESOURCES, TAGS
 from nodesmith.providers.azure.resources import GROUPS, NETWORKS, Group, Kind, Target
 from nodesmith.providers.azure.spec import USUAL_SECRET

@@ -231,6 +231,12 @@ def type_of(pool: Pool[AzurePool]) -> str:
     return pool.settings.type or DEFAULT_TYPES[pool.architecture][pool.role]
 
 
+def encryption_sets(pool: Pool[AzurePool]) -> list[EncryptionSet]:
+    disk = pool.settings.os_disk
+    sets = (disk.disk_encryption_set, disk.security_profile.disk_encryption_set if disk.security_profile else None)
+    return [each for each in sets if each]
+
+
 def review(config: AzureConfig) -> None:
     settings, name = config.settings, config.root.at(["metadata", "name"])
     if not config.name[:1].isalpha():

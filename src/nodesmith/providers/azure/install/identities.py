@@ -1,13 +1,24 @@
-"""The managed identities of the machines."""
+"""The machines' managed identities, and the roles that each is given.
 
-from nodesmith.install.builder import InfraResource, Presence
-from nodesmith.install.config.model import MASTER, Pool
-from nodesmith.providers.azure.install import roles
-from nodesmith.providers.azure.install.config import AzurePool, IdentityType
-from nodesmith.providers.azure.install.context import BuildContext
+On a kubeadm cluster nodesmith reaches Azure as the masters' identity, which no worker has.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from nodesmith.api.core import Json
+from nodesmith.cloud.errors import MissingInput, Unauthorized
+from nodesmith.install.builder import InfraResource, Presence, machine_resource
+from nodesmith.install.config.model import MASTER, WORKER, Pool
+from nodesmith.providers.azure import credentials
+from nodesmith.providers.azure.install import kinds, roles
+from nodesmith.providers.azure.install.client import SECRET
+from nodesmith.providers.azure.install.config import AzurePool, DiagnosticsType, IdentityType, encryption_sets
+from nodesmith.providers.azure.install.context import BuildContext, encryption_set
 from nodesmith.providers.azure.install.kinds import IDENTITIES
-from nodesmith.providers.azure.install.names import MASTERS_IDENTITY, NODES_IDENTITY, title
-from nodesmith.providers.azure.resources import Group, Target
+from nodesmith.providers.azure.install.names import MASTERS_IDENTITY, NODES_IDENTITY, properties_of, title
+from nodesmith.providers.azure.replies import SUCCEEDED
+from nodesmith.providers.azure.resources import VMS, Group, Target, same
 
 
 def supplied_identity(pool: Pool[AzurePool]) -> Target | None:
@@ -48,6 +59,39 @@ def identity_parts(site: BuildContext) -> list[InfraResource]:
     return [identity_part(site, identity), *(role_part(site, identity, *grant) for grant in grants.items())]
 
 
+def access_parts(site: BuildContext) -> Iterator[InfraResource]:
+    """Yield the masters' identity and its roles. One that the user supplies is given no role."""
+    supplied = supplied_identity(site.config.masters)
+    identity = supplied or site.own(kinds.IDENTITIES, MASTERS_IDENTITY)
+    if not supplied:
+        yield identity_part(site, identity)
+        grants: dict[str, dict[str, list[str]]] = {roles.MANAGE: {site.group.id: []}, roles.USE: _used(site)}
+        for purpose, scopes in grants.items():
+            yield (role := roles.definition_part(site, purpose, list(scopes)))
+            for scope, needs in scopes.items():
+                yield roles.assignment_part(site, identity, purpose, scope, [role.name, *needs])
+    for name in site.cluster.master_names:
+        yield _carrying_part(site, identity, name)
+
+
+async def check_access(site: BuildContext) -> None:
+    """Report identities that would not work, or that would let a pod on a worker manage the machines."""
+    config = site.config
+    masters, workers = (identity_target(site, pool) for pool in config.pools)
+    of_masters, of_workers = (config.origin(pool, "identity") for pool in config.pools)
+    if config.masters.settings.identity.type is IdentityType.NONE:
+        of_masters["type"].refuse("with kubeadm nodesmith runs as the masters' identity", "set None in compute alone")
+    elif masters and workers and same(masters.id, workers.id):
+        problem = "masters and workers may not share an identity with kubeadm: any pod could manage the machines"
+        of_workers.refuse(problem, "name it in one pool alone")
+        return
+    if (own := supplied_identity(config.workers)) and await _may_launch(site, own):
+        of_workers.refuse(f"{own.name} may write the cluster's VMs, and so could any pod", "name a weaker one")
+    if (own := supplied_identity(config.masters)) and await _may_launch(site, own) is False:
+        problem = f"nodesmith runs as {own.name}, which has no role on {site.group_name} that can write VMs"
+        of_masters.refuse(problem, "give it the provider's permissions, or remove this field")
+
+
 def _withdrawal_part(site: BuildContext, identity: Target, role: str, scope: str) -> InfraResource:
     """An install that an earlier release began has given the identity this role."""
 
@@ -61,3 +105,72 @@ def _withdrawal_part(site: BuildContext, identity: Target, role: str, scope: str
     return InfraResource(
         name=f"absence of the role {role} on {title(scope)}", find=find, make=make, needs=[title(identity.id)]
     )
+
+
+def _used(site: BuildContext) -> dict[str, list[str]]:
+    """Return the ids of what the machines refer to, each with the parts that make it."""
+    network = [title(each.id) for each in site.unless_supplied()]
+    used = {site.subnet(role).id: network for role in (MASTER, WORKER)}
+    for pool in site.config.pools:
+        if identity := identity_target(site, pool):
+            used[identity.id] = [] if supplied_identity(pool) else [title(identity.id)]
+        used |= {each: [] for each in _supplied_to(site, pool)}
+    return dict({key.lower(): (key, needs) for key, needs in used.items()}.values())
+
+
+def _supplied_to(site: BuildContext, pool: Pool[AzurePool]) -> Iterator[str]:
+    own = pool.settings
+    yield from (encryption_set(site, each).id for each in encryption_sets(pool))
+    yield from (link.id for disk in own.data_disks if (link := disk.managed_disk.disk_encryption_set))
+    if own.capacity_reservation_group_id:
+        yield own.capacity_reservation_group_id
+    if (boot := own.boot_diagnostics) and boot.type is DiagnosticsType.USER_MANAGED:
+        yield site.client.group(boot.resource_group or site.group_name).one(kinds.STORAGE, boot.storage_account_name).id
+
+
+def _carrying_part(site: BuildContext, identity: Target, master: str) -> InfraResource:
+    """A master that an earlier run launched may lack the identity. Azure adds one to a running VM."""
+    vm = site.group.one(VMS, master)
+
+    async def find() -> Presence:
+        found = site.found[vm] = await site.client.get(vm) or {}
+        if not any(same(identity.id, each) for each in _identities_of(found)):
+            return Presence.UNFINISHED if properties_of(found).get("provisioningState") == SUCCEEDED else Presence.BUSY
+        # Only a run that has seen the identity in place may turn the cluster to it.
+        site.client.env.secrets[SECRET] = await _cluster_secret(site, identity)
+        return Presence.READY
+
+    async def make() -> None:
+        has_its_own = "SystemAssigned" in (site.found[vm].get("identity") or {}).get("type", "")
+        kind = "SystemAssigned, UserAssigned" if has_its_own else "UserAssigned"
+        body = {"identity": {"type": kind, "userAssignedIdentities": {identity.id: {}}}}  # it is merged with the others
+        await site.client.account.write("PATCH", vm, body)
+
+    return InfraResource(name=f"identity of {master}", find=find, make=make, needs=[machine_resource(master)])
+
+
+def _identities_of(vm: Json) -> list[str]:
+    return list((vm.get("identity") or {}).get("userAssignedIdentities") or ())
+
+
+async def _cluster_secret(site: BuildContext, identity: Target) -> dict[str, bytes]:
+    """Return the data of the credentials Secret, which holds no secret."""
+    if not (found := site.found.get(identity) or await site.client.get(identity)):
+        raise MissingInput(f"{identity.id} does not exist")
+    values = {
+        credentials.MANAGED_IDENTITY: "true",
+        credentials.CLIENT: found["properties"]["clientId"],
+        credentials.CLIENT_SECRET: "",  # the Secret is merged into its namesake, where an earlier release put one
+        credentials.SUBSCRIPTION: site.client.subscription,
+        credentials.REGION: site.settings.region,
+        credentials.GROUP: site.group_name,
+    }
+    return {key: value.encode() for key, value in values.items()}
+
+
+async def _may_launch(site: BuildContext, identity: Target) -> bool | None:
+    """Return None if the identity does not exist, which is reported elsewhere, or its roles may not be read."""
+    with contextlib.suppress(Unauthorized):
+        if found := await site.client.get(identity):
+            return await roles.may_launch(site, found["properties"]["principalId"])
+    return None

@@ -1,4 +1,7 @@
-"""Checking the config against the subscription, before anything is made."""
+"""Checking the config against the subscription before anything is made, and registering the providers that it lacks.
+
+A new subscription must register each resource provider before it can make any of that provider's resources.
+"""
 
 import ipaddress
 from collections.abc import Mapping, Sequence
@@ -7,14 +10,13 @@ from pydantic import ValidationError
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Unauthorized
-from nodesmith.install.builder import Placement
+from nodesmith.install.builder import InfraResource, Placement, Presence
 from nodesmith.install.config.model import Pool
 from nodesmith.providers.azure.catalogue import Catalogue, Offer, Size
-from nodesmith.providers.azure.install.access import check_access
-from nodesmith.providers.azure.install.config import AzurePool, Cloud, Networking, type_of
-from nodesmith.providers.azure.install.context import BuildContext
+from nodesmith.providers.azure.install.config import AzurePool, Cloud, Networking, encryption_sets, type_of
+from nodesmith.providers.azure.install.context import BuildContext, encryption_set
 from nodesmith.providers.azure.install.dns import LINKS, public_zone
-from nodesmith.providers.azure.install.identities import supplied_identity
+from nodesmith.providers.azure.install.identities import check_access, identity_target, supplied_identity
 from nodesmith.providers.azure.install.images import (
     ARCHITECTURES,
     URN,
@@ -23,15 +25,15 @@ from nodesmith.providers.azure.install.images import (
     marketplace_image,
     needs_gallery,
 )
-from nodesmith.providers.azure.install.kinds import PRIVATE_ZONES, STORAGE
+from nodesmith.providers.azure.install.kinds import IDENTITIES, PRIVATE_ZONES, PROVIDERS, STORAGE
 from nodesmith.providers.azure.install.names import owners_of, properties_of
-from nodesmith.providers.azure.install.registration import unregistered
-from nodesmith.providers.azure.install.specs import encryption_set, encryption_sets
-from nodesmith.providers.azure.marketplace import read_image
+from nodesmith.providers.azure.lookups import read_image
 from nodesmith.providers.azure.names import canonical_region
-from nodesmith.providers.azure.resources import same
+from nodesmith.providers.azure.resources import COMPUTE, NETWORK, Target, same
 from nodesmith.providers.azure.spec import AzureSpec, ImageType
 from nodesmith.specs.model import describe_problems, text_at
+
+REGISTRATION_STATES = {"Registered": Presence.READY, "Registering": Presence.BUSY}
 
 
 class Preflight:
@@ -201,3 +203,36 @@ class Preflight:
 
     def _name_is_taken(self, problem: str) -> None:
         self._config.root.at(["metadata", "name"]).refuse(problem, "destroy that cluster, or choose another name")
+
+
+async def unregistered(site: BuildContext) -> list[str]:
+    """Return the providers that this cluster needs, and the subscription is known to lack."""
+    needed = [COMPUTE, NETWORK]
+    if any(identity_target(site, pool) for pool in site.config.pools):
+        needed.append(IDENTITIES.provider)
+    if site.has_storage:
+        needed.append(STORAGE.provider)
+    try:
+        return [each for each in needed if await _presence(site, each) is not Presence.READY]
+    except Forbidden:  # its roles are on single groups. The refusal of a PUT then names the provider
+        return []
+
+
+def registration_part(site: BuildContext, namespace: str) -> InfraResource:
+    async def make() -> None:
+        try:
+            await site.client.account.post(_provider(site, namespace).below("register"), Json)
+        except Forbidden as refusal:
+            advice = f"have an owner of the subscription run `az provider register --namespace {namespace}`"
+            raise Forbidden(f"the role lacks {namespace}/register/action: {advice}", code=refusal.code) from None
+
+    return InfraResource(name=f"registration of {namespace}", find=lambda: _presence(site, namespace), make=make)
+
+
+async def _presence(site: BuildContext, namespace: str) -> Presence:
+    found = await site.client.get(_provider(site, namespace)) or {}
+    return REGISTRATION_STATES.get(found.get("registrationState", ""), Presence.UNFINISHED)
+
+
+def _provider(site: BuildContext, namespace: str) -> Target:
+    return site.client.at_root(PROVIDERS, "providers", namespace)

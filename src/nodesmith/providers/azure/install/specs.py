@@ -16,11 +16,9 @@ from nodesmith.providers.azure.install.config import (
     Outbound,
     type_of,
 )
-from nodesmith.providers.azure.install.context import BuildContext
+from nodesmith.providers.azure.install.context import BuildContext, encryption_set
 from nodesmith.providers.azure.install.identities import identity_of
 from nodesmith.providers.azure.install.images import image_of
-from nodesmith.providers.azure.install.kinds import ENCRYPTION_SETS
-from nodesmith.providers.azure.resources import Group, Target
 
 DISK_SIZES = {MASTER: 1024, WORKER: 128}
 STORAGE_DOMAINS = {
@@ -65,18 +63,6 @@ def provider_spec(site: BuildContext, pool: Pool[AzurePool], zone: str, size: Si
         "userDataSecret": {"name": user_data_secret(pool.role)},
         "credentialsSecret": {"name": SECRET.name, "namespace": SECRET.namespace},
     } | _given(optional)
-
-
-def encryption_set(site: BuildContext, given: EncryptionSet) -> Target:
-    return Group(given.subscription_id or site.client.subscription, given.resource_group).one(
-        ENCRYPTION_SETS, given.name
-    )
-
-
-def encryption_sets(pool: Pool[AzurePool]) -> list[EncryptionSet]:
-    disk = pool.settings.os_disk
-    sets = (disk.disk_encryption_set, disk.security_profile.disk_encryption_set if disk.security_profile else None)
-    return [each for each in sets if each]
 
 
 def _os_disk(site: BuildContext, pool: Pool[AzurePool]) -> Json:

@@ -15,7 +15,7 @@ from azure.core.rest import HttpRequest
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import InvalidConfiguration, Throttled, Transient, Unauthorized
 from nodesmith.install.builder import InfraResource, Presence
-from nodesmith.providers.azure.connection import unanswered
+from nodesmith.providers.azure.account import unanswered
 from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.kinds import STORAGE
 from nodesmith.providers.azure.install.names import IGNITION_CONTAINER

@@ -23,6 +23,7 @@ from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.install import kinds, roles
 from nodesmith.providers.azure.install.client import Client, literal
 from nodesmith.providers.azure.install.config import Cloud
+from nodesmith.providers.azure.install.dns import public_records, zones_above
 from nodesmith.providers.azure.install.keeping import KEY_HOLDERS, Keeping, referred_to
 from nodesmith.providers.azure.install.names import (
     IGNITION_CONTAINER,
@@ -33,7 +34,6 @@ from nodesmith.providers.azure.install.names import (
     properties_of,
     title,
 )
-from nodesmith.providers.azure.install.records import public_records, zones_above
 from nodesmith.providers.azure.install.storage import container_in
 from nodesmith.providers.azure.ownership import OWNED, SHARED
 from nodesmith.providers.azure.replies import DELETING

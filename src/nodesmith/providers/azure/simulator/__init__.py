@@ -10,10 +10,9 @@ from aiohttp import web
 
 from nodesmith.api.core import Json
 from nodesmith.clock import Clock
-from nodesmith.providers.azure.simulator.calls import Answer, Call
 from nodesmith.providers.azure.simulator.compute import Compute
 from nodesmith.providers.azure.simulator.identity import CLIENT, MANAGED_IDENTITY_PATH, TENANT, Identity
-from nodesmith.providers.azure.simulator.manager import SERIAL_LOG, ResourceManager
+from nodesmith.providers.azure.simulator.manager import SERIAL_LOG, Answer, Call, ResourceManager
 from nodesmith.providers.azure.simulator.network import Network
 from nodesmith.providers.azure.simulator.rbac import PERMISSIONS, Rbac, type_of
 from nodesmith.providers.azure.simulator.store import OTHER_SUBSCRIPTION, SUBSCRIPTION, Refusal, Store

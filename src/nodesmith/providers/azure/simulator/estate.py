@@ -8,14 +8,13 @@ import uuid
 from yarl import URL
 
 from nodesmith.api.core import Json
-from nodesmith.providers.azure.simulator import links
-from nodesmith.providers.azure.simulator.authorization import ASSIGNMENTS, LOCKS, Definitions, scope_of
 from nodesmith.providers.azure.simulator.blobs import PREFIX, STORAGE, Blobs
-from nodesmith.providers.azure.simulator.links import GROUPS, is_within, kind_of
 from nodesmith.providers.azure.simulator.network import Network
+from nodesmith.providers.azure.simulator.rbac import ASSIGNMENTS, LOCKS, Definitions, scope_of
 from nodesmith.providers.azure.simulator.sizes import REGIONS
 from nodesmith.providers.azure.simulator.store import (
     BALANCERS,
+    GROUPS,
     NETWORKS,
     PRIVATE_ZONES,
     PUBLIC_ZONES,
@@ -23,6 +22,12 @@ from nodesmith.providers.azure.simulator.store import (
     Refusal,
     Resource,
     Store,
+    entries_in,
+    ids_in,
+    is_within,
+    kind_of,
+    require_links,
+    require_unused,
 )
 
 ZONE_LINKS = f"{PRIVATE_ZONES}/virtualNetworkLinks"
@@ -53,12 +58,12 @@ class Estate:
     def put(self, path: str, request: Json) -> Resource:
         store, kind, old = self._store, kind_of(path), self._store.get(path)
         body = copy.deepcopy(request) | {"id": path, "name": path.rpartition("/")[2]}
-        for collection, entry in links.entries_in(body):
+        for collection, entry in entries_in(body):
             entry["id"] = f"{path}/{collection}/{entry['name']}"
         self._check(kind, body, old)
-        dropped = links.ids_in(old.body) - links.ids_in(body) if old else set()
+        dropped = ids_in(old.body) - ids_in(body) if old else set()
         for entry_id in dropped:
-            links.require_unused(store, entry_id, path)
+            require_unused(store, entry_id, path)
         self._complete(kind, body, old)
         resource = store.add(kind, path, body, lagging=True)
         if kind == NETWORKS:
@@ -96,7 +101,7 @@ class Estate:
         store, is_group = self._store, resource.kind == GROUPS
 
         def finish() -> None:
-            links.require_unused(store, resource.id, resource.id)
+            require_unused(store, resource.id, resource.id)
             for each in store.all():
                 if is_within(each.id, resource.id):
                     store.remove(each)
@@ -104,7 +109,7 @@ class Estate:
                 store.groups.discard(resource.name.lower())
 
         if not is_group:
-            links.require_unused(store, resource.id, resource.id)
+            require_unused(store, resource.id, resource.id)
             if any(
                 is_within(each.id, resource.id) and each is not resource and is_tracked(each) for each in store.all()
             ):
@@ -123,7 +128,7 @@ class Estate:
             parent = path.rsplit("/", 4 if kind in (CONTAINERS, ASSIGNMENTS) else 2)[0]
             if (found := store.get(parent)) is None or found.state not in ("", "Succeeded"):
                 raise Refusal(404, "ParentResourceNotFound", f"Parent resource '{parent}' not found.")
-        links.require_links(store, body)
+        require_links(store, body)
         name = body["name"]
         if kind == STORAGE and not re.fullmatch("[a-z0-9]{3,24}", name):
             raise Refusal(400, "AccountNameInvalid", f"{name} is not a valid storage account name.")

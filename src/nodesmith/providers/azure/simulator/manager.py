@@ -1,11 +1,13 @@
-"""Azure Resource Manager: its paths, paging, conditions and long-running operations."""
+"""Azure Resource Manager: its requests and answers, paths, paging, conditions and long-running operations."""
 
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from yarl import URL
 
 from nodesmith.api.core import Json
-from nodesmith.providers.azure.simulator.calls import PATH, Answer, Call
 from nodesmith.providers.azure.simulator.compute import Compute
 from nodesmith.providers.azure.simulator.network import Network
 from nodesmith.providers.azure.simulator.sizes import REGIONS, skus
@@ -25,6 +27,15 @@ from nodesmith.providers.azure.simulator.store import (
     subscription_of,
 )
 
+PATH = re.compile(
+    r"/subscriptions/(?P<subscription>[^/]+)(/resourceGroups/(?P<group>[^/]+))?"
+    r"(/providers/(?P<provider>[^/]+)/(?P<collection>[^/]+)(/(?P<name>.+))?)?",
+    re.IGNORECASE,
+)
+POLLING = re.compile(
+    r"/((disk)?operations|operationresults|asyncoperations|privateDnsOperation(Statuses|Results))/", re.IGNORECASE
+)
+
 MARKETPLACE = re.compile(r"/locations/(.+)/publishers/(.+)/artifacttypes/vmimage/offers/(.+)/skus/(.+)/versions/(.+)")
 LOCATION_FILTER = re.compile(r"location eq '((?:[^']|'')*)'")
 BOOT_DIAGNOSTICS, SERIAL_LOG = "POST retrieveBootDiagnosticsData", "/bootdiagnostics/serialconsole.log"
@@ -32,6 +43,44 @@ STATUS, RESULT = "Azure-AsyncOperation", "Location"
 BY_BODY = ("operations", "DiskOperations", "privateDnsOperationStatuses")
 STACK_HUB_REGION = "local"
 NEWEST_ON_STACK_HUB = "2019-03-01"
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    url: URL
+    headers: Mapping[str, str]
+    body: Json | None
+
+    @property
+    def changing(self) -> bool:
+        """Every POST that is served only asks, but for a provider's registration."""
+        return self.method not in ("GET", "POST") or (self.method, self.url.name) == ("POST", "register")
+
+    @property
+    def polling(self) -> bool:
+        """Whether it asks after an operation."""
+        return self.method == "GET" and POLLING.search(self.url.path) is not None
+
+    @property
+    def action(self) -> str:
+        """Such as "PUT virtualMachines". A listing is a LIST, and that of power states a SURVEY."""
+        if self.polling:
+            return "GET operations"
+        if not (path := PATH.fullmatch(self.url.path)):
+            return f"{self.method} {self.url.path}"
+        name = path["name"] or ""
+        method = (
+            self.method if name or not path["collection"] else "SURVEY" if "statusOnly" in self.url.query else "LIST"
+        )
+        return f"{method} {name.split('/')[1] if '/' in name else path['collection'] or 'resourceGroups'}"
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    body: Json | list[Json] | None = None
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 class ResourceManager:

@@ -9,7 +9,6 @@ from nodesmith.clock import Clock
 from nodesmith.cloud.inputs import USER_DATA_KEY
 from nodesmith.providers.azure.simulator import AzureSimulator, simulate
 from nodesmith.providers.azure.simulator.compute import is_running, provider_id
-from nodesmith.providers.azure.simulator.links import kind_of
 from nodesmith.providers.azure.simulator.sizes import SIZES
 from nodesmith.providers.azure.simulator.store import (
     APPLICATION_GROUPS,
@@ -18,6 +17,7 @@ from nodesmith.providers.azure.simulator.store import (
     SUBSCRIPTION,
     VMS,
     Resource,
+    kind_of,
     resource_id,
 )
 from nodesmith.sandbox.clouds import Cloud, Guest, Preparation

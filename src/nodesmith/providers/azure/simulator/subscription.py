@@ -7,15 +7,7 @@ from aiohttp import web
 from nodesmith.api.core import Json
 from nodesmith.clock import Clock
 from nodesmith.providers.azure.simulator import AzureSimulator
-from nodesmith.providers.azure.simulator.authorization import (
-    ASSIGNMENTS,
-    DEFINITIONS,
-    LOCKS,
-    require_unlocked,
-    scope_of,
-)
 from nodesmith.providers.azure.simulator.blobs import PREFIX, STORAGE, Blobs, key_of
-from nodesmith.providers.azure.simulator.calls import Answer, Call
 from nodesmith.providers.azure.simulator.compute import Compute
 from nodesmith.providers.azure.simulator.estate import (
     CONTAINERS,
@@ -26,12 +18,19 @@ from nodesmith.providers.azure.simulator.estate import (
     Estate,
     is_tracked,
 )
-from nodesmith.providers.azure.simulator.links import GROUPS, entries_in, is_within, kind_of, require_unused
-from nodesmith.providers.azure.simulator.manager import ResourceManager
+from nodesmith.providers.azure.simulator.manager import Answer, Call, ResourceManager
 from nodesmith.providers.azure.simulator.network import Network
-from nodesmith.providers.azure.simulator.rbac import Grant
+from nodesmith.providers.azure.simulator.rbac import (
+    ASSIGNMENTS,
+    DEFINITIONS,
+    LOCKS,
+    Grant,
+    require_unlocked,
+    scope_of,
+)
 from nodesmith.providers.azure.simulator.store import (
     BALANCERS,
+    GROUPS,
     PRIVATE_ZONES,
     PUBLIC_IPS,
     SECURITY_GROUPS,
@@ -40,7 +39,11 @@ from nodesmith.providers.azure.simulator.store import (
     Refusal,
     Resource,
     Store,
+    entries_in,
     group_id,
+    is_within,
+    kind_of,
+    require_unused,
 )
 
 ROOT = f"/subscriptions/{SUBSCRIPTION}"
