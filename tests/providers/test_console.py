@@ -4,7 +4,7 @@ import pytest
 
 from nodesmith.cloud.errors import CloudError, NoInstance
 from nodesmith.plugin import installed_plugins
-from nodesmith.providers.openstack.console import console_output
+from nodesmith.providers.openstack.fleet import console_output
 from tests.providers.aws.backend import start as start_aws
 from tests.providers.azure.backend import start as start_azure
 from tests.providers.gcp.backend import start as start_gcp

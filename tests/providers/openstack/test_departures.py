@@ -16,8 +16,8 @@ from nodesmith.providers.openstack.launch import Launch, Watch
 from nodesmith.providers.openstack.lookups import Lookups, Named
 from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.ports import NeutronPort
-from nodesmith.providers.openstack.removal import delete_servers
 from nodesmith.providers.openstack.server import Server
+from nodesmith.providers.openstack.termination import delete_servers
 from tests.providers.openstack.proxy import QUOTA
 from tests.support.clock import eventually
 from tests.support.environment import StaticEnvironment, machine_object

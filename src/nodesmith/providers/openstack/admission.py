@@ -1,4 +1,9 @@
-"""OpenstackProviderSpec. Upstream neither defaults nor refuses one, so this only tells what cannot work."""
+"""The rules on an OpenstackProviderSpec that take no call to the cloud.
+
+Upstream neither defaults nor refuses a spec, so these rules only report what cannot work.
+"""
+
+from collections.abc import Iterator
 
 from pydantic import ValidationError
 
@@ -8,8 +13,7 @@ from nodesmith.api.keys import CLUSTER_LABEL, DEFAULT_NAMESPACE
 from nodesmith.providers.openstack import spec as model
 from nodesmith.providers.openstack.control_plane import CONTROL_PLANE
 from nodesmith.providers.openstack.ownership import Marks
-from nodesmith.providers.openstack.port_rules import port_problems
-from nodesmith.providers.openstack.spec import USUAL_SECRET
+from nodesmith.providers.openstack.spec import USUAL_SECRET, OpenStackSpec
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import text_at
@@ -35,6 +39,11 @@ ENCODING = GoEncoding(
 )
 
 
+MOST_TAGS, LONGEST_PORT_TAG = 50, 255
+
+Path = tuple[str | int, ...]
+
+
 def validate(spec: Field, subject: Subject, context: Context) -> None:
     if not (spec["image"] or spec["rootVolume"]["sourceUUID"]):
         spec["image"].report(Severity.UNWORKABLE, "is required, unless rootVolume.sourceUUID names one", "add it")
@@ -54,6 +63,27 @@ def has_fixed_address(spec: Json) -> bool:
         if text_at(port, "macAddress") or any(text_at(fixed, "ipAddress") for fixed in mappings_at(port, "fixedIPs")):
             return True
     return text_at(spec, "floatingIP") is not None
+
+
+def port_problems(spec: OpenStackSpec, marks: Marks) -> Iterator[tuple[Path, str]]:
+    """Yield each faulty field, with what is wrong."""
+    own_tags = [
+        (*network.port_tags, *(tag for subnet in subnets.values() for tag in subnet.port_tags))
+        for network in spec.networks
+        for subnets in network.subnets_by_port()
+    ]
+    own_tags += (port.tags for port in spec.ports)
+    if not own_tags:
+        yield ("networks",), "a server needs a port: name a network or a subnet here, or add to ports"
+    for index, port in enumerate(spec.ports):
+        if not (port.network_id or any(each.subnet_id for each in port.fixed_ips)):
+            yield ("ports", index, "networkID"), "is required, unless fixedIPs names a subnet"
+    # Neutron is sent the tags only once the port exists, and would refuse them at every try.
+    for index, tags in enumerate(marks.tags(*spec.tags, *each) for each in own_tags):
+        if len(tags) > MOST_TAGS or any(len(tag) > LONGEST_PORT_TAG for tag in tags):
+            limits = f"{MOST_TAGS} tags, the cluster's two included, of at most {LONGEST_PORT_TAG} characters"
+            yield ("tags",), f"with its own tags, the server's port {index} is over Neutron's limit of {limits}"
+            return
 
 
 RULES = Rules(

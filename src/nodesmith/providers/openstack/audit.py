@@ -1,18 +1,24 @@
-"""What a project allows, for `nodesmith doctor`. OpenStack has no dry run, and no call that tests a policy."""
+"""Read-only checks of a project: a login's permissions, its quotas, and whether a spec fits it.
+
+OpenStack has no dry run, and no call that tests a policy, so `nodesmith doctor` has only roles and reads to go by.
+"""
 
 from collections.abc import Collection
 
 import msgspec
 
 from nodesmith.cloud.audit import Answer, Quota, Verdict
-from nodesmith.cloud.errors import Forbidden
+from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.providers.openstack.account import Account, path_of
+from nodesmith.providers.openstack.location import port_names
 from nodesmith.providers.openstack.lookups import Named
-from nodesmith.providers.openstack.names import port_names
 from nodesmith.providers.openstack.permissions import MEMBER, READER
+from nodesmith.providers.openstack.plan import image_id_of
 from nodesmith.providers.openstack.scope import Scope
 from nodesmith.providers.openstack.sdk import Request, Service
 from nodesmith.providers.openstack.spec import OpenStackSpec, StorageType
+from nodesmith.specs.inspection import faults_of
+from nodesmith.specs.model import invalid
 
 DETAILS_EXTENSION = "quota_details"
 
@@ -29,6 +35,11 @@ class _Limits(msgspec.Struct):
 
 class _Group(Named, frozen=True):
     members: tuple[str, ...] = ()
+
+
+class _ImageNeeds(msgspec.Struct):
+    min_ram: int = 0  # MiB
+    min_disk: int = 0  # GiB
 
 
 async def try_permissions(account: Account, permissions: Collection[str], *, volumes: bool) -> dict[str, Verdict]:
@@ -54,6 +65,26 @@ def judge_member(roles: Collection[str]) -> Verdict:
     return Verdict(Answer.UNCHECKED, "the login lacks this role, and has another that the policy may take instead")
 
 
+async def quotas(scope: Scope, spec: OpenStackSpec) -> list[Quota]:
+    region = await scope.account.region()
+    found = [
+        *await _of_nova(scope, spec, region),
+        *await _of_neutron(scope, spec, region),
+        *await _of_cinder(scope.account, spec, region),
+    ]
+    return [quota for quota in found if quota.limit >= 0 and quota.each]  # -1 stands for no limit
+
+
+async def inspect(scope: Scope, spec: OpenStackSpec) -> list[CloudError]:
+    # A launch hands these ids to Neutron unchecked.
+    ids = {f"securityGroups[{at}]": group.uuid or group.filter.id for at, group in enumerate(spec.security_groups)}
+    for index, port in enumerate(spec.ports):
+        ids |= {f"ports[{index}].securityGroups[{at}]": each for at, each in enumerate(port.security_groups)}
+    return await faults_of(
+        _check_image(scope, spec), *(_check_security_group(scope, field, each) for field, each in ids.items() if each)
+    )
+
+
 async def _try_reading(account: Account, *, volumes: bool) -> Verdict:
     """Judge the login by trying reads.
 
@@ -68,16 +99,6 @@ async def _try_reading(account: Account, *, volumes: bool) -> Verdict:
         except Forbidden:
             return Verdict(Answer.REFUSED, f"{service.name.title()} refused a listing")
     return Verdict(Answer.GRANTED)
-
-
-async def quotas(scope: Scope, spec: OpenStackSpec) -> list[Quota]:
-    region = await scope.account.region()
-    found = [
-        *await _of_nova(scope, spec, region),
-        *await _of_neutron(scope, spec, region),
-        *await _of_cinder(scope.account, spec, region),
-    ]
-    return [quota for quota in found if quota.limit >= 0 and quota.each]  # -1 stands for no limit
 
 
 async def _of_nova(scope: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
@@ -143,3 +164,18 @@ def _from_limits(limits: dict[str, int], region: str, *rows: tuple[str, str, str
         for name, limit, used, each in rows
         if limit in limits and used in limits  # Cinder leaves out the use if the login may not see it
     ]
+
+
+async def _check_security_group(scope: Scope, field: str, group_id: str) -> None:
+    if await scope.account.read(Service.NEUTRON, path_of("security-groups", group_id), "security_group", Named) is None:
+        raise invalid(field, f"there is no security group {group_id!r}")
+
+
+async def _check_image(scope: Scope, spec: OpenStackSpec) -> None:
+    image_id, flavor = await image_id_of(spec, scope.lookups), await scope.lookups.flavor(spec.flavor)
+    field, disk = ("rootVolume.diskSize", spec.root_volume.size) if spec.root_volume.size else ("flavor", flavor.disk)
+    for needs in await scope.account.collect(Service.GLANCE, "images", {"id": image_id}, _ImageNeeds):
+        if flavor.ram < needs.min_ram:
+            raise invalid("flavor", f"has {flavor.ram} MiB of memory, but the image needs {needs.min_ram}")
+        if 0 < disk < needs.min_disk:  # a flavor's 0 means the image's own size
+            raise invalid(field, f"gives a disk of {disk} GiB, but the image needs {needs.min_disk}")

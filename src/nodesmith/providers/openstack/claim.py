@@ -1,12 +1,17 @@
-"""Which servers are a Machine's, and which of them its status follows."""
+"""Which servers are a Machine's, and what proves that they are this cluster's.
 
-from collections.abc import Iterable
+A Machine's label, name and providerID only say where to look.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.providers.openstack.server import PROVIDER_ID, Server
+from nodesmith.cloud.errors import InvalidConfiguration, Transient
+from nodesmith.cloud.provider import Environment
+from nodesmith.providers.openstack.ownership import Marks
+from nodesmith.providers.openstack.server import PROVIDER_ID, UNKNOWN, Server
 
 SERVER_NOTE = "server"  # in the record's progress: the id that Nova gave, until the providerID holds it
 
@@ -53,3 +58,50 @@ class Claim:
 
     def _rank(self, server: Server) -> tuple[object, ...]:
         return server.id != self.published, server.status == "ERROR", server.never_started, server.created, server.id
+
+
+class Evidence:
+    """Weighs the servers that one Machine leads to. `searched` are the marks of its location."""
+
+    def __init__(self, env: Environment, machine: Machine, searched: Marks) -> None:
+        self.marks = Marks(machine.namespace, env.cluster_id)
+        self._env = env
+        self._machine = machine
+        self._claim = Claim.of(machine)
+        self._searched = searched
+
+    def is_marked(self, server: Server) -> bool:
+        """Say whether it bears this cluster's marks, or Nova gave its id to a launch in this cluster."""
+        return server.bears(self.marks) or (server.id == self._claim.noted and self._searched == self.marks)
+
+    def other_cluster(self, server: Server) -> str:
+        return "" if self.is_marked(server) else self.marks.cluster_in(server.marking)
+
+    def has_joined(self) -> bool:
+        """Say whether the server in the Machine's providerID is, or was, a Node of this cluster."""
+        return bool(self._claim.published) and self._env.vouches_for(self._machine, self._machine.spec.provider_id)
+
+    def own(self, servers: Sequence[Server]) -> list[Server]:
+        return [server for server in servers if self.is_marked(server) or self._is_node(server)]
+
+    def may_own(self, server: Server) -> bool:
+        """Say whether a server may be the Machine's, given that it holds a port with the marks that were searched for.
+
+        Nova may be unable to read it.
+        """
+        return self._searched == self.marks or bool(self.own([server]))
+
+    def to_report(self, servers: Sequence[Server]) -> Server | None:
+        """Return the server that the Machine follows, or else the stranger that its providerID or label leads to."""
+        own = self.own(servers)
+        named = [server for server in servers if server.id == self._claim.published]
+        strangers = [] if self._claim.published else servers
+        server = next(iter(named or own or strangers), None)
+        if server and server not in own and server.status == UNKNOWN and not server.tags:
+            raise Transient(f"Nova cannot read the server {server.id}; its cell may be down")
+        return server
+
+    def _is_node(self, server: Server) -> bool:
+        if server.id == self._claim.published:
+            return self.has_joined()
+        return self._env.vouches_for(self._machine, f"openstack:///{server.id}")

@@ -1,4 +1,4 @@
-"""One cluster's servers in one project."""
+"""Reading one cluster's servers in one project, and their console logs."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -10,12 +10,15 @@ from nodesmith.cloud.provider import Environment
 from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.claim import Claim
 from nodesmith.providers.openstack.ownership import Marks
-from nodesmith.providers.openstack.sdk import Query, Service
+from nodesmith.providers.openstack.sdk import Query, Request, Service
 from nodesmith.providers.openstack.server import UNKNOWN, Server
 
 Servers = tuple[Server, ...]
 
 POLL_PAUSE = 10.0  # a build takes longer, and Nova asks Neutron about every server that it lists
+
+
+CONSOLE_LINES = 500
 
 
 class Key(NamedTuple):
@@ -83,6 +86,23 @@ class Fleet:
         self._inventory.expect(Key("name", claim.name) if by_name else Key("id", server.id), claim.name, arrived)
 
 
+def name_patterns(names: Iterable[str]) -> list[str]:
+    """Return regular expressions that match these names and few others, one for each length.
+
+    Nova escapes every `|` for MySQL, so alternatives are given a character at a time. Names are DNS names.
+    """
+    by_length = defaultdict(list)
+    for name in names:
+        by_length[len(name)].append(name)
+    return ["^" + "".join(map(_any_of, zip(*group, strict=True))) + "$" for group in by_length.values()]
+
+
+async def console_output(account: Account, server_id: str) -> str:
+    body = {"os-getConsoleOutput": {"length": CONSOLE_LINES}}
+    request = Request("POST", Service.NOVA, f"{path_of('servers', server_id)}/action", body=body)
+    return await account.fetch(request, "output", str)
+
+
 class _Source:
     page_size = 1000  # Nova's max_limit, unless its operator has changed it
     read_size = 10  # more names than this make a pattern that matches most of their MachineSet
@@ -125,17 +145,6 @@ class _Source:
             if server.bears(self._marks):
                 groups[Key("name", server.name)] += (server,)
         return dict(groups)
-
-
-def name_patterns(names: Iterable[str]) -> list[str]:
-    """Return regular expressions that match these names and few others, one for each length.
-
-    Nova escapes every `|` for MySQL, so alternatives are given a character at a time. Names are DNS names.
-    """
-    by_length = defaultdict(list)
-    for name in names:
-        by_length[len(name)].append(name)
-    return ["^" + "".join(map(_any_of, zip(*group, strict=True))) + "$" for group in by_length.values()]
 
 
 def _any_of(characters: Iterable[str]) -> str:

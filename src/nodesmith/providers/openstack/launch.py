@@ -9,19 +9,18 @@ from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, NoCapacity, NoHost, Transient
 from nodesmith.cloud.provider import Environment, Waiting
 from nodesmith.providers.openstack.account import path_of
-from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim
+from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim, Evidence
 from nodesmith.providers.openstack.cluster import ClusterSettings
 from nodesmith.providers.openstack.errors import OVER_QUOTA
-from nodesmith.providers.openstack.evidence import Evidence
-from nodesmith.providers.openstack.floating import find_floating_ip
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.lookups import Named
 from nodesmith.providers.openstack.plan import LaunchPlan, make_plan
-from nodesmith.providers.openstack.removal import hidden_server, sweep
+from nodesmith.providers.openstack.ports import find_floating_ip
 from nodesmith.providers.openstack.scope import Scope
 from nodesmith.providers.openstack.sdk import Request, Service
 from nodesmith.providers.openstack.server import Server
 from nodesmith.providers.openstack.spec import OpenStackSpec
+from nodesmith.providers.openstack.termination import hidden_server, sweep
 from nodesmith.providers.openstack.userdata import user_data_of
 from nodesmith.specs.model import invalid, parse_spec
 

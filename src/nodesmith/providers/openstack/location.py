@@ -1,5 +1,9 @@
-"""Where a Machine's server is or would be. Nothing here needs a valid spec."""
+"""Where a Machine's server is or would be, and what its ports and volumes are called.
 
+Nothing here needs a valid spec. The names are upstream's, so each controller finds what the other made.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,10 +13,9 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.location import CLUSTER_KEY, SecretFormat, credentials_in_force, stored_entries
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.openstack.names import salvaged_ports, salvaged_volumes
 from nodesmith.providers.openstack.ownership import Marks
-from nodesmith.providers.openstack.spec import USUAL_SECRET
-from nodesmith.specs.model import invalid, text_at
+from nodesmith.providers.openstack.spec import ROOT, USUAL_SECRET, BlockDevice, Network, Port, StorageType
+from nodesmith.specs.model import invalid, text_at, valid_entries_at
 
 USUAL_CLOUD = "openstack"
 SECRET_FORMAT = SecretFormat.PATH
@@ -49,6 +52,37 @@ class Location:
             CLUSTER_KEY: self.marks.cluster,
             **{key: msgspec.json.encode(value).decode() for key, value in names.items() if value},
         }
+
+
+def port_names(machine_name: str, networks: Iterable[Network], ports: Iterable[Port]) -> list[str]:
+    """Return the ports' names, in the order of the server's interfaces."""
+    suffixes: list[str | None] = [None for network in networks for _ in network.subnets_by_port()]
+    suffixes += (port.name_suffix for port in ports)
+    return [f"{machine_name}-{suffix or index}" for index, suffix in enumerate(suffixes)]
+
+
+def volume_name(machine_name: str, device: str) -> str:
+    return f"{machine_name}-{device}"
+
+
+def volume_description(machine_name: str, device: str) -> str:
+    return f"{'Root volume' if device == ROOT else 'Additional block device'} for {machine_name}"
+
+
+def salvaged_ports(machine: Machine) -> list[str]:
+    """Return the ports' names that the spec gives, however malformed it is."""
+    spec = machine.provider_spec()
+    return port_names(machine.name, valid_entries_at(Network, spec, "networks"), valid_entries_at(Port, spec, "ports"))
+
+
+def salvaged_volumes(machine: Machine) -> list[str]:
+    """Return the volumes' names that the spec gives, however malformed it is."""
+    spec = machine.provider_spec()
+    devices = [ROOT] if text_at(spec, "rootVolume", "diskSize") not in (None, "0") else []
+    for device in valid_entries_at(BlockDevice, spec, "additionalBlockDevices"):
+        if device.storage.type is StorageType.VOLUME:
+            devices.append(device.name)
+    return [volume_name(machine.name, device) for device in devices]
 
 
 async def _credentials(machine: Machine, env: Environment) -> tuple[SecretRef, str]:

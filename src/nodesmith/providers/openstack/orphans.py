@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from nodesmith.cloud.orphans import CloudResource, Kind, moment
 from nodesmith.providers.openstack.account import Account, path_of
-from nodesmith.providers.openstack.names import volume_description, volume_name
+from nodesmith.providers.openstack.location import volume_description, volume_name
 from nodesmith.providers.openstack.ownership import VOLUME_KEY, Marks
 from nodesmith.providers.openstack.ports import NeutronPort, Ports
 from nodesmith.providers.openstack.sdk import Service

@@ -1,23 +1,35 @@
-"""A Machine's ports and trunks. Every step starts from what Neutron holds, so any of them can be interrupted."""
+"""A Machine's ports, with their trunks, subports and floating IP.
+
+Every step starts from what Neutron holds, so any of them can be interrupted.
+"""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.batch import Batcher
+from nodesmith.cloud.errors import CloudError, InvalidConfiguration, Transient
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.ownership import Marks, by_a_controller
+from nodesmith.providers.openstack.plan import PlannedPort
 from nodesmith.providers.openstack.sdk import Request, Service
-from nodesmith.providers.openstack.wiring import PlannedPort
+from nodesmith.specs.model import invalid
 
 Field = Literal["name", "id", "device_id"]
 
 VALUES_IN_A_QUERY = 25  # of up to 255 characters, in a URL of up to 8,192
+
+
+SUBPORTS_LIFETIME = 120.0
+
+
+FLOATING_IP_FIELD = "floatingIP"
 
 
 class _Subport(msgspec.Struct, frozen=True):
@@ -172,3 +184,78 @@ class Ports:
         ports = await self._account.collect(Service.NEUTRON, "ports", query, NeutronPort)
         # The database ignores letter case.
         return {value: [port for port in ports if getattr(port, field) == value] for value in values}
+
+
+class _SubportIps(NamedTuple):
+    ips: tuple[str, ...]
+    asked_at: float
+
+
+class Subports:
+    """Few servers have any, so Neutron is asked only on request, and from then on only about those that do."""
+
+    def __init__(self, env: Environment, ports: Ports) -> None:
+        self._env = env
+        self._ports = ports
+        self._seen: dict[str, _SubportIps] = {}  # by the Machine's name
+        env.on_machine_gone(self._forget)
+
+    async def addresses(self, machine_name: str, server_id: str) -> tuple[str, ...]:
+        """Return those that `reread` found. While Neutron cannot be read, they stand."""
+        now = self._env.clock.monotonic()
+        if (seen := self._seen.get(machine_name)) and now - seen.asked_at > SUBPORTS_LIFETIME:
+            self._seen[machine_name] = seen._replace(asked_at=now)
+            with contextlib.suppress(CloudError):
+                await self._read(machine_name, server_id)
+        return self._known(machine_name)
+
+    async def reread(self, machine_name: str, server_id: str) -> None:
+        before = self._known(machine_name)
+        await self._read(machine_name, server_id)
+        if self._known(machine_name) != before:
+            self._env.wake(machine_name)
+
+    async def _read(self, machine_name: str, server_id: str) -> None:
+        parents = await self._ports.having("device_id", [server_id])
+        subports = await self._ports.having("id", (each for parent in parents for each in parent.subport_ids))
+        if ips := {ip for port in subports for each in port.fixed_ips if (ip := each.get("ip_address"))}:
+            self._seen[machine_name] = _SubportIps(tuple(sorted(ips)), self._env.clock.monotonic())
+        else:
+            self._forget(machine_name)
+
+    def _known(self, machine_name: str) -> tuple[str, ...]:
+        seen = self._seen.get(machine_name)
+        return seen.ips if seen else ()
+
+    def _forget(self, machine_name: str) -> None:
+        self._seen.pop(machine_name, None)
+
+
+class FloatingIp(msgspec.Struct, frozen=True):
+    id: str
+    port_id: str | None = None
+
+
+async def find_floating_ip(account: Account, address: str) -> FloatingIp:
+    query = {"floating_ip_address": address}
+    if not (found := await account.collect(Service.NEUTRON, "floatingips", query, FloatingIp)):
+        raise invalid(FLOATING_IP_FIELD, f"the project has no floating IP {address}: allocate it first")
+    return found[0]
+
+
+async def associate_floating_ip(account: Account, address: str, ports: list[NeutronPort]) -> None:
+    """Give the server its floating IP. `ports` are the server's, with the one that is to get the address first."""
+    floating_ip = await find_floating_ip(account, address)
+    if any(port.id == floating_ip.port_id for port in ports):
+        return
+    if floating_ip.port_id:
+        raise invalid(FLOATING_IP_FIELD, f"{address} is in use on the port {floating_ip.port_id}: disassociate it")
+    if not ports:
+        raise Transient(f"the server has no port for the floating IP {address}")
+    body = {"floatingip": {"port_id": ports[0].id}}
+    try:
+        await account.send(
+            Request("PUT", Service.NEUTRON, path_of("floatingips", floating_ip.id), body=body, of_spec=True)
+        )
+    except InvalidConfiguration as error:
+        raise invalid(FLOATING_IP_FIELD, str(error)) from None

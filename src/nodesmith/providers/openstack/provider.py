@@ -10,20 +10,19 @@ from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoInstance, Transient
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
-from nodesmith.providers.openstack import audit, floating
+from nodesmith.providers.openstack import audit
 from nodesmith.providers.openstack.capacity import capacity_of
-from nodesmith.providers.openstack.claim import Claim
-from nodesmith.providers.openstack.console import console_output
-from nodesmith.providers.openstack.evidence import Evidence
-from nodesmith.providers.openstack.inspection import inspect
+from nodesmith.providers.openstack.claim import Claim, Evidence
+from nodesmith.providers.openstack.fleet import console_output
 from nodesmith.providers.openstack.launch import READ_LAG, Launch, Watch, plan_for
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.orphans import PortLister, ServerLister, VolumeLister
 from nodesmith.providers.openstack.ownership import Marks
-from nodesmith.providers.openstack.removal import delete_servers, sweep
+from nodesmith.providers.openstack.ports import FLOATING_IP_FIELD, associate_floating_ip
 from nodesmith.providers.openstack.scope import Scope, Scopes
 from nodesmith.providers.openstack.server import UNKNOWN, Server, published
 from nodesmith.providers.openstack.spec import OpenStackSpec
+from nodesmith.providers.openstack.termination import delete_servers, sweep
 from nodesmith.specs.model import parse_spec, text_at
 
 
@@ -89,7 +88,7 @@ class OpenStackProvider:
             raise Transient((await scope.fleet.with_fault(Claim.of(machine), server)).trouble)
         if server.status == UNKNOWN:
             raise Transient(f"Nova cannot read the server {server.id}; its cell may be down")
-        if address := text_at(machine.provider_spec(), floating.FIELD):
+        if address := text_at(machine.provider_spec(), FLOATING_IP_FIELD):
             await self._associate(scope, location, machine, server, address)
         if duplicates:
             others = ", ".join(duplicate.id for duplicate in duplicates)
@@ -111,7 +110,7 @@ class OpenStackProvider:
 
     async def inspect(self, machine: Machine) -> list[CloudError]:
         scope, _ = await self._scope(machine)
-        return await inspect(scope, parse_spec(OpenStackSpec, machine.provider_spec()))
+        return await audit.inspect(scope, parse_spec(OpenStackSpec, machine.provider_spec()))
 
     async def try_permissions(self, machine: Machine, permissions: Collection[str]) -> Mapping[str, Verdict]:
         scope, location = await self._scope(machine)
@@ -155,5 +154,5 @@ class OpenStackProvider:
         if not shows_it(server):
             ports = await scope.ports.having("device_id", [server.id])
             ports.sort(key=lambda port: (port.name not in location.ports[:1], port.created_at, port.name))
-            await floating.associate(scope.account, address, ports)
+            await associate_floating_ip(scope.account, address, ports)
             scope.fleet.expect_change(Claim.of(machine), server, shows_it)

@@ -11,9 +11,8 @@ from nodesmith.providers.openstack.fleet import Fleet
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.lookups import Lookups
 from nodesmith.providers.openstack.ownership import Marks
-from nodesmith.providers.openstack.ports import Ports
+from nodesmith.providers.openstack.ports import Ports, Subports
 from nodesmith.providers.openstack.sdk import THREADS
-from nodesmith.providers.openstack.subports import Subports
 from nodesmith.providers.openstack.volumes import Volumes
 
 

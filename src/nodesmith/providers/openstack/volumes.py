@@ -14,7 +14,7 @@ from nodesmith.cloud.errors import InvalidConfiguration, Transient
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.provider import Environment, Waiting, launch_token
 from nodesmith.providers.openstack.account import Account, path_of
-from nodesmith.providers.openstack.names import volume_description, volume_name
+from nodesmith.providers.openstack.location import volume_description, volume_name
 from nodesmith.providers.openstack.ownership import VOLUME_KEY, Marks
 from nodesmith.providers.openstack.sdk import Query, Service
 from nodesmith.providers.openstack.server import Server

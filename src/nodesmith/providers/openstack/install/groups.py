@@ -17,8 +17,8 @@ from nodesmith.install.firewall import Opening, tcp, udp
 from nodesmith.providers.openstack.install.config import GroupPolicy
 from nodesmith.providers.openstack.install.project import NeutronResource, Project
 from nodesmith.providers.openstack.lookups import Named
+from nodesmith.providers.openstack.plan import without_blanks
 from nodesmith.providers.openstack.sdk import Request, Service
-from nodesmith.providers.openstack.wiring import without_blanks
 
 VRRP, ICMP = Opening("112"), Opening("icmp")
 DNS, OVN_DATABASES = (tcp(53), udp(53)), tcp(6641, 6642)

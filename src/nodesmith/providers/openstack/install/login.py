@@ -1,17 +1,36 @@
-"""Which login a kubeadm cluster gets on OpenStack."""
+"""Which login a kubeadm cluster gets, and the application credential that the installer issues for it."""
 
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoCapacity, Unauthorized
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.login import COPIED, EITHER_FLAG, HELD, Handover, LoginChoice, SecretData
+from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.credentials import CLOUDS_KEY, Auth, read_cloud
-from nodesmith.providers.openstack.install import credentials, keystone
+from nodesmith.providers.openstack.install import credentials
 from nodesmith.providers.openstack.install.project import Project
 from nodesmith.providers.openstack.location import USUAL_CLOUD
+from nodesmith.providers.openstack.permissions import MEMBER, TABLE
+from nodesmith.providers.openstack.sdk import Request, Service
 from nodesmith.standalone import StandaloneEnvironment
+
+MEMBER_ROLES = (MEMBER, "_member_")  # the second is what older clouds call it
+
+
+class Credential(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+    project_id: str | None = None
+    description: str | None = None
+
+
+class _Issued(msgspec.Struct, frozen=True):
+    id: str
+    secret: str
 
 
 class OpenStackLogin:
@@ -24,7 +43,7 @@ class OpenStackLogin:
         self._project = project
         self._cloud = cloud
         self._choice = choice
-        self._title = f"the application credential {keystone.credential_name(project)}"
+        self._title = f"the application credential {credential_name(project)}"
 
     async def check(self) -> str:
         if chosen := await self._chosen():
@@ -79,19 +98,19 @@ class OpenStackLogin:
         if dry_run:
             return Handover({CLOUDS_KEY: b""}, description)
         for credential in earlier:
-            await keystone.revoke(self._project, credential)
-        return Handover(credentials.with_keys(self._installers, await keystone.issue(self._project)), description)
+            await revoke_credential(self._project, credential)
+        return Handover(credentials.with_keys(self._installers, await issue_credential(self._project)), description)
 
     async def _description(self) -> str:
-        roles = await keystone.needed_roles(self._project)
+        roles = await needed_roles(self._project)
         return f"{self._title} (restricted; roles: {', '.join(sorted(roles.values()))})"
 
-    async def _earlier_credentials(self) -> list[keystone.Credential]:
+    async def _earlier_credentials(self) -> list[Credential]:
         if (await self._project.account.identity()).restricted:
             raise Unauthorized("it is a restricted application credential or a trust, which may not make another")
-        found = await keystone.namesakes(self._project)
+        found = await named_credentials(self._project)
         for credential in found:
-            if not await keystone.is_ours(self._project, credential):
+            if not await is_our_credential(self._project, credential):
                 raise ConfigurationError(f"{self._title} exists, and is not this cluster's: delete {credential.id}")
         return found
 
@@ -106,7 +125,7 @@ class OpenStackLogin:
             return False
         # The list comes first, since one refused sign-in must never cost the cluster a credential that exists.
         with contextlib.suppress(Unauthorized):
-            if theirs.application_credential_id in {each.id for each in await keystone.namesakes(self._project)}:
+            if theirs.application_credential_id in {each.id for each in await named_credentials(self._project)}:
                 return False
         try:
             await self._scope_of({**self._installers, CLOUDS_KEY: held[CLOUDS_KEY]})
@@ -135,6 +154,50 @@ def is_same_login(one: Auth, other: Auth) -> bool:
     return one.username == other.username if one.username and other.username else one.password == other.password
 
 
+def credential_name(project: Project) -> str:
+    """Return its one name. Keystone refuses a user two of a name, so no rerun can double it."""
+    return project.name("nodesmith")
+
+
+async def named_credentials(project: Project) -> list[Credential]:
+    """Return the signed-in user's credentials of that name, in whichever project and by whomever made."""
+    name = credential_name(project)
+    request = Request("GET", Service.KEYSTONE, await _credentials_path(project), {"name": name})
+    listed = await project.account.fetch(request, "application_credentials", list[Credential])
+    return [each for each in listed if each.name.lower() == name.lower()]
+
+
+async def is_our_credential(project: Project, credential: Credential) -> bool:
+    return (credential.description, credential.project_id) == (project.description, await project.account.project_id())
+
+
+async def needed_roles(project: Project) -> dict[str, str]:
+    """Return, by id, those of the installer's roles that the cluster needs."""
+    held = (await project.account.identity()).roles
+    if not any(name.lower() in MEMBER_ROLES for name in held.values()):
+        raise Unauthorized(f"it lacks the role member, and has only {', '.join(sorted(held.values()))}")
+    # Each by name, since some releases of Keystone give an application credential none of the roles that its own imply.
+    wanted = {*TABLE.permissions(), *MEMBER_ROLES}
+    return {role_id: name for role_id, name in held.items() if name.lower() in wanted}
+
+
+async def issue_credential(project: Project) -> dict[str, str]:
+    """Make it, and return its keys as clouds.yaml spells them. Keystone never shows the secret again."""
+    fields = {
+        "name": credential_name(project),
+        "description": project.description,
+        "roles": [{"id": role_id} for role_id in await needed_roles(project)],
+        "unrestricted": False,
+    }
+    path = await _credentials_path(project)
+    issued = await project.account.create(Service.KEYSTONE, path, "application_credential", fields, _Issued)
+    return {"application_credential_id": issued.id, "application_credential_secret": issued.secret}
+
+
+async def revoke_credential(project: Project, credential: Credential) -> None:
+    await project.account.delete(Service.KEYSTONE, path_of(await _credentials_path(project), credential.id))
+
+
 def _auth_in(data: SecretData) -> Auth | None:
     try:
         return read_cloud(credentials.SECRET.name, data.get(CLOUDS_KEY), USUAL_CLOUD).auth
@@ -152,3 +215,7 @@ def _explaining_refusal() -> Iterator[None]:
         raise ConfigurationError(
             f"the installer's login cannot make an application credential for the cluster ({error}): {EITHER_FLAG}"
         ) from None
+
+
+async def _credentials_path(project: Project) -> str:
+    return f"{path_of('users', (await project.account.identity()).user_id)}/application_credentials"

@@ -19,7 +19,7 @@ from nodesmith.providers.openstack.install.project import (
     Project,
     Resource,
 )
-from nodesmith.providers.openstack.wiring import without_blanks
+from nodesmith.providers.openstack.plan import without_blanks
 
 FIRST_LEASED = 10  # as upstream, lower addresses are kept for the gateway and the virtual addresses
 

@@ -18,9 +18,9 @@ from nodesmith.providers.openstack.install.network import Subnet, Supplied
 from nodesmith.providers.openstack.install.project import FloatingIp, Item, Project, Resource
 from nodesmith.providers.openstack.lookups import Lookups, Named
 from nodesmith.providers.openstack.ownership import INSTALLER_KEY
+from nodesmith.providers.openstack.plan import TAGS_EXTENSION
 from nodesmith.providers.openstack.ports import NeutronPort
 from nodesmith.providers.openstack.sdk import Request, Service
-from nodesmith.providers.openstack.wiring import TAGS_EXTENSION
 from nodesmith.specs.fields import Field
 
 Value = TypeVar("Value")

@@ -9,8 +9,7 @@ import msgspec
 
 from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.openstack.account import path_of
-from nodesmith.providers.openstack.install import removals
-from nodesmith.providers.openstack.install.leftovers import Order, leftover, title
+from nodesmith.providers.openstack.install.leftovers import Order, delete_volume, detach_volume, leftover, title
 from nodesmith.providers.openstack.install.project import Project
 from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.sdk import Service
@@ -70,7 +69,7 @@ class Storage:
 
     async def _volume(self, volume: Volume, snapshots: Sequence[Snapshot], *, detached: bool) -> Leftover:
         taken = [each for each in snapshots if each.volume_id == volume.id]
-        remove = partial(removals.volume, self._project, volume, has_snapshots=bool(taken))
+        remove = partial(delete_volume, self._project, volume, has_snapshots=bool(taken))
         found = replace(
             leftover("volume", volume, Order.UNUSED, None if volume.status == "deleting" else remove),
             ids=(volume.id,),
@@ -90,7 +89,7 @@ class Storage:
                     return replace(found, outlives=True)
                 # Nova detaches no root volume. A locked server stays, and must keep its volumes.
                 if not (server.locked or server.deleting or volume.name == f"{server.name}-root"):
-                    return replace(found, detach=partial(removals.attachment, self._project, server, volume))
+                    return replace(found, detach=partial(detach_volume, self._project, server, volume))
         return found
 
     async def _claim_on(self, volume: Volume, taken: Sequence[Snapshot]) -> str:

@@ -16,16 +16,27 @@ from nodesmith.install.boot.ignition import BOOTSTRAP
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.openstack.account import path_of
-from nodesmith.providers.openstack.install import credentials, keystone, removals
+from nodesmith.providers.openstack.install import credentials, login
 from nodesmith.providers.openstack.install.config import CLOUD_FLAG
 from nodesmith.providers.openstack.install.groups import server_groups
 from nodesmith.providers.openstack.install.images import IGNITION_IMAGE, delete_image, images
-from nodesmith.providers.openstack.install.leftovers import Order, id_in, leftover
+from nodesmith.providers.openstack.install.leftovers import (
+    Order,
+    Port,
+    balancers_by_their_ports,
+    delete_balancer,
+    delete_network,
+    delete_router,
+    delete_server,
+    id_in,
+    leftover,
+    or_unseen,
+    release_vip_port,
+    unseen,
+)
 from nodesmith.providers.openstack.install.preflight import zone_names
 from nodesmith.providers.openstack.install.project import CLUSTER_API_NAMESPACE, FloatingIp, Item, Project, Resource
-from nodesmith.providers.openstack.install.removals import Port
 from nodesmith.providers.openstack.install.storage import Storage
-from nodesmith.providers.openstack.install.unseen import balancers_by_their_ports, or_unseen, unseen
 from nodesmith.providers.openstack.ownership import INSTALLER_KEY, PROVIDER_TAG, Marks, by_a_controller
 from nodesmith.providers.openstack.ports import Tagged
 from nodesmith.providers.openstack.sdk import Service
@@ -161,7 +172,7 @@ class OpenStackSweeper(Sweeper):
         self, server: Server, ports: Sequence[Port], others: Sequence[Leftover], shared: Sequence[Leftover]
     ) -> Leftover:
         """Return its remnant. One that must stay keeps those of `others` that it uses, and all of `shared`."""
-        waited, remove = self.env.clock.now() - self._began, partial(removals.server, self._project, server)
+        waited, remove = self.env.clock.now() - self._began, partial(delete_server, self._project, server)
         found = leftover("server", server, Order.SERVER, remove if server.needs_deleting(waited) else None)
         # Nova would delete some of its volumes, and forget which of the others were meant to outlive it.
         held = "its volumes may not be listed" if self._cinder_refused and server.volumes else ""
@@ -212,7 +223,7 @@ class OpenStackSweeper(Sweeper):
                 remove = (
                     None
                     if each.provisioning_status == "PENDING_DELETE"
-                    else partial(removals.balancer, self._project, each.id)
+                    else partial(delete_balancer, self._project, each.id)
                 )
                 leftovers.append(leftover("load balancer", each, Order.BALANCER, remove, delete_last=True))
                 if each.vip_port_id:
@@ -245,20 +256,22 @@ class OpenStackSweeper(Sweeper):
         """The user's. While one is in a security group of ours, Neutron keeps the group."""
         project, ids = self._project, frozenset(group.id for group in groups)
         return [
-            replace(leftover("port", port, Order.PORT, partial(removals.vip_port, project, port, ids)), verb="untag")
+            replace(leftover("port", port, Order.PORT, partial(release_vip_port, project, port, ids)), verb="untag")
             for port in await project.listed("ports", Port, {"tags": project.vip_tag})
             if project.vip_tag in port.tags and not self._is_ours(port)
         ]
 
     async def _routers(self) -> list[Leftover]:
         found = await self._marked("routers", Resource)
-        return [leftover("router", r, Order.UNUSED, partial(removals.router, self._project, r.id)) for r in found]
+        return [leftover("router", r, Order.UNUSED, partial(delete_router, self._project, r.id)) for r in found]
 
     async def _credentials(self) -> list[Leftover]:
         """Return the one that the installer issued. Keystone shows a user only their own."""
         project = self._project
         try:
-            found = [each for each in await keystone.namesakes(project) if await keystone.is_ours(project, each)]
+            found = [
+                each for each in await login.named_credentials(project) if await login.is_our_credential(project, each)
+            ]
         except CloudError as error:
             if error.absent or error.code in ("403", "404"):  # such a login could not have issued one either
                 return []
@@ -266,7 +279,7 @@ class OpenStackSweeper(Sweeper):
         restricted = (await self._account.identity()).restricted
         return [
             replace(
-                leftover("application credential", each, Order.SERVER, partial(keystone.revoke, project, each)),
+                leftover("application credential", each, Order.SERVER, partial(login.revoke_credential, project, each)),
                 locked="a restricted login may not revoke it; sign in with a password" if restricted else "",
             )
             for each in found
@@ -298,7 +311,7 @@ class OpenStackSweeper(Sweeper):
     def _network(self, network: Resource) -> Leftover:
         project = self._project
         if project.owns(network):
-            return leftover("network", network, Order.NETWORK, partial(removals.network, project, network.id))
+            return leftover("network", network, Order.NETWORK, partial(delete_network, project, network.id))
         untag = partial(
             self._account.delete, Service.NEUTRON, f"{path_of('networks', network.id)}/tags/{project.primary_tag}"
         )

@@ -8,8 +8,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.openstack.account import path_of
-from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim
-from nodesmith.providers.openstack.evidence import Evidence
+from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim, Evidence
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.plan import LaunchPlan
 from nodesmith.providers.openstack.ports import NeutronPort
