@@ -3,8 +3,7 @@
 import pytest
 
 from nodesmith.cloud.errors import Transient
-from nodesmith.providers.gcp.install.client import Client, compute
-from nodesmith.providers.gcp.install.credentials import sign_in
+from nodesmith.providers.gcp.install.client import Client, compute, sign_in
 from nodesmith.providers.gcp.simulator.wire import Refusal, not_found
 from nodesmith.standalone import StandaloneEnvironment
 from tests.install.gcp.backend import GLOBAL, PROJECT, ZONES

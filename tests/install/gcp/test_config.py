@@ -9,7 +9,7 @@ from nodesmith.check import check_files
 from nodesmith.install.config.reader import read_config
 from nodesmith.install.directory import read_one
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.providers.gcp.install.credentials import VARIABLES
+from nodesmith.providers.gcp.install.client import VARIABLES
 from nodesmith.providers.gcp.install.names import Names
 from tests.install.gcp.backend import PROJECT, REGION, ZONES
 from tests.install.site import PULL_SECRET, infra_id_of

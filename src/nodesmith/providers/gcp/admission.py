@@ -1,23 +1,40 @@
-"""Upstream's defaults and verdicts for GCPMachineProviderSpec."""
+"""The rules for a GCPMachineProviderSpec, which need no call to Google.
+
+They are upstream's defaults and verdicts, the spellings that mean the same, and how a control plane spreads over
+failure domains. On GCP, a failure domain is a zone.
+"""
 
 import re
 
 from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
-from nodesmith.providers.gcp import spec as model
-from nodesmith.providers.gcp.control_plane import CONTROL_PLANE
-from nodesmith.providers.gcp.labels import MAX_TAGS, MAX_USER_LABELS
+from nodesmith.providers.gcp.cluster import MAX_TAGS, MAX_USER_LABELS
+from nodesmith.providers.gcp.machine_types import canonical
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
-from nodesmith.providers.gcp.normalizer import NORMALIZER
 from nodesmith.providers.gcp.ownership import CLUSTER_ID_RULE, owner_key
-from nodesmith.providers.gcp.spec import USUAL_SECRET
+from nodesmith.providers.gcp.spec import (
+    IMAGE,
+    USUAL_SECRET,
+    ConfidentialCompute,
+    GcpSpec,
+    HostMaintenance,
+    ProvisioningModel,
+    RestartPolicy,
+    Switch,
+    open_boot_disks,
+    region_of,
+)
+from nodesmith.specs.failure_domains import with_field, with_texts, without_fields
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import lookup, text_at, without
 from nodesmith.specs.rules import (
     USER_DATA_SECRET,
     Context,
+    ControlPlaneRules,
+    FailureDomains,
+    Normalizer,
     Rules,
     Subject,
     expect_lower_case,
@@ -31,15 +48,27 @@ IMAGE_STEM = "projects/rhcos-cloud/global/images/rhcos-414-92-202307070025-0-gcp
 DISK_TYPES = ("pd-standard", "pd-ssd", "pd-balanced", "hyperdisk-balanced")
 SEV_SERIES = ("n2d", "c2d", "c3d")
 CONFIDENTIAL_SERIES: dict[str, tuple[str, ...]] = {
-    model.ConfidentialCompute.ENABLED: SEV_SERIES,
-    model.ConfidentialCompute.SEV: SEV_SERIES,
-    model.ConfidentialCompute.SEV_SNP: ("n2d",),
-    model.ConfidentialCompute.TDX: ("c3",),
+    ConfidentialCompute.ENABLED: SEV_SERIES,
+    ConfidentialCompute.SEV: SEV_SERIES,
+    ConfidentialCompute.SEV_SNP: ("n2d",),
+    ConfidentialCompute.TDX: ("c3",),
 }
 # GCE takes the lower-case letters of every script.
 LABEL_KEY, LABEL_VALUE = re.compile(r"[^\W\d_][-\w]{0,62}"), re.compile(r"[-\w]{0,63}")
 
-ENCODING = GoEncoding(model.GcpSpec)
+ENCODING = GoEncoding(GcpSpec)
+
+
+SHIELDING = "shieldedInstanceConfig"
+USUAL_SHIELDING = {
+    "secureBoot": Switch.DISABLED.value,
+    "virtualizedTrustedPlatformModule": Switch.ENABLED.value,
+    "integrityMonitoring": Switch.ENABLED.value,
+}
+UNSHIELDED = {"virtualizedTrustedPlatformModule": Switch.DISABLED.value, "integrityMonitoring": Switch.DISABLED.value}
+
+
+DOMAIN_PATHS = [("zone",)]
 
 
 def default(spec: Json, context: Context) -> None:
@@ -68,7 +97,7 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
     require_secrets(spec)
     spec["zone"].require()
     if (zone := spec["zone"].text) and not zone.startswith(spec["region"].text):
-        spec["region"].refuse(f"does not hold the zone {zone}", f"did you mean `{model.region_of(zone)}`?")
+        spec["region"].refuse(f"does not hold the zone {zone}", f"did you mean `{region_of(zone)}`?")
     for interface in spec["networkInterfaces"]:
         interface["network"].require()
         interface["subnetwork"].require()
@@ -97,6 +126,21 @@ def check_unset(spec: Field, context: Context) -> None:
             unset.warn("is not given, so OpenShift boots RHCOS, and any other cluster refuses it", "name an image")
         else:
             unset.refuse("is required, except on OpenShift", "name the image that your Nodes boot")
+
+
+def on_demand(spec: Json) -> Json | None:
+    spot = (text_at(spec, "provisioningModel") or "").lower() == ProvisioningModel.SPOT.lower()
+    if not (spot or str(lookup(spec, "preemptible")).lower() == "true"):
+        return None
+    # An E2 instance may terminate on maintenance only if it is preemptible.
+    migrates = (text_at(spec, "machineType") or "").strip().lower().startswith("e2-")
+    return without(spec, "provisioningModel", "preemptible", *(["onHostMaintenance"] if migrates else []))
+
+
+def make_disposable(spec: Json) -> None:
+    put(spec, "deletionProtection", None)
+    for disk in mappings_at(spec, "disks"):  # a disk is kept unless the spec says otherwise
+        put(disk, "autoDelete", True)
 
 
 def _boot_disk_off_openshift(auto_delete: Field) -> None:
@@ -132,16 +176,16 @@ def _labels(labels: Field) -> None:
 
 
 def _scheduling(spec: Field) -> None:
-    spec["onHostMaintenance"].one_of(model.HostMaintenance)
-    spec["restartPolicy"].one_of(model.RestartPolicy)
-    spec["provisioningModel"].one_of([model.ProvisioningModel.SPOT])
+    spec["onHostMaintenance"].one_of(HostMaintenance)
+    spec["restartPolicy"].one_of(RestartPolicy)
+    spec["provisioningModel"].one_of([ProvisioningModel.SPOT])
     if spec["provisioningModel"] and spec["preemptible"]:
         spec["provisioningModel"].refuse("cannot be combined with preemptible", "remove one or the other")
 
 
 def _gpus(spec: Field) -> None:
     gpus, built_in = spec["gpus"], spec["machineType"].text.startswith("a2-")
-    if (gpus or built_in) and spec["onHostMaintenance"].text == model.HostMaintenance.MIGRATE:
+    if (gpus or built_in) and spec["onHostMaintenance"].text == HostMaintenance.MIGRATE:
         spec["onHostMaintenance"].refuse("an instance with GPUs cannot migrate", "write Terminate")
     if len(gpus) > 1:
         gpus.refuse("must have at most one entry")
@@ -156,16 +200,16 @@ def _gpus(spec: Field) -> None:
 def _shielding(shielding: Field) -> None:
     tpm, monitoring = shielding["virtualizedTrustedPlatformModule"], shielding["integrityMonitoring"]
     for switch in (shielding["secureBoot"], tpm, monitoring):
-        switch.one_of(model.Switch)
-    if tpm.text == model.Switch.DISABLED and monitoring.text != model.Switch.DISABLED:
+        switch.one_of(Switch)
+    if tpm.text == Switch.DISABLED and monitoring.text != Switch.DISABLED:
         tpm.refuse("is needed for integrity monitoring", "also set integrityMonitoring: Disabled")
 
 
 def _confidentiality(spec: Field) -> None:
     technology, machine_type = spec["confidentialCompute"], spec["machineType"]
-    technology.one_of(model.ConfidentialCompute)
+    technology.one_of(ConfidentialCompute)
     if series := CONFIDENTIAL_SERIES.get(technology.text):
-        if spec["onHostMaintenance"].text != model.HostMaintenance.TERMINATE:
+        if spec["onHostMaintenance"].text != HostMaintenance.TERMINATE:
             spec["onHostMaintenance"].refuse("must be Terminate for a confidential instance")
         if machine_type.text.partition("-")[0] not in series:
             machine_type.refuse(f"must be of the series {', '.join(series)} for confidentialCompute {technology.text}")
@@ -181,20 +225,68 @@ def _service_accounts(accounts: Field) -> None:
         account["scopes"].require()
 
 
-def on_demand(spec: Json) -> Json | None:
-    spot = (text_at(spec, "provisioningModel") or "").lower() == model.ProvisioningModel.SPOT.lower()
-    if not (spot or str(lookup(spec, "preemptible")).lower() == "true"):
-        return None
-    # An E2 instance may terminate on maintenance only if it is preemptible.
-    migrates = (text_at(spec, "machineType") or "").strip().lower().startswith("e2-")
-    return without(spec, "provisioningModel", "preemptible", *(["onHostMaintenance"] if migrates else []))
+def _normalise(form: Json) -> None:
+    form.setdefault("region", region_of(form["zone"]))
+    form.setdefault("provisioningModel", ProvisioningModel.STANDARD.value)
+    form[SHIELDING] = dict(form.get(SHIELDING, {}).items() - USUAL_SHIELDING.items())
+    for disk in form["disks"]:
+        # Webhooks have written `false` where a template has nothing, and that must replace no Machine.
+        disk["autoDelete"] = disk.get("autoDelete") or None
+        if image := IMAGE.fullmatch(disk.get("image", "")):
+            disk["image"] = "/".join(filter(None, (image["project"], image["family"], image["name"])))
 
 
-def make_disposable(spec: Json) -> None:
-    put(spec, "deletionProtection", None)
-    for disk in mappings_at(spec, "disks"):  # a disk is kept unless the spec says otherwise
-        put(disk, "autoDelete", True)
+def _written_back(form: Json, _subject: Subject) -> list[str]:
+    """All shields are written as Disabled where the image cannot have them."""
+    return [SHIELDING] if form.get(SHIELDING) == UNSHIELDED else []
 
+
+def _overlook(wanted: Json, form: Json, context: Context) -> None:
+    """Off OpenShift, a launch writes `true` where the template has nothing."""
+    if context.platform == "gcp" and context.platform_status:
+        return
+    disks = form.get("disks")
+    for index in open_boot_disks(wanted):
+        if isinstance(disks, list) and index < len(disks):
+            disks[index].pop("autoDelete", None)
+
+
+def _with_wanted_images(actual: Json, wanted: Json) -> Json:
+    actual_disks, wanted_disks = lookup(actual, "disks"), lookup(wanted, "disks")
+    if not (isinstance(actual_disks, list) and isinstance(wanted_disks, list)):
+        return actual
+    if len(actual_disks) != len(wanted_disks):
+        return actual
+    disks = [
+        with_field(disk, ("image",), lookup(wanted_disk, "image"))
+        for disk, wanted_disk in zip(actual_disks, wanted_disks, strict=True)
+    ]
+    return with_field(actual, ("disks",), disks)
+
+
+def _validate_control_plane(spec: Field, _has_domains: bool) -> None:
+    if not lookup(spec.value, "targetPools"):
+        spec["targetPools"].warn("is not given, which suits only a private cluster", "copy it from a Machine")
+
+
+NORMALIZER = Normalizer(
+    unordered=("tags", "scopes", "targetPools", "gcpMetadata", "resourceManagerTags"),
+    spell_type=canonical,
+    normalise=_normalise,
+    written_back=_written_back,
+    overlook=_overlook,
+)
+
+
+CONTROL_PLANE = ControlPlaneRules(
+    failure_domains=FailureDomains(
+        placed=lambda spec, domain, _context: with_texts(spec, domain, DOMAIN_PATHS),
+        domain_of=lambda spec, _context: with_texts({}, spec, DOMAIN_PATHS),
+        unplaced=lambda spec: without_fields(spec, DOMAIN_PATHS),
+    ),
+    comparable=_with_wanted_images,
+    validate=_validate_control_plane,
+)
 
 RULES = Rules(
     encoding=ENCODING,

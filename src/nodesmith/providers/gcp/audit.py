@@ -1,23 +1,29 @@
-"""Which permissions a Machine's credentials hold, by IAM's own test. The test itself needs no permission."""
+"""Read-only checks of whether a Machine could be launched.
 
+They ask which permissions its credentials hold, which regional quotas its instance counts against, and whether its
+type, images and subnetworks exist and fit together.
+"""
+
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
-from nodesmith.cloud.audit import Answer, Verdict
+from nodesmith.cloud.audit import Answer, Quota, Verdict
 from nodesmith.cloud.batch import chunks
-from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Unauthorized
+from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, Unauthorized
 from nodesmith.providers.gcp.account import Call, Resource
-from nodesmith.providers.gcp.cluster import ClusterSettings, Service
+from nodesmith.providers.gcp.cluster import ClusterSettings, Service, merged_tags
 from nodesmith.providers.gcp.credentials import Identity
 from nodesmith.providers.gcp.errors import SERVICE_DISABLED
-from nodesmith.providers.gcp.labels import merged_tags
-from nodesmith.providers.gcp.names import EMAIL
+from nodesmith.providers.gcp.machine_types import MachineType, series_of
+from nodesmith.providers.gcp.names import EMAIL, last_segment
 from nodesmith.providers.gcp.permissions import ON_ACCOUNT, ON_IMAGE, ON_SUBNET, ON_TAG, TABLE, is_granted_by_name
 from nodesmith.providers.gcp.scope import Scope
-from nodesmith.providers.gcp.spec import Disk, NetworkInterface, ResourceTag, ServiceAccount
-from nodesmith.specs.model import valid_entries_at
+from nodesmith.providers.gcp.spec import Disk, GcpSpec, NetworkInterface, ResourceTag, ServiceAccount
+from nodesmith.specs.inspection import expect_architecture, faults_of
+from nodesmith.specs.model import invalid, valid_entries_at
 
 MOST_AT_ONCE = 100
 GRANTED = Verdict(Answer.GRANTED)
@@ -33,6 +39,14 @@ ELSEWHERE = {
 }
 
 
+SHARED_CPU_SERIES = ("e2", "n1", "f1", "g1")  # the others have a quota each, which `regions.get` shows for only some
+DISK_METRICS = {"pd-standard": "DISKS_TOTAL_GB", "pd-balanced": "SSD_TOTAL_GB", "pd-ssd": "SSD_TOTAL_GB"}
+USUAL_DISK_TYPE = "pd-standard"
+
+
+ARCHITECTURES = {"X86_64": "amd64", "ARM64": "arm64"}
+
+
 class _Held(Resource, frozen=True):
     permissions: frozenset[str] = frozenset()
 
@@ -42,6 +56,22 @@ class _Place(NamedTuple):
 
     path: str
     if_lacking: Verdict
+
+
+class RegionQuota(Resource, frozen=True):
+    metric: str = ""
+    limit: float = 0  # negative if there is none
+    usage: float = 0
+
+
+class Region(Resource, frozen=True):
+    name: str
+    zones: tuple[str, ...] = ()
+    quotas: tuple[RegionQuota, ...] = ()
+
+
+class _Subnetwork(Resource, frozen=True):
+    network: str = ""
 
 
 async def try_permissions(scope: Scope, machine: Machine, permissions: Collection[str]) -> dict[str, Verdict]:
@@ -61,6 +91,34 @@ async def try_permissions(scope: Scope, machine: Machine, permissions: Collectio
             for permission, verdict in (await _test(scope, place, asked)).items():
                 verdicts[permission].append(verdict)
     return {name: min(found, key=lambda each: GRAVEST_FIRST.index(each.answer)) for name, found in verdicts.items()}
+
+
+def quotas_for(spec: GcpSpec, kind: MachineType, region: Region) -> list[Quota]:
+    """Return the quotas that an instance counts against. A disk without a size is not counted."""
+    limits = {quota.metric: quota for quota in region.quotas}
+    usage = Counter({"INSTANCES": 1, "IN_USE_ADDRESSES": sum(each.public_ip for each in spec.network_interfaces)})
+    for disk in spec.disks:
+        if metric := DISK_METRICS.get(disk.type or USUAL_DISK_TYPE):
+            usage[metric] += disk.size_gb
+    for metric, spot_metric, amount in _processors(spec, kind):
+        # Spot instances draw on the ordinary quota until the project is granted one for them.
+        has_own = spec.interruptible and spot_metric in limits and limits[spot_metric].limit != 0
+        usage[spot_metric if has_own else metric] += amount
+    return [
+        Quota(name=metric, place=region.name, limit=quota.limit, used=quota.usage, each=amount)
+        for metric, amount in usage.items()
+        if amount and (quota := limits.get(metric)) and quota.limit >= 0
+    ]
+
+
+async def inspect(scope: Scope, spec: GcpSpec) -> list[CloudError]:
+    return await faults_of(
+        *(_inspect_disk(scope, spec, disk, f"disks[{at}]") for at, disk in enumerate(spec.disks)),
+        *(
+            _inspect_subnetwork(scope, each, f"networkInterfaces[{at}]")
+            for at, each in enumerate(spec.network_interfaces)
+        ),
+    )
 
 
 async def _is_outside_condition(scope: Scope, machine: Machine) -> bool:
@@ -122,3 +180,37 @@ async def _test(scope: Scope, place: _Place, permissions: list[str]) -> dict[str
             raise
         return dict.fromkeys(permissions, Verdict(Answer.UNCHECKED, f"the {service.host} API is not enabled"))
     return {permission: GRANTED if permission in held else place.if_lacking for permission in permissions}
+
+
+def _processors(spec: GcpSpec, kind: MachineType) -> list[tuple[str, str, int]]:
+    """Return the metric, that for spot instances, and the amount. A type that comes with GPUs is limited by those."""
+    if kind.gpus:
+        return [_gpus(kind.gpu_type, kind.gpus)]
+    series = series_of(kind.name)
+    cpus = "CPUS" if series in SHARED_CPU_SERIES else f"{series.upper()}_CPUS"
+    return [(cpus, "PREEMPTIBLE_CPUS", kind.cpus), *(_gpus(gpu.type, gpu.count or 1) for gpu in spec.gpus)]
+
+
+def _gpus(model: str, count: int) -> tuple[str, str, int]:
+    metric = f"{model.replace('-tesla', '').replace('-', '_').upper()}_GPUS"
+    return metric, f"PREEMPTIBLE_{metric}", count
+
+
+async def _inspect_disk(scope: Scope, spec: GcpSpec, disk: Disk, field: str) -> None:
+    if (source := disk.source(scope.location.project)) is None:
+        return
+    image = await scope.lookups.image(source, f"{field}.image")
+    if 0 < disk.size_gb < int(image.disk_size_gb):
+        raise invalid(f"{field}.sizeGb", "is smaller than the image", f"give at least {image.disk_size_gb}")
+    if disk.boot:
+        size = await scope.lookups.machine_type(spec.machine_type)
+        expect_architecture(f"{field}.image", ARCHITECTURES.get(image.architecture), size.name, size.architecture)
+
+
+async def _inspect_subnetwork(scope: Scope, interface: NetworkInterface, field: str) -> None:
+    owner = interface.project_id or scope.location.project
+    path = f"projects/{owner}/regions/{scope.location.region}/subnetworks/{interface.subnetwork}"
+    if (found := await scope.account.read(Call("subnetworks.get", path), _Subnetwork)) is None:
+        raise invalid(f"{field}.subnetwork", f"{path} does not exist")
+    if found.network and (network := last_segment(found.network)) != interface.network:
+        raise invalid(f"{field}.network", f"does not hold {interface.subnetwork}", f"did you mean `{network}`?")

@@ -13,7 +13,7 @@ from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.gcp.account import Account, Call, Resource
 from nodesmith.providers.gcp.errors import ALREADY_EXISTS, CONDITION_NOT_MET
-from nodesmith.providers.gcp.instance import GceInstance
+from nodesmith.providers.gcp.fleet import GceInstance
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.names import NAME, zonal_path
 from nodesmith.providers.gcp.operations import NextChange, OnRefusal, Operations

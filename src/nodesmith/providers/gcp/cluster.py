@@ -1,14 +1,22 @@
-"""What the cluster and the process say about the installation. All of it is optional."""
+"""Cluster-wide settings: API endpoints, the project, and the labels and tags that every instance gets.
+
+They come from the Infrastructure object and the process's environment, and all of them are optional.
+"""
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Self
 
 from nodesmith.cloud.provider import Environment
+from nodesmith.providers.gcp.ownership import owner_label
 from nodesmith.providers.gcp.spec import ResourceTag
-from nodesmith.specs.model import valid_entries_at
+from nodesmith.specs.model import invalid, valid_entries_at
+
+MAX_USER_LABELS = 32  # OpenShift keeps the other half of GCE's 64 for itself
+MAX_TAGS = 50
 
 
 class Service(Enum):
@@ -56,3 +64,18 @@ def base_url(env: Environment, service: Service, universe: str) -> str:
     url = os.environ.get(service.variable, "").strip() or in_cluster or f"{service.host}.{universe}"
     origin = url if re.match(r"https?://", url, re.IGNORECASE) else f"https://{url}"
     return origin.rstrip("/").removesuffix(service.root) + service.root
+
+
+def merged_labels(cluster: str, of_cluster: Mapping[str, str], own: Mapping[str, str], field: str) -> dict[str, str]:
+    labels = {**of_cluster, **own, **owner_label(cluster)}
+    if (count := len(labels) - 1) > MAX_USER_LABELS:
+        raise invalid(field, f"with the cluster's own there are {count}, and {MAX_USER_LABELS} is the most")
+    return labels
+
+
+def merged_tags(of_cluster: Sequence[ResourceTag], own: Sequence[ResourceTag]) -> list[str]:
+    """Return the tags by their namespaced names: PARENT/KEY/VALUE."""
+    values = {f"{tag.parent_id}/{tag.key}": tag.value for tag in (*of_cluster, *own)}
+    if (count := len(values)) > MAX_TAGS:
+        raise invalid("resourceManagerTags", f"with the cluster's own there are {count}, and {MAX_TAGS} is the most")
+    return [f"{key}/{value}" for key, value in values.items()]

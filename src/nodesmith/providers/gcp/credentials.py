@@ -1,15 +1,20 @@
-"""From a Secret to access tokens.
+"""Turning a credentials Secret into access tokens.
 
-google-auth's own loader is not used: it would run an executable that the Secret names.
+The Secret holds a service account's key, describes a workload identity, or names the account that is attached to the
+instance on which this process runs. google-auth's own loader is not used: it would run an executable that the Secret
+names.
 """
 
 import codecs
+import os
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any, Self
+from urllib.parse import quote
 
 import msgspec
+import requests
 from google.auth import aws, identity_pool
 from google.auth.exceptions import GoogleAuthError, TransportError
 from google.auth.transport.requests import Request
@@ -20,7 +25,6 @@ from nodesmith.cloud.egress import egress_session
 from nodesmith.cloud.errors import Throttled, Transient, Unauthorized, redacted
 from nodesmith.cloud.inputs import SecretRef, read_credentials
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.gcp import attached
 
 KEY = "service_account.json"
 SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
@@ -30,6 +34,12 @@ REQUIRED = {
     "service_account": ("client_email", "private_key", "token_uri"),
     "external_account": ("audience", "subject_token_type", "token_url", "credential_source"),
 }
+
+
+ATTACHED_TYPE = "attached_service_account"
+# google-auth obeys the same variable, but reads it only as it is imported, and retries by sleeping.
+METADATA_HOST_VARIABLE, USUAL_METADATA_HOST = "GCE_METADATA_HOST", "169.254.169.254"
+METADATA_TIMEOUT = 10
 
 
 class _Outline(msgspec.Struct):
@@ -62,8 +72,8 @@ class Identity:
             outline = msgspec.json.decode(document, type=_Outline)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise _unusable(secret, f"{KEY} is not a Google credentials file ({error})") from None
-        if outline.type not in (*REQUIRED, attached.TYPE):
-            raise _unusable(secret, f"its type must be {' or '.join(REQUIRED)}, or {attached.TYPE}")
+        if outline.type not in (*REQUIRED, ATTACHED_TYPE):
+            raise _unusable(secret, f"its type must be {' or '.join(REQUIRED)}, or {ATTACHED_TYPE}")
         if "executable" in (outline.credential_source or ()):
             raise _unusable(secret, "credential_source.executable is not allowed: give a file or a url")
         return cls(
@@ -71,15 +81,15 @@ class Identity:
             project=outline.project_id or "",
             quota_project=outline.quota_project_id or "",
             universe=outline.universe_domain or PUBLIC_UNIVERSE,
-            attached_as=(outline.client_email or "") if outline.type == attached.TYPE else "",
+            attached_as=(outline.client_email or "") if outline.type == ATTACHED_TYPE else "",
             document=document,
         )
 
     def log_in(self) -> tuple[str, float]:
         """Return a new access token and its lifetime in seconds, or raise CloudError. The call blocks."""
         info = msgspec.json.decode(self.document, type=Json)
-        if info["type"] == attached.TYPE:
-            return attached.fetch_token(info.get("client_email") or "")
+        if info["type"] == ATTACHED_TYPE:
+            return _attached_token(info.get("client_email") or "")
         credentials = self._credentials(info)
         try:
             with egress_session() as session:
@@ -124,5 +134,33 @@ class _Transport(Request):
         return response
 
 
+class _AttachedToken(msgspec.Struct):
+    access_token: str
+    expires_in: float
+
+
 def _unusable(secret: SecretRef, problem: str) -> Unauthorized:
     return Unauthorized(f"the credentials Secret {secret.namespace}/{secret.name} cannot be used: {problem}")
+
+
+def _attached_token(email: str) -> tuple[str, float]:
+    """Return an access token and its lifetime in seconds. It blocks. Without an email, any attached account serves."""
+    host = os.environ.get(METADATA_HOST_VARIABLE, "").strip() or USUAL_METADATA_HOST
+    url = f"http://{host}/computeMetadata/v1/instance/service-accounts/{quote(email or 'default', safe='@')}/token"
+    try:
+        with requests.Session() as session:
+            session.trust_env = False  # a proxy would answer for its own machine
+            reply = session.get(
+                url, headers={"Metadata-Flavor": "Google"}, timeout=METADATA_TIMEOUT, allow_redirects=False
+            )
+    except requests.RequestException:
+        raise Transient("the instance's metadata server cannot be reached") from None
+    if reply.status_code == HTTPStatus.NOT_FOUND:
+        raise Unauthorized(f"the instance that nodesmith runs on does not have {email or 'a service account'} attached")
+    if reply.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+        raise Throttled("the instance's metadata server is limiting our requests")
+    try:
+        token = msgspec.json.decode(reply.content, type=_AttachedToken)
+    except msgspec.DecodeError:
+        raise Transient(f"the instance's metadata server gave no token (HTTP {reply.status_code})") from None
+    return token.access_token, token.expires_in

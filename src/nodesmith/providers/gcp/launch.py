@@ -21,7 +21,7 @@ from nodesmith.cloud.provider import Waiting, launch_token
 from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.cluster import ClusterSettings
 from nodesmith.providers.gcp.errors import ALREADY_EXISTS, NOT_READY
-from nodesmith.providers.gcp.instance import GceInstance
+from nodesmith.providers.gcp.fleet import GceInstance
 from nodesmith.providers.gcp.names import NAME, NAME_RULE
 from nodesmith.providers.gcp.operations import Operation
 from nodesmith.providers.gcp.ownership import CLUSTER_ID_RULE, owner_key, owners

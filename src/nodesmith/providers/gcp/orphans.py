@@ -6,7 +6,7 @@ from datetime import datetime
 
 from nodesmith.cloud.orphans import CloudResource, Kind, shared_with
 from nodesmith.providers.gcp.account import Account, Call, Resource
-from nodesmith.providers.gcp.instance import FIELDS, GceInstance
+from nodesmith.providers.gcp.fleet import FIELDS, GceInstance
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.operations import Operation
 from nodesmith.providers.gcp.ownership import OWNED, is_owned, owner_key, owners

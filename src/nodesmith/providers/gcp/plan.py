@@ -1,8 +1,7 @@
 """What a launch resolved."""
 
 from nodesmith.cloud.plan import StoredPlan
-from nodesmith.providers.gcp.cluster import ClusterSettings
-from nodesmith.providers.gcp.labels import merged_tags
+from nodesmith.providers.gcp.cluster import ClusterSettings, merged_tags
 from nodesmith.providers.gcp.lookups import Lookups
 from nodesmith.providers.gcp.spec import Disk, GcpSpec
 

@@ -10,19 +10,16 @@ from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import CloudError, NoInstance
 from nodesmith.cloud.orphans import ResourceLister
-from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
-from nodesmith.providers.gcp.account import Call
-from nodesmith.providers.gcp.audit import try_permissions
+from nodesmith.cloud.provider import CONSOLE_BYTES, Access, Capacity, Environment, Instance, Stage, Waiting
+from nodesmith.providers.gcp.account import Call, Resource
+from nodesmith.providers.gcp.audit import Region, inspect, quotas_for, try_permissions
 from nodesmith.providers.gcp.balancers import pools_in
-from nodesmith.providers.gcp.console import serial_output
-from nodesmith.providers.gcp.inspection import inspect
-from nodesmith.providers.gcp.instance import GceInstance, published
+from nodesmith.providers.gcp.fleet import GceInstance, published
 from nodesmith.providers.gcp.launch import INSERT, READ_LAG, attempts_operation, launch, plan_launch
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.orphans import DiskLister, InstanceLister
 from nodesmith.providers.gcp.ownership import owners
 from nodesmith.providers.gcp.plan import LaunchPlan
-from nodesmith.providers.gcp.quotas import Region, quotas_for
 from nodesmith.providers.gcp.request import is_windows
 from nodesmith.providers.gcp.scope import Scope, Scopes
 from nodesmith.providers.gcp.spec import Disk, GcpSpec, Gpu
@@ -131,13 +128,17 @@ class GcpProvider:
         scope = await self._scope(machine)
         if await _own_instance(scope, machine) is None:
             raise NoInstance
-        return await serial_output(scope, machine.name)
+        return await _serial_output(scope, machine.name)
 
     async def close(self) -> None:
         await self._scopes.close()
 
     async def _scope(self, machine: Machine) -> Scope:
         return self._scopes.at(await Location.of(machine, self._env))
+
+
+class _SerialOutput(Resource, frozen=True):
+    contents: str = ""
 
 
 async def _own_instance(scope: Scope, machine: Machine) -> GceInstance | None:
@@ -169,3 +170,9 @@ async def _stage(scope: Scope, machine: Machine, instance: GceInstance) -> Stage
     operation = await attempts_operation(scope, machine)
     succeeded = operation is None or (operation.done and operation.failure(INSERT) is None)
     return Stage.STARTING if succeeded else Stage.LAUNCHING
+
+
+async def _serial_output(scope: Scope, name: str) -> str:
+    path = f"{scope.location.zone_path}/instances/{name}/serialPort"
+    call = Call("instances.getSerialPortOutput", path, query={"start": str(-CONSOLE_BYTES)})
+    return (await scope.account.call(call, _SerialOutput)).contents

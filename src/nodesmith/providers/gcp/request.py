@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
-from nodesmith.providers.gcp.labels import merged_labels
+from nodesmith.providers.gcp.cluster import merged_labels
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.names import LONGEST_NAME
 from nodesmith.providers.gcp.plan import LaunchPlan

@@ -1,23 +1,31 @@
-"""How nodesmith reaches Google from a kubeadm cluster: as the masters' service account, which no worker has."""
+"""How nodesmith reaches Google from a kubeadm cluster.
+
+It runs as the masters' service account, which no worker has. That account gets two custom roles in the project, and a
+predefined role on each resource that those do not reach.
+"""
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 
-from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized
-from nodesmith.install.builder import InfraResource
+from nodesmith.api.core import Json
+from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized, unless_absent
+from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.config.model import MASTER
-from nodesmith.providers.gcp import attached
+from nodesmith.install.sweeper import Leftover
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
-from nodesmith.providers.gcp.credentials import KEY
+from nodesmith.providers.gcp.credentials import ATTACHED_TYPE, KEY
 from nodesmith.providers.gcp.install.accounts import account_title
-from nodesmith.providers.gcp.install.client import Client
+from nodesmith.providers.gcp.install.client import TAKEN, Client, iam, tolerating
 from nodesmith.providers.gcp.install.config import GcpConfig
 from nodesmith.providers.gcp.install.context import BuildContext
+from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.install.policies import Grant, Policy, project_policy
-from nodesmith.providers.gcp.install.roles import read_role, role_grants, role_parts
+from nodesmith.providers.gcp.names import last_segment
+from nodesmith.providers.gcp.permissions import TABLE
 
 ACT_AS, USE_NETWORK = "roles/iam.serviceAccountUser", "roles/compute.networkUser"
 USE_IMAGE, USE_TAG = "roles/compute.imageUser", "roles/resourcemanager.tagUser"
@@ -25,10 +33,21 @@ LAUNCH = "compute.instances.create"
 PUBLIC_IMAGES = ("-cloud", "-public")  # how the names of the publishers' projects end
 
 
+# Reads are granted apart, without the condition: a Machine of any name must be able to learn that it has no instance.
+READ, MANAGE = "read", "manage"
+# What is not Compute Engine's is granted on each account or tag, and never on the whole project.
+_GRANTED = sorted(permission for permission in TABLE.permissions() if permission.startswith("compute."))
+_READS = [permission for permission in _GRANTED if permission.rpartition(".")[2].startswith(("get", "list"))]
+# A console log can hold another cluster's secrets, so it is granted under the condition.
+_READS.remove("compute.instances.getSerialPortOutput")
+PERMISSIONS = {READ: _READS, MANAGE: [permission for permission in _GRANTED if permission not in _READS]}
+NAMED_KINDS = {"Instance": "instances", "Disk": "disks"}
+
+
 def cluster_secret(site: BuildContext, universe: str) -> dict[str, bytes]:
     """Return the data of the credentials Secret, which holds no secret."""
     email = site.account_of(site.config.masters)
-    file = {"type": attached.TYPE, "client_email": email, "project_id": site.names.project, "universe_domain": universe}
+    file = {"type": ATTACHED_TYPE, "client_email": email, "project_id": site.names.project, "universe_domain": universe}
     return {KEY: msgspec.json.encode(file)}
 
 
@@ -89,6 +108,31 @@ async def check_access(site: BuildContext) -> dict[Policy, str]:
     return {}
 
 
+def role_grants(names: Names, email: str) -> list[Grant]:
+    """Return both roles. Nothing of the named kinds can be changed unless its name begins with the infraID."""
+    others = " && ".join(f"resource.type != 'compute.googleapis.com/{kind}'" for kind in NAMED_KINDS)
+    ours = [f"resource.name.extract('/{each}/{{name}}').startsWith('{names.of('')}')" for each in NAMED_KINDS.values()]
+    condition = {"title": f"Only the cluster {names.infra_id}", "expression": " || ".join([f"({others})", *ours])}
+    return [Grant(email, names.role(READ)), Grant(email, names.role(MANAGE), condition)]
+
+
+def role_parts(site: BuildContext) -> Iterator[InfraResource]:
+    return (_role_part(site, purpose) for purpose in PERMISSIONS)
+
+
+async def read_role(client: Client, path: str) -> Json | None:
+    return await client.read(iam("roles.get", path))
+
+
+async def role_remnants(client: Client, names: Names, order: int) -> list[Leftover]:
+    leftovers = []
+    for path in map(names.role, PERMISSIONS):
+        role = await read_role(client, path) or {}
+        if role.get("description") == names.description and not role.get("deleted"):
+            leftovers.append(Leftover(name=_role_title(path), remove=partial(_delete_role, client, path), order=order))
+    return leftovers
+
+
 async def _may_launch(site: BuildContext, email: str) -> bool | None:
     """Return whether the project's own policy lets the account create instances, or None if we may not know."""
     try:
@@ -135,3 +179,44 @@ async def _grantable(site: BuildContext) -> dict[Policy, str]:
 
 def _account_policy(email: str) -> Policy:
     return Policy(Service.IAM, "serviceAccounts", f"projects/-/serviceAccounts/{email}", f"on {email}")
+
+
+def _role_part(site: BuildContext, purpose: str) -> InfraResource:
+    client, names, path = site.client, site.names, site.names.role(purpose)
+    permissions = PERMISSIONS[purpose]
+    role = {
+        "title": f"nodesmith: {purpose} the machines of {names.infra_id}",
+        "description": names.description,
+        "includedPermissions": permissions,
+        "stage": "GA",
+    }
+
+    async def find() -> Presence:
+        found = await read_role(client, path)
+        site.found[path] = found or {}
+        presence = site.presence(found)
+        is_whole = set(permissions) <= set(site.found[path].get("includedPermissions", ()))
+        return Presence.UNFINISHED if found and (found.get("deleted") or not is_whole) else presence
+
+    async def make() -> None:
+        found = site.found[path]
+        if found.get("deleted"):  # a deleted role holds on to its id for weeks
+            await client.call(iam("roles.undelete", f"{path}:undelete", "POST", {}))
+        elif found:  # what the user has added stays
+            whole = {"includedPermissions": sorted({*found.get("includedPermissions", ()), *permissions})}
+            await client.call(iam("roles.patch", path, "PATCH", whole, {"updateMask": "includedPermissions"}))
+        else:
+            with tolerating(TAKEN):
+                body = {"roleId": last_segment(path), "role": role}
+                await client.call(iam("roles.create", f"projects/{names.project}/roles", "POST", body))
+
+    return InfraResource(name=_role_title(path), find=find, make=make)
+
+
+async def _delete_role(client: Client, path: str) -> None:
+    with unless_absent():
+        await client.call(iam("roles.delete", path, "DELETE"))
+
+
+def _role_title(path: str) -> str:
+    return f"role {last_segment(path)}"

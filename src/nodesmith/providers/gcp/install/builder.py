@@ -9,15 +9,13 @@ from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import MASTER, Pool
 from nodesmith.providers.gcp.cluster import Service, base_url
 from nodesmith.providers.gcp.credentials import PUBLIC_UNIVERSE
-from nodesmith.providers.gcp.install import credentials
 from nodesmith.providers.gcp.install.access import access_parts, cluster_secret
 from nodesmith.providers.gcp.install.accounts import account_parts
-from nodesmith.providers.gcp.install.balancers import balancer_parts
-from nodesmith.providers.gcp.install.client import Client
+from nodesmith.providers.gcp.install.client import SECRET, Client, sign_in
 from nodesmith.providers.gcp.install.config import GcpPool, GcpSettings
 from nodesmith.providers.gcp.install.context import BuildContext
 from nodesmith.providers.gcp.install.dns import dns_parts
-from nodesmith.providers.gcp.install.network import firewall_parts, network_parts, ssh_parts
+from nodesmith.providers.gcp.install.network import balancer_parts, firewall_parts, network_parts, ssh_parts
 from nodesmith.providers.gcp.install.nodes import node_setup
 from nodesmith.providers.gcp.install.preflight import Preflight
 from nodesmith.providers.gcp.install.specs import boot_image, provider_spec
@@ -43,7 +41,7 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
         return self._credentials.get("universe_domain") or PUBLIC_UNIVERSE
 
     async def sign_in(self) -> None:
-        self._credentials = credentials.sign_in(self.env)
+        self._credentials = sign_in(self.env)
 
     def require_image(self, pool: Pool[GcpPool]) -> None:
         if not boot_image(self._site, pool):
@@ -76,7 +74,7 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
         if self.cluster.distribution.needs_cloud_access:
             access = list(access_parts(site, self._preflight.outside_roles))
             # Only a run that grants the roles may turn the cluster to the account that has them.
-            self.env.secrets[credentials.SECRET] = cluster_secret(site, self._universe)
+            self.env.secrets[SECRET] = cluster_secret(site, self._universe)
         return [
             *account_parts(site),
             *access,

@@ -1,22 +1,39 @@
-"""The provider's account, with what only the installer needs: plain JSON, listings across places, and deletions."""
+"""The installer's connection to Google.
 
+It finds credentials where `openshift-install` does, and adds to the provider's `Account` what only the installer needs:
+plain JSON, listings across zones and regions, and deletions.
+"""
+
+import codecs
 import contextlib
 import math
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+
+import msgspec
 
 from nodesmith.api.core import Json
+from nodesmith.api.keys import DEFAULT_NAMESPACE
 from nodesmith.cloud.errors import CloudError, Transient, unless_absent
+from nodesmith.cloud.inputs import SecretRef
+from nodesmith.install.errors import ConfigurationError
 from nodesmith.providers.gcp.account import Account, Call, Transport
 from nodesmith.providers.gcp.cluster import Service
+from nodesmith.providers.gcp.credentials import KEY, REQUIRED
 from nodesmith.providers.gcp.errors import ALREADY_EXISTS
-from nodesmith.providers.gcp.install.credentials import SECRET
 from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.names import last_segment
 from nodesmith.providers.gcp.operations import PATIENCE, Operation, poll, run_to_end
-from nodesmith.providers.gcp.spec import region_of
+from nodesmith.providers.gcp.spec import USUAL_SECRET, region_of
 from nodesmith.standalone import StandaloneEnvironment
+
+SECRET = SecretRef(DEFAULT_NAMESPACE, USUAL_SECRET)
+VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
+FILES = ("~/.gcp/osServiceAccount.json", "~/.config/gcloud/application_default_credentials.json")
+
 
 TAKEN = ALREADY_EXISTS | {"ALREADY_EXISTS"}
 # Google's reference has other names for a collection in another kind of place.
@@ -30,33 +47,6 @@ APIS = {
 }
 
 iam = partial(Call, service=Service.IAM)
-
-
-def path_of(link: str) -> str:
-    """Return the part of a link from `projects/` on."""
-    return link[link.index("projects/") :]
-
-
-def place_of(path: str) -> tuple[str, str]:
-    """Return the place's path and the collection's name, for a Compute Engine resource or collection."""
-    steps = path.split("/")
-    depth = 3 if steps[2] == "global" else 4
-    return "/".join(steps[:depth]), steps[depth]
-
-
-def compute(verb: str, path: str, method: str = "GET", body: Json | None = None) -> Call:
-    _, collection = place_of(path)
-    api = APIS.get((path.split("/")[2], collection), collection)
-    return Call(f"{api}.{verb}", path, method, body)
-
-
-@contextlib.contextmanager
-def tolerating(codes: Iterable[str]) -> Iterator[None]:
-    try:
-        yield
-    except CloudError as error:
-        if error.code not in codes:
-            raise
 
 
 class Client:
@@ -145,3 +135,62 @@ class Client:
 
     async def _pages(self, call: Call) -> list[Json]:
         return await self.account.pages(call, Json, lambda page: page.get("nextPageToken"))
+
+
+def sign_in(env: StandaloneEnvironment) -> Json:
+    """Gives the credentials file, which the provider now finds in its Secret."""
+    source, text = _find_credentials()
+    try:
+        document = msgspec.json.decode(text, type=Json)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise ConfigurationError(f"{source} is not a Google credentials file") from None
+    if document.get("type") not in tuple(REQUIRED):
+        kinds = " or ".join(REQUIRED)
+        raise ConfigurationError(f"the credentials in {source} must be of the type {kinds}: set {VARIABLES[0]} to such")
+    env.private_secrets[SECRET] = {KEY: text}
+    return document
+
+
+def path_of(link: str) -> str:
+    """Return the part of a link from `projects/` on."""
+    return link[link.index("projects/") :]
+
+
+def place_of(path: str) -> tuple[str, str]:
+    """Return the place's path and the collection's name, for a Compute Engine resource or collection."""
+    steps = path.split("/")
+    depth = 3 if steps[2] == "global" else 4
+    return "/".join(steps[:depth]), steps[depth]
+
+
+def compute(verb: str, path: str, method: str = "GET", body: Json | None = None) -> Call:
+    _, collection = place_of(path)
+    api = APIS.get((path.split("/")[2], collection), collection)
+    return Call(f"{api}.{verb}", path, method, body)
+
+
+@contextlib.contextmanager
+def tolerating(codes: Iterable[str]) -> Iterator[None]:
+    try:
+        yield
+    except CloudError as error:
+        if error.code not in codes:
+            raise
+
+
+def _find_credentials() -> tuple[str, bytes]:
+    for variable in VARIABLES:
+        if value := os.environ.get(variable, "").strip():
+            source = f"${variable}"  # never its value, which may be a mangled key
+            return source, value.encode() if value.startswith("{") else _read_credentials_file(value, source)
+    for name in FILES:
+        if Path(name).expanduser().exists():
+            return name, _read_credentials_file(name, name)
+    raise ConfigurationError(f"there are no Google credentials: set {VARIABLES[0]}, or put a key in {FILES[0]}")
+
+
+def _read_credentials_file(path: str, source: str) -> bytes:
+    try:
+        return Path(path).expanduser().read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise ConfigurationError(f"the credentials file of {source} cannot be read: {error.strerror}") from None

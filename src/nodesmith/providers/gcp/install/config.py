@@ -11,7 +11,7 @@ from nodesmith.install.config.model import MASTER, Config, Pool, PoolSettings, S
 from nodesmith.install.config.section import Section, convert
 from nodesmith.install.sweeper import DestroyFlag
 from nodesmith.providers.gcp.admission import CONFIDENTIAL_SERIES, DISK_TYPES
-from nodesmith.providers.gcp.labels import MAX_TAGS, MAX_USER_LABELS
+from nodesmith.providers.gcp.cluster import MAX_TAGS, MAX_USER_LABELS
 from nodesmith.providers.gcp.machine_types import series_of
 from nodesmith.providers.gcp.names import EMAIL, LABEL_KEY
 from nodesmith.providers.gcp.spec import ConfidentialCompute, HostMaintenance, Name, Project, Switch, region_of

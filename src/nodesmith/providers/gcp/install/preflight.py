@@ -1,33 +1,37 @@
-"""What only the cloud can tell about a config. Nothing here changes anything."""
+"""Checks of an install config that only the cloud can answer, quotas included. Nothing here changes anything."""
 
 import contextlib
 import ipaddress
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from nodesmith.api.findings import nearest
+from nodesmith.cloud.audit import Quota
 from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import InvalidConfiguration, Unauthorized, UnknownType
 from nodesmith.install.config.model import MASTER, WORKER, Pool
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.providers.gcp.account import Call
-from nodesmith.providers.gcp.inspection import ARCHITECTURES
+from nodesmith.providers.gcp.audit import ARCHITECTURES, Region, quotas_for
 from nodesmith.providers.gcp.install import dns
 from nodesmith.providers.gcp.install.access import check_access
 from nodesmith.providers.gcp.install.accounts import read_account
-from nodesmith.providers.gcp.install.client import path_of
+from nodesmith.providers.gcp.install.client import SECRET, path_of
 from nodesmith.providers.gcp.install.config import GcpPool, type_of
 from nodesmith.providers.gcp.install.context import BuildContext
-from nodesmith.providers.gcp.install.credentials import SECRET
 from nodesmith.providers.gcp.install.names import LONGEST_INFRA_ID
 from nodesmith.providers.gcp.install.policies import Policy
-from nodesmith.providers.gcp.install.quotas import check_quotas
-from nodesmith.providers.gcp.install.specs import DISK_SIZE, boot_image
+from nodesmith.providers.gcp.install.specs import DISK_SIZE, boot_image, provider_spec
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.lookups import Lookups
+from nodesmith.providers.gcp.machine_types import MachineType
 from nodesmith.providers.gcp.names import NAME, last_segment
-from nodesmith.providers.gcp.quotas import Region
+from nodesmith.providers.gcp.spec import GcpSpec
+from nodesmith.specs.model import parse_spec
 
 STANDARD_MIB_PER_CPU = 3840  # of the N1 standard types, which pass although they fall a little short of 4 GiB
+
+
+QUOTA_ADVICE = "raise the quota, or choose smaller machines"
 
 
 class Preflight:
@@ -122,7 +126,7 @@ class Preflight:
             for pool in self._config.pools:
                 zone = next(iter(zones[pool.role]), self._zones[0])
                 types[pool.role] = await self._lookups_in(zone).machine_type(type_of(pool))
-            await check_quotas(self._site, self._region, types)
+            await _check_quotas(self._site, self._region, types)
 
     async def _has_account(self, email: str) -> bool:
         try:
@@ -183,3 +187,38 @@ class Preflight:
 
     def _refuse_name(self, problem: str) -> None:
         self._config.root.at(["metadata", "name"]).refuse(problem, "destroy the cluster of this name, or take another")
+
+
+async def _check_quotas(site: BuildContext, region: Region, types: Mapping[str, MachineType]) -> None:
+    """Refuse a config whose masters cannot fit, and warn if its workers cannot. `types` are by role."""
+    names, config, cluster = site.names, site.config, site.cluster
+    instances = await site.client.aggregated(names, "instances", names.label_filter, "name")
+    launched = {each["name"] for each in instances}
+    # The bootstrap machine is launched before any master, and never again.
+    bootstrap = cluster.distribution.has_bootstrap_machine and not launched
+    nodes = launched - {cluster.bootstrap_name}
+    # A cluster that has launched machines of its own has its masters, whatever they are called by now.
+    masters = len(cluster.master_names) - len(nodes) if nodes <= set(cluster.master_names) else 0
+    workers = max(config.workers.replicas + len(cluster.master_names) - masters - len(nodes), 0)
+
+    first = _quotas_of_one(site, config.masters, types[MASTER], region) * (masters + bootstrap)
+    if shortfalls := list(_shortfalls(first)):
+        whom = "the masters and the bootstrap machine" if bootstrap else "the masters"
+        for shortfall in shortfalls:
+            config.source["region"].refuse(f"{whom} need {shortfall}", QUOTA_ADVICE)
+        return
+    for shortfall in _shortfalls(first + _quotas_of_one(site, config.workers, types[WORKER], region) * workers):
+        config.source["region"].warn(f"with the workers, the cluster needs {shortfall}", QUOTA_ADVICE)
+
+
+def _quotas_of_one(site: BuildContext, pool: Pool[GcpPool], kind: MachineType, region: Region) -> list[Quota]:
+    """Every zone of the region counts alike."""
+    return quotas_for(parse_spec(GcpSpec, provider_spec(site, pool, f"{region.name}-a")), kind, region)
+
+
+def _shortfalls(demands: Sequence[Quota]) -> Iterator[str]:
+    """Each entry stands for one machine's share of one quota."""
+    for name, quota in {each.name: each for each in demands}.items():
+        needed = sum(each.each for each in demands if each.name == name)
+        if needed > (free := max(quota.limit - quota.used, 0)):
+            yield f"{needed:g} of the quota {name} in {quota.place}, and {free:g} of its {quota.limit:g} are free"

@@ -1,8 +1,8 @@
-"""Finding all that is left of a cluster on Google Cloud."""
+"""Finding all that is left of a cluster on Google Cloud, and the marks by which a user keeps some of it."""
 
 import contextlib
 import re
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
 from enum import IntEnum, auto
 from functools import partial
@@ -17,19 +17,36 @@ from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
 from nodesmith.providers.gcp.errors import SERVICE_DISABLED
-from nodesmith.providers.gcp.install import credentials, dns, keeping
-from nodesmith.providers.gcp.install.access import outside_roles
-from nodesmith.providers.gcp.install.accounts import account_remnants
-from nodesmith.providers.gcp.install.client import Client, compute, path_of, place_of
+from nodesmith.providers.gcp.install import dns
+from nodesmith.providers.gcp.install.access import outside_roles, role_remnants
+from nodesmith.providers.gcp.install.accounts import account_remnants, account_title
+from nodesmith.providers.gcp.install.client import Client, compute, path_of, place_of, sign_in
 from nodesmith.providers.gcp.install.config import PROJECT_FLAG, REGION_FLAG, Management
 from nodesmith.providers.gcp.install.context import title
 from nodesmith.providers.gcp.install.names import Names
-from nodesmith.providers.gcp.install.roles import role_remnants
 from nodesmith.providers.gcp.install.storage import bucket_remnants
 from nodesmith.providers.gcp.install.unlabelled import OF_A_SERVICE, UnlabelledOwnership
 from nodesmith.providers.gcp.names import NAME, PROJECT, last_segment
+from nodesmith.providers.gcp.request import DISPOSABLE_PREFIX
 from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
+
+LABELLED = ("instances", "disks")
+IN_BOTH_SCOPES = ("addresses", "backendServices", "forwardingRules", "healthChecks")
+GLOBAL = (*IN_BOTH_SCOPES, "httpHealthChecks", "networks", "targetTcpProxies")
+REGIONAL = (*IN_BOTH_SCOPES, "routers", "subnetworks", "targetPools")
+SHARES = "Filestore instances"
+
+Item = TypeVar("Item")
+
+
+LABELLED_FIELDS = {
+    "instances": "name,selfLink,labels,deletionProtection,serviceAccounts/email,"
+    "disks(source,deviceName,boot,autoDelete),networkInterfaces(network,subnetwork)",
+    "disks": "name,selfLink,labels,description,lastDetachTimestamp",
+}
+# Keys of the JSON with which the CSI driver, and the in-tree plugin before it, describe a disk.
+DRIVER_KEYS = ("kubernetes.io/created-for/", "storage.gke.io/created-by")
 
 
 class Wave(IntEnum):
@@ -60,13 +77,6 @@ WAVES = {
     "subnetworks": Wave.FIREWALLS,
     "networks": Wave.NETWORK,
 }
-LABELLED = ("instances", "disks")
-IN_BOTH_SCOPES = ("addresses", "backendServices", "forwardingRules", "healthChecks")
-GLOBAL = (*IN_BOTH_SCOPES, "httpHealthChecks", "networks", "targetTcpProxies")
-REGIONAL = (*IN_BOTH_SCOPES, "routers", "subnetworks", "targetPools")
-SHARES = "Filestore instances"
-
-Item = TypeVar("Item")
 
 
 class _Unseen:
@@ -86,10 +96,6 @@ class _Unseen:
             return []
 
 
-async def _refuse(refusal: Forbidden) -> None:
-    raise refusal
-
-
 class GcpSweeper(Sweeper):
     def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
         super().__init__(target, env)
@@ -99,7 +105,7 @@ class GcpSweeper(Sweeper):
         # Then the rules are the user's, and we may lack the right even to read them.
         self._has_rules = text_at(target.details, "firewallRulesManagement") != Management.UNMANAGED
         self._ownership = UnlabelledOwnership(self._names)
-        credentials.sign_in(env)
+        sign_in(env)
         self._client = Client(env)
 
     async def cluster_leftovers(self) -> Sequence[Leftover]:
@@ -182,12 +188,12 @@ class GcpSweeper(Sweeper):
 
     async def _machines(self, expression: str) -> dict[str, Json]:
         """Instances and disks, by the whole label alone: a disk's name holds only the start of the infraID."""
-        listings = (self._client.aggregated(self._names, kind, expression, keeping.FIELDS[kind]) for kind in LABELLED)
+        listings = (self._client.aggregated(self._names, kind, expression, LABELLED_FIELDS[kind]) for kind in LABELLED)
         found = _by_path(await together(listings))
         return {path: each for path, each in found.items() if self._names.is_labelled(each)}
 
     def _remnants(self, found: dict[str, Json], busy: set[str]) -> list[Leftover]:
-        attached = keeping.attachments(each for path, each in found.items() if place_of(path)[1] == "instances")
+        attached = _attachments(each for path, each in found.items() if place_of(path)[1] == "instances")
         leftovers = []
         for path in found.keys() | busy:
             resource, kind = found.get(path, {}), place_of(path)[1]
@@ -198,20 +204,20 @@ class GcpSweeper(Sweeper):
                 order=WAVES[kind],
                 delete_last=_is_trail(path, resource),
                 keep="it has deletion protection" if protected else "",
-                needs=keeping.needs_of(resource) if kind == "instances" else (),
+                needs=_needs_of(resource) if kind == "instances" else (),
             )
             is_disk = kind == "disks" and path in found
             leftovers.append(self._as_disk(leftover, resource, attached.get(path)) if is_disk else leftover)
         return leftovers
 
     def _as_disk(self, leftover: Leftover, disk: Json, attachment: Json | None) -> Leftover:
-        outlives = keeping.outlives(disk, attachment)
+        outlives = _outlives_instance(disk, attachment)
         if not outlives and (attachment is None or attachment.get("boot")):
             return leftover
         return replace(
             leftover,
             ids=(disk["name"],),
-            provisioned=keeping.is_provisioned(disk),
+            provisioned=_is_provisioned(disk),
             outlives=outlives,
             detach=partial(self._spare, attachment) if attachment and not outlives else None,
         )
@@ -275,6 +281,10 @@ class GcpSweeper(Sweeper):
             )
 
 
+async def _refuse(refusal: Forbidden) -> None:
+    raise refusal
+
+
 def _is_trail(path: str, resource: Json) -> bool:
     """A Service's firewall rules show its balancer to be the cluster's, and the API's address the public record."""
     _, collection = place_of(path)
@@ -293,3 +303,34 @@ def _checked(text: str, shape: re.Pattern[str]) -> str:
     if not shape.fullmatch(value := text.strip().lower()):
         raise ConfigurationError(f"{text!r} cannot be the name of a project, a region or a cluster on GCP")
     return value
+
+
+def _attachments(instances: Iterable[Json]) -> dict[str, Json]:
+    """Return how each disk is attached, by its path. The key `instance` is added, with its instance's path."""
+    return {
+        path_of(disk["source"]): disk | {"instance": path_of(instance["selfLink"])}
+        for instance in instances
+        for disk in instance.get("disks", ())
+        if "source" in disk  # a local SSD is no resource
+    }
+
+
+def _is_provisioned(disk: Json) -> bool:
+    return any(key in disk.get("description", "") for key in DRIVER_KEYS)
+
+
+def _outlives_instance(disk: Json, attachment: Json | None) -> bool:
+    """Return whether the disk is set to stay when its instance goes, or has already stayed."""
+    if attachment:
+        return not attachment.get("autoDelete")
+    # The one loose disk that nobody chose to keep is what a failed launch left.
+    return "lastDetachTimestamp" in disk or not disk.get("description", "").startswith(DISPOSABLE_PREFIX)
+
+
+def _needs_of(instance: Json) -> tuple[str, ...]:
+    """Return the names of the remnants that an instance uses."""
+    links = [disk.get("source") for disk in instance.get("disks", ())]
+    for interface in instance.get("networkInterfaces", ()):
+        links += [interface.get("network"), interface.get("subnetwork")]
+    accounts = [account_title(each["email"]) for each in instance.get("serviceAccounts", ())]
+    return (*(title(path_of(link)) for link in links if link), *accounts)

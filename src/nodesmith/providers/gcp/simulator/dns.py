@@ -2,7 +2,6 @@
 
 from nodesmith.api.core import Json
 from nodesmith.providers.gcp.simulator.instances import NAME
-from nodesmith.providers.gcp.simulator.paging import listed
 from nodesmith.providers.gcp.simulator.state import State
 from nodesmith.providers.gcp.simulator.wire import (
     LINK_ROOT,
@@ -10,6 +9,7 @@ from nodesmith.providers.gcp.simulator.wire import (
     Request,
     already_exists,
     invalid,
+    listed,
     not_found,
     parent_of,
 )

@@ -7,8 +7,7 @@ import re
 
 from nodesmith.api.core import Json
 from nodesmith.clock import Clock
-from nodesmith.providers.gcp.simulator.paging import listed
-from nodesmith.providers.gcp.simulator.wire import Refusal, Request, name_of
+from nodesmith.providers.gcp.simulator.wire import Refusal, Request, listed, name_of
 
 ACCOUNT_ID = re.compile(r"[a-z][-a-z0-9]{4,28}[a-z0-9]")
 ROLE_ID = re.compile(r"[a-zA-Z0-9_.]{3,64}")

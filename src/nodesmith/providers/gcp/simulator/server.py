@@ -11,11 +11,10 @@ from aiohttp import web
 from nodesmith.api.core import Json
 from nodesmith.clock import Clock
 from nodesmith.providers.gcp.simulator.access import ACT_AS, Demand, account_denial, demands, denial
-from nodesmith.providers.gcp.simulator.balancers import Balancers
 from nodesmith.providers.gcp.simulator.catalogue import Catalogue
 from nodesmith.providers.gcp.simulator.identity import Identities
-from nodesmith.providers.gcp.simulator.instances import Instances
-from nodesmith.providers.gcp.simulator.quotas import Quotas
+from nodesmith.providers.gcp.simulator.instances import Instances, Quotas
+from nodesmith.providers.gcp.simulator.networking import Balancers
 from nodesmith.providers.gcp.simulator.state import State
 from nodesmith.providers.gcp.simulator.wire import (
     Refusal,

@@ -12,8 +12,7 @@ from aiohttp import web
 
 from nodesmith.api.core import Json
 from nodesmith.clock import Clock
-from nodesmith.providers.gcp.simulator.paging import listed
-from nodesmith.providers.gcp.simulator.wire import Refusal, Request, invalid, not_found
+from nodesmith.providers.gcp.simulator.wire import Refusal, Request, invalid, listed, not_found
 
 BUCKET = re.compile(r"(?!goog|.*google)[a-z0-9][-_a-z0-9]{1,61}[a-z0-9]")
 SIGNATURE = "X-Goog-Signature"

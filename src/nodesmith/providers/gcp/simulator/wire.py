@@ -107,24 +107,6 @@ def page(items: Iterable[Json], query: Mapping[str, str], key: str = "name") -> 
     return ({"items": left[:size]} if left else {}) | more
 
 
-def _filter(expression: str) -> Callable[[Json], bool]:
-    """Only one equality, or one regular expression, is understood."""
-    if not expression:
-        return lambda _: True
-    if match := MATCH.fullmatch(expression):
-        return lambda item: bool(re.fullmatch(match["pattern"], item.get(match["field"], "")))
-    if not (parts := COMPARISON.fullmatch(expression)):
-        raise invalid("filter", expression, "Invalid list filter expression.")
-
-    def matches(item: Json) -> bool:
-        value: Any = item
-        for step in parts["field"].split("."):
-            value = value.get(step) if isinstance(value, dict) else None
-        return bool(value == (parts["bare"] or parts["quoted"]))
-
-    return matches
-
-
 def parse_mask(mask: str) -> Json:
     """`a,b(c,d/e)` as nested dicts. An empty one stands for the whole value."""
 
@@ -153,3 +135,31 @@ def masked(value: Any, tree: Json) -> Any:
     if "*" in tree:
         return {name: masked(item, tree["*"]) for name, item in value.items()}
     return {name: masked(value[name], below) for name, below in tree.items() if name in value}
+
+
+def listed(request: Request, field: str, items: Iterable[Json], most: int, key: str = "name") -> Json:
+    """Return one page of a listing outside Compute Engine.
+
+    Each of those APIs names its items and the page's size in its own way.
+    """
+    size = min(int(request.query.get("maxResults") or request.query.get("pageSize") or most), most)
+    found = page(items, {"maxResults": str(size), "pageToken": request.query.get("pageToken", "")}, key)
+    return {field if name == "items" else name: value for name, value in found.items()}
+
+
+def _filter(expression: str) -> Callable[[Json], bool]:
+    """Only one equality, or one regular expression, is understood."""
+    if not expression:
+        return lambda _: True
+    if match := MATCH.fullmatch(expression):
+        return lambda item: bool(re.fullmatch(match["pattern"], item.get(match["field"], "")))
+    if not (parts := COMPARISON.fullmatch(expression)):
+        raise invalid("filter", expression, "Invalid list filter expression.")
+
+    def matches(item: Json) -> bool:
+        value: Any = item
+        for step in parts["field"].split("."):
+            value = value.get(step) if isinstance(value, dict) else None
+        return bool(value == (parts["bare"] or parts["quoted"]))
+
+    return matches
