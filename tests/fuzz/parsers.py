@@ -42,8 +42,8 @@ from nodesmith.providers.gcp.credentials import Identity
 from nodesmith.providers.openstack.credentials import read_cloud
 from nodesmith.providers.openstack.template import Struct, TemplateError, render
 from nodesmith.providers.vsphere.cloudconf import parse_cloud_conf
-from nodesmith.providers.vsphere.install.ova import Ova
-from nodesmith.providers.vsphere.install.sections import Address
+from nodesmith.providers.vsphere.install.config import Address
+from nodesmith.providers.vsphere.install.templates import Ova
 from nodesmith.providers.vsphere.spec import parse_interface
 from nodesmith.specs.fields import Field
 from nodesmith.userdata.cluster_info import read_discovery

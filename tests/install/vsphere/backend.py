@@ -11,7 +11,7 @@ from pyVmomi import vim
 from yarl import URL
 
 from nodesmith.install.login import FILE_VARIABLE
-from nodesmith.providers.vsphere.install.access import PASSWORD_VARIABLE, USER_VARIABLE
+from nodesmith.providers.vsphere.install.login import PASSWORD_VARIABLE, USER_VARIABLE
 from tests.install.vsphere.estate import Estate
 from tests.install.vsphere.ova import write_ova
 from tests.providers.vsphere import backend as provider

@@ -4,7 +4,7 @@ import posixpath
 
 from pyVmomi import pbm, vim
 
-from nodesmith.providers.vsphere.properties import selection, traversal
+from nodesmith.providers.vsphere.soap import selection, traversal
 from tests.providers.vsphere.vcenter import done
 
 VM_PATHS = ("config.template", "config.annotation", "runtime.powerState")

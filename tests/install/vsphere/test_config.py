@@ -14,9 +14,9 @@ from nodesmith.install.directory import MANIFEST_PREFIX, Directory, read_one
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.options import CreateOptions
 from nodesmith.install.sweeper import Target
-from nodesmith.providers.vsphere.install.access import PASSWORD_VARIABLE, USER_VARIABLE, accounts_for
+from nodesmith.providers.vsphere.install.login import PASSWORD_VARIABLE, USER_VARIABLE, accounts_for
 from nodesmith.providers.vsphere.install.names import is_vm_name
-from nodesmith.providers.vsphere.install.ova import Ova
+from nodesmith.providers.vsphere.install.templates import Ova
 from tests.install.site import PULL_SECRET, Said, write_ignition
 from tests.install.vsphere.backend import DOMAIN, TOPOLOGY, vsphere
 from tests.install.vsphere.ova import DESCRIPTOR, FILES, write_ova

@@ -6,9 +6,8 @@ import pytest
 
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.login import FILE_VARIABLE
-from nodesmith.providers.vsphere.install.access import SECRET
-from nodesmith.providers.vsphere.install.login import read_accounts
-from nodesmith.providers.vsphere.install.sections import Address
+from nodesmith.providers.vsphere.install.config import Address
+from nodesmith.providers.vsphere.install.login import SECRET, read_accounts
 from tests.install.logins import holder_of
 from tests.install.vsphere.backend import CLUSTER_USER, TEMPLATE, vsphere
 from tests.providers.vsphere.vcenter import USERNAME

@@ -4,14 +4,14 @@ import subprocess
 
 import pytest
 
-from nodesmith.providers.vsphere.install import nodes
+from nodesmith.providers.vsphere.install import builder
 
-UNFILLED = f"value: {nodes.SETUP.provider_id}\n"
+UNFILLED = f"value: {builder.NODE_SETUP.provider_id}\n"
 
 
 def attempt(folder, serial):
     (folder / "serial").write_text(f"{serial}\n")
-    script = "\n".join(["CONFIG=config", *nodes.SETUP.before]).replace(nodes.SERIAL_FILE, "serial")
+    script = "\n".join(["CONFIG=config", *builder.NODE_SETUP.before]).replace(builder.SERIAL_FILE, "serial")
     return subprocess.run(["sh", "-euc", script], cwd=folder, capture_output=True, text=True, check=False)
 
 

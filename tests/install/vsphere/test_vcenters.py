@@ -14,7 +14,7 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
-from nodesmith.providers.vsphere.install.access import PASSWORD_VARIABLE
+from nodesmith.providers.vsphere.install.login import PASSWORD_VARIABLE
 from tests.install.booted import files_of
 from tests.install.site import HOURS, Site, infra_id_of, persistent_volume
 from tests.install.vsphere.backend import TEMPLATE, VSphereBackend, own_image_cache, start, vsphere

@@ -5,7 +5,7 @@ from pyVmomi import vim
 
 from nodesmith.api.machine import MACHINES
 from nodesmith.cloud.errors import Transient
-from nodesmith.providers.vsphere.copies import is_copy, original_among
+from nodesmith.providers.vsphere.fleet import is_copy, original_among
 from nodesmith.providers.vsphere.soap import ref
 from nodesmith.providers.vsphere.state import Vm
 from tests.providers.vsphere.backend import MARKS, provider_id

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from nodesmith.api.ipam import Assignment
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.providers.vsphere.addressing import addressing
-from nodesmith.providers.vsphere.guest import guest_for, kernel_arguments
+from nodesmith.providers.vsphere.guest import addressing, guest_for, kernel_arguments
 from nodesmith.providers.vsphere.spec import NetworkDevice
 
 IGNITION, CLOUD_INIT = "guestinfo.ignition.config.data", "guestinfo.userdata"

@@ -7,7 +7,7 @@ from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity, Throttled, 
 from nodesmith.providers.vsphere.errors import fault_error
 from nodesmith.providers.vsphere.soap import Soap, ref
 from nodesmith.providers.vsphere.state import Vm
-from nodesmith.providers.vsphere.tagging import Tagging
+from nodesmith.providers.vsphere.tags import Tagging
 from tests.providers.vsphere.proxy import soap_fault, soap_reply
 from tests.providers.vsphere.replies import PASSWORD, client
 from tests.support.proxy import Reply

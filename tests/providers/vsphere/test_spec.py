@@ -5,7 +5,7 @@ import pytest
 from nodesmith.api.record import RECORD_KEY
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, Unauthorized
 from nodesmith.providers.vsphere.cloudconf import Access, Categories, parse_cloud_conf
-from nodesmith.providers.vsphere.location import Location
+from nodesmith.providers.vsphere.scope import Location
 from nodesmith.providers.vsphere.spec import CloneMode, VSphereSpec
 from nodesmith.specs.model import parse_spec
 from tests.support.environment import StaticEnvironment, machine_object

@@ -13,9 +13,8 @@ from nodesmith.cloud.inputs import USER_DATA_KEY
 from nodesmith.providers.vsphere import permissions as table
 from nodesmith.providers.vsphere.guest import is_for_ignition
 from nodesmith.providers.vsphere.lookups import Lookups
-from nodesmith.providers.vsphere.properties import read, retrieve, traversal
 from nodesmith.providers.vsphere.scope import Scope
-from nodesmith.providers.vsphere.soap import Ref, Soap, id_of
+from nodesmith.providers.vsphere.soap import Ref, Soap, id_of, read, retrieve, traversal
 from nodesmith.providers.vsphere.spec import VSphereSpec
 from nodesmith.specs.model import parse_spec
 

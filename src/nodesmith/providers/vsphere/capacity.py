@@ -8,14 +8,14 @@ from pyVmomi import vim
 from nodesmith.api import keys
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, MissingInput
 from nodesmith.cloud.provider import Capacity
-from nodesmith.providers.vsphere import zones
 from nodesmith.providers.vsphere.clone import KIB_PER_GIB, snapshot_of
 from nodesmith.providers.vsphere.cloudconf import Categories, read_cloud_conf
 from nodesmith.providers.vsphere.disks import disks_among
 from nodesmith.providers.vsphere.lookups import Datacenter
-from nodesmith.providers.vsphere.properties import retrieve, traversal
 from nodesmith.providers.vsphere.scope import Scope
+from nodesmith.providers.vsphere.soap import retrieve, traversal
 from nodesmith.providers.vsphere.spec import VSphereSpec
+from nodesmith.providers.vsphere.tags import ZoneQuery, read_zone_labels
 
 ARCHITECTURE = "amd64"  # all that ESXi supports
 LASTING_FAULTS = (InvalidConfiguration, MissingInput, Forbidden)
@@ -64,8 +64,8 @@ async def _zone_labels(scope: Scope, datacenter: Datacenter, spec: VSphereSpec) 
         return {}
     cluster = await scope.lookups.owner(await scope.lookups.pool(datacenter, spec.workspace.resource_pool))
     hosts = await retrieve(scope.soap, [cluster], {vim.HostSystem: ("name",)}, traversal(vim.ComputeResource, "host"))
-    spots = [zones.Spot(host, categories) for host in hosts]
-    answers = list((await zones.labels_of(scope.soap, scope.tagging, spots)).values()) if spots else []
+    spots = [ZoneQuery(host, categories) for host in hosts]
+    answers = list((await read_zone_labels(scope.soap, scope.tagging, spots)).values()) if spots else []
     places = [answer for answer in answers if not isinstance(answer, CloudError) and all(answer.values())]
     if len(places) < len(answers):
         return {}

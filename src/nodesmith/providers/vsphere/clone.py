@@ -13,9 +13,9 @@ from nodesmith.cloud.errors import MissingInput
 from nodesmith.providers.vsphere.disks import disks_among
 from nodesmith.providers.vsphere.guest import CLOUD_INIT_KEY
 from nodesmith.providers.vsphere.lookups import Lookups, Template
-from nodesmith.providers.vsphere.plan import LaunchPlan
 from nodesmith.providers.vsphere.soap import Ref, id_of
 from nodesmith.providers.vsphere.spec import CloneMode, DataDisk, Provisioning, VSphereSpec
+from nodesmith.providers.vsphere.state import LaunchPlan
 from nodesmith.specs.model import invalid
 
 OLDEST_HARDWARE = 15

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from pyVmomi import vim
 
-from nodesmith.providers.vsphere.properties import retrieve
-from nodesmith.providers.vsphere.soap import Ref, Soap
+from nodesmith.providers.vsphere.soap import Ref, Soap, retrieve
 
 # As in "[datastore] directory/stem.vmdk". A VM's further disks are stem_1 and so on; snapshots add -000001.
 FILE = re.compile(r"(?P<directory>\[[^\]]*\] ?(?:.*/)?)(?P<stem>[^/]*?)(?:-\d{6})?\.\w+")

@@ -14,8 +14,18 @@ from nodesmith.cloud.batch import GATHER_SECONDS, Batcher, chunks
 from nodesmith.cloud.errors import CloudError, Transient
 from nodesmith.cloud.inventory import INTEREST_LIMIT
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.vsphere.properties import PAGE_SIZE, Collector, Properties, retrieve, selection, traversal
-from nodesmith.providers.vsphere.soap import TIMEOUT, Ref, Request, Soap
+from nodesmith.providers.vsphere.soap import (
+    PAGE_SIZE,
+    TIMEOUT,
+    Collector,
+    Properties,
+    Ref,
+    Request,
+    Soap,
+    retrieve,
+    selection,
+    traversal,
+)
 from nodesmith.providers.vsphere.state import Task, Vm
 
 log = structlog.get_logger()

@@ -1,27 +1,79 @@
-"""Which VM is a Machine's, and whether a clone may still make one."""
+"""Finding a Machine's VM, and the evidence that it belongs to this cluster.
+
+A Machine's name and providerID only say where to look: replicas and restored copies have the VM's BIOS UUID too.
+When there is no VM, this module also tells whether a clone may still make one.
+"""
 
 import contextlib
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from pyVmomi import vim
 
 from nodesmith.api.machine import Machine
+from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Transient
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.vsphere.copies import ending_uuid, is_copy, may_have_moved, original_among
-from nodesmith.providers.vsphere.evidence import Evidence
+from nodesmith.providers.vsphere.background import BATCH_SIZE
 from nodesmith.providers.vsphere.feed import Feed
 from nodesmith.providers.vsphere.lookups import Lookups
+from nodesmith.providers.vsphere.ownership import SETTINGS_PER_CALL, installed_for, is_installed_for, read_makers
 from nodesmith.providers.vsphere.permissions import READ
-from nodesmith.providers.vsphere.plan import LaunchPlan
-from nodesmith.providers.vsphere.properties import read, retrieve, traversal
-from nodesmith.providers.vsphere.soap import Ref, Soap, id_of, ref
-from nodesmith.providers.vsphere.state import Task, Vm, bios_uuid, last_instance_uuid
+from nodesmith.providers.vsphere.soap import Ref, Soap, id_of, read, ref, retrieve, traversal
+from nodesmith.providers.vsphere.state import POWERED_OFF, SCHEME, LaunchPlan, Task, Vm, bios_uuid, last_instance_uuid
+from nodesmith.providers.vsphere.tags import Tags
 from nodesmith.providers.vsphere.task_memory import TaskMemory
 from nodesmith.specs.model import text_at
 
 CLONE_NOTE = "cloneTask"
 LISTING_LIFETIME = 120.0
+
+ENDING_NOTE = "endingVm"
+
+
+class Ownership(NamedTuple):
+    """What is known of whose a VM is."""
+
+    marked: bool = False
+    joined: bool = False  # its Node is, or was, in this cluster
+    other_cluster: str = ""
+
+    @property
+    def proven(self) -> bool:
+        return self.marked or self.joined
+
+
+class Evidence:
+    """Weighs a VM's marks, and its Node, for the Machine that leads to it."""
+
+    def __init__(self, env: Environment, soap: Soap, notebook: TaskMemory, tags: Tags) -> None:
+        self._env = env
+        self._notebook = notebook
+        self._makers = Batcher(env, functools.partial(read_makers, soap), SETTINGS_PER_CALL)
+        self._clusters = Batcher(env, tags.clusters_of, BATCH_SIZE)
+
+    async def of(self, machine: Machine, vm: Vm) -> Ownership:
+        """Return whose the VM is. Tags can be very slow, so they are read only where nothing else tells."""
+        notes, cluster = self._notebook.on(machine), self._env.cluster_id
+        if vm.ref == notes.marked or vm.instance_uuid == machine.uid or is_installed_for(vm.annotation, cluster):
+            notes.marked = vm.ref
+            return Ownership(marked=True)
+        if (uuid := vm.uuid or bios_uuid(machine)) and self._env.vouches_for(machine, f"{SCHEME}{uuid}"):
+            return Ownership(joined=True)
+        maker = await self._makers.submit(vm.ref)
+        tagged = set() if maker == cluster else set(await self._clusters.submit(vm.ref))
+        # Two clusters' tags settle nothing: an earlier release added its own to whatever it had adopted.
+        if cluster and (maker == cluster or tagged == {cluster}):
+            notes.marked = vm.ref
+            return Ownership(marked=True)
+        if not vm.uuid:
+            raise Transient("vCenter cannot read the VM's configuration: check its host and its datastore")
+        return Ownership(other_cluster=maker or min(tagged - {cluster}, default=installed_for(vm.annotation)))
+
+    async def is_tagged(self, vm: Vm) -> bool:
+        return self._env.cluster_id in await self._clusters.submit(vm.ref)
 
 
 class Fleet:
@@ -170,6 +222,51 @@ def made_by_set(machine: Machine) -> bool:
     return machine.controller is not None and machine.controller.kind == "MachineSet"
 
 
+def ending_uuid(machine: Machine) -> str:
+    """Return the instance UUID of the VM that the Machine's deletion has begun on.
+
+    No copy has that, and none takes over.
+    """
+    record = machine.record()
+    return record.progress.get(ENDING_NOTE, "") if record else ""
+
+
+def is_copy(vm: Vm, machine: Machine, folder: Ref | None) -> bool:
+    """Say whether a VM that only its BIOS UUID ties to the Machine is a replica. `folder` is the Machine's."""
+    cloned = vm.annotation == machine.name  # as the Machine API annotates a clone, and as its copies stay
+    if not _is_named(vm, machine):
+        return cloned or bool(_known_names(machine))
+    if folder is not None and vm.folder == folder:  # only the original, or its restored backup, can stand there
+        return False
+    return cloned or bool(LaunchPlan.of(machine) or last_instance_uuid(machine))
+
+
+def may_have_moved(vm: Vm, machine: Machine) -> bool:
+    """Say whether a VM that looks like a copy could be the original in another folder, of a Machine with a new UID."""
+    return _is_named(vm, machine) and not last_instance_uuid(machine)
+
+
+def original_among(twins: Sequence[Vm], machine: Machine, folder: Ref | None) -> Vm:
+    """Choose the Machine's own VM from among copies.
+
+    `folder` is the Machine's. A guess could destroy the wrong VM, so a tie is an error.
+    """
+    names = _known_names(machine) or {machine.name}
+
+    def likeness(vm: Vm) -> tuple[bool, ...]:
+        return vm.name in names, folder is not None and vm.folder == folder, vm.power_state != POWERED_OFF
+
+    best = max(map(likeness, twins))
+    first, *others = likeliest = [vm for vm in twins if likeness(vm) == best]
+    if others:
+        listed = ", ".join(sorted(f"{vm.name} ({id_of(vm.ref)})" for vm in likeliest))
+        raise Transient(
+            f"several VMs have the BIOS UUID in spec.providerID, and nothing tells which is this Machine's: {listed}; "
+            "move that one into workspace.folder, and its copies out"
+        )
+    return first
+
+
 def _instance_uuid(machine: Machine) -> str:
     return ending_uuid(machine) or last_instance_uuid(machine) or machine.uid
 
@@ -179,3 +276,11 @@ def _recorded_task(machine: Machine) -> str | None:
     if record and record.plan:
         return record.progress.get(CLONE_NOTE)
     return text_at(machine.provider_status(), "taskRef")  # the Go controller's
+
+
+def _is_named(vm: Vm, machine: Machine) -> bool:
+    return vm.name in {*_known_names(machine), machine.name}
+
+
+def _known_names(machine: Machine) -> set[str]:
+    return {each.address for each in machine.status.addresses if each.type == "InternalDNS"}

@@ -10,8 +10,7 @@ from nodesmith.cloud.errors import CloudError, MissingInput, Transient
 from nodesmith.providers.vsphere.errors import fault_error
 from nodesmith.providers.vsphere.feed import Feed
 from nodesmith.providers.vsphere.lookups import vm_groups
-from nodesmith.providers.vsphere.properties import retrieve, traversal
-from nodesmith.providers.vsphere.soap import Ref, Soap
+from nodesmith.providers.vsphere.soap import Ref, Soap, retrieve, traversal
 
 
 class Membership(NamedTuple):

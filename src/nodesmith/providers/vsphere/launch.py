@@ -15,17 +15,15 @@ from nodesmith.cloud.inputs import read_user_data
 from nodesmith.cloud.installed import installer_mark, installer_uid
 from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.vsphere import power
-from nodesmith.providers.vsphere.addressing import addressing, claims_condition, wanted_claims
 from nodesmith.providers.vsphere.clone import ResolvedSpec, clone_spec, resolve
 from nodesmith.providers.vsphere.errors import fault_error
 from nodesmith.providers.vsphere.fleet import CLONE_NOTE, made_by_set
-from nodesmith.providers.vsphere.guest import guest_for
+from nodesmith.providers.vsphere.guest import addressing, claims_condition, guest_for, wanted_claims
 from nodesmith.providers.vsphere.ownership import CLUSTER_KEY
-from nodesmith.providers.vsphere.plan import LaunchPlan
 from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import id_of, ref
 from nodesmith.providers.vsphere.spec import VSphereSpec
-from nodesmith.providers.vsphere.state import POWERED_OFF, Task, Vm
+from nodesmith.providers.vsphere.state import POWERED_OFF, LaunchPlan, Task, Vm
 from nodesmith.providers.vsphere.task_memory import Step
 from nodesmith.specs.model import invalid, parse_spec
 

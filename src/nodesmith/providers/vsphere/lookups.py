@@ -13,8 +13,7 @@ from nodesmith.clock import Clock
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.providers.vsphere.permissions import READ
-from nodesmith.providers.vsphere.properties import Properties, lineage, read, retrieve, traversal
-from nodesmith.providers.vsphere.soap import Ref, Soap
+from nodesmith.providers.vsphere.soap import Properties, Ref, Soap, lineage, read, retrieve, traversal
 from nodesmith.specs.model import invalid
 
 Arguments = ParamSpec("Arguments")

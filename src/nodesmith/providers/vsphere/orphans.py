@@ -12,9 +12,8 @@ from nodesmith.cloud.batch import chunks
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
 from nodesmith.cloud.orphans import CloudResource, Kind
 from nodesmith.providers.vsphere.ownership import category_name, is_machine_api_clone
-from nodesmith.providers.vsphere.properties import PAGE_SIZE, Properties, read, retrieve, traversal
 from nodesmith.providers.vsphere.scope import Scope
-from nodesmith.providers.vsphere.soap import Ref, id_of, ref
+from nodesmith.providers.vsphere.soap import PAGE_SIZE, Properties, Ref, id_of, read, ref, retrieve, traversal
 from nodesmith.providers.vsphere.state import SCHEME, Vm
 from nodesmith.providers.vsphere.termination import DOING, step_to_destroy
 

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from pyVmomi import vim
 
 from nodesmith.cloud.installed import installer_mark
-from nodesmith.providers.vsphere.properties import retrieve
-from nodesmith.providers.vsphere.soap import Ref, Soap
+from nodesmith.providers.vsphere.soap import Ref, Soap, retrieve
 
 # In a clone's extra configuration. A tag comes only after the clone, and many clusters have none.
 CLUSTER_KEY = "nodesmith.cluster"

@@ -11,15 +11,14 @@ from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Waiting
-from nodesmith.providers.vsphere.addressing import wanted_claims
 from nodesmith.providers.vsphere.audit import memory_quotas, try_privileges
 from nodesmith.providers.vsphere.capacity import ARCHITECTURE, LASTING_FAULTS, capacity_of
 from nodesmith.providers.vsphere.errors import AccountChanged
+from nodesmith.providers.vsphere.guest import wanted_claims
 from nodesmith.providers.vsphere.launch import READ_LAG, Launch
-from nodesmith.providers.vsphere.location import Location
 from nodesmith.providers.vsphere.orphans import VmLister
 from nodesmith.providers.vsphere.permissions import TAGS, ZONES
-from nodesmith.providers.vsphere.scope import Scope
+from nodesmith.providers.vsphere.scope import Location, Scope
 from nodesmith.providers.vsphere.spec import Sizing, VSphereSpec
 from nodesmith.providers.vsphere.state import published
 from nodesmith.providers.vsphere.termination import Termination

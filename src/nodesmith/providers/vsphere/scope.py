@@ -1,35 +1,68 @@
-"""All that is kept for one account on one vCenter."""
+"""Which vCenter and Secret a Machine uses, and the sessions and caches that all Machines there share."""
 
 import asyncio
 import functools
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
 
 from pyVmomi import vim
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.batch import Batcher
-from nodesmith.cloud.errors import CloudError
+from nodesmith.cloud.errors import CloudError, Unauthorized
+from nodesmith.cloud.inputs import SecretRef, read_credentials
+from nodesmith.cloud.location import SecretFormat, credentials_in_force, stored_entries
 from nodesmith.cloud.provider import Environment
-from nodesmith.providers.vsphere import groups, power, zones
+from nodesmith.providers.vsphere import groups, power
 from nodesmith.providers.vsphere.background import BackgroundBatch
 from nodesmith.providers.vsphere.cloudconf import read_cloud_conf
 from nodesmith.providers.vsphere.disks import read_storage
 from nodesmith.providers.vsphere.errors import fault_error
-from nodesmith.providers.vsphere.evidence import Evidence
 from nodesmith.providers.vsphere.feed import Feed
-from nodesmith.providers.vsphere.fleet import Fleet
-from nodesmith.providers.vsphere.location import Location
+from nodesmith.providers.vsphere.fleet import Evidence, Fleet
 from nodesmith.providers.vsphere.lookups import Lookups
-from nodesmith.providers.vsphere.plan import LaunchPlan
 from nodesmith.providers.vsphere.soap import Request, Soap, ref
-from nodesmith.providers.vsphere.state import Vm
-from nodesmith.providers.vsphere.tagging import Tagging
-from nodesmith.providers.vsphere.tags import Tags, Wish
+from nodesmith.providers.vsphere.spec import HOST, NO_HOST, USUAL_SECRET
+from nodesmith.providers.vsphere.state import LaunchPlan, Vm
+from nodesmith.providers.vsphere.tags import Tagging, Tags, Wish, ZoneQuery, read_zone_labels, zone_labels
 from nodesmith.providers.vsphere.task_memory import TaskMemory
-from nodesmith.providers.vsphere.transport import Transport
-from nodesmith.specs.model import lookup, text_at
+from nodesmith.providers.vsphere.transport import Endpoint, Transport
+from nodesmith.specs.model import invalid, lookup, text_at
+
+SECRET_FORMAT = SecretFormat.NAME
 
 VMS_PER_CALL = 100
+
+
+@dataclass(frozen=True)
+class Location:
+    """The vCenter that holds a Machine's VM, and the Secret that opens it."""
+
+    server: str
+    secret: SecretRef
+
+    @classmethod
+    async def of(cls, machine: Machine, env: Environment) -> Self:
+        name = text_at(machine.provider_spec(), "credentialsSecret", "name") or USUAL_SECRET
+        secret = await credentials_in_force(env, SECRET_FORMAT.read(machine), SecretRef(machine.namespace, name))
+        return cls(stored_entries(machine).get("server") or await _server(machine, env), secret)
+
+    def stored(self) -> dict[str, str]:
+        return {"server": self.server, **SECRET_FORMAT.write(self.secret)}
+
+    async def endpoint(self, env: Environment) -> Endpoint:
+        """Return the address and login of the vCenter, by the Secret and the cloud.conf of this moment."""
+        secret = {key.lower(): value for key, value in (await read_credentials(env, *self.secret)).items()}
+
+        def entry(suffix: str) -> str:
+            key = f"{self.server}.{suffix}"
+            if not (value := secret.get(key, b"").decode("utf-8-sig", "replace").strip("\r\n")):
+                raise Unauthorized(f"the Secret {self.secret.namespace}/{self.secret.name} has no key {key}: add it")
+            return value
+
+        access = (await read_cloud_conf(env)).access(self.server)
+        return Endpoint(self.server, access.port, access.insecure, entry("username"), entry("password"))
 
 
 class Scope:
@@ -54,7 +87,7 @@ class Scope:
         self.fleet = Fleet(env, self.soap, self.feed, self.lookups, self.notebook, self.evidence)
         self._tags = BackgroundBatch(env, self.tags.converge)
         self._groups = BackgroundBatch(env, functools.partial(groups.converge, self.soap, self.feed))
-        self._zones = BackgroundBatch(env, functools.partial(zones.labels_of, self.soap, self.tagging))
+        self._zones = BackgroundBatch(env, functools.partial(read_zone_labels, self.soap, self.tagging))
 
     async def own_vm(self, machine: Machine) -> Vm | None:
         """Return the Machine's VM, if there is evidence that it is this cluster's. Unlike side work, this waits."""
@@ -86,8 +119,8 @@ class Scope:
         if categories is None or vm.host is None:
             return {}
         if not any(categories):
-            return zones.labels("", "")
-        return self._zones.ask(machine.name, zones.Spot(vm.host, categories))
+            return zone_labels("", "")
+        return self._zones.ask(machine.name, ZoneQuery(vm.host, categories))
 
     async def run(self, doing: str, request: Request) -> None:
         """Send a request, and raise its task's fault. Unlike side work, this waits for the task's end."""
@@ -104,3 +137,13 @@ class Scope:
 
     async def close(self) -> None:
         await asyncio.gather(self.soap.close(), self.tagging.close())
+
+
+async def _server(machine: Machine, env: Environment) -> str:
+    if server := text_at(machine.provider_spec(), "workspace", "server"):
+        if not HOST.fullmatch(server):
+            raise invalid("workspace.server", NO_HOST)
+        return server.lower()
+    if machine.provisioned and len(vcenters := (await read_cloud_conf(env)).vcenters) == 1:
+        return next(iter(vcenters))
+    raise invalid("workspace.server", "is required")

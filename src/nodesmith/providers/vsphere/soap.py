@@ -1,12 +1,13 @@
-"""vCenter's SOAP API. pyvmomi writes the requests and reads the replies, and `Transport` carries them.
+"""vCenter's SOAP API: making calls, and reading the properties of many objects in one call.
 
-pyvmomi's own transport hides Retry-After, and its long poll would hold a thread, and so the process, past a stop.
+pyvmomi writes the requests and reads the replies, and `Transport` carries them. pyvmomi's own transport hides
+Retry-After, and its long poll would hold a thread, and so the process, past a stop.
 """
 
 import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from html import escape
 from http.cookies import SimpleCookie
 from typing import Any, NamedTuple
@@ -19,8 +20,7 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, Transient, redacted
 from nodesmith.cloud.ratelimit import RateLimiter
 from nodesmith.providers.vsphere.errors import AccountChanged, fault_error
-from nodesmith.providers.vsphere.login import Login, Session
-from nodesmith.providers.vsphere.transport import Endpoint, Transport
+from nodesmith.providers.vsphere.transport import Endpoint, Login, Session, Transport
 
 VERSION = "vim.version.v7_0"  # later vCenters answer in the version that they are asked in
 MAIN_PATH = "/sdk"
@@ -29,6 +29,12 @@ UNREADABLE = (ExpatError, AttributeError, KeyError, TypeError, ValueError)  # wh
 
 Ref = Any
 """A pyvmomi managed object. Calling one of its methods sends nothing, and gives the `Request` to send."""
+
+Collector = vmodl.query.PropertyCollector
+Properties = dict[str, Any]  # by path; one that is unset is left out
+Wanted = Mapping[type, Sequence[str]]  # the paths to read, for each kind of object
+
+PAGE_SIZE = 1000
 
 
 class Request(NamedTuple):
@@ -157,6 +163,57 @@ class Soap:
         return result, reply.cookies
 
 
+def selection(starts: Iterable[Ref], wanted: Wanted, through: Any = None, *, with_starts: bool = False) -> Any:
+    """Select the objects themselves, or those that a traversal reaches from them."""
+    steps, skip = [through] if through else [], through is not None and not with_starts
+    return Collector.FilterSpec(
+        objectSet=[Collector.ObjectSpec(obj=start, skip=skip, selectSet=steps) for start in starts],
+        propSet=[Collector.PropertySpec(type=kind, pathSet=list(paths)) for kind, paths in wanted.items()],
+        reportMissingObjectsInResults=True,
+    )
+
+
+def traversal(kind: type, path: str, *, repeated: bool = False) -> Any:
+    again = [Collector.SelectionSpec(name=path)] if repeated else []
+    return Collector.TraversalSpec(name=path, type=kind, path=path, skip=False, selectSet=again)
+
+
+async def retrieve(
+    soap: Soap, starts: Iterable[Ref], wanted: Wanted, through: Any = None, *, with_starts: bool = False
+) -> dict[Ref, Properties]:
+    """Read the objects' properties.
+
+    An object that does not exist is left out. A property that the account may not read is unset.
+    """
+    return {
+        content.obj: _properties(content)
+        for content in await _contents(soap, selection(starts, wanted, through, with_starts=with_starts))
+        if not any(isinstance(missing.fault, vmodl.fault.ManagedObjectNotFound) for missing in content.missingSet)
+    }
+
+
+async def read(soap: Soap, target: Ref, *paths: str, codec: Codec | None = None) -> Properties:
+    """Read one object, which must exist and be readable. `codec` is for an answer in another version of the API."""
+    doing = f"reading a {target._wsdlName}"
+    if not (contents := await _contents(soap, selection([target], {type(target): paths}), codec)):
+        raise fault_error(doing, vmodl.fault.ManagedObjectNotFound())
+    if withheld := contents[0].missingSet:
+        raise fault_error(doing, withheld[0].fault)
+    return _properties(contents[0])
+
+
+async def lineage(soap: Soap, entities: Sequence[Ref]) -> dict[Ref, dict[Ref, str]]:
+    """Return each entity's ancestors and their names, from its parent up to the root folder."""
+    upwards = traversal(vim.ManagedEntity, "parent", repeated=True)
+    found = await retrieve(soap, set(entities), {vim.ManagedEntity: ("name", "parent")}, upwards, with_starts=True)
+
+    def ancestors(entity: Ref) -> dict[Ref, str]:
+        parent = found.get(entity, {}).get("parent")
+        return {parent: found[parent].get("name", ""), **ancestors(parent)} if parent in found else {}
+
+    return {entity: ancestors(entity) for entity in entities}
+
+
 def _with_session(body: bytes, cookies: str) -> bytes:
     """Add the session to a request. The services beside the main one look for the session in a SOAP header."""
     key = "".join(each.value for name, each in SimpleCookie(cookies).items() if name == "vmware_soap_session")
@@ -179,3 +236,18 @@ def _fault_in(result: Any) -> Any:
         withheld = (missing.fault for content in result.objects for missing in content.missingSet)
         return next((fault for fault in withheld if isinstance(fault, vim.fault.NotAuthenticated)), None)
     return result if isinstance(result, vmodl.MethodFault) else None
+
+
+async def _contents(soap: Soap, selected: Any, codec: Codec | None = None) -> list[Any]:
+    collector = (await soap.content()).propertyCollector
+    request = collector.RetrievePropertiesEx([selected], Collector.RetrieveOptions(maxObjects=PAGE_SIZE))
+    page = await soap.call(request._replace(codec=codec or request.codec))
+    contents = []
+    while page:
+        contents += page.objects
+        page = page.token and await soap.call(collector.ContinueRetrievePropertiesEx(page.token))
+    return contents
+
+
+def _properties(content: Any) -> Properties:
+    return {each.name: each.val for each in content.propSet}

@@ -1,4 +1,4 @@
-"""What the feed knows of a VM or a task, and how a VM appears on its Machine."""
+"""What is known of VMs and tasks, and what a Machine stores of them: its launch plan and its VM's status."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,15 +8,24 @@ from pyVmomi import vim
 
 from nodesmith.api.core import Address
 from nodesmith.api.machine import Machine
+from nodesmith.cloud.plan import StoredPlan
 from nodesmith.cloud.provider import Instance, Stage
-from nodesmith.providers.vsphere.properties import Properties
-from nodesmith.providers.vsphere.soap import Ref
+from nodesmith.providers.vsphere.soap import Properties, Ref
 from nodesmith.specs.model import text_at
 
 SCHEME = "vsphere://"
 POWERED_OFF = "poweredOff"
 LINK_LOCAL = ("fe80:", "169.254.")  # a guest may report these first, and they are nobody's primary address
 UUID_FIELD = "instanceUuid"  # of providerStatus, and not upstream's
+
+
+class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
+    """Its ids are vCenter's own."""
+
+    datacenter: str
+    folder: str  # vCenter refuses a second VM of one name in a folder, so a repeated clone must go to the same
+    template: str
+    vm_group: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,15 +9,14 @@ from nodesmith.api.reasons import WaitReason
 from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import MissingInput, Transient
 from nodesmith.cloud.provider import Waiting
-from nodesmith.providers.vsphere.addressing import has_claimed, wanted_claims
-from nodesmith.providers.vsphere.copies import ENDING_NOTE, ending_uuid
 from nodesmith.providers.vsphere.disks import Storage, foreign_disks
 from nodesmith.providers.vsphere.errors import fault_error
+from nodesmith.providers.vsphere.fleet import ENDING_NOTE, ending_uuid
+from nodesmith.providers.vsphere.guest import has_claimed, wanted_claims
 from nodesmith.providers.vsphere.launch import STRAY_CLONE
-from nodesmith.providers.vsphere.plan import LaunchPlan
 from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref, Request, id_of
-from nodesmith.providers.vsphere.state import POWERED_OFF, Task, Vm, bios_uuid
+from nodesmith.providers.vsphere.state import POWERED_OFF, LaunchPlan, Task, Vm, bios_uuid
 from nodesmith.providers.vsphere.task_memory import Step
 
 DOING = {

@@ -1,26 +1,34 @@
-"""HTTPS to vCenter, for its SOAP and its REST API alike."""
+"""Connections to vCenter: HTTPS, certificate checks and sessions, for its SOAP and its REST API alike."""
 
+import asyncio
+import contextlib
+import copy
 import functools
+import hashlib
 import ssl
-from collections.abc import AsyncIterable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import aiohttp
 
-from nodesmith.clock import retry_after, stated_delay
+from nodesmith.clock import Clock, retry_after, stated_delay
 from nodesmith.cloud.egress import EgressRequest
-from nodesmith.cloud.errors import Throttled, Transient
+from nodesmith.cloud.errors import CloudError, Throttled, Transient, Unauthorized
 from nodesmith.cloud.threads import Threads
 from nodesmith.fence import fence_tracing
-from nodesmith.providers.vsphere.errors import Untrusted
-from nodesmith.providers.vsphere.thumbprint import Thumbprint
+from nodesmith.providers.vsphere.errors import LoggedOut, Untrusted
 
 CONNECT_TIMEOUT = 10
 CONNECTIONS_PER_VCENTER = 32
 
 Body = bytes | AsyncIterable[bytes]
+
+Result = TypeVar("Result")
+
+# By default, five failed logins within three minutes lock the account. SOAP and REST each try once in this time.
+REFUSAL_LIFETIME = 120.0
 
 
 @dataclass(frozen=True)
@@ -94,3 +102,92 @@ class Transport:
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
         return ssl.create_default_context()
+
+
+class Thumbprint(aiohttp.Fingerprint):
+    """It accepts only the certificate with this digest, before anything is sent.
+
+    aiohttp's own class refuses SHA-1, which is what vCenter gives. Forging a match would take a second preimage.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._digest = text.replace(":", "").lower()
+
+    def check(self, transport: asyncio.Transport) -> None:
+        certificate = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
+        if self._digest not in (hashlib.new(name, certificate).hexdigest() for name in ("sha1", "sha256")):
+            host, port, *_ = transport.get_extra_info("peername")
+            raise aiohttp.ServerFingerprintMismatch(self._digest.encode(), b"", host, port)
+
+
+class Session(NamedTuple):
+    endpoint: Endpoint
+    token: str
+
+
+class Login:
+    """It never asks whether a session is valid, which takes a privilege of its own: a refused call tells."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        endpoint: Callable[[], Awaitable[Endpoint]],
+        log_in: Callable[[Endpoint], Awaitable[str]],
+        log_out: Callable[[Session], Awaitable[object]],
+    ) -> None:
+        self._clock = clock
+        self._endpoint = endpoint
+        self._log_in = log_in
+        self._log_out = log_out
+        self._session: Session | None = None
+        self._renewal: asyncio.Task[Session | CloudError] | None = None
+        self._refusal: tuple[Endpoint, float, Unauthorized] | None = None
+
+    async def use(self, call: Callable[[Session], Awaitable[Result]]) -> Result:
+        """Make a call in the current session.
+
+        A call that finds its session ended has done nothing, and is made once more in a new one.
+        """
+        session = await self._current(None)
+        try:
+            return await call(session)
+        except LoggedOut:
+            return await call(await self._current(session))
+
+    async def open(self) -> None:
+        """Log in, unless there is a session for the credentials of this moment."""
+        await self._current(None)
+
+    async def close(self) -> None:
+        if self._renewal:
+            await asyncio.wait([self._renewal])
+        await self._end()
+
+    async def _current(self, ended: Session | None) -> Session:
+        endpoint = await self._endpoint()
+        if self._session and self._session is not ended and self._session.endpoint == endpoint:
+            return self._session
+        if self._refusal and self._refusal[0] == endpoint and self._clock.monotonic() < self._refusal[1]:
+            raise copy.copy(self._refusal[2])
+        if self._renewal is None or self._renewal.done():
+            self._renewal = asyncio.create_task(self._renew(endpoint))
+        # Shielded, or a stop could leave a session open that nobody knows of.
+        if isinstance(outcome := await asyncio.shield(self._renewal), CloudError):
+            raise outcome
+        return outcome
+
+    async def _renew(self, endpoint: Endpoint) -> Session | CloudError:
+        await self._end()
+        try:
+            self._session = Session(endpoint, await self._log_in(endpoint))
+        except CloudError as error:
+            if isinstance(error, Unauthorized):
+                self._refusal = (endpoint, self._clock.monotonic() + REFUSAL_LIFETIME, error)
+            return error
+        return self._session
+
+    async def _end(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            with contextlib.suppress(CloudError):  # it has ended already, or will for being idle
+                await self._log_out(session)

@@ -12,26 +12,41 @@ from nodesmith.install.config.model import Pool
 from nodesmith.install.download import Artifact, fetched
 from nodesmith.install.login import ClusterLogin, LoginChoice
 from nodesmith.providers.vsphere.control_plane import unplaced
-from nodesmith.providers.vsphere.install import access, nodes
+from nodesmith.providers.vsphere.install import login
 from nodesmith.providers.vsphere.install.cluster_tags import ClusterTags
-from nodesmith.providers.vsphere.install.folders import Folders
-from nodesmith.providers.vsphere.install.importing import Import, Place
-from nodesmith.providers.vsphere.install.login import VSphereLogin
-from nodesmith.providers.vsphere.install.names import shared_tag
-from nodesmith.providers.vsphere.install.ova import Ova
-from nodesmith.providers.vsphere.install.preflight import DomainCheck, blaming, check_addresses
-from nodesmith.providers.vsphere.install.sections import (
+from nodesmith.providers.vsphere.install.config import (
     FailureDomain,
     Role,
     VSpherePool,
     VSphereSettings,
     login_field,
 )
+from nodesmith.providers.vsphere.install.folders import Folders
+from nodesmith.providers.vsphere.install.login import VSphereLogin
+from nodesmith.providers.vsphere.install.names import shared_tag
+from nodesmith.providers.vsphere.install.preflight import DomainCheck, blaming, check_addresses
 from nodesmith.providers.vsphere.install.specs import Specs
-from nodesmith.providers.vsphere.install.templates import Template
+from nodesmith.providers.vsphere.install.templates import Import, Ova, Place, Template
 from nodesmith.providers.vsphere.soap import Ref
+from nodesmith.providers.vsphere.state import SCHEME
 from nodesmith.specs.model import without
 from nodesmith.standalone import StandaloneEnvironment
+
+# A kubeadm Node works out its own provider id at boot.
+# The serial number spells the BIOS UUID in vCenter's byte order, which product_uuid does not.
+SERIAL_FILE, UUID_MARK = "/sys/class/dmi/id/product_serial", "BIOS-UUID"
+AS_UUID = r"s/[ -]//g; s/^VMware([0-9a-f]{8})([0-9a-f]{4})([0-9a-f]{4})([0-9a-f]{4})([0-9a-f]{12})$/\1-\2-\3-\4-\5/p"
+# A Node's provider id can never be changed, so the boot stops rather than register a wrong one.
+NO_UUID = "the serial number is not the BIOS UUID: remove the SMBIOS and serialNumber settings from the template"
+
+NODE_SETUP = NodeSetup(
+    provider_id=f"{SCHEME}{UUID_MARK}",
+    before=(
+        f"uuid=$(sed -nE '{AS_UUID}' {SERIAL_FILE})",
+        f"[ -n \"$uuid\" ] || {{ echo '{NO_UUID}' >&2; false; }}",
+        f'sed -i "s|{SCHEME}{UUID_MARK}|{SCHEME}$uuid|" "$CONFIG"',
+    ),
+)
 
 
 class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
@@ -52,7 +67,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
 
     async def sign_in(self) -> None:
         zonal = not self.cluster.distribution.has_infrastructure_object and len(self._specs.domains) > 1
-        sites = access.sign_in(self.env, access.accounts_in(self.config), zonal=zonal)
+        sites = login.sign_in(self.env, login.accounts_in(self.config), zonal=zonal)
         self._vcenters = {host: ClusterTags(site, host) for host, site in sites.items()}
 
     def cluster_login(self, choice: LoginChoice) -> ClusterLogin:
@@ -113,7 +128,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
         return ignition
 
     def node_setup(self, role: str) -> NodeSetup:
-        return nodes.SETUP
+        return NODE_SETUP
 
     def api_addresses(self) -> Sequence[str]:
         on_nodes = self._settings.load_balancer.on_nodes

@@ -1,6 +1,6 @@
-"""The folders and VMs that a cluster has in one vCenter, tagged or not."""
+"""Finding the folders and VMs that a cluster has in one vCenter, tagged or not."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pyVmomi import vim
@@ -9,9 +9,13 @@ from nodesmith.cloud.batch import chunks
 from nodesmith.providers.vsphere.install.cluster_tags import ClusterTags
 from nodesmith.providers.vsphere.install.folders import child
 from nodesmith.providers.vsphere.install.names import draft_folder, is_vm_name
-from nodesmith.providers.vsphere.ownership import is_installed_for, is_machine_api_clone
-from nodesmith.providers.vsphere.properties import PAGE_SIZE, Properties, retrieve, traversal
-from nodesmith.providers.vsphere.soap import Ref
+from nodesmith.providers.vsphere.ownership import (
+    SETTINGS_PER_CALL,
+    is_installed_for,
+    is_machine_api_clone,
+    read_makers,
+)
+from nodesmith.providers.vsphere.soap import PAGE_SIZE, Properties, Ref, retrieve, traversal
 
 WANTED = {
     vim.VirtualMachine: ("name", "parent", "config.uuid", "config.annotation", "config.template"),
@@ -47,6 +51,41 @@ async def holdings_of(cluster_tags: ClusterTags) -> ClusterInventory:
             elif not own.get("config.uuid"):
                 forming[each] = own
     return ClusterInventory({each: found[each] for each in folders if each not in shared}, vms, forming)
+
+
+class Untagged:
+    """Only the folders that the cluster is known to use are searched, since a replica elsewhere has the same marks."""
+
+    def __init__(self, cluster_tags: ClusterTags) -> None:
+        self._cluster_tags = cluster_tags
+        # These outlast the VMs that they were learnt from.
+        self._folders: set[Ref] = set()
+        self._names: set[str] = set()  # a namesake of a VM that is known otherwise is its copy
+        self._is_ours: dict[Ref, bool] = {}
+
+    async def beside(self, holdings: ClusterInventory) -> Mapping[Ref, Properties]:
+        site = self._cluster_tags.site
+        self._folders |= {*holdings.folders, *(own["parent"] for own in holdings.vms.values() if "parent" in own)}
+        self._names |= {own.get("name", "") for own in holdings.vms.values()}
+        if not self._folders:
+            return {}
+        inside = await retrieve(site.soap, self._folders, WANTED, traversal(vim.Folder, "childEntity"))
+        cloned = {
+            vm: own
+            for vm, own in inside.items()
+            if own.get("name") and is_machine_api_clone(own["name"], own.get("config.annotation"))
+            if not own.get("config.template") and vm not in holdings.vms and own["name"] not in self._names
+        }
+        for some in chunks([vm for vm in cloned if vm not in self._is_ours], SETTINGS_PER_CALL):
+            await self._judge(await read_makers(site.soap, some))
+        return {vm: own for vm, own in cloned.items() if self._is_ours[vm]}
+
+    async def _judge(self, makers: Mapping[Ref, str]) -> None:
+        """One that another cluster has since adopted is that cluster's."""
+        infra_id = self._cluster_tags.infra_id
+        made = [vm for vm, maker in makers.items() if maker == infra_id]
+        clusters = await self._cluster_tags.site.tags.clusters_of(made) if made else {}
+        self._is_ours |= {vm: vm in clusters and set(clusters[vm]) <= {infra_id} for vm in makers}
 
 
 async def _untagged_folders(cluster_tags: ClusterTags, shared: Collection[Ref]) -> set[Ref]:

@@ -1,22 +1,84 @@
-"""Which accounts a kubeadm cluster gets on vSphere, where no narrower one can be derived from the installer's."""
+"""vCenter accounts: signing in with the installer's, and choosing those that a kubeadm cluster gets.
+
+The installer's logins are kept where the provider reads them. On vSphere, no narrower account can be derived from them.
+"""
 
 import contextlib
+import os
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import yaml
 from pydantic import ValidationError
 
+from nodesmith.api import keys
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, Unauthorized
+from nodesmith.cloud.inputs import SecretRef
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.login import COPIED, EITHER_FLAG, HELD, Handover, LoginChoice, SecretData, read_login_file
-from nodesmith.providers.vsphere.install import access
-from nodesmith.providers.vsphere.install.access import Account
-from nodesmith.providers.vsphere.install.sections import Address, VSphereConfig
-from nodesmith.providers.vsphere.scope import Scope
-from nodesmith.specs.model import SpecModel, describe_problems
+from nodesmith.install.sweeper import Target
+from nodesmith.providers.vsphere import PLUGIN, cloudconf
+from nodesmith.providers.vsphere.install.config import HTTPS_PORT, VCENTER_FLAG, Address, VSphereConfig
+from nodesmith.providers.vsphere.provider import VSphereProvider
+from nodesmith.providers.vsphere.scope import Location, Scope
+from nodesmith.providers.vsphere.spec import USUAL_SECRET
+from nodesmith.specs.model import SpecModel, describe_problems, lookup, text_at
 from nodesmith.standalone import StandaloneEnvironment
 
+USER_VARIABLE, PASSWORD_VARIABLE = "NODESMITH_VCENTER_USER", "NODESMITH_VCENTER_PASSWORD"
+SECRET = SecretRef(keys.DEFAULT_NAMESPACE, USUAL_SECRET)
+ZONE_CATEGORIES = cloudconf.Categories("openshift-region", "openshift-zone")
+
 NO_ACCOUNT = f"the cluster should not have the installer's vCenter account: {EITHER_FLAG}"
+
+
+@dataclass(frozen=True)
+class Account:
+    address: Address
+    user: str
+    password: str = field(repr=False)
+
+
+def accounts_in(config: VSphereConfig) -> list[Account]:
+    return [Account(each.address, each.user, each.password) for each in config.settings.vcenters]
+
+
+def accounts_for(target: Target) -> list[Account]:
+    """Every vCenter that either file names. The environment outranks the config, and that `metadata.json`."""
+    listed = lookup(target.details, "VCenters")
+    entries = listed if isinstance(listed, list) and listed else [target.details]
+    known = accounts_in(target.config) if target.config else []
+    for entry in entries:
+        named = text_at(entry, "vCenter") or ("" if known else target.need(VCENTER_FLAG))
+        for text in filter(None, named.split(",")):
+            if (address := Address.parse(text)) is None:
+                raise ConfigurationError("vsphere.vCenter must be HOST or HOST:PORT, and no URL")
+            known.append(Account(address, text_at(entry, "username") or "", text_at(entry, "password") or ""))
+    return [_merged([each for each in known if each.address.host == host]) for host in _hosts(known)]
+
+
+def sign_in(env: StandaloneEnvironment, accounts: Sequence[Account], *, zonal: bool = False) -> dict[str, Scope]:
+    """By host. They are the provider's own, so the machines' launches share their sessions."""
+    env.private_secrets[SECRET] = secret_of(accounts)
+    vcenters = {each.address.host: {"server": each.address.host, "port": each.address.port} for each in accounts}
+    conf = {"vcenter": vcenters, **({"labels": ZONE_CATEGORIES._asdict()} if zonal else {})}
+    env.config_maps[cloudconf.NAMESPACE, cloudconf.NAME] = {cloudconf.KEY: yaml.safe_dump(conf)}
+    return {host: site_of(env, host) for host in vcenters}
+
+
+def site_of(env: StandaloneEnvironment, host: str) -> Scope:
+    provider = env.provider(PLUGIN)
+    assert isinstance(provider, VSphereProvider)
+    return provider.scope_at(Location(host, SECRET))
+
+
+def secret_of(accounts: Sequence[Account]) -> dict[str, bytes]:
+    return {
+        f"{account.address.host}.{key}": value.encode()
+        for account in accounts
+        for key, value in (("username", account.user), ("password", account.password))
+    }
 
 
 class _Entry(SpecModel):
@@ -32,26 +94,26 @@ class _File(SpecModel):
 class VSphereLogin:
     """Implements `ClusterLogin`."""
 
-    secret = access.SECRET
+    secret = SECRET
 
     def __init__(self, env: StandaloneEnvironment, config: VSphereConfig, choice: LoginChoice) -> None:
         self._env = env
         self._config = config
         self._choice = choice
-        self._installers = access.accounts_in(config)
+        self._installers = accounts_in(config)
 
     async def check(self) -> str:
         return (await self.obtain({}, dry_run=True)).description
 
     async def obtain(self, held: SecretData, *, dry_run: bool) -> Handover:
-        own = access.secret_of(self._installers)
+        own = secret_of(self._installers)
         if self._choice.copy:
             return Handover(own, COPIED)
         if path := self._choice.file:
             accounts = read_accounts(path, [each.address for each in self._installers])
             await self._try(path, accounts)
             users = ", ".join(f"{each.user} on {each.address}" for each in accounts)
-            return Handover(access.secret_of(accounts), f"the account {users}")
+            return Handover(secret_of(accounts), f"the account {users}")
         if not held:
             raise ConfigurationError(NO_ACCOUNT)
         if any(held.get(key) == value for key, value in own.items() if key.endswith(".username")):
@@ -68,7 +130,7 @@ class VSphereLogin:
                 except (Unauthorized, InvalidConfiguration, MissingInput) as error:
                     raise ConfigurationError(f"{path}: the account for {host}: {error.explanation}") from None
                 # vCenter spells the user, so user@domain and DOMAIN\user compare equal.
-                if theirs == await access.site_of(self._env, host).soap.account():
+                if theirs == await site_of(self._env, host).soap.account():
                     raise ConfigurationError(f"{path} holds the installer's own account for {host}: {EITHER_FLAG}")
 
     async def _look_around(self, host: str, site: Scope) -> None:
@@ -83,7 +145,7 @@ class VSphereLogin:
     async def _signed_in(self, accounts: Sequence[Account]) -> AsyncIterator[dict[str, Scope]]:
         env = StandaloneEnvironment(self._env.clock, self._env.cluster_id)
         try:
-            yield access.sign_in(env, accounts)
+            yield sign_in(env, accounts)
         finally:
             await env.close()
 
@@ -101,3 +163,19 @@ def read_accounts(path: Path, addresses: Sequence[Address]) -> list[Account]:
             raise ConfigurationError(f"{path}: vcenters: needs one entry for {address.host}, and has {len(found)}")
         accounts.append(Account(address, found[0].user, found[0].password))
     return accounts
+
+
+def _hosts(accounts: Sequence[Account]) -> list[str]:
+    return list(dict.fromkeys(account.address.host for account in accounts))
+
+
+def _merged(sources: Sequence[Account]) -> Account:
+    address = next((each.address for each in sources if each.address.port != HTTPS_PORT), sources[0].address)
+    best = next((each for each in sources if each.password), sources[0])
+    user, password = os.environ.get(USER_VARIABLE) or best.user, os.environ.get(PASSWORD_VARIABLE) or best.password
+    if not (user and password):
+        raise ConfigurationError(
+            f"there is no login for vCenter {address}: put the install config back, "
+            f"or set {USER_VARIABLE} and {PASSWORD_VARIABLE}"
+        )
+    return Account(address, user, password)

@@ -8,24 +8,24 @@ from pyVmomi import vim
 
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, NoCapacity
 from nodesmith.install.cluster import Cluster
-from nodesmith.providers.vsphere import zones
 from nodesmith.providers.vsphere.clone import check_template
-from nodesmith.providers.vsphere.install.access import ZONE_CATEGORIES
-from nodesmith.providers.vsphere.install.folders import at_path
-from nodesmith.providers.vsphere.install.importing import Place, usable_host
-from nodesmith.providers.vsphere.install.names import LONGEST_NAME
-from nodesmith.providers.vsphere.install.sections import (
+from nodesmith.providers.vsphere.install.config import (
     FailureDomain,
     Role,
     VSpherePool,
     VSphereSettings,
     topology_field,
 )
+from nodesmith.providers.vsphere.install.folders import at_path
+from nodesmith.providers.vsphere.install.login import ZONE_CATEGORIES
+from nodesmith.providers.vsphere.install.names import LONGEST_NAME
 from nodesmith.providers.vsphere.install.specs import Specs
+from nodesmith.providers.vsphere.install.templates import Place, usable_host
 from nodesmith.providers.vsphere.lookups import Datacenter
 from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref
 from nodesmith.providers.vsphere.spec import VSphereSpec
+from nodesmith.providers.vsphere.tags import ZoneQuery, read_zone_labels
 from nodesmith.specs.fields import Field
 from nodesmith.specs.model import parse_spec
 
@@ -137,8 +137,8 @@ class DomainCheck:
         """OpenShift's cloud controller initialises no Node whose host is in no region and zone."""
         if not (self._cluster.distribution.runs_cloud_controller and len(self._specs.domains) > 1):
             return
-        spot = zones.Spot(cluster, ZONE_CATEGORIES)
-        labels = (await zones.labels_of(self._site.soap, self._site.tagging, [spot]))[spot]
+        spot = ZoneQuery(cluster, ZONE_CATEGORIES)
+        labels = (await read_zone_labels(self._site.soap, self._site.tagging, [spot]))[spot]
         if isinstance(labels, Exception):
             self._field("computeCluster").refuse(str(labels))
         elif not all(labels.values()):

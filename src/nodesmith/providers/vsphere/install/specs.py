@@ -7,9 +7,8 @@ from nodesmith.api.core import Json
 from nodesmith.install.cluster import Cluster, user_data_secret
 from nodesmith.install.config.model import Pool
 from nodesmith.providers.vsphere import PLUGIN
-from nodesmith.providers.vsphere.install.config import DEFAULT_CPUS
+from nodesmith.providers.vsphere.install.config import DEFAULT_CPUS, FailureDomain, Host, VSpherePool, VSphereSettings
 from nodesmith.providers.vsphere.install.names import template_names
-from nodesmith.providers.vsphere.install.sections import FailureDomain, Host, VSpherePool, VSphereSettings
 from nodesmith.providers.vsphere.spec import USUAL_SECRET
 from nodesmith.specs.model import text_at
 

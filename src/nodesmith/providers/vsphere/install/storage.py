@@ -7,9 +7,8 @@ from typing import Any
 from pyVmomi import pbm, vim
 
 from nodesmith.providers.vsphere.errors import fault_error
-from nodesmith.providers.vsphere.properties import read
 from nodesmith.providers.vsphere.scope import Scope
-from nodesmith.providers.vsphere.soap import MAIN_PATH, Codec, Ref
+from nodesmith.providers.vsphere.soap import MAIN_PATH, Codec, Ref, read
 
 PAGE = 100
 TASK_POLL = 1.0

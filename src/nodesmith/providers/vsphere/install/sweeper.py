@@ -11,14 +11,12 @@ from pyVmomi import vim
 from nodesmith.cloud.errors import CloudError, Forbidden, Throttled, Transient
 from nodesmith.install.cluster import bootstrap_name
 from nodesmith.install.sweeper import Leftover, Sweeper, Target
-from nodesmith.providers.vsphere.install import access, storage
+from nodesmith.providers.vsphere.install import login, storage
 from nodesmith.providers.vsphere.install.cluster_tags import ClusterTags
-from nodesmith.providers.vsphere.install.inventory import ClusterInventory, holdings_of
+from nodesmith.providers.vsphere.install.inventory import ClusterInventory, Untagged, holdings_of
 from nodesmith.providers.vsphere.install.names import storage_policy
-from nodesmith.providers.vsphere.install.untagged import Untagged
 from nodesmith.providers.vsphere.orphans import destroy_vm
-from nodesmith.providers.vsphere.properties import retrieve, traversal
-from nodesmith.providers.vsphere.soap import Ref, id_of
+from nodesmith.providers.vsphere.soap import Ref, id_of, retrieve, traversal
 from nodesmith.standalone import StandaloneEnvironment
 
 NAMES_SHOWN = 5
@@ -35,11 +33,11 @@ class Order(IntEnum):
 class VSphereSweeper(Sweeper):
     def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
         super().__init__(target, env)
-        self._accounts = access.accounts_for(target)
+        self._accounts = login.accounts_for(target)
 
     @functools.cached_property
     def _vcenters(self) -> list["_VCenter"]:
-        return [_VCenter(ClusterTags(site, host)) for host, site in access.sign_in(self.env, self._accounts).items()]
+        return [_VCenter(ClusterTags(site, host)) for host, site in login.sign_in(self.env, self._accounts).items()]
 
     async def cluster_leftovers(self) -> Sequence[Leftover]:
         leftovers: list[Leftover] = []

@@ -1,18 +1,191 @@
-"""A failure domain's imported template. Only being marked as a template proves that an import was finished."""
+"""Making a failure domain's template: reading an OVA, importing it as a VM, and marking that VM as a template.
 
-from collections.abc import Awaitable, Callable, Sequence
+Only being marked as a template proves that an import was finished.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import posixpath
+import re
+import tarfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 from pyVmomi import vim
 
-from nodesmith.cloud.errors import InvalidConfiguration, Transient
+from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoCapacity, Transient
+from nodesmith.cloud.installed import installer_mark
 from nodesmith.install.builder import InfraResource, Presence
+from nodesmith.providers.vsphere.clone import OLDEST_HARDWARE
+from nodesmith.providers.vsphere.errors import Untrusted, fault_error
 from nodesmith.providers.vsphere.install.cluster_tags import ClusterTags
+from nodesmith.providers.vsphere.install.config import HTTPS_PORT, DiskType
 from nodesmith.providers.vsphere.install.folders import at_path, child
 from nodesmith.providers.vsphere.ownership import is_installed_for
-from nodesmith.providers.vsphere.properties import retrieve
-from nodesmith.providers.vsphere.soap import Ref
+from nodesmith.providers.vsphere.scope import Scope
+from nodesmith.providers.vsphere.soap import Ref, read, retrieve, traversal
+from nodesmith.providers.vsphere.transport import Endpoint, Reply
+
+CHUNK = 1024 * 1024
+LARGEST_DESCRIPTOR = 16 * CHUNK
+
+RENEW_EVERY = 60.0  # a lease ends after five minutes without news
+LEASE_POLL = 1.0
+UPLOAD_TIMEOUT = 1800.0
+HOST_STATE = ("runtime.connectionState", "runtime.inMaintenanceMode", "datastore", "network")
 
 Importer = Callable[[Ref], Awaitable[Ref]]  # given the folder
+
+
+@dataclass(frozen=True)
+class Ova:
+    """Nothing is unpacked: each disk is sent from where it stands in the archive."""
+
+    path: Path
+    descriptor: str
+    networks: tuple[str, ...]
+    members: Mapping[str, tarfile.TarInfo]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """It blocks."""
+        try:
+            with tarfile.open(path, "r:") as archive:
+                members = {posixpath.normpath(each.name): each for each in archive if each.isfile()}
+                first = next((each for name, each in members.items() if name.lower().endswith(".ovf")), None)
+                if (file := archive.extractfile(first) if first else None) is None:
+                    raise InvalidConfiguration("is no OVA: it holds no .ovf file")
+                descriptor = file.read(LARGEST_DESCRIPTOR).decode("utf-8-sig")
+            envelope = ElementTree.fromstring(descriptor)
+        except (tarfile.TarError, ElementTree.ParseError, UnicodeDecodeError, OSError) as error:
+            raise InvalidConfiguration(f"cannot be read as an OVA: {error}") from None
+        if envelope.find("{*}VirtualSystem") is None:
+            raise InvalidConfiguration("must describe exactly one virtual machine")
+        for each in envelope.iterfind("{*}References/{*}File"):
+            if (name := _attribute(each, "href")) not in members:
+                raise InvalidConfiguration(f"lacks {name!r}, which its descriptor names")
+            if _attribute(each, "compression") not in ("", "identity"):
+                raise InvalidConfiguration(f"holds {name!r} compressed: export it without compression")
+        networks = tuple(_attribute(each, "name") for each in envelope.iterfind("{*}NetworkSection/{*}Network"))
+        return cls(path, descriptor, networks, members)
+
+    async def content(self, name: str) -> AsyncIterator[bytes]:
+        member = self.members[name]
+        with self.path.open("rb") as file:
+            file.seek(member.offset_data)
+            for start in range(0, member.size, CHUNK):
+                yield await asyncio.to_thread(file.read, min(CHUNK, member.size - start))
+
+
+class Place(NamedTuple):
+    pool: Ref
+    datastore: Ref
+    network: Ref
+
+
+async def usable_host(site: Scope, place: Place) -> Ref:
+    cluster = await site.lookups.owner(place.pool)
+    hosts = await retrieve(site.soap, [cluster], {vim.HostSystem: HOST_STATE}, traversal(vim.ComputeResource, "host"))
+    for host, state in hosts.items():
+        running = state.get("runtime.connectionState") == "connected" and not state.get("runtime.inMaintenanceMode")
+        distributed = isinstance(place.network, vim.dvs.DistributedVirtualPortgroup | vim.OpaqueNetwork)
+        connected = distributed or place.network in state.get("network", ())
+        if running and connected and place.datastore in state.get("datastore", ()):
+            return host
+    raise NoCapacity("no host of the cluster is connected, out of maintenance, and has the datastore and the network")
+
+
+class Import:
+    """One attempt. vCenter shows the VM from the start, and deletes it if the lease is given up or runs out."""
+
+    def __init__(self, site: Scope, ova: Ova, place: Place) -> None:
+        self._site = site
+        self._ova = ova
+        self._place = place
+        self._sent = 0
+
+    async def into(self, folder: Ref, name: str, disk_type: DiskType | None, *, secure_boot: bool) -> Ref:
+        soap, host = self._site.soap, await usable_host(self._site, self._place)
+        result = await self._import_spec(name, disk_type)
+        _adjust(result.importSpec.configSpec, installer_mark(self._site.env.cluster_id), secure_boot=secure_boot)
+        lease = await soap.call(self._place.pool.ImportVApp(result.importSpec, folder, host))
+        renewal = None
+        try:
+            info = await self._until_ready(lease)
+            renewal = asyncio.create_task(self._renew(lease, result.fileItem))
+            targets = {each.importKey: each for each in info.deviceUrl}
+            for item in result.fileItem:
+                await self._upload(item, targets[item.deviceId])
+            await soap.call(lease.HttpNfcLeaseComplete())
+        except CloudError:
+            with contextlib.suppress(CloudError):
+                await soap.call(lease.HttpNfcLeaseAbort())
+            raise
+        finally:
+            if renewal:
+                renewal.cancel()
+        return info.entity
+
+    async def _import_spec(self, name: str, disk_type: DiskType | None) -> Any:
+        soap, place = self._site.soap, self._place
+        parameters = vim.OvfManager.CreateImportSpecParams(
+            entityName=name,
+            diskProvisioning=disk_type and disk_type.value,
+            networkMapping=[vim.OvfManager.NetworkMapping(name=n, network=place.network) for n in self._ova.networks],
+        )
+        manager = (await soap.content()).ovfManager
+        result = await soap.call(
+            manager.CreateImportSpec(self._ova.descriptor, place.pool, place.datastore, parameters)
+        )
+        if result.error:
+            raise InvalidConfiguration(str(fault_error("reading the OVA", result.error[0])))
+        return result
+
+    async def _until_ready(self, lease: Ref) -> Any:
+        while (own := await read(self._site.soap, lease, "state", "info", "error"))["state"] == "initializing":
+            await self._site.env.clock.sleep(LEASE_POLL)
+        if own["state"] == "error":
+            raise fault_error("importing the OVA", own["error"], blames_spec=True)
+        return own["info"]
+
+    async def _renew(self, lease: Ref, items: Sequence[Any]) -> None:
+        total = sum(self._ova.members[item.path].size for item in items) or 1
+        while True:
+            await self._site.env.clock.sleep(RENEW_EVERY)
+            with contextlib.suppress(CloudError):  # if the lease has ended, the upload tells
+                await self._site.soap.call(lease.HttpNfcLeaseProgress(min(100 * self._sent // total, 99)))
+
+    async def _upload(self, item: Any, target: Any) -> None:
+        """The URL is its own proof, so no session goes to the ESXi host. A star stands for vCenter itself."""
+        endpoint, parts = await self._site.endpoint(), urlsplit(target.url)
+        if parts.hostname not in ("*", None):
+            host = parts.netloc.removesuffix(f":{parts.port}")
+            endpoint = dataclasses.replace(endpoint, server=host, port=parts.port or HTTPS_PORT, kind="ESXi host")
+        method, headers = "POST", {"Content-Type": "application/x-vnd.vmware-streamVmdk"}
+        if item.create:
+            method, headers = "PUT", {"Overwrite": "t"}
+        headers["Content-Length"] = str(self._ova.members[item.path].size)
+        doing, path = f"sending {item.path} to {endpoint.server}", f"{parts.path}?{parts.query}".removesuffix("?")
+
+        async def send(to: Endpoint) -> Reply:
+            return await self._site.transport.send(to, method, path, headers, self._body(item), UPLOAD_TIMEOUT)
+
+        try:
+            reply = await _trusting(send, endpoint, target.sslThumbprint)
+        except Transient as error:
+            raise Transient(f"{doing} failed: {error}") from None
+        if reply.status not in range(200, 300):
+            raise Transient(f"{doing} failed: HTTP {reply.status}")
+
+    async def _body(self, item: Any) -> AsyncIterator[bytes]:
+        async for chunk in self._ova.content(item.path):
+            self._sent += len(chunk)
+            yield chunk
 
 
 class Template:
@@ -66,3 +239,26 @@ class Template:
         if whole and cluster_tags.owned in await cluster_tags.tags_on(vm):
             return vm, True
         raise InvalidConfiguration(f"{self._folder} holds a {self._name} that the installer did not make: rename it")
+
+
+def _attribute(element: ElementTree.Element, name: str) -> str:
+    return next((value for key, value in element.attrib.items() if key.rpartition("}")[2] == name), "")
+
+
+async def _trusting(send: Callable[[Endpoint], Awaitable[Reply]], endpoint: Endpoint, thumbprint: str) -> Reply:
+    """Send by the trust store, or else by the lease's thumbprint: hosts often have self-signed certificates."""
+    try:
+        return await send(endpoint)
+    except Untrusted:
+        if not thumbprint:
+            raise
+    return await send(dataclasses.replace(endpoint, thumbprint=thumbprint))
+
+
+def _adjust(config: Any, mark: str, *, secure_boot: bool) -> None:
+    config.annotation = mark
+    # Images declare the oldest hardware that they run on.
+    if (version := re.fullmatch(r"vmx-(\d+)", config.version or "")) and int(version[1]) < OLDEST_HARDWARE:
+        config.version = f"vmx-{OLDEST_HARDWARE}"
+    if config.bootOptions and not secure_boot:
+        config.bootOptions.efiSecureBootEnabled = False
