@@ -1,4 +1,4 @@
-"""Amazon EC2."""
+"""The plugin for Amazon EC2."""
 
 import re
 

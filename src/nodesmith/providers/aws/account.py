@@ -1,4 +1,4 @@
-"""Calling AWS as one identity, in one region."""
+"""Calls AWS as one identity, in one region."""
 
 import contextlib
 from collections import defaultdict
@@ -19,7 +19,10 @@ SMALLEST_PAGE = 5
 
 
 class Account:
-    """Every call uses the Secret, endpoints and certificates of that moment. It raises only CloudError."""
+    """Calls AWS with one Secret in one region, at a limited rate, and raises only CloudError.
+
+    Every call uses the Secret, endpoints and certificates of that moment.
+    """
 
     def __init__(self, env: Environment, sdk: Sdk, secret: SecretRef, region: str, role: str = "") -> None:
         self._env = env

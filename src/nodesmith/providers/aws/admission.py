@@ -38,7 +38,7 @@ ENCODING = GoEncoding(model.AwsSpec, {model.BlockDevice: {"noDevice": Pointer[st
 
 ZONE = ("placement", "availabilityZone")
 SUBNET = ("subnet",)
-SUBNET_TYPES = {"id": "ID", "filters": "Filters", "arn": "ARN"}  # of a spec that has several, the first counts
+SUBNET_TYPES = {"id": "ID", "filters": "Filters", "arn": "ARN"}  # if a spec has several, the first counts
 
 
 def default(spec: Json, context: Context) -> None:
@@ -73,10 +73,12 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
 
 
 def on_demand(spec: Json) -> Json | None:
+    """Return the on-demand form of a spot spec, or None for any other spec."""
     return without(spec, "marketType", "spotMarketOptions") if is_spot(spec) else None
 
 
 def make_disposable(spec: Json) -> None:
+    """Change the spec so that every volume is deleted with its instance."""
     for device in mappings_at(spec, "blockDevices"):
         if isinstance(ebs := lookup(device, "ebs"), dict):
             put(ebs, "deleteOnTermination", True)
@@ -119,7 +121,10 @@ def _throughput(ebs: Field) -> None:
 
 
 def _market(spec: Field) -> None:
-    """Upstream's rules are stricter than the model's, and blame other fields, so they cannot be left to it."""
+    """Validate the market type and the capacity reservation.
+
+    Upstream's rules are stricter than the model's, and blame other fields, so they cannot be left to it.
+    """
     market, reservation, spot = spec["marketType"], spec["capacityReservationId"], spec["spotMarketOptions"].given
     market.one_of(model.Market)
     if reservation:
@@ -185,7 +190,7 @@ def _normalise(form: Json) -> None:
     form.setdefault("networkInterfaceType", InterfaceType.ENA.value)
     form.setdefault("placement", {}).setdefault("tenancy", Tenancy.DEFAULT.value)
     form.setdefault("cpuOptions", {}).setdefault("confidentialCompute", ConfidentialCompute.DISABLED.value)
-    # Of a name that is given twice, the first value is used.
+    # If a name is given twice, the first value is used.
     form["tags"] = {tag["name"]: tag.get("value", "") for tag in reversed(form.get("tags", []))}
 
 

@@ -21,12 +21,12 @@ from nodesmith.specs.model import parse_spec
 WOULD_SUCCEED = "DryRunOperation"
 NO_SUCH_INSTANCE = "i-00000000000000000"
 GRANTED, REFUSED = Verdict(Answer.GRANTED), Verdict(Answer.REFUSED)
-OF_A_LAUNCH = ("ec2:RunInstances", "ec2:CreateTags", "iam:PassRole")
+LAUNCH_PERMISSIONS = ("ec2:RunInstances", "ec2:CreateTags", "iam:PassRole")
 
 QUOTA_SERVICE = "service-quotas"
 STANDARD_QUOTA = "L-1216C47A"
 NO_SUCH_QUOTA = "NoSuchResourceException"
-# How the type's name begins, the class, and Service Quotas' codes for on-demand and spot. The first match decides.
+# Each row has the start of a type's name, its class, and the quota codes for on-demand and spot. The first match wins.
 QUOTA_CLASSES = (
     ("mac", "Mac", "", ""),  # only on dedicated hosts
     ("dl", "DL", "L-6E869C2A", "L-85EED4F7"),
@@ -52,7 +52,7 @@ READS: dict[str, tuple[str, Json]] = {
 
 
 class Audit:
-    """One round of questions about one Machine's credentials."""
+    """Tries the permissions of one Machine's credentials, once."""
 
     def __init__(self, env: Environment, scope: Scope, machine: Machine) -> None:
         self._env = env
@@ -60,7 +60,7 @@ class Audit:
         self._machine = machine
 
     async def verdicts(self, permissions: Collection[str]) -> dict[str, Verdict]:
-        launching = await self._launch() if any(each in permissions for each in OF_A_LAUNCH) else {}
+        launching = await self._launch() if any(each in permissions for each in LAUNCH_PERMISSIONS) else {}
         return {each: launching.get(each) or await self._verdict(each) for each in permissions}
 
     async def _verdict(self, permission: str) -> Verdict:
@@ -91,29 +91,32 @@ class Audit:
     async def _launch(self) -> dict[str, Verdict]:
         """Dry-run the spec's own request, since a policy may depend on its subnet, image or tags."""
         try:
-            if obstacle := await self._against_dry_runs():
-                return dict.fromkeys(OF_A_LAUNCH, obstacle)
+            if obstacle := await self._dry_run_obstacle():
+                return dict.fromkeys(LAUNCH_PERMISSIONS, obstacle)
             request = await self._launch_request()
         except CloudError as error:
-            return dict.fromkeys(OF_A_LAUNCH, _failed("preparing a dry run of the launch", error))
-        verdicts = dict.fromkeys(OF_A_LAUNCH, GRANTED)
+            return dict.fromkeys(LAUNCH_PERMISSIONS, _failed("preparing a dry run of the launch", error))
+        verdicts = dict.fromkeys(LAUNCH_PERMISSIONS, GRANTED)
         try:
             reply = await self._scope.account.call("ec2", "RunInstances", **request, DryRun=True)
         except Forbidden as refusal:
-            verdicts = dict.fromkeys(OF_A_LAUNCH, _unchecked("a dry run of the launch stops at its first refusal"))
+            verdicts = dict.fromkeys(
+                LAUNCH_PERMISSIONS, _unchecked("a dry run of the launch stops at its first refusal")
+            )
             if refusal.permission in verdicts:
                 return verdicts | {refusal.permission: REFUSED}
             return verdicts | {"ec2:RunInstances": Verdict(Answer.REFUSED, "or a permission that the launch implies")}
         except CloudError as error:
             if error.code != WOULD_SUCCEED:
-                return dict.fromkeys(OF_A_LAUNCH, _failed("a dry run of the launch", error))
+                return dict.fromkeys(LAUNCH_PERMISSIONS, _failed("a dry run of the launch", error))
         else:
-            return dict.fromkeys(OF_A_LAUNCH, await self._take_back(reply))
+            return dict.fromkeys(LAUNCH_PERMISSIONS, await self._undo_launch(reply))
         if "IamInstanceProfile" not in request:
             verdicts["iam:PassRole"] = _unchecked("the spec names no instance profile")
         return verdicts
 
-    async def _take_back(self, launched: Json) -> Verdict:
+    async def _undo_launch(self, launched: Json) -> Verdict:
+        """Terminate the instance that a dry run really launched."""
         try:
             ids = [instance.id for instance in launched["Instances"]]
             await self._scope.account.call("ec2", "TerminateInstances", InstanceIds=ids)
@@ -133,7 +136,7 @@ class Audit:
             user_data=b"",
             host_id=spec.placement.host.user_provided_id if spec.placement.host else None,
         )
-        del request["ClientToken"]  # a trial must not spend a real Machine's
+        del request["ClientToken"]  # a trial must not spend a real Machine's token
         return request
 
     async def _on_an_instance(self, action: str) -> Verdict:
@@ -144,7 +147,7 @@ class Audit:
         owned = ownership.owned_filter(self._scope.location.cluster)
         filters = [owned, exactly("instance-state-name", "running", "stopped")]
         try:
-            if action == "TerminateInstances" and (obstacle := await self._against_terminating()):
+            if action == "TerminateInstances" and (obstacle := await self._termination_obstacle()):
                 return obstacle
             found = await self._scope.account.collect(
                 "DescribeInstances", "Instances", Filters=filters, MaxResults=1000
@@ -166,10 +169,10 @@ class Audit:
             return _unchecked("no target group was found to try it on")
         return await self._try("elbv2", "DescribeTargetHealth", TargetGroupArn=groups[0]["TargetGroupArn"])
 
-    async def _against_dry_runs(self) -> Verdict | None:
+    async def _dry_run_obstacle(self) -> Verdict | None:
         """Return a verdict if dry runs are unsafe here.
 
-        An imitation of EC2 may ignore DryRun, and would then really launch. A read finds most of them out.
+        An imitation of EC2 may ignore DryRun, and would then really launch. A read exposes most of them.
         """
         try:
             await self._scope.account.call("ec2", "DescribeInstances", DryRun=True, MaxResults=5)
@@ -179,14 +182,14 @@ class Audit:
             raise
         return _unchecked("this endpoint ignores DryRun")
 
-    async def _against_terminating(self) -> Verdict | None:
+    async def _termination_obstacle(self) -> Verdict | None:
         """Return a verdict if a dry run of terminating is unsafe here.
 
         An imitation may honour DryRun for other actions only, so it is first tried on no instance.
         """
         if await self._scope.account.is_at_aws():
             return None
-        if obstacle := await self._against_dry_runs():
+        if obstacle := await self._dry_run_obstacle():
             return obstacle
         try:
             await self._scope.account.call("ec2", "TerminateInstances", InstanceIds=[NO_SUCH_INSTANCE], DryRun=True)
@@ -209,6 +212,10 @@ def quota_of(instance_type: str, *, spot: bool) -> tuple[str, str]:
 
 
 async def quotas(scope: Scope, spec: AwsSpec) -> list[Quota]:
+    """Return the limit on running vCPUs that applies to the spec, if there is one.
+
+    Each of EC2's limits covers a class of instance types in one market and one region.
+    """
     # A reservation was counted when it was made, and hosts have limits of their own.
     if spec.capacity_reservation_id or spec.placement.host or spec.placement.tenancy is Tenancy.HOST:
         return []

@@ -1,4 +1,4 @@
-"""Membership of classic and network load balancers. All the Machines of a balancer share each read of it."""
+"""Adds instances to classic and network load balancers, and removes them."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -17,8 +17,8 @@ ALREADY_GONE = {
     "LoadBalancerNotFound",
     "TargetGroupNotFound",
     "InvalidTarget",
-    "ValidationError",
-}  # the last: no such name is possible
+    "ValidationError",  # no balancer can have such a name
+}
 
 
 class TargetGroup(NamedTuple):
@@ -42,6 +42,8 @@ def network_balancers(balancers: Iterable[LoadBalancer]) -> list[str]:
 
 
 class Balancers:
+    """Keeps the membership of one account's load balancers. All the Machines of a balancer share each read of it."""
+
     def __init__(self, clock: Clock, account: Account) -> None:
         self._account = account
         self._groups: Cache[str, list[TargetGroup]] = Cache(clock, LIFETIME)

@@ -1,4 +1,4 @@
-"""What the Node of a spec would have. The spec may be invalid in ways that do not matter to that."""
+"""Works out the capacity and labels of a spec's Node. The spec may be invalid in ways that do not affect them."""
 
 import contextlib
 from dataclasses import replace

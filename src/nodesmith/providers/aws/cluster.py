@@ -1,4 +1,4 @@
-"""What the cluster says about its AWS installation. All of it is optional, as plain Kubernetes says nothing."""
+"""Reads the cluster's AWS settings. All of them are optional, since plain Kubernetes has none."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,7 @@ CA_KEY = "ca-bundle.pem"
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterSettings:
-    """Infrastructure's `status.platformStatus.aws`."""
+    """The settings in Infrastructure's `status.platformStatus.aws`."""
 
     region: str
     endpoints: dict[str, str]  # by the service's name, in lower case

@@ -1,7 +1,7 @@
-"""From a Secret to credentials.
+"""Turns a Secret into botocore's credentials.
 
-The SDK's own reader of shared-config files is not used: it would run a `credential_process`, and fall back on
-the process's identity.
+The SDK's own reader of shared-config files is not used: it would run a `credential_process`, and fall back on the
+process's identity.
 """
 
 import configparser
@@ -44,6 +44,7 @@ def as_secret(keys: ReadOnlyCredentials) -> dict[str, bytes]:
 
 
 def assumed(role: str, source: Credentials, create_client: ClientFactory) -> Credentials:
+    """Return the credentials of a role, which `source` assumes on first use."""
     fetcher = AssumeRoleCredentialFetcher(create_client, source, role, {"RoleSessionName": SESSION_NAME})
     return DeferredRefreshableCredentials(fetcher.fetch_credentials, method="assume-role")
 
@@ -87,7 +88,7 @@ def _static(profile: Profile) -> Credentials:
     if not (key_id and secret_key):
         raise Unauthorized(f"it needs {KEY_ID} and {SECRET_KEY}, or a {FILE_KEY} file that has them or a web identity")
     token = profile.get("aws_session_token", "")
-    # The HTTP client would refuse these too, but quoting them.
+    # The HTTP client would refuse these too, but its error would quote them.
     if not ((text := key_id + secret_key + token).isascii() and text.isprintable()):
         raise Unauthorized("a key holds a line break or a character that is not ASCII")
     return Credentials(key_id, secret_key, token or None)

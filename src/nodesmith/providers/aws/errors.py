@@ -1,4 +1,4 @@
-"""From AWS's error codes to causes. The HTTP status misleads: a stock-out is a 500, and a quota a 400."""
+"""Maps AWS's error codes to causes. The HTTP status misleads: a lack of capacity is a 500, and a quota a 400."""
 
 import re
 from collections.abc import Iterable
@@ -53,6 +53,7 @@ INSTALLER_CAUSES: tuple[tuple[str, type[CloudError]], ...] = (
 
 
 def cause_of(action: str, code: str, status: int) -> type[CloudError]:
+    """Return the class of error that a refusal of this action stands for."""
     if status == 429:
         return Throttled
     by_status = Unauthorized if status in (401, 403) else InvalidConfiguration if 400 <= status < 500 else Transient
@@ -105,6 +106,7 @@ def login_error(error: Exception) -> CloudError:
 
 
 def _lacking(action: str, code: str, message: str) -> str:
+    """Return the permission that was refused, or an empty string if the refusal does not show which."""
     if named := re.search(r"not authorized to perform: ([\w-]+:\w+)", message):
         return named[1]
     if code == NO_SERVICE_ROLE:

@@ -28,16 +28,19 @@ TERMINATION_BATCH_SIZE = 1000
 REPEAT_AFTER = 20.0  # reads go on showing an instance as running for a moment after its termination
 UNKNOWN_ID = "InvalidInstanceID.NotFound"
 PROTECTED = "OperationNotPermitted"
-# One instance can earn these for its whole batch. IAM policies may depend on an instance's tags.
+# One instance can cause these refusals for its whole batch. IAM policies may depend on an instance's tags.
 INDIVIDUAL_REFUSALS = {UNKNOWN_ID, PROTECTED, "IncorrectInstanceState", "UnauthorizedOperation"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
-    """What a Machine knows of its instance, whichever controller launched it."""
+    """Decides which instances are a Machine's, and which of them its status follows.
+
+    It holds what the Machine knows of its instance, whichever controller launched it.
+    """
 
     name: str
-    cluster: str  # whose tag is looked for, which the Machine's label may have chosen
+    cluster: str  # the cluster whose tag is looked for; the Machine's label may have chosen it
     this_cluster: str
     named_id: str | None  # in spec.providerID, which a copy of a Machine inherits
     recorded_id: str | None  # in providerStatus, which only a controller writes
@@ -78,9 +81,9 @@ class Claim:
         return self.is_marked(instance) or self.vouched(instance.provider_id)
 
     def among(self, candidates: Iterable[Ec2Instance]) -> list[Ec2Instance]:
-        """Of instances with the Machine's tags or ids, return those that it points at.
+        """Return the candidates that the Machine points at, with the one to follow first.
 
-        The one to follow comes first.
+        The candidates are instances that have the Machine's tags or ids.
         """
         return sorted(filter(self._covers, candidates), key=self._rank, reverse=True)
 
@@ -88,9 +91,10 @@ class Claim:
         if instance.id == self.recorded_id or instance.client_token == self.token:
             return True
         if instance.id == self.named_id:
-            # One that this cluster owns under another name is another Machine's.
+            # An instance that this cluster owns under another name is another Machine's.
             return instance.tags.get(NAME) == self.name or self.this_cluster not in ownership.owners(instance.tags)
-        # A namesake on its way out was an earlier Machine's, unless it is a duplicate that this deletion ended.
+        # An instance of this name that is shutting down was an earlier Machine's, unless it is a duplicate that this
+        # deletion terminated.
         return not instance.gone if self.deleting else instance.alive
 
     def _rank(self, instance: Ec2Instance) -> tuple[object, ...]:
@@ -108,19 +112,24 @@ class Claim:
 
 
 class Key(NamedTuple):
-    """A Machine's name finds its duplicates too. An id finds an instance whose tags were changed."""
+    """What instances are looked up by.
+
+    A Machine's name finds its duplicates too. An id finds an instance whose tags were changed.
+    """
 
     by: Literal["name", "id"]
     value: str
 
 
 class Fleet:
+    """Finds the instances of one cluster's Machines, in an inventory that all of them share."""
+
     def __init__(self, env: Environment, account: Account, cluster: str) -> None:
         self._account = account
         self._inventory = Inventory(env, _Source(account, cluster))
 
     async def instances(self, claim: Claim) -> list[Ec2Instance]:
-        """Return the Machine's instances, with the one to follow first. None are reported without a direct read."""
+        """Return the Machine's instances, with the one to follow first. An empty list always rests on a direct read."""
         name = Key("name", claim.name)
         namesakes = await self._get(name, claim)
         if namesakes and not claim.among(namesakes):
@@ -144,17 +153,18 @@ class Fleet:
         return next(iter(found), None)
 
     async def _get(self, key: Key, claim: Claim) -> Instances | None:
-        """Read again what was listed while the Secret opened another account."""
+        """Return the inventory's entry. It is read again if it was listed while the Secret opened another account."""
         found = await self._inventory.get(key, claim.name)
         if found and self._account.last_id not in ("", found[0].account):
             return await self._inventory.get(key, claim.name, fresh=True)
         return found
 
     def expect_launch(self, claim: Claim) -> None:
+        """Poll until an instance of the Machine is listed."""
         self._inventory.expect(Key("name", claim.name), claim.name, lambda found: bool(claim.among(found or ())))
 
     def expect_change(self, claim: Claim, instance: Ec2Instance, changed: Callable[[Ec2Instance], bool]) -> None:
-        """Poll until the instance has changed so, or has vanished."""
+        """Poll until `changed` is true of the instance, or it has vanished."""
 
         def arrived(found: Instances | None) -> bool:
             return all(changed(each) for each in found or () if each.id == instance.id)
@@ -164,6 +174,8 @@ class Fleet:
 
 
 class Terminator:
+    """Terminates instances, many to a call."""
+
     def __init__(self, env: Environment, account: Account) -> None:
         self._account = account
         self._batcher: Batcher[str, None] = Batcher(env, self._send, TERMINATION_BATCH_SIZE)
@@ -185,6 +197,8 @@ class Terminator:
 
 
 class _Source:
+    """Makes the inventory's calls to EC2."""
+
     page_size = 1000
     read_size = MAX_VALUES - 1  # the cluster's tag takes one value
 
@@ -203,7 +217,7 @@ class _Source:
         found: dict[Key, Instances] = {}
         if names := [key.value for key in keys if key.by == "name"]:
             found |= _by_name(await self._describe(self._owned, exactly(f"tag:{NAME}", *names)))
-        # As a filter, since one unknown id among `InstanceIds` fails the whole call.
+        # The ids go in a filter, since one unknown id among `InstanceIds` fails the whole call.
         if ids := [key.value for key in keys if key.by == "id"]:
             found |= {Key("id", each.id): (each,) for each in await self._describe(exactly("instance-id", *ids))}
         return found

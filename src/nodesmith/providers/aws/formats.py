@@ -22,6 +22,7 @@ def listed(tags: Mapping[str, str]) -> list[Json]:
 
 
 def on_creation(tags: Mapping[str, str], *resource_types: str) -> list[Json]:
+    """Return the `TagSpecifications` that tag these types of resource as EC2 creates them."""
     return [{"ResourceType": resource_type, "Tags": listed(tags)} for resource_type in resource_types]
 
 

@@ -1,7 +1,8 @@
-"""Dedicated hosts.
+"""Allocates and releases dedicated hosts.
 
-One that is allocated for a Machine carries its tags, so it is found even if its id was lost. OpenShift's role may not
-list hosts. Then the recorded id stands in for the listing, and repeating the allocation recovers an id that was lost.
+A host that is allocated for a Machine carries its tags, so it is found even if its id was lost. OpenShift's role may
+not list hosts. Then the recorded id stands in for the listing, and repeating the allocation recovers an id that was
+lost.
 """
 
 import sys
@@ -23,10 +24,10 @@ from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.errors import TOKEN_MISMATCH
 from nodesmith.providers.aws.formats import exactly, listed, on_creation, tags_of
 from nodesmith.providers.aws.instance import Ec2Instance
-from nodesmith.providers.aws.patience import Patience
 from nodesmith.providers.aws.permissions import HOST_SEARCH, has_dynamic_host
 from nodesmith.providers.aws.plan import LaunchPlan
 from nodesmith.providers.aws.spec import Tag
+from nodesmith.providers.aws.waits import WaitTracker
 from nodesmith.specs.model import text_at, valid_entries_at
 
 log = structlog.get_logger()
@@ -49,12 +50,12 @@ class DynamicHost:
 
 
 @dataclass
-class _Notes:
-    """What this process has learnt of one Machine's hosts, and no listing may be allowed to tell."""
+class _HostMemory:
+    """What this process has learnt of one Machine's hosts. A role that may not list hosts has no other way to know."""
 
     refused: str = ""  # the token of an allocation that certainly gave no host
-    unanswered: str = ""  # the token of one that may have
-    released: str = ""  # a host's id
+    unanswered: str = ""  # the token of an allocation that may have given one
+    released: str = ""  # the id of a host that has been released
 
 
 def may_have_host(machine: Machine) -> bool:
@@ -76,13 +77,17 @@ def unrecorded_host(machine: Machine, instance: Ec2Instance) -> Json:
 
 
 class Hosts:
-    def __init__(self, env: Environment, account: Account, cluster: str, patience: Patience) -> None:
+    """Manages the dedicated hosts of one cluster's Machines: it allocates and releases dynamic ones, and tags the
+    user's.
+    """
+
+    def __init__(self, env: Environment, account: Account, cluster: str, waits: WaitTracker) -> None:
         self._env = env
         self._account = account
         self._cluster = cluster
-        self._patience = patience
+        self._waits = waits
         self._listing: Batcher[str, list[Json]] = Batcher(env, self._list_by_owner, sys.maxsize)
-        self._notes: dict[str, _Notes] = defaultdict(_Notes)  # by the Machine's name
+        self._memory: dict[str, _HostMemory] = defaultdict(_HostMemory)  # by the Machine's name
         env.on_machine_gone(self._forget)
 
     async def share(self, machine: Machine, host_id: str) -> None:
@@ -108,8 +113,8 @@ class Hosts:
                 return DynamicHost(recorded, token, available=True)
             await self._release_recorded(machine, recorded, unreadable)
             return DynamicHost(None)
-        if unreadable and self._notes[machine.name].unanswered not in ("", token):
-            self._tell_of_leftover(machine, "a dedicated host", unreadable)
+        if unreadable and self._memory[machine.name].unanswered not in ("", token):
+            self._report_leftover(machine, "a dedicated host", unreadable)
         if suitable := next((host for host in hosts if _suits(host, plan)), None):
             return DynamicHost(suitable["HostId"], suitable.get("ClientToken", ""), suitable["State"] == "available")
         await self._release(hosts)  # they have failed, or suit an earlier plan
@@ -120,16 +125,16 @@ class Hosts:
             return DynamicHost(await self._allocate(machine, plan), token)
         except Transient as error:
             # A refused allocation spends its token. By now the listing would show the host of an accepted one.
-            if error.code == TOKEN_MISMATCH and self._patience.has_run_out(machine, "spent host token"):
-                if unreadable and self._notes[machine.name].refused != token:
-                    self._tell_of_leftover(machine, "a dedicated host", unreadable)
+            if error.code == TOKEN_MISMATCH and self._waits.has_run_out(machine, "spent host token"):
+                if unreadable and self._memory[machine.name].refused != token:
+                    self._report_leftover(machine, "a dedicated host", unreadable)
                 raise replace(error, ends_attempt=True) from None
             raise
 
     async def release(self, machine: Machine, *, vouched: bool = False) -> None:
         """Return only once every host that was allocated for the Machine is released, or the user has been told.
 
-        `vouched`: the Machine's instance bears this cluster's mark.
+        `vouched` says that the Machine's instance bears this cluster's mark.
         """
         try:
             hosts = await self._allocated_for(machine)
@@ -140,14 +145,14 @@ class Hosts:
             elif lost := await self._recover_id(machine, refusal):
                 await self._release_unread(machine, lost, refusal, may_be_new=True)
             elif machine.provisioned:  # upstream records the id only after the launch, and a restore drops it
-                self._tell_of_leftover(machine, "a dedicated host", refusal)
+                self._report_leftover(machine, "a dedicated host", refusal)
         else:
             await self._release(hosts)
 
     async def _allocate(self, machine: Machine, plan: LaunchPlan) -> str:
         from_spec = valid_entries_at(Tag, machine.provider_spec(), *HOST_TAGS)
         host_tags = ownership.machine_tags(machine.name, self._cluster, from_spec, ClusterSettings.read(self._env))
-        token, notes = launch_token(machine), self._notes[machine.name]
+        token, memory = launch_token(machine), self._memory[machine.name]
         try:
             reply = await self._account.call(
                 "ec2",
@@ -161,11 +166,11 @@ class Hosts:
             )
         except CloudError as error:
             if isinstance(error, NoCapacity):  # a token that had a host would have been answered with it
-                notes.refused, notes.unanswered = token, ""
+                memory.refused, memory.unanswered = token, ""
             elif error.may_have_acted and error.code != TOKEN_MISMATCH:
-                notes.refused, notes.unanswered = "", token
+                memory.refused, memory.unanswered = "", token
             raise
-        notes.refused = notes.unanswered = ""
+        memory.refused = memory.unanswered = ""
         return str(reply["HostIds"][0])
 
     async def _recover_id(self, machine: Machine, unreadable: Forbidden) -> str | None:
@@ -173,7 +178,7 @@ class Hosts:
         plan, record = LaunchPlan.of(machine), machine.record()
         if not (plan and plan.dynamic_host and record and record.existence is Existence.IN_DOUBT):
             return None
-        if self._notes[machine.name].refused == launch_token(machine):
+        if self._memory[machine.name].refused == launch_token(machine):
             return None
         if not plan.instance_type.startswith("mac"):  # a Mac host cannot be released for a day
             try:
@@ -183,7 +188,7 @@ class Hosts:
             except Transient as error:
                 if error.code != TOKEN_MISMATCH:
                     raise
-        self._tell_of_leftover(machine, "a dedicated host", unreadable)
+        self._report_leftover(machine, "a dedicated host", unreadable)
         return None
 
     async def _release_recorded(
@@ -202,36 +207,36 @@ class Hosts:
         ):
             await self._release_unread(machine, host_id, unreadable)
         else:
-            self._tell_of_leftover(machine, f"the dedicated host {host_id}", unreadable)
+            self._report_leftover(machine, f"the dedicated host {host_id}", unreadable)
 
     async def _release_unread(
         self, machine: Machine, host_id: str, unreadable: Forbidden, *, may_be_new: bool = False
     ) -> None:
-        """Release a host that may not be read.
+        """Release a host that the role is not allowed to read.
 
-        The host may have been released already, and only the refusal can tell. EC2 may also deny a new one.
+        The host may have been released already, and only the refusal can tell. EC2 may also deny that a new one exists.
         """
-        if (notes := self._notes[machine.name]).released == host_id:
+        if (memory := self._memory[machine.name]).released == host_id:
             return
         try:
             await release(self._account, [host_id])
-            notes.released = host_id
+            memory.released = host_id
         except Transient as error:
             if error.code.lower().endswith(("invalidhostid.notfound", "invalidhostid.malformed")):
-                if may_be_new and not self._patience.has_run_out(machine, host_id):
+                if may_be_new and not self._waits.has_run_out(machine, host_id):
                     raise
                 return
             unexplained = "InvalidHost" in error.code and not any(word in error.code for word in STILL_HELD)
-            if not (unexplained and self._patience.has_run_out(machine, host_id, RELEASE_LIMIT)):
+            if not (unexplained and self._waits.has_run_out(machine, host_id, RELEASE_LIMIT)):
                 raise
-            self._tell_of_leftover(machine, f"the dedicated host {host_id}", unreadable)
+            self._report_leftover(machine, f"the dedicated host {host_id}", unreadable)
 
     def _forget(self, machine_name: str) -> None:
-        self._notes.pop(machine_name, None)
+        self._memory.pop(machine_name, None)
 
-    def _tell_of_leftover(self, machine: Machine, host: str, unreadable: Forbidden) -> None:
+    def _report_leftover(self, machine: Machine, host: str, unreadable: Forbidden) -> None:
         consequence = f"{host} of {machine.name} may be left, and billed until you release it"
-        # Without the permission's name, it is told for each Machine.
+        # A refusal that names no permission is reported for each Machine.
         self._env.go_without(machine, replace(unreadable, permission=""), consequence)
 
     async def _allocated_for(self, machine: Machine) -> list[Json]:

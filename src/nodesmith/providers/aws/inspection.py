@@ -1,4 +1,4 @@
-"""Whether a spec's type, image, subnet and groups exist and fit together."""
+"""Checks that a spec's type, image, subnet and groups exist and fit together."""
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration

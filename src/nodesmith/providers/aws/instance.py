@@ -1,4 +1,4 @@
-"""An EC2 instance, and what a Machine shows of it."""
+"""Models an EC2 instance, and describes it for its Machine."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The steps from a plan to an instance: a host if one is needed, then one idempotent call."""
+"""Launches the instance of a plan: it obtains a host if one is needed, and then makes one idempotent call."""
 
 import contextlib
 from dataclasses import replace
@@ -25,7 +25,7 @@ LOOKED_UP_AND_GONE = {
     "InvalidGroup.NotFound",
     "InvalidSubnetID.NotFound",
 }
-# EC2 says these of what was made a moment ago, too.
+# EC2 also gives these codes for something that was made a moment ago.
 MAY_BE_LAG = {
     *LOOKED_UP_AND_GONE,
     "InvalidCapacityReservationId.NotFound",
@@ -44,6 +44,7 @@ async def user_data_of(env: Environment, machine: Machine, spec: AwsSpec) -> byt
 
 
 async def launch(env: Environment, scope: Scope, machine: Machine) -> Waiting:
+    """Take the next step towards the Machine's instance, and return what to wait for."""
     claim = scope.claim(machine)
     if claim.ids:
         return _await_instance(scope, claim, {})
@@ -72,9 +73,9 @@ async def launch(env: Environment, scope: Scope, machine: Machine) -> Waiting:
         if error.code == TOKEN_MISMATCH:
             return await _after_mismatch(scope, machine, claim, status)
         if error.may_have_acted:  # it may have had the token's own parameters, so earlier reads prove nothing now
-            scope.patience.start_over(machine, TOKEN_MISMATCH)
-        raise await _meaning(scope, machine, spec, plan, error) from None
-    scope.patience.start_over(machine, TOKEN_MISMATCH)
+            scope.waits.start_over(machine, TOKEN_MISMATCH)
+        raise await _launch_error(scope, machine, spec, plan, error) from None
+    scope.waits.start_over(machine, TOKEN_MISMATCH)
     return _await_instance(scope, claim, status | reply["Instances"][0].status())
 
 
@@ -83,7 +84,7 @@ async def _after_mismatch(scope: Scope, machine: Machine, claim: Claim, status: 
 
     An earlier try had other parameters. Either it made the instance, or it was refused and spent the token.
     """
-    reads_are_sure = scope.patience.has_run_out(machine, TOKEN_MISMATCH)
+    reads_are_sure = scope.waits.has_run_out(machine, TOKEN_MISMATCH)
     if instance := await scope.fleet.made_with(claim.token):
         return _await_instance(scope, claim, status | instance.status())
     if reads_are_sure:
@@ -94,7 +95,9 @@ async def _after_mismatch(scope: Scope, machine: Machine, claim: Claim, status: 
     return Waiting(WaitReason.LAUNCHING, message, status=status)
 
 
-async def _meaning(scope: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPlan, error: CloudError) -> CloudError:
+async def _launch_error(
+    scope: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPlan, error: CloudError
+) -> CloudError:
     """Return the error to raise for a refused launch."""
     if error.code == "IdempotentInstanceTerminated":
         return replace(error.recast(Transient), ends_attempt=True)
@@ -105,17 +108,13 @@ async def _meaning(scope: Scope, machine: Machine, spec: AwsSpec, plan: LaunchPl
             return MissingInput(f"{plan.subnet_id} has no free address, so {subnet.id} will be used")
         advice = f"{NOT_A_QUOTA}: free some addresses, or let `subnet` match another"
         return error.recast(NoAddress).with_hint(advice)
-    if (
-        error.code == UNUSABLE_HOST
-        and plan.dynamic_host
-        and scope.patience.has_run_out(machine, error.code, HOST_LIMIT)
-    ):
+    if error.code == UNUSABLE_HOST and plan.dynamic_host and scope.waits.has_run_out(machine, error.code, HOST_LIMIT):
         return replace(error.recast(Transient), ends_attempt=True).with_hint("another host will be allocated")
     if not isinstance(error, InvalidConfiguration):
         return error
     if error.code in LOOKED_UP_AND_GONE and await _is_outdated(scope, spec, plan):
         return error.recast(MissingInput).with_hint("the spec now resolves to another, which will be used")
-    if _may_be_lag(error) and not scope.patience.has_run_out(machine, error.code):
+    if _may_be_lag(error) and not scope.waits.has_run_out(machine, error.code):
         return error.recast(MissingInput).with_hint("waiting up to two minutes, in case it was only just made")
     if plan.dynamic_host:
         # The Machine is about to fail, and its host would be billed until somebody deleted it.

@@ -1,4 +1,4 @@
-"""Where a Machine's instance is or would be. Nothing here needs a valid spec."""
+"""Works out where a Machine's instance is, or would be. Nothing here needs a valid spec."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from nodesmith.specs.model import invalid, lookup, text_at
 
 SECRET_FORMAT = SecretFormat.NAME
 PROVIDER_ID = re.compile(r"aws://[^/]*/(?:(?P<zone>[^/]*)/)?(?P<id>i-[0-9a-f]+)")
-REGION_OF_ZONE = re.compile(r"[a-z]+(-[a-z]+)+-\d+")  # also of us-west-2-lax-1a and us-gov-east-1b
+REGION_OF_ZONE = re.compile(r"[a-z]+(-[a-z]+)+-\d+")  # also matches us-west-2-lax-1a and us-gov-east-1b
 
 
 @dataclass(frozen=True)

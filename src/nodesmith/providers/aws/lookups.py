@@ -48,7 +48,11 @@ class Subnet(NamedTuple):
 
 
 class Lookups:
-    """What matches nothing raises InvalidConfiguration, and is not remembered: it may be created at any moment."""
+    """Resolves a spec's references, and caches the answers.
+
+    A reference that matches nothing raises InvalidConfiguration, and is not remembered: what it names may be created at
+    any moment.
+    """
 
     def __init__(self, clock: Clock, account: Account) -> None:
         self._account = account
@@ -67,7 +71,7 @@ class Lookups:
                 among, hint = " among the account's own", "for another's, add an owner-id filter"
             if not (images := await self._describe("ami", "DescribeImages", "Images", query)):
                 raise _no_match("ami", f"no image matches {_wording(ami)}{among}", hint)
-            # An image is listed while it is being made, and after that has failed.
+            # An image is also listed while it is being made, and after making it has failed.
             newest = max(images, key=lambda image: (image.get("State") == "available", image.get("CreationDate", "")))
             root = newest.get("RootDeviceName", "")
             volumes = {each.get("DeviceName"): each.get("Ebs", {}) for each in newest.get("BlockDeviceMappings", ())}
@@ -159,13 +163,18 @@ class Lookups:
         try:
             return await self._account.collect(action, key, **query)
         except InvalidConfiguration as error:
-            # An image's id needs no such doubt: it is listed for minutes before it can be launched.
+            # A new subnet may not be listed yet. An image is listed for minutes before it can be launched.
             if error.code == "InvalidSubnetID.NotFound":
                 raise _no_match(field, str(error)) from None
             raise invalid(field, str(error)) from None
 
 
 class Domains:
+    """Reads the DNS domains that a VPC gives its instances.
+
+    A kubelet may name its Node, and ask for certificates, in them.
+    """
+
     def __init__(self, clock: Clock, account: Account) -> None:
         self._account = account
         self._current: Cache[str, list[str]] = Cache(clock, DOMAINS_LIFETIME)

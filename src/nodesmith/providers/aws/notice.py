@@ -1,4 +1,4 @@
-"""EC2's two-minute warning, read with IMDSv2."""
+"""Reads EC2's two-minute warning of a spot interruption, with IMDSv2."""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,7 @@
-"""The cluster's instances and dynamic hosts in one region. No volume outlives its instance unless it is meant to."""
+"""Lists the cluster's instances and dynamic hosts in one region, for the orphan scan.
+
+Volumes are not listed, since none outlives its instance unless it is meant to.
+"""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +16,7 @@ from nodesmith.providers.aws.instance import Ec2Instance
 
 PAGE_SIZE = 1000
 LAUNCH_TOKEN = re.compile(r"(?P<uid>[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})-\d+")
-# These give their instances the cluster's tag too. By the start of a tag's key.
+# These managers give their instances the cluster's tag too. Each is known by the start of a tag's key.
 MANAGERS = {
     "sigs.k8s.io/cluster-api-provider-aws/": "Cluster API",
     "karpenter.sh/": "Karpenter",
@@ -27,6 +30,8 @@ MANAGERS = {
 
 @dataclass(frozen=True)
 class _Region:
+    """What both listers share: where to look, and how to read a resource's tags."""
+
     account: Account
     region: str
     cluster: str
@@ -36,6 +41,7 @@ class _Region:
         return f"tag {ownership.cluster_key(self.cluster)}={ownership.OWNED}"
 
     def _keep(self, found: Mapping[str, str]) -> str:
+        """Return why a resource with these tags must be kept, or an empty string."""
         for prefix, manager in MANAGERS.items():
             if any(key.startswith(prefix) for key in found):
                 return f"its tags show that {manager} made it"

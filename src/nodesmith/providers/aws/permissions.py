@@ -1,4 +1,4 @@
-"""Every call that nodesmith makes to AWS, and what IAM asks for it. An operation is spelt `service:Action`."""
+"""Lists every call that nodesmith makes to AWS, and what IAM asks for it. An operation is spelt `service:Action`."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -90,12 +90,12 @@ SHARED_ZONE = Feature(name="hostedZoneRole", without="a zone in another account 
 
 
 def _calls(feature: Feature, service: str, actions: str) -> list[Need]:
-    """Rows for calls that need the permission of their own name."""
+    """Return the rows for calls that need the permission of their own name."""
     return [Need(f"{service}:{action}", f"{service}:{action}", feature) for action in actions.split()]
 
 
 def _needs(feature: Feature, operations: str, permissions: str) -> list[Need]:
-    """Rows for what a call needs besides, or under another name."""
+    """Return the rows for permissions that a call needs besides its own, or under another name."""
     return [Need(operation, each, feature) for operation in operations.split() for each in permissions.split()]
 
 
@@ -153,7 +153,7 @@ _CREATE = [
     *_needs(INSTALL, "route53:CreateHostedZone", "ec2:DescribeVpcs"),
     *_calls(INSTALL, "s3", "CreateBucket GetBucketTagging PutBucketTagging PutObject GetObject"),
     *_needs(INSTALL, "s3:CreateBucket", "s3:TagResource"),
-    # Without the second, S3 answers 403 for an object that is absent.
+    # Without ListBucket, S3 answers 403 for an object that is absent.
     *_needs(INSTALL, "s3:HeadObject", "s3:GetObject s3:ListBucket"),
     *_calls(SHARED_ZONE, "sts", "AssumeRole"),
 ]

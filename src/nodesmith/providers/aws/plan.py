@@ -25,7 +25,7 @@ from nodesmith.providers.aws.spec import (
 INTERFACE_TYPES = {InterfaceType.ENA: "interface", InterfaceType.EFA: "efa"}
 AFFINITIES = {Affinity.ANY_AVAILABLE: "default", Affinity.DEDICATED_HOST: "host"}
 SEV_SNP = {ConfidentialCompute.DISABLED: "disabled", ConfidentialCompute.SEV_SNP: "enabled"}
-# Of the host name types, only this one has AAAA records.
+# Only this type of host name has AAAA records.
 DUAL_STACK_DNS = {
     "HostnameType": "resource-name",
     "EnableResourceNameDnsARecord": True,
@@ -34,7 +34,10 @@ DUAL_STACK_DNS = {
 
 
 class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
-    """This is stored data: a later release must read every plan that this one writes."""
+    """What a launch resolved the spec to.
+
+    It is stored, so a later release must read every plan that this one writes.
+    """
 
     instance_type: str
     image_id: str
@@ -75,6 +78,7 @@ def launch_request(
     user_data: bytes,
     host_id: str | None,
 ) -> Json:
+    """Return the parameters of RunInstances. They depend on nothing but the arguments."""
     confidential = spec.cpu_options.confidential_compute if spec.cpu_options else None
     metadata = spec.metadata_service_options or MetadataServiceOptions()
     return _given(

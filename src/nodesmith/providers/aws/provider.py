@@ -1,4 +1,4 @@
-"""The Provider protocol, on EC2."""
+"""Implements the Provider protocol on EC2."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -28,10 +28,10 @@ from nodesmith.providers.aws.instance import Ec2Instance, published
 from nodesmith.providers.aws.launch import launch, user_data_of
 from nodesmith.providers.aws.location import Location
 from nodesmith.providers.aws.orphans import HostLister, InstanceLister
-from nodesmith.providers.aws.patience import READ_LAG
 from nodesmith.providers.aws.plan import LaunchPlan, make_plan
 from nodesmith.providers.aws.scope import Scope, Scopes
 from nodesmith.providers.aws.spec import AwsSpec, LoadBalancer, Tag
+from nodesmith.providers.aws.waits import READ_LAG
 from nodesmith.specs.catalogue import wanted_type
 from nodesmith.specs.model import parse_spec, valid_entries_at
 
@@ -41,6 +41,11 @@ LEAVE_LIMIT = timedelta(minutes=10)
 
 
 class AwsProvider:
+    """Finds, launches, maintains and terminates the EC2 instances of Machines.
+
+    Each method works through the `Scope` of the Machine's Secret, region and cluster.
+    """
+
     read_lag = READ_LAG
 
     def __init__(self, env: Environment) -> None:
@@ -162,6 +167,7 @@ class AwsProvider:
             scope.fleet.expect_change(scope.claim(machine), instance, lambda now: missing.items() <= now.tags.items())
 
     async def _end(self, scope: Scope, machine: Machine, instance: Ec2Instance) -> None:
+        """Take the instance out of its network load balancers, and terminate it."""
         plan = LaunchPlan.of(machine)
         in_spec = network_balancers(valid_entries_at(LoadBalancer, machine.provider_spec(), "loadBalancers"))
         for name in dict.fromkeys(in_spec + (plan.network_balancers if plan else [])):
@@ -185,11 +191,12 @@ async def _own_instances(scope: Scope, machine: Machine) -> list[Ec2Instance]:
 
 
 async def _console_output(account: Account, instance_id: str) -> str:
+    """Return an instance's console log."""
     try:
         reply = await account.call("ec2", "GetConsoleOutput", InstanceId=instance_id, Latest=True)
     except CloudError as error:
         if error.code != "UnsupportedOperation":
             raise
-        # Only Nitro types have the latest. The others have what was buffered at the last start or stop.
+        # Only Nitro types have the latest output. The others have what was buffered at the last start or stop.
         reply = await account.call("ec2", "GetConsoleOutput", InstanceId=instance_id)
     return str(reply.get("Output") or "")

@@ -1,4 +1,4 @@
-"""Reading EC2's bulky replies. botocore converts every field, at six times the cost of taking the few we use."""
+"""Parses EC2's bulky replies. botocore converts every field, at six times the cost of taking the few we use."""
 
 import io
 import re
@@ -39,24 +39,24 @@ def _read(body: bytes, key: str, set_tag: str, read_item: Callable[[Element], ob
         if element.tag == set_tag:
             items += map(read_item, element)
             element.clear()  # a whole page as a tree is ten times the size of its text
-    root = element  # which ends last
-    owner = _shared(root, "ownerId") or _shared(root, "reservationSet/item/ownerId")
+    root = element  # the root is the last element to end
+    owner = _interned(root, "ownerId") or _interned(root, "reservationSet/item/ownerId")
     return {key: items, "NextToken": root.findtext("nextToken"), "OwnerId": owner}
 
 
 def _instance(item: Element) -> Ec2Instance:
     return Ec2Instance(
         id=_text(item, "instanceId"),
-        state=_shared(item, "instanceState/name"),
-        state_reason=_shared(item, "stateReason/message"),
-        type=_shared(item, "instanceType"),
-        zone=_shared(item, "placement/availabilityZone"),
+        state=_interned(item, "instanceState/name"),
+        state_reason=_interned(item, "stateReason/message"),
+        type=_interned(item, "instanceType"),
+        zone=_interned(item, "placement/availabilityZone"),
         host_id=_text(item, "placement/hostId"),
-        vpc_id=_shared(item, "vpcId"),
+        vpc_id=_interned(item, "vpcId"),
         launch_time=_text(item, "launchTime"),
         client_token=_text(item, "clientToken"),
         spot=_text(item, "instanceLifecycle") == "spot",
-        tags={_shared(tag, "key"): _shared(tag, "value") for tag in item.iterfind("tagSet/item")},
+        tags={_interned(tag, "key"): _interned(tag, "value") for tag in item.iterfind("tagSet/item")},
         interface_ips=tuple(filter(None, _interface_ips(item))),
         interface_public_ips=tuple(sorted(filter(None, _public_ips(item)))),
         private_ip=_text(item, "privateIpAddress"),
@@ -94,6 +94,6 @@ def _text(element: Element, path: str) -> str:
     return element.findtext(path) or ""
 
 
-def _shared(element: Element, path: str) -> str:
+def _interned(element: Element, path: str) -> str:
     """Return one shared copy of a value that repeats across a fleet."""
     return sys.intern(_text(element, path))

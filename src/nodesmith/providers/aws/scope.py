@@ -1,4 +1,4 @@
-"""The parts that serve one location, and the cache of them."""
+"""Groups the services that work for one location, and caches each group."""
 
 import difflib
 from dataclasses import replace
@@ -16,19 +16,19 @@ from nodesmith.providers.aws.fleet import Claim, Fleet, Terminator
 from nodesmith.providers.aws.hosts import Hosts
 from nodesmith.providers.aws.location import Location
 from nodesmith.providers.aws.lookups import Domains, Lookups
-from nodesmith.providers.aws.patience import Patience
 from nodesmith.providers.aws.permissions import NEW_REGIONS
 from nodesmith.providers.aws.sdk import Sdk
+from nodesmith.providers.aws.waits import WaitTracker
 from nodesmith.specs.model import invalid
 
 REGIONS_LIFETIME = 1800.0
-FIRST_REGION = "us-east-1"  # which no account of the commercial partition can disable
+FIRST_REGION = "us-east-1"  # no account of the commercial partition can disable it
 
 
 class Scope:
-    """The parts that serve all Machines with one Secret, in one region and cluster.
+    """Holds the services for all Machines with one Secret, in one region and cluster.
 
-    Making one costs nothing: each part calls AWS only when it is asked something.
+    Making one costs nothing: each service calls AWS only when it is asked something.
     """
 
     def __init__(self, env: Environment, location: Location, account: Account) -> None:
@@ -37,8 +37,8 @@ class Scope:
         self.account = account
         self.fleet = Fleet(env, account, location.cluster)
         self.terminator = Terminator(env, account)
-        self.patience = Patience(env)
-        self.hosts = Hosts(env, account, location.cluster, self.patience)
+        self.waits = WaitTracker(env)
+        self.hosts = Hosts(env, account, location.cluster, self.waits)
         self.lookups = Lookups(env.clock, account)
         self.domains = Domains(env.clock, account)
         self.balancers = Balancers(env.clock, account)
@@ -72,7 +72,7 @@ class Scopes:
     async def region_fault(self, location: Location, machine: Machine) -> InvalidConfiguration | None:
         """Return the spec's mistake, if the account has no such region.
 
-        A region that does not exist has no endpoint to say so. Another is asked, unless the SDK knows this one.
+        A region that does not exist has no endpoint to say so. Another region is asked, unless the SDK knows this one.
         """
         home = ClusterSettings.read(self._env).region
         if location.region == home or location.region in self._sdk.regions:

@@ -61,6 +61,11 @@ SDK_ERRORS = (BotoCoreError, ClientError, ResponseParserError)
 
 
 class EgressSender:
+    """Sends each request with the cluster's current proxy and CAs.
+
+    botocore itself fixes a client's proxy and CAs when it makes the client.
+    """
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._pools: dict[object, URLLib3Session] = {}
@@ -91,7 +96,7 @@ class EgressSender:
 
 
 class Sdk:
-    """What all connections share."""
+    """Holds what all connections share: the service models, the threads and the files of certificates."""
 
     def __init__(self) -> None:
         self.loader = Loader()  # it keeps the service models, of which EC2's alone is 30 MB
@@ -148,7 +153,7 @@ class Sdk:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """All that a connection is made from. What is left out here, the SDK takes from its environment variables."""
+    """Everything that a connection is made from. The SDK takes what is left out from its environment variables."""
 
     region: str
     secret_name: str
@@ -169,7 +174,7 @@ class Settings:
 
 
 class Connection:
-    """The clients for one set of settings."""
+    """Holds botocore's session and clients for one set of settings, and makes blocking calls with them."""
 
     def __init__(self, sdk: Sdk, settings: Settings) -> None:
         self.settings = settings
@@ -257,6 +262,8 @@ class Connection:
 
 
 class _Given(CredentialProvider):  # type: ignore[misc]
+    """Gives botocore fixed credentials, so that it looks for no others."""
+
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
 
@@ -265,7 +272,7 @@ class _Given(CredentialProvider):  # type: ignore[misc]
 
 
 def _read_reply(operation_model: Any, response_dict: Json, customized_response_dict: Json, **_: object) -> None:
-    """Runs before botocore's parser, and takes the bulky replies off it."""
+    """Check a reply before botocore's parser sees it, and parse a bulky one in that parser's place."""
     action, body = operation_model.name, response_dict["body"]
     if response_dict["status_code"] >= 300 or operation_model.service_model.protocol not in ("ec2", "query"):
         return
@@ -275,6 +282,6 @@ def _read_reply(operation_model: Any, response_dict: Json, customized_response_d
     if action in READERS:
         try:
             customized_response_dict.update(READERS[action](body))
-        except (ValueError, LookupError):  # a number that is none, or an unknown encoding
+        except (ValueError, LookupError):  # a number that cannot be parsed, or an unknown encoding
             raise ResponseParserError(action) from None
         response_dict["body"] = b"<Response/>"

@@ -1,4 +1,4 @@
-"""AWSMachineProviderConfig. Only what can never be launched is refused here; stricter rules are admission's."""
+"""Models AWSMachineProviderConfig. Only what can never be launched is refused here; admission has stricter rules."""
 
 import re
 from typing import Self

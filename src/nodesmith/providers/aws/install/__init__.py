@@ -1,4 +1,4 @@
-"""Installing on AWS."""
+"""The installer for AWS."""
 
 from typing import Any
 

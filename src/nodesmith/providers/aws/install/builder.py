@@ -1,4 +1,4 @@
-"""Creating a cluster's infrastructure on AWS."""
+"""Creates a cluster's infrastructure on AWS."""
 
 from collections.abc import Mapping, Sequence
 
@@ -19,6 +19,8 @@ from nodesmith.standalone import StandaloneEnvironment
 
 
 class AwsBuilder(Builder[AwsSettings, AwsPool]):
+    """Tells the installer which AWS resources and providerSpecs a cluster needs."""
+
     read_lag = 120.0
     user_data_limit = 16384
     platform_type = "AWS"
@@ -29,8 +31,8 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
         super().__init__(cluster, env)
         settings = self.config.settings
         self._aws = Aws(env, settings.region, settings.endpoints, settings.hosted_zone_role)
-        self._survey = RegionOffers(self._aws, self.config)
-        self._works = BuildContext(cluster, self._aws, self._survey)
+        self._offers = RegionOffers(self._aws, self.config)
+        self._context = BuildContext(cluster, self._aws, self._offers)
         self._zones: set[str] = set()  # of all pools
 
     async def sign_in(self) -> None:
@@ -48,9 +50,9 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
         subnets: dict[str, Json] = {}
         if not zones:
             await self._aws.sign_in()
-            await self._survey.take()
-            instance_type, zones = self._survey.choose(pool)
-            subnets = {subnet.zone: {"id": subnet.id} for subnet in self._survey.subnets_for(Role.NODE)}
+            await self._offers.load()
+            instance_type, zones = self._offers.choose(pool)
+            subnets = {subnet.zone: {"id": subnet.id} for subnet in self._offers.subnets_for(Role.NODE)}
         self._zones.update(zones)
         return [
             specs.placement(
@@ -63,27 +65,27 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
         return placement.provider_spec | {"placement": {"region": self._aws.region}, "subnet": {}}
 
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
-        await preflight.check(self._works, Lookups(self.env.clock, self._aws.account), placements)
+        await preflight.check(self._context, Lookups(self.env.clock, self._aws.account), placements)
 
     def resources(self) -> Sequence[InfraResource]:
-        works, zones = self._works, sorted(self._zones)
+        context, zones = self._context, sorted(self._zones)
         return [
-            *network.parts(works, zones),
-            *firewall.parts(works),
-            *identities.parts(works),
-            *balancers.parts(works, zones),
-            *Dns(works).parts(),
+            *network.resources(context, zones),
+            *firewall.resources(context),
+            *identities.resources(context),
+            *balancers.resources(context, zones),
+            *Dns(context).resources(),
         ]
 
     def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
-        return [firewall.ssh_rule(self._works), *storage.parts(self._works, ignition)]
+        return [firewall.ssh_rule(self._context), *storage.resources(self._context, ignition)]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:
-        """A master's, but where SSH from outside can reach it."""
+        """Return a master's providerSpec, moved to a subnet where SSH from outside can reach it."""
         spec, zone = masters[0].provider_spec, masters[0].zone
         if self.config.settings.vpc.subnets:
-            await self._survey.take()
-            subnet = min(self._survey.subnets_for(Role.BOOTSTRAP), key=lambda each: each.zone != zone, default=None)
+            await self._offers.load()
+            subnet = min(self._offers.subnets_for(Role.BOOTSTRAP), key=lambda each: each.zone != zone, default=None)
             if subnet:
                 where = {"region": self._aws.region, "availabilityZone": subnet.zone}
                 return spec | {"subnet": {"id": subnet.id}, "placement": where, "publicIp": subnet.public}
@@ -93,7 +95,7 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
         return spec
 
     async def bootstrap_user_data(self, ignition: bytes) -> bytes:
-        return pointer(self.config, ignition, await storage.link(self._works))
+        return pointer(self.config, ignition, await storage.link(self._context))
 
     def node_setup(self, role: str) -> NodeSetup:
         return NodeSetup(provider_id="aws:///{{ v1.availability_zone }}/{{ v1.instance_id }}")

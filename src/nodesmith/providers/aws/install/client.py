@@ -1,4 +1,4 @@
-"""The provider's AWS client, as the installer uses it: with the user's own credentials, and more services."""
+"""Adapts the provider's AWS client for the installer, which uses the user's own credentials and more services."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""`platform.aws` of an install config."""
+"""Models and validates `platform.aws` of an install config."""
 
 import re
 from collections import Counter
@@ -28,7 +28,7 @@ RESERVED_TAG = re.compile(
 )
 VPC_PREFIXES = range(16, 29)
 
-# YAML reads `true` as no string, and an empty value as null.
+# YAML reads `true` as a boolean, and an empty value as null.
 TagValue = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else "" if v is None else v)]
 
 
@@ -42,7 +42,7 @@ class Role(Choice):
 
 
 class VolumeType(Choice):
-    """Those that an instance can boot from."""
+    """The types of volume that an instance can boot from."""
 
     GP2 = "gp2"
     GP3 = "gp3"

@@ -1,4 +1,4 @@
-"""What the parts of one cluster share: the client, the tags, and the ids that have been found so far."""
+"""Holds what the resources of one cluster share while they are created."""
 
 import hashlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -16,12 +16,14 @@ Look = Callable[[], Awaitable[Presence | Step]]
 
 
 class BuildContext:
-    def __init__(self, cluster: AwsCluster, aws: Aws, survey: RegionOffers) -> None:
+    """Gives each resource of a cluster the client, the tags, and the ids that have been found so far."""
+
+    def __init__(self, cluster: AwsCluster, aws: Aws, offers: RegionOffers) -> None:
         self.cluster = cluster
         self.config = cluster.config
         self.aws = aws
-        self.survey = survey
-        self.found: dict[str, Json] = {}  # AWS's description of each part, by the part's name
+        self.offers = offers
+        self.found: dict[str, Json] = {}  # AWS's description of each resource, by its title
         self.vpc = f"VPC {self.name('vpc')}"
 
     def name(self, suffix: str) -> str:
@@ -29,10 +31,11 @@ class BuildContext:
 
     @property
     def vpc_id(self) -> str:
-        return self.survey.subnets[0].vpc_id if self.survey.subnets else str(self.found[self.vpc]["VpcId"])
+        return self.offers.subnets[0].vpc_id if self.offers.subnets else str(self.found[self.vpc]["VpcId"])
 
     @property
-    def vpc_parts(self) -> list[str]:
+    def vpc_needs(self) -> list[str]:
+        """What a resource in the VPC must wait for: the VPC, unless it is the user's."""
         return [] if self.config.settings.vpc.subnets else [self.vpc]
 
     def tags(self, name: str) -> dict[str, str]:
@@ -43,29 +46,38 @@ class BuildContext:
         return ownership.has_installer_mark(tags, self.cluster.infra_id)
 
     def tagged(self, resource_type: str, name: str, more: Mapping[str, str] | None = None) -> Json:
-        """The parameter that tags a resource in EC2's creating call."""
+        """Return the parameter that tags a resource in the EC2 call that creates it."""
         return {"TagSpecifications": on_creation({**self.tags(name), **(more or {})}, resource_type)}
 
     async def named(self, kind: str, name: str) -> list[Json]:
-        """The cluster's EC2 resources of this name."""
+        """Return the cluster's EC2 resources of this name."""
         owned = exactly(f"tag:{ownership.cluster_api_key(self.cluster.infra_id)}", ownership.OWNED)
         return await self.aws.describe(kind, owned, exactly(f"tag:{NAME}", name))
 
-    async def one(self, part: str, kind: str, name: str, id_key: str) -> Json | None:
-        """Most of EC2's creating calls take no token. Should one ever have doubled, every run picks the same twin."""
+    async def one(self, title: str, kind: str, name: str, id_key: str) -> Json | None:
+        """Find the cluster's EC2 resource of this name, and record it in `found` under `title`.
+
+        Most of EC2's creating calls take no token. If one ever made a duplicate, every run picks the same of the two.
+        """
         if found := await self.named(kind, name):
-            self.found[part] = min(found, key=lambda each: str(each[id_key]))
-            return self.found[part]
+            self.found[title] = min(found, key=lambda each: str(each[id_key]))
+            return self.found[title]
         return None
 
 
 def token(*identity: str) -> str:
-    """Give it an id that this installation made, so that a later one of the same infraID gets another token."""
+    """Return a client token for this identity.
+
+    Include an id that this installation made, so that a later one of the same infraID gets another token.
+    """
     return hashlib.sha256("\0".join(identity).encode()).hexdigest()
 
 
-def part(name: str, look: Look, create: Step | None = None, needs: Sequence[str] = ()) -> InfraResource:
-    """`look` gives the part's presence or, if it is unfinished, the next step. That must be safe to repeat."""
+def infra_resource(name: str, look: Look, create: Step | None = None, needs: Sequence[str] = ()) -> InfraResource:
+    """Build an InfraResource from the functions that look for it and create it.
+
+    `look` returns the resource's presence or, if it is unfinished, the next step. That step must be safe to repeat.
+    """
     step = create
 
     async def find() -> Presence:

@@ -1,4 +1,4 @@
-"""The security groups. Every machine is in `node` and `lb`, and masters in `controlplane` too."""
+"""Creates the security groups. Every machine is in `node` and `lb`, and masters are in `controlplane` too."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -11,7 +11,7 @@ from nodesmith.install.firewall import API_PORT, IGNITION_PORT, SSH_PORT, Openin
 from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.formats import on_creation
 from nodesmith.providers.aws.install import names
-from nodesmith.providers.aws.install.context import BuildContext, Step, part
+from nodesmith.providers.aws.install.context import BuildContext, Step, infra_resource
 from nodesmith.providers.aws.install.network import ANYWHERE
 
 PROTOCOLS = {"all": "-1", "esp": "50"}
@@ -27,12 +27,12 @@ class Rule(NamedTuple):
         return "/" not in self.source
 
 
-def group_part(works: BuildContext, group: str) -> str:
-    return f"security group {works.name(group)}"
+def group_title(context: BuildContext, group: str) -> str:
+    return f"security group {context.name(group)}"
 
 
-def parts(works: BuildContext) -> list[InfraResource]:
-    distribution, networks = works.cluster.distribution, list(map(str, works.config.machine_networks))
+def resources(context: BuildContext) -> list[InfraResource]:
+    distribution, networks = context.cluster.distribution, list(map(str, context.config.machine_networks))
     ignition = [tcp(IGNITION_PORT)] if distribution.serves_ignition else []
     rules = {
         names.NODE: [
@@ -49,56 +49,58 @@ def parts(works: BuildContext) -> list[InfraResource]:
         names.API: [Rule(tcp(API_PORT), ANYWHERE), *_each(ignition, networks)],
     }
     return [
-        *(_group(works, group) for group in (*rules, names.SERVICES)),
-        *(_rules(works, f"rules of {works.name(group)}", group, each) for group, each in rules.items()),
+        *(_group(context, group) for group in (*rules, names.SERVICES)),
+        *(_rules(context, f"rules of {context.name(group)}", group, each) for group, each in rules.items()),
     ]
 
 
-def ssh_rule(works: BuildContext) -> InfraResource:
-    sources = [ANYWHERE] if works.config.external else list(map(str, works.config.machine_networks))
-    title = f"SSH rule of {works.name(names.CONTROL_PLANE)}"
-    return _rules(works, title, names.CONTROL_PLANE, _each([tcp(SSH_PORT)], sources), names.SSH_RULE)
+def ssh_rule(context: BuildContext) -> InfraResource:
+    sources = [ANYWHERE] if context.config.external else list(map(str, context.config.machine_networks))
+    title = f"SSH rule of {context.name(names.CONTROL_PLANE)}"
+    return _rules(context, title, names.CONTROL_PLANE, _each([tcp(SSH_PORT)], sources), names.SSH_RULE)
 
 
 def _each(openings: Iterable[Opening], sources: Sequence[str]) -> list[Rule]:
     return [Rule(opening, source) for opening in openings for source in sources]
 
 
-def _group(works: BuildContext, group: str) -> InfraResource:
-    name, title = works.name(group), group_part(works, group)
-    tags = works.tags(name) | ({names.DOMAIN_KEY: works.config.domain} if group == names.NODE else {})
+def _group(context: BuildContext, group: str) -> InfraResource:
+    name, title = context.name(group), group_title(context, group)
+    tags = context.tags(name) | ({names.DOMAIN_KEY: context.config.domain} if group == names.NODE else {})
     if group != names.SERVICES:
         # Kubernetes opens Services' ports in the one group of an instance that has this tag, and fails if two do.
-        del tags[ownership.cluster_key(works.cluster.infra_id)]
+        del tags[ownership.cluster_key(context.cluster.infra_id)]
 
     async def look() -> Presence:
-        return Presence.READY if await works.one(title, "SecurityGroups", name, "GroupId") else Presence.ABSENT
+        return Presence.READY if await context.one(title, "SecurityGroups", name, "GroupId") else Presence.ABSENT
 
     async def create() -> None:
-        await works.aws.ec2(
+        await context.aws.ec2(
             "CreateSecurityGroup",
             # EC2 keeps this prefix for ids. A group is found by its Name tag, which may have it.
             GroupName=f"cluster-{name}" if name.startswith("sg-") else name,
-            Description=f"Cluster {works.cluster.infra_id}: {group}",
-            VpcId=works.vpc_id,
+            Description=f"Cluster {context.cluster.infra_id}: {group}",
+            VpcId=context.vpc_id,
             TagSpecifications=on_creation(tags, "security-group"),
         )
 
-    return part(title, look, create, works.vpc_parts)
+    return infra_resource(title, look, create, context.vpc_needs)
 
 
-def _rules(works: BuildContext, title: str, group: str, rules: Sequence[Rule], description: str = "") -> InfraResource:
-    owner, sent = group_part(works, group), False
+def _rules(
+    context: BuildContext, title: str, group: str, rules: Sequence[Rule], description: str = ""
+) -> InfraResource:
+    owner, sent = group_title(context, group), False
 
     def source_of(rule: Rule) -> str:
-        return str(works.found[group_part(works, rule.source)]["GroupId"]) if rule.from_group else rule.source
+        return str(context.found[group_title(context, rule.source)]["GroupId"]) if rule.from_group else rule.source
 
     async def look() -> Presence | Step:
         if sent:  # otherwise the group has only just been read
-            await works.one(owner, "SecurityGroups", works.name(group), "GroupId")
+            await context.one(owner, "SecurityGroups", context.name(group), "GroupId")
         present = {
             (_ports_of(permission), source.get("GroupId") or source["CidrIp"])
-            for permission in works.found[owner]["IpPermissions"]
+            for permission in context.found[owner]["IpPermissions"]
             for source in (*permission.get("UserIdGroupPairs", ()), *permission.get("IpRanges", ()))
         }
         missing = [rule for rule in rules if (_ports_of(_ports(rule.opening)), source_of(rule)) not in present]
@@ -111,10 +113,12 @@ def _rules(works: BuildContext, title: str, group: str, rules: Sequence[Rule], d
             key, field = ("UserIdGroupPairs", "GroupId") if rule.from_group else ("IpRanges", "CidrIp")
             source = {field: source_of(rule)} | ({"Description": description} if description else {})
             permissions.append(_ports(rule.opening) | {key: [source]})
-        group_id = works.found[owner]["GroupId"]
-        await works.aws.ec2("AuthorizeSecurityGroupIngress", GroupId=group_id, IpPermissions=permissions)
+        group_id = context.found[owner]["GroupId"]
+        await context.aws.ec2("AuthorizeSecurityGroupIngress", GroupId=group_id, IpPermissions=permissions)
 
-    return part(title, look, needs=sorted({owner, *(group_part(works, r.source) for r in rules if r.from_group)}))
+    return infra_resource(
+        title, look, needs=sorted({owner, *(group_title(context, r.source) for r in rules if r.from_group)})
+    )
 
 
 def _ports(opening: Opening) -> Json:
@@ -123,5 +127,5 @@ def _ports(opening: Opening) -> Json:
 
 
 def _ports_of(permission: Json) -> tuple[str, int, int]:
-    """EC2 leaves out the ports of a protocol that has none."""
+    """Return a rule's protocol and ports. EC2 leaves out the ports of a protocol that has none."""
     return permission["IpProtocol"], permission.get("FromPort", -1), permission.get("ToPort", -1)

@@ -3,7 +3,7 @@
 from nodesmith.install.firewall import API_PORT, IGNITION_PORT
 
 CLUSTER_ID_KEY = "openshiftClusterID"
-# On the node group, which is made before the private zone and outlives it: Route 53 cannot tag as it creates.
+# Route 53 cannot tag as it creates, so this tag is on the node group, which precedes the private zone and outlives it.
 DOMAIN_KEY = "nodesmith.dev/domain"
 SSH_RULE = "Bootstrap SSH Access"
 
@@ -13,7 +13,10 @@ TARGET_GROUPS = {(INTERNAL, API_PORT): "aint", (INTERNAL, IGNITION_PORT): "sint"
 
 
 def node_subnet_key(infra_id: str) -> str:
-    """Tells the private ones among a user's subnets, for manifests that were written without asking AWS."""
+    """Return the key of the tag that marks the private ones among a user's subnets.
+
+    Manifests that were written without asking AWS find them by it.
+    """
     return f"nodes.nodesmith.dev/{infra_id}"
 
 
@@ -34,5 +37,5 @@ def bucket(infra_id: str) -> str:
 
 
 def zone_reference(infra_id: str) -> str:
-    """What the CallerReference of the cluster's private zone begins with."""
+    """Return the start of the CallerReference of the cluster's private zone."""
     return f"nodesmith/{infra_id}/"

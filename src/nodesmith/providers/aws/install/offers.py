@@ -1,4 +1,4 @@
-"""What the region and the user's VPC have to offer. Each answer is asked for once."""
+"""Reads what the region and the user's VPC have to offer."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -24,15 +24,20 @@ class GivenSubnet:
 
 
 class RegionOffers:
+    """Holds the region's zones, the zones that offer each wanted type, and the user's subnets.
+
+    It is empty until `load`, which asks AWS only once.
+    """
+
     def __init__(self, aws: Aws, config: AwsConfig) -> None:
         self._aws = aws
         self._config = config
         self.zones: list[str] = []
-        self._offers: dict[str, set[str]] = defaultdict(set)
+        self._zones_by_type: dict[str, set[str]] = defaultdict(set)
         self._done = False
         self.subnets: list[GivenSubnet] = []  # in the config's order, without those that do not exist
 
-    async def take(self) -> None:
+    async def load(self) -> None:
         if self._done:
             return
         kind = exactly("zone-type", "availability-zone")
@@ -40,13 +45,14 @@ class RegionOffers:
         self.zones = sorted(zone["ZoneName"] for zone in zones)
         types = exactly("instance-type", *{n for pool in self._config.pools for n in wanted_types(self._config, pool)})
         for offer in await self._aws.describe("InstanceTypeOfferings", types, LocationType="availability-zone"):
-            self._offers[offer["InstanceType"]].add(offer["Location"])
+            self._zones_by_type[offer["InstanceType"]].add(offer["Location"])
         if ids := [subnet.id for subnet in self._config.settings.vpc.subnets]:
             self.subnets = sorted(await self._given_subnets(ids), key=lambda subnet: ids.index(subnet.id))
         self._done = True
 
     def offering(self, instance_type: str) -> set[str]:
-        return self._offers[instance_type]
+        """Return the zones that offer the type."""
+        return self._zones_by_type[instance_type]
 
     def subnets_for(self, role: Role) -> list[GivenSubnet]:
         vpc = self._config.settings.vpc
@@ -56,14 +62,16 @@ class RegionOffers:
         return [subnet for subnet in self.subnets if subnet.public == public and subnet.zone in self.zones]
 
     def choose(self, pool: Pool[AwsPool]) -> tuple[str, list[str]]:
-        """The type and zones of a pool that names no zones. A type that no zone has is left to preflight."""
+        """Return the type and zones for a pool that names no zones. A type that no zone has is left to preflight."""
         zones = [zone for zone in self.zones if zone != "us-east-1e"]  # it has no current types
         if self._config.settings.vpc.subnets:
             zones = sorted({subnet.zone for subnet in self.subnets_for(Role.NODE)})
             if not zones:
                 raise ConfigurationError(f"platform.aws.vpc.subnets: none is a private subnet in {self._aws.region}")
-        best = max(wanted_types(self._config, pool), key=lambda name: len(self._offers[name].intersection(zones)))
-        return best, [zone for zone in zones if zone in self._offers[best]] or zones
+        best = max(
+            wanted_types(self._config, pool), key=lambda name: len(self._zones_by_type[name].intersection(zones))
+        )
+        return best, [zone for zone in zones if zone in self._zones_by_type[best]] or zones
 
     async def _given_subnets(self, ids: list[str]) -> list[GivenSubnet]:
         if not (subnets := await self._aws.describe("Subnets", exactly("subnet-id", *ids))):
@@ -83,7 +91,7 @@ class RegionOffers:
 
 
 def _is_public(subnet: Json, tables: list[Json]) -> bool:
-    """Whether its route table, or else its VPC's main one, leads to an internet gateway."""
+    """Say whether the subnet's route table, or else its VPC's main one, leads to an internet gateway."""
     links = [(link, table) for table in tables if table["VpcId"] == subnet["VpcId"] for link in table["Associations"]]
     own = [table for link, table in links if link.get("SubnetId") == subnet["SubnetId"]]
     main = [table for link, table in links if link.get("Main")]

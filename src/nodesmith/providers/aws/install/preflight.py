@@ -1,4 +1,4 @@
-"""All that can be known to be wrong before anything is made."""
+"""Checks the config against the account, to find every mistake that can be known before anything is made."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -20,121 +20,123 @@ from nodesmith.providers.aws.spec import Authentication
 from nodesmith.specs.fields import Field
 
 
-async def check(works: BuildContext, lookups: Lookups, placements: Mapping[str, Sequence[Placement]]) -> None:
-    await works.survey.take()
+async def check(context: BuildContext, lookups: Lookups, placements: Mapping[str, Sequence[Placement]]) -> None:
+    await context.offers.load()
     zones = sorted({each.zone for pool in placements.values() for each in pool})
-    if works.config.settings.vpc.subnets:
-        await _given_subnets(works, {each.zone for each in placements[MASTER]})
+    if context.config.settings.vpc.subnets:
+        await _given_subnets(context, {each.zone for each in placements[MASTER]})
     else:
         try:
-            network.split(IPv4Network(works.config.machine_networks[0]), len(zones))
+            network.split(IPv4Network(context.config.machine_networks[0]), len(zones))
         except ValueError as error:
-            works.config.root.at(["networking", "machineNetwork", 0, "cidr"]).refuse(str(error))
-    for pool in works.config.pools:
-        _zones(works, pool, placements[pool.role])
-        await _type(works, lookups, pool, placements[pool.role])
-        await _image(works, pool)
-        await _supplied(works, pool)
-    _metadata_service(works)
-    await _private_zone(works)
-    if works.config.external:
-        await _public_zone(works)
+            context.config.root.at(["networking", "machineNetwork", 0, "cidr"]).refuse(str(error))
+    for pool in context.config.pools:
+        _zones(context, pool, placements[pool.role])
+        await _type(context, lookups, pool, placements[pool.role])
+        await _image(context, pool)
+        await _given_identities_and_groups(context, pool)
+    _metadata_service(context)
+    await _private_zone(context)
+    if context.config.external:
+        await _public_zone(context)
 
 
-def _metadata_service(works: BuildContext) -> None:
-    masters = works.config.masters
+def _metadata_service(context: BuildContext) -> None:
+    masters = context.config.masters
     is_optional = masters.settings.metadata_service.authentication is Authentication.OPTIONAL
-    if works.cluster.distribution.needs_cloud_access and is_optional:
-        works.config.origin(masters, "metadataService", "authentication").warn(
+    if context.cluster.distribution.needs_cloud_access and is_optional:
+        context.config.origin(masters, "metadataService", "authentication").warn(
             "lets any pod on a master take the master's role, which launches and terminates instances",
             "set it to Required for controlPlane",
         )
 
 
-def _zones(works: BuildContext, pool: Pool[AwsPool], placements: Sequence[Placement]) -> None:
-    field = works.config.origin(pool, "zones")
-    with_subnet = {subnet.zone for subnet in works.survey.subnets_for(Role.NODE)}
+def _zones(context: BuildContext, pool: Pool[AwsPool], placements: Sequence[Placement]) -> None:
+    field = context.config.origin(pool, "zones")
+    with_subnet = {subnet.zone for subnet in context.offers.subnets_for(Role.NODE)}
     for zone in (each.zone for each in placements):
-        if zone not in works.survey.zones:
-            field.refuse(f"{zone} is not available", f"choose from {', '.join(works.survey.zones)}")
-        elif works.survey.subnets and zone not in with_subnet:
+        if zone not in context.offers.zones:
+            field.refuse(f"{zone} is not available", f"choose from {', '.join(context.offers.zones)}")
+        elif context.offers.subnets and zone not in with_subnet:
             field.refuse(f"platform.aws.vpc.subnets has no private subnet for nodes in {zone}")
 
 
-async def _type(works: BuildContext, lookups: Lookups, pool: Pool[AwsPool], placements: Sequence[Placement]) -> None:
-    field, name = works.config.origin(pool, "type"), placements[0].provider_spec["instanceType"]
+async def _type(context: BuildContext, lookups: Lookups, pool: Pool[AwsPool], placements: Sequence[Placement]) -> None:
+    field, name = context.config.origin(pool, "type"), placements[0].provider_spec["instanceType"]
     try:
         size = await lookups.instance_type(name)
     except InvalidConfiguration as error:
         field.refuse(error.explanation)
         return
-    cpus, memory = works.cluster.distribution.minimum_sizes[pool.role]
+    cpus, memory = context.cluster.distribution.minimum_sizes[pool.role]
     if size.cpus < cpus or size.memory_mib < memory:
         field.refuse(f"{name} has {size.cpus} vCPUs and {size.memory_mib} MiB; a {pool.role} needs {cpus} and {memory}")
     if size.architecture != pool.architecture:
         field.refuse(f"{name} is {size.architecture}, but the pool's architecture is {pool.architecture}")
-    lacking = {each.zone for each in placements}.intersection(works.survey.zones) - works.survey.offering(name)
+    lacking = {each.zone for each in placements}.intersection(context.offers.zones) - context.offers.offering(name)
     if lacking:
         field.refuse(f"{name} is not offered in {', '.join(sorted(lacking))}", "choose another type, or other zones")
 
 
-async def _image(works: BuildContext, pool: Pool[AwsPool]) -> None:
-    settings, source = works.config.settings, works.config.source
-    field = works.config.origin(pool, "amiID")
+async def _image(context: BuildContext, pool: Pool[AwsPool]) -> None:
+    settings, source = context.config.settings, context.config.source
+    field = context.config.origin(pool, "amiID")
     if settings.ami_id and not pool.settings.ami_id:
         field = source["amiID"]
-    if not (ami := specs.image(works.cluster, pool)):
+    if not (ami := specs.image(context.cluster, pool)):
         advice = "name the boot image"
-        if works.cluster.distribution.boots_coreos:
+        if context.cluster.distribution.boots_coreos:
             advice += f", or give a CoreOS stream that has one for {settings.region}"
         field.refuse("is required", advice)
         return
-    images = await works.aws.describe("Images", exactly("image-id", ami), IncludeDeprecated=True)
+    images = await context.aws.describe("Images", exactly("image-id", ami), IncludeDeprecated=True)
     if not images:
         field.refuse(f"{ami} is not an image that the account can use in {settings.region}")
     elif (found := ARCHITECTURES.get(images[0].get("Architecture"), pool.architecture)) != pool.architecture:
         field.refuse(f"{ami} is for {found}, but the pool's architecture is {pool.architecture}")
 
 
-async def _supplied(works: BuildContext, pool: Pool[AwsPool]) -> None:
-    aws, settings, origin = works.aws, pool.settings, partial(works.config.origin, pool)
+async def _given_identities_and_groups(context: BuildContext, pool: Pool[AwsPool]) -> None:
+    aws, settings, origin = context.aws, pool.settings, partial(context.config.origin, pool)
     if settings.iam_role and not await aws.iam_get("Role", settings.iam_role):
         origin("iamRole").refuse(f"there is no role {settings.iam_role}")
     if settings.iam_profile and not (await aws.iam_get("InstanceProfile", settings.iam_profile)).get("Roles"):
         origin("iamProfile").refuse(f"there is no instance profile {settings.iam_profile} that has a role")
-    if (wanted := settings.additional_security_group_ids) and works.survey.subnets:
-        groups = await aws.describe("SecurityGroups", exactly("group-id", *wanted), exactly("vpc-id", works.vpc_id))
+    if (wanted := settings.additional_security_group_ids) and context.offers.subnets:
+        groups = await aws.describe("SecurityGroups", exactly("group-id", *wanted), exactly("vpc-id", context.vpc_id))
         if missing := set(wanted) - {group["GroupId"] for group in groups}:
-            origin("additionalSecurityGroupIDs").refuse(f"{works.vpc_id} has no group {', '.join(sorted(missing))}")
+            origin("additionalSecurityGroupIDs").refuse(f"{context.vpc_id} has no group {', '.join(sorted(missing))}")
 
 
-async def _given_subnets(works: BuildContext, master_zones: set[str]) -> None:
-    config, survey, field = works.config, works.survey, works.config.source["vpc"]["subnets"]
-    found = {subnet.id: subnet for subnet in survey.subnets}
+async def _given_subnets(context: BuildContext, master_zones: set[str]) -> None:
+    config, offers, field = context.config, context.offers, context.config.source["vpc"]["subnets"]
+    found = {subnet.id: subnet for subnet in offers.subnets}
     for index, given in enumerate(config.settings.vpc.subnets):
         entry = field.at([index, "id"])
         if not (subnet := found.get(given.id)):
-            entry.refuse(f"there is no subnet {given.id} in {works.aws.region}")
-        elif subnet.vpc_id != works.vpc_id:
-            entry.refuse(f"{subnet.id} is in {subnet.vpc_id}, but the first subnet is in {works.vpc_id}")
+            entry.refuse(f"there is no subnet {given.id} in {context.aws.region}")
+        elif subnet.vpc_id != context.vpc_id:
+            entry.refuse(f"{subnet.id} is in {subnet.vpc_id}, but the first subnet is in {context.vpc_id}")
         elif not any(subnet.cidr.network_address in each for each in config.machine_networks):
             entry.refuse(f"{subnet.id} ({subnet.cidr}) is outside networking.machineNetwork")
         elif owners := [k for k, v in subnet.tags.items() if k.startswith(CLUSTER_PREFIX) and v == ownership.OWNED]:
             entry.refuse(f"{subnet.id} is tagged {owners[0]}=owned, and would be destroyed with that cluster")
     if len(found) < len(config.settings.vpc.subnets):
         return
-    _subnet_roles(works, master_zones, field)
+    _subnet_roles(context, master_zones, field)
     for attribute in ("EnableDnsSupport", "EnableDnsHostnames"):
         name = "e" + attribute[1:]
-        if not (await works.aws.ec2("DescribeVpcAttribute", VpcId=works.vpc_id, Attribute=name))[attribute]["Value"]:
-            field.refuse(f"{works.vpc_id} would not resolve the private zone", f"turn on its {name}")
+        if not (await context.aws.ec2("DescribeVpcAttribute", VpcId=context.vpc_id, Attribute=name))[attribute][
+            "Value"
+        ]:
+            field.refuse(f"{context.vpc_id} would not resolve the private zone", f"turn on its {name}")
 
 
-def _subnet_roles(works: BuildContext, master_zones: set[str], field: Field) -> None:
-    external = [Role.EXTERNAL] if works.config.external else []
+def _subnet_roles(context: BuildContext, master_zones: set[str], field: Field) -> None:
+    external = [Role.EXTERNAL] if context.config.external else []
     for role in (Role.NODE, Role.INTERNAL, *external):
-        subnets = works.survey.subnets_for(role)
-        kind = role if works.config.settings.vpc.has_roles else "public" if role is Role.EXTERNAL else "private"
+        subnets = context.offers.subnets_for(role)
+        kind = role if context.config.settings.vpc.has_roles else "public" if role is Role.EXTERNAL else "private"
         zones = Counter(subnet.zone for subnet in subnets)
         if doubled := sorted(zone for zone, count in zones.items() if count > 1):
             field.refuse(f"has several {kind} subnets in {', '.join(doubled)}", "keep one for each zone")
@@ -145,48 +147,50 @@ def _subnet_roles(works: BuildContext, master_zones: set[str], field: Field) -> 
             field.refuse(f"{private[0]} has the role {role}, but no route to an internet gateway")
 
 
-async def _private_zone(works: BuildContext) -> None:
-    config, field = works.config, works.config.source["hostedZone"]
-    if not works.survey.subnets:
+async def _private_zone(context: BuildContext) -> None:
+    config, field = context.config, context.config.source["hostedZone"]
+    if not context.offers.subnets:
         return
     if not config.settings.hosted_zone:
-        for zone in await route53.zones_named(works.aws, config.domain):
-            if zone.private and not zone.was_made_for(works.cluster.infra_id):
-                found = await route53.zone_by_id(works.aws, zone.id)
-                if found and works.vpc_id in found[1]:
+        for zone in await route53.zones_named(context.aws, config.domain):
+            if zone.private and not zone.was_made_for(context.cluster.infra_id):
+                found = await route53.zone_by_id(context.aws, zone.id)
+                if found and context.vpc_id in found[1]:
                     advice = "choose another name, or give that zone as platform.aws.hostedZone"
-                    _name(works).refuse(f"{works.vpc_id} already has the zone {zone.id} for {config.domain}", advice)
+                    _name(context).refuse(
+                        f"{context.vpc_id} already has the zone {zone.id} for {config.domain}", advice
+                    )
         return
-    if not (found := await route53.zone_by_id(works.aws, config.settings.hosted_zone)):
+    if not (found := await route53.zone_by_id(context.aws, config.settings.hosted_zone)):
         field.refuse(f"there is no hosted zone {config.settings.hosted_zone}")
-    elif works.vpc_id not in found[1]:
-        field.refuse(f"is not a private zone that is associated with {works.vpc_id}")
+    elif context.vpc_id not in found[1]:
+        field.refuse(f"is not a private zone that is associated with {context.vpc_id}")
     elif not route53.is_within(config.domain, found[0].name):
         field.refuse(f"is the zone of {found[0].name}, which cannot hold {config.domain}")
     else:
-        await _vacant(works, found[0])
+        await _api_names_are_free(context, found[0])
 
 
-async def _public_zone(works: BuildContext) -> None:
-    domain, field = works.config.base_domain, works.config.root["baseDomain"]
-    zones = await route53.public_zones(works.aws, domain)
+async def _public_zone(context: BuildContext) -> None:
+    domain, field = context.config.base_domain, context.config.root["baseDomain"]
+    zones = await route53.public_zones(context.aws, domain)
     if not zones:
         field.refuse(f"Route 53 has no public zone {domain}", "create it, or set publish: Internal")
     else:
-        await _vacant(works, zones[0])
+        await _api_names_are_free(context, zones[0])
     if len(zones) > 1:
         field.warn(f"Route 53 has {len(zones)} public zones of this name, and {zones[0].id} will be used")
 
 
-async def _vacant(works: BuildContext, zone: route53.Zone) -> None:
-    domain = works.config.domain
+async def _api_names_are_free(context: BuildContext, zone: route53.Zone) -> None:
+    domain = context.config.domain
     for record in await zone.records(domain):
         name = route53.plain(record["Name"])
         taken = name in (f"api.{domain}", f"api-int.{domain}") and record["Type"] in ("A", "CNAME")
-        if taken and not route53.reaches_api_of(record, works.cluster.infra_id):
+        if taken and not route53.reaches_api_of(record, context.cluster.infra_id):
             advice = "destroy the cluster that has it, or choose another name"
-            _name(works).refuse(f"the zone {zone.id} already has a record {name}", advice)
+            _name(context).refuse(f"the zone {zone.id} already has a record {name}", advice)
 
 
-def _name(works: BuildContext) -> Field:
-    return works.config.root["metadata"]["name"]
+def _name(context: BuildContext) -> Field:
+    return context.config.root["metadata"]["name"]

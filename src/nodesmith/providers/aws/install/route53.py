@@ -1,4 +1,4 @@
-"""Reading and changing hosted zones. Listings start at a name, and stop where other people's entries begin."""
+"""Reads and changes hosted zones. Listings start at a name, and stop where other people's entries begin."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from nodesmith.providers.aws.install.client import Aws
 
 
 def plain(name: str) -> str:
-    """Route 53 ends names with a dot, and writes * in octal."""
+    """Return a name as people write it. Route 53 ends names with a dot, and writes * in octal."""
     return name.lower().removesuffix(".").replace("\\052", "*")
 
 
@@ -28,12 +28,17 @@ def targets(record: Json) -> set[str]:
 
 
 def reaches_api_of(record: Json, infra_id: str) -> bool:
-    """A balancer's address begins with its name and a hash, and so tells whose it is even once it has gone."""
+    """Say whether the record leads to one of the cluster's API balancers.
+
+    A balancer's address begins with its name and a hash, and so tells whose it is even once it has gone.
+    """
     return any(re.match(rf"{re.escape(infra_id)}-(int|ext)-[0-9a-f]+\.", target) for target in targets(record))
 
 
 @dataclass(frozen=True)
 class Zone:
+    """Reads and changes one hosted zone, through the account that holds it."""
+
     aws: Aws
     account: Account
     described: Json
@@ -72,7 +77,7 @@ class Zone:
         await self._call("ChangeTagsForResource", ResourceType="hostedzone", ResourceId=self.id, RemoveTagKeys=[key])
 
     async def records(self, domain: str) -> list[Json]:
-        """Those at and below a name. Route 53 sorts by reversed labels, so they stand together."""
+        """Return the records at and below a name. Route 53 sorts by reversed labels, so they stand together."""
         found: list[Json] = []
         start: Json = {"StartRecordName": domain}
         while True:
@@ -115,7 +120,7 @@ async def zones_named(aws: Aws, name: str, account: Account | None = None) -> li
 
 
 async def zone_by_id(aws: Aws, zone_id: str) -> tuple[Zone, list[str]] | None:
-    """The user's private zone, and the VPCs that it serves."""
+    """Return the user's private zone, and the ids of the VPCs that it serves."""
     if not (reply := await aws.if_present("route53", "GetHostedZone", aws.zone_account, Id=zone_id)):
         return None
     return Zone(aws, aws.zone_account, reply["HostedZone"]), [vpc["VPCId"] for vpc in reply.get("VPCs", ())]

@@ -1,4 +1,4 @@
-"""The providerSpecs of a cluster's Machines, as functions of its config."""
+"""Builds the providerSpecs of a cluster's Machines from its config alone."""
 
 from nodesmith.api.core import Json
 from nodesmith.install.builder import Placement
@@ -16,7 +16,7 @@ FAMILIES = {"amd64": ("m6i", "m5", "r5"), "arm64": ("m6g", "m7g")}
 
 
 def wanted_types(config: AwsConfig, pool: Pool[AwsPool]) -> list[str]:
-    """The best first. All of EC2's names are in lower case."""
+    """Return the instance types that the pool may use, the best first. All of EC2's names are in lower case."""
     size = "2xlarge" if pool.role == MASTER and pool.replicas == 1 and not config.workers.replicas else "xlarge"
     defaults = [f"{family}.{size}" for family in FAMILIES.get(pool.architecture, FAMILIES["amd64"])]
     return [pool.settings.type.lower()] if pool.settings.type else defaults
@@ -29,13 +29,17 @@ def image(cluster: AwsCluster, pool: Pool[AwsPool]) -> str:
 
 
 def needs_subnet_tag(config: AwsConfig) -> bool:
-    """Whether some of the user's subnets may be public, with nothing in the config to say which."""
+    """Say whether some of the user's subnets may be public, with nothing in the config to say which."""
     zones = {zone for pool in config.pools for zone in pool.settings.zones}
     return bool(zones) and not config.settings.vpc.has_roles and len(config.settings.vpc.subnets) > len(zones)
 
 
 def subnet_reference(cluster: AwsCluster, zone: str) -> Json:
-    """Only AWS knows which of the user's subnets is in the zone. Controllers narrow filters to the Machine's."""
+    """Return the `subnet` of a Machine in the zone.
+
+    Only AWS knows which of the user's subnets is in the zone, so filters name them all. The controllers narrow filters
+    to the Machine's zone.
+    """
     vpc = cluster.config.settings.vpc
     if not vpc.subnets:
         return by_name(names.subnet(cluster.infra_id, zone, public=False))
@@ -97,7 +101,10 @@ def _spec(cluster: AwsCluster, pool: Pool[AwsPool], instance_type: str) -> Json:
 
 
 def _metadata_service(cluster: AwsCluster, pool: Pool[AwsPool]) -> Json:
-    """A kubeadm master's role can launch and terminate instances, so only its host network may have it."""
+    """Return the pool's `metadataServiceOptions`.
+
+    A kubeadm master's role can launch and terminate instances, so only its host network may have it.
+    """
     authentication = pool.settings.metadata_service.authentication
     has_nodesmiths_role = cluster.distribution.needs_cloud_access and pool.role == MASTER
     if not has_nodesmiths_role or authentication is Authentication.OPTIONAL:

@@ -1,4 +1,4 @@
-"""Finding what is left of a cluster on AWS."""
+"""Finds what is left of a cluster on AWS."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +22,8 @@ from nodesmith.standalone import StandaloneEnvironment
 
 
 class AwsSweeper(Sweeper):
+    """Lists the leftovers of a cluster, or of its bootstrap machine, for destroy to remove."""
+
     def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
         super().__init__(target, env)
         if not REGION_OF_ZONE.fullmatch(region := target.need(REGION_FLAG)):
@@ -37,15 +39,15 @@ class AwsSweeper(Sweeper):
     async def cluster_leftovers(self) -> Sequence[Leftover]:
         aws, infra_id = self._aws, self.target.infra_id
         await aws.sign_in()
-        holdings = await ec2.TaggedResources.find(aws, infra_id, self._cluster_id(), self._instances)
+        in_ec2 = await ec2.TaggedResources.find(aws, infra_id, self._cluster_id(), self._instances)
         balancing = await tagged.Balancing.find(aws, infra_id)
         others = [
-            or_unseen("DNS records", Order.ATTACHED, self._records(holdings, balancing)),
-            tagged.storage(aws, infra_id, balancing.other_arns, holdings.ids),
+            or_unseen("DNS records", Order.ATTACHED, self._records(in_ec2, balancing)),
+            tagged.storage(aws, infra_id, balancing.other_arns, in_ec2.ids),
             iam.leftovers(aws, infra_id, self._cluster_id(), self.target.config),
         ]
-        network = tuple(each.name for each in holdings.network())
-        standing = [_holding(each, network) for each in (*holdings.leftovers(), *balancing.leftovers)]
+        network = tuple(each.name for each in in_ec2.network())
+        standing = [_keeping_network(each, network) for each in (*in_ec2.leftovers(), *balancing.leftovers)]
         return [*standing, *chain.from_iterable(await together(others))]
 
     async def bootstrap_leftovers(self) -> Sequence[Leftover]:
@@ -57,9 +59,9 @@ class AwsSweeper(Sweeper):
     async def close(self) -> None:
         self._aws.close()
 
-    async def _records(self, holdings: ec2.TaggedResources, balancing: tagged.Balancing) -> list[Leftover]:
+    async def _records(self, in_ec2: ec2.TaggedResources, balancing: tagged.Balancing) -> list[Leftover]:
         aws, infra_id = self._aws, self.target.infra_id
-        domain = self._domain or holdings.domain or await dns.domain_by_vpc(aws, infra_id, holdings.vpc_ids)
+        domain = self._domain or in_ec2.domain or await dns.domain_by_vpc(aws, infra_id, in_ec2.vpc_ids)
         return await dns.leftovers(aws, infra_id, domain, balancing.addresses)
 
     def _cluster_id(self) -> str:
@@ -91,7 +93,7 @@ class AwsSweeper(Sweeper):
         return found
 
 
-def _holding(leftover: Leftover, network: Sequence[str]) -> Leftover:
-    """An instance, a balancer or a subnet that stays keeps the whole network, without which it would be cut off."""
+def _keeping_network(leftover: Leftover, network: Sequence[str]) -> Leftover:
+    """Make an instance, a balancer or a subnet that stays keep the whole network, or it would be cut off."""
     is_marked = bool(leftover.keep or leftover.locked)
     return replace(leftover, needs=(*leftover.needs, *network)) if is_marked and not leftover.ids else leftover

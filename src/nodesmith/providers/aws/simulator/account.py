@@ -62,6 +62,8 @@ def reference(value: object) -> Reference | None:
 
 
 class Account:
+    """Holds the simulated account's regions, and fills them with what providerSpecs name."""
+
     def __init__(self) -> None:
         self._regions: dict[str, Region] = {}
         self._networks = PRIVATE_RANGE.subnets(new_prefix=16)
@@ -109,7 +111,10 @@ class Account:
 
 
 class Region:
-    """One VPC on loopback addresses, which replaces moto's default one. Adding a thing twice makes it once."""
+    """Adds resources to one of moto's regions. Adding a thing twice makes it once.
+
+    The region has one VPC on loopback addresses, which replaces moto's default one.
+    """
 
     def __init__(self, name: str, network: ipaddress.IPv4Network, vpc_id: str | None) -> None:
         self.ec2: Any = ec2_backends[DEFAULT_ACCOUNT_ID][name]
@@ -201,5 +206,5 @@ class Region:
 
 
 def _next_id(module: object, generator: str, wanted: str | None) -> AbstractContextManager[object]:
-    """Within it, moto's generator gives the wanted id, if there is one."""
+    """Return a context in which moto's generator gives the wanted id, if there is one."""
     return mock.patch.object(module, generator, return_value=wanted) if wanted else contextlib.nullcontext()

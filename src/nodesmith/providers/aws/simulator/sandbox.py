@@ -1,4 +1,4 @@
-"""AWS, played by moto in a child process. Only that process imports moto."""
+"""Runs moto in a child process, as the sandbox's AWS. Only that process imports moto."""
 
 import contextlib
 import importlib.util
@@ -17,7 +17,7 @@ from nodesmith.sandbox.processes import LOOPBACK, Child, ProcessGroup, free_port
 from nodesmith.specs.model import text_at
 
 GUESTS_PATH = "/sandbox/guests"
-STOCK_PATH = "/sandbox/stock"
+SOLD_OUT_PATH = "/sandbox/stock"
 FURNISH_PATH = "/sandbox/furnish"
 
 CREDENTIALS = {"aws_access_key_id": "sandbox-key", "aws_secret_access_key": "sandbox-secret"}
@@ -37,6 +37,8 @@ MOTO_ENVIRON = {
 
 
 class Moto:
+    """Controls the moto server for the sandbox, through the paths that `server.py` adds."""
+
     def __init__(self, url: str, http: aiohttp.ClientSession, processes: ProcessGroup, server: Child) -> None:
         self.description = f"AWS, simulated by moto at {url}"
         self.environ = {**SDK_ENVIRON, "AWS_ENDPOINT_URL": url}
@@ -54,7 +56,7 @@ class Moto:
         return Preparation(secrets, notes)
 
     async def sell_out(self, types: Sequence[str]) -> None:
-        await self._call("POST", STOCK_PATH, {"types": types})
+        await self._call("POST", SOLD_OUT_PATH, {"types": types})
 
     async def guests(self) -> Sequence[Guest]:
         return msgspec.json.decode(await self._call("GET", GUESTS_PATH), type=list[Guest])

@@ -1,4 +1,4 @@
-"""moto's server, with a few more paths for the sandbox. Run it as a module, with the port as its argument."""
+"""Serves moto, with a few more paths for the sandbox. Run it as a module, with the port as its argument."""
 
 import io
 import logging
@@ -16,7 +16,7 @@ from werkzeug.serving import make_server
 
 from nodesmith.api.core import Address
 from nodesmith.providers.aws.simulator.account import Account
-from nodesmith.providers.aws.simulator.sandbox import FURNISH_PATH, GUESTS_PATH, STOCK_PATH
+from nodesmith.providers.aws.simulator.sandbox import FURNISH_PATH, GUESTS_PATH, SOLD_OUT_PATH
 from nodesmith.sandbox.clouds import Guest
 from nodesmith.sandbox.faults import Faults
 from nodesmith.sandbox.processes import LOOPBACK
@@ -29,13 +29,18 @@ TYPE_FIELDS = {"InstanceType", "ProcessorInfo", "VCpuInfo", "MemoryInfo", "GpuIn
 
 
 def trim_catalogue() -> None:
-    """moto lists every instance type in one page, which with all their fields can outlast a client's time-out."""
+    """Drop the fields of instance types that the provider does not read.
+
+    moto lists every instance type in one page, which with all their fields can outlast a client's time-out.
+    """
     for instance_type in InstanceTypeBackend.instance_types:
         for field in instance_type.keys() - TYPE_FIELDS:
             del instance_type[field]
 
 
 class Application:
+    """Answers the sandbox's own paths, and passes every other request to moto."""
+
     def __init__(self) -> None:
         self._account = Account()
         self._moto = DomainDispatcherApplication(create_backend_app)
@@ -48,7 +53,7 @@ class Application:
         with self._lock:
             if request.path == GUESTS_PATH:
                 response = Response(msgspec.json.encode(list(self._guests())))
-            elif request.path == STOCK_PATH:
+            elif request.path == SOLD_OUT_PATH:
                 self._faults.sold_out, response = frozenset(request.get_json()["types"]), Response()
             elif request.path == FURNISH_PATH:
                 response = Response(msgspec.json.encode(self._account.furnish(request.get_json())))
@@ -57,7 +62,10 @@ class Application:
         return response(environ, start_response)
 
     def _aws(self, request: Request) -> Response:
-        """As in EC2, and unlike in moto, a launch that is repeated with the same token gets its first answer."""
+        """Pass a request to moto.
+
+        As in EC2, and unlike in moto, a launch that is repeated with the same token gets its first answer.
+        """
         body = request.get_data()
         token = request.form.get("ClientToken", "") if request.form.get("Action") == "RunInstances" else ""
         if token in self._launches:

@@ -11,6 +11,8 @@ from nodesmith.install.sweeper import Leftover
 
 
 class Order(IntEnum):
+    """The order in which AWS allows resources to be removed. Each step costs a listing, so there are few."""
+
     INSTANCES = auto()  # while they run, the cluster makes things anew
     ATTACHED = auto()  # volumes, interfaces, NAT gateways; and records, which are known by the balancers they reach
     BALANCERS = auto()  # and the private zone
@@ -20,9 +22,11 @@ class Order(IntEnum):
 
 
 def unseen(kinds: str, refusal: Forbidden, order: Order, *, data: bool = False) -> Leftover:
-    """`order` is that of the kinds themselves, so that whatever leads a later run to them stays.
+    """Return a placeholder for resources that destroy is forbidden to list.
 
-    `data`: they may hold some, so the cluster is asked for its reclaim policies while it can still answer.
+    Destroy removes the rest, and then fails with the refusal. `order` is that of the resources themselves, so that
+    whatever leads a later run to them stays. `data` says that they may hold data, so the cluster is asked for its
+    reclaim policies while it can still answer.
     """
 
     async def remove() -> None:
@@ -35,6 +39,7 @@ def unseen(kinds: str, refusal: Forbidden, order: Order, *, data: bool = False) 
 async def or_unseen(
     kinds: str, order: Order, listing: Awaitable[list[Leftover]], *, data: bool = False
 ) -> list[Leftover]:
+    """Return the listing, or a placeholder if it is forbidden."""
     try:
         return await listing
     except Forbidden as refusal:

@@ -1,4 +1,4 @@
-"""The cluster's private zone, and its records in zones that are the user's."""
+"""Finds the cluster's private zone, and its records in zones that are the user's."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -13,7 +13,10 @@ from nodesmith.providers.aws.install.route53 import Zone, plain, targets
 
 
 async def domain_by_vpc(aws: Aws, infra_id: str, vpc_ids: Iterable[str]) -> str:
-    """For a cluster that openshift-install made, of which only the infraID is known."""
+    """Find the cluster's domain among the zones of its VPCs.
+
+    This is for a cluster that openshift-install made, of which only the infraID is known.
+    """
     for vpc_id in sorted(vpc_ids):
         query: Json = {"VPCId": vpc_id, "VPCRegion": aws.region}
         while True:
@@ -31,7 +34,10 @@ async def domain_by_vpc(aws: Aws, infra_id: str, vpc_ids: Iterable[str]) -> str:
 
 
 async def leftovers(aws: Aws, infra_id: str, domain: str, balancers: set[str]) -> list[Leftover]:
-    """Under a name, another cluster may have records too. Ours are known by where they lead."""
+    """Return the cluster's zones and records.
+
+    Another cluster may have records under the same name. Ours are known by where they lead.
+    """
     found: list[Leftover] = []
     addresses, public = set(balancers), []
 
@@ -75,10 +81,10 @@ def _is_apex(zone: Zone, record: Json) -> bool:
 
 
 def _records(zone: Zone, records: Iterable[Json]) -> list[Leftover]:
-    if not (doomed := list(records)):
+    if not (to_delete := list(records)):
         return []
-    title = f"records {', '.join(sorted({plain(each['Name']) for each in doomed}))} in the zone {zone.id}"
-    return [Leftover(name=title, remove=partial(zone.change, "DELETE", doomed), order=Order.ATTACHED)]
+    title = f"records {', '.join(sorted({plain(each['Name']) for each in to_delete}))} in the zone {zone.id}"
+    return [Leftover(name=title, remove=partial(zone.change, "DELETE", to_delete), order=Order.ATTACHED)]
 
 
 async def _delete(zone: Zone, records: list[Json]) -> None:

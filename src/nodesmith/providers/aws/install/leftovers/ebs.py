@@ -1,4 +1,4 @@
-"""The marks by which a user keeps a volume, a snapshot or an image."""
+"""Decides whether a volume, a snapshot or an image is kept, from the marks that a user may have put on it."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,7 +12,7 @@ from nodesmith.providers.aws.formats import NAME, exactly, listed, tags_of
 from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.ownership import OWNED, cluster_key, other_cluster_keys
 
-# Those of the EBS CSI driver, and of the plugin before it. Backup tools copy them to their snapshots.
+# The EBS CSI driver sets these, as did the plugin before it. Backup tools copy them to their snapshots.
 DRIVER_TAGS = ("CSIVolumeName", "CSIVolumeSnapshotName", "kubernetes.io/created-for/pv/name")
 BACKUP_TAG, LIFECYCLE_TAG = "aws:backup:source-resource", "aws:dlm:lifecycle-policy-id"
 OF_A_COPIED_IMAGE = "Copied for DestinationAmi "  # how EC2 describes the snapshot of any copy, a user's too
@@ -31,8 +31,8 @@ async def locked_snapshots(aws: Aws) -> set[str]:
 
 def volume(leftover: Leftover, described: Json, aws: Aws, infra_id: str) -> Leftover:
     marked, attachments = _by_tags(leftover, described["VolumeId"], described, infra_id), described["Attachments"]
-    doomed = [each for each in attachments if each.get("DeleteOnTermination")]
-    if doomed and not (marked.provisioned or marked.keep):
+    deleted_with_instance = [each for each in attachments if each.get("DeleteOnTermination")]
+    if deleted_with_instance and not (marked.provisioned or marked.keep):
         return leftover  # an ordinary disk of a machine
     # A Machine's volumes have its name. One that is left over has outlived its instance already.
     is_loose = described["State"] == "available"
@@ -40,8 +40,8 @@ def volume(leftover: Leftover, described: Json, aws: Aws, infra_id: str) -> Left
     return replace(
         marked,
         provisioned=marked.provisioned or (is_loose and not left_over),  # by hand, for a PersistentVolume
-        outlives=left_over or (bool(attachments) and not doomed),
-        detach=partial(_spare, aws, doomed[0]) if doomed else None,
+        outlives=left_over or (bool(attachments) and not deleted_with_instance),
+        detach=partial(_keep_on_termination, aws, deleted_with_instance[0]) if deleted_with_instance else None,
     )
 
 
@@ -51,12 +51,14 @@ def snapshot(
     aws: Aws,
     infra_id: str,
     locked: Collection[str],
-    of_boot_image: Collection[str],
+    boot_snapshot_ids: Collection[str],
 ) -> Leftover:
     marked = _by_tags(leftover, described["SnapshotId"], described, infra_id)
-    is_boots = described["SnapshotId"] in of_boot_image or tags_of(described).get(NAME) == _boot_name(aws, infra_id)
+    is_of_boot_image = described["SnapshotId"] in boot_snapshot_ids or tags_of(described).get(NAME) == _boot_name(
+        aws, infra_id
+    )
     is_copy = described.get("Description", "").startswith(OF_A_COPIED_IMAGE)
-    marked = replace(marked, provisioned=not (is_boots and is_copy))
+    marked = replace(marked, provisioned=not (is_of_boot_image and is_copy))
     return replace(marked, locked="it is locked") if described["SnapshotId"] in locked else marked
 
 
@@ -69,7 +71,7 @@ def image(leftover: Leftover, described: Json, infra_id: str) -> Leftover:
 
 
 def is_boot_image(described: Json, infra_id: str) -> bool:
-    """Whether it is openshift-install's copy, whose snapshot has no tags."""
+    """Say whether the image is openshift-install's copy, whose snapshot has no tags."""
     return described.get("Name") == f"{infra_id}-master"
 
 
@@ -78,11 +80,14 @@ def snapshots_of(image: Json) -> list[str]:
     return list(filter(None, ids))
 
 
-async def mark_snapshots(aws: Aws, of_boot_image: Collection[str], infra_id: str) -> None:
-    """Once the image has gone, only these tags lead to its snapshot. openshift-install's destroy sets them too."""
+async def mark_snapshots(aws: Aws, boot_snapshot_ids: Collection[str], infra_id: str) -> None:
+    """Tag the boot image's snapshots as the cluster's.
+
+    Once the image has gone, only these tags lead to them. openshift-install's destroy sets them too.
+    """
     marks = listed({cluster_key(infra_id): OWNED, NAME: _boot_name(aws, infra_id)})
-    if of_boot_image:
-        await aws.if_present("ec2", "CreateTags", Resources=sorted(of_boot_image), Tags=marks)
+    if boot_snapshot_ids:
+        await aws.if_present("ec2", "CreateTags", Resources=sorted(boot_snapshot_ids), Tags=marks)
 
 
 def _boot_name(aws: Aws, infra_id: str) -> str:
@@ -104,7 +109,7 @@ def _by_tags(leftover: Leftover, resource_id: str, described: Json, infra_id: st
     )
 
 
-async def _spare(aws: Aws, attachment: Json) -> None:
+async def _keep_on_termination(aws: Aws, attachment: Json) -> None:
     """Have EC2 detach the volume when its instance is terminated, and not delete it."""
     mapping = {"DeviceName": attachment["Device"], "Ebs": {"DeleteOnTermination": False}}
     await aws.if_present(

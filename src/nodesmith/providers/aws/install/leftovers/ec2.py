@@ -28,8 +28,10 @@ SHARED = "it is tagged as shared, and stands in the cluster's VPC"
 
 @dataclass(frozen=True)
 class Kind:
+    """How one kind of EC2 resource is listed and removed."""
+
     title: str
-    listing: str  # after Describe
+    listing: str  # the name of the call that lists them, without "Describe"
     id_key: str
     id_filter: str
     removal: str
@@ -38,7 +40,7 @@ class Kind:
     delete_last: bool = False
 
 
-# By the prefix of their ids.
+# The key is the prefix of a resource's id.
 KINDS = {
     "vol": Kind("volume", "Volumes", "VolumeId", "volume-id", "DeleteVolume", Order.ATTACHED, delete_last=True),
     "ami": Kind("image", "Images", "ImageId", "image-id", "DeregisterImage", Order.ATTACHED),
@@ -80,7 +82,10 @@ KINDS = {
 
 
 class Instances:
-    """Protection takes one call for each instance, so it is read once in a run."""
+    """Turns instances into leftovers.
+
+    Termination protection takes a call for each instance, so it is read once a run.
+    """
 
     def __init__(self, aws: Aws) -> None:
         self._aws = aws
@@ -88,7 +93,7 @@ class Instances:
         self._turns = asyncio.Semaphore(AT_ONCE)
 
     async def leftovers(self, found: Iterable[Ec2Instance]) -> dict[str, Leftover]:
-        """Return those that still exist, by id."""
+        """Return the instances that still exist, by id."""
         existing = [each for each in found if not each.gone]
         await together(self._read(each.id) for each in existing if each.alive and each.id not in self._protected)
         return {
@@ -116,34 +121,37 @@ class Instances:
 
 
 class TaggedResources:
-    """Tags outlive their resources for a while, so each id that they give is looked up."""
+    """Holds one listing of the cluster's EC2 resources, and turns it into leftovers.
+
+    Tags outlive their resources for a while, so each id that they give is looked up.
+    """
 
     def __init__(self, aws: Aws, infra_id: str) -> None:
         self._aws = aws
         self._infra_id = infra_id
         self._instances: dict[str, Leftover] = {}  # by id
         self._locked: set[str] = set()  # ids of snapshots
-        self._of_boot_image: set[str] = set()  # the same
+        self._boot_snapshot_ids: set[str] = set()  # also ids of snapshots
         self._found: dict[str, Json] = {}  # by id
         self._shared: dict[str, list[str]] = defaultdict(list)  # the cluster's keys on the user's resources
 
     @classmethod
     async def find(cls, aws: Aws, infra_id: str, cluster_id: str, instances: Instances) -> Self:
-        holdings = cls(aws, infra_id)
-        owned = await holdings._read_tags(cluster_id)
-        holdings._instances = await instances.leftovers(await holdings._by_id("Instances", "instance-id", owned["i"]))
+        resources = cls(aws, infra_id)
+        owned = await resources._read_tags(cluster_id)
+        resources._instances = await instances.leftovers(await resources._by_id("Instances", "instance-id", owned["i"]))
         for prefix, kind in KINDS.items():
-            if prefix == "snap":  # images are found before
-                holdings._of_boot_image = holdings._boot_snapshots()
-                owned[prefix] = sorted({*owned[prefix], *holdings._of_boot_image})
-            found = await holdings._by_id(kind.listing, kind.id_filter, owned[prefix])
-            holdings._found |= {each[kind.id_key]: each for each in found if each[kind.id_key] in owned[prefix]}
-        if vpcs := [key for key in holdings._found if key.startswith("vpc-")]:
-            await holdings._add_contents(vpcs)
-            await holdings._add_shared_instances(vpcs)
+            if prefix == "snap":  # images come earlier in KINDS, so they have been found
+                resources._boot_snapshot_ids = resources._boot_snapshots()
+                owned[prefix] = sorted({*owned[prefix], *resources._boot_snapshot_ids})
+            found = await resources._by_id(kind.listing, kind.id_filter, owned[prefix])
+            resources._found |= {each[kind.id_key]: each for each in found if each[kind.id_key] in owned[prefix]}
+        if vpcs := [key for key in resources._found if key.startswith("vpc-")]:
+            await resources._add_contents(vpcs)
+            await resources._add_shared_instances(vpcs)
         if owned["snap"]:
-            holdings._locked = await ebs.locked_snapshots(aws)
-        return holdings
+            resources._locked = await ebs.locked_snapshots(aws)
+        return resources
 
     @property
     def domain(self) -> str:
@@ -158,12 +166,12 @@ class TaggedResources:
         return set(self._found)
 
     def network(self) -> list[Leftover]:
-        """Return all but instances and storage."""
+        """Return every leftover but instances and storage."""
         found = []
         for resource_id, described in self._found.items():
             if not resource_id.startswith(STORAGE):
                 keep = SHARED if resource_id in self._shared else ""
-                found += [replace(each, keep=keep) for each in self._remnants_of(resource_id, described)]
+                found += [replace(each, keep=keep) for each in self._leftovers_of(resource_id, described)]
         return found
 
     def leftovers(self) -> list[Leftover]:
@@ -187,7 +195,7 @@ class TaggedResources:
         """Return volumes, snapshots and images, by id."""
         found = {}
         for resource_id, described in self._found.items():
-            for each in self._remnants_of(resource_id, described) if resource_id.startswith(STORAGE) else ():
+            for each in self._leftovers_of(resource_id, described) if resource_id.startswith(STORAGE) else ():
                 found[resource_id] = self._with_marks(resource_id, each, described)
         for resource_id, leftover in found.items():
             snapshots = ebs.snapshots_of(self._found[resource_id])  # only an image has any
@@ -202,7 +210,7 @@ class TaggedResources:
         if resource_id.startswith("vol-"):
             return ebs.volume(leftover, described, self._aws, self._infra_id)
         if resource_id.startswith("snap-"):
-            return ebs.snapshot(leftover, described, self._aws, self._infra_id, self._locked, self._of_boot_image)
+            return ebs.snapshot(leftover, described, self._aws, self._infra_id, self._locked, self._boot_snapshot_ids)
         return ebs.image(leftover, described, self._infra_id)
 
     async def _add_shared_instances(self, vpcs: Sequence[str]) -> None:
@@ -213,7 +221,7 @@ class TaggedResources:
                 self._instances[each.id] = Leftover(name=name, remove=None, order=Order.INSTANCES, locked=SHARED)
 
     async def _read_tags(self, cluster_id: str) -> dict[str, list[str]]:
-        """The ids of what is owned, by prefix."""
+        """Return the ids of what the cluster owns, by prefix, and record what it shares."""
         keys = ownership.installer_keys(self._infra_id)
         owning = {(key, ownership.OWNED) for key in keys} | (
             {(names.CLUSTER_ID_KEY, cluster_id)} if cluster_id else set()
@@ -243,7 +251,7 @@ class TaggedResources:
     async def _add_contents(self, vpcs: list[str]) -> None:
         for kind in KINDS.values():
             for each in await self._aws.describe(kind.listing, exactly("vpc-id", *vpcs)) if kind.in_vpc else ():
-                # OpenShift marks the subnets that it must leave alone with the last of these.
+                # OpenShift marks the subnets that it must leave alone with the cluster name "unmanaged".
                 if others := ownership.other_cluster_keys(_tags(each), self._infra_id, "unmanaged"):
                     raise InfrastructureError(
                         f"{kind.title} {each[kind.id_key]} is in this cluster's VPC, and tagged {others[0]}:"
@@ -251,7 +259,7 @@ class TaggedResources:
                     )
                 self._found[each[kind.id_key]] = each
 
-    def _remnants_of(self, resource_id: str, described: Json) -> Iterator[Leftover]:
+    def _leftovers_of(self, resource_id: str, described: Json) -> Iterator[Leftover]:
         kind = KINDS[resource_id.partition("-")[0]]
         name, state = _title(kind.title, resource_id, _tags(described)), str(described.get("State")).lower()
         if rules := _references(described):
@@ -268,7 +276,7 @@ class TaggedResources:
     async def _remove(self, kind: Kind, resource_id: str, described: Json) -> None:
         call: Callable[..., Any] = partial(self._aws.if_present, "ec2")
         if kind is KINDS["ami"] and ebs.is_boot_image(described, self._infra_id):
-            await ebs.mark_snapshots(self._aws, self._of_boot_image, self._infra_id)
+            await ebs.mark_snapshots(self._aws, self._boot_snapshot_ids, self._infra_id)
         if kind is KINDS["rtb"]:
             for link in described["Associations"]:
                 await call("DisassociateRouteTable", AssociationId=link["RouteTableAssociationId"])
@@ -296,14 +304,17 @@ def _tags(described: Json) -> dict[str, str]:
 
 
 def _goes_with_another(described: Json) -> bool:
-    """A VPC's default group and main route table, and an interface that an instance or a service holds."""
+    """Say whether EC2 deletes the resource along with another.
+
+    That is true of a VPC's default group and main route table, and of an interface that an instance or a service holds.
+    """
     is_main = any(link.get("Main") for link in described.get("Associations", ()))
     is_held = "NetworkInterfaceId" in described and described.get("Status", "available") != "available"
     return is_main or is_held or described.get("GroupName") == "default"
 
 
 def _references(group: Json) -> dict[str, list[Json]]:
-    """A security group's rules that name another, which cannot be deleted while they stand. By direction."""
+    """Return a security group's rules that name another group, by direction. They block that group's deletion."""
     found = defaultdict(list)
     for direction, key in (("Ingress", "IpPermissions"), ("Egress", "IpPermissionsEgress")):
         for rule in group.get(key, ()):

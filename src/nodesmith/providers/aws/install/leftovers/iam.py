@@ -1,4 +1,4 @@
-"""Roles and profiles, by name, and the users that OpenShift mints for its operators."""
+"""Finds the cluster's roles and profiles by name, and the users that OpenShift mints for its operators."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ from nodesmith.providers.aws.install.client import Aws
 from nodesmith.providers.aws.install.leftovers import Order, or_unseen
 
 POOLS = ("master", "worker", "edge", "bootstrap")  # only openshift-install makes the last two
-USER_PREFIX = 20  # so much of the infraID begins a minted user's name
+USER_PREFIX = 20  # a minted user's name begins with this many characters of the infraID
 
 
 async def leftovers(aws: Aws, infra_id: str, cluster_id: str, config: Config[Any, Any] | None) -> list[Leftover]:
@@ -54,7 +54,7 @@ async def _users(aws: Aws, infra_id: str, is_owned: Callable[[Json], bool]) -> l
 
 
 async def _shared(aws: Aws, infra_id: str, config: Config[Any, Any]) -> list[Leftover]:
-    """openshift-install tags the roles and profiles that the user gave it."""
+    """Return the cluster's tags on the user's own roles and profiles. openshift-install sets those."""
     given = {("Role", pool.settings.iam_role) for pool in config.pools}
     given |= {("InstanceProfile", pool.settings.iam_profile) for pool in config.pools}
     found, key = [], ownership.cluster_key(infra_id)
@@ -84,6 +84,7 @@ async def _delete_user(aws: Aws, name: str) -> None:
 
 
 async def _strip(aws: Aws, kind: str, name: str) -> None:
+    """Remove every policy from a role or a user."""
     subject = {f"{kind}Name": name}
     for policy in await aws.iam_list(f"List{kind}Policies", "PolicyNames", **subject):
         await aws.if_present("iam", f"Delete{kind}Policy", **subject, PolicyName=policy)

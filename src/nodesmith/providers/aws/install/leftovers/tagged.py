@@ -27,6 +27,8 @@ PROTECTION = "deletion_protection.enabled"
 
 @dataclass
 class Balancing:
+    """Holds the cluster's load balancers and target groups as leftovers, with the balancers' addresses."""
+
     leftovers: list[Leftover] = field(default_factory=list)
     addresses: set[str] = field(default_factory=set)
     other_arns: list[str] = field(default_factory=list)  # tagged, and of other services
@@ -118,7 +120,10 @@ async def storage(aws: Aws, infra_id: str, arns: list[str], network: Collection[
 
 
 async def bootstrap_bucket(aws: Aws, infra_id: str) -> list[Leftover]:
-    """Its name says whose it is: a store that cannot tag as it creates may have left it untagged."""
+    """Return the bootstrap bucket, if it exists.
+
+    Its name says whose it is: a store that cannot tag as it creates may have left it untagged.
+    """
     name = names.bucket(infra_id)
     return [] if await bucket_tags(aws, name) is None else [_bucket(aws, name)]
 
@@ -144,8 +149,8 @@ async def _buckets(aws: Aws, infra_id: str, resources: list[str]) -> list[Leftov
         is_another_bucket = "/" not in resource and resource != names.bucket(infra_id)
         if is_another_bucket and ownership.has_installer_mark(await bucket_tags(aws, resource) or {}, infra_id):
             keep = "it has Object Lock" if await _has_object_lock(aws, resource) else ""
-            is_registrys = resource.startswith(f"{infra_id}-image-registry-")
-            found.append(replace(_bucket(aws, resource), ids=(resource,), provisioned=not is_registrys, keep=keep))
+            is_image_registry = resource.startswith(f"{infra_id}-image-registry-")
+            found.append(replace(_bucket(aws, resource), ids=(resource,), provisioned=not is_image_registry, keep=keep))
     return found
 
 
@@ -203,7 +208,10 @@ async def _access_point(aws: Aws, infra_id: str, point_id: str) -> list[Leftover
 
 
 async def _file_system(aws: Aws, infra_id: str, system_id: str, network: Collection[str]) -> list[Leftover]:
-    """`network` has the ids of the cluster's subnets and groups, which a file system that is kept must let go of."""
+    """Return a file system, and the mount targets that it has in the cluster's network.
+
+    `network` has the ids of the cluster's subnets and groups, which a file system that is kept must let go of.
+    """
     if not (found := await _owned_in_efs(aws, infra_id, "FileSystem", system_id)):
         return []
     efs = partial(aws.if_present, "efs")

@@ -1,4 +1,4 @@
-"""Bounded waits for what EC2 may yet change its mind about."""
+"""Limits how long a Machine waits for an answer from EC2 to change."""
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.provider import Environment, launch_token
@@ -6,8 +6,11 @@ from nodesmith.cloud.provider import Environment, launch_token
 READ_LAG = 120.0  # seconds for which EC2 may deny what was just made
 
 
-class Patience:
-    """When each Machine's current attempt first met each obstacle. Losing that in a restart only makes waits longer."""
+class WaitTracker:
+    """Remembers when each Machine's current attempt first met each obstacle.
+
+    A restart loses that, which only makes waits longer.
+    """
 
     def __init__(self, env: Environment) -> None:
         self._clock = env.clock
