@@ -86,7 +86,8 @@ def make_disposable(spec: Json) -> None:
 
 def _authentication(field: Field) -> None:
     # Upstream's end-to-end tests look for these words, and for those about a reservation's id.
-    if field.given and field.value not in (allowed := list(map(str, model.Authentication))):
+    allowed = list(map(str, model.Authentication))
+    if field.given and field.value not in allowed:
         problem = f"Invalid value: \"{field.value}\": Allowed values are either 'Optional' or 'Required'"
         field.refuse(problem, nearest(str(field.value), allowed))
 

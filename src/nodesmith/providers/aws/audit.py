@@ -60,8 +60,9 @@ class Audit:
         self._machine = machine
 
     async def verdicts(self, permissions: Collection[str]) -> dict[str, Verdict]:
-        launching = await self._launch() if any(each in permissions for each in LAUNCH_PERMISSIONS) else {}
-        return {each: launching.get(each) or await self._verdict(each) for each in permissions}
+        asks_about_launch = any(permission in permissions for permission in LAUNCH_PERMISSIONS)
+        launching = await self._launch() if asks_about_launch else {}
+        return {permission: launching.get(permission) or await self._verdict(permission) for permission in permissions}
 
     async def _verdict(self, permission: str) -> Verdict:
         action = permission.partition(":")[2]
@@ -156,8 +157,9 @@ class Audit:
             return _failed("finding an instance to try it on", error)
         if not found:
             return _unchecked("the cluster has no instance to try it on")
-        subject = {"InstanceIds": [found[0].id]} if action == "TerminateInstances" else {"InstanceId": found[0].id}
-        return await self._try("ec2", action, **subject, DryRun=True)
+        if action == "TerminateInstances":
+            return await self._try("ec2", action, InstanceIds=[found[0].id], DryRun=True)
+        return await self._try("ec2", action, InstanceId=found[0].id, DryRun=True)
 
     async def _target_health(self) -> Verdict:
         try:
@@ -251,5 +253,5 @@ def _failed(step: str, error: CloudError) -> Verdict:
 async def _used_vcpus(scope: Scope, code: str) -> int:
     filters = [exactly("instance-state-name", "pending", "running"), exactly("tenancy", "default", "dedicated")]
     running = await scope.account.collect("DescribeInstances", "Instances", Filters=filters, MaxResults=1000)
-    counted = Counter(each.type for each in running if quota_of(each.type, spot=each.spot)[0] == code)
+    counted = Counter(instance.type for instance in running if quota_of(instance.type, spot=instance.spot)[0] == code)
     return sum([count * (await scope.lookups.instance_type(name)).cpus for name, count in counted.items()])

@@ -77,9 +77,11 @@ class Balancers:
     async def _join_classic(self, name: str, instance: Ec2Instance) -> None:
         async def load() -> set[str]:
             reply = await self._account.call("elb", "DescribeLoadBalancers", LoadBalancerNames=[name])
-            return {member["InstanceId"] for each in reply["LoadBalancerDescriptions"] for member in each["Instances"]}
+            balancers = reply["LoadBalancerDescriptions"]
+            return {member["InstanceId"] for balancer in balancers for member in balancer["Instances"]}
 
-        if instance.id not in (members := await self._members.get(name, load)):
+        members = await self._members.get(name, load)
+        if instance.id not in members:
             joining = [{"InstanceId": instance.id}]
             action = "RegisterInstancesWithLoadBalancer"
             await self._account.call("elb", action, LoadBalancerName=name, Instances=joining)
@@ -89,9 +91,12 @@ class Balancers:
         async def load() -> set[str]:
             reply = await self._account.call("elbv2", "DescribeTargetHealth", TargetGroupArn=group.arn)
             targets = reply["TargetHealthDescriptions"]
-            return {each["Target"]["Id"] for each in targets if each["TargetHealth"]["State"] != "draining"}
+            return {health["Target"]["Id"] for health in targets if health["TargetHealth"]["State"] != "draining"}
 
-        if (target := group.target(instance)) and target not in (members := await self._members.get(group.arn, load)):
+        if not (target := group.target(instance)):
+            return
+        members = await self._members.get(group.arn, load)
+        if target not in members:
             await self._change("RegisterTargets", group, target)
             members.add(target)
 

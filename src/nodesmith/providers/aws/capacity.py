@@ -19,12 +19,11 @@ ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone")
 async def capacity(scope: Scope, spec: Json, instance_type: str) -> Capacity:
     size = await scope.lookups.instance_type(instance_type)
     image, zone = await _image(scope, spec), await _zone(scope, spec)
-    labels = {
-        "topology.kubernetes.io/region": scope.location.region,
-        "node.kubernetes.io/instance-type": size.type,
-        **({"kubernetes.io/os": "windows" if image.windows else "linux"} if image else {}),
-        **dict.fromkeys(ZONE_LABELS if zone else (), zone),
-    }
+    labels = {"topology.kubernetes.io/region": scope.location.region, "node.kubernetes.io/instance-type": size.type}
+    if image:
+        labels["kubernetes.io/os"] = "windows" if image.windows else "linux"
+    if zone:
+        labels |= dict.fromkeys(ZONE_LABELS, zone)
     return replace(size, disk_gib=_root_size(spec, image), labels=labels)
 
 

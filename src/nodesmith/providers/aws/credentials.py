@@ -89,6 +89,7 @@ def _static(profile: Profile) -> Credentials:
         raise Unauthorized(f"it needs {KEY_ID} and {SECRET_KEY}, or a {FILE_KEY} file that has them or a web identity")
     token = profile.get("aws_session_token", "")
     # The HTTP client would refuse these too, but its error would quote them.
-    if not ((text := key_id + secret_key + token).isascii() and text.isprintable()):
+    text = key_id + secret_key + token
+    if not (text.isascii() and text.isprintable()):
         raise Unauthorized("a key holds a line break or a character that is not ASCII")
     return Credentials(key_id, secret_key, token or None)

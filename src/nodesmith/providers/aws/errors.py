@@ -56,7 +56,11 @@ def cause_of(action: str, code: str, status: int) -> type[CloudError]:
     """Return the class of error that a refusal of this action stands for."""
     if status == 429:
         return Throttled
-    by_status = Unauthorized if status in (401, 403) else InvalidConfiguration if 400 <= status < 500 else Transient
+    by_status: type[CloudError] = Transient
+    if status in (401, 403):
+        by_status = Unauthorized
+    elif 400 <= status < 500:
+        by_status = InvalidConfiguration
     cause = next((cause for pattern, cause in CAUSES if re.fullmatch(pattern, code)), by_status)
     return Transient if cause is InvalidConfiguration and action not in SPEC_ACTIONS else cause
 

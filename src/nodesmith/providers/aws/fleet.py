@@ -167,7 +167,7 @@ class Fleet:
         """Poll until `changed` is true of the instance, or it has vanished."""
 
         def arrived(found: Instances | None) -> bool:
-            return all(changed(each) for each in found or () if each.id == instance.id)
+            return all(changed(listed) for listed in found or () if listed.id == instance.id)
 
         key = Key("name", claim.name) if claim.is_tagged(instance) else Key("id", instance.id)
         self._inventory.expect(key, claim.name, arrived)
@@ -219,7 +219,9 @@ class _Source:
             found |= _by_name(await self._describe(self._owned, exactly(f"tag:{NAME}", *names)))
         # The ids go in a filter, since one unknown id among `InstanceIds` fails the whole call.
         if ids := [key.value for key in keys if key.by == "id"]:
-            found |= {Key("id", each.id): (each,) for each in await self._describe(exactly("instance-id", *ids))}
+            found |= {
+                Key("id", instance.id): (instance,) for instance in await self._describe(exactly("instance-id", *ids))
+            }
         return found
 
     def in_flight(self, item: Instances) -> bool:
@@ -232,6 +234,6 @@ class _Source:
 def _by_name(instances: Iterable[Ec2Instance]) -> dict[Key, Instances]:
     groups: dict[Key, Instances] = defaultdict(tuple)
     # EC2's order varies, and must not look like a change.
-    for instance in sorted(instances, key=lambda each: each.id):
+    for instance in sorted(instances, key=lambda instance: instance.id):
         groups[Key("name", instance.tags.get(NAME, ""))] += (instance,)
     return dict(groups)

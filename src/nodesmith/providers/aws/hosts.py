@@ -216,7 +216,8 @@ class Hosts:
 
         The host may have been released already, and only the refusal can tell. EC2 may also deny that a new one exists.
         """
-        if (memory := self._memory[machine.name]).released == host_id:
+        memory = self._memory[machine.name]
+        if memory.released == host_id:
             return
         try:
             await release(self._account, [host_id])

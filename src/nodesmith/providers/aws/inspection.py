@@ -36,7 +36,8 @@ async def _offering(scope: Scope, spec: AwsSpec) -> None:
     name = (await scope.lookups.instance_type(spec.instance_type)).type
     query: Json = {"LocationType": "availability-zone", "Filters": [exactly("instance-type", name)]}
     offerings = await scope.account.collect("DescribeInstanceTypeOfferings", "InstanceTypeOfferings", **query)
-    if zone not in (zones := sorted(offering["Location"] for offering in offerings)):
+    zones = sorted(offering["Location"] for offering in offerings)
+    if zone not in zones:
         advice = f"use a subnet in {', '.join(zones)}" if zones else "use another type"
         raise invalid("instanceType", f"{name} is not offered in {zone}", advice)
 

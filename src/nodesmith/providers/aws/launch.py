@@ -60,8 +60,10 @@ async def launch(env: Environment, scope: Scope, machine: Machine) -> Waiting:
         if not allocated.available:
             message = f"waiting for the dedicated host {host_id}" if host_id else "exchanging the dedicated host"
             return Waiting(WaitReason.ALLOCATING_HOST, message, HOST_RECHECK, status)
-    elif host_id := host.user_provided_id if host else None:
-        await scope.hosts.share(machine, host_id)
+    else:
+        host_id = host.user_provided_id if host else None
+        if host_id:
+            await scope.hosts.share(machine, host_id)
 
     instance_tags = ownership.machine_tags(machine.name, scope.location.cluster, spec.tags, settings)
     request = launch_request(
@@ -130,9 +132,8 @@ def _may_be_lag(refusal: CloudError) -> bool:
 
     A profile that EC2 does not know yet, or knows without its role, has no code of its own.
     """
-    is_profile = refusal.code == "InvalidParameterValue" and "iaminstanceprofile" in str(refusal).lower().replace(
-        " ", ""
-    )
+    words = str(refusal).lower().replace(" ", "")
+    is_profile = refusal.code == "InvalidParameterValue" and "iaminstanceprofile" in words
     return is_profile or refusal.code in MAY_BE_LAG
 
 

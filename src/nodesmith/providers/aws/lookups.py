@@ -74,7 +74,9 @@ class Lookups:
             # An image is also listed while it is being made, and after making it has failed.
             newest = max(images, key=lambda image: (image.get("State") == "available", image.get("CreationDate", "")))
             root = newest.get("RootDeviceName", "")
-            volumes = {each.get("DeviceName"): each.get("Ebs", {}) for each in newest.get("BlockDeviceMappings", ())}
+            volumes = {
+                device.get("DeviceName"): device.get("Ebs", {}) for device in newest.get("BlockDeviceMappings", ())
+            }
             windows = newest.get("Platform", "").lower() == "windows"
             return Image(newest["ImageId"], root, volumes.get(root, {}).get("VolumeSize"), windows)
 
@@ -83,7 +85,7 @@ class Lookups:
     async def subnet(self, subnet: Reference, zone: str | None) -> Subnet:
         """Return the first match that has a free address, or else the first."""
         matches = await self.subnets(subnet, zone)
-        return next((each for each in matches if not each.full), matches[0])
+        return next((match for match in matches if not match.full), matches[0])
 
     async def subnets(self, subnet: Reference, zone: str | None) -> list[Subnet]:
         """Return the subnets that match.
@@ -95,9 +97,10 @@ class Lookups:
             narrowing = [exactly("availability-zone", zone)] if zone and not subnet.id else []
             query = {"SubnetIds": [subnet.id]} if subnet.id else {"Filters": as_written(subnet.filters) + narrowing}
             if not (described := await self._describe("subnet", "DescribeSubnets", "Subnets", query)):
-                raise _no_match("subnet", f"no subnet{f' in {zone}' if narrowing else ''} matches {_wording(subnet)}")
+                where = f" in {zone}" if narrowing else ""
+                raise _no_match("subnet", f"no subnet{where} matches {_wording(subnet)}")
             matches = list(map(_subnet, described))
-            return [each for each in matches if each.vpc_id == matches[0].vpc_id]
+            return [match for match in matches if match.vpc_id == matches[0].vpc_id]
 
         return await self._remembered(("subnet", subnet, zone), load)
 
@@ -128,7 +131,7 @@ class Lookups:
     async def is_wavelength(self, zone: str) -> bool:
         async def load() -> bool:
             zones = await self._account.collect("DescribeAvailabilityZones", "AvailabilityZones", ZoneNames=[zone])
-            return any(each.get("ZoneType") == "wavelength-zone" for each in zones)
+            return any(described.get("ZoneType") == "wavelength-zone" for described in zones)
 
         return await self._remembered(("wavelength", zone), load)
 
@@ -151,7 +154,7 @@ class Lookups:
                 if only and error.code.startswith(("InvalidInstanceType", "InvalidParameterValue")):
                     return {}
                 raise
-            return {each.type: each for each in types}
+            return {size.type: size for size in types}
 
         return await self._catalogues.get(only, load)
 
@@ -200,14 +203,13 @@ class Domains:
         if not ids:
             return []
         option_sets = await self._account.collect("DescribeDhcpOptions", "DhcpOptions", DhcpOptionsIds=ids)
-        return [
-            domain
-            for option_set in option_sets
-            for option in option_set.get("DhcpConfigurations", ())
-            if option["Key"] == "domain-name"
-            for value in option["Values"]
-            for domain in value["Value"].split()
-        ] or [""]
+        domains = []
+        for option_set in option_sets:
+            for option in option_set.get("DhcpConfigurations", ()):
+                if option["Key"] == "domain-name":
+                    for value in option["Values"]:
+                        domains += value["Value"].split()
+        return domains or [""]
 
 
 def _no_match(field: str, problem: str, hint: str = "") -> NoMatch:

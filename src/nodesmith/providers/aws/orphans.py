@@ -64,7 +64,11 @@ class InstanceLister(_Region):
 
     async def _describe(self, wanted: Json) -> list[CloudResource]:
         found = await self.account.collect("DescribeInstances", "Instances", Filters=[wanted], MaxResults=PAGE_SIZE)
-        return [self._resource(each) for each in found if each.alive and ownership.is_owned(each.tags, self.cluster)]
+        return [
+            self._resource(instance)
+            for instance in found
+            if instance.alive and ownership.is_owned(instance.tags, self.cluster)
+        ]
 
     def _resource(self, instance: Ec2Instance) -> CloudResource:
         name, token = instance.tags.get(NAME, ""), LAUNCH_TOKEN.fullmatch(instance.client_token)
@@ -113,6 +117,6 @@ class HostLister(_Region):
             proven=token is not None,
             evidence=self._evidence,
             created=host.get("AllocationTime"),
-            user=min((each["InstanceId"] for each in host.get("Instances", ())), default=""),
+            user=min((instance["InstanceId"] for instance in host.get("Instances", ())), default=""),
             keep=self._keep(host_tags),
         )

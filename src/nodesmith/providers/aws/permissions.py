@@ -23,11 +23,11 @@ ELB, EFS = "elasticloadbalancing", "elasticfilesystem"
 
 def _entries(spec: Json, key: str) -> list[Json]:
     found = lookup(spec, key)
-    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+    return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 
 
 def _has_balancer(spec: Json, kind: str) -> bool:
-    return any((text_at(each, "type") or "").lower() == kind for each in _entries(spec, "loadBalancers"))
+    return any((text_at(balancer, "type") or "").lower() == kind for balancer in _entries(spec, "loadBalancers"))
 
 
 def _has_key_of_its_own(spec: Json) -> bool:
@@ -96,7 +96,9 @@ def _calls(feature: Feature, service: str, actions: str) -> list[Need]:
 
 def _needs(feature: Feature, operations: str, permissions: str) -> list[Need]:
     """Return the rows for permissions that a call needs besides its own, or under another name."""
-    return [Need(operation, each, feature) for operation in operations.split() for each in permissions.split()]
+    return [
+        Need(operation, permission, feature) for operation in operations.split() for permission in permissions.split()
+    ]
 
 
 _CONTROLLERS = [
@@ -104,7 +106,10 @@ _CONTROLLERS = [
     *_calls(MACHINES, "ec2", "DescribeImages DescribeSubnets DescribeSecurityGroups DescribeVpcs DescribeDhcpOptions"),
     *_needs(MACHINES, "ec2:RunInstances", "ec2:CreateTags"),
     # A role's trust policy decides who may assume it.
-    *(Need(f"sts:{each}", "", MACHINES) for each in ("GetCallerIdentity", "AssumeRole", "AssumeRoleWithWebIdentity")),
+    *(
+        Need(f"sts:{action}", "", MACHINES)
+        for action in ("GetCallerIdentity", "AssumeRole", "AssumeRoleWithWebIdentity")
+    ),
     Need("ec2:RunInstances", "iam:PassRole", PROFILES, "the profile's role"),
     *_calls(PUBLIC_ADDRESSES, "ec2", "DescribeAvailabilityZones"),
     *_calls(NEW_REGIONS, "ec2", "DescribeRegions"),

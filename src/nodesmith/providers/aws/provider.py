@@ -100,8 +100,9 @@ class AwsProvider:
     async def maintain(self, machine: Machine) -> Waiting | None:
         scope = await self._scope(machine)
         instances = await _own_instances(scope, machine)
-        if machine.deleting or not instances or not (instance := instances[0]).alive:
+        if machine.deleting or not instances or not instances[0].alive:
             return None
+        instance = instances[0]
         balancers = valid_entries_at(LoadBalancer, machine.provider_spec(), "loadBalancers")
         joins = [scope.balancers.join(balancer, instance) for balancer in balancers if instance.state == "running"]
         await together([self._restore_tags(scope, machine, instance), *joins])
@@ -112,7 +113,7 @@ class AwsProvider:
         scope = await self._scope(machine)
         if instance and instance.stage is not Stage.GONE:
             instances = await _own_instances(scope, machine)
-            await together(self._end(scope, machine, each) for each in instances if each.alive)
+            await together(self._end(scope, machine, own) for own in instances if own.alive)
             return Waiting(WaitReason.TERMINATING, "waiting for EC2 to terminate the instance")
         if may_have_host(machine) and not await self._is_nowhere(scope, machine):
             await scope.hosts.release(machine, vouched=bool(instance and instance.marked))
@@ -175,7 +176,8 @@ class AwsProvider:
                 await scope.balancers.leave(name, instance)
             except CloudError as error:
                 # A dead target costs less than an instance that is billed for ever.
-                if self._env.clock.now() - (machine.metadata.deletion_timestamp or self._env.clock.now()) < LEAVE_LIMIT:
+                deleting_for = self._env.clock.now() - (machine.metadata.deletion_timestamp or self._env.clock.now())
+                if deleting_for < LEAVE_LIMIT:
                     raise about(f"load balancer {name}", error) from None
                 log.warning(
                     "terminating without leaving a load balancer", machine=machine.name, balancer=name, error=str(error)

@@ -18,7 +18,7 @@ def read_instances(body: bytes) -> Json:
     `Instances` holds those of every reservation. EC2 shows a caller only its own, so they have one `OwnerId`.
     """
     reply = _read(body, "Instances", "instancesSet", _instance)
-    return reply | {"Instances": [replace(each, account=reply["OwnerId"]) for each in reply["Instances"]]}
+    return reply | {"Instances": [replace(instance, account=reply["OwnerId"]) for instance in reply["Instances"]]}
 
 
 def read_types(body: bytes) -> Json:
@@ -67,7 +67,7 @@ def _instance(item: Element) -> Ec2Instance:
 
 
 def _capacity(item: Element) -> Capacity:
-    architectures = {each.text for each in item.iterfind("processorInfo/supportedArchitectures/item")}
+    architectures = {entry.text for entry in item.iterfind("processorInfo/supportedArchitectures/item")}
     return Capacity(
         type=_text(item, "instanceType"),
         cpus=int(_text(item, "vCpuInfo/defaultVCpus") or 0),
@@ -78,9 +78,11 @@ def _capacity(item: Element) -> Capacity:
 
 
 def _interface_ips(item: Element) -> Iterator[str]:
-    in_use = [each for each in item.iterfind("networkInterfaceSet/item") if _text(each, "status") == "in-use"]
+    in_use = [
+        interface for interface in item.iterfind("networkInterfaceSet/item") if _text(interface, "status") == "in-use"
+    ]
     # EC2 lists interfaces in no fixed order.
-    for interface in sorted(in_use, key=lambda each: int(_text(each, "attachment/deviceIndex") or 0)):
+    for interface in sorted(in_use, key=lambda interface: int(_text(interface, "attachment/deviceIndex") or 0)):
         yield from (_text(entry, "ipv6Address") for entry in interface.iterfind("ipv6AddressesSet/item"))
         yield from (_text(entry, "privateIpAddress") for entry in interface.iterfind("privateIpAddressesSet/item"))
 

@@ -81,9 +81,11 @@ class EgressSender:
             proxies = dict.fromkeys(("http", "https"), server.url) if server else {}
         else:
             proxies = get_environ_proxies(request.url)
-        trusted = egress.ca_file(ca_file or next(filter(None, map(os.environ.get, CA_VARIABLES)), None))
+        from_environment = next(filter(None, map(os.environ.get, CA_VARIABLES)), None)
+        trusted = egress.ca_file(ca_file or from_environment)
+        key = (trusted, server, *sorted(proxies.items()))
         with self._choosing:
-            if (key := (trusted, server, *sorted(proxies.items()))) not in self._pools:
+            if key not in self._pools:
                 timeout = (config.connect_timeout, config.read_timeout)
                 pool = self._pools[key] = URLLib3Session(trusted, proxies, timeout, config.max_pool_connections)
                 if server:  # botocore takes only ASCII in a login, and its error quotes any other character
@@ -114,7 +116,7 @@ class Sdk:
 
     def is_awss_own(self, url: str) -> bool:
         outputs = [partition["outputs"] for partition in self.loader.load_data("partitions")["partitions"]]
-        domains = tuple(f".{each[key]}" for each in outputs for key in ("dnsSuffix", "dualStackDnsSuffix"))
+        domains = tuple(f".{output[key]}" for output in outputs for key in ("dnsSuffix", "dualStackDnsSuffix"))
         return (urlsplit(url).hostname or "").endswith(domains)
 
     def signing_region(self, service: str, region: str) -> str:

@@ -68,7 +68,8 @@ def _balancer(context: BuildContext, kind: str, zones: Sequence[str]) -> InfraRe
     async def look() -> Presence | Step:
         if not (balancer := await _read_own(context, title, "LoadBalancer", name)):
             return Presence.ABSENT
-        if (state := balancer["State"])["Code"] == "failed":
+        state = balancer["State"]
+        if state["Code"] == "failed":
             raise InvalidConfiguration(f"it failed ({state.get('Reason', 'for no given reason')}): delete it")
         if state["Code"] == "provisioning":
             return Presence.BUSY  # its name has no address yet, and resolvers would remember that
@@ -86,9 +87,10 @@ def _balancer(context: BuildContext, kind: str, zones: Sequence[str]) -> InfraRe
             Tags=listed(context.tags(name)),
         )
 
-    return infra_resource(
-        title, look, create, [group, *subnets, *([network.gateway_title(context)] if public and subnets else [])]
-    )
+    needs = [group, *subnets]
+    if public and subnets:
+        needs.append(network.gateway_title(context))
+    return infra_resource(title, look, create, needs)
 
 
 def _target_group(context: BuildContext, name: str, port: int, *, internal: bool) -> InfraResource:
@@ -126,7 +128,7 @@ def _listener(context: BuildContext, kind: str, port: int, targets: str) -> Infr
     async def look() -> Presence:
         arn = context.found[balancer]["LoadBalancerArn"]
         listeners = (await context.aws.call("elbv2", "DescribeListeners", LoadBalancerArn=arn))["Listeners"]
-        return Presence.READY if any(each["Port"] == port for each in listeners) else Presence.ABSENT
+        return Presence.READY if any(listener["Port"] == port for listener in listeners) else Presence.ABSENT
 
     async def create() -> None:
         await context.aws.call(

@@ -85,7 +85,7 @@ class AwsBuilder(Builder[AwsSettings, AwsPool]):
         spec, zone = masters[0].provider_spec, masters[0].zone
         if self.config.settings.vpc.subnets:
             await self._offers.load()
-            subnet = min(self._offers.subnets_for(Role.BOOTSTRAP), key=lambda each: each.zone != zone, default=None)
+            subnet = min(self._offers.subnets_for(Role.BOOTSTRAP), key=lambda given: given.zone != zone, default=None)
             if subnet:
                 where = {"region": self._aws.region, "availabilityZone": subnet.zone}
                 return spec | {"subnet": {"id": subnet.id}, "placement": where, "publicIp": subnet.public}

@@ -28,8 +28,15 @@ RESERVED_TAG = re.compile(
 )
 VPC_PREFIXES = range(16, 29)
 
-# YAML reads `true` as a boolean, and an empty value as null.
-TagValue = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else "" if v is None else v)]
+
+def _as_tag_value(value: object) -> object:
+    """Undo YAML's reading of `true` as a boolean, and of an empty value as null."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else value
+
+
+TagValue = Annotated[str, BeforeValidator(_as_tag_value)]
 
 
 class Role(Choice):
@@ -97,7 +104,7 @@ class Vpc(Section):
         return any(subnet.roles for subnet in self.subnets)
 
     def with_role(self, role: Role) -> list[str]:
-        return [subnet.id for subnet in self.subnets if any(each.type is role for each in subnet.roles)]
+        return [subnet.id for subnet in self.subnets if any(given.type is role for given in subnet.roles)]
 
 
 class Endpoint(Section):
@@ -124,9 +131,10 @@ class AwsSettings(Section):
 
     @classmethod
     def modernise(cls, section: Field) -> None:
-        convert(
-            section, "subnets", "vpc", lambda ids: {"subnets": [{"id": i} for i in ids] if type(ids) is list else ids}
-        )
+        def as_vpc(ids: object) -> object:
+            return {"subnets": [{"id": subnet_id} for subnet_id in ids]} if type(ids) is list else ids
+
+        convert(section, "subnets", "vpc", as_vpc)
         convert(section, "preserveBootstrapIgnition", "bestEffortDeleteIgnition")
 
     @property

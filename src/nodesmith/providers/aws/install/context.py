@@ -60,7 +60,7 @@ class BuildContext:
         Most of EC2's creating calls take no token. If one ever made a duplicate, every run picks the same of the two.
         """
         if found := await self.named(kind, name):
-            self.found[title] = min(found, key=lambda each: str(each[id_key]))
+            self.found[title] = min(found, key=lambda described: str(described[id_key]))
             return self.found[title]
         return None
 

@@ -90,11 +90,13 @@ class Dns:
 
         async def look() -> Presence | Step:
             zone, address = await zone_of(), context.found[balancer]["DNSName"].lower()
-            records = [each for each in await zone.records(self._domain) if route53.plain(each["Name"]) in wanted]
-            records = [each for each in records if each["Type"] in ("A", "CNAME")]
-            if foreign := [each for each in records if not route53.reaches_api_of(each, context.cluster.infra_id)]:
+            records = [record for record in await zone.records(self._domain) if route53.plain(record["Name"]) in wanted]
+            records = [record for record in records if record["Type"] in ("A", "CNAME")]
+            if foreign := [
+                record for record in records if not route53.reaches_api_of(record, context.cluster.infra_id)
+            ]:
                 raise InvalidConfiguration(f"{route53.plain(foreign[0]['Name'])} exists, and is not this cluster's")
-            if len([each for each in records if address in route53.targets(each)]) == len(wanted):
+            if len([record for record in records if address in route53.targets(record)]) == len(wanted):
                 return Presence.READY
             # CREATE fails if another cluster has taken the name meanwhile.
             return partial(point, zone, "UPSERT" if records else "CREATE")

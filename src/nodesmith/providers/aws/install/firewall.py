@@ -50,7 +50,10 @@ def resources(context: BuildContext) -> list[InfraResource]:
     }
     return [
         *(_group(context, group) for group in (*rules, names.SERVICES)),
-        *(_rules(context, f"rules of {context.name(group)}", group, each) for group, each in rules.items()),
+        *(
+            _rules(context, f"rules of {context.name(group)}", group, group_rules)
+            for group, group_rules in rules.items()
+        ),
     ]
 
 
@@ -116,9 +119,8 @@ def _rules(
         group_id = context.found[owner]["GroupId"]
         await context.aws.ec2("AuthorizeSecurityGroupIngress", GroupId=group_id, IpPermissions=permissions)
 
-    return infra_resource(
-        title, look, needs=sorted({owner, *(group_title(context, r.source) for r in rules if r.from_group)})
-    )
+    source_groups = {group_title(context, rule.source) for rule in rules if rule.from_group}
+    return infra_resource(title, look, needs=sorted({owner, *source_groups}))
 
 
 def _ports(opening: Opening) -> Json:

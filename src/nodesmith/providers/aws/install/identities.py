@@ -162,7 +162,7 @@ def _where(key: str, value: object) -> Json:
 
 
 def _allow(service: str, actions: str) -> Json:
-    return {"Effect": "Allow", "Action": [f"{service}:{each}" for each in actions.split()], "Resource": ["*"]}
+    return {"Effect": "Allow", "Action": [f"{service}:{action}" for action in actions.split()], "Resource": ["*"]}
 
 
 def _document(*statements: Json) -> Json:

@@ -129,11 +129,11 @@ def _nat(context: BuildContext, zone: str, subnet: str, address: str) -> InfraRe
 
     async def look() -> Presence:
         gateways = await context.named("NatGateways", name)
-        dead[:] = sorted(each["NatGatewayId"] for each in gateways if each["State"] in ("failed", "deleted"))
-        if live := next((each for each in gateways if each["NatGatewayId"] not in dead), None):
+        dead[:] = sorted(gateway["NatGatewayId"] for gateway in gateways if gateway["State"] in ("failed", "deleted"))
+        if live := next((gateway for gateway in gateways if gateway["NatGatewayId"] not in dead), None):
             context.found[title] = live
             return Presence.READY if live["State"] == "available" else Presence.BUSY
-        if failed := next((each for each in gateways if each["NatGatewayId"] in ours), None):
+        if failed := next((gateway for gateway in gateways if gateway["NatGatewayId"] in ours), None):
             raise NoCapacity(f"it failed: {failed.get('FailureMessage', failed['State'])}")
         return Presence.ABSENT
 
@@ -167,7 +167,7 @@ def _routes(
             steps.append(("CreateRoute", {"DestinationCidrBlock": ANYWHERE, **target}))
         linked = {link.get("SubnetId") for link in table["Associations"]}
         ids = (context.found[subnet]["SubnetId"] for subnet in subnets)
-        steps += [("AssociateRouteTable", {"SubnetId": each}) for each in ids if each not in linked]
+        steps += [("AssociateRouteTable", {"SubnetId": subnet_id}) for subnet_id in ids if subnet_id not in linked]
 
         async def finish() -> None:
             for action, parameters in steps:

@@ -43,7 +43,8 @@ class RegionOffers:
         kind = exactly("zone-type", "availability-zone")
         zones = await self._aws.describe("AvailabilityZones", kind, exactly("state", "available"))
         self.zones = sorted(zone["ZoneName"] for zone in zones)
-        types = exactly("instance-type", *{n for pool in self._config.pools for n in wanted_types(self._config, pool)})
+        wanted = {name for pool in self._config.pools for name in wanted_types(self._config, pool)}
+        types = exactly("instance-type", *wanted)
         for offer in await self._aws.describe("InstanceTypeOfferings", types, LocationType="availability-zone"):
             self._zones_by_type[offer["InstanceType"]].add(offer["Location"])
         if ids := [subnet.id for subnet in self._config.settings.vpc.subnets]:
@@ -76,7 +77,7 @@ class RegionOffers:
     async def _given_subnets(self, ids: list[str]) -> list[GivenSubnet]:
         if not (subnets := await self._aws.describe("Subnets", exactly("subnet-id", *ids))):
             return []
-        tables = await self._aws.describe("RouteTables", exactly("vpc-id", *{each["VpcId"] for each in subnets}))
+        tables = await self._aws.describe("RouteTables", exactly("vpc-id", *{subnet["VpcId"] for subnet in subnets}))
         return [
             GivenSubnet(
                 id=subnet["SubnetId"],

@@ -22,9 +22,9 @@ from nodesmith.specs.fields import Field
 
 async def check(context: BuildContext, lookups: Lookups, placements: Mapping[str, Sequence[Placement]]) -> None:
     await context.offers.load()
-    zones = sorted({each.zone for pool in placements.values() for each in pool})
+    zones = sorted({placement.zone for pool in placements.values() for placement in pool})
     if context.config.settings.vpc.subnets:
-        await _given_subnets(context, {each.zone for each in placements[MASTER]})
+        await _given_subnets(context, {placement.zone for placement in placements[MASTER]})
     else:
         try:
             network.split(IPv4Network(context.config.machine_networks[0]), len(zones))
@@ -54,7 +54,7 @@ def _metadata_service(context: BuildContext) -> None:
 def _zones(context: BuildContext, pool: Pool[AwsPool], placements: Sequence[Placement]) -> None:
     field = context.config.origin(pool, "zones")
     with_subnet = {subnet.zone for subnet in context.offers.subnets_for(Role.NODE)}
-    for zone in (each.zone for each in placements):
+    for zone in (placement.zone for placement in placements):
         if zone not in context.offers.zones:
             field.refuse(f"{zone} is not available", f"choose from {', '.join(context.offers.zones)}")
         elif context.offers.subnets and zone not in with_subnet:
@@ -73,8 +73,8 @@ async def _type(context: BuildContext, lookups: Lookups, pool: Pool[AwsPool], pl
         field.refuse(f"{name} has {size.cpus} vCPUs and {size.memory_mib} MiB; a {pool.role} needs {cpus} and {memory}")
     if size.architecture != pool.architecture:
         field.refuse(f"{name} is {size.architecture}, but the pool's architecture is {pool.architecture}")
-    lacking = {each.zone for each in placements}.intersection(context.offers.zones) - context.offers.offering(name)
-    if lacking:
+    zones = {placement.zone for placement in placements}.intersection(context.offers.zones)
+    if lacking := zones - context.offers.offering(name):
         field.refuse(f"{name} is not offered in {', '.join(sorted(lacking))}", "choose another type, or other zones")
 
 
@@ -117,9 +117,11 @@ async def _given_subnets(context: BuildContext, master_zones: set[str]) -> None:
             entry.refuse(f"there is no subnet {given.id} in {context.aws.region}")
         elif subnet.vpc_id != context.vpc_id:
             entry.refuse(f"{subnet.id} is in {subnet.vpc_id}, but the first subnet is in {context.vpc_id}")
-        elif not any(subnet.cidr.network_address in each for each in config.machine_networks):
+        elif not any(subnet.cidr.network_address in cidr for cidr in config.machine_networks):
             entry.refuse(f"{subnet.id} ({subnet.cidr}) is outside networking.machineNetwork")
-        elif owners := [k for k, v in subnet.tags.items() if k.startswith(CLUSTER_PREFIX) and v == ownership.OWNED]:
+        elif owners := [
+            key for key, value in subnet.tags.items() if key.startswith(CLUSTER_PREFIX) and value == ownership.OWNED
+        ]:
             entry.refuse(f"{subnet.id} is tagged {owners[0]}=owned, and would be destroyed with that cluster")
     if len(found) < len(config.settings.vpc.subnets):
         return
@@ -136,7 +138,9 @@ def _subnet_roles(context: BuildContext, master_zones: set[str], field: Field) -
     external = [Role.EXTERNAL] if context.config.external else []
     for role in (Role.NODE, Role.INTERNAL, *external):
         subnets = context.offers.subnets_for(role)
-        kind = role if context.config.settings.vpc.has_roles else "public" if role is Role.EXTERNAL else "private"
+        kind = "public" if role is Role.EXTERNAL else "private"
+        if context.config.settings.vpc.has_roles:
+            kind = role
         zones = Counter(subnet.zone for subnet in subnets)
         if doubled := sorted(zone for zone, count in zones.items() if count > 1):
             field.refuse(f"has several {kind} subnets in {', '.join(doubled)}", "keep one for each zone")

@@ -22,8 +22,9 @@ def is_within(name: str, domain: str) -> bool:
 
 
 def targets(record: Json) -> set[str]:
-    values = [each["Value"] for each in record.get("ResourceRecords", ())]
-    values += [alias["DNSName"]] if (alias := record.get("AliasTarget")) else []
+    values = [entry["Value"] for entry in record.get("ResourceRecords", ())]
+    if alias := record.get("AliasTarget"):
+        values.append(alias["DNSName"])
     return {plain(value).removeprefix("dualstack.") for value in values}
 
 
@@ -112,7 +113,9 @@ async def zones_named(aws: Aws, name: str, account: Account | None = None) -> li
     while True:
         page = await aws.call("route53", "ListHostedZonesByName", account, **start)
         found += [
-            Zone(aws, account or aws.account, each) for each in page["HostedZones"] if plain(each["Name"]) == name
+            Zone(aws, account or aws.account, described)
+            for described in page["HostedZones"]
+            if plain(described["Name"]) == name
         ]
         if not page.get("IsTruncated") or plain(page["NextDNSName"]) != name:
             return found

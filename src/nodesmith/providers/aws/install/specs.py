@@ -95,7 +95,7 @@ def _spec(cluster: AwsCluster, pool: Pool[AwsPool], instance_type: str) -> Json:
         spec["cpuOptions"] = {"confidentialCompute": confidential.value}
     if pool.role == MASTER:
         spec["loadBalancers"] = [
-            {"name": f"{infra_id}-{each}", "type": "network"} for each in balancers(cluster.config)
+            {"name": f"{infra_id}-{kind}", "type": "network"} for kind in balancers(cluster.config)
         ]
     return spec
 

@@ -46,9 +46,8 @@ def resources(context: BuildContext, ignition: bytes) -> list[InfraResource]:
 
     async def look_at_file() -> Presence | Step:
         try:
-            if (await aws.call("s3", "HeadObject", Bucket=bucket, Key=KEY, **ours()))["Metadata"].get(
-                "sha256"
-            ) == digest:
+            head = await aws.call("s3", "HeadObject", Bucket=bucket, Key=KEY, **ours())
+            if head["Metadata"].get("sha256") == digest:
                 return Presence.READY
         except CloudError as error:
             if error.code != "404":

@@ -29,7 +29,7 @@ class AwsSweeper(Sweeper):
         if not REGION_OF_ZONE.fullmatch(region := target.need(REGION_FLAG)):
             raise ConfigurationError(f"{region!r} is not the name of a region, such as us-east-1")
         details, config = target.details, target.config
-        endpoints = [each.model_dump() for each in valid_entries_at(Endpoint, details, "serviceEndpoints")]
+        endpoints = [endpoint.model_dump() for endpoint in valid_entries_at(Endpoint, details, "serviceEndpoints")]
         endpoints = endpoints or (config.settings.endpoints if config else [])
         role = text_at(details, "hostedZoneRole") or (config.settings.hosted_zone_role if config else "")
         self._aws = Aws(env, region, endpoints, role)
@@ -46,8 +46,8 @@ class AwsSweeper(Sweeper):
             tagged.storage(aws, infra_id, balancing.other_arns, in_ec2.ids),
             iam.leftovers(aws, infra_id, self._cluster_id(), self.target.config),
         ]
-        network = tuple(each.name for each in in_ec2.network())
-        standing = [_keeping_network(each, network) for each in (*in_ec2.leftovers(), *balancing.leftovers)]
+        network = tuple(leftover.name for leftover in in_ec2.network())
+        standing = [_keeping_network(leftover, network) for leftover in (*in_ec2.leftovers(), *balancing.leftovers)]
         return [*standing, *chain.from_iterable(await together(others))]
 
     async def bootstrap_leftovers(self) -> Sequence[Leftover]:
@@ -66,7 +66,7 @@ class AwsSweeper(Sweeper):
 
     def _cluster_id(self) -> str:
         listed = lookup(self.target.details, "identifier")
-        ids = (text_at(each, names.CLUSTER_ID_KEY) for each in (listed if isinstance(listed, list) else ()))
+        ids = (text_at(identifier, names.CLUSTER_ID_KEY) for identifier in (listed if isinstance(listed, list) else ()))
         return next(filter(None, ids), "")
 
     async def _bootstrap_machine(self) -> list[Leftover]:

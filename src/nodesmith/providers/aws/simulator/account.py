@@ -51,12 +51,12 @@ def items(value: object, *path: str) -> list[object]:
 
 
 def reference(value: object) -> Reference | None:
-    filters = {
-        name: first
-        for entry in items(value, "filters")
-        if (name := text_at(entry, "name"))
-        and (first := next(filter(None, map(text_at, items(entry, "values"))), None))
-    }
+    filters = {}
+    for entry in items(value, "filters"):
+        name = text_at(entry, "name")
+        first = next(filter(None, map(text_at, items(entry, "values"))), None)
+        if name and first:
+            filters[name] = first
     identifier = text_at(value, "id")
     return Reference(identifier, filters) if identifier or filters else None
 
@@ -90,23 +90,11 @@ class Account:
         zone = zone or (subnet.filters.get("availability-zone") if subnet else None) or region.zones[0]
         if zone not in region.zones:
             return [f"placement.availabilityZone: moto knows no zone {zone}, only {', '.join(region.zones)}"]
-
-        instance_type = (text_at(spec, "instanceType") or "").lower()
         if subnet:
             region.add_subnet(subnet, zone)
         for group in groups:
             region.add_security_group(group)
-        if image := reference(lookup(spec, "ami")):
-            region.add_image(image, instance_type)
-        if profile := text_at(spec, "iamInstanceProfile", "id"):
-            region.add_instance_profile(profile)
-        if key_name := text_at(spec, "keyName"):
-            region.add_key_pair(key_name)
-        if host_id := text_at(spec, "placement", "host", "dedicatedHost", "id"):
-            region.add_host(host_id, zone, instance_type)
-        for balancer in items(spec, "loadBalancers"):
-            if balancer_name := text_at(balancer, "name"):
-                region.add_load_balancer(balancer_name, (text_at(balancer, "type") or "").lower(), zone)
+        region.add_instance_resources(spec, zone)
         return []
 
 
@@ -140,6 +128,21 @@ class Region:
         if self._is_new("group", wanted_id or group) and name != "default":
             with _next_id(security_groups, "random_security_group_id", wanted_id):
                 self.ec2.create_security_group(name, name, self._vpc.id, group.tags, force=True)
+
+    def add_instance_resources(self, spec: Json, zone: str) -> None:
+        """Add the image, instance profile, key pair, host and load balancers that the spec names."""
+        instance_type = (text_at(spec, "instanceType") or "").lower()
+        if image := reference(lookup(spec, "ami")):
+            self.add_image(image, instance_type)
+        if profile := text_at(spec, "iamInstanceProfile", "id"):
+            self.add_instance_profile(profile)
+        if key_name := text_at(spec, "keyName"):
+            self.add_key_pair(key_name)
+        if host_id := text_at(spec, "placement", "host", "dedicatedHost", "id"):
+            self.add_host(host_id, zone, instance_type)
+        for balancer in items(spec, "loadBalancers"):
+            if balancer_name := text_at(balancer, "name"):
+                self.add_load_balancer(balancer_name, (text_at(balancer, "type") or "").lower(), zone)
 
     def add_image(self, image: Reference, instance_type: str) -> None:
         wanted_id = image.wanted_id("image-id")

@@ -54,7 +54,8 @@ class Application:
             if request.path == GUESTS_PATH:
                 response = Response(msgspec.json.encode(list(self._guests())))
             elif request.path == SOLD_OUT_PATH:
-                self._faults.sold_out, response = frozenset(request.get_json()["types"]), Response()
+                self._faults.sold_out = frozenset(request.get_json()["types"])
+                response = Response()
             elif request.path == FURNISH_PATH:
                 response = Response(msgspec.json.encode(self._account.furnish(request.get_json())))
             else:

@@ -50,9 +50,9 @@ async def leftovers(aws: Aws, infra_id: str, domain: str, balancers: set[str]) -
             continue
         tags, key = await zone.tags(), ownership.cluster_key(infra_id)
         if zone.was_made_for(infra_id) or ownership.has_installer_mark(tags, infra_id):
-            records = [each for each in await zone.records(zone.name) if not _is_apex(zone, each)]
+            records = [record for record in await zone.records(zone.name) if not _is_apex(zone, record)]
             # The ingress operator's balancer may have gone before its records.
-            addresses.update(*(targets(each) for each in records if plain(each["Name"]) == f"*.apps.{domain}"))
+            addresses.update(*(targets(record) for record in records if plain(record["Name"]) == f"*.apps.{domain}"))
             title = f"private zone {zone.name} ({zone.id})"
             found.append(
                 Leftover(name=title, remove=partial(_delete, zone, records), order=Order.BALANCERS, delete_last=True)
@@ -68,7 +68,8 @@ async def leftovers(aws: Aws, infra_id: str, domain: str, balancers: set[str]) -
 
 
 async def _zones_above(aws: Aws, domain: str) -> list[Zone]:
-    labels, zones = domain.split(".") if domain else [], []
+    labels = domain.split(".") if domain else []
+    zones = []
     for name in (".".join(labels[start:]) for start in range(len(labels))):
         zones += await route53.zones_named(aws, name)
         if aws.zone_account is not aws.account:
@@ -83,7 +84,7 @@ def _is_apex(zone: Zone, record: Json) -> bool:
 def _records(zone: Zone, records: Iterable[Json]) -> list[Leftover]:
     if not (to_delete := list(records)):
         return []
-    title = f"records {', '.join(sorted({plain(each['Name']) for each in to_delete}))} in the zone {zone.id}"
+    title = f"records {', '.join(sorted({plain(record['Name']) for record in to_delete}))} in the zone {zone.id}"
     return [Leftover(name=title, remove=partial(zone.change, "DELETE", to_delete), order=Order.ATTACHED)]
 
 

@@ -26,12 +26,12 @@ async def locked_snapshots(aws: Aws) -> set[str]:
         )
     except Forbidden:  # EC2 itself still refuses to delete what is locked
         return set()
-    return {each["SnapshotId"] for each in locks}
+    return {lock["SnapshotId"] for lock in locks}
 
 
 def volume(leftover: Leftover, described: Json, aws: Aws, infra_id: str) -> Leftover:
     marked, attachments = _by_tags(leftover, described["VolumeId"], described, infra_id), described["Attachments"]
-    deleted_with_instance = [each for each in attachments if each.get("DeleteOnTermination")]
+    deleted_with_instance = [attachment for attachment in attachments if attachment.get("DeleteOnTermination")]
     if deleted_with_instance and not (marked.provisioned or marked.keep):
         return leftover  # an ordinary disk of a machine
     # A Machine's volumes have its name. One that is left over has outlived its instance already.

@@ -47,10 +47,16 @@ KINDS = {
     "snap": Kind("snapshot", "Snapshots", "SnapshotId", "snapshot-id", "DeleteSnapshot", Order.LAST),
     "h": Kind("dedicated host", "Hosts", "HostId", "", "ReleaseHosts", Order.LAST),
     "nat": Kind(
-        "NAT gateway", "NatGateways", "NatGatewayId", "nat-gateway-id", "DeleteNatGateway", Order.ATTACHED, True
+        "NAT gateway", "NatGateways", "NatGatewayId", "nat-gateway-id", "DeleteNatGateway", Order.ATTACHED, in_vpc=True
     ),
     "vpce": Kind(
-        "endpoint", "VpcEndpoints", "VpcEndpointId", "vpc-endpoint-id", "DeleteVpcEndpoints", Order.ATTACHED, True
+        "endpoint",
+        "VpcEndpoints",
+        "VpcEndpointId",
+        "vpc-endpoint-id",
+        "DeleteVpcEndpoints",
+        Order.ATTACHED,
+        in_vpc=True,
     ),
     "eni": Kind(
         "network interface",
@@ -59,14 +65,25 @@ KINDS = {
         "network-interface-id",
         "DeleteNetworkInterface",
         Order.ATTACHED,
-        True,
+        in_vpc=True,
     ),
     "eipalloc": Kind("elastic IP", "Addresses", "AllocationId", "allocation-id", "ReleaseAddress", Order.RULES),
-    "rtb": Kind("route table", "RouteTables", "RouteTableId", "route-table-id", "DeleteRouteTable", Order.RULES, True),
-    "sg": Kind(
-        "security group", "SecurityGroups", "GroupId", "group-id", "DeleteSecurityGroup", Order.NETWORK, True, True
+    "rtb": Kind(
+        "route table", "RouteTables", "RouteTableId", "route-table-id", "DeleteRouteTable", Order.RULES, in_vpc=True
     ),
-    "subnet": Kind("subnet", "Subnets", "SubnetId", "subnet-id", "DeleteSubnet", Order.NETWORK, True, True),
+    "sg": Kind(
+        "security group",
+        "SecurityGroups",
+        "GroupId",
+        "group-id",
+        "DeleteSecurityGroup",
+        Order.NETWORK,
+        in_vpc=True,
+        delete_last=True,
+    ),
+    "subnet": Kind(
+        "subnet", "Subnets", "SubnetId", "subnet-id", "DeleteSubnet", Order.NETWORK, in_vpc=True, delete_last=True
+    ),
     "igw": Kind(
         "internet gateway",
         "InternetGateways",
@@ -94,16 +111,18 @@ class Instances:
 
     async def leftovers(self, found: Iterable[Ec2Instance]) -> dict[str, Leftover]:
         """Return the instances that still exist, by id."""
-        existing = [each for each in found if not each.gone]
-        await together(self._read(each.id) for each in existing if each.alive and each.id not in self._protected)
+        existing = [instance for instance in found if not instance.gone]
+        await together(
+            self._read(instance.id) for instance in existing if instance.alive and instance.id not in self._protected
+        )
         return {
-            each.id: Leftover(
-                name=_title("instance", each.id, each.tags),
-                remove=partial(self._terminate, each.id) if each.alive else None,
+            instance.id: Leftover(
+                name=_title("instance", instance.id, instance.tags),
+                remove=partial(self._terminate, instance.id) if instance.alive else None,
                 order=Order.INSTANCES,
-                keep="it has termination protection" if each.alive and self._protected[each.id] else "",
+                keep="it has termination protection" if instance.alive and self._protected[instance.id] else "",
             )
-            for each in existing
+            for instance in existing
         }
 
     async def _read(self, instance_id: str) -> None:
@@ -145,7 +164,9 @@ class TaggedResources:
                 resources._boot_snapshot_ids = resources._boot_snapshots()
                 owned[prefix] = sorted({*owned[prefix], *resources._boot_snapshot_ids})
             found = await resources._by_id(kind.listing, kind.id_filter, owned[prefix])
-            resources._found |= {each[kind.id_key]: each for each in found if each[kind.id_key] in owned[prefix]}
+            resources._found |= {
+                described[kind.id_key]: described for described in found if described[kind.id_key] in owned[prefix]
+            }
         if vpcs := [key for key in resources._found if key.startswith("vpc-")]:
             await resources._add_contents(vpcs)
             await resources._add_shared_instances(vpcs)
@@ -155,11 +176,11 @@ class TaggedResources:
 
     @property
     def domain(self) -> str:
-        return next(filter(None, (tags_of(each).get(names.DOMAIN_KEY) for each in self._found.values())), "")
+        return next(filter(None, (tags_of(described).get(names.DOMAIN_KEY) for described in self._found.values())), "")
 
     @property
     def vpc_ids(self) -> set[str]:
-        return {each["VpcId"] for each in self._found.values() if each.get("VpcId")}
+        return {described["VpcId"] for described in self._found.values() if described.get("VpcId")}
 
     @property
     def ids(self) -> set[str]:
@@ -171,7 +192,7 @@ class TaggedResources:
         for resource_id, described in self._found.items():
             if not resource_id.startswith(STORAGE):
                 keep = SHARED if resource_id in self._shared else ""
-                found += [replace(each, keep=keep) for each in self._leftovers_of(resource_id, described)]
+                found += [replace(leftover, keep=keep) for leftover in self._leftovers_of(resource_id, described)]
         return found
 
     def leftovers(self) -> list[Leftover]:
@@ -181,7 +202,7 @@ class TaggedResources:
         for resource_id, leftover in storage.items():
             for attachment in self._found[resource_id].get("Attachments", ()):
                 volumes[attachment.get("InstanceId")].append(leftover.name)
-        found += [replace(each, needs=tuple(volumes[key])) for key, each in self._instances.items()]
+        found += [replace(leftover, needs=tuple(volumes[key])) for key, leftover in self._instances.items()]
         for resource_id, keys in self._shared.items():
             if resource_id in self._found or resource_id in self._instances:
                 continue  # without the tag, the next listing would not know to keep it
@@ -195,15 +216,16 @@ class TaggedResources:
         """Return volumes, snapshots and images, by id."""
         found = {}
         for resource_id, described in self._found.items():
-            for each in self._leftovers_of(resource_id, described) if resource_id.startswith(STORAGE) else ():
-                found[resource_id] = self._with_marks(resource_id, each, described)
+            if resource_id.startswith(STORAGE):
+                for leftover in self._leftovers_of(resource_id, described):
+                    found[resource_id] = self._with_marks(resource_id, leftover, described)
         for resource_id, leftover in found.items():
             snapshots = ebs.snapshots_of(self._found[resource_id])  # only an image has any
             found[resource_id] = replace(leftover, needs=tuple(found[key].name for key in snapshots if key in found))
         return found
 
     def _boot_snapshots(self) -> set[str]:
-        images = (each for each in self._found.values() if ebs.is_boot_image(each, self._infra_id))
+        images = (described for described in self._found.values() if ebs.is_boot_image(described, self._infra_id))
         return {key for image in images for key in ebs.snapshots_of(image)} - self._shared.keys()
 
     def _with_marks(self, resource_id: str, leftover: Leftover, described: Json) -> Leftover:
@@ -215,19 +237,20 @@ class TaggedResources:
 
     async def _add_shared_instances(self, vpcs: Sequence[str]) -> None:
         shared = [key for key in self._shared if key.startswith("i-")]
-        for each in await self._by_id("Instances", "instance-id", shared):
-            if each.alive and each.vpc_id in vpcs:
-                name = _title("instance", each.id, each.tags)
-                self._instances[each.id] = Leftover(name=name, remove=None, order=Order.INSTANCES, locked=SHARED)
+        for instance in await self._by_id("Instances", "instance-id", shared):
+            if instance.alive and instance.vpc_id in vpcs:
+                name = _title("instance", instance.id, instance.tags)
+                self._instances[instance.id] = Leftover(name=name, remove=None, order=Order.INSTANCES, locked=SHARED)
 
     async def _read_tags(self, cluster_id: str) -> dict[str, list[str]]:
         """Return the ids of what the cluster owns, by prefix, and record what it shares."""
         keys = ownership.installer_keys(self._infra_id)
-        owning = {(key, ownership.OWNED) for key in keys} | (
-            {(names.CLUSTER_ID_KEY, cluster_id)} if cluster_id else set()
-        )
+        owning = {(key, ownership.OWNED) for key in keys}
+        if cluster_id:
+            owning.add((names.CLUSTER_ID_KEY, cluster_id))
         sharing = {(key, ownership.SHARED) for key in (*keys, names.node_subnet_key(self._infra_id))}
-        all_keys, all_values = (sorted(set(column)) for column in zip(*owning | sharing, strict=True))
+        all_keys = sorted({key for key, _ in owning | sharing})
+        all_values = sorted({value for _, value in owning | sharing})
         tags = await self._aws.describe(
             "Tags", exactly("key", *all_keys), exactly("value", *all_values), MaxResults=1000
         )
@@ -235,9 +258,9 @@ class TaggedResources:
             if (tag["Key"], tag["Value"]) in sharing:
                 self._shared[tag["ResourceId"]].append(tag["Key"])
         owned = defaultdict(list)
-        for each in sorted({tag["ResourceId"] for tag in tags if (tag["Key"], tag["Value"]) in owning}):
-            if each not in self._shared:
-                owned[each.partition("-")[0]].append(each)
+        for resource_id in sorted({tag["ResourceId"] for tag in tags if (tag["Key"], tag["Value"]) in owning}):
+            if resource_id not in self._shared:
+                owned[resource_id.partition("-")[0]].append(resource_id)
         return owned
 
     async def _by_id(self, listing: str, id_filter: str, ids: Sequence[str]) -> list[Any]:
@@ -250,14 +273,16 @@ class TaggedResources:
 
     async def _add_contents(self, vpcs: list[str]) -> None:
         for kind in KINDS.values():
-            for each in await self._aws.describe(kind.listing, exactly("vpc-id", *vpcs)) if kind.in_vpc else ():
+            if not kind.in_vpc:
+                continue
+            for described in await self._aws.describe(kind.listing, exactly("vpc-id", *vpcs)):
                 # OpenShift marks the subnets that it must leave alone with the cluster name "unmanaged".
-                if others := ownership.other_cluster_keys(_tags(each), self._infra_id, "unmanaged"):
+                if others := ownership.other_cluster_keys(_tags(described), self._infra_id, "unmanaged"):
                     raise InfrastructureError(
-                        f"{kind.title} {each[kind.id_key]} is in this cluster's VPC, and tagged {others[0]}:"
+                        f"{kind.title} {described[kind.id_key]} is in this cluster's VPC, and tagged {others[0]}:"
                         " destroy that cluster first, or remove the tag"
                     )
-                self._found[each[kind.id_key]] = each
+                self._found[described[kind.id_key]] = described
 
     def _leftovers_of(self, resource_id: str, described: Json) -> Iterator[Leftover]:
         kind = KINDS[resource_id.partition("-")[0]]
@@ -284,9 +309,8 @@ class TaggedResources:
             for link in described.get("Attachments", ()):
                 await call("DetachInternetGateway", InternetGatewayId=resource_id, VpcId=link["VpcId"])
         # Calls that take several ids tell of failures in their replies.
-        subject = (
-            {f"{kind.id_key}s": [resource_id]} if kind in (KINDS["h"], KINDS["vpce"]) else {kind.id_key: resource_id}
-        )
+        takes_several = kind in (KINDS["h"], KINDS["vpce"])
+        subject = {f"{kind.id_key}s": [resource_id]} if takes_several else {kind.id_key: resource_id}
         for failure in (await call(kind.removal, **subject)).get("Unsuccessful", ()):
             raise Transient(f"{kind.removal}: {failure['Error']['Code']}: {failure['Error']['Message']}")
 
@@ -320,6 +344,6 @@ def _references(group: Json) -> dict[str, list[Json]]:
         for rule in group.get(key, ()):
             others = [pair["GroupId"] for pair in rule["UserIdGroupPairs"] if pair["GroupId"] != group["GroupId"]]
             if others:
-                ports = {each: rule[each] for each in ("IpProtocol", "FromPort", "ToPort") if each in rule}
-                found[direction].append(ports | {"UserIdGroupPairs": [{"GroupId": each} for each in others]})
+                ports = {field: rule[field] for field in ("IpProtocol", "FromPort", "ToPort") if field in rule}
+                found[direction].append(ports | {"UserIdGroupPairs": [{"GroupId": other} for other in others]})
     return found

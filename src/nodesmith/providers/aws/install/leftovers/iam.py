@@ -20,7 +20,8 @@ USER_PREFIX = 20  # a minted user's name begins with this many characters of the
 async def leftovers(aws: Aws, infra_id: str, cluster_id: str, config: Config[Any, Any] | None) -> list[Leftover]:
     def is_owned(described: Json) -> bool:
         tags = tags_of(described)
-        return ownership.has_installer_mark(tags, infra_id) or tags.get(names.CLUSTER_ID_KEY, "") == cluster_id != ""
+        has_cluster_id = cluster_id != "" and tags.get(names.CLUSTER_ID_KEY) == cluster_id
+        return ownership.has_installer_mark(tags, infra_id) or has_cluster_id
 
     return [
         *await or_unseen("IAM roles", Order.LAST, _roles(aws, infra_id, is_owned)),
@@ -36,7 +37,7 @@ async def _roles(aws: Aws, infra_id: str, is_owned: Callable[[Json], bool]) -> l
         if owns_role := is_owned(await aws.iam_get("Role", role)):
             found.append(Leftover(name=f"role {role}", remove=partial(_delete_role, aws, role), order=Order.LAST))
         described = await aws.iam_get("InstanceProfile", profile)
-        held = [each["RoleName"] for each in described.get("Roles", ())]
+        held = [held_role["RoleName"] for held_role in described.get("Roles", ())]
         # Early releases of openshift-install tagged the role alone.
         if is_owned(described) or (owns_role and role in held):
             remove = partial(_delete_profile, aws, profile, held)

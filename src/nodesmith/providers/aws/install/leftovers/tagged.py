@@ -61,13 +61,17 @@ class Balancing:
                     wanted.add(("TargetGroup", name))
         groups: dict[str, Json] = {}
         for kind, name in sorted(wanted, reverse=True):  # target groups first
-            if not ((read := await read_named(aws, kind, name)) and ownership.has_installer_mark(read[1], infra_id)):
+            if not (found := await read_named(aws, kind, name)):
+                continue
+            described, tags = found
+            if not ownership.has_installer_mark(tags, infra_id):
                 continue
             if kind == "LoadBalancer":
-                await self._add(aws, name, read[0], groups)
+                await self._add(aws, name, described, groups)
                 continue
-            groups[title := f"target group {name}"] = read[0]
-            remove = partial(aws.if_present, "elbv2", "DeleteTargetGroup", TargetGroupArn=read[0]["TargetGroupArn"])
+            title = f"target group {name}"
+            groups[title] = described
+            remove = partial(aws.if_present, "elbv2", "DeleteTargetGroup", TargetGroupArn=described["TargetGroupArn"])
             self.leftovers.append(Leftover(name=title, remove=remove, order=Order.RULES, delete_last=True))
 
     async def _add(self, aws: Aws, name: str, described: Json, groups: Mapping[str, Json]) -> None:
@@ -95,11 +99,10 @@ class Balancing:
 
     async def _add_classic(self, aws: Aws, infra_id: str, name: str) -> None:
         elb = partial(aws.if_present, "elb")
-        for described in (await elb("DescribeLoadBalancers", LoadBalancerNames=[name])).get(
-            "LoadBalancerDescriptions", ()
-        ):
+        reply = await elb("DescribeLoadBalancers", LoadBalancerNames=[name])
+        for described in reply.get("LoadBalancerDescriptions", ()):
             tagged = (await elb("DescribeTags", LoadBalancerNames=[name])).get("TagDescriptions", ())
-            if any(ownership.has_installer_mark(tags_of(each), infra_id) for each in tagged):
+            if any(ownership.has_installer_mark(tags_of(description), infra_id) for description in tagged):
                 self.addresses.add(described["DNSName"].lower())
                 remove = partial(elb, "DeleteLoadBalancer", LoadBalancerName=name)
                 title = f"classic load balancer {name}"
@@ -137,7 +140,7 @@ async def _tagged_arns(aws: Aws, infra_id: str) -> list[str]:
     arns = []
     while True:
         page = await aws.call("resourcegroupstaggingapi", "GetResources", **query)
-        arns += [each["ResourceARN"] for each in page["ResourceTagMappingList"]]
+        arns += [mapping["ResourceARN"] for mapping in page["ResourceTagMappingList"]]
         if not page.get("PaginationToken"):
             return arns
         query["PaginationToken"] = page["PaginationToken"]
@@ -179,7 +182,7 @@ def _bucket(aws: Aws, name: str) -> Leftover:
         while True:
             page = await aws.if_present("s3", "ListObjectVersions", Bucket=name)
             versions = [*page.get("Versions", ()), *page.get("DeleteMarkers", ())]
-            if objects := [{"Key": each["Key"], "VersionId": each["VersionId"]} for each in versions]:
+            if objects := [{"Key": version["Key"], "VersionId": version["VersionId"]} for version in versions]:
                 reply = await aws.if_present(
                     "s3", "DeleteObjects", Bucket=name, Delete={"Objects": objects, "Quiet": True}
                 )
@@ -197,13 +200,13 @@ async def _access_point(aws: Aws, infra_id: str, point_id: str) -> list[Leftover
     return [
         Leftover(
             name=f"access-point {point_id}",
-            remove=None if each["LifeCycleState"] == "deleting" else remove,
+            remove=None if point["LifeCycleState"] == "deleting" else remove,
             order=Order.ATTACHED,
             ids=(point_id,),
             provisioned=True,
-            needs=(f"file-system {each['FileSystemId']}",),
+            needs=(f"file-system {point['FileSystemId']}",),
         )
-        for each in await _owned_in_efs(aws, infra_id, "AccessPoint", point_id)
+        for point in await _owned_in_efs(aws, infra_id, "AccessPoint", point_id)
     ]
 
 
@@ -247,7 +250,7 @@ async def _is_in(aws: Aws, target: Json, network: Collection[str]) -> bool:
 async def _owned_in_efs(aws: Aws, infra_id: str, kind: str, resource_id: str) -> list[Json]:
     found = (await aws.if_present("efs", f"Describe{kind}s", **{f"{kind}Id": resource_id})).get(f"{kind}s", ())
     return [
-        each
-        for each in found
-        if each["LifeCycleState"] != "deleted" and ownership.has_installer_mark(tags_of(each), infra_id)
+        described
+        for described in found
+        if described["LifeCycleState"] != "deleted" and ownership.has_installer_mark(tags_of(described), infra_id)
     ]
