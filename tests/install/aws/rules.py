@@ -32,7 +32,8 @@ class Rules:
         self.locked_snapshots = set()
 
     def apply(self, service, region, action, form, body, moto):
-        if token := form.get("ClientToken"):
+        token = form.get("ClientToken")
+        if token:
             assert len(token) <= 64
             if action == "RunInstances" and self._launches.get(token, form) != form:
                 raise Refusal(400, "IdempotentParameterMismatch")
@@ -41,16 +42,23 @@ class Rules:
         if action == "RunInstances" and self.faults.no_capacity:
             self._launches[token] = form
             raise Refusal(500, "InsufficientInstanceCapacity")
-        if reference := re.search(rb"<CallerReference>(.*)</CallerReference>", body):
-            if reference[1] in self._references:
-                raise Refusal(409, "HostedZoneAlreadyExists")
-            self._references.add(reference[1])
+        self._spend_caller_reference(body)
         if service == "resourcegroupstaggingapi":
             return _with_classic_balancers(moto)
         if action == "POST efs/2015-02-01/mount-targets":
             return self._holding_interfaces(region, moto())
         if service not in ("ec2", "elbv2"):
             return moto()
+        return self._apply_to_network(region, action, form, token, moto)
+
+    def _spend_caller_reference(self, body):
+        if reference := re.search(rb"<CallerReference>(.*)</CallerReference>", body):
+            if reference[1] in self._references:
+                raise Refusal(409, "HostedZoneAlreadyExists")
+            self._references.add(reference[1])
+
+    def _apply_to_network(self, region, action, form, token, moto):
+        """Answer a call to EC2 or ELBv2."""
         if action == "DescribeLockedSnapshots":
             items = "".join(f"<item><snapshotId>{each}</snapshotId></item>" for each in self.locked_snapshots)
             return 200, {}, f"<{action}Response><snapshotSet>{items}</snapshotSet></{action}Response>".encode()

@@ -65,13 +65,8 @@ class Server(iam.Gate):
         signature = request.headers.get("Authorization") or "Credential=" + request.query["X-Amz-Credential"]
         key_id, region, service = re.search(r"Credential=(\w+)/\d+/([\w-]+)/(\w+)/", signature).groups()
         form = dict(parse_qsl(body.decode())) if "form-urlencoded" in request.content_type else {}
-        if service == "elasticloadbalancing":
-            service = "elb" if form["Version"] == "2012-06-01" else "elbv2"
-        service = MOTO_NAMES.get(service, service)
-        action = form.get("Action") or request.headers.get("X-Amz-Target", "").partition(".")[2]
-        changing = not action.startswith(("Describe", "Get", "List", "Assume"))
-        if not action:
-            action, changing = f"{request.method} {service}{request.path}", request.method not in ("GET", "HEAD")
+        service = _moto_service(service, form)
+        action, changing = _action_of(request, service, form)
         own = request.headers.get("X-Test") is not None
         if not own:
             self.traffic.note(action, changing=changing)
@@ -104,3 +99,17 @@ class Server(iam.Gate):
         if changing and status < 300 and not own:
             await self.traffic.changed(action)
         return web.Response(status=status, body=content or None, headers=headers)
+
+
+def _moto_service(signed_for, form):
+    """Return moto's name for the service that a request is signed for."""
+    if signed_for == "elasticloadbalancing":
+        return "elb" if form["Version"] == "2012-06-01" else "elbv2"
+    return MOTO_NAMES.get(signed_for, signed_for)
+
+
+def _action_of(request, service, form):
+    """Return the request's action, and whether it changes anything."""
+    if action := form.get("Action") or request.headers.get("X-Amz-Target", "").partition(".")[2]:
+        return action, not action.startswith(("Describe", "Get", "List", "Assume"))
+    return f"{request.method} {service}{request.path}", request.method not in ("GET", "HEAD")
