@@ -1,4 +1,4 @@
-"""Calling Google as one identity."""
+"""Calling Google's REST APIs as one identity: tokens, rate limits, paging and errors."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -32,7 +32,10 @@ RENEWAL_MARGIN = 300.0
 
 
 class Resource(msgspec.Struct, frozen=True, rename="camel"):
-    """The fields of a reply that we read. Google leaves out those that are empty."""
+    """The base of the models of Google's replies, which name only the fields that we read.
+
+    Google leaves out fields that are empty.
+    """
 
 
 class _Page(Resource, Generic[Reply], frozen=True):
@@ -42,6 +45,8 @@ class _Page(Resource, Generic[Reply], frozen=True):
 
 @dataclass(frozen=True)
 class Call:
+    """One request to a Google API."""
+
     action: str  # as Google's reference names it, such as instances.get
     path: str  # below the API's root, and made of names that were checked
     method: str = "GET"
@@ -59,7 +64,7 @@ class _Token:
 
 
 class Transport:
-    """What all accounts share."""
+    """The HTTP session and the threads that all accounts share."""
 
     def __init__(self) -> None:
         # Google compresses its replies only for an agent that names gzip.
@@ -78,7 +83,10 @@ class Transport:
 
 
 class Account:
-    """Every call uses the Secret and endpoints of that moment. It raises only CloudError."""
+    """Makes calls to Google with the credentials in one Secret.
+
+    Each call uses the Secret and the endpoints as they are at that moment. Every failure is raised as a CloudError.
+    """
 
     def __init__(self, env: Environment, transport: Transport, secret: SecretRef) -> None:
         self._env = env

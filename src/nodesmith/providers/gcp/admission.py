@@ -22,7 +22,7 @@ from nodesmith.providers.gcp.spec import (
     ProvisioningModel,
     RestartPolicy,
     Switch,
-    open_boot_disks,
+    boot_disks_without_auto_delete,
     region_of,
 )
 from nodesmith.specs.failure_domains import with_field, with_texts, without_fields
@@ -129,6 +129,7 @@ def check_unset(spec: Field, context: Context) -> None:
 
 
 def on_demand(spec: Json) -> Json | None:
+    """Return the on-demand variant of a spot or preemptible spec, or None for any other spec."""
     spot = (text_at(spec, "provisioningModel") or "").lower() == ProvisioningModel.SPOT.lower()
     if not (spot or str(lookup(spec, "preemptible")).lower() == "true"):
         return None
@@ -153,7 +154,7 @@ def _boot_disk_off_openshift(auto_delete: Field) -> None:
 
 
 def _names(spec: Field, subject: Subject) -> None:
-    """Upstream admits these, and the launch refuses them."""
+    """Report names and tags that upstream admits and the launch refuses."""
     if subject.name and not NAME.fullmatch(subject.name):
         name = Field(None, ("metadata", "name"), spec.findings)
         name.report(Severity.UNWORKABLE, f"it becomes the instance's name, which must have {NAME_RULE}")
@@ -237,21 +238,28 @@ def _normalise(form: Json) -> None:
 
 
 def _written_back(form: Json, _subject: Subject) -> list[str]:
-    """All shields are written as Disabled where the image cannot have them."""
+    """Return the fields that a launch may have filled in.
+
+    A launch writes all shielding options as Disabled where the image cannot have them.
+    """
     return [SHIELDING] if form.get(SHIELDING) == UNSHIELDED else []
 
 
 def _overlook(wanted: Json, form: Json, context: Context) -> None:
-    """Off OpenShift, a launch writes `true` where the template has nothing."""
+    """Drop the boot disk's `autoDelete` from a Machine's form if the template leaves it out.
+
+    Off OpenShift, a launch writes `true` there.
+    """
     if context.platform == "gcp" and context.platform_status:
         return
     disks = form.get("disks")
-    for index in open_boot_disks(wanted):
+    for index in boot_disks_without_auto_delete(wanted):
         if isinstance(disks, list) and index < len(disks):
             disks[index].pop("autoDelete", None)
 
 
 def _with_wanted_images(actual: Json, wanted: Json) -> Json:
+    """Return a master's spec with the wanted images, so that a new image alone replaces no master."""
     actual_disks, wanted_disks = lookup(actual, "disks"), lookup(wanted, "disks")
     if not (isinstance(actual_disks, list) and isinstance(wanted_disks, list)):
         return actual

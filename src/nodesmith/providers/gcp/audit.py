@@ -52,7 +52,7 @@ class _Held(Resource, frozen=True):
 
 
 class _Place(NamedTuple):
-    """A resource on which permissions are tested."""
+    """A resource on which permissions are tested, and the verdict for one that it does not grant."""
 
     path: str
     if_lacking: Verdict
@@ -75,7 +75,10 @@ class _Subnetwork(Resource, frozen=True):
 
 
 async def try_permissions(scope: Scope, machine: Machine, permissions: Collection[str]) -> dict[str, Verdict]:
-    """Test each permission. A permission that is needed in several places gets the gravest of their verdicts."""
+    """Test each permission with IAM's own test, which itself needs no permission.
+
+    A permission that is needed in several places gets the gravest of their verdicts.
+    """
     verdicts: dict[str, list[Verdict]] = {permission: [] for permission in permissions}
     if await _is_outside_condition(scope, machine):
         verdicts |= {permission: [BY_NAME] for permission in filter(is_granted_by_name, permissions)}
@@ -112,6 +115,7 @@ def quotas_for(spec: GcpSpec, kind: MachineType, region: Region) -> list[Quota]:
 
 
 async def inspect(scope: Scope, spec: GcpSpec) -> list[CloudError]:
+    """Return the faults of a spec's type, images and subnetworks: what does not exist, or does not fit together."""
     return await faults_of(
         *(_inspect_disk(scope, spec, disk, f"disks[{at}]") for at, disk in enumerate(spec.disks)),
         *(
@@ -131,9 +135,9 @@ async def _is_outside_condition(scope: Scope, machine: Machine) -> bool:
 
 
 async def _places(scope: Scope, spec: Json, needed_on: str) -> list[_Place]:
-    """Return the places where a scope's permissions are tested.
+    """Return the resources on which to test the permissions that are needed on one kind of resource.
 
-    The Machine's project stands in where the spec names nothing of the scope's kind.
+    The Machine's project stands in where the spec names nothing of that kind.
     """
     project = scope.location.project
     own = _Place(f"projects/{project}", Verdict(Answer.REFUSED, "the project does not grant it"))
@@ -158,6 +162,7 @@ async def _places(scope: Scope, spec: Json, needed_on: str) -> list[_Place]:
 
 
 def _owners(spec: Json, needed_on: str, project: str) -> set[str]:
+    """Return the projects that hold the spec's subnets or images."""
     if needed_on == ON_SUBNET:
         return {each.project_id or project for each in valid_entries_at(NetworkInterface, spec, "networkInterfaces")}
     images = (disk.source(project) for disk in valid_entries_at(Disk, spec, "disks"))
@@ -183,7 +188,10 @@ async def _test(scope: Scope, place: _Place, permissions: list[str]) -> dict[str
 
 
 def _processors(spec: GcpSpec, kind: MachineType) -> list[tuple[str, str, int]]:
-    """Return the metric, that for spot instances, and the amount. A type that comes with GPUs is limited by those."""
+    """Return the ordinary metric, the spot metric and the amount, for an instance's CPUs and for its GPUs.
+
+    A type that comes with GPUs is limited by those alone.
+    """
     if kind.gpus:
         return [_gpus(kind.gpu_type, kind.gpus)]
     series = series_of(kind.name)

@@ -1,7 +1,4 @@
-"""Membership of target pools, and of the control plane's instance group behind the internal API balancer.
-
-Each method takes one step, and gives True once nothing is left to do. Machines share each read that shows them in.
-"""
+"""Membership of target pools, and of the control plane's instance group behind the internal API balancer."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -21,6 +18,7 @@ from nodesmith.providers.gcp.permissions import BALANCER_ERRORS
 from nodesmith.specs.model import lookup
 
 LIFETIME = 300.0  # shorter than a resync, so that each one notices a lost membership
+# Another Machine's change came first, or one of our own from before a restart.
 OVERTAKEN = ALREADY_EXISTS | CONDITION_NOT_MET | {"memberAlreadyExists", "MEMBER_ALREADY_EXISTS"}
 
 
@@ -39,11 +37,11 @@ class _Member(Resource, frozen=True):
 
 class _BackendService(Resource, frozen=True):
     fingerprint: str
-    backends: list[Json] = []  # whole, since a patch replaces the list
+    backends: list[Json] = []  # kept whole, since a patch replaces the list
 
 
-class Holder(NamedTuple):
-    """Something that instances join."""
+class PoolOrGroup(NamedTuple):
+    """A target pool or an instance group, with the API actions that add and remove its instances."""
 
     path: str
     add: str
@@ -58,6 +56,12 @@ def pools_in(spec: Json) -> list[str]:
 
 
 class Balancers:
+    """Adds one zone's instances to their load balancers, and removes them.
+
+    Each method takes one step, and returns True once nothing is left to do. Machines share a cached read for as long as
+    it shows that they are members.
+    """
+
     def __init__(self, env: Environment, account: Account, location: Location, operations: Operations) -> None:
         clock, self._env = env.clock, env
         self._account = account
@@ -65,41 +69,41 @@ class Balancers:
         self._operations = operations
         self._group_name = f"{location.cluster}-master-{location.zone}"
         group_path = f"{location.zone_path}/instanceGroups/{self._group_name}"
-        self.group = Holder(group_path, "instanceGroups.addInstances", "instanceGroups.removeInstances")
+        self.group = PoolOrGroup(group_path, "instanceGroups.addInstances", "instanceGroups.removeInstances")
         self._service_path = f"{location.region_path}/backendServices/{location.cluster}-api-internal"
-        self._members: Cache[Holder, list[str]] = Cache(clock, LIFETIME)
+        self._members: Cache[PoolOrGroup, list[str]] = Cache(clock, LIFETIME)
         self._groups: Cache[None, _Group | None] = Cache(clock, LIFETIME)
         self._services: Cache[None, _BackendService] = Cache(clock, LIFETIME)
 
-    def pool(self, name: str) -> Holder:
+    def pool(self, name: str) -> PoolOrGroup:
         path = f"{self._location.region_path}/targetPools/{name}"
-        return Holder(path, "targetPools.addInstance", "targetPools.removeInstance")
+        return PoolOrGroup(path, "targetPools.addInstance", "targetPools.removeInstance")
 
-    async def join(self, holder: Holder, machine: Machine, instance: GceInstance) -> bool:
+    async def join(self, target: PoolOrGroup, machine: Machine, instance: GceInstance) -> bool:
         async def next_change() -> Call | None:
-            if await self._membership(holder, instance.name):
+            if await self._membership(target, instance.name):
                 return None
-            self._members.forget(holder)
-            return _change_of_members(holder, holder.add, instance.self_link)
+            self._members.forget(target)
+            return _change_of_members(target, target.add, instance.self_link)
 
-        return await self._converge((holder.add, holder, machine.name), machine, next_change)
+        return await self._converge((target.add, target, machine.name), machine, next_change)
 
-    async def leave(self, holder: Holder, machine: Machine) -> bool:
-        name, joining = machine.name, (holder.add, holder, machine.name)
+    async def leave(self, target: PoolOrGroup, machine: Machine) -> bool:
+        name, joining = machine.name, (target.add, target, machine.name)
 
         async def next_change() -> Call | None:
-            self._members.forget(holder)
-            link = await self._membership(holder, name)
-            self._members.forget(holder)
-            return _change_of_members(holder, holder.remove, link) if link else None
+            self._members.forget(target)
+            link = await self._membership(target, name)
+            self._members.forget(target)
+            return _change_of_members(target, target.remove, link) if link else None
 
         try:
-            # A join that is under way would outlive a departure that found nothing to undo.
+            # A join that is still under way could add the instance after we had found nothing to remove.
             if not await self._operations.has_ended(joining, self._go_without_errors(machine)):
                 if await next_change() is None:
                     return False
                 self._operations.forget(joining)
-            return await self._converge((holder.remove, holder, name), machine, next_change)
+            return await self._converge((target.remove, target, name), machine, next_change)
         except CloudError as error:
             if error.code in OVERTAKEN:
                 return False
@@ -123,20 +127,20 @@ class Balancers:
         try:
             return await self._operations.converge(subject, next_change, self._go_without_errors(machine))
         except CloudError as error:
-            if error.code not in OVERTAKEN:  # by another Machine's change, or by our own of before a restart
+            if error.code not in OVERTAKEN:
                 raise
             return False
 
-    async def _membership(self, holder: Holder, name: str) -> str | None:
-        """Return the link by which the holder knows the instance."""
-        links = await self._members.get(holder, lambda: self._read_members(holder))
+    async def _membership(self, target: PoolOrGroup, name: str) -> str | None:
+        """Return the link under which the pool or group lists the instance, or None if it is no member."""
+        links = await self._members.get(target, lambda: self._read_members(target))
         wanted = f"zones/{self._location.zone}/instances/{name}"
         return next((link for link in links if zonal_path(link) == wanted), None)
 
-    async def _read_members(self, holder: Holder) -> list[str]:
-        if holder != self.group:
-            return (await self._account.call(Call("targetPools.get", holder.path), _Pool)).instances
-        call = Call("instanceGroups.listInstances", f"{holder.path}/listInstances", "POST", {"instanceState": "ALL"})
+    async def _read_members(self, target: PoolOrGroup) -> list[str]:
+        if target != self.group:
+            return (await self._account.call(Call("targetPools.get", target.path), _Pool)).instances
+        call = Call("instanceGroups.listInstances", f"{target.path}/listInstances", "POST", {"instanceState": "ALL"})
         return [member.instance for member in await self._account.collect(call, _Member)]
 
     async def _read_group(self) -> _Group | None:
@@ -144,6 +148,7 @@ class Balancers:
         return await self._groups.get(None, lambda: self._account.read(call, _Group))
 
     async def _missing_group(self, instance: GceInstance) -> Call | None:
+        """Return the call that creates the zone's control-plane group, or None if it exists."""
         if await self._read_group():
             return None
         self._groups.clear()
@@ -153,6 +158,7 @@ class Balancers:
         return Call("instanceGroups.insert", f"{self._location.zone_path}/instanceGroups", "POST", body)
 
     async def _missing_backend(self) -> Call | None:
+        """Return the call that adds the group to the API's backend service, or None if none is due."""
         call = Call("regionBackendServices.get", self._service_path)
         service = await self._services.get(None, lambda: self._account.call(call, _BackendService))
         served = {zonal_path(backend.get("group", "")) for backend in service.backends}
@@ -165,5 +171,5 @@ class Balancers:
         return Call("regionBackendServices.patch", self._service_path, "PATCH", body)
 
 
-def _change_of_members(holder: Holder, action: str, link: str) -> Call:
-    return Call(action, f"{holder.path}/{action.partition('.')[2]}", "POST", {"instances": [{"instance": link}]})
+def _change_of_members(target: PoolOrGroup, action: str, link: str) -> Call:
+    return Call(action, f"{target.path}/{action.partition('.')[2]}", "POST", {"instances": [{"instance": link}]})

@@ -20,6 +20,8 @@ MAX_TAGS = 50
 
 
 class Service(Enum):
+    """A Google API: its host's first label, its root path, and the variable that overrides its endpoint."""
+
     COMPUTE = ("compute", "/compute/v1", "NODESMITH_GCP_COMPUTE_ENDPOINT")
     RESOURCE_MANAGER = ("cloudresourcemanager", "/v3", "NODESMITH_GCP_RESOURCE_MANAGER_ENDPOINT")
     IAM = ("iam", "/v1", "NODESMITH_GCP_IAM_ENDPOINT")
@@ -36,7 +38,7 @@ class Service(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterSettings:
-    """Infrastructure's `status.platformStatus.gcp`."""
+    """The settings in the Infrastructure object's `status.platformStatus.gcp`."""
 
     openshift: bool
     project: str
@@ -67,6 +69,7 @@ def base_url(env: Environment, service: Service, universe: str) -> str:
 
 
 def merged_labels(cluster: str, of_cluster: Mapping[str, str], own: Mapping[str, str], field: str) -> dict[str, str]:
+    """Merge the cluster's labels, the spec's and the ownership label. The later ones win."""
     labels = {**of_cluster, **own, **owner_label(cluster)}
     if (count := len(labels) - 1) > MAX_USER_LABELS:
         raise invalid(field, f"with the cluster's own there are {count}, and {MAX_USER_LABELS} is the most")
@@ -74,7 +77,7 @@ def merged_labels(cluster: str, of_cluster: Mapping[str, str], own: Mapping[str,
 
 
 def merged_tags(of_cluster: Sequence[ResourceTag], own: Sequence[ResourceTag]) -> list[str]:
-    """Return the tags by their namespaced names: PARENT/KEY/VALUE."""
+    """Merge the cluster's resource-manager tags with the spec's, and return their names as PARENT/KEY/VALUE."""
     values = {f"{tag.parent_id}/{tag.key}": tag.value for tag in (*of_cluster, *own)}
     if (count := len(values)) > MAX_TAGS:
         raise invalid("resourceManagerTags", f"with the cluster's own there are {count}, and {MAX_TAGS} is the most")

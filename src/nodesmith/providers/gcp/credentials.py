@@ -43,7 +43,7 @@ METADATA_TIMEOUT = 10
 
 
 class _Outline(msgspec.Struct):
-    """The fields that we read ourselves."""
+    """The fields of a credentials file that we read ourselves."""
 
     type: str
     client_email: str | None = None
@@ -55,6 +55,8 @@ class _Outline(msgspec.Struct):
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
+    """The credentials file that a Secret holds at one moment, with which we can log in."""
+
     secret: SecretRef
     project: str
     quota_project: str
@@ -122,7 +124,10 @@ class Identity:
 
 
 class _Transport(Request):
-    """Tells an overloaded token service from a refusal, and leaves the retrying to the controller."""
+    """A transport for google-auth that tells an overloaded token service from a refusal.
+
+    It leaves the retrying to the controller.
+    """
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         send: Any = super().__call__
@@ -144,7 +149,10 @@ def _unusable(secret: SecretRef, problem: str) -> Unauthorized:
 
 
 def _attached_token(email: str) -> tuple[str, float]:
-    """Return an access token and its lifetime in seconds. It blocks. Without an email, any attached account serves."""
+    """Ask the metadata server for an attached service account's access token and its lifetime in seconds.
+
+    The call blocks. Without an email, any attached account serves.
+    """
     host = os.environ.get(METADATA_HOST_VARIABLE, "").strip() or USUAL_METADATA_HOST
     url = f"http://{host}/computeMetadata/v1/instance/service-accounts/{quote(email or 'default', safe='@')}/token"
     try:

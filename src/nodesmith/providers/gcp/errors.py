@@ -1,4 +1,4 @@
-"""From Google's refusals and failed operations to the five causes."""
+"""Translating Google's refused calls and failed operations into CloudErrors."""
 
 import re
 from http import HTTPStatus
@@ -53,6 +53,7 @@ class _Refusal(msgspec.Struct):
 
 
 def refusal(action: str, status: int, body: bytes) -> CloudError:
+    """Return the error for an HTTP reply that refused a call."""
     try:
         error = msgspec.json.decode(body, type=_Refusal).error
     except msgspec.DecodeError:
@@ -63,6 +64,7 @@ def refusal(action: str, status: int, body: bytes) -> CloudError:
 
 
 def failure(action: str, status: int, code: str, message: str) -> CloudError:
+    """Return the error for a code and message of Google's, from a refused call or a failed operation."""
     words = " ".join(INCIDENT_IDS.sub("", message).split())
     text = f"{action}: {code or status}: {words}"
     if code in DENIALS and not BEYOND_ROLES.search(words):

@@ -20,7 +20,7 @@ from nodesmith.providers.gcp.machine_types import canonical
 from nodesmith.providers.gcp.names import NAME, last_segment
 from nodesmith.providers.gcp.ownership import OWNED, is_owned, owner_key, owners
 from nodesmith.providers.gcp.plan import LaunchPlan
-from nodesmith.providers.gcp.spec import Switch, open_boot_disks
+from nodesmith.providers.gcp.spec import Switch, boot_disks_without_auto_delete
 from nodesmith.specs.model import lookup, text_at, without
 
 # Without a mask, every listing would carry every instance's user data.
@@ -72,6 +72,8 @@ class Scheduling(Resource, frozen=True):
 
 
 class GceInstance(Resource, frozen=True):
+    """A Compute Engine instance, with the fields that `FIELDS` asks for."""
+
     name: str
     self_link: str
     status: str
@@ -99,12 +101,15 @@ class GceInstance(Resource, frozen=True):
         return self.network_interfaces[0] if self.network_interfaces else Interface()
 
     def ip_addresses(self) -> list[tuple[str, str]]:
-        """Return each with its type, the primary one first."""
+        """Return each address with its type, the primary address first."""
         return [(kind, address) for each in self.network_interfaces for kind, address in each.ip_addresses() if address]
 
 
 class Fleet:
-    """An instance has its Machine's name, which is unique in the zone but which anybody may have taken."""
+    """Finds instances by name, and says which of them belong to a Machine.
+
+    An instance has its Machine's name. That name is unique in the zone, but anybody may have taken it.
+    """
 
     def __init__(self, env: Environment, account: Account, location: Location) -> None:
         self._env = env
@@ -112,7 +117,7 @@ class Fleet:
         self._inventory = Inventory(env, _Source(env, account, location), parallel_reads=PARALLEL_READS)
 
     async def named(self, name: str, *, fresh: bool = False) -> GceInstance | None:
-        """Return the instance of this name, whoever owns it. None comes from a direct read."""
+        """Return the instance of this name, whoever owns it. None is returned only after a direct read."""
         # GCE would refuse any other name, or take it for a numeric id.
         return await self._inventory.get(name, name, fresh=fresh) if NAME.fullmatch(name) else None
 
@@ -120,7 +125,10 @@ class Fleet:
         return self._inventory.last_seen(name)
 
     def is_claimed(self, instance: GceInstance, machine: Machine) -> bool:
-        """Say whether the Machine points at the instance by more than its name. That is not yet evidence."""
+        """Say whether the Machine points at the instance by more than its name.
+
+        That does not yet prove that the instance is the Machine's: see `belongs`.
+        """
         claimants, record = owners(instance.labels), machine.record()
         if claimants & {self._env.cluster_id, self._location.cluster}:
             return True
@@ -148,6 +156,8 @@ class Fleet:
 
 
 class _Source:
+    """Lists and reads instances for the fleet's `Inventory`."""
+
     page_size = PAGE_SIZE
     read_size = 1
 
@@ -199,6 +209,7 @@ class _Source:
 
 
 def published(instance: GceInstance, stage: Stage, machine: Machine, location: Location) -> Instance:
+    """Describe an instance as the Machine's status, labels and spec will show it."""
     return Instance(
         provider_id=location.provider_id(instance.name),
         stage=stage,
@@ -234,7 +245,7 @@ def _type_label(instance: GceInstance, machine: Machine) -> str:
 def _spec_defaults(machine: Machine) -> Json:
     """Return what the launch chose where the spec is silent.
 
-    It is written only once, as the instance is first published.
+    These values are written to the spec only once, when the instance is first published.
     """
     plan, spec = LaunchPlan.of(machine), machine.provider_spec()
     if plan is None or machine.provisioned or not spec:
@@ -242,8 +253,13 @@ def _spec_defaults(machine: Machine) -> Json:
     written: Json = {}
     if plan.unshielded and not lookup(spec, "shieldedInstanceConfig"):
         written["shieldedInstanceConfig"] = dict.fromkeys(SHIELDS, Switch.DISABLED.value)
-    # Or the Machine would pass for one whose disk stays. A second spelling of the key would be ambiguous.
-    if plan.disposable_boot_disk and isinstance(spec.get("disks"), list) and (unsaid := open_boot_disks(spec)):
+    # Without `autoDelete: true`, the Machine would look like one whose disk stays. Any other spelling of the key is
+    # removed, since two would be ambiguous.
+    if (
+        plan.disposable_boot_disk
+        and isinstance(spec.get("disks"), list)
+        and (unsaid := boot_disks_without_auto_delete(spec))
+    ):
         written["disks"] = [
             without(disk, "autoDelete") | {"autoDelete": True} if index in unsaid else disk
             for index, disk in enumerate(spec["disks"])

@@ -1,7 +1,7 @@
-"""From a plan to an instance: one insert, whose operation is read only if the instance does not come up.
+"""Launching an instance: one insert, whose operation is read only if the instance does not come up.
 
-GCE shows an instance before it has found room for it, and takes it away again if there is none. Success therefore
-shows in the fleet's listing, at no cost for each Machine, and only the operation knows the cause of a failure.
+GCE shows an instance before it has found room for it, and takes it away again if there is none. Success therefore shows
+in the fleet's listing, at no cost for each Machine, and only the operation knows the cause of a failure.
 """
 
 import hashlib
@@ -33,12 +33,13 @@ from nodesmith.providers.gcp.spec import GcpSpec
 from nodesmith.specs.model import parse_spec
 
 INSERT = "instances.insert"
-OPERATION_NOTE = "operation"  # in the record's progress
+OPERATION_NOTE = "operation"  # the key of the operation's name in the record's progress
 READ_LAG = 30.0
 RECHECK = 10.0
-FIRST_RETRY, LONGEST_RETRY = 10.0, 300.0  # between attempts, whose waits for the operation reset the queue's backoff
+# Seconds between attempts. The queue's backoff cannot serve, since each wait for an operation resets it.
+FIRST_RETRY, LONGEST_RETRY = 10.0, 300.0
 SHORTEST_SECRET = 8  # hiding a shorter value would garble messages
-# How each kind of set ends the random names that it gives. A Machine that it adopted can have any.
+# How the random names end that each kind of set gives its Machines. An adopted Machine can have any name.
 RANDOM_NAMES = {
     "MachineSet": re.compile(r".*[bcdfghj-np-tv-xz24-9]{5}"),
     "ControlPlaneMachineSet": re.compile(r".*-[bcdfghj-np-tv-xz24-9]{5}-[0-9]+"),
@@ -53,6 +54,7 @@ class _Disk(Resource, frozen=True):
 
 
 async def plan_launch(scope: Scope, machine: Machine) -> LaunchPlan:
+    """Resolve what the launch needs, and raise whatever would stop it. Nothing is created."""
     spec = parse_spec(GcpSpec, machine.provider_spec())
     if not NAME.fullmatch(machine.name):
         raise InvalidConfiguration(f"it becomes the instance's name, which must have {NAME_RULE}", field=NAME_FIELD)
@@ -70,6 +72,10 @@ async def plan_launch(scope: Scope, machine: Machine) -> LaunchPlan:
 
 
 async def launch(scope: Scope, machine: Machine) -> Waiting:
+    """Send this attempt's insert, or check on it.
+
+    An unknown service account is a missing input while the Machine is young, since the account may be new too.
+    """
     try:
         return await _launch(scope, machine)
     except InvalidConfiguration as error:
@@ -87,7 +93,7 @@ async def _launch(scope: Scope, machine: Machine) -> Waiting:
     known = await (attempts_operation if instance else _noted_operation)(scope, machine)
     operation = known or await _insert(scope, machine)
     if operation and (error := _outcome(scope, operation, instance)):
-        if instance and not _name_is_taken(error) and not await _remove_remnant(scope, machine, operation):
+        if instance and not _name_is_taken(error) and not await _remove_failed_instance(scope, machine, operation):
             message = f"removing the instance of a launch that failed: {error}"
             return Waiting(WaitReason.LAUNCHING, message, RECHECK, {}, {OPERATION_NOTE: operation.name})
         scope.fleet.expect_nothing(machine.name)
@@ -102,8 +108,8 @@ async def _launch(scope: Scope, machine: Machine) -> Waiting:
 def request_id(machine: Machine) -> str:
     """Return the id that makes this attempt's insert idempotent.
 
-    GCE answers a repeated one with the first operation, and after it has forgotten that, refuses the taken name. The
-    UID itself is what upstream deletes with.
+    GCE answers a repeated id with the first operation. Once it has forgotten that operation, it refuses the name as
+    taken. The Machine's UID itself cannot serve, since upstream sends that with its delete.
     """
     return str(uuid.uuid5(uuid.NAMESPACE_OID, launch_token(machine)))
 
@@ -117,6 +123,7 @@ async def attempts_operation(scope: Scope, machine: Machine) -> Operation | None
 
 
 async def _noted_operation(scope: Scope, machine: Machine) -> Operation | None:
+    """Read the operation whose name is stored in the Machine's record, if there is one."""
     name = record.progress.get(OPERATION_NOTE, "") if (record := machine.record()) else ""
     return await scope.operations.named(name) if NAME.fullmatch(name) else None
 
@@ -138,6 +145,7 @@ def _namesake_error(instance: GceInstance, scope: Scope) -> InvalidConfiguration
 
 
 def _refuse_namesake(scope: Scope, machine: Machine) -> None:
+    """Raise if the Machine's name is taken by an instance that is not its own."""
     if (instance := scope.fleet.last_seen(machine.name)) and not scope.fleet.belongs(instance, machine):
         raise _namesake_error(instance, scope)
 
@@ -161,7 +169,7 @@ async def _await_disk_names(scope: Scope, machine: Machine, spec: GcpSpec, plan:
             raise MissingInput(f"{problem}: delete it, rename the Machine, or write `autoDelete: false` to use it")
 
 
-async def _remove_remnant(scope: Scope, machine: Machine, failed: Operation) -> bool:
+async def _remove_failed_instance(scope: Scope, machine: Machine, failed: Operation) -> bool:
     """Remove a failed insert's instance, and return True once it is gone.
 
     Until then, a new attempt would take it for its own. GCE removes it after a stock-out, but leaves it stopped after a
@@ -181,7 +189,7 @@ async def _remove_remnant(scope: Scope, machine: Machine, failed: Operation) -> 
 async def _insert(scope: Scope, machine: Machine) -> Operation | None:
     """Send the insert.
 
-    Return None if the name is taken: by an earlier try, or by a namesake that the next read will show.
+    Return None if the name is taken: by an earlier try, or by somebody else's instance, which the next read will show.
     """
     if (plan := LaunchPlan.of(machine)) is None:
         raise Transient("the plan in status.providerStatus is damaged: delete the Machine")

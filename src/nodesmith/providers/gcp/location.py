@@ -70,7 +70,7 @@ class Location:
         return place | SECRET_FORMAT.write(self.secret)
 
     def fault(self, error: CloudError) -> InvalidConfiguration | None:
-        """The spec's mistake, if a call was refused because there is no such place."""
+        """Return the mistake in the spec, if a call was refused because its project or zone does not exist."""
         if error.absent and f"'projects/{self.project}'" in str(error):
             return invalid("projectID", f"the project {self.project} does not exist")
         if error.code == "invalid" and "field 'zone'" in str(error):

@@ -1,4 +1,4 @@
-"""Types, images and tags. Answers are remembered, and all the Machines that ask at once share one call."""
+"""Looking up the machine types, images and tags that a spec names."""
 
 from dataclasses import replace
 
@@ -62,6 +62,8 @@ class TagValue(Resource, frozen=True):
 
 
 class Lookups:
+    """Resolves names for one zone. Answers are cached, and all the Machines that ask at once share one call."""
+
     def __init__(self, clock: Clock, account: Account, location: Location) -> None:
         self._account = account
         self._location = location
@@ -90,7 +92,7 @@ class Lookups:
         except InvalidConfiguration as error:
             raise invalid("resourceManagerTags", f"{name}: {error}") from None
         except Forbidden as error:
-            # Google gives both the same answer, and only one of them is the spec's fault.
+            # Google answers alike for a missing tag and a forbidden one, and only the first is the spec's fault.
             raise replace(error, problem=f"the tag {name} does not exist or may not be read: {error.problem}") from None
 
     async def _list_types(self) -> dict[str, MachineType]:

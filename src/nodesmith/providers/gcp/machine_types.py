@@ -24,7 +24,7 @@ class MachineType:
 
 
 def canonical(name: str) -> str:
-    """Return the one spelling of a type. Compare only these."""
+    """Return the canonical spelling of a type. Compare types only in this spelling."""
     name = name.strip().lower()
     if not (custom := CUSTOM.fullmatch(name)):
         return name

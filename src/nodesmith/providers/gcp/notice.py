@@ -10,6 +10,8 @@ SHUTDOWN_PERIOD = timedelta(seconds=30)  # the notice states no time
 
 
 class GcpNotices:
+    """Asks the instance's metadata server whether the instance has been preempted."""
+
     def __init__(self, http: aiohttp.ClientSession) -> None:
         self._http = http
 

@@ -14,7 +14,7 @@ from nodesmith.providers.gcp.location import Location
 NextChange = Callable[[], Awaitable[Call | None]]  # gives the call that is still needed, if any
 OnRefusal = Callable[[Forbidden], None]
 
-FORGET_AFTER = 3600.0  # nobody has asked, so its Machine is gone
+FORGET_AFTER = 3600.0  # seconds. If nobody asks about an operation for this long, its Machine is gone
 PATIENCE = 120.0  # seconds. GCE can answer 404 for an operation that is still under way
 FIRST_POLL, LONGEST_POLL, LONGEST_WAIT = 0.25, 5.0, 300.0
 OPERATION_APIS = {"global": "globalOperations", "regions": "regionOperations", "zones": "zoneOperations"}
@@ -36,9 +36,11 @@ class _Problems(Resource, frozen=True):
 
 
 class Operation(Resource, frozen=True):
+    """Compute Engine's record of a change that it has accepted."""
+
     name: str
     status: str
-    region: str = ""  # empty for a zone's
+    region: str = ""  # empty for a zonal operation
     client_operation_id: str = ""  # its call's requestId
     end_time: datetime | None = None
     http_error_status_code: int = 0
@@ -93,6 +95,7 @@ class Operations:
         return await self._account.read(poll(self._location.zone_path, name), Operation)
 
     async def requested_as(self, request_id: str) -> Operation | None:
+        """Find the zone's operation that was begun with this request id."""
         query = {"filter": f'clientOperationId = "{request_id}"'}
         call = Call("zoneOperations.list", f"{self._location.zone_path}/operations", query=query)
         listed = await self._account.collect(call, Operation)
@@ -111,10 +114,11 @@ class Operations:
     async def converge(
         self, subject: Hashable, next_change: NextChange, if_unreadable: OnRefusal | None = None
     ) -> bool:
-        """Take one step of a change that is safe to repeat, as it will be after a restart. True once none is needed.
+        """Take one step of a change, and return True once no step is needed.
 
-        An operation's failure is raised once, and the next step starts afresh. With `if_unreadable`, an operation
-        that may not be read is judged by its effect alone.
+        The change must be safe to repeat, since it is repeated after a restart. An operation's failure is raised once,
+        and the next step starts afresh. With `if_unreadable`, an operation that may not be read is judged by its effect
+        alone.
         """
         progress = await self._follow(subject, if_unreadable) if self.has_begun(subject) else _Progress.ENDED
         if progress is _Progress.UNDER_WAY:
@@ -132,9 +136,9 @@ class Operations:
         return False
 
     async def delete(self, subject: Hashable, next_change: NextChange) -> bool:
-        """Act as `converge` does, except that to find nothing is no failure.
+        """Take one step of a deletion, as `converge` does, but do not fail if the resource is absent.
 
-        Only the next read says whether it is done.
+        Only the next read says whether the deletion is done.
         """
         try:
             return await self.converge(subject, next_change)

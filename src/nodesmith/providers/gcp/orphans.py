@@ -1,4 +1,4 @@
-"""The cluster's instances and unattached disks in one zone."""
+"""Listing the cluster's instances and unattached disks in one zone, for the orphan scan."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,6 +29,8 @@ class _Disk(Resource, frozen=True):
 
 @dataclass(frozen=True)
 class _Zone:
+    """What both listers share: the zone's paths, and the reading of labels."""
+
     account: Account
     location: Location
 
@@ -49,6 +51,7 @@ class _Zone:
         return is_owned(labels, self.location.cluster)
 
     def _keep(self, labels: Mapping[str, str]) -> str:
+        """Return why these labels forbid deleting a resource, or an empty string."""
         for prefix, manager in MANAGERS.items():
             if any(key.startswith(prefix) for key in labels):
                 return f"its labels show that {manager} made it"
@@ -56,6 +59,8 @@ class _Zone:
 
 
 class InstanceLister(_Zone):
+    """Lists, reads and deletes the instances that have the cluster's label."""
+
     @property
     def title(self) -> str:
         return f"instances in {self.location.project}/{self.location.zone}"
@@ -88,6 +93,8 @@ class InstanceLister(_Zone):
 
 
 class DiskLister(_Zone):
+    """Lists, reads and deletes the unattached disks that have the cluster's label, except persistent volumes."""
+
     @property
     def title(self) -> str:
         return f"disks in {self.location.project}/{self.location.zone}"

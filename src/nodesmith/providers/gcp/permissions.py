@@ -43,7 +43,11 @@ def _has_public_address(spec: Json) -> bool:
 
 
 def _looks_like_a_master(spec: Json) -> bool:
-    """A label makes a master, and a spec has none. Installers name its user data and network tag after the role."""
+    """Guess from a spec alone whether it is a master's.
+
+    A Machine's label decides that, and a spec has no labels. But installers name the user data and the network tag
+    after the role.
+    """
     names = [text_at(spec, "userDataSecret", "name") or "", *map(str, _entries(spec, "tags"))]
     return any(name.startswith("master-") or name.endswith(("-master", "-control-plane")) for name in names)
 
@@ -84,18 +88,21 @@ KUBEADM = Feature(name="install with kubeadm", without="no kubeadm cluster can b
 
 
 def _call(feature: Feature, operation: str, permissions: str = "", scope: str = "") -> list[Need]:
-    """Permissions are separated by spaces, and are Compute Engine's unless they name a service."""
+    """Return the needs of one call.
+
+    `permissions` are separated by spaces, and are Compute Engine's unless they name a service.
+    """
     names = (permissions or operation).split()
     return [Need(operation, name if name.count(".") == 2 else f"compute.{name}", feature, scope) for name in names]
 
 
 def _calls(feature: Feature, operations: str, service: str = "compute", scope: str = "") -> list[Need]:
-    """For calls that each need the permission of their own name."""
+    """Return the needs of several calls, each of which needs the permission of its own name."""
     return [Need(operation, f"{service}.{operation}", feature, scope) for operation in operations.split()]
 
 
 def _policies(feature: Feature) -> list[Need]:
-    """The policies, other than the project's, in which the masters' account of a kubeadm cluster gets a role."""
+    """Return the needs for editing the policies in which a kubeadm cluster's masters get a role, bar the project's."""
     holders = [
         ("serviceAccounts", "iam", ""),
         ("subnetworks", "compute", ON_SUBNET),
@@ -110,7 +117,7 @@ def _policies(feature: Feature) -> list[Need]:
 
 
 def _made(api: str, uses: str = "", *, scope: str = "") -> list[Need]:
-    """A kind that the installer makes, and that destroy finds and deletes."""
+    """Return the needs for a kind of resource that the installer makes, and that destroy finds and deletes."""
     return [
         *_calls(INSTALL, f"{api}.get", scope=scope),
         *_call(INSTALL, f"{api}.insert", f"{api}.create {uses}", scope),
@@ -205,13 +212,16 @@ INSTALLER = [
 
 
 def is_granted_by_name(permission: str) -> bool:
-    """Whether the installer's role has it only for instances and disks whose names begin with the cluster's id."""
+    """Say whether the installer's role limits a permission to instances and disks named after the cluster.
+
+    Their names must begin with the cluster's id.
+    """
     kind, _, verb = permission.rpartition(".")
     return kind in ("compute.instances", "compute.disks") and verb not in ("get", "list")
 
 
 def _render(needs: Sequence[Need], installer: bool) -> str:
-    """A custom role. It is JSON, which `gcloud` reads as YAML."""
+    """Write the needs as a custom role. The text is JSON, which `gcloud` reads as YAML."""
     role = {
         "title": "nodesmith installer" if installer else "nodesmith",
         "description": "Creates and destroys clusters" if installer else "Manages a cluster's machines",

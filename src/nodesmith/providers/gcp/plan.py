@@ -1,4 +1,4 @@
-"""What a launch resolved."""
+"""The launch plan: what was resolved from a spec before its instance is launched."""
 
 from nodesmith.cloud.plan import StoredPlan
 from nodesmith.providers.gcp.cluster import ClusterSettings, merged_tags
@@ -7,13 +7,16 @@ from nodesmith.providers.gcp.spec import Disk, GcpSpec
 
 
 class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
-    """This is stored data: a later release must read every plan that this one writes."""
+    """The resolved inputs of one launch.
+
+    This is stored data: a later release must read every plan that this one writes.
+    """
 
     machine_type: str
     unshielded: bool = False  # the spec leaves shielding open, and the boot image cannot have it
-    has_gpus: bool = False  # the type comes with them
+    has_gpus: bool = False  # the machine type comes with GPUs
     tags: dict[str, str] = {}  # tagKeys/ID to tagValues/ID
-    target_pools: list[str] = []  # which deletion has to leave, whatever becomes of the spec
+    target_pools: list[str] = []  # the instance must leave these on deletion, whatever becomes of the spec
     disposable_boot_disk: bool = False  # the spec leaves the boot disk's autoDelete open, and this is not OpenShift
     disk_suffix: str = ""  # for the names of disposable disks, if we may not check that the usual ones are free
 

@@ -33,6 +33,8 @@ JOINING = Waiting(
 
 
 class GcpProvider:
+    """Manages Machines on Compute Engine. Each method finds the Machine's `Scope`, and works through it."""
+
     read_lag = READ_LAG
 
     def __init__(self, env: Environment) -> None:
@@ -142,11 +144,13 @@ class _SerialOutput(Resource, frozen=True):
 
 
 async def _own_instance(scope: Scope, machine: Machine) -> GceInstance | None:
+    """Return the instance that may be changed for this Machine."""
     instance = await _claimed_instance(scope, machine)
     return instance if instance and scope.fleet.belongs(instance, machine) else None
 
 
 async def _claimed_instance(scope: Scope, machine: Machine) -> GceInstance | None:
+    """Return the instance that the Machine points at, even without proof that it is the Machine's own."""
     try:
         instance = await scope.fleet.named(machine.name)
     except CloudError as error:
@@ -173,6 +177,7 @@ async def _stage(scope: Scope, machine: Machine, instance: GceInstance) -> Stage
 
 
 async def _serial_output(scope: Scope, name: str) -> str:
+    """Return the end of the output of an instance's first serial port."""
     path = f"{scope.location.zone_path}/instances/{name}/serialPort"
     call = Call("instances.getSerialPortOutput", path, query={"start": str(-CONSOLE_BYTES)})
     return (await scope.account.call(call, _SerialOutput)).contents

@@ -40,6 +40,8 @@ def is_windows(machine: Machine) -> bool:
 
 @dataclass(frozen=True)
 class InsertRequest:
+    """Builds the insert for one Machine from its spec and its launch plan."""
+
     machine: Machine
     spec: GcpSpec
     plan: LaunchPlan

@@ -1,4 +1,4 @@
-"""The parts that serve one location, and the cache of them."""
+"""The helpers that serve one location, and the cache of them."""
 
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.provider import Environment
@@ -12,9 +12,9 @@ from nodesmith.providers.gcp.operations import Operations
 
 
 class Scope:
-    """The parts that serve all Machines with one Secret, in one zone and cluster.
+    """Holds the account, fleet, lookups, operations and balancers for all Machines with one Secret, zone and cluster.
 
-    Making one costs nothing: each part calls Google only when it is asked something.
+    Making a scope costs nothing: each of these calls Google only when it is asked something.
     """
 
     def __init__(self, env: Environment, location: Location, account: Account) -> None:

@@ -56,7 +56,10 @@ class Image(NamedTuple):
 
 
 def _name(text: str) -> str:
-    """GCE's names are lower-case, so no other spelling can mean another thing."""
+    """Check a name, and return it in lower case.
+
+    GCE's names are lower-case, so no other spelling means another thing.
+    """
     if not NAME.fullmatch(name := text.strip().lower()):
         raise ValueError(f"{text!r} must be a name: {NAME_RULE}")
     return name
@@ -225,7 +228,7 @@ def region_of(zone: str) -> str:
     return zone.rpartition("-")[0]
 
 
-def open_boot_disks(spec: Json) -> list[int]:
+def boot_disks_without_auto_delete(spec: Json) -> list[int]:
     """Return the index of each boot disk that has no `autoDelete`, in a spec that may be malformed anywhere."""
     disks = lookup(spec, "disks")
     return [

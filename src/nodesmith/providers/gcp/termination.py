@@ -6,7 +6,7 @@ from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Unauthorized
 from nodesmith.cloud.provider import Waiting
 from nodesmith.providers.gcp.account import Call, Resource
-from nodesmith.providers.gcp.balancers import Holder, pools_in
+from nodesmith.providers.gcp.balancers import PoolOrGroup, pools_in
 from nodesmith.providers.gcp.launch import attempts_operation, may_yet_show
 from nodesmith.providers.gcp.permissions import STRAY_DISKS
 from nodesmith.providers.gcp.plan import LaunchPlan
@@ -24,7 +24,9 @@ STILL_LAUNCHING = Waiting(
 DELETING_DISKS = Waiting(
     WaitReason.DELETING_DISKS, "waiting for Compute Engine to delete the disks of a failed launch", RECHECK
 )
-UNLEFT = "instances are deleted without first leaving their load balancers, and a target pool goes on naming them"
+WITHOUT_LEAVING = (
+    "instances are deleted without first leaving their load balancers, and a target pool goes on naming them"
+)
 
 
 class _Disk(Resource, frozen=True):
@@ -34,8 +36,10 @@ class _Disk(Resource, frozen=True):
 
 
 async def delete_instance(scope: Scope, machine: Machine) -> Waiting:
+    """Take the instance out of its balancers, and then delete it, one step for each call."""
+
     async def next_change() -> Call | None:
-        # Deletion goes by name, so a remembered answer could cost a newer namesake its life.
+        # Deletion goes by name, so a cached answer could make us delete a newer instance of the same name.
         instance = await scope.fleet.named(machine.name, fresh=True)
         if instance is None or not scope.fleet.belongs(instance, machine):
             return None
@@ -53,14 +57,14 @@ async def delete_instance(scope: Scope, machine: Machine) -> Waiting:
 
 
 async def clear_up(scope: Scope, machine: Machine) -> Waiting | None:
-    """Clear up after a Machine of which reads show no instance."""
+    """Clear up after a Machine whose instance no read shows. Return None once nothing is left."""
     deleted_by_us = scope.operations.has_begun(machine.uid)
     scope.operations.forget(machine.uid)
     if machine.provisioned:
         return None if deleted_by_us else await _leave_pools_afterwards(scope, machine)
     if LaunchPlan.of(machine) is None:
         return None
-    if await _launch_is_open(scope, machine):
+    if await _launch_is_pending(scope, machine):
         return STILL_LAUNCHING
     try:
         swept = await scope.operations.delete(("disks", machine.uid), lambda: _stray_disk(scope, machine))
@@ -72,18 +76,18 @@ async def clear_up(scope: Scope, machine: Machine) -> Waiting | None:
 
 async def _leave_balancers(scope: Scope, machine: Machine) -> bool:
     group = [scope.balancers.group] if machine.is_master else []
-    return all([await _leave(scope, machine, holder) for holder in (*_pools(scope, machine), *group)])
+    return all([await _leave(scope, machine, target) for target in (*_pools(scope, machine), *group)])
 
 
-async def _leave(scope: Scope, machine: Machine, holder: Holder) -> bool:
+async def _leave(scope: Scope, machine: Machine, target: PoolOrGroup) -> bool:
     """Take the instance out of one pool or group.
 
     A balancer stops sending to a deleted instance, so a refusal is no reason to go on paying for it.
     """
     try:
-        return await scope.balancers.leave(holder, machine)
+        return await scope.balancers.leave(target, machine)
     except Forbidden as refusal:
-        scope.env.go_without(machine, refusal, UNLEFT)
+        scope.env.go_without(machine, refusal, WITHOUT_LEAVING)
         return True
 
 
@@ -101,12 +105,12 @@ async def _leave_pools_afterwards(scope: Scope, machine: Machine) -> Waiting | N
     return None if all(left) else LEAVING
 
 
-def _pools(scope: Scope, machine: Machine) -> list[Holder]:
+def _pools(scope: Scope, machine: Machine) -> list[PoolOrGroup]:
     planned = plan.target_pools if (plan := LaunchPlan.of(machine)) else []
     return [scope.balancers.pool(name) for name in dict.fromkeys([*pools_in(machine.provider_spec()), *planned])]
 
 
-async def _launch_is_open(scope: Scope, machine: Machine) -> bool:
+async def _launch_is_pending(scope: Scope, machine: Machine) -> bool:
     """Say whether an insert may still give an instance. An insert can be queued for far longer than reads lag."""
     if (record := machine.record()) is None or record.existence is not Existence.IN_DOUBT:
         return False

@@ -35,7 +35,7 @@ PUBLIC_IMAGES = ("-cloud", "-public")  # how the names of the publishers' projec
 
 # Reads are granted apart, without the condition: a Machine of any name must be able to learn that it has no instance.
 READ, MANAGE = "read", "manage"
-# What is not Compute Engine's is granted on each account or tag, and never on the whole project.
+# Other services' permissions are granted on each account or tag, and never on the whole project.
 _GRANTED = sorted(permission for permission in TABLE.permissions() if permission.startswith("compute."))
 _READS = [permission for permission in _GRANTED if permission.rpartition(".")[2].startswith(("get", "list"))]
 # A console log can hold another cluster's secrets, so it is granted under the condition.
@@ -44,27 +44,35 @@ PERMISSIONS = {READ: _READS, MANAGE: [permission for permission in _GRANTED if p
 NAMED_KINDS = {"Instance": "instances", "Disk": "disks"}
 
 
-def cluster_secret(site: BuildContext, universe: str) -> dict[str, bytes]:
-    """Return the data of the credentials Secret, which holds no secret."""
-    email = site.account_of(site.config.masters)
-    file = {"type": ATTACHED_TYPE, "client_email": email, "project_id": site.names.project, "universe_domain": universe}
+def cluster_secret(context: BuildContext, universe: str) -> dict[str, bytes]:
+    """Return the data of the cluster's credentials Secret. It only names an account, and holds no key."""
+    email = context.account_of(context.config.masters)
+    file = {
+        "type": ATTACHED_TYPE,
+        "client_email": email,
+        "project_id": context.names.project,
+        "universe_domain": universe,
+    }
     return {KEY: msgspec.json.encode(file)}
 
 
-def access_parts(site: BuildContext, outside: dict[Policy, str]) -> Iterator[InfraResource]:
-    """Yield the roles of the masters' account. One that the user supplies gets only the use of the workers' own."""
-    names, config = site.names, site.config
-    masters = site.account_of(config.masters)
+def access_resources(context: BuildContext, outside: dict[Policy, str]) -> Iterator[InfraResource]:
+    """Yield the roles of the masters' account, and their grants.
+
+    A masters' account that the user supplies is granted only the use of the workers' account that we make.
+    """
+    names, config = context.names, context.config
+    masters = context.account_of(config.masters)
     made = [pool.role for pool in config.pools if not pool.settings.service_account]
     accounts = [account_title(names.email(role)) for role in made]
     wanted = {_account_policy(names.email(role)): ACT_AS for role in made}
     if MASTER in made:
-        yield from (roles := list(role_parts(site)))
+        yield from (roles := list(role_resources(context)))
         needs = [*accounts, *(each.name for each in roles)]
-        yield project_policy(names.project).granting(site.client, role_grants(names, masters), needs)
+        yield project_policy(names.project).granting(context.client, role_grants(names, masters), needs)
         wanted |= outside
     for policy, role in wanted.items():
-        yield policy.granting(site.client, [Grant(masters, role)], accounts)
+        yield policy.granting(context.client, [Grant(masters, role)], accounts)
 
 
 async def outside_roles(client: Client, config: GcpConfig) -> dict[Policy, str]:
@@ -88,43 +96,46 @@ async def outside_roles(client: Client, config: GcpConfig) -> dict[Policy, str]:
     return roles
 
 
-async def check_access(site: BuildContext) -> dict[Policy, str]:
+async def check_access(context: BuildContext) -> dict[Policy, str]:
     """Report accounts that would not work or not be safe, and return the outside roles that are to be granted."""
-    config = site.config
-    masters, workers = map(site.account_of, config.pools)
+    config = context.config
+    masters, workers = map(context.account_of, config.pools)
     of_masters, of_workers = (config.origin(pool, "serviceAccount") for pool in config.pools)
     if masters == workers:
         problem = "masters and workers may not share an account with kubeadm: any pod could manage the machines"
         of_workers.refuse(problem, "name it in one pool alone")
         return {}
-    if config.workers.settings.service_account and await _may_launch(site, workers):
+    if config.workers.settings.service_account and await _may_launch(context, workers):
         of_workers.refuse(f"{workers} may create instances, and so could any pod", "name a weaker one, or remove it")
-    await _check_launched_masters(site, masters)
+    await _check_launched_masters(context, masters)
     if not config.masters.settings.service_account:
-        return await _grantable(site)
-    if await _may_launch(site, masters) is False:
-        problem = f"nodesmith runs as {masters}, which has no role in {site.names.project} that can create instances"
+        return await _grantable(context)
+    if await _may_launch(context, masters) is False:
+        problem = f"nodesmith runs as {masters}, which has no role in {context.names.project} that can create instances"
         of_masters.refuse(problem, "grant it the provider's permissions, or remove this field")
     return {}
 
 
 def role_grants(names: Names, email: str) -> list[Grant]:
-    """Return both roles. Nothing of the named kinds can be changed unless its name begins with the infraID."""
+    """Return the grants of both custom roles.
+
+    An instance or a disk can be changed only if its name begins with the infraID.
+    """
     others = " && ".join(f"resource.type != 'compute.googleapis.com/{kind}'" for kind in NAMED_KINDS)
     ours = [f"resource.name.extract('/{each}/{{name}}').startsWith('{names.of('')}')" for each in NAMED_KINDS.values()]
     condition = {"title": f"Only the cluster {names.infra_id}", "expression": " || ".join([f"({others})", *ours])}
     return [Grant(email, names.role(READ)), Grant(email, names.role(MANAGE), condition)]
 
 
-def role_parts(site: BuildContext) -> Iterator[InfraResource]:
-    return (_role_part(site, purpose) for purpose in PERMISSIONS)
+def role_resources(context: BuildContext) -> Iterator[InfraResource]:
+    return (_role_resource(context, purpose) for purpose in PERMISSIONS)
 
 
 async def read_role(client: Client, path: str) -> Json | None:
     return await client.read(iam("roles.get", path))
 
 
-async def role_remnants(client: Client, names: Names, order: int) -> list[Leftover]:
+async def role_leftovers(client: Client, names: Names, order: int) -> list[Leftover]:
     leftovers = []
     for path in map(names.role, PERMISSIONS):
         role = await read_role(client, path) or {}
@@ -133,12 +144,12 @@ async def role_remnants(client: Client, names: Names, order: int) -> list[Leftov
     return leftovers
 
 
-async def _may_launch(site: BuildContext, email: str) -> bool | None:
+async def _may_launch(context: BuildContext, email: str) -> bool | None:
     """Return whether the project's own policy lets the account create instances, or None if we may not know."""
     try:
-        for binding in await project_policy(site.names.project).bindings(site.client):
+        for binding in await project_policy(context.names.project).bindings(context.client):
             if f"serviceAccount:{email}" in binding["members"]:
-                role = await read_role(site.client, binding["role"]) or {}
+                role = await read_role(context.client, binding["role"]) or {}
                 if LAUNCH in role.get("includedPermissions", ()):
                     return True
     except Unauthorized:
@@ -146,34 +157,41 @@ async def _may_launch(site: BuildContext, email: str) -> bool | None:
     return False
 
 
-async def _check_launched_masters(site: BuildContext, email: str) -> None:
-    """An instance's account changes only while it is stopped, and that is the user's to do."""
-    names, fields = site.names, "name,serviceAccounts"
-    for instance in await site.client.aggregated(names, "instances", names.label_filter, fields):
+async def _check_launched_masters(context: BuildContext, email: str) -> None:
+    """Refuse the config if a master was already launched with another account.
+
+    An instance's account can be changed only while it is stopped, and that is for the user to do.
+    """
+    names, fields = context.names, "name,serviceAccounts"
+    for instance in await context.client.aggregated(names, "instances", names.label_filter, fields):
         held = [each["email"] for each in instance.get("serviceAccounts", ())]
-        if instance["name"] in site.cluster.master_names and email not in held:
-            site.config.origin(site.config.masters, "serviceAccount").refuse(
+        if instance["name"] in context.cluster.master_names and email not in held:
+            context.config.origin(context.config.masters, "serviceAccount").refuse(
                 f"{instance['name']} was launched as {', '.join(held) or 'no account'}, and not as {email}",
                 "name that account for the masters, or destroy the cluster",
             )
 
 
-async def _grantable(site: BuildContext) -> dict[Policy, str]:
-    """A public image's policy cannot be read, and needs no change. Google answers the same for a private one."""
-    roles = await outside_roles(site.client, site.config)
+async def _grantable(context: BuildContext) -> dict[Policy, str]:
+    """Return the outside roles that are to be granted, and report those whose policy may not be read.
+
+    An image gets only a warning: a public image's policy cannot be read and needs no change, and Google answers the
+    same for a private one.
+    """
+    roles = await outside_roles(context.client, context.config)
     for policy, role in list(roles.items()):
         try:
-            await policy.read(site.client)
+            await policy.read(context.client)
         except InvalidConfiguration:  # it does not exist, which preflight reports
             del roles[policy]
         except Unauthorized:
             problem = f"the masters' account needs {role} {policy.place}, whose policy these credentials may not read"
             if role == USE_IMAGE:
-                site.config.source.warn(problem, f"unless it is public, grant that to {site.names.email(MASTER)}")
+                context.config.source.warn(problem, f"unless it is public, grant that to {context.names.email(MASTER)}")
                 del roles[policy]
             else:
                 advice = "let them manage it, or give the control plane a serviceAccount that has the role"
-                site.config.source.refuse(problem, advice)
+                context.config.source.refuse(problem, advice)
     return roles
 
 
@@ -181,8 +199,8 @@ def _account_policy(email: str) -> Policy:
     return Policy(Service.IAM, "serviceAccounts", f"projects/-/serviceAccounts/{email}", f"on {email}")
 
 
-def _role_part(site: BuildContext, purpose: str) -> InfraResource:
-    client, names, path = site.client, site.names, site.names.role(purpose)
+def _role_resource(context: BuildContext, purpose: str) -> InfraResource:
+    client, names, path = context.client, context.names, context.names.role(purpose)
     permissions = PERMISSIONS[purpose]
     role = {
         "title": f"nodesmith: {purpose} the machines of {names.infra_id}",
@@ -193,13 +211,13 @@ def _role_part(site: BuildContext, purpose: str) -> InfraResource:
 
     async def find() -> Presence:
         found = await read_role(client, path)
-        site.found[path] = found or {}
-        presence = site.presence(found)
-        is_whole = set(permissions) <= set(site.found[path].get("includedPermissions", ()))
+        context.found[path] = found or {}
+        presence = context.presence(found)
+        is_whole = set(permissions) <= set(context.found[path].get("includedPermissions", ()))
         return Presence.UNFINISHED if found and (found.get("deleted") or not is_whole) else presence
 
     async def make() -> None:
-        found = site.found[path]
+        found = context.found[path]
         if found.get("deleted"):  # a deleted role holds on to its id for weeks
             await client.call(iam("roles.undelete", f"{path}:undelete", "POST", {}))
         elif found:  # what the user has added stays

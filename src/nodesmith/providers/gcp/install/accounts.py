@@ -26,7 +26,7 @@ async def read_account(client: Client, email: str, project: str) -> Json | None:
 
 
 async def _accounts_in(client: Client, project: str) -> dict[str, Json]:
-    """By email."""
+    """Return the project's service accounts, by email."""
     call = iam("serviceAccounts.list", f"projects/{project}/serviceAccounts", query={"pageSize": "100"})
     return {each["email"]: each for each in await client.collect(call, "accounts")}
 
@@ -35,37 +35,40 @@ def account_title(email: str) -> str:
     return f"service account {email.partition('@')[0]}"
 
 
-def account_parts(site: BuildContext) -> Iterator[InfraResource]:
+def account_resources(context: BuildContext) -> Iterator[InfraResource]:
     """Yield the accounts that the user does not supply and, if Nodes call the cloud, their roles."""
-    roles = [pool.role for pool in site.config.pools if not pool.settings.service_account]
-    accounts = [_account(site, role) for role in roles]
+    roles = [pool.role for pool in context.config.pools if not pool.settings.service_account]
+    accounts = [_account(context, role) for role in roles]
     yield from accounts
-    if roles and site.cluster.distribution.runs_cloud_controller:
-        grants = [Grant(site.names.email(role), f"roles/{each}") for role in roles for each in ROLES[role]]
-        yield project_policy(site.names.project).granting(site.client, grants, [each.name for each in accounts])
+    if roles and context.cluster.distribution.runs_cloud_controller:
+        grants = [Grant(context.names.email(role), f"roles/{each}") for role in roles for each in ROLES[role]]
+        yield project_policy(context.names.project).granting(context.client, grants, [each.name for each in accounts])
 
 
-def _account(site: BuildContext, role: str) -> InfraResource:
-    names = site.names
+def _account(context: BuildContext, role: str) -> InfraResource:
+    names = context.names
     described = {"displayName": names.of(f"{role}-node"), "description": names.description}
     body = {"accountId": names.account_id(role), "serviceAccount": described}
 
     async def find() -> Presence:
         try:
-            return site.presence(await read_account(site.client, names.email(role), names.project))
-        except Unauthorized:  # which IAM also answers for one that is absent or new; a listing tells them apart
-            return site.presence((await _accounts_in(site.client, names.project)).get(names.email(role)))
+            return context.presence(await read_account(context.client, names.email(role), names.project))
+        except Unauthorized:  # IAM also answers so for an account that is absent or new; a listing tells them apart
+            return context.presence((await _accounts_in(context.client, names.project)).get(names.email(role)))
 
     async def make() -> None:
         with tolerating(TAKEN):
             path = f"projects/{names.project}/serviceAccounts"
-            await site.client.call(iam("serviceAccounts.create", path, "POST", body))
+            await context.client.call(iam("serviceAccounts.create", path, "POST", body))
 
     return InfraResource(name=account_title(names.email(role)), find=find, make=make)
 
 
-async def account_remnants(client: Client, names: Names, outside: Iterable[Policy], order: int) -> list[Leftover]:
-    """The roles go first: a deleted account stays in the policy, and nothing would say whose it was."""
+async def account_leftovers(client: Client, names: Names, outside: Iterable[Policy], order: int) -> list[Leftover]:
+    """Return the cluster's service accounts, and their grants.
+
+    The grants are revoked first: a deleted account stays in the policy, and nothing would say whose it was.
+    """
     listed = await _accounts_in(client, names.project)
     ours = [email for email, each in listed.items() if _is_the_clusters(names, each)]
     leftovers = [
@@ -80,7 +83,7 @@ async def account_remnants(client: Client, names: Names, outside: Iterable[Polic
     emails = {*ours, *(names.email(role) for role in ROLES if names.email(role) not in listed)}
     leftovers += await project_policy(names.project).revoking(client, emails, order)
     for policy in outside if names.email(MASTER) in emails else ():
-        # Gone, or beyond these credentials, which then granted nothing there.
+        # The resource is gone, or these credentials cannot reach it and so granted nothing there.
         with contextlib.suppress(InvalidConfiguration, Unauthorized):
             leftovers += await policy.revoking(client, [names.email(MASTER)], order)
     return leftovers

@@ -50,13 +50,13 @@ iam = partial(Call, service=Service.IAM)
 
 
 class Client:
-    """Calls Google as the user. It raises only CloudError."""
+    """Calls Google as the user. Every failure is raised as a CloudError."""
 
     def __init__(self, env: StandaloneEnvironment) -> None:
         self.clock = env.clock
         self._transport = Transport()
         self.account = Account(env, self._transport, SECRET)
-        # By their resource's path, with when each was last seen.
+        # The deletions under way, by their resource's path, with the time at which each was last seen.
         self._deletions: dict[str, tuple[Operation, float]] = {}
 
     async def call(self, call: Call) -> Json:
@@ -138,7 +138,7 @@ class Client:
 
 
 def sign_in(env: StandaloneEnvironment) -> Json:
-    """Gives the credentials file, which the provider now finds in its Secret."""
+    """Find the user's credentials file, put it in the Secret that the provider reads, and return its contents."""
     source, text = _find_credentials()
     try:
         document = msgspec.json.decode(text, type=Json)
@@ -164,6 +164,7 @@ def place_of(path: str) -> tuple[str, str]:
 
 
 def compute(verb: str, path: str, method: str = "GET", body: Json | None = None) -> Call:
+    """Build a Compute Engine call, with the action name that Google's reference gives it."""
     _, collection = place_of(path)
     api = APIS.get((path.split("/")[2], collection), collection)
     return Call(f"{api}.{verb}", path, method, body)
@@ -171,6 +172,7 @@ def compute(verb: str, path: str, method: str = "GET", body: Json | None = None)
 
 @contextlib.contextmanager
 def tolerating(codes: Iterable[str]) -> Iterator[None]:
+    """Suppress any CloudError that has one of these codes."""
     try:
         yield
     except CloudError as error:
@@ -179,6 +181,7 @@ def tolerating(codes: Iterable[str]) -> Iterator[None]:
 
 
 def _find_credentials() -> tuple[str, bytes]:
+    """Return where the credentials were found, and their text."""
     for variable in VARIABLES:
         if value := os.environ.get(variable, "").strip():
             source = f"${variable}"  # never its value, which may be a mangled key

@@ -1,4 +1,4 @@
-"""`platform.gcp`, and a pool's."""
+"""The models and checks of `platform.gcp` in an install config, at the top level and in each machine pool."""
 
 import re
 from functools import partial
@@ -33,7 +33,11 @@ class Management(Choice):
 
 
 class KmsKey(Section):
-    """A pool may give only what differs from `defaultMachinePlatform`, so `review` checks that it is whole."""
+    """A disk's Cloud KMS key.
+
+    A pool may give only what differs from `defaultMachinePlatform`, so no field is required here, and `review` checks
+    that the merged key is whole.
+    """
 
     name: str = ""
     key_ring: str = ""
@@ -121,6 +125,7 @@ def type_of(pool: Pool[GcpPool]) -> str:
 
 
 def review(config: GcpConfig) -> None:
+    """Report the mistakes in a config that can be seen without calling Google."""
     name = config.root.at(["metadata", "name"])
     if not config.name[:1].isalpha():
         name.refuse("must begin with a letter on GCP")
@@ -129,7 +134,7 @@ def review(config: GcpConfig) -> None:
     if config.settings.user_provisioned_dns is Switch.ENABLED:
         config.source["userProvisionedDNS"].refuse("is not supported by nodesmith", "remove it")
     _review_network(config)
-    _review_marks(config)
+    _review_labels_and_tags(config)
     for pool in config.pools:
         _review_pool(config, pool)
 
@@ -150,7 +155,7 @@ def _review_network(config: GcpConfig) -> None:
         ranges.at([0, "cidr"]).refuse(f"is too small to hold two subnets of /{LONGEST_SUBNET_PREFIX}")
 
 
-def _review_marks(config: GcpConfig) -> None:
+def _review_labels_and_tags(config: GcpConfig) -> None:
     settings = config.settings
     for key, given, most in (
         ("userLabels", settings.user_labels, MAX_USER_LABELS),

@@ -1,4 +1,4 @@
-"""Where a cluster is built, and the shape that every Compute Engine part has."""
+"""What the modules that build a cluster share: its config, its names, and the way to make a Compute Engine resource."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from nodesmith.providers.gcp.install.config import GcpPool, GcpSettings
 from nodesmith.providers.gcp.install.names import Names
 from nodesmith.providers.gcp.names import last_segment
 
-WORDS = {
+KIND_TITLES = {
     "addresses": "address",
     "backendServices": "backend service",
     "forwardingRules": "forwarding rule",
@@ -25,13 +25,15 @@ WORDS = {
 
 
 def title(path: str) -> str:
-    """What the user is shown for a Compute Engine resource."""
+    """Return the name under which the user is shown a Compute Engine resource."""
     scope, collection = place_of(path)
     where = "" if scope.endswith("/global") else f" in {last_segment(scope)}"
-    return f"{WORDS.get(collection, collection.removesuffix('s'))} {last_segment(path)}{where}"
+    return f"{KIND_TITLES.get(collection, collection.removesuffix('s'))} {last_segment(path)}{where}"
 
 
 class BuildContext:
+    """Holds the client, config and resource paths of the cluster that is being built."""
+
     def __init__(self, cluster: Cluster[GcpSettings, GcpPool], client: Client) -> None:
         self.client = client
         self.found: dict[str, Json] = {}  # by path
@@ -56,18 +58,22 @@ class BuildContext:
         return f"projects/{self.names.project}/zones/{zone}/instanceGroups/{self.names.of(f'master-{zone}')}"
 
     def unless_supplied(self, path: str) -> list[str]:
-        """The need for the network, or for a subnet."""
+        """Return a dependency on the network or a subnet, or none if the user supplies the network."""
         return [] if self.settings.network else [title(path)]
 
     def presence(self, found: Json | None) -> Presence:
+        """Classify what a read found. Raise if it exists but was not made for this cluster."""
         if found is None:
             return Presence.ABSENT
         if found.get("description") != self.names.description:
             raise InvalidConfiguration("it exists, but nodesmith did not make it for this cluster")
         return Presence.BUSY if found.get("status") == "RESERVING" else Presence.READY
 
-    def part(self, path: str, body: Json, needs: Sequence[str] = ()) -> InfraResource:
-        """One call makes it whole, so one that exists is never compared with what was asked for."""
+    def compute_resource(self, path: str, body: Json, needs: Sequence[str] = ()) -> InfraResource:
+        """Describe how to find and make one Compute Engine resource.
+
+        One call makes the whole resource, so one that exists is never compared with what was asked for.
+        """
 
         async def find() -> Presence:
             found = await self.client.get(path)

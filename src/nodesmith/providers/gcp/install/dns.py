@@ -39,7 +39,7 @@ async def read_zone(client: Client, path: str) -> Json | None:
 
 
 async def zones_named(client: Client, project: str, name: str) -> dict[str, Json]:
-    """By path. A name ends with a dot."""
+    """Return the project's zones for a DNS name, by path. The name must end with a dot."""
     call = dns("managedZones.list", f"projects/{project}/managedZones", query={"dnsName": name})
     return {f"{call.path}/{zone['name']}": zone for zone in await client.collect(call, "managedZones")}
 
@@ -48,61 +48,66 @@ async def records_in(client: Client, zone: str, **query: str) -> list[Json]:
     return await client.collect(dns("resourceRecordSets.list", f"{zone}/rrsets", query=query), "rrsets")
 
 
-def dns_parts(site: BuildContext, public_zone: str) -> Iterator[InfraResource]:
-    yield (zone := _private_zone(site))
+def dns_resources(context: BuildContext, public_zone: str) -> Iterator[InfraResource]:
+    yield (zone := _private_zone(context))
     for host in ("api", "api-int"):
-        yield _record(site, site.names.private_zone, host, site.internal_address, [zone.name])
-    if site.config.external:
-        # Destroy finds a public record through its private namesake.
-        yield _record(site, public_zone, "api", site.public_address, [_record_title(site, site.names.private_zone)])
+        yield _record(context, context.names.private_zone, host, context.internal_address, [zone.name])
+    if context.config.external:
+        # Destroy finds a public record through the private record of the same name.
+        yield _record(
+            context, public_zone, "api", context.public_address, [_record_title(context, context.names.private_zone)]
+        )
 
 
-def _private_zone(site: BuildContext) -> InfraResource:
-    path = site.names.private_zone
+def _private_zone(context: BuildContext) -> InfraResource:
+    path = context.names.private_zone
     collection, _, name = path.rpartition("/")
     body = {
         "name": name,
-        "dnsName": f"{site.config.domain}.",
-        "description": site.names.description,
-        "labels": site.labels,
+        "dnsName": f"{context.config.domain}.",
+        "description": context.names.description,
+        "labels": context.labels,
         "visibility": "private",
-        "privateVisibilityConfig": {"networks": [{"networkUrl": LINK_ROOT + site.network}]},
+        "privateVisibilityConfig": {"networks": [{"networkUrl": LINK_ROOT + context.network}]},
     }
 
     async def find() -> Presence:
-        return site.presence(await read_zone(site.client, path))
+        return context.presence(await read_zone(context.client, path))
 
     async def make() -> None:
         with tolerating(TAKEN):
-            await site.client.call(dns("managedZones.create", collection, "POST", body))
+            await context.client.call(dns("managedZones.create", collection, "POST", body))
 
-    return InfraResource(name=zone_title(path), find=find, make=make, needs=site.unless_supplied(site.network))
-
-
-def _record_title(site: BuildContext, zone: str, host: str = "api") -> str:
-    return f"DNS record {host}.{site.config.domain} in {last_segment(zone)}"
+    return InfraResource(name=zone_title(path), find=find, make=make, needs=context.unless_supplied(context.network))
 
 
-def _record(site: BuildContext, zone: str, host: str, address: str, needs: Sequence[str]) -> InfraResource:
-    name = f"{host}.{site.config.domain}."
+def _record_title(context: BuildContext, zone: str, host: str = "api") -> str:
+    return f"DNS record {host}.{context.config.domain} in {last_segment(zone)}"
+
+
+def _record(context: BuildContext, zone: str, host: str, address: str, needs: Sequence[str]) -> InfraResource:
+    name = f"{host}.{context.config.domain}."
 
     async def find() -> Presence:
-        if not (found := await records_in(site.client, zone, name=name)):
+        if not (found := await records_in(context.client, zone, name=name)):
             return Presence.ABSENT
-        if not any(each.get("rrdatas") == [site.found[address].get("address")] for each in found):
+        if not any(each.get("rrdatas") == [context.found[address].get("address")] for each in found):
             raise InvalidConfiguration("it exists, but leads elsewhere than to this cluster")
         return Presence.READY
 
     async def make() -> None:
-        body = {"name": name, "type": "A", "ttl": TTL, "rrdatas": [site.found[address]["address"]]}
+        body = {"name": name, "type": "A", "ttl": TTL, "rrdatas": [context.found[address]["address"]]}
         with tolerating(TAKEN):
-            await site.client.call(dns("resourceRecordSets.create", f"{zone}/rrsets", "POST", body))
+            await context.client.call(dns("resourceRecordSets.create", f"{zone}/rrsets", "POST", body))
 
-    return InfraResource(name=_record_title(site, zone, host), find=find, make=make, needs=[*needs, title(address)])
+    return InfraResource(name=_record_title(context, zone, host), find=find, make=make, needs=[*needs, title(address)])
 
 
-async def public_remnants(client: Client, names: Names, zone: Json, addresses: set[str], order: int) -> list[Leftover]:
-    """Public namesakes of the private records that lead to this cluster. Another of its name may own the others."""
+async def public_leftovers(client: Client, names: Names, zone: Json, addresses: set[str], order: int) -> list[Leftover]:
+    """Return the public records that have the name of a private record and lead to this cluster.
+
+    Those that lead elsewhere may belong to another cluster of the same name.
+    """
     labels = zone["dnsName"].split(".")
     domains = (".".join(labels[start:]) for start in range(len(labels) - 2))
     candidates = await together(zones_named(client, names.project, domain) for domain in domains)
@@ -114,24 +119,26 @@ async def public_remnants(client: Client, names: Names, zone: Json, addresses: s
             for twin in await records_in(client, path, name=record["name"]):
                 if twin["type"] == record["type"] and twin.get("rrdatas") and ours.issuperset(twin["rrdatas"]):
                     name = f"DNS record {twin['name']} {twin['type']} in {last_segment(path)}"
-                    leftovers.append(Leftover(name=name, remove=partial(_erase, client, path, [twin]), order=order))
+                    leftovers.append(
+                        Leftover(name=name, remove=partial(_delete_records, client, path, [twin]), order=order)
+                    )
     return leftovers
 
 
 async def delete_zone(client: Client, path: str, zone: Json) -> None:
     with unless_absent():
         for records in chunks(await _own_records(client, path, zone), DELETIONS_AT_ONCE):
-            await _erase(client, path, records)
+            await _delete_records(client, path, records)
         await client.call(dns("managedZones.delete", path, "DELETE"))
 
 
 async def _own_records(client: Client, path: str, zone: Json) -> list[Json]:
-    """Without the two that every zone has."""
+    """Return a zone's records, except the NS and SOA records that every zone has."""
     innate = {(zone["dnsName"], "NS"), (zone["dnsName"], "SOA")}
     return [each for each in await records_in(client, path) if (each["name"], each["type"]) not in innate]
 
 
-async def _erase(client: Client, zone: str, records: Sequence[Json]) -> None:
-    """It is refused if one has changed since it was read."""
+async def _delete_records(client: Client, zone: str, records: Sequence[Json]) -> None:
+    """Delete records. Google refuses if any of them has changed since it was read."""
     with unless_absent():
         await client.call(dns("changes.create", f"{zone}/changes", "POST", {"deletions": list(records)}))

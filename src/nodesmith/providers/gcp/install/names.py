@@ -22,7 +22,10 @@ class Names:
 
     @property
     def description(self) -> str:
-        """The mark of most kinds, which take no labels, or none in the call that creates them."""
+        """The description that marks a resource as the cluster's.
+
+        Most kinds take no labels, or none in the call that creates them.
+        """
         return f"Created by nodesmith for the cluster {self.infra_id}"
 
     @property

@@ -31,7 +31,7 @@ class Grant:
 
 @dataclass(frozen=True)
 class Policy:
-    """The policy of one resource."""
+    """The IAM policy of one resource."""
 
     service: Service
     api: str  # as Google's reference names the collection
@@ -43,7 +43,7 @@ class Policy:
         return f"roles of the cluster's service accounts {self.place}"
 
     async def read(self, client: Client) -> Json:
-        """Each API takes the version in a place of its own."""
+        """Read the policy with its conditions. Each API takes the policy's version in a different place."""
         call, version = partial(Call, f"{self.api}.getIamPolicy", service=self.service), str(WITH_CONDITIONS)
         path = self._method("getIamPolicy")
         if self.service is Service.COMPUTE:
@@ -80,7 +80,7 @@ class Policy:
         return InfraResource(name=self.title, find=find, make=partial(self.edit, client, grant), needs=needs)
 
     async def revoking(self, client: Client, emails: Collection[str], order: int) -> list[Leftover]:
-        """Return one remnant if any of these accounts has a role here, and otherwise none."""
+        """Return one leftover if any of these accounts has a role here, and otherwise none."""
         revoke, bindings = partial(_revoked, emails), await self.bindings(client)
         if revoke(bindings) == bindings:
             return []

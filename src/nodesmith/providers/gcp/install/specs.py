@@ -14,16 +14,18 @@ DISK_SIZE = 128
 WITHOUT_PD_SSD = ("a4", "a4x", "c4", "c4a", "c4d", "g4", "h3", "h4d", "m4", "n4", "n4a", "n4d", "x4")
 
 
-def boot_image(site: BuildContext, pool: Pool[GcpPool]) -> Image | None:
+def boot_image(context: BuildContext, pool: Pool[GcpPool]) -> Image | None:
     if given := pool.settings.os_image:
         return Image(given.project, given.name, family=False)
-    project, name = (site.cluster.from_stream(pool.architecture, "images", "gcp", key) for key in ("project", "name"))
+    project, name = (
+        context.cluster.from_stream(pool.architecture, "images", "gcp", key) for key in ("project", "name")
+    )
     return Image(project, name, family=False) if project and name else None
 
 
-def provider_spec(site: BuildContext, pool: Pool[GcpPool], zone: str) -> Json:
-    names, own, settings = site.names, pool.settings, site.settings
-    interface = {"network": last_segment(site.network), "subnetwork": last_segment(site.subnet(pool.role))}
+def provider_spec(context: BuildContext, pool: Pool[GcpPool], zone: str) -> Json:
+    names, own, settings = context.names, pool.settings, context.settings
+    interface = {"network": last_segment(context.network), "subnetwork": last_segment(context.subnet(pool.role))}
     optional = {
         "confidentialCompute": own.confidential_compute and own.confidential_compute.value,
         "onHostMaintenance": own.on_host_maintenance and own.on_host_maintenance.value,
@@ -39,9 +41,9 @@ def provider_spec(site: BuildContext, pool: Pool[GcpPool], zone: str) -> Json:
         "machineType": type_of(pool),
         "canIPForward": False,
         "deletionProtection": False,
-        "disks": [_disk(site, pool)],
+        "disks": [_disk(context, pool)],
         "networkInterfaces": [interface | _given({"projectID": settings.network_project_id})],
-        "serviceAccounts": [{"email": site.account_of(pool), "scopes": [SCOPE]}],
+        "serviceAccounts": [{"email": context.account_of(pool), "scopes": [SCOPE]}],
         "tags": [*own.tags, names.network_tag(pool.role), *([names.infra_id] if pool.role == MASTER else [])],
         "shieldedInstanceConfig": {"secureBoot": Switch.ENABLED.value} if own.secure_boot is Switch.ENABLED else {},
         "userDataSecret": {"name": user_data_secret(pool.role)},
@@ -49,8 +51,8 @@ def provider_spec(site: BuildContext, pool: Pool[GcpPool], zone: str) -> Json:
     } | _given(optional)
 
 
-def _disk(site: BuildContext, pool: Pool[GcpPool]) -> Json:
-    own, image, machine_type = pool.settings.os_disk, boot_image(site, pool), type_of(pool)
+def _disk(context: BuildContext, pool: Pool[GcpPool]) -> Json:
+    own, image, machine_type = pool.settings.os_disk, boot_image(context, pool), type_of(pool)
     needs_hyperdisk = series_of(machine_type) in WITHOUT_PD_SSD or machine_type.startswith("a3-ultra")
     disk: Json = {
         "autoDelete": True,
@@ -60,10 +62,10 @@ def _disk(site: BuildContext, pool: Pool[GcpPool]) -> Json:
         "type": own.disk_type or ("hyperdisk-balanced" if needs_hyperdisk else "pd-ssd"),
     }
     if (encryption := own.encryption_key) and encryption.kms_key:
-        place = {"projectID": site.names.project, "location": site.names.region}
+        place = {"projectID": context.names.project, "location": context.names.region}
         key = place | _given(encryption.kms_key.model_dump(by_alias=True))
         disk["encryptionKey"] = _given({"kmsKey": key, "kmsKeyServiceAccount": encryption.kms_key_service_account})
-    return disk | _given({"labels": site.settings.labels})
+    return disk | _given({"labels": context.settings.labels})
 
 
 def _given(fields: Json) -> Json:

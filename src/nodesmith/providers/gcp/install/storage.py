@@ -31,16 +31,16 @@ REGISTRY_STEM = 61  # the image registry cuts its bucket's name here, or pads it
 storage = partial(Call, service=Service.STORAGE)
 
 
-def storage_parts(site: BuildContext, ignition: bytes) -> Iterator[InfraResource]:
-    client, names = site.client, site.names
+def storage_resources(context: BuildContext, ignition: bytes) -> Iterator[InfraResource]:
+    client, names = context.client, context.names
     objects = f"{BUCKETS}/{names.bucket}/o"
     digest = base64.b64encode(hashlib.md5(ignition, usedforsecurity=False).digest()).decode()
     body = {
         "name": names.bucket,
         "location": names.region,
-        "labels": site.labels,
+        "labels": context.labels,
         "iamConfiguration": {"uniformBucketLevelAccess": {"enabled": True}, "publicAccessPrevention": "enforced"},
-        "softDeletePolicy": {"retentionDurationSeconds": "0"},  # or the cluster's keys would be kept for a week
+        "softDeletePolicy": {"retentionDurationSeconds": "0"},  # the default keeps the cluster's keys for a week
     }
 
     async def find_bucket() -> Presence:
@@ -64,7 +64,10 @@ def storage_parts(site: BuildContext, ignition: bytes) -> Iterator[InfraResource
 
 
 def ignition_url(bucket: str, credentials: Json, endpoint: str, now: datetime) -> str:
-    """A V4 signed URL. Without a key to sign with, Ignition reads the object as the machine's own account."""
+    """Return the URL of `bootstrap.ign`, signed by the V4 process.
+
+    Without a key to sign with, return a gs:// URL, which Ignition reads as the machine's own account.
+    """
     if "private_key" not in credentials:
         return f"gs://{bucket}/{OBJECT}"
     url, scope = urlsplit(f"{endpoint}/{bucket}/{OBJECT}"), f"{now:%Y%m%d}/auto/storage/goog4_request"
@@ -83,7 +86,7 @@ def ignition_url(bucket: str, credentials: Json, endpoint: str, now: datetime) -
     return f"{url.geturl()}?{query}&X-Goog-Signature={signature.hex()}"
 
 
-async def bucket_remnants(client: Client, names: Names, order: int, *, only: str = "") -> list[Leftover]:
+async def bucket_leftovers(client: Client, names: Names, order: int, *, only: str = "") -> list[Leftover]:
     registry = re.compile(re.escape(names.of(f"image-registry-{names.region}")[:REGISTRY_STEM]) + "-?[a-z0-9]*")
     return [
         Leftover(

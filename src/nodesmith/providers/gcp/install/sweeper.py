@@ -18,13 +18,13 @@ from nodesmith.providers.gcp.account import Call
 from nodesmith.providers.gcp.cluster import Service
 from nodesmith.providers.gcp.errors import SERVICE_DISABLED
 from nodesmith.providers.gcp.install import dns
-from nodesmith.providers.gcp.install.access import outside_roles, role_remnants
-from nodesmith.providers.gcp.install.accounts import account_remnants, account_title
+from nodesmith.providers.gcp.install.access import outside_roles, role_leftovers
+from nodesmith.providers.gcp.install.accounts import account_leftovers, account_title
 from nodesmith.providers.gcp.install.client import Client, compute, path_of, place_of, sign_in
 from nodesmith.providers.gcp.install.config import PROJECT_FLAG, REGION_FLAG, Management
 from nodesmith.providers.gcp.install.context import title
 from nodesmith.providers.gcp.install.names import Names
-from nodesmith.providers.gcp.install.storage import bucket_remnants
+from nodesmith.providers.gcp.install.storage import bucket_leftovers
 from nodesmith.providers.gcp.install.unlabelled import OF_A_SERVICE, UnlabelledOwnership
 from nodesmith.providers.gcp.names import NAME, PROJECT, last_segment
 from nodesmith.providers.gcp.request import DISPOSABLE_PREFIX
@@ -50,7 +50,9 @@ DRIVER_KEYS = ("kubernetes.io/created-for/", "storage.gke.io/created-by")
 
 
 class Wave(IntEnum):
-    MACHINES = auto()  # or the cluster would make again what is deleted
+    """The order in which leftovers are deleted."""
+
+    MACHINES = auto()  # first, since a running cluster would make again what is deleted
     FRONTS = auto()
     TARGETS = auto()
     SERVICES = auto()
@@ -58,7 +60,7 @@ class Wave(IntEnum):
     FIREWALLS = auto()
     ZONE = auto()
     NETWORK = auto()
-    UNSEEN = auto()  # for a kind that may not be listed, if nothing has to wait for it
+    UNLISTABLE = auto()  # for a kind that may not be listed, if nothing has to wait for it
 
 
 WAVES = {
@@ -79,14 +81,21 @@ WAVES = {
 }
 
 
-class _Unseen:
-    """Stands in for the kinds that may not be listed, so that the rest is removed and the destroy still fails."""
+class _Unlistable:
+    """Collects a stand-in leftover for each kind that may not be listed.
+
+    The rest of the cluster is then removed, and the destroy still fails.
+    """
 
     def __init__(self) -> None:
         self.leftovers: dict[str, Leftover] = {}  # by kind
 
     async def unless_refused(self, kind: str, order: Wave, listing: Awaitable[list[Item]]) -> list[Item]:
-        """At the kind's own `order`, the stand-in holds back the trails by which a later run would find it."""
+        """Return the listing, or record a stand-in and return nothing if the listing is forbidden.
+
+        Given the kind's own `order`, the stand-in holds back the `delete_last` leftovers through which a later run
+        would find that kind.
+        """
         try:
             return await listing
         except Forbidden as refusal:
@@ -97,12 +106,14 @@ class _Unseen:
 
 
 class GcpSweeper(Sweeper):
+    """Lists what is left of a cluster in one project, and says how to remove each thing."""
+
     def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
         super().__init__(target, env)
         project, region = _checked(target.need(PROJECT_FLAG), PROJECT), _checked(target.need(REGION_FLAG), NAME)
         self._names = Names(_checked(target.infra_id, NAME), project, region)
         self._host = _checked(text_at(target.details, "networkProjectID") or project, PROJECT)
-        # Then the rules are the user's, and we may lack the right even to read them.
+        # Unmanaged firewall rules are the user's, and we may lack the right even to read them.
         self._has_rules = text_at(target.details, "firewallRulesManagement") != Management.UNMANAGED
         self._ownership = UnlabelledOwnership(self._names)
         sign_in(env)
@@ -120,28 +131,28 @@ class GcpSweeper(Sweeper):
         ]
         named = f'name eq "{ownership.candidates}"'
         groups = client.aggregated(names, "instanceGroups", named, "name,selfLink,description")
-        unseen = _Unseen()
-        listings = [unseen.unless_refused("instanceGroups", WAVES["instanceGroups"], groups)]
+        unlistable = _Unlistable()
+        listings = [unlistable.unless_refused("instanceGroups", WAVES["instanceGroups"], groups)]
         for collection in collections:
             scope, kind = place_of(collection)
             listed = client.listed(collection, named)
-            listings.append(unseen.unless_refused(f"{kind} ({last_segment(scope)})", WAVES[kind], listed))
+            listings.append(unlistable.unless_refused(f"{kind} ({last_segment(scope)})", WAVES[kind], listed))
         candidates = _by_path(await together(listings))
         ownership.trace(zone, candidates, map(last_segment, machines))
         owned = {path: each for path, each in candidates.items() if ownership.holds(path, each)}
         addresses = {each["address"] for each in owned.values() if "address" in each}
         others = await together(
             [
-                unseen.unless_refused("service accounts and roles", Wave.UNSEEN, self._access()),
-                unseen.unless_refused("buckets", Wave.UNSEEN, bucket_remnants(client, names, Wave.FRONTS)),
-                unseen.unless_refused(SHARES, Wave.ZONE, self._file_shares()),
-                unseen.unless_refused("DNS records", Wave.FRONTS, self._dns(zone, addresses)),
+                unlistable.unless_refused("service accounts and roles", Wave.UNLISTABLE, self._access()),
+                unlistable.unless_refused("buckets", Wave.UNLISTABLE, bucket_leftovers(client, names, Wave.FRONTS)),
+                unlistable.unless_refused(SHARES, Wave.ZONE, self._file_shares()),
+                unlistable.unless_refused("DNS records", Wave.FRONTS, self._dns(zone, addresses)),
             ]
         )
-        leftovers = self._remnants(machines | owned, busy)
-        if SHARES in unseen.leftovers:  # one that is to be kept would be cut off without its network
+        leftovers = self._leftovers(machines | owned, busy)
+        if SHARES in unlistable.leftovers:  # a share that is to be kept would be cut off without its network
             leftovers = [replace(each, delete_last=True) if each.order is Wave.NETWORK else each for each in leftovers]
-        return [*leftovers, *(each for found in others for each in found), *unseen.leftovers.values()]
+        return [*leftovers, *(each for found in others for each in found), *unlistable.leftovers.values()]
 
     async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         names, name, rule = self._names, bootstrap_name(self._names.infra_id), self._names.of("bootstrap-in-ssh")
@@ -152,7 +163,9 @@ class GcpSweeper(Sweeper):
         firewall = await self._client.get(path) if self._has_rules else None
         if firewall and self._ownership.is_described(firewall):
             found[path] = firewall
-        return self._remnants(found, busy) + await bucket_remnants(self._client, names, Wave.FRONTS, only=names.bucket)
+        return self._leftovers(found, busy) + await bucket_leftovers(
+            self._client, names, Wave.FRONTS, only=names.bucket
+        )
 
     async def close(self) -> None:
         await self._client.close()
@@ -162,23 +175,29 @@ class GcpSweeper(Sweeper):
         return f"projects/{self._host}/global/firewalls"
 
     async def _access(self) -> list[Leftover]:
-        """The roles go with the machines, or a master that is kept would launch new workers."""
+        """Return the cluster's service accounts, grants and custom roles.
+
+        The grants are revoked along with the machines. Otherwise a master that is kept would launch new workers.
+        """
         client, config = self._client, self.target.config
         outside = await outside_roles(client, config) if config else {}
-        leftovers = await account_remnants(client, self._names, outside, Wave.MACHINES)
+        leftovers = await account_leftovers(client, self._names, outside, Wave.MACHINES)
         with contextlib.suppress(Unauthorized):  # credentials that may not read a role have made none
-            leftovers += await role_remnants(client, self._names, Wave.FRONTS)
+            leftovers += await role_leftovers(client, self._names, Wave.FRONTS)
         return leftovers
 
     async def _busy(self, pattern: str) -> set[str]:
-        """What Compute Engine is at work on, for a run that was killed. It is read first, so that nothing slips by."""
+        """Return the paths of the resources that Compute Engine is still changing, as after a run that was killed.
+
+        Call this before any listing, so that no resource slips between the two.
+        """
         expression = f'targetLink eq ".*/({pattern})"'
         operations = await self._client.aggregated(self._names, "operations", expression, "targetLink,status")
         paths = {path_of(each["targetLink"]) for each in operations if each["status"] != "DONE"}
         return {path for path in paths if place_of(path)[1] in WAVES}
 
     async def _zone(self) -> Json | None:
-        """The private one, which also tells of a shared VPC's host project."""
+        """Return the cluster's private DNS zone, and learn a shared VPC's host project from it."""
         zone = await dns.read_zone(self._client, self._names.private_zone)
         if zone is None or not self._ownership.is_described(zone):
             return None
@@ -187,12 +206,15 @@ class GcpSweeper(Sweeper):
         return zone
 
     async def _machines(self, expression: str) -> dict[str, Json]:
-        """Instances and disks, by the whole label alone: a disk's name holds only the start of the infraID."""
+        """Return the cluster's instances and disks, by path.
+
+        Only the label can tell them: a disk's name holds only the start of the infraID.
+        """
         listings = (self._client.aggregated(self._names, kind, expression, LABELLED_FIELDS[kind]) for kind in LABELLED)
         found = _by_path(await together(listings))
         return {path: each for path, each in found.items() if self._names.is_labelled(each)}
 
-    def _remnants(self, found: dict[str, Json], busy: set[str]) -> list[Leftover]:
+    def _leftovers(self, found: dict[str, Json], busy: set[str]) -> list[Leftover]:
         attached = _attachments(each for path, each in found.items() if place_of(path)[1] == "instances")
         leftovers = []
         for path in found.keys() | busy:
@@ -202,7 +224,7 @@ class GcpSweeper(Sweeper):
                 name=title(path),
                 remove=None if path in busy else partial(self._delete, path, protected=protected),
                 order=WAVES[kind],
-                delete_last=_is_trail(path, resource),
+                delete_last=_is_deleted_last(path, resource),
                 keep="it has deletion protection" if protected else "",
                 needs=_needs_of(resource) if kind == "instances" else (),
             )
@@ -211,6 +233,7 @@ class GcpSweeper(Sweeper):
         return leftovers
 
     def _as_disk(self, leftover: Leftover, disk: Json, attachment: Json | None) -> Leftover:
+        """Add to a disk's leftover what decides whether the disk is kept."""
         outlives = _outlives_instance(disk, attachment)
         if not outlives and (attachment is None or attachment.get("boot")):
             return leftover
@@ -219,10 +242,11 @@ class GcpSweeper(Sweeper):
             ids=(disk["name"],),
             provisioned=_is_provisioned(disk),
             outlives=outlives,
-            detach=partial(self._spare, attachment) if attachment and not outlives else None,
+            detach=partial(self._keep_disk, attachment) if attachment and not outlives else None,
         )
 
-    async def _spare(self, attachment: Json) -> None:
+    async def _keep_disk(self, attachment: Json) -> None:
+        """Turn off `autoDelete`, so that the disk stays when its instance is deleted."""
         await self._set(
             attachment["instance"], "setDiskAutoDelete", autoDelete="false", deviceName=attachment["deviceName"]
         )
@@ -232,7 +256,10 @@ class GcpSweeper(Sweeper):
             await self._client.change(replace(compute(method, f"{instance}/{method}", "POST"), query=query))
 
     async def _delete(self, path: str, *, protected: bool) -> None:
-        """An instance takes a minute or more, and to wait for each would hold up a large cluster's for hours."""
+        """Delete a resource, without waiting if it is an instance or a disk.
+
+        An instance takes a minute or more, so waiting for each would hold up a large cluster's destroy for hours.
+        """
         if protected:
             await self._set(path, "setDeletionProtection", deletionProtection="false")
         await (self._client.begin_deleting if place_of(path)[1] in LABELLED else self._client.delete)(path)
@@ -242,17 +269,17 @@ class GcpSweeper(Sweeper):
             return []
         path = self._names.private_zone
         remove = partial(dns.delete_zone, self._client, path, zone)
-        public = await dns.public_remnants(self._client, self._names, zone, addresses, Wave.FRONTS)
+        public = await dns.public_leftovers(self._client, self._names, zone, addresses, Wave.FRONTS)
         return [*public, Leftover(name=dns.zone_title(path), remove=remove, order=Wave.ZONE, delete_last=True)]
 
     async def _file_shares(self) -> list[Leftover]:
-        """Those that the Filestore CSI driver made."""
+        """Return the Filestore instances that the CSI driver made."""
         path, query = f"projects/{self._names.project}/locations/-/instances", {"filter": self._names.label_filter}
         try:
             listing = Call("filestoreInstances.list", path, query=query, service=Service.FILESTORE)
             shares = await self._client.collect_everywhere(listing, "instances", self._names.region)
         except Unauthorized as error:
-            if SERVICE_DISABLED not in str(error):  # the API, as it is in most projects
+            if SERVICE_DISABLED not in str(error):  # most projects have the Filestore API disabled
                 raise
             return []
         return [
@@ -274,7 +301,7 @@ class GcpSweeper(Sweeper):
         return title(f"{self._names.in_project}/networks/{last_segment(name_or_path)}")
 
     async def _delete_share(self, path: str) -> None:
-        query = {"force": "true"}  # or its own snapshots, which cannot outlive it, would keep it
+        query = {"force": "true"}  # otherwise its snapshots, which cannot outlive it, block the deletion
         with unless_absent():
             await self._client.call(
                 Call("filestoreInstances.delete", path, "DELETE", query=query, service=Service.FILESTORE)
@@ -285,8 +312,12 @@ async def _refuse(refusal: Forbidden) -> None:
     raise refusal
 
 
-def _is_trail(path: str, resource: Json) -> bool:
-    """A Service's firewall rules show its balancer to be the cluster's, and the API's address the public record."""
+def _is_deleted_last(path: str, resource: Json) -> bool:
+    """Say whether other leftovers are found through this resource.
+
+    A Service's firewall rules show that its balancer is the cluster's. The API's public address shows the same of the
+    public DNS record.
+    """
     _, collection = place_of(path)
     of_a_service = re.fullmatch(OF_A_SERVICE, last_segment(path)) is not None
     if collection == "addresses":
@@ -299,7 +330,7 @@ def _by_path(listings: Sequence[Sequence[Json]]) -> dict[str, Json]:
 
 
 def _checked(text: str, shape: re.Pattern[str]) -> str:
-    """These become part of URLs and filters."""
+    """Return a name in lower case, refusing a malformed one: it becomes part of URLs and filters."""
     if not shape.fullmatch(value := text.strip().lower()):
         raise ConfigurationError(f"{text!r} cannot be the name of a project, a region or a cluster on GCP")
     return value
@@ -316,6 +347,7 @@ def _attachments(instances: Iterable[Json]) -> dict[str, Json]:
 
 
 def _is_provisioned(disk: Json) -> bool:
+    """Say whether the disk was made for a PersistentVolume."""
     return any(key in disk.get("description", "") for key in DRIVER_KEYS)
 
 
@@ -328,7 +360,7 @@ def _outlives_instance(disk: Json, attachment: Json | None) -> bool:
 
 
 def _needs_of(instance: Json) -> tuple[str, ...]:
-    """Return the names of the remnants that an instance uses."""
+    """Return the names of the leftovers that an instance uses."""
     links = [disk.get("source") for disk in instance.get("disks", ())]
     for interface in instance.get("networkInterfaces", ()):
         links += [interface.get("network"), interface.get("subnetwork")]

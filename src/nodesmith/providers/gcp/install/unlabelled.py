@@ -23,9 +23,9 @@ OF_A_SERVICE = f"(k8s-|k8s-fw-)?({SERVICE})(-deny|-hc|-http-hc)?"
 
 
 class UnlabelledOwnership:
-    """Tells a cluster's unlabelled resources by their names, their descriptions and what they point at.
+    """Recognises a cluster's unlabelled resources by their names, their descriptions and what they point at.
 
-    It remembers the Services that it has traced, since their traces are deleted too.
+    It remembers the Services that it has traced, since the resources that gave them away are deleted too.
     """
 
     def __init__(self, names: Names) -> None:
@@ -42,7 +42,7 @@ class UnlabelledOwnership:
     def trace(self, zone: Json | None, resources: Mapping[str, Json], instances: Iterable[str]) -> None:
         """Learn which Services are the cluster's.
 
-        `resources` are the candidates, by path, and `instances` the names of the cluster's.
+        `resources` are the candidates, by path, and `instances` are the names of the cluster's instances.
         """
         self._built_by_upstream |= zone is not None and self._is_upstreams(zone)
         tags = {self._names.of(role) for role in ("control-plane", "master", "worker")}
@@ -60,6 +60,7 @@ class UnlabelledOwnership:
                 self._services.add(service[2])
 
     def holds(self, path: str, resource: Json) -> bool:
+        """Say whether a candidate is the cluster's. Call `trace` first."""
         name = resource["name"]
         if service := re.fullmatch(OF_A_SERVICE, name):
             return service[2] in self._services

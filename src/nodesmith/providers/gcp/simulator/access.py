@@ -1,6 +1,6 @@
 """The permissions that a request needs, by Google's rules, and each API's words for refusing one.
 
-It does not read nodesmith's own table, so that tests can hold the two against each other.
+This module does not read nodesmith's own table, so that tests can compare the two.
 """
 
 from collections.abc import Iterator
@@ -33,6 +33,8 @@ VERBS = {
 
 
 class Demand(NamedTuple):
+    """A permission that a request needs, and the resource on which it is needed."""
+
     permission: str
     resource: str
 
@@ -61,14 +63,17 @@ def denial(demand: Demand) -> Refusal:
 
 
 def account_denial(email: str) -> Refusal:
-    """Compute Engine accepts the insert, and its operation fails with this."""
+    """Return the failure for a service account that the caller may not use.
+
+    Compute Engine accepts the insert, and its operation fails with this.
+    """
     advice = "Ask a project owner to grant you the iam.serviceAccountUser role on the service account."
     problem = f"The user does not have access to service account '{email}'."
     return Refusal(400, "SERVICE_ACCOUNT_ACCESS_DENIED", f"{problem} {advice}")
 
 
 def _is_public(demand: Demand) -> bool:
-    """Everybody may read and boot the publishers' images."""
+    """Say whether everybody has the permission: all may read and boot the publishers' images."""
     verbs = ("compute.images.get", "compute.images.getFromFamily", "compute.images.useReadOnly")
     return demand.permission in verbs and project_of(demand.resource).endswith("-cloud")
 
@@ -83,6 +88,7 @@ def _target(action: str, request: Request) -> str:
 
 
 def _implied(action: str, request: Request, target: str, state: State) -> Iterator[Demand]:
+    """Yield the permissions that a request needs besides that of its own method."""
     body, project = request.body, project_of(target)
     match action.split("."):
         case ["instances", "insert"]:

@@ -55,18 +55,23 @@ TYPES = {each["name"]: each for each in _listed()}
 
 
 def machine_type(name: str) -> Json | None:
-    """Names are case-sensitive. A custom N1 type loses its series."""
+    """Return the listed or custom type of this name, or None.
+
+    Names are case-sensitive. A custom N1 type loses its series.
+    """
     if (custom := CUSTOM.fullmatch(name)) and int(custom[3]) % MEMORY_STEP == 0:
         return _machine_type(name.removeprefix("n1-"), int(custom[2]), int(custom[3]))
     return TYPES.get(name)
 
 
 class Catalogue:
+    """Serves machine types and images."""
+
     def __init__(self, state: State) -> None:
         self._state = state
 
     def add_image(self, path: str, *, uefi: bool = True) -> None:
-        """The path of a family gives that family an image."""
+        """Add an image. Given the path of a family, add an image to that family."""
         collection, is_family, family = path.partition("/family/")
         features = [{"type": "VIRTIO_SCSI_MULTIQUEUE"}, *([{"type": "UEFI_COMPATIBLE"}] if uefi else [])]
         image = self._state.add(f"{collection}/{family}-v1" if is_family else path, guestOsFeatures=features)

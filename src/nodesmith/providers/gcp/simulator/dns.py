@@ -21,6 +21,8 @@ MOST_DELETIONS = 1000
 
 
 class Dns:
+    """Holds managed zones and their records, and answers Cloud DNS's calls."""
+
     def __init__(self, state: State) -> None:
         self.zones: dict[str, Json] = {}  # by path, from `projects/` on
         self.records: dict[str, dict[tuple[str, str], Json]] = {}  # by zone, then by name and type
@@ -80,7 +82,7 @@ class Dns:
         return found | {"rrsets": [each["record"] for each in found.get("rrsets", ())]}
 
     def change(self, request: Request) -> Json:
-        """Only deletions are understood. Each must match its record exactly."""
+        """Apply a change, of which only the deletions are understood. Each must match its record exactly."""
         apex = self._zone(zone := parent_of(_path(request)))["dnsName"]
         doomed = {(each["name"], each["type"]): each for each in request.body["deletions"]}
         if len(doomed) > MOST_DELETIONS:

@@ -12,7 +12,7 @@ from nodesmith.providers.gcp.simulator.wire import Refusal, Request, listed, nam
 ACCOUNT_ID = re.compile(r"[a-z][-a-z0-9]{4,28}[a-z0-9]")
 ROLE_ID = re.compile(r"[a-zA-Z0-9_.]{3,64}")
 PAGE_SIZE = 100
-WITH_CONDITIONS = 3  # the version of a policy that may have them
+WITH_CONDITIONS = 3  # the policy version that allows conditions
 # The part of each predefined role that machines need.
 PREDEFINED = {
     "roles/iam.serviceAccountUser": "iam.serviceAccounts.actAs",
@@ -24,6 +24,8 @@ NAME_CONDITION = re.compile(r"extract\('(/\w+/)\{name\}'\)\.startsWith\('([^']*)
 
 
 class Iam:
+    """Holds service accounts, custom roles and policies, and answers IAM's calls."""
+
     def __init__(self, clock: Clock) -> None:
         self.lag = 0.0  # seconds for which everything denies a new account
         self.accounts: dict[str, Json] = {}  # by email
@@ -50,7 +52,10 @@ class Iam:
         return email in self.accounts and self._known_from.get(email, 0) <= self._clock.monotonic()
 
     def permits(self, email: str, permission: str, resource: str) -> bool:
-        """Of conditions, only those on the start of a resource's name are understood."""
+        """Say whether the policies give an account a permission on a resource.
+
+        The only conditions that are understood are those on the start of a resource's name.
+        """
         holders = (resource, name_of(resource), resource.removeprefix("projects/").partition("/")[0])
         for binding in (each for holder in holders for each in self.bindings.get(holder, ())):
             role = self.roles.get(binding["role"], {})
@@ -79,7 +84,7 @@ class Iam:
         )
 
     def delete_account(self, request: Request) -> Json:
-        """Its bindings stay, and name it as deleted."""
+        """Delete an account. Its bindings stay, and name it as deleted."""
         account = self.accounts.pop(self.get_account(request)["email"])
         self.bindings.pop(account["email"], None)
         member = f"serviceAccount:{account['email']}"
@@ -110,7 +115,7 @@ class Iam:
         return role
 
     def delete_role(self, request: Request) -> Json:
-        """It can still be read, and its id stays taken."""
+        """Mark a role as deleted. It can still be read, and its id stays taken."""
         if (role := self.get_role(request)).get("deleted"):
             raise Refusal(400, "FAILED_PRECONDITION", "The role is already deleted.")
         role["deleted"] = True

@@ -30,13 +30,15 @@ class GrantRefusal(Refusal):
 
 @functools.cache
 def _key_pair() -> tuple[str, bytes]:
-    """Making one is slow, so all keys share it and differ by their ids."""
+    """Return the one RSA key pair. Making a pair is slow, so all keys share it and differ by their ids."""
     key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
     private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     return private.decode(), key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
 
 
 class Identities:
+    """Issues keys and tokens, and checks those that callers present."""
+
     def __init__(self, clock: Clock) -> None:
         self.subject_tokens: set[str] = set()  # those that the workload identity pool accepts
         self.issued: list[str] = []
@@ -47,7 +49,7 @@ class Identities:
         self._holders: dict[str, str] = {}  # by token: its service account
 
     def new_key(self, project: str, token_url: str) -> Json:
-        """A service account's key file."""
+        """Return a new key file for a service account."""
         key_id = secrets.token_hex(20)
         private_key, self._public_keys[key_id] = _key_pair()
         return {
@@ -76,14 +78,17 @@ class Identities:
         self.subject_tokens.clear()
 
     def authenticate(self, authorization: str) -> None:
-        """A token that was issued here, or a JWT that a key signed for itself, as is usual in other universes."""
+        """Refuse a caller whose token is not valid.
+
+        A valid token was issued here, or is a JWT that a key signed for itself, as is usual in other universes.
+        """
         token = authorization.removeprefix("Bearer ")
         if self._expiries.get(token, 0) <= self._clock.monotonic() and self._claims(token).get("scope") != SCOPE:
             expected = "Expected OAuth 2 access token, login cookie or other valid authentication credential."
             raise Refusal(401, "authError", f"Request had invalid authentication credentials. {expected}")
 
     def has_signed(self, message: bytes, signature: bytes) -> bool:
-        """Whether a current key did."""
+        """Say whether a current key made the signature."""
         return bool(crypt.verify_signature(message, signature, self._public_keys.values()))  # type: ignore[no-untyped-call]
 
     def grant(self, form: Mapping[str, str]) -> Json:
@@ -125,7 +130,7 @@ class Identities:
         return token
 
     def _claims(self, token: str, audience: str | None = None) -> Json:
-        """Empty unless a current key signed it."""
+        """Return a JWT's claims, or none unless a current key signed it."""
         with contextlib.suppress(ValueError):
             return dict(jwt.decode(token, self._public_keys, audience=audience))  # type: ignore[no-untyped-call]
         return {}

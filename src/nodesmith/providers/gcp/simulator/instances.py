@@ -39,6 +39,8 @@ INPUT_ONLY = ("params", "name")
 
 
 class Quotas:
+    """Counts what each region uses, and finds the quota that an insert would exceed."""
+
     def __init__(self, state: State) -> None:
         self.limits: dict[str, float] = {}  # by metric, in each region; any other has no limit
         self._state = state
@@ -48,7 +50,7 @@ class Quotas:
         return [{"metric": metric, "limit": limit, "usage": usage[metric]} for metric, limit in self.limits.items()]
 
     def excess(self, instance: Json) -> Refusal | None:
-        """For an instance that has just been added."""
+        """Return the failure for an instance that has just been added, if its region is now over a quota."""
         for quota in self.described(region := _region_of(instance)):
             if quota["usage"] > quota["limit"] >= 0:
                 limit = f"Limit: {quota['limit']:.1f} in region {name_of(region)}."
@@ -71,6 +73,8 @@ class Quotas:
 
 
 class Instances:
+    """Answers the calls on instances and disks."""
+
     def __init__(self, state: State, catalogue: Catalogue, quotas: Quotas, faults: Faults) -> None:
         self.boot_seconds = 2.0
         self.delete_seconds = 1.0
@@ -99,7 +103,10 @@ class Instances:
         return page(filter(self._is_visible, shown), request.query)
 
     def insert(self, request: Request) -> Json:
-        """As in GCE, the instance shows before there is room for it, and goes again if there is none."""
+        """Begin a launch.
+
+        As in GCE, the instance shows before there is room for it, and goes again if there is none.
+        """
         instance = self.create(request.path, request.body)
         scheduling = request.body.get("scheduling", {})
         spot = bool(scheduling.get("preemptible")) or scheduling.get("provisioningModel") == "SPOT"
@@ -163,7 +170,7 @@ class Instances:
         return self._state.operate(request, "delete", path, self.delete_seconds, lambda: self._state.remove(path))
 
     def create(self, collection: str, body: Json) -> Json:
-        """A running instance, at once."""
+        """Add a running instance at once, with no operation."""
         _check(body)
         if self._state.find(path := f"{collection}/{body['name']}"):
             raise already_exists(path)
@@ -196,7 +203,7 @@ class Instances:
         instance["disks"].append(attached | {"deviceName": f"persistent-disk-{index}"})
 
     def destroy(self, path: str, *, has_run: bool = True) -> None:
-        """At once. It leaves its instance groups, but target pools go on naming it."""
+        """Remove an instance at once. It leaves its instance groups, but target pools go on naming it."""
         self._busy.discard(path)
         if (instance := self._state.find(path)) is None:
             return

@@ -62,15 +62,20 @@ COLLECTIONS = tuple(dict.fromkeys(kind.collection for kind in KINDS))
 
 
 class Networking:
+    """Creates and deletes networks, firewalls, routers and the pieces of load balancers.
+
+    A resource can be created only once all that it refers to is ready, and keeps those from being deleted.
+    """
+
     def __init__(self, state: State) -> None:
-        self.seconds = 0.5  # that an operation takes
+        self.seconds = 0.5  # how long an operation takes
         self.unreachable: set[str] = set()  # such as zones/us-central1-a; aggregated listings leave them out
         self._state = state
         self._busy: set[str] = set()
         self._addresses = map(str, RESERVED_RANGE.hosts())
 
     def create(self, collection: str, body: Json) -> Json:
-        """A resource that is ready at once."""
+        """Add a resource that is ready at once, with no operation."""
         if not NAME.fullmatch(name := body.get("name", "")):
             raise invalid("resource.name", name, f"Must be a match of regex '{NAME.pattern}'")
         if self._state.find(path := f"{collection}/{name}"):
@@ -91,7 +96,7 @@ class Networking:
         return self._state.add(path, **fields)
 
     def insert(self, kind: Kind, request: Request) -> Json:
-        """It shows at once, but is of no use until its operation ends."""
+        """Begin creating a resource. It shows at once, but cannot be used until its operation ends."""
         for field in kind.required.split():
             if not request.body.get(field):
                 raise Refusal(400, "required", f"Required field 'resource.{field}' not specified")
@@ -164,6 +169,8 @@ class Networking:
 
 
 class Balancers:
+    """Changes the members of target pools, unmanaged instance groups and regional backend services."""
+
     def __init__(self, state: State) -> None:
         self._state = state
         self._busy: set[str] = set()
@@ -239,7 +246,7 @@ class Balancers:
         return self._change(request, "patch", request.path, lambda: service.update(changed))
 
     def _change(self, request: Request, kind: str, target: str, finish: Callable[[], object]) -> Json:
-        """A resource takes one change at a time."""
+        """Begin an operation on a resource, which takes only one change at a time."""
         if target in self._busy:
             raise not_ready(target)
         self._busy.add(target)

@@ -22,6 +22,8 @@ AGGREGATED = {"instances": "", "disks": "", "instanceGroups": "", "operations": 
 
 
 class ProjectSimulator(Simulator):
+    """Extends the simulator with the APIs that only the installer calls."""
+
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
         self.networking = Networking(self.state)
@@ -41,7 +43,7 @@ class ProjectSimulator(Simulator):
         return response
 
     def _permits(self, caller: str, demand: Demand) -> bool:
-        """An account that was made here has what the policies give it, and `role` is everybody else's."""
+        """Judge an account that was made here by the IAM policies, and any other caller by `role`."""
         if self.role is not None and caller in self.iam.accounts:
             return self.iam.permits(caller, *demand)
         return super()._permits(caller, demand)

@@ -22,13 +22,15 @@ from nodesmith.sandbox.processes import ProcessGroup
 from nodesmith.sandbox.serving import serve
 from nodesmith.specs.model import text_at, valid_entries_at
 
-OWN_PROJECT = "sandbox"  # the credentials', for specs that name none
+OWN_PROJECT = "sandbox"  # the credentials' project, for specs that name none
 USER_DATA = {USER_DATA_KEY: '{"ignition": {"version": "3.2.0"}}'}
 PLAUSIBLE_ZONE = re.compile(r"[a-z]+(-[a-z]+)+[0-9]+-[a-z0-9]+")
 API_BALANCER = re.compile(rf"{COMPUTE_ROOT}(projects/[^/]+/regions/[^/]+/backendServices/[^/]+-api-internal)")
 
 
 class SimulatedGcp:
+    """Presents the simulator to the sandbox as a cloud."""
+
     def __init__(self, simulator: Simulator, url: str) -> None:
         self.description = f"Google Cloud, simulated at {url}"
         self.environ = {service.variable: url for service in Service}
@@ -40,7 +42,7 @@ class SimulatedGcp:
         project = (text_at(provider_spec, "projectID") or OWN_PROJECT).strip().lower()
         zone = (text_at(provider_spec, "zone") or "").strip().lower()
         if PLAUSIBLE_ZONE.fullmatch(zone):
-            self._furnish(provider_spec, project, zone)
+            self._create_named_resources(provider_spec, project, zone)
         secrets = {
             text_at(provider_spec, "credentialsSecret", "name") or USUAL_SECRET: {credentials.KEY: self._key},
             text_at(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
@@ -54,7 +56,8 @@ class SimulatedGcp:
         self._state.catch_up()
         return [_guest(each) for each in self._state.every("instances") if each["status"] == "RUNNING"]
 
-    def _furnish(self, spec: Json, project: str, zone: str) -> None:
+    def _create_named_resources(self, spec: Json, project: str, zone: str) -> None:
+        """Create the zone, images, networks, target pools and tags that a spec names."""
         self._state.zones.add(f"projects/{project}/zones/{zone}")
         for disk in valid_entries_at(Disk, spec, "disks"):
             if image := disk.source(project):
@@ -98,7 +101,7 @@ async def start(_processes: ProcessGroup) -> AsyncIterator[Cloud]:
     simulator = Simulator(Clock())
 
     async def handle(request: web.BaseRequest) -> web.Response:
-        # An installer would have made it, and no providerSpec names it.
+        # An installer would have made the API's backend service. No providerSpec names it, so it is made on first use.
         if (balancer := API_BALANCER.fullmatch(request.path)) and not simulator.state.find(balancer[1]):
             simulator.balancers.add_backend_service(balancer[1])
         return await simulator.handle(request)

@@ -61,7 +61,10 @@ class Route:
 
 
 class Simulator:
-    """It starts empty: give it zones, networks and images through `state` and `catalogue`."""
+    """Answers the calls that Machines make to Google, over HTTP.
+
+    It starts empty: give it zones, networks and images through `state` and `catalogue`.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self.faults, self.traffic = Faults(), Traffic()
@@ -80,7 +83,7 @@ class Simulator:
         self._routes = self._make_routes()
 
     def add_tag(self, name: str) -> Json:
-        """`name` is PARENT/KEY/VALUE."""
+        """Add a resource-manager tag value. `name` is PARENT/KEY/VALUE."""
         key, number = name.rpartition("/")[0], 281470000000000 + len(self._tags)
         siblings = (tag["parent"] for other, tag in self._tags.items() if other.rpartition("/")[0] == key)
         tag = {"name": f"tagValues/{number}", "parent": next(siblings, f"tagKeys/{number}"), "namespacedName": name}
@@ -148,7 +151,10 @@ class Simulator:
             raise refusal.with_traceback(None)
 
     def _authorised(self, route: Route, request: Request) -> Request:
-        """Permission is checked before existence. Only the use of a service account is left to the operation."""
+        """Check a request's permissions, which Google does before it checks existence.
+
+        Only the use of a service account is left to the operation: the returned request then carries its failure.
+        """
         needed = demands(route.action, request, self.state)
         self.demanded |= {(route.action, each.permission) for each in needed}
         if route.action.endswith(".testIamPermissions"):
@@ -167,7 +173,7 @@ class Simulator:
         return self.role is None or demand.permission in self.role
 
     def _test_permissions(self, request: Request) -> Json:
-        """Nobody has a role in a project that only publishes images."""
+        """Answer testIamPermissions. Nobody has a role in a project that only publishes images."""
         resource = request.path[len("/v1/") :].removesuffix(":testIamPermissions")
         asked = request.body.get("permissions", ())
         if len(asked) > MOST_TESTED:
@@ -185,7 +191,10 @@ class Simulator:
         return {"name": name_of(request.path), "status": "UP", "zones": zones} | ({"quotas": quotas} if quotas else {})
 
     def _check_place(self, path: str) -> None:
-        """A project that only publishes images has no zones."""
+        """Refuse a path in an unknown project or zone.
+
+        Image family views are exempt, since a project that only publishes images has no zones.
+        """
         if "/zones/" not in path or "/imageFamilyViews/" in path or scope_of(path) in self.state.zones:
             return
         if not self.state.has_project(project_of(path)):

@@ -26,7 +26,10 @@ from nodesmith.providers.gcp.simulator.wire import (
 
 
 class State:
-    """It runs no task: whatever has fallen due happens in `catch_up`."""
+    """Holds Compute Engine's resources by path, and the events that are scheduled for them.
+
+    It runs no task: whatever has fallen due happens in `catch_up`.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
@@ -52,7 +55,10 @@ class State:
         return list(self._collections[collection].values())
 
     def every(self, kind: str) -> list[Json]:
-        """Of all projects and zones. `kind` is a collection's name, such as `disks`."""
+        """Return the resources of one kind in all projects and zones.
+
+        `kind` is a collection's name, such as `disks`.
+        """
         return [each for path in list(self._collections) if name_of(path) == kind for each in self.within(path)]
 
     def require(self, path: str) -> Json:
@@ -77,7 +83,7 @@ class State:
             heapq.heappop(self._agenda)[2]()
 
     def forget_operations(self) -> None:
-        """Google keeps one that has ended for between an hour and 14 days."""
+        """Forget the operations that have ended. Google keeps them for between an hour and 14 days."""
         self.catch_up()
         for operation in self.every("operations"):
             if operation["status"] == "DONE":
@@ -85,7 +91,7 @@ class State:
         self._by_request_id = {key: each for key, each in self._by_request_id.items() if each["status"] != "DONE"}
 
     def repeated(self, request: Request) -> Json | None:
-        """The operation that an earlier request with this id began."""
+        """Return the operation that an earlier request with the same id began, if there was one."""
         return self._by_request_id.get((scope_of(request.path), request.query.get("requestId", "")))
 
     def operate(

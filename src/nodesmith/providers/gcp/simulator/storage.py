@@ -20,6 +20,8 @@ PAGE_SIZE = 500
 
 
 class Storage:
+    """Holds buckets and their objects, and answers Cloud Storage's calls."""
+
     def __init__(self, clock: Clock, verify: Callable[[bytes, bytes], bool]) -> None:
         self.buckets: dict[str, Json] = {}
         self.owners: dict[str, str] = {}  # each bucket's project

@@ -30,7 +30,7 @@ class Request:
 
 
 class Refusal(Exception):
-    """`reason` is a call's in camel case, or an operation's code in capitals."""
+    """An error as Google reports it. `reason` is in camel case for a call, and in capitals for an operation."""
 
     def __init__(self, status: int, reason: str, message: str) -> None:
         super().__init__(message)
@@ -70,7 +70,7 @@ def link(path: str) -> str:
 
 
 def path_of(reference: str, project_path: str) -> str:
-    """A full or partial URL, as a path from `projects/` on."""
+    """Turn a full or partial URL into a path from `projects/` on."""
     path = reference.removeprefix(LINK_ROOT)
     return path if path.startswith("projects/") else f"{project_path}/{path}"
 
@@ -92,7 +92,7 @@ def project_of(path: str) -> str:
 
 
 def scope_of(path: str) -> str:
-    """The path of the zone or region, or that of the project's global resources."""
+    """Return the path of a resource's zone or region, or that of the project's global resources."""
     steps = path.split("/")
     return "/".join(steps[: 3 if steps[2:3] == ["global"] else 4])
 
@@ -108,7 +108,7 @@ def page(items: Iterable[Json], query: Mapping[str, str], key: str = "name") -> 
 
 
 def parse_mask(mask: str) -> Json:
-    """`a,b(c,d/e)` as nested dicts. An empty one stands for the whole value."""
+    """Parse a field mask such as `a,b(c,d/e)` into nested dicts. An empty dict stands for the whole value."""
 
     def selections(tokens: Iterator[str]) -> Json:
         tree: Json = {}
@@ -148,7 +148,7 @@ def listed(request: Request, field: str, items: Iterable[Json], most: int, key: 
 
 
 def _filter(expression: str) -> Callable[[Json], bool]:
-    """Only one equality, or one regular expression, is understood."""
+    """Turn a list filter into a predicate. Only one equality, or one regular expression, is understood."""
     if not expression:
         return lambda _: True
     if match := MATCH.fullmatch(expression):
