@@ -121,11 +121,13 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
 def check_unset(spec: Field, context: Context) -> None:
     """Ask for an image off OpenShift. The default is RHCOS, which can join nothing else."""
     images = [disk["image"] for disk in spec["disks"] if disk["boot"]] if spec["disks"] else [spec["disks"]]
-    for unset in (image for image in images if not (image or context.openshift)):
+    for image in images:
+        if image or context.openshift:
+            continue
         if context.offline:
-            unset.warn("is not given, so OpenShift boots RHCOS, and any other cluster refuses it", "name an image")
+            image.warn("is not given, so OpenShift boots RHCOS, and any other cluster refuses it", "name an image")
         else:
-            unset.refuse("is required, except on OpenShift", "name the image that your Nodes boot")
+            image.refuse("is required, except on OpenShift", "name the image that your Nodes boot")
 
 
 def on_demand(spec: Json) -> Json | None:

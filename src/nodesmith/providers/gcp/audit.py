@@ -93,13 +93,13 @@ async def try_permissions(scope: Scope, machine: Machine, permissions: Collectio
         for place in places:
             for permission, verdict in (await _test(scope, place, asked)).items():
                 verdicts[permission].append(verdict)
-    return {name: min(found, key=lambda each: GRAVEST_FIRST.index(each.answer)) for name, found in verdicts.items()}
+    return {permission: _gravest(found) for permission, found in verdicts.items()}
 
 
 def quotas_for(spec: GcpSpec, kind: MachineType, region: Region) -> list[Quota]:
     """Return the quotas that an instance counts against. A disk without a size is not counted."""
     limits = {quota.metric: quota for quota in region.quotas}
-    usage = Counter({"INSTANCES": 1, "IN_USE_ADDRESSES": sum(each.public_ip for each in spec.network_interfaces)})
+    usage = Counter({"INSTANCES": 1, "IN_USE_ADDRESSES": sum(nic.public_ip for nic in spec.network_interfaces)})
     for disk in spec.disks:
         if metric := DISK_METRICS.get(disk.type or USUAL_DISK_TYPE):
             usage[metric] += disk.size_gb
@@ -119,10 +119,14 @@ async def inspect(scope: Scope, spec: GcpSpec) -> list[CloudError]:
     return await faults_of(
         *(_inspect_disk(scope, spec, disk, f"disks[{at}]") for at, disk in enumerate(spec.disks)),
         *(
-            _inspect_subnetwork(scope, each, f"networkInterfaces[{at}]")
-            for at, each in enumerate(spec.network_interfaces)
+            _inspect_subnetwork(scope, nic, f"networkInterfaces[{at}]")
+            for at, nic in enumerate(spec.network_interfaces)
         ),
     )
+
+
+def _gravest(verdicts: list[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda verdict: GRAVEST_FIRST.index(verdict.answer))
 
 
 async def _is_outside_condition(scope: Scope, machine: Machine) -> bool:
@@ -130,7 +134,8 @@ async def _is_outside_condition(scope: Scope, machine: Machine) -> bool:
 
     A test of the project passes the condition of the installer's role, whatever the Machine is called.
     """
-    prefix, identity = f"{scope.env.cluster_id}-", await Identity.read(scope.env, scope.location.secret)
+    prefix = f"{scope.env.cluster_id}-"
+    identity = await Identity.read(scope.env, scope.location.secret)
     return identity.attached_as.startswith(f"{prefix}m@") and not machine.name.startswith(prefix)
 
 
@@ -144,9 +149,8 @@ async def _places(scope: Scope, spec: Json, needed_on: str) -> list[_Place]:
     places = []
     if needed_on == ON_ACCOUNT:
         lacking = Verdict(Answer.REFUSED, "it is not granted on the instance's service account")
-        emails = filter(
-            EMAIL.fullmatch, (each.email for each in valid_entries_at(ServiceAccount, spec, "serviceAccounts"))
-        )
+        accounts = valid_entries_at(ServiceAccount, spec, "serviceAccounts")
+        emails = [account.email for account in accounts if EMAIL.fullmatch(account.email)]
         places = [_Place(f"projects/-/serviceAccounts/{email}", lacking) for email in emails]
     elif needed_on == ON_TAG:
         lacking = Verdict(Answer.REFUSED, "it is not granted on a tag value")
@@ -164,7 +168,7 @@ async def _places(scope: Scope, spec: Json, needed_on: str) -> list[_Place]:
 def _owners(spec: Json, needed_on: str, project: str) -> set[str]:
     """Return the projects that hold the spec's subnets or images."""
     if needed_on == ON_SUBNET:
-        return {each.project_id or project for each in valid_entries_at(NetworkInterface, spec, "networkInterfaces")}
+        return {nic.project_id or project for nic in valid_entries_at(NetworkInterface, spec, "networkInterfaces")}
     images = (disk.source(project) for disk in valid_entries_at(Disk, spec, "disks"))
     return {image.project for image in images if image}
 

@@ -51,7 +51,9 @@ class PoolOrGroup(NamedTuple):
 def pools_in(spec: Json) -> list[str]:
     """Return the target pools' well-formed names, from a spec that may be malformed anywhere."""
     entries = lookup(spec, "targetPools")
-    names = [entry.strip().lower() for entry in entries if isinstance(entry, str)] if isinstance(entries, list) else []
+    if not isinstance(entries, list):
+        return []
+    names = [entry.strip().lower() for entry in entries if isinstance(entry, str)]
     return list(filter(NAME.fullmatch, names))
 
 

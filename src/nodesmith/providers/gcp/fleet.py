@@ -102,7 +102,12 @@ class GceInstance(Resource, frozen=True):
 
     def ip_addresses(self) -> list[tuple[str, str]]:
         """Return each address with its type, the primary address first."""
-        return [(kind, address) for each in self.network_interfaces for kind, address in each.ip_addresses() if address]
+        return [
+            (kind, address)
+            for interface in self.network_interfaces
+            for kind, address in interface.ip_addresses()
+            if address
+        ]
 
 
 class Fleet:

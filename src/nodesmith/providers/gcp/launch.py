@@ -80,7 +80,9 @@ async def launch(scope: Scope, machine: Machine) -> Waiting:
         return await _launch(scope, machine)
     except InvalidConfiguration as error:
         created = machine.metadata.creation_timestamp
-        if not (UNKNOWN_ACCOUNT.search(str(error)) and created and scope.env.clock.now() - created < ACCOUNT_LAG):
+        if not UNKNOWN_ACCOUNT.search(str(error)):
+            raise
+        if created is None or scope.env.clock.now() - created >= ACCOUNT_LAG:
             raise
         problem = f"{error.problem} (a new service account may take a few minutes to be known)"
         raise replace(error.recast(MissingInput), problem=problem) from None
@@ -90,14 +92,18 @@ async def _launch(scope: Scope, machine: Machine) -> Waiting:
     _refuse_namesake(scope, machine)
     if (instance := scope.fleet.last_seen(machine.name)) and instance.coming_up:
         return Waiting(WaitReason.LAUNCHING, f"the instance is {instance.status}")
-    known = await (attempts_operation if instance else _noted_operation)(scope, machine)
+    if instance:
+        known = await attempts_operation(scope, machine)
+    else:
+        known = await _noted_operation(scope, machine)
     operation = known or await _insert(scope, machine)
     if operation and (error := _outcome(scope, operation, instance)):
         if instance and not _name_is_taken(error) and not await _remove_failed_instance(scope, machine, operation):
             message = f"removing the instance of a launch that failed: {error}"
             return Waiting(WaitReason.LAUNCHING, message, RECHECK, {}, {OPERATION_NOTE: operation.name})
         scope.fleet.expect_nothing(machine.name)
-        attempts = record.attempt + 1 if (record := machine.record()) else 1
+        record = machine.record()
+        attempts = record.attempt + 1 if record else 1
         raise replace(error, ends_attempt=True, retry_after=backoff(attempts, FIRST_RETRY, LONGEST_RETRY))
     scope.fleet.expect_arrival(machine.name)
     progress = {OPERATION_NOTE: operation.name} if operation else None
@@ -124,7 +130,8 @@ async def attempts_operation(scope: Scope, machine: Machine) -> Operation | None
 
 async def _noted_operation(scope: Scope, machine: Machine) -> Operation | None:
     """Read the operation whose name is stored in the Machine's record, if there is one."""
-    name = record.progress.get(OPERATION_NOTE, "") if (record := machine.record()) else ""
+    record = machine.record()
+    name = record.progress.get(OPERATION_NOTE, "") if record else ""
     return await scope.operations.named(name) if NAME.fullmatch(name) else None
 
 
@@ -155,9 +162,10 @@ async def _await_disk_names(scope: Scope, machine: Machine, spec: GcpSpec, plan:
 
     GCE attaches a disk that already has a new one's name, and would then delete it with the instance.
     """
-    if machine.controller and (random := RANDOM_NAMES.get(machine.controller.kind)) and random.fullmatch(machine.name):
+    random_name = RANDOM_NAMES.get(machine.controller.kind) if machine.controller else None
+    if random_name and random_name.fullmatch(machine.name):
         return
-    for index, disk in enumerate(sorted(spec.disks, key=lambda each: not each.boot)):
+    for index, disk in enumerate(sorted(spec.disks, key=lambda disk: not disk.boot)):
         if not plan.disposes_of(disk):
             continue
         name = f"{machine.name}-{index}" if index else machine.name
@@ -230,7 +238,8 @@ async def _insert_call(scope: Scope, machine: Machine, spec: GcpSpec, plan: Laun
 
 
 async def _user_data(scope: Scope, machine: Machine, spec: GcpSpec) -> str:
-    if not (name := spec.user_data_secret.name if spec.user_data_secret else None):
+    name = spec.user_data_secret.name if spec.user_data_secret else None
+    if not name:
         return ""
     try:
         return (await read_user_data(scope.env, machine, name)).decode()

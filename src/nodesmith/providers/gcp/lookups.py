@@ -98,7 +98,7 @@ class Lookups:
     async def _list_types(self) -> dict[str, MachineType]:
         call = Call("machineTypes.list", f"{self._location.zone_path}/machineTypes", query={"fields": TYPE_FIELDS})
         try:
-            return {each.name: each.described() for each in await self._account.collect(call, _ListedType)}
+            return {listed.name: listed.described() for listed in await self._account.collect(call, _ListedType)}
         except CloudError as error:
             raise self._location.fault(error) or error from None
 

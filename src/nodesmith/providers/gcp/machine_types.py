@@ -44,9 +44,9 @@ def resolve(wanted: str, listed: Mapping[str, MachineType]) -> MachineType:
     if not (custom := CUSTOM.fullmatch(name)):
         return listed[resolve_type(wanted.strip(), listed, "machineType")]
     series = series_of(name)
-    if not (siblings := [each for each in listed.values() if series_of(each.name) == series]):
+    if not (siblings := [other for other in listed.values() if series_of(other.name) == series]):
         raise unknown_type("machineType", f"{wanted!r} is of the series {series}, which the zone lacks")
     cpus = int(custom["cpus"]) if custom["cpus"].isdecimal() else SHARED_CORE_CPUS
     # Where a series comes with GPUs, their number follows from the vCPUs.
-    nearest = min(siblings, key=lambda each: abs(each.cpus - cpus))
+    nearest = min(siblings, key=lambda sibling: abs(sibling.cpus - cpus))
     return replace(nearest, name=name, cpus=cpus, memory_mib=int(custom["mib"]))

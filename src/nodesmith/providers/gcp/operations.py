@@ -180,6 +180,10 @@ class Operations:
     def _remember(self, subject: Hashable, action: str, operation: Operation) -> None:
         now = self._clock.monotonic()
         # Entries stand in order of age.
-        while self._begun and now - self._begun[oldest := next(iter(self._begun))][0] >= FORGET_AFTER:
+        while self._begun:
+            oldest = next(iter(self._begun))
+            seen_at, _, _ = self._begun[oldest]
+            if now - seen_at < FORGET_AFTER:
+                break
             del self._begun[oldest]
         self._begun[subject] = (now, action, operation)

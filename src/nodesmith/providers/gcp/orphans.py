@@ -67,7 +67,8 @@ class InstanceLister(_Zone):
 
     async def listing(self) -> list[CloudResource]:
         call = self._listing("instances", FIELDS)
-        return list(filter(None, map(self._resource, await self.account.collect(call, GceInstance)))) if call else []
+        instances = await self.account.collect(call, GceInstance) if call else []
+        return [resource for resource in map(self._resource, instances) if resource]
 
     async def read(self, resource: CloudResource) -> CloudResource | None:
         call = Call("instances.get", resource.id, query={"fields": FIELDS})
@@ -101,7 +102,8 @@ class DiskLister(_Zone):
 
     async def listing(self) -> list[CloudResource]:
         call = self._listing("disks", DISK_FIELDS)
-        return list(filter(None, map(self._resource, await self.account.collect(call, _Disk)))) if call else []
+        disks = await self.account.collect(call, _Disk) if call else []
+        return [resource for resource in map(self._resource, disks) if resource]
 
     async def read(self, resource: CloudResource) -> CloudResource | None:
         return self._resource(

@@ -22,7 +22,9 @@ class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
 
     def disposes_of(self, disk: Disk) -> bool:
         """Say whether the disk is to go with its instance."""
-        return disk.boot and self.disposable_boot_disk if disk.auto_delete is None else disk.auto_delete
+        if disk.auto_delete is not None:
+            return disk.auto_delete
+        return disk.boot and self.disposable_boot_disk
 
 
 async def make_plan(spec: GcpSpec, project: str, settings: ClusterSettings, lookups: Lookups) -> LaunchPlan:
@@ -32,12 +34,12 @@ async def make_plan(spec: GcpSpec, project: str, settings: ClusterSettings, look
         if disk.boot and spec.shielded_instance_config.unset and (image := disk.source(project)):
             unshielded = not await lookups.boots_by_uefi(image, f"disks[{index}].image")
     values = [await lookups.tag(name) for name in merged_tags(settings.tags, spec.resource_manager_tags)]
+    auto_delete_unset = any(disk.boot and disk.auto_delete is None for disk in spec.disks)
     return LaunchPlan(
         machine_type=machine_type.name,
         unshielded=unshielded,
         has_gpus=machine_type.gpus > 0,
         tags={value.parent: value.name for value in values},
         target_pools=list(spec.target_pools),
-        disposable_boot_disk=not settings.openshift
-        and any(disk.boot and disk.auto_delete is None for disk in spec.disks),
+        disposable_boot_disk=auto_delete_unset and not settings.openshift,
     )

@@ -87,7 +87,9 @@ class GcpProvider:
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         scope = await self._scope(machine)
-        return await (delete_instance if instance else clear_up)(scope, machine)
+        if instance:
+            return await delete_instance(scope, machine)
+        return await clear_up(scope, machine)
 
     async def capacity(self, machine: Machine) -> Capacity:
         wanted, scope = wanted_type(machine, "machineType"), await self._scope(machine)

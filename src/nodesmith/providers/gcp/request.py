@@ -62,7 +62,9 @@ class InsertRequest:
             params=_present(resourceManagerTags=self.plan.tags),
             disks=[self._disk(position, index, disk) for position, (index, disk) in enumerate(disks)],
             networkInterfaces=[self._interface(interface) for interface in spec.network_interfaces],
-            serviceAccounts=[{"email": each.email, "scopes": list(each.scopes)} for each in spec.service_accounts],
+            serviceAccounts=[
+                {"email": account.email, "scopes": list(account.scopes)} for account in spec.service_accounts
+            ],
             metadata={"items": [{"key": key, "value": value} for key, value in self.metadata().items()]},
             guestAccelerators=[
                 {"acceleratorType": f"{zone}/acceleratorTypes/{gpu.type}", "acceleratorCount": gpu.count or 1}
@@ -78,7 +80,9 @@ class InsertRequest:
     def metadata(self) -> dict[str, str]:
         key, value = USER_DATA_KEY, self.user_data
         if is_windows(self.machine):
-            key, value = WINDOWS_SCRIPT_KEY, wrapped[1] if (wrapped := POWERSHELL.fullmatch(value)) else value
+            key = WINDOWS_SCRIPT_KEY
+            if wrapped := POWERSHELL.fullmatch(value):
+                value = wrapped[1]
         return {key: value} | {item.key: item.value for item in self.spec.gcp_metadata}
 
     def _labels(self, own: Mapping[str, str], field: str) -> dict[str, str]:
@@ -138,11 +142,12 @@ class InsertRequest:
             preemptible=spec.preemptible or None,
             provisioningModel=spec.provisioning_model.name if spec.provisioning_model else None,
             onHostMaintenance=maintenance.name if maintenance else None,
-            automaticRestart=restart is RestartPolicy.ALWAYS if restart else None,
+            automaticRestart=(restart is RestartPolicy.ALWAYS) if restart else None,
         )
 
     def _shielding(self) -> Json:
-        config, usual = self.spec.shielded_instance_config, Switch.DISABLED if self.plan.unshielded else Switch.ENABLED
+        config = self.spec.shielded_instance_config
+        usual = Switch.DISABLED if self.plan.unshielded else Switch.ENABLED
         return {
             "enableSecureBoot": config.secure_boot is Switch.ENABLED,
             "enableVtpm": (config.virtualized_trusted_platform_module or usual) is Switch.ENABLED,

@@ -190,7 +190,8 @@ class GcpSpec(SpecModel):
     @field_validator("disks")
     @classmethod
     def _can_boot(cls, disks: tuple[Disk, ...]) -> tuple[Disk, ...]:
-        if [bool(disk.image) for disk in disks if disk.boot] != [True]:
+        boot_disks = [disk for disk in disks if disk.boot]
+        if len(boot_disks) != 1 or not boot_disks[0].image:
             raise ValueError("exactly one must have boot: true, and that one needs an image")
         return disks
 

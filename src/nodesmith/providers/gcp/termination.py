@@ -106,7 +106,8 @@ async def _leave_pools_afterwards(scope: Scope, machine: Machine) -> Waiting | N
 
 
 def _pools(scope: Scope, machine: Machine) -> list[PoolOrGroup]:
-    planned = plan.target_pools if (plan := LaunchPlan.of(machine)) else []
+    plan = LaunchPlan.of(machine)
+    planned = plan.target_pools if plan else []
     return [scope.balancers.pool(name) for name in dict.fromkeys([*pools_in(machine.provider_spec()), *planned])]
 
 

@@ -67,8 +67,9 @@ def access_resources(context: BuildContext, outside: dict[Policy, str]) -> Itera
     accounts = [account_title(names.email(role)) for role in made]
     wanted = {_account_policy(names.email(role)): ACT_AS for role in made}
     if MASTER in made:
-        yield from (roles := list(role_resources(context)))
-        needs = [*accounts, *(each.name for each in roles)]
+        roles = list(role_resources(context))
+        yield from roles
+        needs = [*accounts, *(role.name for role in roles)]
         yield project_policy(names.project).granting(context.client, role_grants(names, masters), needs)
         wanted |= outside
     for policy, role in wanted.items():
@@ -122,7 +123,10 @@ def role_grants(names: Names, email: str) -> list[Grant]:
     An instance or a disk can be changed only if its name begins with the infraID.
     """
     others = " && ".join(f"resource.type != 'compute.googleapis.com/{kind}'" for kind in NAMED_KINDS)
-    ours = [f"resource.name.extract('/{each}/{{name}}').startsWith('{names.of('')}')" for each in NAMED_KINDS.values()]
+    ours = [
+        f"resource.name.extract('/{collection}/{{name}}').startsWith('{names.of('')}')"
+        for collection in NAMED_KINDS.values()
+    ]
     condition = {"title": f"Only the cluster {names.infra_id}", "expression": " || ".join([f"({others})", *ours])}
     return [Grant(email, names.role(READ)), Grant(email, names.role(MANAGE), condition)]
 
@@ -164,7 +168,7 @@ async def _check_launched_masters(context: BuildContext, email: str) -> None:
     """
     names, fields = context.names, "name,serviceAccounts"
     for instance in await context.client.aggregated(names, "instances", names.label_filter, fields):
-        held = [each["email"] for each in instance.get("serviceAccounts", ())]
+        held = [account["email"] for account in instance.get("serviceAccounts", ())]
         if instance["name"] in context.cluster.master_names and email not in held:
             context.config.origin(context.config.masters, "serviceAccount").refuse(
                 f"{instance['name']} was launched as {', '.join(held) or 'no account'}, and not as {email}",
@@ -214,7 +218,9 @@ def _role_resource(context: BuildContext, purpose: str) -> InfraResource:
         context.found[path] = found or {}
         presence = context.presence(found)
         is_whole = set(permissions) <= set(context.found[path].get("includedPermissions", ()))
-        return Presence.UNFINISHED if found and (found.get("deleted") or not is_whole) else presence
+        if found and (found.get("deleted") or not is_whole):
+            return Presence.UNFINISHED
+        return presence
 
     async def make() -> None:
         found = context.found[path]

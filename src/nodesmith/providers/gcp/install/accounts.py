@@ -28,7 +28,7 @@ async def read_account(client: Client, email: str, project: str) -> Json | None:
 async def _accounts_in(client: Client, project: str) -> dict[str, Json]:
     """Return the project's service accounts, by email."""
     call = iam("serviceAccounts.list", f"projects/{project}/serviceAccounts", query={"pageSize": "100"})
-    return {each["email"]: each for each in await client.collect(call, "accounts")}
+    return {account["email"]: account for account in await client.collect(call, "accounts")}
 
 
 def account_title(email: str) -> str:
@@ -41,8 +41,10 @@ def account_resources(context: BuildContext) -> Iterator[InfraResource]:
     accounts = [_account(context, role) for role in roles]
     yield from accounts
     if roles and context.cluster.distribution.runs_cloud_controller:
-        grants = [Grant(context.names.email(role), f"roles/{each}") for role in roles for each in ROLES[role]]
-        yield project_policy(context.names.project).granting(context.client, grants, [each.name for each in accounts])
+        grants = [Grant(context.names.email(role), f"roles/{name}") for role in roles for name in ROLES[role]]
+        yield project_policy(context.names.project).granting(
+            context.client, grants, [account.name for account in accounts]
+        )
 
 
 def _account(context: BuildContext, role: str) -> InfraResource:
@@ -70,7 +72,7 @@ async def account_leftovers(client: Client, names: Names, outside: Iterable[Poli
     The grants are revoked first: a deleted account stays in the policy, and nothing would say whose it was.
     """
     listed = await _accounts_in(client, names.project)
-    ours = [email for email, each in listed.items() if _is_the_clusters(names, each)]
+    ours = [email for email, account in listed.items() if _is_the_clusters(names, account)]
     leftovers = [
         Leftover(
             name=account_title(email),
@@ -82,7 +84,9 @@ async def account_leftovers(client: Client, names: Names, outside: Iterable[Poli
     ]
     emails = {*ours, *(names.email(role) for role in ROLES if names.email(role) not in listed)}
     leftovers += await project_policy(names.project).revoking(client, emails, order)
-    for policy in outside if names.email(MASTER) in emails else ():
+    if names.email(MASTER) not in emails:
+        return leftovers
+    for policy in outside:
         # The resource is gone, or these credentials cannot reach it and so granted nothing there.
         with contextlib.suppress(InvalidConfiguration, Unauthorized):
             leftovers += await policy.revoking(client, [names.email(MASTER)], order)

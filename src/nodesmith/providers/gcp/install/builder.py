@@ -74,7 +74,9 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
         return placement.provider_spec | {"zone": ""}
 
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
-        await self._preflight.run({role: [each.zone for each in placed] for role, placed in placements.items()})
+        await self._preflight.run(
+            {role: [placement.zone for placement in placed] for role, placed in placements.items()}
+        )
 
     def resources(self) -> Sequence[InfraResource]:
         context, access = self._context, []
@@ -100,7 +102,7 @@ class GcpBuilder(Builder[GcpSettings, GcpPool]):
         The provider puts the machine into that master's instance group, and deleting the machine takes it out.
         """
         spec = masters[0].provider_spec
-        interfaces = [each | {"publicIP": self.config.external} for each in spec["networkInterfaces"]]
+        interfaces = [interface | {"publicIP": self.config.external} for interface in spec["networkInterfaces"]]
         return spec | {"networkInterfaces": interfaces, "tags": [*spec["tags"], self.cluster.bootstrap_name]}
 
     async def bootstrap_user_data(self, ignition: bytes) -> bytes:

@@ -143,15 +143,16 @@ def _review_network(config: GcpConfig) -> None:
     settings, ranges = config.settings, config.root.at(["networking", "machineNetwork"])
     subnets = {"controlPlaneSubnet": settings.control_plane_subnet, "computeSubnet": settings.compute_subnet}
     if settings.network:
-        for key in (key for key, name in subnets.items() if not name):
-            config.source[key].refuse("is required with network", "add it")
+        for key, name in subnets.items():
+            if not name:
+                config.source[key].refuse("is required with network", "add it")
     elif settings.network_project_id or any(subnets.values()):
         config.source["network"].refuse("is required with subnets or networkProjectID", "add it")
     elif settings.firewall_rules_management is Management.UNMANAGED:
         config.source["network"].refuse("is required when the firewall rules are Unmanaged", "add it")
-    if any(each.version != 4 for each in config.machine_networks):
+    if any(cidr.version != 4 for cidr in config.machine_networks):
         ranges.refuse("must be IPv4 on GCP")
-    elif not settings.network and any(each.prefixlen >= LONGEST_SUBNET_PREFIX for each in config.machine_networks[:1]):
+    elif not settings.network and any(cidr.prefixlen >= LONGEST_SUBNET_PREFIX for cidr in config.machine_networks[:1]):
         ranges.at([0, "cidr"]).refuse(f"is too small to hold two subnets of /{LONGEST_SUBNET_PREFIX}")
 
 

@@ -27,7 +27,7 @@ def zone_title(path: str) -> str:
 
 
 def networks_of(zone: Json) -> list[str]:
-    return [each["networkUrl"] for each in zone.get("privateVisibilityConfig", {}).get("networks", ())]
+    return [network["networkUrl"] for network in zone.get("privateVisibilityConfig", {}).get("networks", ())]
 
 
 def is_public(zone: Json) -> bool:
@@ -49,7 +49,8 @@ async def records_in(client: Client, zone: str, **query: str) -> list[Json]:
 
 
 def dns_resources(context: BuildContext, public_zone: str) -> Iterator[InfraResource]:
-    yield (zone := _private_zone(context))
+    zone = _private_zone(context)
+    yield zone
     for host in ("api", "api-int"):
         yield _record(context, context.names.private_zone, host, context.internal_address, [zone.name])
     if context.config.external:
@@ -91,7 +92,7 @@ def _record(context: BuildContext, zone: str, host: str, address: str, needs: Se
     async def find() -> Presence:
         if not (found := await records_in(context.client, zone, name=name)):
             return Presence.ABSENT
-        if not any(each.get("rrdatas") == [context.found[address].get("address")] for each in found):
+        if not any(record.get("rrdatas") == [context.found[address].get("address")] for record in found):
             raise InvalidConfiguration("it exists, but leads elsewhere than to this cluster")
         return Presence.READY
 
@@ -113,7 +114,10 @@ async def public_leftovers(client: Client, names: Names, zone: Json, addresses: 
     candidates = await together(zones_named(client, names.project, domain) for domain in domains)
     leftovers = []
     private = await _own_records(client, names.private_zone, zone)
-    for path in (path for found in candidates for path, each in found.items() if is_public(each)):
+    public: list[str] = []
+    for found in candidates:
+        public += [path for path, candidate in found.items() if is_public(candidate)]
+    for path in public:
         for record in private:
             ours = addresses | set(record.get("rrdatas", ()))
             for twin in await records_in(client, path, name=record["name"]):
@@ -135,7 +139,7 @@ async def delete_zone(client: Client, path: str, zone: Json) -> None:
 async def _own_records(client: Client, path: str, zone: Json) -> list[Json]:
     """Return a zone's records, except the NS and SOA records that every zone has."""
     innate = {(zone["dnsName"], "NS"), (zone["dnsName"], "SOA")}
-    return [each for each in await records_in(client, path) if (each["name"], each["type"]) not in innate]
+    return [record for record in await records_in(client, path) if (record["name"], record["type"]) not in innate]
 
 
 async def _delete_records(client: Client, zone: str, records: Sequence[Json]) -> None:

@@ -67,4 +67,5 @@ class Names:
 
     def email(self, role: str) -> str:
         domain, _, project = self.project.rpartition(":")
-        return f"{self.account_id(role)}@{project}{'.' if domain else ''}{domain}.iam.gserviceaccount.com"
+        host = f"{project}.{domain}" if domain else project
+        return f"{self.account_id(role)}@{host}.iam.gserviceaccount.com"

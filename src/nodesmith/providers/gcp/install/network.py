@@ -35,7 +35,8 @@ IDLE_SECONDS = 600
 def network_resources(context: BuildContext) -> Iterator[InfraResource]:
     if context.settings.network:
         return
-    yield (network := context.compute_resource(context.network, {"autoCreateSubnetworks": False}))
+    network = context.compute_resource(context.network, {"autoCreateSubnetworks": False})
+    yield network
     for role, half in zip((MASTER, WORKER), context.config.machine_networks[0].subnets(), strict=True):
         body = {"network": context.network, "ipCidrRange": str(half), "privateIpGoogleAccess": True}
         yield context.compute_resource(context.subnet(role), body, [network.name])
@@ -87,7 +88,7 @@ def balancer_resources(context: BuildContext, zones: Sequence[str]) -> Iterator[
 
 
 def _machine_ranges(context: BuildContext) -> list[str]:
-    return [str(each) for each in context.config.machine_networks]
+    return [str(cidr) for cidr in context.config.machine_networks]
 
 
 def _clients(context: BuildContext) -> list[str]:
@@ -100,7 +101,7 @@ def _firewall_rule(
     """Yield one ingress rule, or nothing if the user manages the rules."""
     if context.settings.firewall_rules_management is Management.UNMANAGED:
         return
-    allowed = [_allowed(each) for each in openings]
+    allowed = [_allowed(opening) for opening in openings]
     body = {"network": context.network, "direction": "INGRESS", "allowed": allowed, "targetTags": targets} | sources
     # The zone is what tells destroy of a shared VPC's host project.
     needs = [zone_title(context.names.private_zone)] if context.settings.network else [title(context.network)]
@@ -148,7 +149,7 @@ def _backend_service(
     # A group must have the same mode in every service, and a passthrough balancer takes only this one.
     backends = [{"group": group, "balancingMode": "CONNECTION"} | capacity for group in groups]
     body = own | {"protocol": "TCP", "healthChecks": [check], "backends": backends}
-    return context.compute_resource(path, body, [title(each) for each in (check, *groups)])
+    return context.compute_resource(path, body, [title(needed) for needed in (check, *groups)])
 
 
 def _health_check(*, interval: int, healthy: int) -> Json:

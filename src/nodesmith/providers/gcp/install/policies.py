@@ -98,17 +98,26 @@ def _granted(grants: Sequence[Grant], bindings: list[Json]) -> list[Json]:
     bindings = [dict(binding) for binding in bindings]
     for grant in grants:
         member = f"serviceAccount:{grant.email}"
-        alike = [each for each in bindings if (each["role"], each.get("condition")) == (grant.role, grant.condition)]
+        alike = [
+            binding
+            for binding in bindings
+            if (binding["role"], binding.get("condition")) == (grant.role, grant.condition)
+        ]
         if not alike:
             condition = {"condition": grant.condition} if grant.condition else {}
             bindings.append({"role": grant.role, "members": [member], **condition})
-        elif not any(member in each["members"] for each in alike):
+        elif not any(member in binding["members"] for binding in alike):
             alike[0]["members"] = [*alike[0]["members"], member]
     return bindings
 
 
 def _revoked(emails: Collection[str], bindings: list[Json]) -> list[Json]:
     def stays(member: str) -> bool:
-        return not ((account := MEMBER.fullmatch(member)) and account[1] in emails)
+        account = MEMBER.fullmatch(member)
+        return account is None or account[1] not in emails
 
-    return [each | {"members": left} for each in bindings if (left := list(filter(stays, each["members"])))]
+    kept = []
+    for binding in bindings:
+        if members := list(filter(stays, binding["members"])):
+            kept.append(binding | {"members": members})
+    return kept

@@ -144,8 +144,9 @@ class Preflight:
 
     async def _tags(self) -> None:
         for index, tag in enumerate(self._context.settings.user_tags):
+            name = f"{tag.parent_id}/{tag.key}/{tag.value}"
             try:
-                await self._lookups_in(self._zones[0]).tag(name := f"{tag.parent_id}/{tag.key}/{tag.value}")
+                await self._lookups_in(self._zones[0]).tag(name)
             except (InvalidConfiguration, Unauthorized):
                 self._config.source.at(["userTags", index]).refuse(f"{name} does not exist, or may not be read")
 
@@ -167,7 +168,7 @@ class Preflight:
 
     def _holds(self, cidr: str) -> bool:
         subnet = ipaddress.ip_network(cidr)
-        return any(subnet[0] in each and subnet[-1] in each for each in self._config.machine_networks)
+        return any(subnet[0] in network and subnet[-1] in network for network in self._config.machine_networks)
 
     async def _public_records(self) -> None:
         config, project = self._config, self._context.names.project
@@ -182,7 +183,7 @@ class Preflight:
         [self.public_zone] = public
         if records := await dns.records_in(self._client, self.public_zone, name=f"api.{config.domain}."):
             address = await self._client.get(self._context.public_address) or {}
-            if not any(each.get("rrdatas") == [address.get("address")] for each in records):
+            if not any(record.get("rrdatas") == [address.get("address")] for record in records):
                 self._refuse_name(f"the DNS zone {last_segment(self.public_zone)} has api.{config.domain} already")
 
     async def _private_zones(self) -> None:
@@ -206,15 +207,18 @@ async def _check_quotas(context: BuildContext, region: Region, types: Mapping[st
     """
     names, config, cluster = context.names, context.config, context.cluster
     instances = await context.client.aggregated(names, "instances", names.label_filter, "name")
-    launched = {each["name"] for each in instances}
+    launched = {instance["name"] for instance in instances}
     # The bootstrap machine is launched before any master, and never again.
     bootstrap = cluster.distribution.has_bootstrap_machine and not launched
     nodes = launched - {cluster.bootstrap_name}
     # A cluster that has launched machines of its own has its masters, whatever they are called by now.
     masters = len(cluster.master_names) - len(nodes) if nodes <= set(cluster.master_names) else 0
-    workers = max(config.workers.replicas + len(cluster.master_names) - masters - len(nodes), 0)
+    launched_masters = len(cluster.master_names) - masters
+    launched_workers = len(nodes) - launched_masters
+    workers = max(config.workers.replicas - launched_workers, 0)
+    first_machines = masters + 1 if bootstrap else masters
 
-    first = _quotas_of_one(context, config.masters, types[MASTER], region) * (masters + bootstrap)
+    first = _quotas_of_one(context, config.masters, types[MASTER], region) * first_machines
     if shortfalls := list(_shortfalls(first)):
         whom = "the masters and the bootstrap machine" if bootstrap else "the masters"
         for shortfall in shortfalls:
@@ -231,7 +235,7 @@ def _quotas_of_one(context: BuildContext, pool: Pool[GcpPool], kind: MachineType
 
 def _shortfalls(demands: Sequence[Quota]) -> Iterator[str]:
     """Describe each quota that the demands exceed. A demand is one machine's share of one quota."""
-    for name, quota in {each.name: each for each in demands}.items():
-        needed = sum(each.each for each in demands if each.name == name)
+    for name, quota in {demand.name: demand for demand in demands}.items():
+        needed = sum(demand.each for demand in demands if demand.name == name)
         if needed > (free := max(quota.limit - quota.used, 0)):
             yield f"{needed:g} of the quota {name} in {quota.place}, and {free:g} of its {quota.limit:g} are free"

@@ -46,7 +46,7 @@ def storage_resources(context: BuildContext, ignition: bytes) -> Iterator[InfraR
     async def find_bucket() -> Presence:
         # Names are shared by all of Google's customers, and only a listing tells that it is in our project.
         found = await _buckets(client, names, names.bucket)
-        ours = any(each["name"] == names.bucket and names.is_labelled(each) for each in found)
+        ours = any(bucket["name"] == names.bucket and names.is_labelled(bucket) for bucket in found)
         return Presence.READY if ours else Presence.ABSENT
 
     async def find_object() -> Presence:
@@ -55,7 +55,8 @@ def storage_resources(context: BuildContext, ignition: bytes) -> Iterator[InfraR
         return Presence.READY if found.get("md5Hash", digest) == digest else Presence.UNFINISHED
 
     insert = storage("buckets.insert", BUCKETS, "POST", body, {"project": names.project})
-    yield (bucket := InfraResource(name=f"bucket {names.bucket}", find=find_bucket, make=partial(client.call, insert)))
+    bucket = InfraResource(name=f"bucket {names.bucket}", find=find_bucket, make=partial(client.call, insert))
+    yield bucket
     query = {"uploadType": "media", "name": OBJECT}
     upload = storage("objects.insert", f"upload/{objects}", "POST", query=query, content=ignition)
     yield InfraResource(
@@ -88,18 +89,24 @@ def ignition_url(bucket: str, credentials: Json, endpoint: str, now: datetime) -
 
 async def bucket_leftovers(client: Client, names: Names, order: int, *, only: str = "") -> list[Leftover]:
     registry = re.compile(re.escape(names.of(f"image-registry-{names.region}")[:REGISTRY_STEM]) + "-?[a-z0-9]*")
-    return [
-        Leftover(
-            name=f"bucket {each['name']}",
-            remove=partial(_delete_bucket, client, each["name"]),
+    leftovers = []
+    for bucket in await _buckets(client, names, only or names.of("")):
+        name = bucket["name"]
+        for_bootstrap, for_registry = name == names.bucket, bool(registry.fullmatch(name))
+        if only and name != only:
+            continue
+        if not (names.is_labelled(bucket) or for_registry):
+            continue
+        leftover = Leftover(
+            name=f"bucket {name}",
+            remove=partial(_delete_bucket, client, name),
             order=order,
-            ids=() if each["name"] == names.bucket else (each["name"],),
-            provisioned=each["name"] != names.bucket and not registry.fullmatch(each["name"]),
-            locked="it has a retention policy; remove that first" if each.get("retentionPolicy") else "",
+            ids=() if for_bootstrap else (name,),
+            provisioned=not (for_bootstrap or for_registry),
+            locked="it has a retention policy; remove that first" if bucket.get("retentionPolicy") else "",
         )
-        for each in await _buckets(client, names, only or names.of(""))
-        if only in ("", each["name"]) and (names.is_labelled(each) or registry.fullmatch(each["name"]))
-    ]
+        leftovers.append(leftover)
+    return leftovers
 
 
 async def _buckets(client: Client, names: Names, prefix: str) -> list[Json]:
@@ -110,8 +117,8 @@ async def _delete_bucket(client: Client, name: str) -> None:
     path = f"{BUCKETS}/{name}"
 
     async def delete_each(objects: Iterator[Json]) -> None:
-        for each in objects:
-            target, query = f"{path}/o/{quote(each['name'], safe='')}", {"generation": each["generation"]}
+        for stored in objects:
+            target, query = f"{path}/o/{quote(stored['name'], safe='')}", {"generation": stored["generation"]}
             with unless_absent():
                 await client.call(storage("objects.delete", target, "DELETE", query=query))
 

@@ -139,8 +139,8 @@ class GcpSweeper(Sweeper):
             listings.append(unlistable.unless_refused(f"{kind} ({last_segment(scope)})", WAVES[kind], listed))
         candidates = _by_path(await together(listings))
         ownership.trace(zone, candidates, map(last_segment, machines))
-        owned = {path: each for path, each in candidates.items() if ownership.holds(path, each)}
-        addresses = {each["address"] for each in owned.values() if "address" in each}
+        owned = {path: resource for path, resource in candidates.items() if ownership.holds(path, resource)}
+        addresses = {resource["address"] for resource in owned.values() if "address" in resource}
         others = await together(
             [
                 unlistable.unless_refused("service accounts and roles", Wave.UNLISTABLE, self._access()),
@@ -151,8 +151,13 @@ class GcpSweeper(Sweeper):
         )
         leftovers = self._leftovers(machines | owned, busy)
         if SHARES in unlistable.leftovers:  # a share that is to be kept would be cut off without its network
-            leftovers = [replace(each, delete_last=True) if each.order is Wave.NETWORK else each for each in leftovers]
-        return [*leftovers, *(each for found in others for each in found), *unlistable.leftovers.values()]
+            leftovers = [
+                replace(leftover, delete_last=True) if leftover.order is Wave.NETWORK else leftover
+                for leftover in leftovers
+            ]
+        for found in others:
+            leftovers += found
+        return [*leftovers, *unlistable.leftovers.values()]
 
     async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         names, name, rule = self._names, bootstrap_name(self._names.infra_id), self._names.of("bootstrap-in-ssh")
@@ -193,7 +198,7 @@ class GcpSweeper(Sweeper):
         """
         expression = f'targetLink eq ".*/({pattern})"'
         operations = await self._client.aggregated(self._names, "operations", expression, "targetLink,status")
-        paths = {path_of(each["targetLink"]) for each in operations if each["status"] != "DONE"}
+        paths = {path_of(operation["targetLink"]) for operation in operations if operation["status"] != "DONE"}
         return {path for path in paths if place_of(path)[1] in WAVES}
 
     async def _zone(self) -> Json | None:
@@ -212,10 +217,10 @@ class GcpSweeper(Sweeper):
         """
         listings = (self._client.aggregated(self._names, kind, expression, LABELLED_FIELDS[kind]) for kind in LABELLED)
         found = _by_path(await together(listings))
-        return {path: each for path, each in found.items() if self._names.is_labelled(each)}
+        return {path: resource for path, resource in found.items() if self._names.is_labelled(resource)}
 
     def _leftovers(self, found: dict[str, Json], busy: set[str]) -> list[Leftover]:
-        attached = _attachments(each for path, each in found.items() if place_of(path)[1] == "instances")
+        attached = _attachments(resource for path, resource in found.items() if place_of(path)[1] == "instances")
         leftovers = []
         for path in found.keys() | busy:
             resource, kind = found.get(path, {}), place_of(path)[1]
@@ -262,7 +267,11 @@ class GcpSweeper(Sweeper):
         """
         if protected:
             await self._set(path, "setDeletionProtection", deletionProtection="false")
-        await (self._client.begin_deleting if place_of(path)[1] in LABELLED else self._client.delete)(path)
+        _, kind = place_of(path)
+        if kind in LABELLED:
+            await self._client.begin_deleting(path)
+        else:
+            await self._client.delete(path)
 
     async def _dns(self, zone: Json | None, addresses: set[str]) -> list[Leftover]:
         if zone is None:
@@ -292,7 +301,7 @@ class GcpSweeper(Sweeper):
                 locked="it has deletion protection; turn that off first"
                 if share.get("deletionProtectionEnabled")
                 else "",
-                needs=tuple(self._network_title(each["network"]) for each in share.get("networks", ())),
+                needs=tuple(self._network_title(network["network"]) for network in share.get("networks", ())),
             )
             for share in filter(self._names.is_labelled, shares)
         ]
@@ -326,7 +335,7 @@ def _is_deleted_last(path: str, resource: Json) -> bool:
 
 
 def _by_path(listings: Sequence[Sequence[Json]]) -> dict[str, Json]:
-    return {path_of(each["selfLink"]): each for listing in listings for each in listing}
+    return {path_of(resource["selfLink"]): resource for listing in listings for resource in listing}
 
 
 def _checked(text: str, shape: re.Pattern[str]) -> str:
@@ -364,5 +373,5 @@ def _needs_of(instance: Json) -> tuple[str, ...]:
     links = [disk.get("source") for disk in instance.get("disks", ())]
     for interface in instance.get("networkInterfaces", ()):
         links += [interface.get("network"), interface.get("subnetwork")]
-    accounts = [account_title(each["email"]) for each in instance.get("serviceAccounts", ())]
+    accounts = [account_title(account["email"]) for account in instance.get("serviceAccounts", ())]
     return (*(title(path_of(link)) for link in links if link), *accounts)

@@ -47,7 +47,7 @@ def demands(action: str, request: Request, state: State) -> list[Demand]:
     own = f"{SERVICE_OF.get(api, 'compute')}.{KINDS.get(api, api)}.{verb}"
     target = _target(action, request)
     found = [Demand(own, target), *_implied(action, request, target, state)]
-    return [each for each in found if not _is_public(each)]
+    return [demand for demand in found if not _is_public(demand)]
 
 
 def denial(demand: Demand) -> Refusal:
@@ -96,8 +96,7 @@ def _implied(action: str, request: Request, target: str, state: State) -> Iterat
         case ["instances", "setDiskAutoDelete"]:
             yield Demand("compute.disks.update", target.replace("/instances/", "/disks/"))
         case [_, "addInstance" | "addInstances"]:
-            for entry in body.get("instances", ()):
-                yield Demand("compute.instances.use", path_of(entry["instance"], project))
+            yield from _for_new_members(body, project)
         case ["subnetworks" | "routers" | "firewalls", "insert"] | ["firewalls", "delete"]:
             yield Demand("compute.networks.updatePolicy", path_of(body.get("network", "global/networks"), project))
         case ["addresses", "insert"] if body.get("addressType") == "INTERNAL":
@@ -109,6 +108,12 @@ def _implied(action: str, request: Request, target: str, state: State) -> Iterat
             yield from _for_references((state.find(target) or {}) | body, project)
         case ["forwardingRules" | "globalForwardingRules", "insert"]:
             yield from _for_forwarding_rule(body, project)
+        case _:
+            yield from _for_dns(action, body, target)
+
+
+def _for_dns(action: str, body: Json, target: str) -> Iterator[Demand]:
+    match action.split("."):
         case ["managedZones", "create"] if body.get("visibility") == "private":
             yield Demand("dns.networks.bindPrivateDNSZone", target)
         case ["resourceRecordSets", "create"]:
@@ -130,15 +135,15 @@ def _for_instance(body: Json, path: str) -> Iterator[Demand]:
     yield from (Demand(f"compute.instances.{verb}", path) for verb, given in settings.items() if given)
     yield from (Demand("resourcemanager.tagValueBindings.create", value) for value in tags.values())
     for disk in body.get("disks", ()):
-        wish = disk.get("initializeParams", {})
-        disk_path = f"{parent_of(parent_of(path))}/disks/{wish.get('diskName', name_of(path))}"
+        requested = disk.get("initializeParams", {})
+        disk_path = f"{parent_of(parent_of(path))}/disks/{requested.get('diskName', name_of(path))}"
         settings = {
             "create": True,
-            "setLabels": wish.get("labels"),
-            "createTagBinding": wish.get("resourceManagerTags"),
+            "setLabels": requested.get("labels"),
+            "createTagBinding": requested.get("resourceManagerTags"),
         }
         yield from (Demand(f"compute.disks.{verb}", disk_path) for verb, given in settings.items() if given)
-        if image := wish.get("sourceImage"):
+        if image := requested.get("sourceImage"):
             yield Demand("compute.images.useReadOnly", path_of(image, project))
     for interface in body.get("networkInterfaces", ()):
         subnet = path_of(interface.get("subnetwork", "regions/-/subnetworks/default"), project)
@@ -147,6 +152,11 @@ def _for_instance(body: Json, path: str) -> Iterator[Demand]:
             yield Demand("compute.subnetworks.useExternalIp", subnet)
     for account in body.get("serviceAccounts", ()):
         yield Demand(ACT_AS, f"projects/-/serviceAccounts/{account['email']}")
+
+
+def _for_new_members(body: Json, project: str) -> Iterator[Demand]:
+    for entry in body.get("instances", ()):
+        yield Demand("compute.instances.use", path_of(entry["instance"], project))
 
 
 def _for_forwarding_rule(body: Json, project: str) -> Iterator[Demand]:

@@ -51,7 +51,7 @@ def _machine_type(name: str, cpus: int, mib: int) -> Json:
     return {"name": name, "guestCpus": cpus, "memoryMb": mib, "architecture": architecture}
 
 
-TYPES = {each["name"]: each for each in _listed()}
+TYPES = {kind["name"]: kind for kind in _listed()}
 
 
 def machine_type(name: str) -> Json | None:
@@ -81,7 +81,7 @@ class Catalogue:
         collection, is_family, family = path.partition("/family/")
         if not is_family:
             return self._state.require(path)
-        if not (members := [each for each in self._state.within(collection) if each.get("family") == family]):
+        if not (members := [image for image in self._state.within(collection) if image.get("family") == family]):
             raise not_found(path)
         return members[-1]
 
@@ -89,5 +89,5 @@ class Catalogue:
         return {"image": self.image(f"{project_of(request.path)}/global/images/family/{name_of(request.path)}")}
 
     def list_types(self, request: Request) -> Json:
-        listed = (each | {"selfLink": link(f"{request.path}/{name}")} for name, each in TYPES.items())
+        listed = (kind | {"selfLink": link(f"{request.path}/{name}")} for name, kind in TYPES.items())
         return page(listed, request.query)

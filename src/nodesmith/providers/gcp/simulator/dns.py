@@ -35,7 +35,9 @@ class Dns:
             raise already_exists(path)
         for network in _networks(zone):
             self._state.require(network.removeprefix(LINK_ROOT))
-            if any(each["dnsName"] == zone["dnsName"] and network in _networks(each) for each in self.zones.values()):
+            if any(
+                other["dnsName"] == zone["dnsName"] and network in _networks(other) for other in self.zones.values()
+            ):
                 raise Refusal(400, "conflictingZone", f"The network already has a zone for '{zone['dnsName']}'")
         self.zones[path], self.records[path] = {"visibility": "public"} | zone, {}
         for kind, data in BORN_WITH.items():
@@ -79,12 +81,12 @@ class Dns:
             if request.query.get("name") in (None, name)
         )
         found = listed(request, "rrsets", keyed, PAGE_SIZE, "key")
-        return found | {"rrsets": [each["record"] for each in found.get("rrsets", ())]}
+        return found | {"rrsets": [entry["record"] for entry in found.get("rrsets", ())]}
 
     def change(self, request: Request) -> Json:
         """Apply a change, of which only the deletions are understood. Each must match its record exactly."""
         apex = self._zone(zone := parent_of(_path(request)))["dnsName"]
-        doomed = {(each["name"], each["type"]): each for each in request.body["deletions"]}
+        doomed = {(record["name"], record["type"]): record for record in request.body["deletions"]}
         if len(doomed) > MOST_DELETIONS:
             raise Refusal(403, "quotaExceeded", "The change would exceed quota for deletions per change.")
         for (name, kind), record in doomed.items():
@@ -109,4 +111,4 @@ def _path(request: Request) -> str:
 
 
 def _networks(zone: Json) -> list[str]:
-    return [each["networkUrl"] for each in zone.get("privateVisibilityConfig", {}).get("networks", ())]
+    return [network["networkUrl"] for network in zone.get("privateVisibilityConfig", {}).get("networks", ())]

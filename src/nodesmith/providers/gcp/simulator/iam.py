@@ -57,7 +57,7 @@ class Iam:
         The only conditions that are understood are those on the start of a resource's name.
         """
         holders = (resource, name_of(resource), resource.removeprefix("projects/").partition("/")[0])
-        for binding in (each for holder in holders for each in self.bindings.get(holder, ())):
+        for binding in itertools.chain.from_iterable(self.bindings.get(holder, ()) for holder in holders):
             role = self.roles.get(binding["role"], {})
             held = role.get("includedPermissions") or PREDEFINED.get(binding["role"], "").split()
             prefixes = NAME_CONDITION.findall(binding.get("condition", {}).get("expression", ""))
@@ -78,9 +78,9 @@ class Iam:
         return self.accounts[email]
 
     def list_accounts(self, request: Request) -> Json:
-        known = (each for email, each in self.accounts.items() if self.knows(email))
+        known = (account for email, account in self.accounts.items() if self.knows(email))
         return listed(
-            request, "accounts", (each for each in known if each["projectId"] == _project(request)), PAGE_SIZE
+            request, "accounts", (account for account in known if account["projectId"] == _project(request)), PAGE_SIZE
         )
 
     def delete_account(self, request: Request) -> Json:
@@ -122,7 +122,8 @@ class Iam:
         return role
 
     def undelete_role(self, request: Request) -> Json:
-        (role := self.get_role(request)).pop("deleted", None)
+        role = self.get_role(request)
+        role.pop("deleted", None)
         return role
 
     def get_policy(self, request: Request) -> Json:
@@ -169,4 +170,5 @@ class Iam:
 
 
 def _project(request: Request) -> str:
-    return request.path.split("/")[3].rpartition(":")[0] or request.path.split("/")[3]
+    segment = request.path.split("/")[3]
+    return segment.rpartition(":")[0] or segment

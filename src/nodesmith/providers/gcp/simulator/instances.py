@@ -68,7 +68,7 @@ class Quotas:
                 series = kind["name"].partition("-")[0]
                 usage["CPUS" if series in SHARED_CPUS else f"{series.upper()}_CPUS"] += kind["guestCpus"]
                 usage["INSTANCES"] += 1
-                usage["IN_USE_ADDRESSES"] += sum("accessConfigs" in each for each in instance["networkInterfaces"])
+                usage["IN_USE_ADDRESSES"] += sum("accessConfigs" in nic for nic in instance["networkInterfaces"])
         return usage
 
 
@@ -189,12 +189,12 @@ class Instances:
             "disks": [],
         }
         instance = self._state.add(path, **fields)
-        for index, (wish, disk_fields) in enumerate(zip(body["disks"], disks, strict=True)):
+        for index, (requested, disk_fields) in enumerate(zip(body["disks"], disks, strict=True)):
             usual = f"{body['name']}-{index}" if index else body["name"]
-            disk_path = f"{scope_of(path)}/disks/{wish.get('initializeParams', {}).get('diskName', usual)}"
+            disk_path = f"{scope_of(path)}/disks/{requested.get('initializeParams', {}).get('diskName', usual)}"
             # A disk that already has the name is attached in place of a new one.
             disk = self._state.find(disk_path) or self._state.add(disk_path, **disk_fields)
-            self.attach(instance, disk, auto_delete=wish.get("autoDelete", False))
+            self.attach(instance, disk, auto_delete=requested.get("autoDelete", False))
         return instance
 
     def attach(self, instance: Json, disk: Json, *, auto_delete: bool) -> None:
@@ -209,7 +209,8 @@ class Instances:
             return
         self._state.remove(path)
         for attached in instance["disks"]:
-            del self._state.require(disk := attached["source"].removeprefix(LINK_ROOT))["users"]
+            disk = attached["source"].removeprefix(LINK_ROOT)
+            del self._state.require(disk)["users"]
             if attached["autoDelete"]:
                 self._state.remove(disk)
             elif has_run:
@@ -223,19 +224,19 @@ class Instances:
     def _is_visible(self, instance: Json) -> bool:
         return self._visible_from.get(instance["id"], 0) <= self._state.clock.monotonic()
 
-    def _interface(self, path: str, index: int, wish: Json) -> Json:
+    def _interface(self, path: str, index: int, requested: Json) -> Json:
         interface: Json = {"name": f"nic{index}", "networkIP": next(self._internal_ips)}
-        for field in wish.keys() & {"network", "subnetwork"}:
-            if (found := self._state.find(path_of(wish[field], project_of(path)))) is None:
+        for field in requested.keys() & {"network", "subnetwork"}:
+            if (found := self._state.find(path_of(requested[field], project_of(path)))) is None:
                 why = f"The referenced {field} resource cannot be found."
-                raise invalid(f"resource.networkInterfaces[{index}].{field}", wish[field], why)
+                raise invalid(f"resource.networkInterfaces[{index}].{field}", requested[field], why)
             interface[field] = found["selfLink"]
-        if configs := wish.get("accessConfigs"):
+        if configs := requested.get("accessConfigs"):
             interface["accessConfigs"] = [config | {"natIP": next(self._external_ips)} for config in configs]
         return interface
 
-    def _disk_fields(self, path: str, index: int, wish: Json) -> Json:
-        given, field = wish.get("initializeParams", {}), f"resource.disks[{index}].initializeParams"
+    def _disk_fields(self, path: str, index: int, requested: Json) -> Json:
+        given, field = requested.get("initializeParams", {}), f"resource.disks[{index}].initializeParams"
         if name_of(kind := given.get("diskType", "pd-standard")) not in DISK_TYPES:
             raise invalid(f"{field}.diskType", kind, "The referenced diskType resource cannot be found.")
         fields = {key: given[key] for key in ("description", "labels") if key in given}

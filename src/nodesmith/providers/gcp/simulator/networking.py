@@ -117,12 +117,12 @@ class Networking:
 
     def aggregated(self, request: Request) -> Json:
         kind, project = name_of(request.path), project_of(request.path)
-        mine = (each for each in self._state.every(kind) if project_of(own_path(each)) == project)
+        mine = (resource for resource in self._state.every(kind) if project_of(own_path(resource)) == project)
         listed, scopes = page(mine, request.query, "selfLink"), dict[str, Json]()
-        for each in listed.get("items", ()):
-            scope = scope_of(own_path(each)).removeprefix(f"{project}/")
+        for resource in listed.get("items", ()):
+            scope = scope_of(own_path(resource)).removeprefix(f"{project}/")
             if scope not in self.unreachable:
-                scopes.setdefault(scope, {kind: []})[kind].append(each)
+                scopes.setdefault(scope, {kind: []})[kind].append(resource)
         if self.unreachable:
             listed["unreachables"] = sorted(self.unreachable)
         return listed | {"items": scopes or {"global": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}}}
@@ -204,9 +204,13 @@ class Balancers:
 
     def list_members(self, request: Request) -> Json:
         self._state.require(request.parent)
-        instances = [self._state.require(each["path"]) for each in self._state.within(f"{request.parent}/members")]
-        shown = [each for each in instances if request.body.get("instanceState", "ALL") in ("ALL", each["status"])]
-        members = [{"instance": each["selfLink"], "status": each["status"]} for each in shown]
+        instances = [self._state.require(member["path"]) for member in self._state.within(f"{request.parent}/members")]
+        shown = [
+            instance
+            for instance in instances
+            if request.body.get("instanceState", "ALL") in ("ALL", instance["status"])
+        ]
+        members = [{"instance": instance["selfLink"], "status": instance["status"]} for instance in shown]
         return page(members, request.query, "instance")
 
     def add_to_group(self, request: Request) -> Json:

@@ -63,7 +63,10 @@ class ProjectSimulator(Simulator):
     def _delete_share(self, request: Request) -> Json:
         if (name := request.path.removeprefix("/v1/")) not in self.shares:
             raise not_found(name)
-        if any(each.startswith(f"{name}/") for each in self.share_snapshots) and request.query.get("force") != "true":
+        if (
+            any(snapshot.startswith(f"{name}/") for snapshot in self.share_snapshots)
+            and request.query.get("force") != "true"
+        ):
             raise Refusal(400, "FAILED_PRECONDITION", f"The instance '{name}' has snapshots.")
         if self.shares[name].get("deletionProtectionEnabled"):
             raise Refusal(400, "FAILED_PRECONDITION", f"The instance '{name}' is protected from deletion.")

@@ -54,7 +54,7 @@ class SimulatedGcp:
 
     async def guests(self) -> Sequence[Guest]:
         self._state.catch_up()
-        return [_guest(each) for each in self._state.every("instances") if each["status"] == "RUNNING"]
+        return [_guest(instance) for instance in self._state.every("instances") if instance["status"] == "RUNNING"]
 
     def _create_named_resources(self, spec: Json, project: str, zone: str) -> None:
         """Create the zone, images, networks, target pools and tags that a spec names."""

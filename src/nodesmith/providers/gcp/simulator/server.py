@@ -113,7 +113,11 @@ class Simulator:
     def _attached_token(self, request: web.BaseRequest, account: str) -> Json:
         if request.headers.get("Metadata-Flavor") != "Google" or "X-Forwarded-For" in request.headers:
             raise Refusal(403, "forbidden", "Missing Metadata-Flavor:Google header, or sent through a proxy.")
-        local = (each for each in self.state.every("instances") if re.fullmatch(self.local_instance, each["name"]))
+        local = (
+            instance
+            for instance in self.state.every("instances")
+            if re.fullmatch(self.local_instance, instance["name"])
+        )
         for attached in next(local, {}).get("serviceAccounts", ()):
             if account in ("default", attached["email"]):
                 return self.identities.token_for(attached["email"])
@@ -156,10 +160,10 @@ class Simulator:
         Only the use of a service account is left to the operation: the returned request then carries its failure.
         """
         needed = demands(route.action, request, self.state)
-        self.demanded |= {(route.action, each.permission) for each in needed}
+        self.demanded |= {(route.action, demand.permission) for demand in needed}
         if route.action.endswith(".testIamPermissions"):
             self.demanded.add((route.action, ""))
-        if (lacking := next((each for each in needed if not self._permits(request.caller, each)), None)) is None:
+        if (lacking := next((demand for demand in needed if not self._permits(request.caller, demand)), None)) is None:
             return request
         self.refused.append(lacking.permission)
         if lacking.permission == ACT_AS:
@@ -178,7 +182,7 @@ class Simulator:
         asked = request.body.get("permissions", ())
         if len(asked) > MOST_TESTED:
             raise Refusal(400, "INVALID_ARGUMENT", f"At most {MOST_TESTED} permissions can be tested at once.")
-        held = [each for each in asked if self._permits(request.caller, Demand(each, resource))]
+        held = [permission for permission in asked if self._permits(request.caller, Demand(permission, resource))]
         return {"permissions": held} if held and not resource.endswith("-cloud") else {}
 
     def _region(self, request: Request) -> Json:

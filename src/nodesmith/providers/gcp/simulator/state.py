@@ -59,7 +59,7 @@ class State:
 
         `kind` is a collection's name, such as `disks`.
         """
-        return [each for path in list(self._collections) if name_of(path) == kind for each in self.within(path)]
+        return [resource for path in list(self._collections) if name_of(path) == kind for resource in self.within(path)]
 
     def require(self, path: str) -> Json:
         if (resource := self.find(path)) is None:
@@ -80,7 +80,8 @@ class State:
 
     def catch_up(self) -> None:
         while self._agenda and self._agenda[0][0] <= self.clock.monotonic():
-            heapq.heappop(self._agenda)[2]()
+            _, _, event = heapq.heappop(self._agenda)
+            event()
 
     def forget_operations(self) -> None:
         """Forget the operations that have ended. Google keeps them for between an hour and 14 days."""
@@ -88,7 +89,9 @@ class State:
         for operation in self.every("operations"):
             if operation["status"] == "DONE":
                 self.remove(own_path(operation))
-        self._by_request_id = {key: each for key, each in self._by_request_id.items() if each["status"] != "DONE"}
+        self._by_request_id = {
+            key: operation for key, operation in self._by_request_id.items() if operation["status"] != "DONE"
+        }
 
     def repeated(self, request: Request) -> Json | None:
         """Return the operation that an earlier request with the same id began, if there was one."""

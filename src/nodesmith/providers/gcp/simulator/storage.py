@@ -67,7 +67,9 @@ class Storage:
         return found[0]
 
     def list_objects(self, request: Request) -> Json:
-        return listed(request, "items", (each for each, _ in self.objects[self._bucket(request)].values()), PAGE_SIZE)
+        return listed(
+            request, "items", (described for described, _ in self.objects[self._bucket(request)].values()), PAGE_SIZE
+        )
 
     def delete_object(self, request: Request) -> Json:
         del self.objects[self._bucket(request)][self.get_object(request)["name"]]
