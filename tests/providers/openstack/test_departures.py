@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, NoCapacity, NoHost
 from nodesmith.providers.openstack.claim import Claim
 from nodesmith.providers.openstack.fleet import Fleet
-from nodesmith.providers.openstack.launch import Launch, Watch
+from nodesmith.providers.openstack.launch import Launch, LaunchTracker
 from nodesmith.providers.openstack.lookups import Lookups, Named
 from nodesmith.providers.openstack.ownership import Marks
 from nodesmith.providers.openstack.ports import NeutronPort
@@ -55,14 +55,14 @@ async def test_a_deleted_server_is_gone_without_waiting_for_the_next_listing(clo
 )
 async def test_the_server_on_a_machines_port_is_taken_for_its_own_unless_deleted(clock, state, progress):
     port = NeutronPort(id="p1", name="m1-0", network_id="n1", device_id="s1", device_owner="compute:az-a")
-    site = Mock()
-    site.volumes.obtain = AsyncMock(return_value=[])
-    site.ports.having = AsyncMock(return_value=[port])
-    site.fleet.read = AsyncMock(return_value=Server(id="s1", name="m1", **state))
+    scope = Mock()
+    scope.volumes.obtain = AsyncMock(return_value=[])
+    scope.ports.having = AsyncMock(return_value=[port])
+    scope.fleet.read = AsyncMock(return_value=Server(id="s1", name="m1", **state))
     record = {"existence": "InDoubt", "plan": {"server": {}, "ports": []}}
     machine = machine_object("m1", "c1", SPEC, status={"providerStatus": {"nodesmith": record}})
 
-    wait = await Launch(StaticEnvironment(clock, "c1"), site, Mock(), machine, Watch(sent_at=0)).advance()
+    wait = await Launch(StaticEnvironment(clock, "c1"), scope, Mock(), machine, LaunchTracker(sent_at=0)).advance()
     assert (wait.progress, "s1" in wait.message) == (progress, True)
 
 
@@ -77,24 +77,24 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_a_new_server_in_error_is_kept_unless_a_quota_stopped_it(clock, fault):
     server = msgspec.convert({"id": "s1", "name": "m1", "status": "ERROR", "fault": {"message": fault}}, Server)
-    site = Mock(account=AsyncMock(), fleet=Mock(with_fault=AsyncMock(return_value=server)))
-    machine, watch = machine_object("m1", "c1", SPEC), Watch(sent_at=0, found=[server])
+    scope = Mock(account=AsyncMock(), fleet=Mock(with_fault=AsyncMock(return_value=server)))
+    machine, tracker = machine_object("m1", "c1", SPEC), LaunchTracker(sent_at=0, found=[server])
 
     with pytest.raises((NoCapacity, InvalidConfiguration)) as raised:
-        await Launch(StaticEnvironment(clock, "c1"), site, Mock(), machine, watch).advance()
-    assert (type(raised.value), [call.args[1] for call in site.account.delete.call_args_list]) == FAULTS[fault]
+        await Launch(StaticEnvironment(clock, "c1"), scope, Mock(), machine, tracker).advance()
+    assert (type(raised.value), [call.args[1] for call in scope.account.delete.call_args_list]) == FAULTS[fault]
     assert raised.value.ends_attempt
 
 
 @pytest.mark.parametrize(("minutes", "calls"), [(1, 0), (11, 1)])
 async def test_a_deletion_that_does_not_end_is_asked_for_again(clock, minutes, calls):
-    site = Mock(account=AsyncMock(), ports=Mock(having=AsyncMock(return_value=[])))
+    scope = Mock(account=AsyncMock(), ports=Mock(having=AsyncMock(return_value=[])))
     machine = machine_object("m1", "c1", SPEC)
     machine = replace(machine, metadata=replace(machine.metadata, deletion_timestamp=clock.now()))
     servers = [Server(id="s1", name="m1", status="ACTIVE", task="deleting")]
 
-    await delete_servers(site, Mock(volumes=()), machine, servers, clock.now() + timedelta(minutes=minutes))
-    assert site.account.delete.call_count == calls
+    await delete_servers(scope, Mock(volumes=()), machine, servers, clock.now() + timedelta(minutes=minutes))
+    assert scope.account.delete.call_count == calls
 
 
 async def test_a_remembered_server_group_that_was_replaced_fails_no_machine(clock):
@@ -102,11 +102,13 @@ async def test_a_remembered_server_group_that_was_replaced_fails_no_machine(cloc
         collect=AsyncMock(side_effect=[[Named("old", "workers")], [Named("new", "workers")]]),
         fetch=AsyncMock(side_effect=[InvalidConfiguration("Instance group old could not be found"), Named("s1")]),
     )
-    site = Mock(account=nova, lookups=Lookups(clock, nova), building=asyncio.Semaphore())
-    site.volumes.obtain = site.ports.having = site.ports.obtain = AsyncMock(return_value=[])
+    scope = Mock(account=nova, lookups=Lookups(clock, nova), building=asyncio.Semaphore())
+    scope.volumes.obtain = scope.ports.having = scope.ports.obtain = AsyncMock(return_value=[])
     record = {"existence": "InDoubt", "plan": {"server": {}, "ports": [], "groupName": "workers"}}
     machine = machine_object("m1", "c1", SPEC, status={"providerStatus": {"nodesmith": record}})
-    launch = Launch(StaticEnvironment(clock, "c1"), site, Mock(), machine, Watch(sent_at=-math.inf, looked_at=0))
+    launch = Launch(
+        StaticEnvironment(clock, "c1"), scope, Mock(), machine, LaunchTracker(sent_at=-math.inf, looked_at=0)
+    )
 
     with pytest.raises(MissingInput, match="'workers' has just been replaced"):
         await launch.advance()

@@ -1,4 +1,4 @@
-"""OpenStack."""
+"""The OpenStack plugin."""
 
 from nodesmith.plugin import Plugin
 

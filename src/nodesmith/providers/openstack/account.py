@@ -31,9 +31,10 @@ class ScopeChanged(Transient):
 
 
 class Account:
-    """Every call uses the Secret and certificates of that moment. It raises only CloudError.
+    """Makes asynchronous, rate-limited calls to OpenStack with one login.
 
-    It serves only the first project that it logs in to, so no cached answer is ever another project's.
+    Every call uses the Secret and certificates of that moment, and raises only CloudError. An account serves only the
+    first project that it logs in to, so no cached answer is ever another project's.
     """
 
     def __init__(self, env: Environment, threads: Threads, secret: SecretRef, cloud: str) -> None:
@@ -44,7 +45,7 @@ class Account:
         self._inputs: tuple[bytes | None, bytes] | None = None
         self._connection: Connection | None = None
         self._scope = ""
-        self._checked: Connection | None = None  # the last that was seen to open that scope
+        self._checked: Connection | None = None  # the last connection that was seen to open that scope
         self._superseded = False
         self._logins = Batcher(env, self._log_in, 1)  # a refused login is not repeated for each Machine
         # Refused changes must not slow reads down, nor one service another.
@@ -62,7 +63,7 @@ class Account:
 
     async def fetch(self, request: Request, key: str, shape: type[Item]) -> Item:
         """Return what the reply holds under `key`."""
-        return _part(request, await self.send(request), key, shape)
+        return _value_in(request, await self.send(request), key, shape)
 
     async def create(self, service: Service, collection: str, key: str, fields: object, shape: type[Item]) -> Item:
         return await self.fetch(Request("POST", service, collection, body={key: fields}, of_spec=True), key, shape)
@@ -81,14 +82,14 @@ class Account:
     ) -> list[Item]:
         """Read every page of a listing.
 
-        Its links are not followed: behind a proxy, they often name an inner address.
+        The listing's links are not followed: behind a proxy, they often name an inner address.
         """
         key = path.removeprefix("lbaas/").partition("/")[0].removeprefix("os-").replace("-", "_")
         items: list[Item] = []
         while True:
             request = Request("GET", service, path, query, of_spec=of_spec)
             reply = await self.send(request)
-            page = _part(request, reply, key, list[shape])  # type: ignore[valid-type]
+            page = _value_in(request, reply, key, list[shape])  # type: ignore[valid-type]
             items += page
             more = reply.get("next") or any(link.get("rel") == "next" for link in reply.get(f"{key}_links", ()))
             if not (page and more):
@@ -103,6 +104,7 @@ class Account:
                 raise
 
     async def offers(self, service: Service) -> bool:
+        """Say whether Keystone's catalogue has an endpoint for the service."""
         try:
             await self.endpoint(service)
         except Unauthorized as error:
@@ -135,7 +137,7 @@ class Account:
         return connection.send(request)
 
     async def _log_in(self, connections: Sequence[Connection]) -> dict[Connection, str]:
-        return {each: await self._threads.run(self._check_scope, each) for each in connections}
+        return {connection: await self._threads.run(self._check_scope, connection) for connection in connections}
 
     def _check_scope(self, connection: Connection) -> str:
         scope = connection.scope()
@@ -159,13 +161,13 @@ class Account:
 
 
 def path_of(collection: str, resource_id: str) -> str:
-    # Dots too, or an id of ".." would name the collection's parent.
+    # Dots are escaped too, or an id of ".." would name the collection's parent.
     return f"{collection}/{quote(resource_id, safe='').replace('.', '%252E')}"
 
 
-def _part(request: Request, reply: Json, key: str, shape: type[Item]) -> Item:
+def _value_in(request: Request, reply: Json, key: str, shape: type[Item]) -> Item:
     try:
         return msgspec.convert(reply.get(key), shape)
     except msgspec.ValidationError:
-        # Taking it for an empty list would be taking it for proof of absence.
+        # A malformed reply must not pass for an empty list, which would count as proof of absence.
         raise Transient(f"{request.action}: the reply does not hold the expected {key}") from None

@@ -19,7 +19,7 @@ from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import text_at
 from nodesmith.specs.rules import Context, Normalizer, Rules, Subject, mappings_at
 
-# Upstream accepts these, and reads none.
+# Upstream accepts these keys in a filter, and reads none of them.
 IDLE_FILTER_KEYS = {
     **dict.fromkeys(("marker", "sortKey", "sortDir", "status", "networkId", "subnetpoolId"), str),
     **dict.fromkeys(("adminStateUp", "shared", "enableDhcp"), bool),
@@ -66,7 +66,10 @@ def has_fixed_address(spec: Json) -> bool:
 
 
 def port_problems(spec: OpenStackSpec, marks: Marks) -> Iterator[tuple[Path, str]]:
-    """Yield each faulty field, with what is wrong."""
+    """Yield each faulty field of the spec's ports, with what is wrong.
+
+    A launch, `check` and the webhook share these rules.
+    """
     own_tags = [
         (*network.port_tags, *(tag for subnet in subnets.values() for tag in subnet.port_tags))
         for network in spec.networks
@@ -76,10 +79,10 @@ def port_problems(spec: OpenStackSpec, marks: Marks) -> Iterator[tuple[Path, str
     if not own_tags:
         yield ("networks",), "a server needs a port: name a network or a subnet here, or add to ports"
     for index, port in enumerate(spec.ports):
-        if not (port.network_id or any(each.subnet_id for each in port.fixed_ips)):
+        if not (port.network_id or any(fixed.subnet_id for fixed in port.fixed_ips)):
             yield ("ports", index, "networkID"), "is required, unless fixedIPs names a subnet"
     # Neutron is sent the tags only once the port exists, and would refuse them at every try.
-    for index, tags in enumerate(marks.tags(*spec.tags, *each) for each in own_tags):
+    for index, tags in enumerate(marks.tags(*spec.tags, *port_tags) for port_tags in own_tags):
         if len(tags) > MOST_TAGS or any(len(tag) > LONGEST_PORT_TAG for tag in tags):
             limits = f"{MOST_TAGS} tags, the cluster's two included, of at most {LONGEST_PORT_TAG} characters"
             yield ("tags",), f"with its own tags, the server's port {index} is over Neutron's limit of {limits}"

@@ -45,7 +45,7 @@ class _ImageNeeds(msgspec.Struct):
 async def try_permissions(account: Account, permissions: Collection[str], *, volumes: bool) -> dict[str, Verdict]:
     verdicts = dict.fromkeys(permissions, Verdict(Answer.UNCHECKED, "only the installer's calls need it"))
     if MEMBER in permissions:
-        await account.new_token()  # an older one lists the roles of its own time
+        await account.new_token()  # an older token lists the roles that the login had when it was issued
         verdicts[MEMBER] = judge_member((await account.identity()).roles.values())
     if READER in permissions:
         verdicts[READER] = await _try_reading(account, volumes=volumes)
@@ -68,20 +68,22 @@ def judge_member(roles: Collection[str]) -> Verdict:
 async def quotas(scope: Scope, spec: OpenStackSpec) -> list[Quota]:
     region = await scope.account.region()
     found = [
-        *await _of_nova(scope, spec, region),
-        *await _of_neutron(scope, spec, region),
-        *await _of_cinder(scope.account, spec, region),
+        *await _nova_quotas(scope, spec, region),
+        *await _neutron_quotas(scope, spec, region),
+        *await _cinder_quotas(scope.account, spec, region),
     ]
     return [quota for quota in found if quota.limit >= 0 and quota.each]  # -1 stands for no limit
 
 
 async def inspect(scope: Scope, spec: OpenStackSpec) -> list[CloudError]:
+    """Check that the spec's flavor, image and security groups exist and fit together."""
     # A launch hands these ids to Neutron unchecked.
     ids = {f"securityGroups[{at}]": group.uuid or group.filter.id for at, group in enumerate(spec.security_groups)}
     for index, port in enumerate(spec.ports):
-        ids |= {f"ports[{index}].securityGroups[{at}]": each for at, each in enumerate(port.security_groups)}
+        ids |= {f"ports[{index}].securityGroups[{at}]": group_id for at, group_id in enumerate(port.security_groups)}
     return await faults_of(
-        _check_image(scope, spec), *(_check_security_group(scope, field, each) for field, each in ids.items() if each)
+        _check_image(scope, spec),
+        *(_check_security_group(scope, field, group_id) for field, group_id in ids.items() if group_id),
     )
 
 
@@ -101,7 +103,7 @@ async def _try_reading(account: Account, *, volumes: bool) -> Verdict:
     return Verdict(Answer.GRANTED)
 
 
-async def _of_nova(scope: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
+async def _nova_quotas(scope: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
     flavor, limits = await scope.lookups.flavor(spec.flavor), await _limits(scope.account, Service.NOVA)
     found = _from_limits(
         limits,
@@ -113,17 +115,17 @@ async def _of_nova(scope: Scope, spec: OpenStackSpec, region: str) -> list[Quota
     if spec.server_group_id or spec.server_group_name:
         groups = await scope.account.collect(Service.NOVA, "os-server-groups", {}, _Group)
         if spec.server_group_id:
-            group = next((each for each in groups if each.id == spec.server_group_id), None)
+            group = next((group for group in groups if group.id == spec.server_group_id), None)
         else:
-            group = next((each for each in groups if each.name == spec.server_group_name), None)
-        # The limit holds for each group by itself. One that is missing is made by the first launch.
+            group = next((group for group in groups if group.name == spec.server_group_name), None)
+        # The limit holds for each group by itself. A group that is missing is made by the first launch.
         place = f"the server group {group.name if group else spec.server_group_name or ''}".rstrip()
         limit, used = limits.get("maxServerGroupMembers", -1), len(group.members) if group else 0
         found.append(Quota(name="Nova server_group_members", place=place, limit=limit, used=used, each=1))
     return found
 
 
-async def _of_neutron(scope: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
+async def _neutron_quotas(scope: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
     if DETAILS_EXTENSION not in await scope.lookups.extensions():
         return []
     request = Request("GET", Service.NEUTRON, f"{path_of('quotas', await scope.account.project_id())}/details")
@@ -131,15 +133,15 @@ async def _of_neutron(scope: Scope, spec: OpenStackSpec, region: str) -> list[Qu
     on_networks = len(port_names("", spec.networks, ()))
     trunked = [spec.trunk] * on_networks + [spec.trunk if port.trunk is None else port.trunk for port in spec.ports]
     return [
-        Quota(name=f"Neutron {kind}s", place=region, limit=use.limit, used=use.used + use.reserved, each=each)
-        for kind, each in (("port", len(trunked)), ("trunk", sum(trunked)))
+        Quota(name=f"Neutron {kind}s", place=region, limit=use.limit, used=use.used + use.reserved, each=per_server)
+        for kind, per_server in (("port", len(trunked)), ("trunk", sum(trunked)))
         if (use := usage.get(kind))
     ]
 
 
-async def _of_cinder(account: Account, spec: OpenStackSpec, region: str) -> list[Quota]:
+async def _cinder_quotas(account: Account, spec: OpenStackSpec, region: str) -> list[Quota]:
     sizes = [spec.root_volume.size] if spec.root_volume.size else []
-    sizes += (each.size_gib for each in spec.additional_block_devices if each.storage.type is StorageType.VOLUME)
+    sizes += (device.size_gib for device in spec.additional_block_devices if device.storage.type is StorageType.VOLUME)
     if not (sizes and await account.offers(Service.CINDER)):
         return []
     return _from_limits(
@@ -160,8 +162,8 @@ def _from_limits(limits: dict[str, int], region: str, *rows: tuple[str, str, str
     Each row has a quota's name, the keys of its limit and of its use, and what one server takes of it.
     """
     return [
-        Quota(name=name, place=region, limit=limits[limit], used=limits[used], each=each)
-        for name, limit, used, each in rows
+        Quota(name=name, place=region, limit=limits[limit], used=limits[used], each=per_server)
+        for name, limit, used, per_server in rows
         if limit in limits and used in limits  # Cinder leaves out the use if the login may not see it
     ]
 

@@ -1,4 +1,7 @@
-"""What a server would have. Its flavor gives the sizes; GPUs and architecture are known only if someone noted them."""
+"""What a server of a given spec would have, for scaling from zero.
+
+The flavor gives the sizes. GPUs and architecture are known only if someone noted them on the flavor or the image.
+"""
 
 import contextlib
 import re

@@ -22,7 +22,7 @@ class Claim:
 
     name: str
     published: str | None  # the id in its providerID
-    noted: str | None
+    noted: str | None  # the id that Nova gave to its launch
     deleting: bool
 
     @classmethod
@@ -44,14 +44,15 @@ class Claim:
         return list(dict.fromkeys(filter(None, (self.published, self.noted))))
 
     def among(self, candidates: Iterable[Server]) -> list[Server]:
-        """Of servers with the Machine's name or ids, return those that count as its own.
+        """Return the servers that count as the Machine's own, with the one to follow first.
 
-        The one to follow comes first.
+        The candidates are the servers that have the Machine's name or one of its ids.
         """
         found = sorted(candidates, key=self._rank)
         if self.deleting:
             return found
-        # No namesake takes the place of a lost server, and one on its way out was an earlier Machine's.
+        # A lost server is never replaced by another of its name. A server of that name that is being deleted
+        # was an earlier Machine's.
         if self.published and all(server.id != self.published for server in found):
             return []
         return [server for server in found if server.id in self.ids or not server.deleting]
@@ -61,7 +62,10 @@ class Claim:
 
 
 class Evidence:
-    """Weighs the servers that one Machine leads to. `searched` are the marks of its location."""
+    """Decides which of the servers that a Machine leads to are this cluster's.
+
+    `searched` are the marks of the Machine's location.
+    """
 
     def __init__(self, env: Environment, machine: Machine, searched: Marks) -> None:
         self.marks = Marks(machine.namespace, env.cluster_id)
@@ -71,7 +75,7 @@ class Evidence:
         self._searched = searched
 
     def is_marked(self, server: Server) -> bool:
-        """Say whether it bears this cluster's marks, or Nova gave its id to a launch in this cluster."""
+        """Say whether the server bears this cluster's marks, or Nova gave its id to a launch in this cluster."""
         return server.bears(self.marks) or (server.id == self._claim.noted and self._searched == self.marks)
 
     def other_cluster(self, server: Server) -> str:
@@ -87,16 +91,16 @@ class Evidence:
     def may_own(self, server: Server) -> bool:
         """Say whether a server may be the Machine's, given that it holds a port with the marks that were searched for.
 
-        Nova may be unable to read it.
+        Nova may be unable to read the server itself.
         """
         return self._searched == self.marks or bool(self.own([server]))
 
     def to_report(self, servers: Sequence[Server]) -> Server | None:
-        """Return the server that the Machine follows, or else the stranger that its providerID or label leads to."""
+        """Return the server that the Machine follows, or else the foreign one that its providerID or label leads to."""
         own = self.own(servers)
         named = [server for server in servers if server.id == self._claim.published]
-        strangers = [] if self._claim.published else servers
-        server = next(iter(named or own or strangers), None)
+        foreign = [] if self._claim.published else servers
+        server = next(iter(named or own or foreign), None)
         if server and server not in own and server.status == UNKNOWN and not server.tags:
             raise Transient(f"Nova cannot read the server {server.id}; its cell may be down")
         return server

@@ -1,4 +1,4 @@
-"""What OpenShift, or the installer, says about the cloud, cluster-wide. All of it is optional."""
+"""Cluster-wide settings that OpenShift or the installer gives for the cloud. All of them are optional."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ from nodesmith.cloud.provider import Environment
 from nodesmith.specs.model import text_at
 
 CLOUD_CONFIG = ("openshift-config", "cloud-provider-config")  # a ConfigMap's namespace and name
-PAIRS_KEY = "allowed-address-pairs"  # ours: addresses and ranges, separated by white space
+PAIRS_KEY = "allowed-address-pairs"  # nodesmith's own key: addresses and ranges, separated by white space
 
 
 @dataclass(frozen=True)
 class ClusterSettings:
     virtual_ips: tuple[str, ...] = ()  # addresses and ranges that any Node may use, so that each port must allow them
-    own_balancer: bool = False  # the user runs one, and no port gets any address pair
+    own_balancer: bool = False  # the user runs a load balancer, so no port gets any address pair
 
     @classmethod
     async def read(cls, env: Environment) -> Self:

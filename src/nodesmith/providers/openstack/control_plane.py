@@ -12,7 +12,7 @@ SMALLEST_ETCD_GIB = 10
 
 
 def _placed(spec: Json, domain: Json, _context: Context) -> Json:
-    """Return the spec in a domain, which gives no root volume to a spec that has none."""
+    """Return the spec, placed in a failure domain. A spec without a root volume does not gain one."""
     return with_texts(spec, domain, DOMAIN_PATHS if lookup(spec, "rootVolume") else [ZONE])
 
 
@@ -41,7 +41,7 @@ CONTROL_PLANE = ControlPlaneRules(
         unplaced=unplaced,
         validate=_validate_domains,
     ),
-    comparable=lambda actual, _wanted: actual,  # here another image does replace a Machine
+    comparable=lambda actual, _wanted: actual,  # on OpenStack, a change of image replaces a Machine
     validate=_validate,
     uniform_fields=("serverGroupName",),
 )

@@ -1,4 +1,4 @@
-"""One entry of a clouds.yaml.
+"""Reading and validating one entry of a clouds.yaml.
 
 The SDK's own loader is not used: it lets a file name local paths, remote profiles and any login plugin, and it
 consults the process's variables. Whoever can write a Secret must get none of that.

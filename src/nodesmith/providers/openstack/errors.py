@@ -1,4 +1,7 @@
-"""From OpenStack's refusals to causes. Each service reports a quota in its own way: 403, 409 or 413."""
+"""Turning OpenStack's refusals into CloudErrors.
+
+Each service reports an exceeded quota in its own way: 403, 409 or 413.
+"""
 
 import contextlib
 import re
@@ -24,7 +27,7 @@ from nodesmith.cloud.errors import (
 ABSENT = "Absent"  # the code of a 404 that the service itself sent, and no proxy
 LONGEST_MESSAGE = 400
 
-OVER_QUOTA = re.compile(r"quota exceeded|is over a limit for", re.IGNORECASE)  # the second is of Keystone's limits
+OVER_QUOTA = re.compile(r"quota exceeded|is over a limit for", re.IGNORECASE)  # the second: Keystone's limits
 NO_CAPACITY = re.compile(
     rf"{OVER_QUOTA.pattern}|OverQuota|exceeded quota|exceeds allowed|maximum number of .* exceed"
     r"|LimitExceeded|ExceedsAvailableQuota|ExceedsLimit"
@@ -60,8 +63,8 @@ def refusal(
 ) -> CloudError:
     """Return the error for a refused call.
 
-    `of_spec`: the request was made from the spec, so that its refusal can be the spec's fault. `role` is the one that
-    the call takes under the default policies.
+    `of_spec` says that the request was made from the spec, so that its refusal can be the spec's fault. `role` is the
+    role that the call takes under the default policies.
     """
     kind, words = _fault(body)
     cause = _cause(status, kind, words, of_spec)
@@ -108,6 +111,7 @@ def connection_error(action: str, error: Exception) -> Transient:
 
 
 def stable(words: str) -> str:
+    """Shorten a service's message and drop its request ids, so that it reads the same at every try."""
     return " ".join(UNSTABLE.sub("", words).split())[:LONGEST_MESSAGE].removesuffix(".")
 
 
@@ -142,7 +146,10 @@ class _Fault(msgspec.Struct):
 
 
 class _WebObFault(msgspec.Struct):
-    """Glance's. Any service sends it for a path that it does not serve, so its 404 is no proof of absence."""
+    """The body of a fault from Glance.
+
+    Any service sends this for a path that it does not serve, so such a 404 is no proof of absence.
+    """
 
     message: str
     code: str
@@ -150,7 +157,7 @@ class _WebObFault(msgspec.Struct):
 
 
 class _WsmeFault(msgspec.Struct):
-    """Octavia's. It too is sent for a path that is not served."""
+    """The body of a fault from Octavia. It too is sent for a path that is not served."""
 
     faultstring: str
 

@@ -22,19 +22,24 @@ CONSOLE_LINES = 500
 
 
 class Key(NamedTuple):
-    """A Machine's name finds its duplicates too. An id finds a server that was renamed, or that listings skip."""
+    """What servers are looked up by.
+
+    A Machine's name finds its duplicates too. An id finds a server that was renamed, or that listings skip.
+    """
 
     by: Literal["name", "id"]
     value: str
 
 
 class Fleet:
+    """Finds Machines' servers in a shared, polled listing, and wakes a Machine when its server changes."""
+
     def __init__(self, env: Environment, account: Account, marks: Marks) -> None:
         self._marks = marks
         self._inventory = Inventory(env, _Source(account, marks), page_pause=POLL_PAUSE)
 
     async def servers(self, claim: Claim) -> list[Server]:
-        """Return the Machine's servers, with the one to follow first. None are reported without a direct read."""
+        """Return the Machine's servers, with the one to follow first. An empty answer always rests on a direct read."""
         name = Key("name", claim.name)
         found = list(await self._inventory.get(name, claim.name) or ())
         if found and not claim.ids and not claim.among(found):
@@ -46,7 +51,7 @@ class Fleet:
         return claim.among(found)
 
     async def reread(self, claim: Claim) -> None:
-        """Read past the cache, under the keys by which `servers` finds them."""
+        """Read the Machine's servers past the cache, under the keys by which `servers` finds them."""
         found = await self._inventory.get(Key("name", claim.name), claim.name, fresh=True) or ()
         for server_id in claim.ids:
             if all(server.id != server_id for server in found):
@@ -65,7 +70,7 @@ class Fleet:
         return server if server.fault.message else await self.read(claim, server.id) or server
 
     def is_namesake(self, claim: Claim, server: Server) -> bool:
-        """Say whether a server has the Machine's name and this cluster's marks. One that cannot be read may have."""
+        """Say whether a server has the Machine's name and this cluster's marks. An unreadable one may, so it counts."""
         return server.status == UNKNOWN or (server.name == claim.name and server.bears(self._marks))
 
     def note_launch(self, claim: Claim, server_id: str) -> None:
@@ -77,10 +82,10 @@ class Fleet:
         self._inventory.expect(Key("name", claim.name), claim.name, lambda found: bool(claim.among(found or ())))
 
     def expect_change(self, claim: Claim, server: Server, changed: Callable[[Server], bool]) -> None:
-        """Poll until the server has changed so, or has vanished."""
+        """Poll until `changed` holds for the server, or the server has vanished."""
 
         def arrived(found: Servers | None) -> bool:
-            return all(changed(each) for each in found or () if each.id == server.id)
+            return all(changed(seen) for seen in found or () if seen.id == server.id)
 
         by_name = server.name == claim.name and server.bears(self._marks)
         self._inventory.expect(Key("name", claim.name) if by_name else Key("id", server.id), claim.name, arrived)
@@ -104,6 +109,8 @@ async def console_output(account: Account, server_id: str) -> str:
 
 
 class _Source:
+    """Reads servers from Nova for the inventory."""
+
     page_size = 1000  # Nova's max_limit, unless its operator has changed it
     read_size = 10  # more names than this make a pattern that matches most of their MachineSet
 
@@ -141,7 +148,7 @@ class _Source:
 
     def _by_name(self, servers: Iterable[Server]) -> dict[Key, Servers]:
         groups: dict[Key, Servers] = defaultdict(tuple)
-        for server in sorted(servers, key=lambda each: each.id):
+        for server in sorted(servers, key=lambda server: server.id):
             if server.bears(self._marks):
                 groups[Key("name", server.name)] += (server,)
         return dict(groups)

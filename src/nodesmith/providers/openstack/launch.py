@@ -30,8 +30,12 @@ FAULT_LAG = 30.0  # Nova stores a failed build's state first, and its fault a mo
 
 
 @dataclass
-class Watch:
-    """Nova takes no idempotency token. A request is sent only if a read, begun well after any other, found nothing."""
+class LaunchTracker:
+    """Remembers, between passes, when a Machine's server was last asked for and last looked for.
+
+    Nova takes no idempotency token. So a request is sent only if a read, begun well after any earlier request, found
+    nothing.
+    """
 
     sent_at: float
     looked_at: float = -math.inf
@@ -40,7 +44,7 @@ class Watch:
 
     @property
     def doubt(self) -> float:
-        """Seconds until a read that finds nothing can be believed."""
+        """Return the seconds until a read that finds nothing can be believed."""
         return max(self.sent_at + READ_LAG - self.looked_at, 0)
 
 
@@ -51,26 +55,28 @@ async def plan_for(env: Environment, scope: Scope, location: Location, machine: 
         raise invalid("rootVolume" if spec.root_volume.size else "additionalBlockDevices", "this cloud has no Cinder")
     if spec.floating_ip:
         await find_floating_ip(scope.account, spec.floating_ip)
-    await user_data_of(env, machine, spec)  # if it is missing, wait here, with nothing made
+    await user_data_of(env, machine, spec)  # missing user data makes the Machine wait before anything is made
     return plan
 
 
 class Launch:
-    """One pass over one Machine."""
+    """Takes one Machine's launch as far as it can go in one pass."""
 
-    def __init__(self, env: Environment, scope: Scope, location: Location, machine: Machine, watch: Watch) -> None:
+    def __init__(
+        self, env: Environment, scope: Scope, location: Location, machine: Machine, tracker: LaunchTracker
+    ) -> None:
         self._env = env
         self._scope = scope
         self._location = location
         self._machine = machine
         self._claim = Claim.of(machine)
-        self._watch = watch
+        self._tracker = tracker
 
     async def advance(self) -> Waiting:
-        if self._watch.found:
-            return await self._follow(self._watch.found[0])
+        if self._tracker.found:
+            return await self._follow(self._tracker.found[0])
         if self._claim.noted:
-            if self._watch.doubt:
+            if self._tracker.doubt:
                 return self._await_listing()
             raise Transient(f"the server {self._claim.noted} was deleted before it started", ends_attempt=True)
         if (plan := LaunchPlan.of(self._machine)) is None:
@@ -78,7 +84,7 @@ class Launch:
         try:
             return await self._build(plan)
         except InvalidConfiguration as refusal:
-            if self._watch.doubt:
+            if self._tracker.doubt:
                 return self._await_listing()
             raise await self._give_up(plan, refusal) from None
 
@@ -95,11 +101,11 @@ class Launch:
                 message = f"the deleted server {server.id} still holds this Machine's ports"
                 return Waiting(WaitReason.AWAITING_PORTS, message)
             return await self._follow(server)
-        if self._watch.doubt and any(port.device_id for port in namesakes):
+        if self._tracker.doubt and any(port.device_id for port in namesakes):
             return self._await_listing()
         async with scope.building:
             port_ids = await scope.ports.obtain(plan.ports, (port for port in namesakes if not port.device_id))
-            if self._watch.doubt:
+            if self._tracker.doubt:
                 return self._await_listing()
             body = plan.request(port_ids, volume_ids, group_id, user_data)
             request = Request("POST", Service.NOVA, "servers", body=body, of_spec=True)
@@ -117,10 +123,10 @@ class Launch:
             server = await self._scope.account.fetch(request, "server", Named)
         except CloudError as error:
             if error.may_have_acted:
-                self._watch.sent_at = self._env.clock.monotonic()
+                self._tracker.sent_at = self._env.clock.monotonic()
                 self._scope.fleet.expect_launch(self._claim)
             raise
-        self._watch.sent_at = self._env.clock.monotonic()
+        self._tracker.sent_at = self._env.clock.monotonic()
         self._scope.fleet.note_launch(self._claim, server.id)
         return server.id
 
@@ -128,7 +134,7 @@ class Launch:
         if server.status != "ERROR":
             return _building(server.id)
         server, now = await self._scope.fleet.with_fault(self._claim, server), self._env.clock.monotonic()
-        if not server.fault.message and now - self._watch.erred_at.setdefault(server.id, now) < FAULT_LAG:
+        if not server.fault.message and now - self._tracker.erred_at.setdefault(server.id, now) < FAULT_LAG:
             message = f"the server {server.id} is in ERROR; waiting for Nova to say why"
             return Waiting(WaitReason.LAUNCHING, message, FAULT_LAG / 5)
         if server.never_started and OVER_QUOTA.search(server.trouble):
@@ -143,9 +149,10 @@ class Launch:
     def _await_listing(self) -> Waiting:
         self._scope.fleet.expect_launch(self._claim)
         message = "a server may have just been asked for; waiting for Nova to list it"
-        return Waiting(WaitReason.LAUNCH_IN_DOUBT, message, self._watch.doubt)
+        return Waiting(WaitReason.LAUNCH_IN_DOUBT, message, self._tracker.doubt)
 
     async def _give_up(self, plan: LaunchPlan, refusal: InvalidConfiguration) -> CloudError:
+        """Return the error that ends a refused launch, and clean up if the Machine is going to fail."""
         # A remembered look-up must not fail a Machine whose spec is sound, nor an old plan one that was corrected.
         self._scope.lookups.forget()
         with contextlib.suppress(InvalidConfiguration):

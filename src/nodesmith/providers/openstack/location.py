@@ -27,7 +27,7 @@ class Location:
 
     secret: SecretRef
     cloud: str  # an entry of the Secret's clouds.yaml
-    marks: Marks  # what to search by. They come from the Machine's label, and so prove nothing
+    marks: Marks  # to search by. They come from the Machine's label, and so prove nothing
     # Every name that the spec has given since the first launch, since an edit must not hide what was made before it.
     ports: tuple[str, ...]
     volumes: tuple[str, ...]
@@ -40,8 +40,8 @@ class Location:
             secret=secret,
             cloud=cloud,
             marks=Marks(machine.namespace, stored.get(CLUSTER_KEY) or machine.cluster_id or env.cluster_id),
-            ports=tuple(dict.fromkeys(salvaged_ports(machine) + _names(stored.get("ports")))),
-            volumes=tuple(dict.fromkeys(salvaged_volumes(machine) + _names(stored.get("volumes")))),
+            ports=tuple(dict.fromkeys(_ports_in_spec(machine) + _names(stored.get("ports")))),
+            volumes=tuple(dict.fromkeys(_volumes_in_spec(machine) + _names(stored.get("volumes")))),
         )
 
     def stored(self) -> dict[str, str]:
@@ -69,13 +69,13 @@ def volume_description(machine_name: str, device: str) -> str:
     return f"{'Root volume' if device == ROOT else 'Additional block device'} for {machine_name}"
 
 
-def salvaged_ports(machine: Machine) -> list[str]:
+def _ports_in_spec(machine: Machine) -> list[str]:
     """Return the ports' names that the spec gives, however malformed it is."""
     spec = machine.provider_spec()
     return port_names(machine.name, valid_entries_at(Network, spec, "networks"), valid_entries_at(Port, spec, "ports"))
 
 
-def salvaged_volumes(machine: Machine) -> list[str]:
+def _volumes_in_spec(machine: Machine) -> list[str]:
     """Return the volumes' names that the spec gives, however malformed it is."""
     spec = machine.provider_spec()
     devices = [ROOT] if text_at(spec, "rootVolume", "diskSize") not in (None, "0") else []

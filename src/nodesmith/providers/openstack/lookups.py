@@ -1,4 +1,4 @@
-"""From the names and filters of a spec to ids. Answers are shared, and only a fresh miss fails a Machine."""
+"""Resolving the names and filters of a spec to ids."""
 
 import uuid
 from collections.abc import Awaitable, Callable, Hashable, Mapping
@@ -54,6 +54,11 @@ class _Zone(msgspec.Struct, rename="camel"):
 
 
 class Lookups:
+    """Looks up flavors, images, zones, networks and groups in one project.
+
+    Machines share the cached answers, and only a miss in a fresh answer fails a Machine.
+    """
+
     def __init__(self, clock: Clock, account: Account) -> None:
         self._account = account
         self._cache: Cache[Hashable, Any] = Cache(clock, LIFETIME)
@@ -103,7 +108,7 @@ class Lookups:
 
     async def image(self, name: str, field: str) -> Image:
         async def load() -> Image:
-            # Without an operator, Glance takes whatever precedes a colon for one.
+            # Without an operator, Glance reads whatever precedes a colon in the name as an operator.
             images = await self._account.collect(Service.GLANCE, "images", {"name": f"eq:{name}"}, Image)
             found = [image for image in images if image.name == name]
             if not found and _is_uuid(name):
@@ -155,7 +160,7 @@ class Lookups:
         await self._remembered(("group id", group_id, name), load)
 
     async def obtain_server_group(self, name: str) -> str:
-        """Return the group's id. Machines that find it missing together make it once."""
+        """Return the group's id, making the group if it is missing. Machines that ask together make it once."""
 
         async def load() -> str:
             groups = await self._account.collect(Service.NOVA, "os-server-groups", {}, Named)
@@ -189,7 +194,7 @@ def _only(found: list[Found], field: str, what: str) -> Found:
     if not found:
         raise invalid(field, f"there is no {what}")
     if len(found) > 1:
-        candidates = ", ".join(sorted(each.id for each in found)[:MOST_CANDIDATES])
+        candidates = ", ".join(sorted(match.id for match in found)[:MOST_CANDIDATES])
         raise invalid(field, f"there is more than one {what}: {candidates}")
     return found[0]
 

@@ -1,4 +1,4 @@
-"""The cluster's servers, ports and volumes in one project."""
+"""Listing the cluster's servers, ports and volumes in one project, for the orphan scan."""
 
 from dataclasses import dataclass, field
 
@@ -21,6 +21,8 @@ class _Project:
 
 
 class ServerLister(_Project):
+    """Lists the servers that bear the cluster's marks."""
+
     @property
     def title(self) -> str:
         return f"servers in {self.cloud}"
@@ -50,14 +52,17 @@ class ServerLister(_Project):
             evidence=f"tag {self.marks.tag if self.marks.tag in server.tags else self.marks.installer_tag}",
             created=moment(server.created),
             provider_id=f"openstack:///{server.id}",
-            addresses=tuple(sorted(each.addr for on_network in server.addresses.values() for each in on_network)),
+            addresses=tuple(sorted(address.addr for on_network in server.addresses.values() for address in on_network)),
             keep="Nova cannot read it" if server.status == UNKNOWN else keep,
         )
 
 
 @dataclass(frozen=True)
 class PortLister(_Project):
-    """The installer's tag alone does not count here: the ports of the API and ingress addresses have it."""
+    """Lists the ports that this cluster's controller made.
+
+    The installer's tag alone does not count here: the ports of the API and ingress addresses have it.
+    """
 
     ports: Ports = field(compare=False)
 
@@ -98,14 +103,17 @@ class PortLister(_Project):
             proven=True,
             evidence=f"tag {self.marks.tag}" if tagged else f"description {self.marks.description}",
             created=moment(port.created_at),
-            addresses=tuple(sorted(each.get("ip_address", "") for each in port.fixed_ips)),
+            addresses=tuple(sorted(fixed.get("ip_address", "") for fixed in port.fixed_ips)),
             user=port.device_id or port.device_owner,
             keep="its trunk has subports" if port.subport_ids else "",
         )
 
 
 class VolumeLister(_Project):
-    """Only nodesmith marks its volumes with their cluster, so those of the Go controller are never among them."""
+    """Lists the volumes that bear the cluster's mark.
+
+    Only nodesmith marks its volumes with their cluster, so those of the Go controller are never listed.
+    """
 
     @property
     def title(self) -> str:
@@ -144,6 +152,6 @@ class VolumeLister(_Project):
             proven=True,
             evidence=f"metadata {VOLUME_KEY}={self.marks.tag}",
             created=moment(volume.created_at),
-            user=next((each.server_id or "a host" for each in volume.attachments), ""),
+            user=next((attachment.server_id or "a host" for attachment in volume.attachments), ""),
             keep=keep,
         )

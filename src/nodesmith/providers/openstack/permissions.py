@@ -39,7 +39,7 @@ VOLUMES = Feature(name="volumes", without="a Machine with volumes cannot be laun
 TRUNKS = Feature(
     name="trunks",
     without="a Machine with a trunk cannot be launched or deleted",
-    used_by=lambda spec: any(lookup(each, "trunk") for each in (spec, *_entries(spec, "ports"))),
+    used_by=lambda spec: any(lookup(section, "trunk") for section in (spec, *_entries(spec, "ports"))),
 )
 SERVER_GROUPS = Feature(
     name="server groups",

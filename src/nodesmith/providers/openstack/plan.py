@@ -31,6 +31,8 @@ class PlannedPort(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
+    """Holds what a launch resolved, and is stored in the Machine's status."""
+
     server: Json  # as Nova takes it
     ports: list[PlannedPort]
     volumes: list[Json] = []  # as Cinder takes them, in the order of the server's devices of source "volume"
@@ -38,6 +40,7 @@ class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
     group_name: str = ""  # of a server group that is made if it is missing
 
     def request(self, port_ids: list[str], volume_ids: list[str], group_id: str, user_data: str) -> Json:
+        """Return the body of the call that creates the server."""
         volumes = iter(volume_ids)
         devices = [
             device | {"uuid": next(volumes)} if device["source_type"] == "volume" else device
@@ -107,7 +110,7 @@ async def plan_ports(
         if trunk and TRUNK_EXTENSION not in extensions:
             raise invalid("trunk", f"this cloud's Neutron lacks the extension {TRUNK_EXTENSION}")
         if port.tags and TAGS_EXTENSION not in extensions:
-            field = "ports" if any(each.tags for each in spec.ports) else "networks"
+            field = "ports" if any(given.tags for given in spec.ports) else "networks"
             raise invalid(field, f"port tags need the extension {TAGS_EXTENSION}, which this cloud's Neutron lacks")
         tags = marks.tags(*spec.tags, *port.tags) if TAGS_EXTENSION in extensions else []
         planned.append(PlannedPort(_port_fields(name, port, groups, marks, settings), tags, trunk))
@@ -158,7 +161,7 @@ def _volumes(machine_name: str, spec: OpenStackSpec, image_id: str) -> list[Json
 async def _port_on(
     network: Network, subnets: Mapping[int, Subnet], field: str, settings: ClusterSettings, lookups: Lookups
 ) -> Port:
-    """Return the entry of `ports` that would mean the same."""
+    """Turn an entry of `networks` into the entry of `ports` that would mean the same."""
     network_id = network.uuid or network.filter.id
     if not network_id and (query := network.filter.query()):
         network_id = await lookups.network_id(query, f"{field}.filter")
@@ -182,9 +185,10 @@ async def _port_on(
 
 
 async def _with_network(port: Port, field: str, lookups: Lookups) -> Port:
+    """Return the port with a network's id, which is taken from its subnet if the spec gives none."""
     if port.network_id:
         return port
-    subnet_id = next(each.subnet_id for each in port.fixed_ips if each.subnet_id)
+    subnet_id = next(fixed.subnet_id for fixed in port.fixed_ips if fixed.subnet_id)
     subnet = await lookups.subnet({"id": subnet_id}, f"{field}.fixedIPs")
     return port.model_copy(update={"network_id": subnet.network_id})
 
@@ -209,7 +213,7 @@ def _port_fields(name: str, port: Port, inherited_groups: list[str], marks: Mark
         description=port.description or marks.description,
         admin_state_up=port.admin_state_up,
         mac_address=port.mac_address,
-        fixed_ips=[each.model_dump(exclude_none=True) for each in port.fixed_ips],
+        fixed_ips=[fixed.model_dump(exclude_none=True) for fixed in port.fixed_ips],
         security_groups=list(dict.fromkeys(port.security_groups or inherited_groups)) if secured else None,
         allowed_address_pairs=[pair.model_dump(exclude_none=True) for pair in pairs],
         port_security_enabled=port.port_security,

@@ -74,7 +74,7 @@ class NeutronPort(Tagged, frozen=True, kw_only=True):
         return (self.name, self.network_id) == (wanted.fields["name"], wanted.fields["network_id"])
 
     def fits(self, wanted: PlannedPort) -> bool:
-        """Say whether the port fits the plan. One that was made from an earlier version of the spec does not."""
+        """Say whether the port fits the plan. A port that was made from an earlier version of the spec does not."""
         fields = wanted.fields
         settings = {
             "mac_address": self.mac_address,
@@ -93,6 +93,8 @@ class NeutronPort(Tagged, frozen=True, kw_only=True):
 
 
 class Ports:
+    """Finds, makes and deletes Machines' ports and their trunks."""
+
     def __init__(self, env: Environment, account: Account, marks: Marks) -> None:
         self._account = account
         self._marks = marks
@@ -105,7 +107,10 @@ class Ports:
         return [port for answer in answers for port in answer]
 
     def is_ours(self, port: NeutronPort, planned: Iterable[PlannedPort] = ()) -> bool:
-        """Say whether a port is ours. One with a description from the spec bears no mark until it has been tagged."""
+        """Say whether a port is this cluster's.
+
+        A port whose description comes from the spec bears no mark until it has been tagged, so it is known by the plan.
+        """
         untagged = not port.tags and any(
             port.is_for(wanted) and port.description == wanted.fields["description"] for wanted in planned
         )
@@ -118,7 +123,7 @@ class Ports:
         """
         spare = sorted(namesakes, key=lambda port: (port.created_at, port.id))
         chosen = [self._take(wanted, spare, planned) for wanted in planned]
-        # First, since they may hold an address that their successors ask for.
+        # Outdated ports go first, since they may hold an address that the new ports ask for.
         for port in spare:
             if self.is_ours(port, planned):
                 await self.delete(port)
@@ -153,7 +158,7 @@ class Ports:
         return None
 
     async def _finish(self, wanted: PlannedPort, port: NeutronPort | None, planned: Sequence[PlannedPort]) -> str:
-        # One at a time: Neutron's bulk creation could tag them too, but in Zed it silently drops address pairs.
+        # Ports are made one at a time. Bulk creation could tag them too, but in Zed it silently drops address pairs.
         port = port or await self._account.create(Service.NEUTRON, "ports", "port", wanted.fields, NeutronPort)
         if self.is_ours(port, planned):
             await self._tag("ports", port, wanted.tags)
@@ -192,7 +197,11 @@ class _SubportIps(NamedTuple):
 
 
 class Subports:
-    """Few servers have any, so Neutron is asked only on request, and from then on only about those that do."""
+    """Remembers the addresses of servers' subports.
+
+    The cloud controller gives them to the Node, and Nova does not show them. Few servers have any, so Neutron is asked
+    only on request, and from then on only about the servers that do.
+    """
 
     def __init__(self, env: Environment, ports: Ports) -> None:
         self._env = env
@@ -201,7 +210,7 @@ class Subports:
         env.on_machine_gone(self._forget)
 
     async def addresses(self, machine_name: str, server_id: str) -> tuple[str, ...]:
-        """Return those that `reread` found. While Neutron cannot be read, they stand."""
+        """Return the addresses that `reread` found. While Neutron cannot be read, the last known ones stand."""
         now = self._env.clock.monotonic()
         if (seen := self._seen.get(machine_name)) and now - seen.asked_at > SUBPORTS_LIFETIME:
             self._seen[machine_name] = seen._replace(asked_at=now)
@@ -217,8 +226,8 @@ class Subports:
 
     async def _read(self, machine_name: str, server_id: str) -> None:
         parents = await self._ports.having("device_id", [server_id])
-        subports = await self._ports.having("id", (each for parent in parents for each in parent.subport_ids))
-        if ips := {ip for port in subports for each in port.fixed_ips if (ip := each.get("ip_address"))}:
+        subports = await self._ports.having("id", (port_id for parent in parents for port_id in parent.subport_ids))
+        if ips := {ip for port in subports for fixed in port.fixed_ips if (ip := fixed.get("ip_address"))}:
             self._seen[machine_name] = _SubportIps(tuple(sorted(ips)), self._env.clock.monotonic())
         else:
             self._forget(machine_name)
@@ -237,6 +246,10 @@ class FloatingIp(msgspec.Struct, frozen=True):
 
 
 async def find_floating_ip(account: Account, address: str) -> FloatingIp:
+    """Return the floating IP that a spec names.
+
+    The address is the user's: it is never made, released or taken from another port.
+    """
     query = {"floating_ip_address": address}
     if not (found := await account.collect(Service.NEUTRON, "floatingips", query, FloatingIp)):
         raise invalid(FLOATING_IP_FIELD, f"the project has no floating IP {address}: allocate it first")

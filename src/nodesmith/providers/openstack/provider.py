@@ -14,7 +14,7 @@ from nodesmith.providers.openstack import audit
 from nodesmith.providers.openstack.capacity import capacity_of
 from nodesmith.providers.openstack.claim import Claim, Evidence
 from nodesmith.providers.openstack.fleet import console_output
-from nodesmith.providers.openstack.launch import READ_LAG, Launch, Watch, plan_for
+from nodesmith.providers.openstack.launch import READ_LAG, Launch, LaunchTracker, plan_for
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.orphans import PortLister, ServerLister, VolumeLister
 from nodesmith.providers.openstack.ownership import Marks
@@ -27,13 +27,15 @@ from nodesmith.specs.model import parse_spec, text_at
 
 
 class OpenStackProvider:
+    """Runs each Machine as a Nova server, with its own Neutron ports and Cinder volumes."""
+
     read_lag = READ_LAG
 
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._scopes = Scopes(env)
         self._started = env.clock.monotonic()
-        self._watches: dict[str, Watch] = {}  # by UID, for Machines that are being launched
+        self._trackers: dict[str, LaunchTracker] = {}  # by UID, for Machines that are being launched
 
     async def locate(self, machine: Machine) -> dict[str, str]:
         return (await Location.of(machine, self._env)).stored()
@@ -56,10 +58,10 @@ class OpenStackProvider:
                 account=await scope.account.scope(),
             )
         if machine.provisioned or machine.deleting or (instance and instance.stage is not Stage.LAUNCHING):
-            self._watches.pop(machine.uid, None)
+            self._trackers.pop(machine.uid, None)
         else:
-            watch = self._watch(machine)
-            watch.looked_at, watch.found = began, evidence.own(servers)
+            tracker = self._tracker(machine)
+            tracker.looked_at, tracker.found = began, evidence.own(servers)
         return instance
 
     async def reread(self, machine: Machine) -> None:
@@ -70,14 +72,14 @@ class OpenStackProvider:
 
     async def plan(self, machine: Machine) -> Json:
         # The controller plans only when no earlier launch is in doubt.
-        self._watch(machine).sent_at = -math.inf
+        self._tracker(machine).sent_at = -math.inf
         return (await plan_for(self._env, *await self._scope(machine), machine)).stored()
 
     async def launch(self, machine: Machine) -> Waiting:
         scope, location = await self._scope(machine)
         if (cluster := location.marks.cluster) != self._env.cluster_id:
             raise InvalidConfiguration(f"its launch began in the cluster {cluster}, and this is {self._env.cluster_id}")
-        return await Launch(self._env, scope, location, machine, self._watch(machine)).advance()
+        return await Launch(self._env, scope, location, machine, self._tracker(machine)).advance()
 
     async def maintain(self, machine: Machine) -> Waiting | None:
         scope, location = await self._scope(machine)
@@ -141,15 +143,15 @@ class OpenStackProvider:
     async def _own_servers(self, scope: Scope, machine: Machine) -> list[Server]:
         return Evidence(self._env, machine, scope.marks).own(await scope.fleet.servers(Claim.of(machine)))
 
-    def _watch(self, machine: Machine) -> Watch:
+    def _tracker(self, machine: Machine) -> LaunchTracker:
         # An earlier process may have sent a request just before this one started.
-        return self._watches.setdefault(machine.uid, Watch(sent_at=self._started))
+        return self._trackers.setdefault(machine.uid, LaunchTracker(sent_at=self._started))
 
     async def _associate(
         self, scope: Scope, location: Location, machine: Machine, server: Server, address: str
     ) -> None:
         def shows_it(now: Server) -> bool:
-            return any(each.addr == address for on_network in now.addresses.values() for each in on_network)
+            return any(shown.addr == address for on_network in now.addresses.values() for shown in on_network)
 
         if not shows_it(server):
             ports = await scope.ports.having("device_id", [server.id])

@@ -1,4 +1,4 @@
-"""The parts that serve one cluster in one project, and the cache of them."""
+"""The objects that serve one cluster in one project, and the cache of them."""
 
 import asyncio
 
@@ -17,9 +17,9 @@ from nodesmith.providers.openstack.volumes import Volumes
 
 
 class Scope:
-    """The parts that serve all Machines with one login and one cluster's marks.
+    """Holds the clients and caches that all Machines with one login and one cluster's marks share.
 
-    Making one costs nothing: each part calls OpenStack only when it is asked something.
+    Making a scope costs nothing: its members call OpenStack only when they are asked something.
     """
 
     def __init__(self, env: Environment, account: Account, marks: Marks) -> None:
@@ -30,7 +30,8 @@ class Scope:
         self.ports = Ports(env, account, marks)
         self.subports = Subports(env, self.ports)
         self.volumes = Volumes(env, account, marks)
-        # So that the first servers of a large set do not wait for all its ports, and reads always find a thread.
+        # Few launches build at once, so that the first servers of a large set do not wait for all its ports, and
+        # reads always find a thread.
         self.building = asyncio.Semaphore(THREADS // 2)
 
 

@@ -1,4 +1,7 @@
-"""openstacksdk, which blocks, for the login and the catalogue. Requests are raw: its resource objects are slow."""
+"""Blocking HTTP calls to OpenStack's services.
+
+openstacksdk serves for the login and the catalogue. Requests are raw, because its resource objects are slow.
+"""
 
 import contextlib
 import functools
@@ -27,7 +30,7 @@ THREADS = 16
 TIMEOUT = 60
 NO_ENDPOINT = "NoEndpoint"
 NOVA_MICROVERSION = "2.60"
-ATTACHMENTS_MICROVERSION = "3.27"  # Cinder's first with that collection
+ATTACHMENTS_MICROVERSION = "3.27"  # the first in which Cinder serves attachments
 
 Query = Mapping[str, str | Sequence[str]]
 
@@ -70,7 +73,10 @@ class Identity:
 
 
 class Connection:
-    """One login, which is renewed when it nears its end or is refused. Methods block, and raise only CloudError."""
+    """Sends requests with one login, which it renews when the token nears its end or is refused.
+
+    Methods block, and raise only CloudError.
+    """
 
     def __init__(self, cloud: Cloud, ca_bundle: bytes) -> None:
         self.cloud = cloud
@@ -123,7 +129,7 @@ class Connection:
 
     def endpoint(self, service: Service) -> str:
         self.project_id()
-        if service is Service.KEYSTONE:  # the login has just reached it there
+        if service is Service.KEYSTONE:  # the login has just reached Keystone at auth_url
             return str(self._auth.auth_url)
         if not (url := self._region.get_endpoint_from_catalog(service.catalogue_type)):
             where = f" in the region {self.cloud.region_name!r}" if self.cloud.region_name else ""
@@ -185,7 +191,10 @@ def _version_header(request: Request) -> dict[str, str]:
 
 
 class _Adapter(EgressAdapter, TCPKeepAliveAdapter):
-    """Trusts a CA bundle beside the usual ones. requests itself takes one only as a path, and in their place."""
+    """Trusts a CA bundle beside the usual ones.
+
+    requests itself takes a bundle only as a path, and then trusts it in place of the usual ones.
+    """
 
     def __init__(self, ca_bundle: bytes) -> None:
         super().__init__(pool_maxsize=THREADS)

@@ -40,6 +40,8 @@ class AttachedVolume(msgspec.Struct, frozen=True):
 
 
 class Server(msgspec.Struct, frozen=True, kw_only=True):
+    """A server as Nova reports it."""
+
     id: str
     name: str = ""
     status: str
@@ -57,7 +59,7 @@ class Server(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def deleting(self) -> bool:
-        """Nova clears the task a moment before it stops listing the server."""
+        """Say whether the server is being deleted. Nova clears the task a moment before it stops listing the server."""
         return self.task in ("deleting", "soft-deleting") or self.status == "DELETED"
 
     def needs_deleting(self, waited: timedelta) -> bool:
@@ -77,12 +79,12 @@ class Server(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def trouble(self) -> str:
-        """For one in ERROR."""
+        """Describe the fault of a server that is in ERROR."""
         return f"the server {self.id} is in ERROR: {stable(self.fault.message or 'Nova gives no reason')}"
 
     @property
     def marking(self) -> set[str]:
-        """Its tags. Early installers marked their servers in metadata alone."""
+        """Return the server's tags, counting the mark that early installers put in metadata alone."""
         cluster = self.metadata.get(INSTALLER_KEY)
         return {*self.tags, installer_tag(cluster)} if cluster else set(self.tags)
 
@@ -91,6 +93,7 @@ class Server(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def published(server: Server, machine: Machine, region: str, subport_ips: Sequence[str] = ()) -> Instance:
+    """Return what the Machine shows of the server."""
     legacy = {LEGACY_ANNOTATION: None} if LEGACY_ANNOTATION in machine.metadata.annotations else {}
     return Instance(
         provider_id=machine.spec.provider_id or f"openstack:///{server.id}",
@@ -111,7 +114,7 @@ def addresses(server: Server, machine_name: str, subport_ips: Sequence[str] = ()
     ips = [
         Address(type=ADDRESS_TYPES[address.type], address=address.addr)
         for on_network in server.addresses.values()
-        for address in sorted(on_network, key=lambda each: each.version)
+        for address in sorted(on_network, key=lambda address: address.version)
         if address.type in ADDRESS_TYPES
     ]
     ips += (Address(type="InternalIP", address=ip) for ip in subport_ips)

@@ -1,4 +1,7 @@
-"""OpenstackProviderSpec. Fields carry the names of upstream's Go structs, which user-data templates spell out."""
+"""The model of an OpenstackProviderSpec.
+
+Fields carry the names of upstream's Go structs, which user-data templates spell out.
+"""
 
 import ipaddress
 from typing import Annotated, Self
@@ -81,9 +84,12 @@ class Network(SpecModel):
     port_security: bool | None = None
 
     def subnets_by_port(self) -> list[dict[int, Subnet]]:
-        """Subnets that stand alone each get a port. Those of a named network share one."""
+        """Return the subnets of each port that this entry makes, by their index in `subnets`.
+
+        The subnets of a named network share one port. Subnets that stand alone each get their own.
+        """
         numbered = dict(enumerate(self.subnets))
-        return [numbered] if self.uuid or self.filter.query() else [{at: each} for at, each in numbered.items()]
+        return [numbered] if self.uuid or self.filter.query() else [{at: subnet} for at, subnet in numbered.items()]
 
 
 class FixedIp(SpecModel):
@@ -119,7 +125,7 @@ class Port(SpecModel):
 
 
 class RootVolume(SpecModel):
-    source_uuid: str | None = Field(None, alias="sourceUUID")  # an image's name, despite its own
+    source_uuid: str | None = Field(None, alias="sourceUUID")  # an image's name, despite the field's
     size: int = Field(0, alias="diskSize", ge=0)
     volume_type: str | None = None
     zone: str | None = Field(None, alias="availabilityZone")

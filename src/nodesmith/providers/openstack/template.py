@@ -1,7 +1,7 @@
 """The part of Go's text/template that user data needs.
 
-Fields, literals, variables, pipelines, comments, trimming, `if`, `with`, `range` and the functions below. Anything
-else is an error. Errors give a line and never quote the text, which is a secret.
+It supports fields, literals, variables, pipelines, comments, trimming, `if`, `with`, `range` and the functions below.
+Anything else is an error. Errors give a line and never quote the text, which is a secret.
 """
 
 import json
@@ -28,7 +28,7 @@ class TemplateError(Exception):
 
 
 class Struct:
-    """Unlike a map, it has only certain fields. They are read in any letter case."""
+    """Stands for a Go struct. Unlike a map, it has only certain fields, which are read in any letter case."""
 
     def __init__(self, **fields: object) -> None:
         self.fields = {name.lower(): value for name, value in fields.items()}
@@ -177,7 +177,7 @@ def _text(value: object) -> str:
     if isinstance(value, list):
         return f"[{' '.join(map(_text, value))}]"
     if isinstance(value, dict):
-        return f"map[{' '.join(f'{key}:{_text(each)}' for key, each in sorted(value.items()))}]"
+        return f"map[{' '.join(f'{key}:{_text(entry)}' for key, entry in sorted(value.items()))}]"
     if not isinstance(value, str | int):
         raise TypeError
     return str(value)

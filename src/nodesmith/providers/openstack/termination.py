@@ -17,15 +17,16 @@ from nodesmith.providers.openstack.sdk import Service
 from nodesmith.providers.openstack.server import Server
 
 PORTS_NOTE = "ports"  # in the record's progress: the ids of ports that only their attachment ties to the Machine
-KEPT_NOTE = "keptVolumes"  # there too: the ids of volumes that were set to outlive the server, or detached
+KEPT_NOTE = "keptVolumes"  # in the record's progress: the ids of volumes set to outlive the server, or detached
 
 
 async def delete_servers(
     scope: Scope, location: Location, machine: Machine, servers: list[Server], now: datetime
 ) -> Waiting:
+    """Ask Nova to delete the servers, once the record notes what only they tie to the Machine."""
     claim = Claim.of(machine)
     waited = now - (machine.metadata.deletion_timestamp or now)
-    if standing := [each for each in servers if each.needs_deleting(waited) and each.status != "SOFT_DELETED"]:
+    if standing := [server for server in servers if server.needs_deleting(waited) and server.status != "SOFT_DELETED"]:
         attached = await scope.ports.having("device_id", (server.id for server in standing))
         if unnoted := _note_strays(scope, location, machine, attached):
             return unnoted
@@ -57,7 +58,7 @@ async def sweep(scope: Scope, location: Location, machine: Machine, evidence: Ev
     if unnoted := _note_strays(scope, location, machine, free):
         return unnoted
     # A subport cannot be deleted before its trunk.
-    for port in sorted(free, key=lambda each: each.trunk_details is None):
+    for port in sorted(free, key=lambda port: port.trunk_details is None):
         if scope.ports.is_ours(port, plan.ports if plan else ()):
             await scope.ports.delete(port)
         else:
@@ -79,7 +80,7 @@ async def hidden_server(scope: Scope, claim: Claim, ports: Iterable[NeutronPort]
 
 
 async def _serves_another(scope: Scope, claim: Claim, port: NeutronPort) -> bool:
-    """Say whether a port is in another's use.
+    """Say whether something other than the Machine is using a port.
 
     A port can stay bound to a server that is gone. A subport's device is its trunk.
     """
@@ -104,7 +105,7 @@ async def _note_kept(scope: Scope, location: Location, machine: Machine, servers
     Once the server is gone, nothing else tells such a volume from one that Nova failed to delete.
     """
     # A listing may be minutes old.
-    fresh = [server for each in servers if (server := await scope.fleet.read(Claim.of(machine), each.id))]
+    fresh = [server for listed in servers if (server := await scope.fleet.read(Claim.of(machine), listed.id))]
     kept = {volume.id for server in fresh for volume in server.volumes if not volume.delete_on_termination}
     if await scope.account.offers(Service.CINDER):
         kept |= await scope.volumes.detached(machine, location.volumes, fresh)

@@ -62,5 +62,5 @@ def _as_go_sees_it(value: object) -> object:
         fields = {name.replace("_", ""): _as_go_sees_it(field) for name, field in value}
         return Struct(**fields) if value.model_fields_set else Struct.unset(**fields)
     if isinstance(value, tuple):
-        return [_as_go_sees_it(each) for each in value]
+        return [_as_go_sees_it(entry) for entry in value]
     return "" if value is None else value

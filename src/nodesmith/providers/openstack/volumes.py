@@ -22,7 +22,7 @@ from nodesmith.providers.openstack.spec import ROOT
 
 LAUNCH_KEY = "nodesmith-launch"  # of a volume's metadata
 BEING_MADE = {"creating", "downloading"}
-IDLE = {"available", "error", "error_extending", "error_restoring"}  # in which Cinder lets a member delete one
+IDLE = {"available", "error", "error_extending", "error_restoring"}  # Cinder lets a member delete these
 LEAVING = {"deleting", "error_deleting"}
 
 
@@ -37,7 +37,7 @@ class Volume(msgspec.Struct, frozen=True, kw_only=True):
     status: str
     size: int
     created_at: str = ""
-    snapshot_id: str | None = None  # that it was made from
+    snapshot_id: str | None = None  # of the snapshot that the volume was made from
     metadata: dict[str, str] = {}
     attachments: tuple[_Attachment, ...] = ()
 
@@ -69,21 +69,22 @@ async def drop_stale_reservations(account: Account, volume: Volume) -> None:
     """
     if volume.status != "reserved":
         return
-    for each in await account.collect(Service.CINDER, "attachments", {"volume_id": volume.id}, _Reservation):
-        if (each.volume_id, each.status) != (volume.id, "reserved") or not each.instance:
+    for reservation in await account.collect(Service.CINDER, "attachments", {"volume_id": volume.id}, _Reservation):
+        if (reservation.volume_id, reservation.status) != (volume.id, "reserved") or not reservation.instance:
             continue
-        if await account.read(Service.NOVA, path_of("servers", each.instance), "server", Server) is None:
-            await account.delete(Service.CINDER, path_of("attachments", each.id))
+        if await account.read(Service.NOVA, path_of("servers", reservation.instance), "server", Server) is None:
+            await account.delete(Service.CINDER, path_of("attachments", reservation.id))
 
 
 def detached_by_hand(machine_name: str, servers: Collection[Server], volumes: Collection[Volume]) -> set[str]:
     """Return the ids of the Machine's additional volumes that its running server has lost. They may hold data.
 
-    A server starts only with all of its volumes. A namesake of one that it holds was made twice, and never used.
+    A server starts only with all of its volumes. If it holds another volume of the same name, this one was made
+    twice and never used.
     """
     if all(server.never_started or server.deleting for server in servers):
         return set()
-    held = {each.id for server in servers for each in server.volumes}
+    held = {attached.id for server in servers for attached in server.volumes}
     names_held = {volume.name for volume in volumes if volume.id in held}
     return {
         volume.id
@@ -95,6 +96,8 @@ def detached_by_hand(machine_name: str, servers: Collection[Server], volumes: Co
 
 
 class Volumes:
+    """Makes the volumes that a launch needs, and deletes those that outlast their Machine's server."""
+
     def __init__(self, env: Environment, account: Account, marks: Marks) -> None:
         self._account = account
         self._marks = marks
@@ -112,7 +115,7 @@ class Volumes:
         return [volume.id for volume in volumes]
 
     async def detached(self, machine: Machine, names: Iterable[str], servers: Collection[Server]) -> set[str]:
-        """Return the ids of those that somebody has taken off the Machine's servers."""
+        """Return the ids of the volumes that somebody has taken off the Machine's servers."""
         additional = (name for name in names if name != volume_name(machine.name, ROOT))  # Nova detaches no root
         found = await asyncio.gather(*(self._inventory.get(name, machine.name, fresh=True) for name in additional))
         return detached_by_hand(machine.name, servers, [volume for namesakes in found for volume in namesakes or ()])
@@ -126,16 +129,19 @@ class Volumes:
         joined: bool = False,
         kept: Collection[str] = (),
     ) -> Waiting | None:
-        """Delete those that Nova did not, except for the ids in `kept`. None once no volume of the Machine is left."""
+        """Delete the volumes that Nova did not, except for the ids in `kept`.
+
+        Return None once no volume of the Machine is left.
+        """
         found = await asyncio.gather(*(self._inventory.get(name, machine.name, fresh=True) for name in names))
         left = []
         for volume in (volume for namesakes in found for volume in self._own(machine, namesakes, joined=joined)):
             if volume.id in kept:
-                if VOLUME_KEY in volume.metadata:  # by which a destroy would take it for a failed launch's
+                if VOLUME_KEY in volume.metadata:  # with this mark, a destroy would take it for a failed launch's
                     mark = f"{path_of('volumes', volume.id)}/metadata/{VOLUME_KEY}"
                     await self._account.delete(Service.CINDER, mark)
                 continue
-            # One that the user has attached to another server is theirs now.
+            # A volume that the user has attached to another server is theirs now.
             if volume.attachments and (not (holder := volume.attachments[0].server_id) or await server_exists(holder)):
                 continue
             if volume.status in IDLE:
@@ -172,14 +178,14 @@ class Volumes:
             return chosen
         fields = wanted | {"metadata": {**self._marks.volume_metadata, LAUNCH_KEY: token}}
         made = await self._account.create(Service.CINDER, "volumes", "volume", fields, Volume)
-        self._inventory.expect(name, machine.name, lambda found: any(each.id == made.id for each in found or ()))
+        self._inventory.expect(name, machine.name, lambda found: any(listed.id == made.id for listed in found or ()))
         return made
 
     def _own(self, machine: Machine, namesakes: Namesakes | None, *, joined: bool = False) -> list[Volume]:
         """Return the volumes that were made for the Machine.
 
-        Upstream's bear no mark of their cluster. One counts only if it is not in use, and either the Machine's server
-        joined this cluster, or it was made after the Machine, whose label is this cluster's.
+        Upstream's volumes bear no mark of their cluster. Such a volume counts only if it is not in use, and either the
+        Machine's server joined this cluster, or the volume was made after the Machine, whose label is this cluster's.
         """
 
         def is_own(volume: Volume) -> bool:
@@ -199,6 +205,8 @@ class Volumes:
 
 
 class _Source:
+    """Reads volumes from Cinder for the inventory."""
+
     page_size = 1000  # Cinder's osapi_max_limit, unless its operator has changed it
     read_size = 1  # it filters by one name only
 
@@ -218,6 +226,6 @@ class _Source:
     async def _list(self, query: Query) -> dict[str, Namesakes]:
         groups: dict[str, Namesakes] = defaultdict(tuple)
         volumes = await self._account.collect(Service.CINDER, "volumes/detail", query, Volume)
-        for volume in sorted(volumes, key=lambda each: (each.created_at, each.id)):
+        for volume in sorted(volumes, key=lambda volume: (volume.created_at, volume.id)):
             groups[volume.name or ""] += (volume,)
         return dict(groups)

@@ -26,6 +26,8 @@ CLOUD_CA_FILE = "/opt/openshift/tls/cloud-ca-cert.pem"  # the bootstrap passes i
 
 
 class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
+    """Tells the installer what a cluster needs in an OpenStack project."""
+
     read_lag = 30.0  # reads do not lag, but a service may still be at work on the request of a run that was killed
     user_data_limit = LONGEST // 4 * 3
     platform_type = "OpenStack"
@@ -43,13 +45,13 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
 
     async def sign_in(self) -> None:
         credentials.sign_in(self.env, self.config.settings.cloud)
-        # As OpenShift's Infrastructure would have it: the provider lets each port answer for these addresses.
+        # This stands in for OpenShift's Infrastructure: the provider lets each port answer for these addresses.
         self.env.platform_statuses["openstack"] = {
             "apiServerInternalIPs": self._vips.get("api"),
             "ingressIPs": self._vips.get("ingress"),
         }
         if not self.cluster.distribution.has_infrastructure_object and (addresses := self._vips.get("api")):
-            # No Infrastructure tells the controllers of them, and pods' packets may bear their own addresses.
+            # No Infrastructure tells the controllers of these addresses, and pods' packets may bear pods' addresses.
             allowed = [*addresses, *map(str, self.config.pod_networks)]
             self.env.config_maps[CLOUD_CONFIG] = {PAIRS_KEY: " ".join(allowed)}
 
@@ -73,27 +75,36 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
     def resources(self) -> Sequence[InfraResource]:
         project, settings = self._project, self.config.settings
         firewalls = {role: NeutronResource(project, "security_group", project.name(role)) for role in (MASTER, WORKER)}
-        parts = list(self._networking.parts(list(self._vips), firewalls))
+        resources = list(self._networking.resources(list(self._vips), firewalls))
         for pool in self.config.pools:
-            parts += groups.security_group_parts(
+            resources += groups.security_group_resources(
                 project, firewalls[pool.role], groups.rules_of(self.cluster, pool.role)
             )
-            names = dict.fromkeys(each.provider_spec["serverGroupName"] for each in self._placements[pool.role])
-            parts += [groups.server_group_part(project, name, pool.settings.server_group_policy) for name in names]
+            names = dict.fromkeys(
+                placement.provider_spec["serverGroupName"] for placement in self._placements[pool.role]
+            )
+            resources += [
+                groups.server_group_resource(project, name, pool.settings.server_group_policy) for name in names
+            ]
         if artifact := boot_artifact(self.cluster):
-            parts.append(Upload(project, BOOT_IMAGE).part_for_boot(artifact, settings.cluster_os_image_properties))
-        return parts
+            resources.append(Upload(project, BOOT_IMAGE).for_boot(artifact, settings.cluster_os_image_properties))
+        return resources
 
     def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
         name, ssh = self.cluster.bootstrap_name, groups.from_anywhere([tcp(SSH_PORT)], self.config.machine_networks)
         return [
-            self._ignition.part_for_ignition(ignition),
-            *groups.security_group_parts(self._project, NeutronResource(self._project, "security_group", name), ssh),
+            self._ignition.for_ignition(ignition),
+            *groups.security_group_resources(
+                self._project, NeutronResource(self._project, "security_group", name), ssh
+            ),
             *self._networking.bootstrap_resources(name),
         ]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:
-        """Outside the masters' server group, where anti-affinity would ask for a fourth host."""
+        """Return the bootstrap machine's spec.
+
+        It stays outside the masters' server group, where anti-affinity would ask for a fourth host.
+        """
         spec = without(masters[0].provider_spec, "serverGroupName")
         return spec | {
             "securityGroups": [*spec["securityGroups"], {"filter": {}, "name": self.cluster.bootstrap_name}],

@@ -1,4 +1,4 @@
-"""`platform.openstack`, and a pool's."""
+"""The install config's `platform.openstack` sections, for the cluster and for a pool, and the rules on them."""
 
 import ipaddress
 import os
@@ -109,7 +109,7 @@ class OpenStackSettings(Section):
 
     @property
     def holds_addresses(self) -> bool:
-        """Otherwise the user runs a balancer."""
+        """Say whether the Nodes hold the virtual addresses. Otherwise the user runs a load balancer."""
         return self.load_balancer.on_nodes
 
     @property
@@ -121,7 +121,7 @@ OpenStackConfig = Config[OpenStackSettings, OpenStackPool]
 
 
 def virtual_ips(config: OpenStackConfig) -> dict[str, tuple[str, ...]]:
-    """For "api" and "ingress"; none with a balancer of the user's."""
+    """Return the virtual addresses for "api" and "ingress". There are none if the user runs the load balancer."""
     settings, first = config.settings, config.machine_networks[0].network_address
     if not settings.holds_addresses:
         return {}
@@ -132,7 +132,7 @@ def virtual_ips(config: OpenStackConfig) -> dict[str, tuple[str, ...]]:
 
 
 def floating_ips(config: OpenStackConfig) -> dict[str, str]:
-    """Those of the virtual addresses."""
+    """Return the floating IPs of the virtual addresses, by use."""
     given = {"api": config.settings.api_floating_ip, "ingress": config.settings.ingress_floating_ip}
     return {use: address for use, address in given.items() if address and config.settings.holds_addresses}
 
@@ -188,7 +188,7 @@ def _review_addresses(config: OpenStackConfig) -> None:
         if len({address.version for address in addresses}) < len(addresses):
             field.refuse("takes one address for each IP family")
         for address in addresses:
-            if (network := next((each for each in networks if address in each), None)) is None:
+            if (network := next((cidr for cidr in networks if address in cidr), None)) is None:
                 field.refuse(f"{address} is outside the machine network")
             elif address in (network[0], network[-1]) or (address == network[1] and not settings.control_plane_port):
                 field.refuse(f"{address} is reserved in {network}")
@@ -205,7 +205,7 @@ def _review_pool(config: OpenStackConfig, pool: Pool[OpenStackPool]) -> None:
             origin("rootVolume").at(["size"]).refuse("is required", "add it, in GiB")
         if any(volume.zones) and not volume.types:  # a ControlPlaneMachineSet takes no such failure domain
             origin("rootVolume").at(["types"]).refuse("is required with zones", "add it")
-        if len({len(each) for each in (own.zones, volume.zones, volume.types) if len(each) > 1}) > 1:
+        if len({len(column) for column in (own.zones, volume.zones, volume.types) if len(column) > 1}) > 1:
             origin("rootVolume").refuse("its zones and types must each be one, or as many as the pool's zones")
 
 

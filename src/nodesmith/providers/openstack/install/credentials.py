@@ -24,7 +24,10 @@ CA_KEY = "cacert"
 
 
 def sign_in(env: StandaloneEnvironment, name: str) -> None:
-    """The Secret gets that one cloud, under the name that every spec has, and nothing of the file's others."""
+    """Put one cloud of the user's clouds.yaml in the installer's Secret.
+
+    The Secret holds it under the name that every spec has, and holds nothing of the file's other clouds.
+    """
     if (path := _find("OS_CLIENT_CONFIG_FILE", "clouds")) is None:
         raise ConfigurationError(f"there is no clouds.yaml in {', '.join(FOLDERS)}: set OS_CLIENT_CONFIG_FILE")
     entry = _entry(path, _clouds(path), name)

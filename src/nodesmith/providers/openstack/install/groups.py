@@ -63,7 +63,10 @@ class _StoredRule(msgspec.Struct, frozen=True):
 
 
 def rules_of(cluster: Cluster[Any, Any], role: str) -> list[Rule]:
-    """By address and not by group, as upstream: traffic also comes from the virtual addresses."""
+    """Return the rules of a role's security group.
+
+    As in upstream, they admit by address and not by group, since traffic also comes from the virtual addresses.
+    """
     distribution, config = cluster.distribution, cluster.config
     inner, outer = [*distribution.open_between_nodes, VRRP], [ICMP]
     is_open = firewall.ALL_TRAFFIC in inner
@@ -96,7 +99,7 @@ def from_anywhere(openings: Iterable[Opening], networks: Sequence[Network]) -> l
     return [Rule(opening, ANYWHERE[version]) for opening in openings for version in versions]
 
 
-def security_group_parts(project: Project, group: NeutronResource, rules: Sequence[Rule]) -> list[InfraResource]:
+def security_group_resources(project: Project, group: NeutronResource, rules: Sequence[Rule]) -> list[InfraResource]:
     missing: list[Rule] = []
 
     async def find() -> Presence:
@@ -110,15 +113,21 @@ def security_group_parts(project: Project, group: NeutronResource, rules: Sequen
         body = {"security_group_rules": [rule.fields(group.id) for rule in missing]}
         await project.account.send(Request("POST", Service.NEUTRON, "security-group-rules", body=body, of_spec=True))
 
-    return [group.part(dict), InfraResource(name=f"rules of {group.name}", find=find, make=make, needs=[group.title])]
+    return [
+        group.resource(dict),
+        InfraResource(name=f"rules of {group.name}", find=find, make=make, needs=[group.title]),
+    ]
 
 
 async def server_groups(project: Project) -> list[Named]:
-    """Nova can neither filter nor mark them. A project's quota is ten, unless it was raised."""
+    """List all of the project's server groups.
+
+    Nova can neither filter nor mark them. A project's quota is ten, unless it was raised.
+    """
     return await project.account.collect(Service.NOVA, "os-server-groups", {}, Named)
 
 
-def server_group_part(project: Project, name: str, policy: GroupPolicy) -> InfraResource:
+def server_group_resource(project: Project, name: str, policy: GroupPolicy) -> InfraResource:
     async def find() -> Presence:
         return Presence.READY if any(group.name == name for group in await server_groups(project)) else Presence.ABSENT
 

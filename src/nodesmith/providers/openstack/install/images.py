@@ -26,7 +26,7 @@ class Image(msgspec.Struct, frozen=True):
     size: int | None = None
     os_hash_algo: str | None = None
     os_hash_value: str | None = None
-    nodesmith_size: str = ""  # a property, stored for ever: what an upload that was cut short can be told by
+    nodesmith_size: str = ""  # a property, stored for ever; a different `size` shows an upload that was cut short
 
     def differs_from(self, content: bytes | None) -> bool:
         if self.nodesmith_size not in ("", str(self.size)):
@@ -45,42 +45,45 @@ async def delete_image(project: Project, image: Image) -> None:
     try:
         await project.account.delete(Service.GLANCE, path_of("images", image.id))
     except CloudError as error:
-        if error.code != "404":  # Glance's is no proof of absence; the next listing tells
+        if error.code != "404":  # Glance's 404 is no proof of absence; the next listing tells
             raise
 
 
 class Upload:
-    """Glance makes an image, with its tags, in one call, and takes its content in another."""
+    """Puts one image in Glance.
+
+    Glance makes an image, with its tags, in one call, and takes its content in another.
+    """
 
     def __init__(self, project: Project, suffix: str) -> None:
         self._project = project
         self._name = project.name(suffix)
         self._found: Image | None = None
 
-    def part_for_boot(self, artifact: Artifact, properties: Mapping[str, str | bool]) -> InfraResource:
+    def for_boot(self, artifact: Artifact, properties: Mapping[str, str | bool]) -> InfraResource:
         texts = {key: str(value).lower() if isinstance(value, bool) else value for key, value in properties.items()}
-        return self._part(lambda: fetched(artifact), texts, None)
+        return self._resource(lambda: fetched(artifact), texts, None)
 
-    def part_for_ignition(self, ignition: bytes) -> InfraResource:
+    def for_ignition(self, ignition: bytes) -> InfraResource:
         async def content() -> bytes:
             return ignition
 
-        return self._part(content, {"visibility": "private"}, ignition)
+        return self._resource(content, {"visibility": "private"}, ignition)
 
     async def url(self) -> str:
         assert self._found
         return f"{await self._project.account.endpoint(Service.GLANCE)}/{path_of('images', self._found.id)}/file"
 
-    def _part(
+    def _resource(
         self, content: Callable[[], Awaitable[Path | bytes]], properties: Mapping[str, str], known: bytes | None
     ) -> InfraResource:
         project = self._project
 
         async def find() -> Presence:
             found = await images(project, {"name": f"eq:{self._name}"})
-            if strangers := [image.id for image in found if project.tag not in image.tags]:
-                raise InvalidConfiguration(f"{strangers[0]} has this name, and is not this cluster's: rename it")
-            self._found = image = min(found, key=lambda each: each.status != "active", default=None)
+            if foreign := [image.id for image in found if project.tag not in image.tags]:
+                raise InvalidConfiguration(f"{foreign[0]} has this name, and is not this cluster's: rename it")
+            self._found = image = min(found, key=lambda image: image.status != "active", default=None)
             if image is None:
                 return Presence.ABSENT
             if image.status in ("saving", "uploading", "importing"):

@@ -21,7 +21,7 @@ from nodesmith.providers.openstack.volumes import Volume, drop_stale_reservation
 BALANCER_PORTS = ("octavia-lb-", "ovn-lb-vip-")  # how Octavia's providers begin the name of a balancer's port
 
 
-INTERFACES = ("network:router_interface", "network:ha_router_replicated_interface")  # the first also begins DVR's
+INTERFACES = ("network:router_interface", "network:ha_router_replicated_interface")  # DVR's begins as the first does
 
 
 class _Trunk(msgspec.Struct, frozen=True):
@@ -37,18 +37,20 @@ class Port(Resource, frozen=True, kw_only=True):
 
 
 class Order(IntEnum):
+    """The order in which leftovers are removed."""
+
     SERVER = auto()  # first, with the cluster's credential, since its controllers would replace what else is removed
     FLOATING_IP = auto()
     BALANCER = auto()
     TRUNK = auto()
     PORT = auto()
-    UNUSED = auto()  # by then: volumes, snapshots, images, groups and routers
+    UNUSED = auto()  # what nothing uses by then: volumes, snapshots, images, groups and routers
     NETWORK = auto()
     UNSEEN = auto()  # kinds that may not be listed; last, so that nothing waits for them
 
 
 def title(kind: str, resource: Any) -> str:
-    """Return its name for the user, with its id, since names need not be unique."""
+    """Return a resource's name for the user, with its id, since names need not be unique."""
     return f"{kind} {resource.name or '-'} ({resource.id})"
 
 
@@ -64,7 +66,10 @@ def leftover(
 
 
 def unseen(name: str, refusal: Forbidden, order: Order = Order.UNSEEN) -> Leftover:
-    """Return a remnant that stands for what may be there. It cannot be removed, so the destroy fails with its cause."""
+    """Return a leftover that stands for whatever a refused listing may have hidden.
+
+    It cannot be removed, so the destroy fails with the refusal.
+    """
 
     async def remove() -> None:
         raise refusal
@@ -73,6 +78,7 @@ def unseen(name: str, refusal: Forbidden, order: Order = Order.UNSEEN) -> Leftov
 
 
 async def or_unseen(kind: str, listing: Awaitable[list[Leftover]]) -> list[Leftover]:
+    """Return the listing's leftovers, or an `unseen` one if the listing is refused."""
     try:
         return await listing
     except Forbidden as refusal:
@@ -80,9 +86,16 @@ async def or_unseen(kind: str, listing: Awaitable[list[Leftover]]) -> list[Lefto
 
 
 async def balancers_by_their_ports(project: Project, network_ids: Iterable[str], refusal: Forbidden) -> list[Leftover]:
-    """Where Octavia refuses a listing, Neutron still shows whether a network has a balancer, though not whose."""
-    ports = [port for each in network_ids for port in await project.visible("ports", Resource, {"network_id": each})]
-    # In a balancer's place in the order, since the cluster's ports are what leads a later run to a supplied network.
+    """Return an `unseen` leftover for each load balancer that has a port on these networks.
+
+    Where Octavia refuses a listing, Neutron still shows whether a network has a balancer, though not whose.
+    """
+    ports = [
+        port
+        for network_id in network_ids
+        for port in await project.visible("ports", Resource, {"network_id": network_id})
+    ]
+    # These take a balancer's place in the order, since the cluster's ports lead a later run to a supplied network.
     return [
         unseen(f"the load balancer with the {title('port', port)}", refusal, Order.BALANCER)
         for port in ports
@@ -90,11 +103,11 @@ async def balancers_by_their_ports(project: Project, network_ids: Iterable[str],
     ]
 
 
-async def delete_server(project: Project, found: Server) -> None:
-    path = path_of("servers", found.id)
-    if found.locked:
+async def delete_server(project: Project, server: Server) -> None:
+    path = path_of("servers", server.id)
+    if server.locked:
         await _send(project, Request("POST", Service.NOVA, f"{path}/action", body={"unlock": None}))
-    if found.status == "SOFT_DELETED":
+    if server.status == "SOFT_DELETED":
         await _send(project, Request("POST", Service.NOVA, f"{path}/action", body={"forceDelete": None}))
     else:
         await project.account.delete(Service.NOVA, path)
@@ -106,18 +119,18 @@ async def delete_balancer(project: Project, balancer_id: str) -> None:
     )
 
 
-async def delete_volume(project: Project, found: Volume, *, has_snapshots: bool) -> None:
-    found.check_deletable()
+async def delete_volume(project: Project, volume: Volume, *, has_snapshots: bool) -> None:
+    volume.check_deletable()
     if has_snapshots:
         raise Transient("its snapshots must go first")
-    await drop_stale_reservations(project.account, found)
-    await project.account.delete(Service.CINDER, path_of("volumes", found.id))
+    await drop_stale_reservations(project.account, volume)
+    await project.account.delete(Service.CINDER, path_of("volumes", volume.id))
 
 
-async def detach_volume(project: Project, holder: Server, found: Volume) -> None:
-    if found.status != "detaching":
+async def detach_volume(project: Project, holder: Server, volume: Volume) -> None:
+    if volume.status != "detaching":
         attachments = f"{path_of('servers', holder.id)}/os-volume_attachments"
-        await project.account.delete(Service.NOVA, path_of(attachments, found.id))
+        await project.account.delete(Service.NOVA, path_of(attachments, volume.id))
 
 
 async def release_vip_port(project: Project, port: Port, group_ids: frozenset[str]) -> None:
@@ -135,7 +148,10 @@ async def delete_router(project: Project, router_id: str) -> None:
 
 
 async def delete_network(project: Project, network_id: str) -> None:
-    """Its subnets go with it. Somebody else's router is detached only once nothing else is on it."""
+    """Delete a network, and with it its subnets.
+
+    Somebody else's router is detached only once nothing else is on the network.
+    """
     ports = await project.visible("ports", Port, {"network_id": network_id})
     if others := sorted(port.name or port.id for port in ports if not port.device_owner.startswith("network:")):
         raise Transient(f"it still has the ports {', '.join(others[:5])}")

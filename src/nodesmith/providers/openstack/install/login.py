@@ -119,13 +119,16 @@ class OpenStackLogin:
         return bool(theirs and own and is_same_login(theirs, own))
 
     async def _is_revoked(self, held: SecretData) -> bool:
-        """Say whether it is an application credential that Keystone refuses. Any doubt leaves the Secret alone."""
+        """Say whether the cluster holds an application credential that Keystone refuses.
+
+        Any doubt leaves the Secret alone.
+        """
         theirs, own = _auth_in(held), _auth_in(self._installers)
         if not (theirs and own and theirs.application_credential_id and theirs.auth_url == own.auth_url):
             return False
         # The list comes first, since one refused sign-in must never cost the cluster a credential that exists.
         with contextlib.suppress(Unauthorized):
-            if theirs.application_credential_id in {each.id for each in await named_credentials(self._project)}:
+            if theirs.application_credential_id in {known.id for known in await named_credentials(self._project)}:
                 return False
         try:
             await self._scope_of({**self._installers, CLOUDS_KEY: held[CLOUDS_KEY]})
@@ -155,16 +158,16 @@ def is_same_login(one: Auth, other: Auth) -> bool:
 
 
 def credential_name(project: Project) -> str:
-    """Return its one name. Keystone refuses a user two of a name, so no rerun can double it."""
+    """Return the application credential's name. Keystone refuses a user two of a name, so no rerun can double it."""
     return project.name("nodesmith")
 
 
 async def named_credentials(project: Project) -> list[Credential]:
-    """Return the signed-in user's credentials of that name, in whichever project and by whomever made."""
+    """Return the signed-in user's credentials that have the cluster's name, whatever their project or maker."""
     name = credential_name(project)
     request = Request("GET", Service.KEYSTONE, await _credentials_path(project), {"name": name})
     listed = await project.account.fetch(request, "application_credentials", list[Credential])
-    return [each for each in listed if each.name.lower() == name.lower()]
+    return [credential for credential in listed if credential.name.lower() == name.lower()]
 
 
 async def is_our_credential(project: Project, credential: Credential) -> bool:
@@ -176,13 +179,16 @@ async def needed_roles(project: Project) -> dict[str, str]:
     held = (await project.account.identity()).roles
     if not any(name.lower() in MEMBER_ROLES for name in held.values()):
         raise Unauthorized(f"it lacks the role member, and has only {', '.join(sorted(held.values()))}")
-    # Each by name, since some releases of Keystone give an application credential none of the roles that its own imply.
+    # Every role is named, since some releases of Keystone give an application credential no implied roles.
     wanted = {*TABLE.permissions(), *MEMBER_ROLES}
     return {role_id: name for role_id, name in held.items() if name.lower() in wanted}
 
 
 async def issue_credential(project: Project) -> dict[str, str]:
-    """Make it, and return its keys as clouds.yaml spells them. Keystone never shows the secret again."""
+    """Make the application credential, and return its keys as clouds.yaml spells them.
+
+    Keystone never shows the secret again.
+    """
     fields = {
         "name": credential_name(project),
         "description": project.description,

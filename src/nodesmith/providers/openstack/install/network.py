@@ -31,17 +31,22 @@ class Subnet(Resource, frozen=True, kw_only=True):
 
 @dataclass
 class Supplied:
-    """What preflight found of the user's."""
+    """The user's own networks and ports, as preflight found them."""
 
     external_network_id: str = ""
     subnets: list[Subnet] = field(default_factory=list)
     ports: set[str] = field(default_factory=set)  # the uses, "api" or "ingress", for which the user made the port
 
     def subnet_of(self, address: str) -> Subnet | None:
-        return next((s for s in self.subnets if ipaddress.ip_address(address) in ipaddress.ip_network(s.cidr)), None)
+        return next(
+            (subnet for subnet in self.subnets if ipaddress.ip_address(address) in ipaddress.ip_network(subnet.cidr)),
+            None,
+        )
 
 
 class Networking:
+    """Describes the network resources that the installer makes, leaving out what the user supplied."""
+
     def __init__(self, project: Project, config: OpenStackConfig, supplied: Supplied) -> None:
         self._project = project
         self._config = config
@@ -53,26 +58,29 @@ class Networking:
         self._subnet = NeutronResource(project, "subnet", project.name("nodes"))
         self._interface = f"router interface {self._subnet.name}"
 
-    def parts(self, uses: Sequence[str], groups: dict[str, NeutronResource]) -> Iterator[InfraResource]:
-        """`uses` are the virtual addresses that the cluster holds, and `groups` the security groups by role."""
+    def resources(self, uses: Sequence[str], groups: dict[str, NeutronResource]) -> Iterator[InfraResource]:
+        """Yield the cluster's network resources.
+
+        `uses` are the virtual addresses that the cluster holds, and `groups` the security groups by role.
+        """
         own, routed = not self._supplied.subnets, bool(self._supplied.external_network_id)
         if own:
-            yield self._network.part(dict)
-            yield self._subnet.part(self._subnet_fields, [self._network.title])
+            yield self._network.resource(dict)
+            yield self._subnet.resource(self._subnet_fields, [self._network.title])
         if own and routed:
             gateway = {"external_gateway_info": {"network_id": self._supplied.external_network_id}}
-            yield self._router.part(lambda: gateway)
+            yield self._router.resource(lambda: gateway)
             needs = [self._router.title, self._subnet.title]
             yield InfraResource(name=self._interface, find=self._find_interface, make=self._add_interface, needs=needs)
         for use in (use for use in uses if use not in self._supplied.ports):
             port = NeutronResource(self._project, "port", self._project.name(f"{use}-port"))
             group = groups[MASTER if use == "api" else WORKER]
-            yield port.part(partial(self._port_fields, use, group), [group.title, *[self._subnet.title] * own])
+            yield port.resource(partial(self._port_fields, use, group), [group.title, *[self._subnet.title] * own])
             if address := floating_ips(self._config).get(use):
                 yield self._attachment(address, port, [port.title, *[self._interface] * own])
 
     def bootstrap_resources(self, machine_name: str) -> Iterator[InfraResource]:
-        """For SSH, when a bootstrap fails."""
+        """Yield a floating IP for the bootstrap machine, for SSH when a bootstrap fails."""
 
         async def fields() -> Json:
             if not (ports := await self._project.listed("ports", Resource, {"name": f"{machine_name}-0"})):
@@ -80,7 +88,7 @@ class Networking:
             return {"floating_network_id": self._supplied.external_network_id, "port_id": ports[0].id}
 
         if self._supplied.external_network_id:
-            yield NeutronResource(self._project, "floatingip", machine_name).part(
+            yield NeutronResource(self._project, "floatingip", machine_name).resource(
                 fields, [machine_resource(machine_name)]
             )
 
@@ -111,7 +119,10 @@ class Networking:
         await self._project.put(path, {"subnet_id": self._subnet.id})
 
     def _attachment(self, address: str, port: NeutronResource, needs: Sequence[str]) -> InfraResource:
-        """The address stays the user's, and unmarked. Neutron detaches it when the port is deleted."""
+        """Return the resource that puts a floating IP on a port.
+
+        The address stays the user's, and unmarked. Neutron detaches it when the port is deleted.
+        """
 
         async def read() -> FloatingIp:
             if not (found := await self._project.listed("floatingips", FloatingIp, {"floating_ip_address": address})):
@@ -130,7 +141,7 @@ class Networking:
 
 
 def allocation_pools(cidr: Network, reserved: Sequence[str]) -> list[Json]:
-    """Without the virtual addresses, or the DHCP server's port could take one first."""
+    """Return the subnet's pools. They leave out the virtual addresses, or the DHCP server's port could take one."""
     pools, start = [], cidr[FIRST_LEASED]
     for stop in sorted([*map(ipaddress.ip_address, reserved), cidr[-1]], key=int):
         if int(stop) > int(start):

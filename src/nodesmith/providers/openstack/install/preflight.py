@@ -1,4 +1,4 @@
-"""Holding the config against the project, before anything is made."""
+"""Checking the config against the project, before anything is made."""
 
 import asyncio
 import ipaddress
@@ -36,7 +36,7 @@ async def zone_names(project: Project, service: Service) -> list[str]:
 
 
 def boot_artifact(cluster: Cluster[OpenStackSettings, OpenStackPool]) -> Artifact | None:
-    """What is to be uploaded, if anything."""
+    """Return the boot image to upload, if there is one."""
     settings = cluster.config.settings
     if settings.cluster_os_image:
         return Artifact.named(settings.cluster_os_image) if settings.uploads_image else None
@@ -44,6 +44,8 @@ def boot_artifact(cluster: Cluster[OpenStackSettings, OpenStackPool]) -> Artifac
 
 
 class Preflight:
+    """Refuses the config's fields that the project cannot satisfy, and records what the user supplied."""
+
     def __init__(self, project: Project, cluster: Cluster[OpenStackSettings, OpenStackPool], clock: Clock) -> None:
         self._project = project
         self._cluster = cluster
@@ -58,7 +60,7 @@ class Preflight:
         await asyncio.gather(self._image(), self._network(uses), *map(self._pool, self._config.pools))
 
     async def subnets(self) -> list[Subnet]:
-        """Those of `controlPlanePort`, if all of them are found."""
+        """Return the subnets of `controlPlanePort`, or none unless all of them are found."""
         if not (port := self._config.settings.control_plane_port):
             return []
         field, within = self._source["controlPlanePort"], {}
@@ -67,9 +69,9 @@ class Preflight:
                 return []
             within = {"network_id": network.id}
         found = []
-        for index, each in enumerate(port.fixed_ips):
+        for index, fixed in enumerate(port.fixed_ips):
             place = field.at(["fixedIPs", index, "subnet"])
-            if not (subnet := await self._one("subnet", Subnet, each.subnet.query | within, place)):
+            if not (subnet := await self._one("subnet", Subnet, fixed.subnet.query | within, place)):
                 return []
             if ipaddress.ip_network(subnet.cidr) not in self._config.machine_networks:
                 place.refuse(f"its range {subnet.cidr} is not in networking.machineNetwork", "put it there")
@@ -102,8 +104,8 @@ class Preflight:
             ("network", "additionalNetworkIDs", own.additional_network_ids),
             ("security-group", "additionalSecurityGroupIDs", own.additional_security_group_ids),
         ):
-            for index, each in enumerate(ids):
-                await self._one(kind, Resource, {"id": each}, origin(key).at([index]))
+            for index, given_id in enumerate(ids):
+                await self._one(kind, Resource, {"id": given_id}, origin(key).at([index]))
         if volume := own.root_volume:
             if not await self._project.account.offers(Service.CINDER):
                 origin("rootVolume").refuse("this cloud has no Cinder", "remove it")
@@ -111,8 +113,8 @@ class Preflight:
             types = await self._project.account.fetch(
                 Request("GET", Service.CINDER, "types"), "volume_types", list[Named]
             )
-            named = [each.name or each.id for each in types]
-            _among(origin("rootVolume", "types"), set(volume.types) - {each.id for each in types}, named)
+            named = [volume_type.name or volume_type.id for volume_type in types]
+            _among(origin("rootVolume", "types"), set(volume.types) - {volume_type.id for volume_type in types}, named)
             zones = await zone_names(self._project, Service.CINDER)
             _among(origin("rootVolume", "zones"), set(_named(volume.zones)), zones)
 
@@ -131,7 +133,10 @@ class Preflight:
                 await self._floating_ip(use, address, borrowed)
 
     async def _port_of_the_users(self, use: str) -> NeutronPort | None:
-        """With IPv6, where Neutron may choose the address, upstream has the user make the port."""
+        """Return the port that the user made for a virtual address, if there is one.
+
+        With IPv6, where Neutron may choose the address, upstream has the user make the port.
+        """
         field, addresses, borrowed = self._source[f"{use}VIPs"], virtual_ips(self._config)[use], None
         for address in addresses:
             if (subnet := self.supplied.subnet_of(address)) is None:
@@ -142,7 +147,7 @@ class Preflight:
                 if self._project.owns(port):
                     continue
                 taken = port.device_id or INSTALLER_KEY in " ".join((port.description or "", *port.tags))
-                if taken or not any(":" in each for each in addresses):
+                if taken or not any(":" in vip for vip in addresses):
                     field.refuse(f"{address} is in use on the port {port.id}", "choose another address")
                 else:
                     self.supplied.ports.add(use)
@@ -174,17 +179,20 @@ class Preflight:
 
 
 def _named(zones: tuple[str, ...]) -> tuple[str, ...]:
-    """As in upstream, [""] stands for the cloud's default zone."""
+    """Return the zones that are named. As in upstream, [""] stands for the cloud's default zone."""
     return () if zones == ("",) else zones
 
 
 def _among(field: Field, given: set[str], known: Sequence[str]) -> None:
-    for each in sorted(given.difference(known)):
-        field.refuse(f"{each!r} is none of Cinder's: {', '.join(sorted(known))}")
+    for name in sorted(given.difference(known)):
+        field.refuse(f"{name!r} is none of Cinder's: {', '.join(sorted(known))}")
 
 
 async def _reported(field: Field, lookup: Awaitable[Value]) -> Value | None:
-    """The provider's look-ups name a field of a providerSpec."""
+    """Await a look-up, and report its failure on the config's field.
+
+    The provider's look-ups name a field of a providerSpec instead.
+    """
     try:
         return await lookup
     except InvalidConfiguration as error:

@@ -1,4 +1,4 @@
-"""The project that a cluster is in, and how the cluster's things in it are named, marked and found."""
+"""The project that a cluster is in, and how the cluster's resources in it are named, marked and found."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
@@ -21,7 +21,7 @@ CLUSTER_API_NAMESPACE = "openshift-cluster-api-guests"  # where openshift-instal
 
 
 class Resource(Tagged, frozen=True, kw_only=True):
-    """Anything of Neutron's."""
+    """Any resource of Neutron's."""
 
     name: str = ""
 
@@ -36,6 +36,8 @@ Item = TypeVar("Item", bound=Tagged)
 
 
 class Project:
+    """Gives the installer its account, and the names and marks of one cluster's resources."""
+
     def __init__(self, env: StandaloneEnvironment, infra_id: str) -> None:
         self._threads = Threads("openstack", THREADS)
         self.account = Account(env, self._threads, SECRET, USUAL_CLOUD)
@@ -50,11 +52,14 @@ class Project:
         return f"{self.infra_id}-{suffix}"
 
     def owns(self, resource: Tagged) -> bool:
-        """The database ignores letter case, so no filter is proof."""
+        """Say whether a resource bears the installer's mark. The database ignores case, so no filter proves it."""
         return self.tag in resource.tags or resource.description == self.description
 
     async def visible(self, collection: str, shape: type[Item], query: Json) -> list[Item]:
-        """Of Neutron's, shared ones included. Without the extension there are none."""
+        """List the matching Neutron resources, shared ones included.
+
+        A collection whose extension the cloud lacks counts as empty.
+        """
         brief = {**query, "fields": [field.encode_name for field in msgspec.structs.fields(shape)]}
         try:
             return await self.account.collect(Service.NEUTRON, collection, brief, shape)
@@ -64,7 +69,7 @@ class Project:
             raise
 
     async def listed(self, collection: str, shape: type[Item], query: Json) -> list[Item]:
-        """The project's own, even for an administrator."""
+        """List the matching Neutron resources of this project alone, even for an administrator."""
         return await self.visible(collection, shape, {**query, "project_id": await self.account.project_id()})
 
     async def put(self, path: str, body: Json) -> None:
@@ -76,7 +81,7 @@ class Project:
 
 
 class NeutronResource:
-    """One thing that the installer makes in Neutron, and then tags."""
+    """Finds or makes one resource in Neutron, and then tags it."""
 
     def __init__(self, project: Project, kind: str, name: str, *more_tags: str) -> None:
         self._project = project
@@ -89,11 +94,11 @@ class NeutronResource:
 
     @property
     def id(self) -> str:
-        """For the parts that need this one."""
+        """Return the id, for the resources that need this one."""
         assert self._found
         return self._found.id
 
-    def part(self, fields: Callable[[], Json | Awaitable[Json]], needs: Sequence[str] = ()) -> InfraResource:
+    def resource(self, fields: Callable[[], Json | Awaitable[Json]], needs: Sequence[str] = ()) -> InfraResource:
         project = self._project
 
         async def make() -> None:
@@ -116,9 +121,9 @@ class NeutronResource:
     async def _find(self) -> Presence:
         project = self._project
         found = await project.listed(self._collection, Resource, self._naming or {"description": project.description})
-        if strangers := [each.id for each in found if not project.owns(each)]:
-            raise InvalidConfiguration(f"{strangers[0]} has this name, and is not this cluster's: rename or delete it")
-        self._found = min(found, key=lambda each: (not self._tags <= each.tags, each.id), default=None)
+        if foreign := [resource.id for resource in found if not project.owns(resource)]:
+            raise InvalidConfiguration(f"{foreign[0]} has this name, and is not this cluster's: rename or delete it")
+        self._found = min(found, key=lambda resource: (not self._tags <= resource.tags, resource.id), default=None)
         if self._found is None:
             return Presence.ABSENT
         return Presence.READY if self._tags <= self._found.tags else Presence.UNFINISHED

@@ -15,7 +15,10 @@ from nodesmith.providers.openstack.ownership import INSTALLER_KEY
 def placements(
     project: Project, config: OpenStackConfig, pool: Pool[OpenStackPool], network_id: str
 ) -> list[Placement]:
-    """A list of one zone or type holds for every domain. `network_id` is for subnets whose network is not named."""
+    """Return a placement for each of the pool's failure domains.
+
+    A list of one zone or type holds for every domain. `network_id` is for subnets whose network is not named.
+    """
     own, found = pool.settings, []
     volume = own.root_volume or RootVolume()
     columns = own.zones, volume.zones, volume.types
@@ -36,10 +39,10 @@ def _provider_spec(project: Project, config: OpenStackConfig, pool: Pool[OpenSta
     port = settings.control_plane_port
     primary: Json = {"filter": {}, "subnets": [{"filter": {"tags": project.tag}}]}
     if port:
-        subnets = [{"filter": each.subnet.query} for each in port.fixed_ips]
+        subnets = [{"filter": fixed.subnet.query} for fixed in port.fixed_ips]
         primary = {"filter": port.network.query or _given(id=network_id), "subnets": subnets}
-    more = [{"filter": {}, "uuid": each, "noAllowedAddressPairs": True} for each in own.additional_network_ids]
-    groups = [{"filter": {}, "uuid": each} for each in own.additional_security_group_ids]
+    more = [{"filter": {}, "uuid": uuid, "noAllowedAddressPairs": True} for uuid in own.additional_network_ids]
+    groups = [{"filter": {}, "uuid": uuid} for uuid in own.additional_security_group_ids]
     return {
         "apiVersion": "machine.openshift.io/v1alpha1",
         "kind": "OpenstackProviderSpec",

@@ -28,7 +28,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Storage:
-    """What one listing found. `servers` are the cluster's, by id."""
+    """Lists the cluster's volumes and snapshots once. `servers` are the cluster's, by id."""
 
     def __init__(self, project: Project, marks: Marks, servers: Mapping[str, Server]) -> None:
         self._project = project
@@ -55,20 +55,26 @@ class Storage:
         for key, value in marks.items():
             query = {"metadata": repr({key: value})}  # Cinder reads a Python literal
             listed = await self._account.collect(Service.CINDER, "volumes/detail", query, Volume)
-            found |= {each.id: each for each in listed if each.metadata.get(key) == value and only in ("", each.name)}
+            found |= {
+                volume.id: volume
+                for volume in listed
+                if volume.metadata.get(key) == value and only in ("", volume.name)
+            }
         return list(found.values())
 
     def _detached(self, volumes: Sequence[Volume]) -> set[str]:
         by_name = defaultdict(list)  # a Machine may have duplicates
         for server in self._servers.values():
             by_name[server.name].append(server)
-        return {each for name, servers in by_name.items() for each in detached_by_hand(name, servers, volumes)}
+        return {
+            volume_id for name, servers in by_name.items() for volume_id in detached_by_hand(name, servers, volumes)
+        }
 
     def _is_provisioned(self, found: Volume | Snapshot) -> bool:
         return found.metadata.get(CSI_KEY) == self._project.infra_id
 
     async def _volume(self, volume: Volume, snapshots: Sequence[Snapshot], *, detached: bool) -> Leftover:
-        taken = [each for each in snapshots if each.volume_id == volume.id]
+        taken = [snapshot for snapshot in snapshots if snapshot.volume_id == volume.id]
         remove = partial(delete_volume, self._project, volume, has_snapshots=bool(taken))
         found = replace(
             leftover("volume", volume, Order.UNUSED, None if volume.status == "deleting" else remove),
@@ -77,14 +83,14 @@ class Storage:
             outlives=detached,
             locked=await self._claim_on(volume, taken),
             # On Ceph, a snapshot cannot go before a volume that was made from it.
-            needs=tuple(title("snapshot", each) for each in snapshots if each.id == volume.snapshot_id),
+            needs=tuple(title("snapshot", snapshot) for snapshot in snapshots if snapshot.id == volume.snapshot_id),
         )
         return self._as_attached(found, volume)
 
     def _as_attached(self, found: Leftover, volume: Volume) -> Leftover:
         """Add whether Nova would delete the volume with its server."""
         for server in self._servers.values():
-            for attached in (each for each in server.volumes if each.id == volume.id):
+            for attached in (held for held in server.volumes if held.id == volume.id):
                 if not attached.delete_on_termination:
                     return replace(found, outlives=True)
                 # Nova detaches no root volume. A locked server stays, and must keep its volumes.
@@ -97,7 +103,7 @@ class Storage:
         for snapshot in taken:
             if not self._is_provisioned(snapshot) and snapshot.status != "deleting":
                 return f"it has your {title('snapshot', snapshot)}; delete that first"
-        for holder in (each.server_id for each in volume.attachments):
+        for holder in (attachment.server_id for attachment in volume.attachments):
             if holder and holder not in self._servers:
                 server = await self._account.read(Service.NOVA, path_of("servers", holder), "server", Server)
                 if server and not (server.deleting or server.bears(self._marks)):
@@ -110,5 +116,5 @@ class Storage:
             leftover("snapshot", snapshot, Order.UNUSED, None if snapshot.status == "deleting" else delete),
             ids=(snapshot.id,),
             provisioned=True,
-            needs=tuple(title("volume", each) for each in volumes if each.id == snapshot.volume_id),
+            needs=tuple(title("volume", volume) for volume in volumes if volume.id == snapshot.volume_id),
         )

@@ -53,6 +53,8 @@ class _Balancer(Resource, frozen=True, kw_only=True):
 
 
 class OpenStackSweeper(Sweeper):
+    """Lists what a cluster, or its bootstrap machine, has left in a project, with the way to remove each."""
+
     def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
         super().__init__(target, env)
         self._project = Project(env, target.infra_id)
@@ -82,7 +84,7 @@ class OpenStackSweeper(Sweeper):
         )
         shared = [*routers, *images]
         others = [
-            *(each for family in families for each in family),
+            *(found for family in families for found in family),
             *(self._deleting("port", port, Order.PORT, delete_last=True) for port in ports),
             *(self._deleting("security-group", group, Order.UNUSED) for group in groups),
             *(self._network(network) for network in networks),
@@ -115,29 +117,34 @@ class OpenStackSweeper(Sweeper):
     def _is_ours(self, resource: Tagged) -> bool:
         description = resource.description or ""
         return description == self._project.description or any(
-            m.are_on(resource.tags, description) for m in self._marks
+            marks.are_on(resource.tags, description) for marks in self._marks
         )
 
     async def _candidates(self, collection: str, shape: type[Item], *more: Json) -> list[Item]:
-        """By tag, and by the description that is there before the tag."""
+        """List what may be the cluster's: by tag, and by the description that is there before the tag."""
         project = self._project
         tags: Json = {"tags-any": ",".join([project.tag, project.primary_tag, self._marks[0].tag])}
         descriptions: Json = {"description": [project.description, *(marks.description for marks in self._marks)]}
-        answers = await asyncio.gather(*(project.listed(collection, shape, q) for q in (tags, descriptions, *more)))
-        return list({each.id: each for answer in answers for each in answer}.values())
+        answers = await asyncio.gather(
+            *(project.listed(collection, shape, query) for query in (tags, descriptions, *more))
+        )
+        return list({resource.id: resource for answer in answers for resource in answer}.values())
 
     async def _marked(self, collection: str, shape: type[Item]) -> list[Item]:
         return list(filter(self._is_ours, await self._candidates(collection, shape)))
 
     async def _networks(self) -> list[Resource]:
-        """Ours, and the user's that openshift-install tagged."""
+        """Return the cluster's networks, and those of the user's that openshift-install tagged."""
         found = await self._candidates("networks", Resource)
-        return [each for each in found if self._project.owns(each) or self._project.primary_tag in each.tags]
+        return [
+            network for network in found if self._project.owns(network) or self._project.primary_tag in network.tags
+        ]
 
     async def _ports(self, groups: Sequence[Resource], networks: Sequence[Resource]) -> list[Port]:
-        """Upstream marks the port of a mislabelled Machine as another cluster's, but puts it in our security group.
+        """Return the cluster's ports, including those of mislabelled Machines.
 
-        On a network that the user supplied, such a port may really be a neighbour's, unless it has our tag too.
+        Upstream marks the port of a mislabelled Machine as another cluster's, but puts it in our security group. On a
+        network that the user supplied, such a port may really be a neighbour's, unless it has our tag too.
         """
         ids, network_ids = sorted(group.id for group in groups), {network.id for network in networks}
 
@@ -150,14 +157,20 @@ class OpenStackSweeper(Sweeper):
         found = await self._candidates("ports", Port, *([{"security_groups": ids}] if ids else []))
         # A router's interface goes with its router or its network.
         return [
-            p for p in found if (self._is_ours(p) or is_mislabelled(p)) and not p.device_owner.startswith("network:")
+            port
+            for port in found
+            if (self._is_ours(port) or is_mislabelled(port)) and not port.device_owner.startswith("network:")
         ]
 
     async def _servers(self, ports: Sequence[Port], query: Json) -> dict[str, Server]:
-        """Those with our tags, and those that only their ports give away: mislabelled, untagged or soft-deleted."""
+        """Return the servers with our tags, and those that only their ports give away.
+
+        The latter are mislabelled, untagged or soft-deleted.
+        """
         tags = {"tags-any": f"{self._marks[0].tag},{self._project.tag}"}
         listed = {
-            each.id: each for each in await self._account.collect(Service.NOVA, "servers/detail", tags | query, Server)
+            server.id: server
+            for server in await self._account.collect(Service.NOVA, "servers/detail", tags | query, Server)
         }
         ours = {server.id: server for server in listed.values() if any(map(server.bears, self._marks))}
         for holder in {port.device_id for port in ports if port.device_owner.startswith("compute:")} - ours.keys():
@@ -171,7 +184,10 @@ class OpenStackSweeper(Sweeper):
     def _server(
         self, server: Server, ports: Sequence[Port], others: Sequence[Leftover], shared: Sequence[Leftover]
     ) -> Leftover:
-        """Return its remnant. One that must stay keeps those of `others` that it uses, and all of `shared`."""
+        """Return a server's leftover.
+
+        A server that must stay keeps those of `others` that it uses, and all of `shared`.
+        """
         waited, remove = self.env.clock.now() - self._began, partial(delete_server, self._project, server)
         found = leftover("server", server, Order.SERVER, remove if server.needs_deleting(waited) else None)
         # Nova would delete some of its volumes, and forget which of the others were meant to outlive it.
@@ -183,8 +199,8 @@ class OpenStackSweeper(Sweeper):
             ids |= {port.id, port.network_id, *port.security_groups}
             if port.trunk_details:
                 ids.add(port.trunk_details.trunk_id)
-        used = [each for each in others if id_in(each.name) in ids and each.verb == "delete"]
-        needs = tuple(each.name for each in (*used, *shared) if each.order != Order.UNSEEN)
+        used = [other for other in others if id_in(other.name) in ids and other.verb == "delete"]
+        needs = tuple(other.name for other in (*used, *shared) if other.order != Order.UNSEEN)
         return replace(found, keep="it is locked" if server.locked else "", locked=held, needs=needs)
 
     async def _storage(self, servers: Mapping[str, Server], only: str = "") -> list[Leftover]:
@@ -201,7 +217,10 @@ class OpenStackSweeper(Sweeper):
             return [replace(unseen(name, refusal), ids=(name,))]
 
     async def _balancers(self, network_ids: Collection[str]) -> list[Leftover]:
-        """Before 2025.1, Octavia's default policy refuses a plain member even a listing."""
+        """Return the load balancers on these networks.
+
+        Before 2025.1, Octavia's default policy refuses a plain member even a listing.
+        """
         if not await self._account.offers(Service.OCTAVIA):
             return []
         try:
@@ -213,21 +232,21 @@ class OpenStackSweeper(Sweeper):
             return await balancers_by_their_ports(self._project, sorted(network_ids), refusal)
 
     async def _listed_balancers(self, network_ids: Iterable[str]) -> list[Leftover]:
-        """Those of Services, and the floating IPs that the cloud controller manager allocated for them."""
+        """Return Services' balancers, and the floating IPs that the cloud controller manager allocated for them."""
         signature, leftovers = rf"Kubernetes external service \S+ from cluster {self.target.infra_id}", []
         for network_id in sorted(network_ids):
             query = {"vip_network_id": network_id, "project_id": await self._account.project_id()}
-            for each in await self._account.collect(Service.OCTAVIA, "lbaas/loadbalancers", query, _Balancer):
-                if each.provisioning_status == "DELETED" or not re.fullmatch(signature, each.description or ""):
+            for balancer in await self._account.collect(Service.OCTAVIA, "lbaas/loadbalancers", query, _Balancer):
+                if balancer.provisioning_status == "DELETED" or not re.fullmatch(signature, balancer.description or ""):
                     continue
                 remove = (
                     None
-                    if each.provisioning_status == "PENDING_DELETE"
-                    else partial(delete_balancer, self._project, each.id)
+                    if balancer.provisioning_status == "PENDING_DELETE"
+                    else partial(delete_balancer, self._project, balancer.id)
                 )
-                leftovers.append(leftover("load balancer", each, Order.BALANCER, remove, delete_last=True))
-                if each.vip_port_id:
-                    addresses = await self._project.listed("floatingips", FloatingIp, {"port_id": each.vip_port_id})
+                leftovers.append(leftover("load balancer", balancer, Order.BALANCER, remove, delete_last=True))
+                if balancer.vip_port_id:
+                    addresses = await self._project.listed("floatingips", FloatingIp, {"port_id": balancer.vip_port_id})
                     made = (
                         ip for ip in addresses if re.fullmatch(f"Floating IP for {signature}", ip.description or "")
                     )
@@ -243,17 +262,20 @@ class OpenStackSweeper(Sweeper):
         return list(map(self._floating_ip, filter(project.owns, addresses)))
 
     async def _trunks(self, ports: Sequence[Port]) -> list[Leftover]:
-        """Any on our ports, and ours on the user's."""
+        """Return any trunk on our ports, and our trunks on the user's ports."""
         trunks = {
-            p.trunk_details.trunk_id: Resource(id=p.trunk_details.trunk_id, name=p.name)
-            for p in ports
-            if p.trunk_details
+            port.trunk_details.trunk_id: Resource(id=port.trunk_details.trunk_id, name=port.name)
+            for port in ports
+            if port.trunk_details
         }
         trunks |= {trunk.id: trunk for trunk in await self._marked("trunks", Resource)}
         return [self._deleting("trunk", trunk, Order.TRUNK) for trunk in trunks.values()]
 
     async def _vip_ports(self, groups: Sequence[Resource]) -> list[Leftover]:
-        """The user's. While one is in a security group of ours, Neutron keeps the group."""
+        """Return the user's ports for the virtual addresses, to be untagged.
+
+        While such a port is in a security group of ours, Neutron keeps the group.
+        """
         project, ids = self._project, frozenset(group.id for group in groups)
         return [
             replace(leftover("port", port, Order.PORT, partial(release_vip_port, project, port, ids)), verb="untag")
@@ -263,14 +285,19 @@ class OpenStackSweeper(Sweeper):
 
     async def _routers(self) -> list[Leftover]:
         found = await self._marked("routers", Resource)
-        return [leftover("router", r, Order.UNUSED, partial(delete_router, self._project, r.id)) for r in found]
+        return [
+            leftover("router", router, Order.UNUSED, partial(delete_router, self._project, router.id))
+            for router in found
+        ]
 
     async def _credentials(self) -> list[Leftover]:
-        """Return the one that the installer issued. Keystone shows a user only their own."""
+        """Return the application credential that the installer issued. Keystone shows a user only their own."""
         project = self._project
         try:
             found = [
-                each for each in await login.named_credentials(project) if await login.is_our_credential(project, each)
+                credential
+                for credential in await login.named_credentials(project)
+                if await login.is_our_credential(project, credential)
             ]
         except CloudError as error:
             if error.absent or error.code in ("403", "404"):  # such a login could not have issued one either
@@ -279,10 +306,15 @@ class OpenStackSweeper(Sweeper):
         restricted = (await self._account.identity()).restricted
         return [
             replace(
-                leftover("application credential", each, Order.SERVER, partial(login.revoke_credential, project, each)),
+                leftover(
+                    "application credential",
+                    credential,
+                    Order.SERVER,
+                    partial(login.revoke_credential, project, credential),
+                ),
                 locked="a restricted login may not revoke it; sign in with a password" if restricted else "",
             )
-            for each in found
+            for credential in found
         ]
 
     async def _server_groups(self) -> list[Leftover]:
