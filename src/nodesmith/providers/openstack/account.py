@@ -152,7 +152,9 @@ class Account:
         if self._superseded:
             raise ScopeChanged
         secret = await read_credentials(self._env, *self._secret)
-        inputs = document, ca_bundle = secret.get(CLOUDS_KEY), await read_ca_bundle(self._env, secret)
+        document = secret.get(CLOUDS_KEY)
+        ca_bundle = await read_ca_bundle(self._env, secret)
+        inputs = document, ca_bundle
         if self._connection is None or inputs != self._inputs:
             connection = Connection(read_cloud("/".join(self._secret), document, self._cloud), ca_bundle)
             self.close()

@@ -104,7 +104,8 @@ async def _try_reading(account: Account, *, volumes: bool) -> Verdict:
 
 
 async def _nova_quotas(scope: Scope, spec: OpenStackSpec, region: str) -> list[Quota]:
-    flavor, limits = await scope.lookups.flavor(spec.flavor), await _limits(scope.account, Service.NOVA)
+    flavor = await scope.lookups.flavor(spec.flavor)
+    limits = await _limits(scope.account, Service.NOVA)
     found = _from_limits(
         limits,
         region,
@@ -120,7 +121,8 @@ async def _nova_quotas(scope: Scope, spec: OpenStackSpec, region: str) -> list[Q
             group = next((group for group in groups if group.name == spec.server_group_name), None)
         # The limit holds for each group by itself. A group that is missing is made by the first launch.
         place = f"the server group {group.name if group else spec.server_group_name or ''}".rstrip()
-        limit, used = limits.get("maxServerGroupMembers", -1), len(group.members) if group else 0
+        limit = limits.get("maxServerGroupMembers", -1)
+        used = len(group.members) if group else 0
         found.append(Quota(name="Nova server_group_members", place=place, limit=limit, used=used, each=1))
     return found
 
@@ -131,12 +133,14 @@ async def _neutron_quotas(scope: Scope, spec: OpenStackSpec, region: str) -> lis
     request = Request("GET", Service.NEUTRON, f"{path_of('quotas', await scope.account.project_id())}/details")
     usage = await scope.account.fetch(request, "quota", dict[str, _Usage])
     on_networks = len(port_names("", spec.networks, ()))
-    trunked = [spec.trunk] * on_networks + [spec.trunk if port.trunk is None else port.trunk for port in spec.ports]
-    return [
-        Quota(name=f"Neutron {kind}s", place=region, limit=use.limit, used=use.used + use.reserved, each=per_server)
-        for kind, per_server in (("port", len(trunked)), ("trunk", sum(trunked)))
-        if (use := usage.get(kind))
-    ]
+    trunked = [spec.trunk] * on_networks  # for each port, whether it gets a trunk
+    trunked += [spec.trunk if port.trunk is None else port.trunk for port in spec.ports]
+    found = []
+    for kind, per_server in (("port", len(trunked)), ("trunk", trunked.count(True))):
+        if use := usage.get(kind):
+            used = use.used + use.reserved
+            found.append(Quota(name=f"Neutron {kind}s", place=region, limit=use.limit, used=used, each=per_server))
+    return found
 
 
 async def _cinder_quotas(account: Account, spec: OpenStackSpec, region: str) -> list[Quota]:
@@ -174,8 +178,12 @@ async def _check_security_group(scope: Scope, field: str, group_id: str) -> None
 
 
 async def _check_image(scope: Scope, spec: OpenStackSpec) -> None:
-    image_id, flavor = await image_id_of(spec, scope.lookups), await scope.lookups.flavor(spec.flavor)
-    field, disk = ("rootVolume.diskSize", spec.root_volume.size) if spec.root_volume.size else ("flavor", flavor.disk)
+    image_id = await image_id_of(spec, scope.lookups)
+    flavor = await scope.lookups.flavor(spec.flavor)
+    if spec.root_volume.size:
+        field, disk = "rootVolume.diskSize", spec.root_volume.size
+    else:
+        field, disk = "flavor", flavor.disk
     for needs in await scope.account.collect(Service.GLANCE, "images", {"id": image_id}, _ImageNeeds):
         if flavor.ram < needs.min_ram:
             raise invalid("flavor", f"has {flavor.ram} MiB of memory, but the image needs {needs.min_ram}")

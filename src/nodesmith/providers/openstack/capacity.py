@@ -22,7 +22,8 @@ ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le", "s
 async def capacity_of(env: Environment, machine: Machine, scope: Scope) -> Capacity:
     spec = machine.provider_spec()
     flavor = await scope.lookups.flavor(wanted_type(machine, "flavor"))
-    image, root_size = await _image(machine, scope.lookups), text_at(spec, "rootVolume", "diskSize") or ""
+    image = await _image(machine, scope.lookups)
+    root_size = text_at(spec, "rootVolume", "diskSize") or ""
     architecture = image and (image.hw_architecture or image.architecture)
     return Capacity(
         type=flavor.name,

@@ -58,6 +58,7 @@ class Claim:
         return [server for server in found if server.id in self.ids or not server.deleting]
 
     def _rank(self, server: Server) -> tuple[object, ...]:
+        """Sort the published server first, then those not in ERROR, then those that started, then the oldest."""
         return server.id != self.published, server.status == "ERROR", server.never_started, server.created, server.id
 
 

@@ -67,7 +67,9 @@ class Fleet:
 
         A listing takes its faults from one cell's database, and so lacks those of the other cells.
         """
-        return server if server.fault.message else await self.read(claim, server.id) or server
+        if server.fault.message:
+            return server
+        return await self.read(claim, server.id) or server
 
     def is_namesake(self, claim: Claim, server: Server) -> bool:
         """Say whether a server has the Machine's name and this cluster's marks. An unreadable one may, so it counts."""

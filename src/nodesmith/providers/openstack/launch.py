@@ -93,7 +93,8 @@ class Launch:
         user_data = await user_data_of(self._env, machine, parse_spec(OpenStackSpec, machine.provider_spec()))
         group_id = await scope.lookups.obtain_server_group(plan.group_name) if plan.group_name else plan.group_id
         # Volumes come first, so that the passes which wait for them need not look at the ports.
-        if isinstance(volume_ids := await scope.volumes.obtain(machine, plan.volumes), Waiting):
+        volume_ids = await scope.volumes.obtain(machine, plan.volumes)
+        if isinstance(volume_ids, Waiting):
             return volume_ids
         namesakes = await scope.ports.having("name", self._location.ports)
         if server := await hidden_server(scope, self._claim, namesakes):
@@ -133,7 +134,8 @@ class Launch:
     async def _follow(self, server: Server) -> Waiting:
         if server.status != "ERROR":
             return _building(server.id)
-        server, now = await self._scope.fleet.with_fault(self._claim, server), self._env.clock.monotonic()
+        server = await self._scope.fleet.with_fault(self._claim, server)
+        now = self._env.clock.monotonic()
         if not server.fault.message and now - self._tracker.erred_at.setdefault(server.id, now) < FAULT_LAG:
             message = f"the server {server.id} is in ERROR; waiting for Nova to say why"
             return Waiting(WaitReason.LAUNCHING, message, FAULT_LAG / 5)

@@ -58,7 +58,8 @@ class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
 async def make_plan(
     machine_name: str, spec: OpenStackSpec, marks: Marks, settings: ClusterSettings, lookups: Lookups
 ) -> LaunchPlan:
-    flavor_id, image_id = await lookups.flavor_id(spec.flavor), await image_id_of(spec, lookups)
+    flavor_id = await lookups.flavor_id(spec.flavor)
+    image_id = await image_id_of(spec, lookups)
     if spec.availability_zone:
         await lookups.check_zone(spec.availability_zone)
     if spec.server_group_id:
@@ -103,7 +104,8 @@ async def plan_ports(
         for subnets in network.subnets_by_port()
     ]
     wanted += [await _with_network(port, f"ports[{index}]", lookups) for index, port in enumerate(spec.ports)]
-    groups, extensions = await _security_group_ids(spec, lookups), await lookups.extensions()
+    groups = await _security_group_ids(spec, lookups)
+    extensions = await lookups.extensions()
     planned = []
     for name, port in zip(port_names(machine_name, spec.networks, spec.ports), wanted, strict=True):
         trunk = spec.trunk if port.trunk is None else port.trunk

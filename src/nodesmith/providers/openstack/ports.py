@@ -151,8 +151,11 @@ class Ports:
         As in upstream, a user may make the port beforehand. It is then used as it is.
         """
         for port in spare:
+            if not port.is_for(wanted):
+                continue
             borrowed = not by_a_controller(port.tags, port.description or "")
-            if port.is_for(wanted) and (port.fits(wanted) if self.is_ours(port, planned) else borrowed):
+            usable = port.fits(wanted) if self.is_ours(port, planned) else borrowed
+            if usable:
                 spare.remove(port)
                 return port
         return None
@@ -162,8 +165,10 @@ class Ports:
         port = port or await self._account.create(Service.NEUTRON, "ports", "port", wanted.fields, NeutronPort)
         if self.is_ours(port, planned):
             await self._tag("ports", port, wanted.tags)
-        if wanted.trunk and self._is_marked(trunk := await self._obtain_trunk(port)):
-            await self._tag("trunks", trunk, wanted.tags)
+        if wanted.trunk:
+            trunk = await self._obtain_trunk(port)
+            if self._is_marked(trunk):
+                await self._tag("trunks", trunk, wanted.tags)
         return port.id
 
     async def _obtain_trunk(self, port: NeutronPort) -> Tagged:
@@ -227,7 +232,8 @@ class Subports:
     async def _read(self, machine_name: str, server_id: str) -> None:
         parents = await self._ports.having("device_id", [server_id])
         subports = await self._ports.having("id", (port_id for parent in parents for port_id in parent.subport_ids))
-        if ips := {ip for port in subports for fixed in port.fixed_ips if (ip := fixed.get("ip_address"))}:
+        listed = (fixed.get("ip_address") for port in subports for fixed in port.fixed_ips)
+        if ips := set(filter(None, listed)):
             self._seen[machine_name] = _SubportIps(tuple(sorted(ips)), self._env.clock.monotonic())
         else:
             self._forget(machine_name)

@@ -48,7 +48,8 @@ class OpenStackProvider:
         scope, _ = await self._scope(machine)
         began = self._env.clock.monotonic()
         servers = await scope.fleet.servers(Claim.of(machine))
-        evidence, instance = Evidence(self._env, machine, scope.marks), None
+        evidence = Evidence(self._env, machine, scope.marks)
+        instance = None
         if server := evidence.to_report(servers):
             subport_ips = await scope.subports.addresses(machine.name, server.id)
             instance = replace(

@@ -92,7 +92,8 @@ class Connection:
         )
 
     def send(self, request: Request) -> Json:
-        content, headers = request.content, {"Accept": "application/json", **_version_header(request)}
+        content = request.content
+        headers = {"Accept": "application/json", **_version_header(request)}
         if content is not None:
             headers["Content-Type"] = "application/octet-stream"
         try:

@@ -72,7 +72,9 @@ def _scan(text: str) -> Iterator[str | _Action]:
         yield text[position:start].lstrip(trim).rstrip(SPACE if match["before"] else "")
         if match["code"] is not None:
             yield _Action(line, TOKEN.findall(match["code"]) or [""])
-        position, line, trim = match.end(), line + match[0].count("\n"), SPACE if match["after"] else ""
+        position = match.end()
+        line += match[0].count("\n")
+        trim = SPACE if match["after"] else ""
     yield text[position:].lstrip(trim)
 
 
@@ -92,7 +94,8 @@ def _parse(items: Iterator[str | _Action]) -> tuple[list[str | _Action], _Action
 def _parse_block(block: _Action, items: Iterator[str | _Action]) -> None:
     block.body, closer = _parse(items)
     if closer and closer.words[:2] in (["else", "if"], ["else", "with"]):
-        block.otherwise = [chained := _Action(closer.line, closer.words[1:])]
+        chained = _Action(closer.line, closer.words[1:])
+        block.otherwise = [chained]
         _parse_block(chained, items)
         return
     if closer and closer.words == ["else"]:
@@ -116,9 +119,12 @@ def _run(nodes: list[str | _Action], variables: Variables) -> Iterator[str]:
 
 def _perform(action: _Action, variables: Variables) -> Iterator[str]:
     keyword = action.words[0] if action.words[0] in BLOCKS else None
-    words, names = action.words[1:] if keyword else action.words, []
+    words = action.words[1:] if keyword else action.words
+    names = []
     if ":=" in words:
-        names, words = words[: words.index(":=") : 2], words[words.index(":=") + 1 :]
+        sign = words.index(":=")
+        names = words[:sign:2]  # without the commas between them
+        words = words[sign + 1 :]
     value = _pipeline(iter(words), variables)
     if keyword is None:
         variables.update(dict.fromkeys(names, value))

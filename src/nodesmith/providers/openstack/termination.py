@@ -26,7 +26,8 @@ async def delete_servers(
     """Ask Nova to delete the servers, once the record notes what only they tie to the Machine."""
     claim = Claim.of(machine)
     waited = now - (machine.metadata.deletion_timestamp or now)
-    if standing := [server for server in servers if server.needs_deleting(waited) and server.status != "SOFT_DELETED"]:
+    standing = [server for server in servers if server.needs_deleting(waited) and server.status != "SOFT_DELETED"]
+    if standing:
         attached = await scope.ports.having("device_id", (server.id for server in standing))
         if unnoted := _note_strays(scope, location, machine, attached):
             return unnoted
@@ -48,7 +49,8 @@ async def sweep(scope: Scope, location: Location, machine: Machine, evidence: Ev
 
     Only what bears the scope's marks is deleted.
     """
-    claim, plan = Claim.of(machine), LaunchPlan.of(machine) if scope.marks == location.marks else None
+    claim = Claim.of(machine)
+    plan = LaunchPlan.of(machine) if scope.marks == location.marks else None
     namesakes = await scope.ports.having("name", location.ports)
     if (server := await hidden_server(scope, claim, namesakes)) and evidence.may_own(server):
         progress = _progress(machine) | {SERVER_NOTE: server.id}
@@ -64,7 +66,8 @@ async def sweep(scope: Scope, location: Location, machine: Machine, evidence: Ev
         else:
             await scope.ports.hand_back(port)
     if location.volumes and await scope.account.offers(Service.CINDER):
-        server_exists, kept = partial(scope.fleet.read, claim), _noted(machine, KEPT_NOTE)
+        server_exists = partial(scope.fleet.read, claim)
+        kept = _noted(machine, KEPT_NOTE)
         return await scope.volumes.release(
             machine, location.volumes, server_exists, joined=evidence.has_joined(), kept=kept
         )
@@ -105,7 +108,10 @@ async def _note_kept(scope: Scope, location: Location, machine: Machine, servers
     Once the server is gone, nothing else tells such a volume from one that Nova failed to delete.
     """
     # A listing may be minutes old.
-    fresh = [server for listed in servers if (server := await scope.fleet.read(Claim.of(machine), listed.id))]
+    fresh = []
+    for listed in servers:
+        if server := await scope.fleet.read(Claim.of(machine), listed.id):
+            fresh.append(server)
     kept = {volume.id for server in fresh for volume in server.volumes if not volume.delete_on_termination}
     if await scope.account.offers(Service.CINDER):
         kept |= await scope.volumes.detached(machine, location.volumes, fresh)
@@ -114,7 +120,8 @@ async def _note_kept(scope: Scope, location: Location, machine: Machine, servers
 
 def _note(machine: Machine, key: str, ids: set[str], message: str) -> Waiting | None:
     """Put ids in the record's notes, and return None once it holds them all."""
-    if ids.issubset(noted := _noted(machine, key)):
+    noted = _noted(machine, key)
+    if ids.issubset(noted):
         return None
     progress = _progress(machine) | {key: " ".join(sorted(ids.union(noted)))}
     return Waiting(WaitReason.TERMINATING, message, 0, progress=progress)

@@ -22,7 +22,8 @@ async def user_data_of(env: Environment, machine: Machine, spec: OpenStackSpec) 
     if not (name := spec.user_data_secret.name):
         return ""
     namespace = spec.user_data_secret.namespace or machine.namespace
-    data, options = await read_user_data(env, machine, name, namespace), await env.secret(namespace, name) or {}
+    data = await read_user_data(env, machine, name, namespace)
+    options = await env.secret(namespace, name) or {}
     where = f"the user data in the Secret {namespace}/{name}"
     if "postprocessor" in options:
         raise MissingInput(f"{where} asks for a postprocessor, and none is supported: store the finished Ignition")

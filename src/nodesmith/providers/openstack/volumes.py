@@ -86,13 +86,13 @@ def detached_by_hand(machine_name: str, servers: Collection[Server], volumes: Co
         return set()
     held = {attached.id for server in servers for attached in server.volumes}
     names_held = {volume.name for volume in volumes if volume.id in held}
-    return {
-        volume.id
-        for volume in volumes
-        if (device := (volume.name or "").removeprefix(f"{machine_name}-")) != ROOT
-        and volume.description == volume_description(machine_name, device)
-        and volume.name not in names_held
-    }
+    detached = set()
+    for volume in volumes:
+        device = (volume.name or "").removeprefix(f"{machine_name}-")
+        is_additional = device != ROOT and volume.description == volume_description(machine_name, device)
+        if is_additional and volume.name not in names_held:
+            detached.add(volume.id)
+    return detached
 
 
 class Volumes:
@@ -142,8 +142,10 @@ class Volumes:
                     await self._account.delete(Service.CINDER, mark)
                 continue
             # A volume that the user has attached to another server is theirs now.
-            if volume.attachments and (not (holder := volume.attachments[0].server_id) or await server_exists(holder)):
-                continue
+            if volume.attachments:
+                holder = volume.attachments[0].server_id
+                if not holder or await server_exists(holder):
+                    continue
             if volume.status in IDLE:
                 await self._delete(machine, volume)
             await drop_stale_reservations(self._account, volume)

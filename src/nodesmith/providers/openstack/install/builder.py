@@ -91,7 +91,8 @@ class OpenStackBuilder(Builder[OpenStackSettings, OpenStackPool]):
         return resources
 
     def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
-        name, ssh = self.cluster.bootstrap_name, groups.from_anywhere([tcp(SSH_PORT)], self.config.machine_networks)
+        name = self.cluster.bootstrap_name
+        ssh = groups.from_anywhere([tcp(SSH_PORT)], self.config.machine_networks)
         return [
             self._ignition.for_ignition(ignition),
             *groups.security_group_resources(

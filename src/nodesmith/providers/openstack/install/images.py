@@ -88,7 +88,8 @@ class Upload:
                 return Presence.ABSENT
             if image.status in ("saving", "uploading", "importing"):
                 return Presence.BUSY
-            return Presence.READY if image.status == "active" and not image.differs_from(known) else Presence.UNFINISHED
+            is_complete = image.status == "active" and not image.differs_from(known)
+            return Presence.READY if is_complete else Presence.UNFINISHED
 
         async def make() -> None:
             data = await content()

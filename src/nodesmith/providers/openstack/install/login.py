@@ -94,7 +94,8 @@ class OpenStackLogin:
 
     async def _issue(self, *, dry_run: bool) -> Handover:
         """Replace any earlier credential. The cluster does not hold its secret, so nobody does."""
-        earlier, description = await self._earlier_credentials(), await self._description()
+        earlier = await self._earlier_credentials()
+        description = await self._description()
         if dry_run:
             return Handover({CLOUDS_KEY: b""}, description)
         for credential in earlier:
@@ -154,7 +155,9 @@ def is_same_login(one: Auth, other: Auth) -> bool:
         return bool(one.token and other.token)
     if one.user_id and other.user_id:
         return one.user_id == other.user_id
-    return one.username == other.username if one.username and other.username else one.password == other.password
+    if one.username and other.username:
+        return one.username == other.username
+    return one.password == other.password
 
 
 def credential_name(project: Project) -> str:

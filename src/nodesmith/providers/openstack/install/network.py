@@ -63,7 +63,8 @@ class Networking:
 
         `uses` are the virtual addresses that the cluster holds, and `groups` the security groups by role.
         """
-        own, routed = not self._supplied.subnets, bool(self._supplied.external_network_id)
+        own = not self._supplied.subnets  # the installer makes the network
+        routed = bool(self._supplied.external_network_id)
         if own:
             yield self._network.resource(dict)
             yield self._subnet.resource(self._subnet_fields, [self._network.title])
@@ -72,12 +73,16 @@ class Networking:
             yield self._router.resource(lambda: gateway)
             needs = [self._router.title, self._subnet.title]
             yield InfraResource(name=self._interface, find=self._find_interface, make=self._add_interface, needs=needs)
-        for use in (use for use in uses if use not in self._supplied.ports):
+        own_subnet = [self._subnet.title] if own else []
+        own_interface = [self._interface] if own else []
+        for use in uses:
+            if use in self._supplied.ports:
+                continue
             port = NeutronResource(self._project, "port", self._project.name(f"{use}-port"))
             group = groups[MASTER if use == "api" else WORKER]
-            yield port.resource(partial(self._port_fields, use, group), [group.title, *[self._subnet.title] * own])
+            yield port.resource(partial(self._port_fields, use, group), [group.title, *own_subnet])
             if address := floating_ips(self._config).get(use):
-                yield self._attachment(address, port, [port.title, *[self._interface] * own])
+                yield self._attachment(address, port, [port.title, *own_interface])
 
     def bootstrap_resources(self, machine_name: str) -> Iterator[InfraResource]:
         """Yield a floating IP for the bootstrap machine, for SSH when a bootstrap fails."""

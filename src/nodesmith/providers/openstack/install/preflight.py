@@ -137,7 +137,9 @@ class Preflight:
 
         With IPv6, where Neutron may choose the address, upstream has the user make the port.
         """
-        field, addresses, borrowed = self._source[f"{use}VIPs"], virtual_ips(self._config)[use], None
+        field = self._source[f"{use}VIPs"]
+        addresses = virtual_ips(self._config)[use]
+        borrowed = None
         for address in addresses:
             if (subnet := self.supplied.subnet_of(address)) is None:
                 field.refuse(f"{address} is in none of the subnets of controlPlanePort")
@@ -171,7 +173,8 @@ class Preflight:
                 field.refuse(f"{address} is in use on the port {port_id}", "disassociate it")
 
     async def _one(self, kind: str, shape: type[Item], query: dict[str, str], field: Field) -> Item | None:
-        if len(found := await self._project.visible(f"{kind}s", shape, query)) == 1:
+        found = await self._project.visible(f"{kind}s", shape, query)
+        if len(found) == 1:
             return found[0]
         terms = ", ".join(f"{key}={value!r}" for key, value in query.items())
         field.refuse(f"there is {'more than one' if found else 'no'} {kind.replace('-', ' ')} that matches {terms}")

@@ -104,8 +104,9 @@ class NeutronResource:
         async def make() -> None:
             if self._found is None:
                 given = fields()
-                body = (given if isinstance(given, dict) else await given) | {"description": project.description}
-                body |= self._naming
+                if not isinstance(given, dict):
+                    given = await given
+                body = given | {"description": project.description} | self._naming
                 self._found = await project.account.create(
                     Service.NEUTRON, self._collection, self._kind, body, Resource
                 )

@@ -154,7 +154,8 @@ class OpenStackSweeper(Sweeper):
             ours = clusters == {self._project.tag} or (not clusters and port.network_id in network_ids)
             return made and ours and not port.security_groups.isdisjoint(ids)
 
-        found = await self._candidates("ports", Port, *([{"security_groups": ids}] if ids else []))
+        in_our_groups: list[Json] = [{"security_groups": ids}] if ids else []
+        found = await self._candidates("ports", Port, *in_our_groups)
         # A router's interface goes with its router or its network.
         return [
             port
@@ -188,7 +189,8 @@ class OpenStackSweeper(Sweeper):
 
         A server that must stay keeps those of `others` that it uses, and all of `shared`.
         """
-        waited, remove = self.env.clock.now() - self._began, partial(delete_server, self._project, server)
+        waited = self.env.clock.now() - self._began
+        remove = partial(delete_server, self._project, server)
         found = leftover("server", server, Order.SERVER, remove if server.needs_deleting(waited) else None)
         # Nova would delete some of its volumes, and forget which of the others were meant to outlive it.
         held = "its volumes may not be listed" if self._cinder_refused and server.volumes else ""
@@ -233,24 +235,21 @@ class OpenStackSweeper(Sweeper):
 
     async def _listed_balancers(self, network_ids: Iterable[str]) -> list[Leftover]:
         """Return Services' balancers, and the floating IPs that the cloud controller manager allocated for them."""
-        signature, leftovers = rf"Kubernetes external service \S+ from cluster {self.target.infra_id}", []
+        signature = rf"Kubernetes external service \S+ from cluster {self.target.infra_id}"
+        leftovers = []
         for network_id in sorted(network_ids):
             query = {"vip_network_id": network_id, "project_id": await self._account.project_id()}
             for balancer in await self._account.collect(Service.OCTAVIA, "lbaas/loadbalancers", query, _Balancer):
-                if balancer.provisioning_status == "DELETED" or not re.fullmatch(signature, balancer.description or ""):
+                status = balancer.provisioning_status
+                if status == "DELETED" or not re.fullmatch(signature, balancer.description or ""):
                     continue
-                remove = (
-                    None
-                    if balancer.provisioning_status == "PENDING_DELETE"
-                    else partial(delete_balancer, self._project, balancer.id)
-                )
+                remove = None if status == "PENDING_DELETE" else partial(delete_balancer, self._project, balancer.id)
                 leftovers.append(leftover("load balancer", balancer, Order.BALANCER, remove, delete_last=True))
                 if balancer.vip_port_id:
                     addresses = await self._project.listed("floatingips", FloatingIp, {"port_id": balancer.vip_port_id})
-                    made = (
-                        ip for ip in addresses if re.fullmatch(f"Floating IP for {signature}", ip.description or "")
-                    )
-                    leftovers += map(self._floating_ip, made)
+                    for address in addresses:
+                        if re.fullmatch(f"Floating IP for {signature}", address.description or ""):
+                            leftovers.append(self._floating_ip(address))
         return leftovers
 
     async def _floating_ips(self) -> list[Leftover]:
