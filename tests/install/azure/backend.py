@@ -11,8 +11,8 @@ import aiohttp
 
 from nodesmith.providers.azure.simulator import simulate
 from nodesmith.providers.azure.simulator.blobs import STORAGE, key_of
-from nodesmith.providers.azure.simulator.estate import CONTAINERS, IDENTITIES
 from nodesmith.providers.azure.simulator.identity import CLIENT, TENANT
+from nodesmith.providers.azure.simulator.infra import CONTAINERS, IDENTITIES
 from nodesmith.providers.azure.simulator.store import (
     BALANCERS,
     NETWORKS,
@@ -54,7 +54,7 @@ class AzureInstallBackend(UnderARole):
         self.schema_faults, self.account_keys, self.has_marketplace = set(), set(), False
         self.changers = set()  # the clients that have made a changing call
         self._schema = importlib.import_module("tests.install.azure.schema")  # slow, so not while collecting
-        azure.observe, azure.estate.seconds = self._observe, 0
+        azure.observe, azure.infra.seconds = self._observe, 0
         login = {"subscriptionId": SUBSCRIPTION, "tenantId": TENANT, "clientId": CLIENT}
         (path := folder / "principal.json").write_text(json.dumps(login | {"clientSecret": azure.identity.secrets[-1]}))
         self.environ = azure.environ | {"AZURE_AUTH_LOCATION": str(path)}
@@ -76,13 +76,13 @@ class AzureInstallBackend(UnderARole):
 
     def put(self, group, kind, name, body):
         self.azure.add_group(group, REGION)
-        resource = self.azure.estate.put(resource_id(group, kind, name), {"location": REGION} | body)
+        resource = self.azure.infra.put(resource_id(group, kind, name), {"location": REGION} | body)
         self.store.settle(everything=True)
         return resource
 
     def _add_zone(self, group, domain):
         zone = self.put(group, PUBLIC_ZONES, domain, {"location": "global"})
-        self.azure.estate.put(
+        self.azure.infra.put(
             f"{zone.id}/A/www", {"properties": {"TTL": 60, "ARecords": [{"ipv4Address": "127.0.0.8"}]}}
         )
         return zone
@@ -149,7 +149,7 @@ class AzureInstallBackend(UnderARole):
                 found |= {(collection, rule["id"]): rule for rule in each.properties.get(collection, ())}
             if each.kind == CONTAINERS:
                 found |= {("blob", f"{each.id}/{name}"): len(blob.content) for name, blob in each.view.items()}
-        found |= {("role", guid): role for guid, role in self.azure.estate.definitions.custom.items()}
+        found |= {("role", guid): role for guid, role in self.azure.infra.definitions.custom.items()}
         return copy.deepcopy(found)
 
     async def instances(self):
@@ -194,9 +194,9 @@ class AzureInstallBackend(UnderARole):
         # The ingress operator's records, which older releases do not mark.
         [zone] = [each for each in self.store.all(PRIVATE_ZONES) if each.group == group]
         values, name = [{"ipv4Address": address.properties["ipAddress"]}], zone.name.removesuffix(f".{DOMAIN}")
-        azure.estate.put(f"{zone.id}/A/*.apps", {"properties": {"ttl": 30, "aRecords": values}})
+        azure.infra.put(f"{zone.id}/A/*.apps", {"properties": {"ttl": 30, "aRecords": values}})
         if balancer["properties"]["loadBalancingRules"]:
-            azure.estate.put(f"{self.public_zone.id}/A/*.apps.{name}", {"properties": {"TTL": 30, "ARecords": values}})
+            azure.infra.put(f"{self.public_zone.id}/A/*.apps.{name}", {"properties": {"TTL": 30, "ARecords": values}})
 
 
 @contextlib.asynccontextmanager

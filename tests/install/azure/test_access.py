@@ -6,7 +6,7 @@ import pytest
 
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.providers.azure.install.roles import LAUNCH, allows
-from nodesmith.providers.azure.simulator.estate import IDENTITIES
+from nodesmith.providers.azure.simulator.infra import IDENTITIES
 from nodesmith.providers.azure.simulator.rbac import ASSIGNMENTS, CONTRIBUTOR, DEFINITIONS, scope_of
 from nodesmith.providers.azure.simulator.store import SUBSCRIPTION, VMS, group_id
 from tests.install.azure.backend import OWN_GROUP
@@ -32,7 +32,7 @@ def make_contributor(backend, identity):
     name = uuid.uuid5(uuid.NAMESPACE_URL, f"{scope} Contributor {principal}".lower())  # as every release names it
     role = f"/subscriptions/{SUBSCRIPTION}/providers/{DEFINITIONS}/{CONTRIBUTOR}"
     body = {"properties": {"principalId": principal, "roleDefinitionId": role}}
-    backend.azure.estate.put(f"{scope}/providers/{ASSIGNMENTS}/{name}", body)
+    backend.azure.infra.put(f"{scope}/providers/{ASSIGNMENTS}/{name}", body)
 
 
 def roles_of(backend, identity):
@@ -44,7 +44,7 @@ def roles_of(backend, identity):
     )
     found = {}
     for each in held:
-        [permission] = backend.azure.estate.definitions.get(each.properties["roleDefinitionId"])["properties"][
+        [permission] = backend.azure.infra.definitions.get(each.properties["roleDefinitionId"])["properties"][
             "permissions"
         ]
         found[scope_of(each.id).rpartition("/")[2]] = allows(permission, LAUNCH)

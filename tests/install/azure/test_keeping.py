@@ -4,7 +4,7 @@ import pytest
 
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.providers.azure.simulator.blobs import STORAGE
-from nodesmith.providers.azure.simulator.estate import is_tracked
+from nodesmith.providers.azure.simulator.infra import is_tracked
 from nodesmith.providers.azure.simulator.rbac import LOCKS
 from nodesmith.providers.azure.simulator.store import DISKS, NETWORKS, VMS
 from tests.install.azure.backend import BY_DRIVER, REGION
@@ -27,7 +27,7 @@ def left_in(backend, group):
 
 
 def lock(backend, resource):
-    return backend.azure.estate.put(f"{resource.id}/providers/{LOCKS}/mine", {"properties": {"level": "CanNotDelete"}})
+    return backend.azure.infra.put(f"{resource.id}/providers/{LOCKS}/mine", {"properties": {"level": "CanNotDelete"}})
 
 
 async def test_data_that_is_to_be_kept_stays_with_the_group_and_all_else_goes(site):
@@ -62,7 +62,7 @@ async def test_data_that_is_to_be_kept_stays_with_the_group_and_all_else_goes(si
         await site.destroy(directory)
     kept = {"retained", "doomed-by-its-vm", "outliving", "left-earlier", "nightly", "by-hand", "shares"}
     assert left_in(backend, vm.group) == kept | {"tagged", "backups"}
-    assert not backend.azure.estate.definitions.custom
+    assert not backend.azure.infra.definitions.custom
 
     await site.destroy(directory, delete_kept=True)
     assert await backend.resources() == empty

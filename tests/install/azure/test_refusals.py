@@ -12,7 +12,7 @@ from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
 from nodesmith.providers.azure.permissions import NAMESPACES
 from nodesmith.providers.azure.simulator.blobs import STORAGE
-from nodesmith.providers.azure.simulator.estate import GALLERIES, IDENTITIES
+from nodesmith.providers.azure.simulator.infra import GALLERIES, IDENTITIES
 from nodesmith.providers.azure.simulator.store import (
     DISKS,
     NETWORKS,
@@ -96,7 +96,7 @@ async def test_a_new_subscription_gets_its_providers_registered_or_is_told_how(s
 async def test_a_creation_that_is_accepted_and_leaves_nothing_says_why(site, refused):
     backend, config = site.backend, await small(site, supplied=True)
     if refused == "link":
-        backend.azure.estate.foreign_links.add((f"demo.{DOMAIN}", NETWORK.lower()))
+        backend.azure.infra.foreign_links.add((f"demo.{DOMAIN}", NETWORK.lower()))
     else:
         backend.store.failures["PUT storageAccounts"] = Refusal(409, "Conflict", "It overlaps with another request.")
     with pytest.raises(InfrastructureError) as failure:

@@ -8,7 +8,7 @@ import yaml
 from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError, InfrastructureError
 from nodesmith.providers.azure.simulator import subscription
-from nodesmith.providers.azure.simulator.estate import GALLERIES
+from nodesmith.providers.azure.simulator.infra import GALLERIES
 from nodesmith.providers.azure.simulator.rbac import ASSIGNMENTS
 from nodesmith.providers.azure.simulator.store import (
     BALANCERS,
@@ -40,7 +40,7 @@ async def test_a_supplied_group_stays_though_upstream_tagged_it_owned(site, know
     config = patched(await backend.config_on_existing_network("demo", "openshift"), ONE_MASTER)
     # A public cluster of the same name.
     theirs = {"properties": {"TTL": 60, "CNAMERecord": {"cname": "elsewhere.test"}}}
-    backend.azure.estate.put(f"{backend.public_zone.id}/CNAME/api.demo", theirs)
+    backend.azure.infra.put(f"{backend.public_zone.id}/CNAME/api.demo", theirs)
     backend.azure.compute.add_disk(OWN_GROUP, "demo-abcde-notes", REGION)
     directory, before = site.openshift_directory(config, "demo-abcde"), await backend.resources()
     await site.create(directory)
@@ -153,7 +153,7 @@ async def test_every_field_reaches_the_vm_and_a_rerun_keeps_what_the_cluster_add
     assert await site.changes_of(site.create(directory)) == {"PUT loadBalancers": 1, "PUT networkSecurityGroups": 1}
     assert json.dumps([balancer.properties, firewall.properties]) == before
     with pytest.raises(Refusal, match="in use"):
-        backend.azure.estate.delete(firewall)
+        backend.azure.infra.delete(firewall)
 
     # A record that Azure will not delete keeps the private zone, through which the next run finds it.
     backend.azure.refusals["DELETE CNAME"] = Refusal(403, "AuthorizationFailed", "No.")
@@ -185,9 +185,9 @@ async def test_zones_that_the_subscription_may_not_use_are_not_chosen_and_are_re
 
 async def test_preflight_names_every_fault_at_once(site):
     backend = site.backend
-    backend.azure.estate.foreign_accounts.add("demoabcdesa")
+    backend.azure.infra.foreign_accounts.add("demoabcdesa")
     config = await backend.config_on_existing_network("demo", "openshift") | {"publish": "External"}
-    backend.azure.estate.put(f"{backend.public_zone.id}/A/api.demo", {"properties": {"TTL": 60}})
+    backend.azure.infra.put(f"{backend.public_zone.id}/A/api.demo", {"properties": {"TTL": 60}})
     backend.named(GROUPS, OWN_GROUP).body["tags"]["kubernetes.io_cluster.other"] = "owned"
     subnets = [{"name": "a", "role": "control-plane"}, {"name": "c", "role": "node"}]
     patch = azure(subnets=subnets) | {"controlPlane": azure(type="Standard_B2s")}

@@ -41,7 +41,10 @@ VERBS = {"GET": "reading", "PUT": "writing", "DELETE": "deleting", "POST": "aski
 
 
 class Transports:
-    """The process's connections. They outlive any one login, so that a rotated Secret breaks no call."""
+    """Holds the process's HTTP sessions.
+
+    They outlive any one login, so that a rotated Secret breaks no call.
+    """
 
     def __init__(self) -> None:
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
@@ -73,7 +76,7 @@ class Transports:
 
 
 class Connection:
-    """One identity on one cloud. Its token is reused until it nears expiry."""
+    """Sends requests as one identity to one cloud, reusing its token until that nears expiry."""
 
     def __init__(self, transports: Transports, endpoints: Endpoints, identity: Identity) -> None:
         self.endpoints = endpoints
@@ -131,10 +134,16 @@ class Accepted(NamedTuple):
 
 
 class Account:
-    """Every call uses the Secret and the endpoints of that moment. It raises only CloudError."""
+    """Makes every call to Resource Manager for one Secret, within the rate limits.
+
+    Each call uses the Secret and the endpoints of that moment. Only CloudError is raised.
+    """
 
     def __init__(self, env: Environment, transports: Transports, secret: SecretRef, *, strict: bool = False) -> None:
-        """`strict`: any request that Azure finds invalid is InvalidConfiguration, and not only that for a VM."""
+        """Set up the account without calling Azure.
+
+        With `strict`, any request that Azure finds invalid is InvalidConfiguration, and not only that for a VM.
+        """
         self._env = env
         self._strict = strict
         self._transports = transports
@@ -192,7 +201,7 @@ class Account:
         return _decoded(await self._call("POST", action.kind, self._path(action, query), body), shape)
 
     async def delete(self, target: Target) -> Accepted | None:
-        """Returns once Azure has accepted it. None if there was nothing to delete."""
+        """Ask for a deletion, and return once Azure has accepted it. Return None if there was nothing to delete."""
         try:
             response = await self._call("DELETE", target.kind, self._path(target))
         except CloudError as error:
@@ -249,9 +258,9 @@ class Account:
 
 
 def _local(url: str) -> str:
-    """Turn a reply's link into a path.
+    """Turn a reply's link into a path, to be followed at our own endpoint.
 
-    A link from a reply is followed at our own endpoint: it may name the one behind an override, or anyone's.
+    The link's host is ignored: it may be the endpoint behind an override, or anyone's.
     """
     parts = urlsplit(url)
     return f"/{parts.path.lstrip('/')}?{parts.query}"

@@ -88,7 +88,7 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
 
 
 def check_unset(spec: Field, context: Context) -> None:
-    """Ask for an image off OpenShift. The default is RHCOS, which can join nothing else."""
+    """Require an image on any cluster but OpenShift. The default is RHCOS, which can join nothing else."""
     image = spec["image"]
     if context.openshift or any(image.value.values()):
         return
@@ -99,10 +99,12 @@ def check_unset(spec: Field, context: Context) -> None:
 
 
 def on_demand(spec: Json) -> Json | None:
+    """Return the spec without its spot options, or None if it has none."""
     return without(spec, "spotVMOptions") if has_key(spec, "spotVMOptions") else None
 
 
 def make_disposable(spec: Json) -> None:
+    """Set the data disks to be deleted with their VM."""
     for disk in mappings_at(spec, "dataDisks"):
         if lookup(disk, "deletionPolicy"):
             put(disk, "deletionPolicy", "Delete")
@@ -113,7 +115,7 @@ def has_fixed_address(spec: Json) -> bool:
 
 
 def _quantity(price: Field) -> str:
-    """Kubernetes' canonical form, in which 0.05 is 50m."""
+    """Return a price in Kubernetes' canonical form, in which 0.05 is 50m."""
     if not (parts := model.QUANTITY.fullmatch(str(price.value).strip())):
         price.refuse(f"{price.value!r} is not a price in US dollars an hour, such as '0.05'")
         return ""
@@ -137,11 +139,11 @@ def _market_image(context: Context) -> Json:
 
 
 def _launch_rules(spec: Field, subject: Subject, context: Context) -> None:
-    """Upstream admits these, and the launch refuses them."""
+    """Report the faults that upstream admits, and that a launch then refuses."""
     try:
         parsed = parse_spec(model.AzureSpec, spec.value)
     except InvalidConfiguration:
-        return  # which is reported field by field
+        return  # the other checks report this, field by field
     cluster = subject.labels.get(keys.CLUSTER_LABEL) or context.cluster_id
     faults = list(name_faults(subject.name, cluster, parsed)) if subject.name else []
     if context.platform_status.get("cloudName") == "AzureStackCloud":
@@ -219,6 +221,7 @@ def _normalise(form: Json) -> None:
 
 
 def _written_back(_form: Json, subject: Subject) -> list[str]:
+    """Return the fields that the controller fills in on a Machine's spec."""
     master = subject.labels.get(keys.ROLE_LABEL) == "master"
     return ["location", "resourceGroup", "networkResourceGroup", *(["internalLoadBalancer"] if master else [])]
 
@@ -236,6 +239,7 @@ NORMALIZER = Normalizer(
 )
 
 
+# A failure domain is a zone, and may name a subnet.
 CONTROL_PLANE = ControlPlaneRules(
     failure_domains=FailureDomains(
         placed=lambda spec, domain, _context: with_texts(spec, domain, DOMAIN_PATHS),

@@ -77,6 +77,7 @@ def verdict_on(action: str, held: Sequence[Sequence[Permission] | None], place: 
 
 
 async def try_permissions(scope: Scope, spec: Json, actions: Collection[str]) -> dict[str, Verdict]:
+    """Return whether the Secret's role allows each action, at every scope where the spec needs it."""
     network = Group(
         scope.group.subscription,
         text_at(spec, "networkResourceGroup") or (await scope.defaults()).group or scope.group.name,

@@ -13,6 +13,8 @@ UPDATE_DOMAINS = 5
 
 
 class AvailabilitySets:
+    """Creates, reads and deletes one resource group's availability sets, and caches which exist."""
+
     def __init__(self, clock: Clock, account: Account, group: Group) -> None:
         self._account = account
         self._group = group

@@ -24,6 +24,8 @@ ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.disk.csi.azure.com/zone"
 
 @dataclass(frozen=True, kw_only=True)
 class Size:
+    """A VM size, as one region offers it to this subscription."""
+
     name: str
     family: str  # the name of its quota
     vcpus: int
@@ -32,7 +34,7 @@ class Size:
     architecture: str  # as Go spells it
     zones: tuple[str, ...]
     accelerated_networking: bool
-    # Where Azure keeps it from this subscription. That can be lifted, so a Machine's launch is left to find out.
+    # Where Azure bars this subscription from the size. A bar can be lifted, so a Machine's launch tries anyway.
     barred_from_region: bool
     barred_zones: frozenset[str]
 
@@ -58,7 +60,7 @@ class Size:
         return tuple(zone for zone in self.zones if zone not in self.barred_zones)
 
     def restriction(self, zone: str) -> InvalidConfiguration | None:
-        """Say why this subscription cannot have it there. No zone stands for the region."""
+        """Say why this subscription cannot have the size in a zone. An empty zone stands for the region."""
         if not (self.barred_from_region or zone in self.barred_zones):
             return None
         place = "this region" if self.barred_from_region else f"zone {zone}"
@@ -68,7 +70,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Offer:
-    """What one region has."""
+    """The VM sizes and the fault domains that one region offers."""
 
     sizes: Mapping[str, Size]
     fault_domains: int  # the most that an availability set can have
@@ -78,6 +80,8 @@ class Offer:
 
 
 class Catalogue:
+    """Reads and caches what each region offers."""
+
     def __init__(self, clock: Clock, account: Account, group: Group) -> None:
         self._account = account
         self._skus = group.across_subscription(SKUS)

@@ -24,6 +24,8 @@ CLOUDS = {  # Resource Manager, and where to sign in
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoints:
+    """The URLs of one Azure cloud: its Resource Manager, and where to sign in."""
+
     arm: str
     authority: str  # this and the audience are empty for a Stack Hub, until it has been asked
     audience: str

@@ -1,4 +1,7 @@
-"""From a Secret to an identity. The kind is always chosen, never found by trying one after another."""
+"""Turning a Secret into an Azure identity.
+
+The Secret's values choose the kind of credential. Kinds are never tried one after another.
+"""
 
 import os
 import re
@@ -25,6 +28,8 @@ ADFS = "adfs"
 
 @dataclass(frozen=True)
 class SecretValues:
+    """The values of a credentials Secret, with the process's environment as a fallback for the login's keys."""
+
     ref: SecretRef
     values: Mapping[str, str] = field(repr=False)
 
@@ -50,6 +55,8 @@ class SecretValues:
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
+    """Who signs in, and how: with a client secret, a federated token or a managed identity."""
+
     client: str
     managed: bool = False
     tenant: str = ""

@@ -1,4 +1,7 @@
-"""Deletions that Azure accepts, and may fail later. The resource then shows no cause: only the operation has it."""
+"""Following deletions, which Azure accepts and may fail later.
+
+The resource then shows no cause: only the operation has it.
+"""
 
 from nodesmith.cloud.errors import CloudError
 from nodesmith.providers.azure.account import Account
@@ -10,7 +13,10 @@ GROUP_FAILURE = "ResourceGroupDeletion"
 
 
 class Deletions:
-    """It may be lost at any moment: the next DELETE gives a new operation."""
+    """Remembers the operation and the last failure of each deletion.
+
+    This state may be lost at any moment, since the next DELETE gives a new operation.
+    """
 
     def __init__(self) -> None:
         self._operations: dict[str, str] = {}

@@ -17,7 +17,7 @@ CLOCK_SKEW = timedelta(minutes=1)
 
 
 class Unreadable(Exception):
-    """The role that OpenShift grants may delete disks, but not read them."""
+    """The role may not read disks. The one that OpenShift grants may only delete them."""
 
 
 async def read(scope: Scope, machine: Machine, target: Target) -> Disk | None:
@@ -41,9 +41,10 @@ def disposable_suffixes(machine: Machine) -> list[str]:
 
 
 def made_by_launch(disk: Disk, machine: Machine, *, stack_hub: bool) -> bool:
-    """Say whether a VM that we launched for the Machine made it. An older or untagged namesake is somebody's data.
+    """Say whether a VM that we launched for the Machine made the disk.
 
-    Azure gives a VM's tags to the disks that it makes. Stack Hub is not known to.
+    An older or untagged disk of the same name is somebody's data. Azure gives a VM's tags to the disks that it makes,
+    but Stack Hub is not known to.
     """
     made, born = disk.properties.time_created, machine.metadata.creation_timestamp
     is_recent = made is not None and born is not None and made >= born - CLOCK_SKEW

@@ -1,4 +1,7 @@
-"""From Azure's error codes to causes. The status misleads: a quota is a 409, and a busy resource may be a 429."""
+"""Turning Azure's error codes into CloudErrors.
+
+The HTTP status alone misleads: a quota is a 409, and a busy resource may be a 429.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -80,7 +83,8 @@ def failure(
 ) -> CloudError:
     """Return the error for a refused call or a failed operation.
 
-    Only the creation of a VM is `from_spec`: as upstream, we fail no Machine over any other call.
+    `from_spec` lets the fault be blamed on the spec. The controllers set it only for the creation of a VM: like
+    upstream, we fail no Machine over any other call.
     """
     cause = cause_of(problem, status)
     if cause is InvalidConfiguration and not from_spec:
@@ -109,6 +113,7 @@ def failure(
 def refusal(
     action: str, status: int, headers: Mapping[str, str], body: bytes, *, from_spec: bool, secrets: Iterable[str]
 ) -> CloudError:
+    """Return the error for an HTTP reply that refuses a call."""
     try:
         problem = msgspec.json.decode(body, type=Failure).error
     except msgspec.DecodeError:
@@ -118,6 +123,7 @@ def refusal(
 
 
 def sign_in_error(error: AzureError, secret: str) -> CloudError:
+    """Return the error for a failed sign-in, with the secret redacted."""
     if not isinstance(error, HttpResponseError) or (response := error.response) is None:
         return Unauthorized(f"signing in: {_stable(redacted(error.message, [secret]))}")
     if response.status_code == 429:
@@ -132,5 +138,6 @@ def sign_in_error(error: AzureError, secret: str) -> CloudError:
 
 
 def _stable(text: str) -> str:
+    """Strip from a message what differs between occurrences of the same fault."""
     text = MOMENT.sub("[time]", CHATTER.sub("", " ".join(text.split())))
     return text[:LONGEST_MESSAGE] or "no reason was given"

@@ -25,7 +25,7 @@ SPARE_PAGES = 2
 
 
 class Fleet:
-    """Each inventory makes its first call when it is first asked."""
+    """The cached inventories of one resource group. Each makes its first call to Azure when it is first asked."""
 
     def __init__(self, env: Environment, account: Account, group: Group) -> None:
         self.vms = _inventory(env, _VmSource(env, account, group))
@@ -41,6 +41,8 @@ class Fleet:
 
 
 class _Source(Generic[Item]):
+    """Lists and reads one kind of resource for an inventory."""
+
     page_size = 50  # Azure promises none, and this is the smallest that has been reported
     read_size = 1
 
@@ -70,36 +72,37 @@ def _inventory(env: Environment, source: _Source[Item]) -> Inventory[str, Item]:
 
 
 @dataclass(frozen=True)
-class _Sighting:
+class _CachedView:
     view: InstanceView | None
     state: str  # the provisioning state that it goes with
     expires: float
 
 
 class _VmSource(_Source[Vm]):
-    """A group's listing has no power states. Only the whole subscription's has, and that may be denied or huge.
+    """Lists and reads VMs, and adds their instance views, which hold the power states.
 
-    So that one is read for at most a few pages more than our own. What it does not show is read directly: when a
-    Machine first needs it, and from then on in turn, at one VM for each page of the listing.
+    A group's listing has no power states. Only the whole subscription's has, and that may be denied or huge, so it is
+    read for at most a few pages more than the group's. A VM that it does not show is read directly: when a Machine
+    first needs it, and from then on in turn, at one VM for each page of the group's listing.
     """
 
     def __init__(self, env: Environment, account: Account, group: Group) -> None:
         super().__init__(account, group, VMS, Vm)
         self._env = env
         self._clock = env.clock
-        self._sightings: dict[str, _Sighting] = {}
+        self._views: dict[str, _CachedView] = {}
 
     async def list_all(self) -> dict[str, Vm]:
         vms = await super().list_all()
         pages = math.ceil(len(vms) / self.page_size)
-        self._sightings = {
-            name: seen for name, seen in self._sightings.items() if name in vms and seen.state == vms[name].state
+        self._views = {
+            name: cached for name, cached in self._views.items() if name in vms and cached.state == vms[name].state
         }
         for name, vm in vms.items():
-            if vm.busy and name not in self._sightings:
-                self._note(name, vm.state, None)  # most operations end before a view of them is worth a call
-        if len(vms.keys() - self._sightings.keys()) + len(self._expired()) > pages:
-            await self._survey(vms, pages + SPARE_PAGES)
+            if vm.busy and name not in self._views:
+                self._cache_view(name, vm.state, None)  # most operations end before a view of them is worth a call
+        if len(vms.keys() - self._views.keys()) + len(self._expired()) > pages:
+            await self._list_views(vms, pages + SPARE_PAGES)
         vms |= await self.read(self._expired()[:pages])
         return {name: self._with_view(name, vm) for name, vm in vms.items()}
 
@@ -109,11 +112,12 @@ class _VmSource(_Source[Vm]):
 
     async def _read_one(self, name: str) -> Vm | None:
         if vm := await self._account.get(self._group.one(VMS, name), Vm, {"$expand": "instanceView"}):
-            self._note(name, vm.state, vm.view)
+            self._cache_view(name, vm.state, vm.view)
             return self._with_view(name, vm)
         return None
 
-    async def _survey(self, vms: Mapping[str, Vm], most_pages: int) -> None:
+    async def _list_views(self, vms: Mapping[str, Vm], most_pages: int) -> None:
+        """Cache these VMs' views from the subscription's listing, as far as it can be read."""
         if ClusterSettings.read(self._env).stack_hub:
             return
         unseen = {vm.id.lower(): name for name, vm in vms.items()}
@@ -123,24 +127,22 @@ class _VmSource(_Source[Vm]):
                 async for page in pages:
                     for each in page:
                         if (name := unseen.pop(each.id.lower(), None)) and _agrees(each.view, vms[name].state):
-                            self._note(name, vms[name].state, each.view)
+                            self._cache_view(name, vms[name].state, each.view)
                     if not unseen or not (most_pages := most_pages - 1):
                         return
 
-    def _note(self, name: str, state: str, view: InstanceView | None) -> None:
+    def _cache_view(self, name: str, state: str, view: InstanceView | None) -> None:
         lifetime = VIEW_LIFETIME_WHILE_CREATING if state == CREATING else VIEW_LIFETIME
-        self._sightings[name] = _Sighting(view, state, self._clock.monotonic() + lifetime)
+        self._views[name] = _CachedView(view, state, self._clock.monotonic() + lifetime)
 
     def _expired(self) -> list[str]:
-        """Return the names whose sightings have expired, the stalest first."""
-        now, sightings = self._clock.monotonic(), self._sightings
-        return sorted(
-            (name for name in sightings if sightings[name].expires <= now), key=lambda n: sightings[n].expires
-        )
+        """Return the names of the VMs whose cached views have expired, the stalest first."""
+        now, views = self._clock.monotonic(), self._views
+        return sorted((name for name in views if views[name].expires <= now), key=lambda n: views[n].expires)
 
     def _with_view(self, name: str, vm: Vm) -> Vm:
-        seen = self._sightings.get(name)
-        return replace(vm, properties=replace(vm.properties, instance_view=seen.view if seen else None))
+        cached = self._views.get(name)
+        return replace(vm, properties=replace(vm.properties, instance_view=cached.view if cached else None))
 
 
 def _agrees(view: InstanceView, state: str) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a spec's size, image and network exist and fit together."""
+"""Checking that a spec's size, image and network exist and fit together."""
 
 from nodesmith.cloud.errors import CloudError
 from nodesmith.providers.azure.lookups import LATEST, read_image

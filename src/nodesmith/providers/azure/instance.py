@@ -25,6 +25,7 @@ Item = TypeVar("Item", bound=Resource)
 
 
 def state_of(vm: Vm) -> str:
+    """Return the Machine's `vmState`: the operation that is under way, or else the power state."""
     if vm.state not in (SUCCEEDED, FAILED):
         return vm.state
     if vm.power:
@@ -71,14 +72,14 @@ async def describe(scope: Scope, machine: Machine, vm: Vm) -> Instance:
 
 
 async def nics_of(scope: Scope, machine: Machine, vm: Vm) -> list[Nic]:
-    """Return those in the VM's own resource group."""
+    """Return those of the VM's NICs that are in its own resource group."""
     links = vm.properties.network_profile.network_interfaces
     targets = [Target(NICS, link.id) for link in links]
     return [nic for each in targets if _in_group(scope, each) and (nic := await _nic(scope, machine, each))]
 
 
 async def addresses_of(scope: Scope, machine: Machine, vm: Vm, host: str) -> tuple[Address, ...]:
-    """Return every one, with the primary interface's primary address before the others."""
+    """Return all the VM's addresses, with the primary interface's primary address before the others."""
     pairs = [("Hostname", host), ("InternalDNS", host)]
     for link in sorted(vm.properties.network_profile.network_interfaces, key=lambda each: not each.properties.primary):
         if (nic := await _nic(scope, machine, Target(NICS, link.id))) is None:
@@ -107,7 +108,7 @@ async def reread(scope: Scope, machine: Machine) -> None:
 
 
 async def _spec_defaults(scope: Scope, machine: Machine, vm: Vm, nics: Sequence[Nic]) -> Json:
-    """Return what upstream writes back. It is a courtesy, so whatever stands in its way is ignored."""
+    """Return the defaults that upstream writes back to the spec. They are optional, so errors are ignored."""
     found: dict[str, str] = {}
     with contextlib.suppress(CloudError):
         spec, plan = parse_spec(AzureSpec, machine.provider_spec()), LaunchPlan.of(machine)
@@ -134,9 +135,10 @@ async def _nic(scope: Scope, machine: Machine, target: Target) -> Nic | None:
 async def _read(
     scope: Scope, machine: Machine, inventory: Inventory[str, Item], target: Target, shape: type[Item]
 ) -> Item | None:
-    """Read a network resource.
+    """Read a NIC or a public address.
 
-    The role may not reach another group, so what is there is only remembered, and may be refused.
+    The role may not reach another resource group. So a resource there is only cached, not kept in an inventory, and a
+    refusal to read it is tolerated.
     """
     if _in_group(scope, target):
         return await inventory.get(target.name.lower(), machine.name)

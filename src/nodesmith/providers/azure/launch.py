@@ -21,7 +21,7 @@ from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.errors import failure
 from nodesmith.providers.azure.plan import LaunchPlan
 from nodesmith.providers.azure.replies import DELETING, FAILED, SUCCEEDED, Nic, Problem, PublicIp, Resource, Vm
-from nodesmith.providers.azure.request import Order, nic_request, public_ip_request, vm_request
+from nodesmith.providers.azure.request import RequestInputs, nic_request, public_ip_request, vm_request
 from nodesmith.providers.azure.resources import DISKS, VMS, Target
 from nodesmith.providers.azure.scope import Scope
 from nodesmith.providers.azure.spec import AzureSpec
@@ -38,21 +38,21 @@ IDENTITY_UNKNOWN, IDENTITY_LAG = "FailedIdentityOperation", timedelta(minutes=5)
 
 
 @dataclass
-class Memory:
-    """What saves calls during one Machine's launch. It may be lost at any moment."""
+class LaunchCache:
+    """Saves calls during one Machine's launch. It may be lost at any moment."""
 
     vacant: bool = False  # a direct read found no VM, and all that was asked for since is its side resources
-    sent: dict[Target, tuple[Json, str | None]] = field(default_factory=dict)  # each one's body and operation
+    sent: dict[Target, tuple[Json, str | None]] = field(default_factory=dict)  # each PUT's body and operation
     deletions: Deletions = field(default_factory=Deletions)  # of the last attempt's disks
 
 
-async def prepare(scope: Scope, machine: Machine, spec: AzureSpec, plan: LaunchPlan) -> tuple[Order, bytes]:
-    """Return the order and the user data. It changes nothing, and raises whatever would stop the launch."""
-    if (namesake := await scope.fleet.vms.peek(machine.name, machine.name)) is not None:
-        _require_own_vm(scope, machine, namesake)
+async def prepare(scope: Scope, machine: Machine, spec: AzureSpec, plan: LaunchPlan) -> tuple[RequestInputs, bytes]:
+    """Return the requests' inputs and the user data. Change nothing, and raise whatever would stop the launch."""
+    if (existing := await scope.fleet.vms.peek(machine.name, machine.name)) is not None:
+        _require_own_vm(scope, machine, existing)
     all_tags = ownership.machine_tags(scope.env.cluster_id, scope.settings.tags, spec.tags)
     await scope.lookups.require_group()
-    order = Order(
+    inputs = RequestInputs(
         name=machine.name,
         cluster=scope.cluster,
         group=scope.group,
@@ -63,16 +63,18 @@ async def prepare(scope: Scope, machine: Machine, spec: AzureSpec, plan: LaunchP
         stack_hub=scope.settings.stack_hub,
     )
     secret = spec.user_data_secret.name
-    return order, await read_user_data(scope.env, machine, secret) if secret else b""
+    return inputs, await read_user_data(scope.env, machine, secret) if secret else b""
 
 
 class Launch:
-    def __init__(self, scope: Scope, machine: Machine, memory: Memory) -> None:
+    """Takes the next step of one Machine's launch, judging by what exists in Azure."""
+
+    def __init__(self, scope: Scope, machine: Machine, cache: LaunchCache) -> None:
         self._scope = scope
         self._fleet = scope.fleet
         self._machine = machine
         self._name = machine.name
-        self._memory = memory
+        self._cache = cache
         self._attempt = record.attempt if (record := machine.record()) else 0
 
     async def step(self) -> Waiting:
@@ -82,34 +84,35 @@ class Launch:
         if (plan := LaunchPlan.of(self._machine)) is None:
             raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
         spec = parse_spec(AzureSpec, self._machine.provider_spec())
-        order, user_data = await prepare(self._scope, self._machine, spec, plan)
-        if wait := await self._connect(order):
-            self._memory.vacant = True
+        inputs, user_data = await prepare(self._scope, self._machine, spec, plan)
+        if wait := await self._connect(inputs):
+            self._cache.vacant = True
             return wait
         with contextlib.suppress(disks.Unreadable):  # then it is for Azure to say that a name is taken
-            if wait := await self._clear_disks(order):
+            if wait := await self._clear_disks(inputs):
                 return wait
-        self._memory.deletions = Deletions()  # the next VM's disks have the same names
-        return await self._create(order, user_data)
+        self._cache.deletions = Deletions()  # the next VM's disks have the same names
+        return await self._create(inputs, user_data)
 
-    async def _connect(self, order: Order) -> Waiting | None:
+    async def _connect(self, inputs: RequestInputs) -> Waiting | None:
+        """Create the public address and the NIC. Return None once they are ready."""
         ips, nics = self._fleet.public_ips, self._fleet.nics
-        if order.spec.public_ip and not await self._ensure(ips, order.public_ip, PublicIp, public_ip_request(order)):
-            return Waiting(WaitReason.LAUNCHING, f"waiting for the public address {order.public_ip.name}")
-        if not await self._ensure(nics, order.nic, Nic, nic_request(order)):
-            return Waiting(WaitReason.LAUNCHING, f"waiting for the network interface {order.nic.name}")
+        if inputs.spec.public_ip and not await self._ensure(ips, inputs.public_ip, PublicIp, public_ip_request(inputs)):
+            return Waiting(WaitReason.LAUNCHING, f"waiting for the public address {inputs.public_ip.name}")
+        if not await self._ensure(nics, inputs.nic, Nic, nic_request(inputs)):
+            return Waiting(WaitReason.LAUNCHING, f"waiting for the network interface {inputs.nic.name}")
         return None
 
     async def _ensure(self, inventory: Inventory[str, Item], target: Target, shape: type[Item], body: Json) -> bool:
         """Create or update a resource as needed, and return whether it is ready."""
         found = await inventory.peek(target.name.lower(), self._name)
-        sent, operation = self._memory.sent.get(target, (None, None))
+        sent, operation = self._cache.sent.get(target, (None, None))
         if found:
             _require_mark(self._scope, self._machine, found)
             if found.busy:
                 return False
             if found.state == FAILED and sent:
-                del self._memory.sent[target]
+                del self._cache.sent[target]
                 raise await self._why_failed(target, operation)
             if found.state == SUCCEEDED and (sent == body or found.user):
                 return True
@@ -118,7 +121,7 @@ class Launch:
         except MissingInput:
             self._scope.lookups.forget()
             raise
-        self._memory.sent[target] = body, operation
+        self._cache.sent[target] = body, operation
         inventory.put(target.name.lower(), self._name, found)
         return found.state == SUCCEEDED
 
@@ -127,39 +130,39 @@ class Launch:
         error = failure(f"creating {target.name}", problem, from_spec=False)
         return replace(error, retry_after=FIRST_PAUSE)
 
-    async def _clear_disks(self, order: Order) -> Waiting | None:
+    async def _clear_disks(self, inputs: RequestInputs) -> Waiting | None:
         """Delete the disks that an earlier attempt left.
 
         A VM that never started can leave empty disks, whose names the next one needs.
         """
-        suffixes = [disk.name_suffix for disk in order.spec.data_disks if not disk.disposable]
-        if self._attempt or order.stack_hub:
-            suffixes = [names.OS_DISK_SUFFIX, *(disk.name_suffix for disk in order.spec.data_disks)]
+        suffixes = [disk.name_suffix for disk in inputs.spec.data_disks if not disk.disposable]
+        if self._attempt or inputs.stack_hub:
+            suffixes = [names.OS_DISK_SUFFIX, *(disk.name_suffix for disk in inputs.spec.data_disks)]
         wait = None
-        for target in (order.group.one(DISKS, names.disk(self._name, suffix)) for suffix in suffixes):
+        for target in (inputs.group.one(DISKS, names.disk(self._name, suffix)) for suffix in suffixes):
             if (disk := await disks.read(self._scope, self._machine, target)) is None or disk.user:
                 continue
             _refuse_foreign(self._scope, self._machine, disk)
-            if not disks.made_by_launch(disk, self._machine, stack_hub=order.stack_hub):
+            if not disks.made_by_launch(disk, self._machine, stack_hub=inputs.stack_hub):
                 raise InvalidConfiguration(
                     f"the disk {disk.name} exists already: delete it, or rename the Machine", field=NAME_FIELD
                 )
-            await self._memory.deletions.pursue(self._scope.account, target, under_way=disk.state == DELETING)
+            await self._cache.deletions.pursue(self._scope.account, target, under_way=disk.state == DELETING)
             wait = Waiting(WaitReason.LAUNCHING, "deleting the disks of the VM that did not start", DISK_RECHECK)
         return wait
 
-    async def _create(self, order: Order, user_data: bytes) -> Waiting:
-        scope, plan = self._scope, order.plan
+    async def _create(self, inputs: RequestInputs, user_data: bytes) -> Waiting:
+        scope, plan = self._scope, inputs.plan
         if plan.automatic_set:
             offer = await scope.catalogue.offer(plan.region)
-            await scope.sets.ensure(plan.automatic_set, plan.region, offer.fault_domains, order.tags)
-        profile = request.os_profile(self._name, order.spec, user_data)
-        condition = {} if order.stack_hub else {"If-None-Match": "*"}
+            await scope.sets.ensure(plan.automatic_set, plan.region, offer.fault_domains, inputs.tags)
+        profile = request.os_profile(self._name, inputs.spec, user_data)
+        condition = {} if inputs.stack_hub else {"If-None-Match": "*"}
         try:
-            await scope.account.put(order.vm, vm_request(order, profile), Vm, condition, request.secrets_in(profile))
+            await scope.account.put(inputs.vm, vm_request(inputs, profile), Vm, condition, request.secrets_in(profile))
         except CloudError as error:
             if error.absent:
-                self._notice_loss(order, error)
+                self._notice_loss(inputs, error)
             if error.code == IDENTITY_UNKNOWN and self._is_new():
                 raise error.recast(MissingInput) from None
             if error.code not in ALREADY_EXISTS:
@@ -171,18 +174,19 @@ class Launch:
         born = self._machine.metadata.creation_timestamp
         return born is not None and self._scope.env.clock.now() - born < IDENTITY_LAG
 
-    def _notice_loss(self, order: Order, refusal: CloudError) -> None:
+    def _notice_loss(self, inputs: RequestInputs, refusal: CloudError) -> None:
         """Raise MissingInput if the refusal names our NIC or availability set.
 
         The spec is not to blame for the loss of what we made. Another Machine's deletion can take the set.
         """
-        for name in filter(None, (order.nic.name, order.plan.automatic_set)):
+        for name in filter(None, (inputs.nic.name, inputs.plan.automatic_set)):
             if f"/{name}".lower() in str(refusal).lower():
-                self._memory.sent.clear()
+                self._cache.sent.clear()
                 self._scope.sets.forget(name)
                 raise MissingInput(f"{name} has vanished, and will be made again")
 
     async def _follow(self, vm: Vm) -> Waiting:
+        """Wait for a VM that exists. If it failed for a cause that may pass, delete it when the next try is due."""
         if vm.state == DELETING:
             return Waiting(WaitReason.LAUNCHING, "deleting the VM that did not start, to try again")
         if vm.state != FAILED or vm.powered:

@@ -37,7 +37,7 @@ LATEST = "latest"  # a VM may ask for this version, but no read can
 
 @dataclass(frozen=True)
 class Memberships:
-    """Those of one IP configuration in load balancers, as ids."""
+    """The ids of the load balancers' pools and NAT rules that one IP configuration is in."""
 
     pools: list[str]
     nat_rules: list[str]
@@ -55,6 +55,8 @@ class Wiring:
 
 
 class Lookups:
+    """Resolves the names in a spec to Azure's resources, and caches those that exist."""
+
     def __init__(self, clock: Clock, account: Account, group: Group) -> None:
         self._account = account
         self._group = group

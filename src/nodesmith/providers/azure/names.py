@@ -29,7 +29,7 @@ def automatic_set(machine: Machine) -> str | None:
 
 
 def is_automatic_set(name: str, cluster: str) -> bool:
-    """Say whether it is the name of some MachineSet's availability set."""
+    """Say whether the name is that of some MachineSet's automatic availability set."""
     return name.lower().startswith(cluster.lower()) and name.lower().endswith("-as")
 
 

@@ -1,4 +1,4 @@
-"""Azure's scheduled events."""
+"""Reading a spot VM's eviction notice from Azure's scheduled events."""
 
 from datetime import datetime
 from email.utils import parsedate_to_datetime
@@ -23,6 +23,8 @@ class _Schedule(msgspec.Struct, rename="pascal"):
 
 
 class AzureNotices:
+    """Asks the instance metadata service whether this VM is to be evicted, or is at risk of it."""
+
     def __init__(self, http: aiohttp.ClientSession) -> None:
         self._http = http
         self._version = NEWER

@@ -1,4 +1,4 @@
-"""The cluster's VMs, NICs, public addresses and disks in one resource group."""
+"""Listing the cluster's VMs, NICs, public addresses and disks in one resource group, for the orphan scan."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -28,6 +28,8 @@ class _Vm(Vm, frozen=True):
 
 @dataclass(frozen=True)
 class _Lister(ABC, Generic[Item]):
+    """Lists, reads and deletes the resources of one kind that are tagged as the cluster's."""
+
     account: Account
     group: Group
     cluster: str
@@ -41,7 +43,7 @@ class _Lister(ABC, Generic[Item]):
 
     @abstractmethod
     def _refine(self, resource: CloudResource, item: Item) -> CloudResource | None:
-        """Add what is particular to the kind. None if no Machine brings such a thing about."""
+        """Add what is particular to the kind. Return None if the resource cannot have been made for a Machine."""
 
     @property
     def title(self) -> str:
@@ -147,6 +149,7 @@ class DiskLister(_Lister[Disk]):
 
 
 def _addressed(resource: CloudResource, vm: Vm, nics: dict[str, Nic]) -> CloudResource:
+    """Add a VM's private addresses to its resource, and keep the VM if they cannot all be read."""
     found = [nics.get(link.id.lower()) for link in vm.properties.network_profile.network_interfaces]
     ips = (each.properties.private_ip for nic in found if nic for each in nic.properties.ip_configurations)
     unseen = "" if all(found) else "its addresses cannot be read, so it may back a Node"

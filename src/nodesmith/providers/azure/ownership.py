@@ -46,17 +46,20 @@ def owners(tags: Tags | None) -> list[str]:
 
 
 def is_claimed(resource: Resource) -> bool:
-    """Say whether any cluster owns it by its own tag."""
+    """Say whether the resource has any cluster's `kubernetes.io_cluster` tag with the value `owned`."""
     return bool(owners(resource.tags))
 
 
 def is_marked(resource: Resource, clusters: Collection[str]) -> bool:
-    """Say whether a controller or an installer has tagged it as owned by one of these clusters."""
+    """Say whether a controller or an installer has tagged the resource as owned by one of these clusters."""
     return not _all_owners(resource.tags).isdisjoint(cluster.lower() for cluster in clusters)
 
 
 def other_owner(resource: Resource, clusters: Collection[str]) -> str | None:
-    """Return the cluster that owns it, unless one of these does too. Installers leave some resources untagged."""
+    """Return the cluster that owns the resource, unless one of these does too.
+
+    An untagged resource has no other owner, since installers leave some resources untagged.
+    """
     found = _all_owners(resource.tags)
     return min(found) if found and not is_marked(resource, clusters) else None
 

@@ -87,12 +87,14 @@ PREFLIGHT = Feature(
 
 
 def _calls(feature: Feature, methods: str, *types: str, scope: str = "") -> Iterator[Need]:
+    """Yield the action that each method needs on each resource type."""
     for each in types:
         for method in methods.split():
             yield Need(f"{method} Microsoft.{each}", f"Microsoft.{each}/{VERBS[method]}", feature, scope)
 
 
 def _links(feature: Feature, operation: str, *actions: str, scope: str = "") -> Iterator[Need]:
+    """Yield the actions that an operation needs on the resources that its body links to."""
     for action in actions:
         yield Need(operation.replace(" ", " Microsoft."), f"Microsoft.{action}", feature, scope)
 

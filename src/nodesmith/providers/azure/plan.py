@@ -1,4 +1,4 @@
-"""What a launch resolved, and what its deletion has to undo whatever becomes of the spec."""
+"""Planning a launch."""
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.plan import StoredPlan
@@ -12,6 +12,8 @@ from nodesmith.specs.model import invalid
 
 
 class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
+    """What a launch resolved, and what its deletion has to undo whatever becomes of the spec."""
+
     region: str
     size: str
     network_group: str

@@ -18,7 +18,7 @@ from nodesmith.providers.azure.credentials import SUBSCRIPTION, SecretValues
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.inspection import inspect
 from nodesmith.providers.azure.instance import describe, nics_of, reread
-from nodesmith.providers.azure.launch import Launch, Memory, prepare
+from nodesmith.providers.azure.launch import Launch, LaunchCache, prepare
 from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.orphans import AddressLister, DiskLister, NicLister, VmLister
 from nodesmith.providers.azure.plan import LaunchPlan, make_plan, region_of
@@ -34,12 +34,14 @@ REPAIR_EVERY = 600.0
 
 
 class AzureProvider:
+    """Finds, launches and terminates the VMs of Machines on Azure."""
+
     read_lag = 30.0
 
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._scopes = Scopes(env)
-        self._launches: dict[str, Memory] = defaultdict(Memory)  # by the Machine's UID
+        self._launches: dict[str, LaunchCache] = defaultdict(LaunchCache)  # by the Machine's UID
         self._deletions: dict[str, Deletions] = defaultdict(Deletions)  # likewise
         self._repaired = Cache[str, None](env.clock, REPAIR_EVERY)
 
@@ -69,11 +71,11 @@ class AzureProvider:
     async def _find(self, scope: Scope, machine: Machine) -> Instance | None:
         if machine.provisioned or machine.deleting:
             self._launches.pop(machine.uid, None)
-        elif (memory := self._launches.get(machine.uid)) and memory.vacant:
-            memory.vacant = False
+        elif (cache := self._launches.get(machine.uid)) and cache.vacant:
+            cache.vacant = False
             if await scope.fleet.vms.peek(machine.name, machine.name) is None:
                 return None
-        if (vm := await _namesake(scope, machine)) is None or _stands_in_the_way(scope, machine, vm):
+        if (vm := await _vm_of_name(scope, machine)) is None or _stands_in_the_way(scope, machine, vm):
             return None
         instance = await describe(scope, machine, vm)
         if instance.stage is not Stage.LAUNCHING:
@@ -134,7 +136,7 @@ class AzureProvider:
 
     async def console(self, machine: Machine) -> str:
         scope = await self._scopes.of(machine)
-        if (vm := await _namesake(scope, machine)) is None or scope.other_owner(machine, vm):
+        if (vm := await _vm_of_name(scope, machine)) is None or scope.other_owner(machine, vm):
             raise NoInstance
         return await serial_log(scope, machine.name)
 
@@ -142,8 +144,8 @@ class AzureProvider:
         await self._scopes.close()
 
 
-async def _namesake(scope: Scope, machine: Machine) -> Vm | None:
-    """Return the VM of the Machine's name. Only a direct read shows that it is somebody else's."""
+async def _vm_of_name(scope: Scope, machine: Machine) -> Vm | None:
+    """Return the VM of the Machine's name. Only a direct read is trusted to show that it is somebody else's."""
     vm = await scope.fleet.vm(machine.name)
     if vm and not scope.owns_vm(machine, vm):
         return await scope.fleet.vms.get(machine.name, machine.name, fresh=True)
@@ -151,7 +153,7 @@ async def _namesake(scope: Scope, machine: Machine) -> Vm | None:
 
 
 async def _own_vm(scope: Scope, machine: Machine) -> Vm | None:
-    vm = await _namesake(scope, machine)
+    vm = await _vm_of_name(scope, machine)
     return vm if vm and scope.owns_vm(machine, vm) else None
 
 

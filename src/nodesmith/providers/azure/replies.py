@@ -1,4 +1,7 @@
-"""Resource Manager's replies, cut down to what is read. Nothing that drifts is among it, so they can be compared."""
+"""Resource Manager's replies, cut down to the fields that are read.
+
+No field changes by itself between reads, so replies can be compared.
+"""
 
 from datetime import datetime
 from typing import Annotated, Generic, TypeVar
@@ -67,7 +70,7 @@ class Resource(Link, frozen=True):
 
     @property
     def user(self) -> str:
-        """The id of what it is attached to, if it is."""
+        """The id of the resource that this one is attached to, or an empty string."""
         return ""
 
 
@@ -153,7 +156,7 @@ class Vm(Resource, frozen=True):
 
     @property
     def failure(self) -> Status:
-        """Why its last operation failed."""
+        """The status that says why the VM's last operation failed."""
         return self.view.status("ProvisioningState/failed") or Status()
 
 

@@ -25,7 +25,7 @@ from nodesmith.providers.azure.spec import (
     UefiSettings,
 )
 
-# What Stack Hub's version of the API does not know, by path.
+# The paths of the fields that Stack Hub's version of the API does not know.
 VM_FIELDS_BEYOND_STACK_HUB = (
     "identity",
     "plan",
@@ -64,7 +64,7 @@ FIRST_LOGON = "<FirstLogonCommands>{}{}</FirstLogonCommands>".format(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class RequestInputs:
     """Everything that one Machine's requests are made from."""
 
     name: str
@@ -89,17 +89,17 @@ class Order:
         return self.group.one(PUBLIC_IPS, names.public_ip(self.cluster, self.name))
 
 
-def public_ip_request(order: Order) -> Json:
+def public_ip_request(inputs: RequestInputs) -> Json:
     properties = {
         "publicIPAddressVersion": "IPv4",
         "publicIPAllocationMethod": "Static",
-        "dnsSettings": {"domainNameLabel": order.public_ip.name.lower()},
+        "dnsSettings": {"domainNameLabel": inputs.public_ip.name.lower()},
     }
-    return _resource(order, {"sku": {"name": "Standard"}, "properties": properties})
+    return _resource(inputs, {"sku": {"name": "Standard"}, "properties": properties})
 
 
-def nic_request(order: Order) -> Json:
-    wiring = order.wiring
+def nic_request(inputs: RequestInputs) -> Json:
+    wiring = inputs.wiring
 
     def configuration(name: str, version: str, memberships: Memberships, public_ip: str | None = None) -> Json:
         properties = {
@@ -116,31 +116,31 @@ def nic_request(order: Order) -> Json:
         return {"name": name, "properties": properties}
 
     configurations = [
-        configuration("pipConfig", "IPv4", wiring.ipv4, order.public_ip.id if order.spec.public_ip else None)
+        configuration("pipConfig", "IPv4", wiring.ipv4, inputs.public_ip.id if inputs.spec.public_ip else None)
     ]
     if wiring.ipv6:
         configurations.append(configuration("pipConfig-v6", "IPv6", wiring.ipv6))
     properties = {
         "ipConfigurations": configurations,
         "networkSecurityGroup": _link(wiring.security_group),
-        "enableAcceleratedNetworking": order.spec.accelerated_networking,
+        "enableAcceleratedNetworking": inputs.spec.accelerated_networking,
     }
-    return _resource(order, {"properties": properties}, NIC_FIELDS_BEYOND_STACK_HUB)
+    return _resource(inputs, {"properties": properties}, NIC_FIELDS_BEYOND_STACK_HUB)
 
 
-def vm_request(order: Order, os_profile: Json) -> Json:
-    spec, image, boot = order.spec, order.spec.image, order.spec.diagnostics.boot
-    in_set, reservation = spec.availability_set or order.plan.automatic_set, spec.capacity_reservation_group_id
+def vm_request(inputs: RequestInputs, os_profile: Json) -> Json:
+    spec, image, boot = inputs.spec, inputs.spec.image, inputs.spec.diagnostics.boot
+    in_set, reservation = spec.availability_set or inputs.plan.automatic_set, spec.capacity_reservation_group_id
     properties = {
-        "hardwareProfile": {"vmSize": order.plan.size},
+        "hardwareProfile": {"vmSize": inputs.plan.size},
         "osProfile": os_profile,
         "storageProfile": {
-            "imageReference": _image(order),
-            "osDisk": _os_disk(order),
-            "dataDisks": [_data_disk(order.name, disk) for disk in spec.data_disks],
+            "imageReference": _image(inputs),
+            "osDisk": _os_disk(inputs),
+            "dataDisks": [_data_disk(inputs.name, disk) for disk in spec.data_disks],
         },
-        "networkProfile": {"networkInterfaces": [{"id": order.nic.id, "properties": {"primary": True}}]},
-        "availabilitySet": in_set and _link(order.group.one(AVAILABILITY_SETS, in_set).id),
+        "networkProfile": {"networkInterfaces": [{"id": inputs.nic.id, "properties": {"primary": True}}]},
+        "availabilitySet": in_set and _link(inputs.group.one(AVAILABILITY_SETS, in_set).id),
         "capacityReservation": reservation and {"capacityReservationGroup": _link(reservation)},
         "additionalCapabilities": _capabilities(spec),
         "securityProfile": _security_profile(spec),
@@ -151,13 +151,14 @@ def vm_request(order: Order, os_profile: Json) -> Json:
     body = {
         "zones": [spec.zone] if spec.zone else None,
         "plan": {"publisher": image.publisher, "product": image.offer, "name": image.sku} if purchased else None,
-        "identity": _identity(order),
+        "identity": _identity(inputs),
         "properties": properties,
     }
-    return _resource(order, body, VM_FIELDS_BEYOND_STACK_HUB)
+    return _resource(inputs, body, VM_FIELDS_BEYOND_STACK_HUB)
 
 
 def os_profile(name: str, spec: AzureSpec, user_data: bytes) -> Json:
+    """Return a VM's osProfile: its name, its administrator and its user data."""
     password = f"{secrets.token_urlsafe(32)}aA1-"  # Azure insists on several kinds of character
     profile: Json = {
         "computerName": name,
@@ -187,25 +188,26 @@ def os_profile(name: str, spec: AzureSpec, user_data: bytes) -> Json:
 
 
 def secrets_in(profile: Json) -> list[str]:
+    """Return the values of an osProfile that must be redacted from errors."""
     return [profile["adminPassword"], profile["customData"] or ""]
 
 
-def _image(order: Order) -> Json:
-    image = order.spec.image
+def _image(inputs: RequestInputs) -> Json:
+    image = inputs.spec.image
     if image.resource_id is None:
         return {"publisher": image.publisher, "offer": image.offer, "sku": image.sku, "version": image.version}
-    return {"id": image.whole_id(order.group.subscription)}
+    return {"id": image.whole_id(inputs.group.subscription)}
 
 
-def _os_disk(order: Order) -> Json:
-    disk = order.spec.os_disk
+def _os_disk(inputs: RequestInputs) -> Json:
+    disk = inputs.spec.os_disk
     security, ephemeral = disk.managed_disk.security_profile, disk.disk_settings.ephemeral_storage_location
     confidential = security.security_encryption_type and {
         "securityEncryptionType": security.security_encryption_type,
         "diskEncryptionSet": _link(security.disk_encryption_set.id),
     }
     return {
-        "name": names.disk(order.name),
+        "name": names.disk(inputs.name),
         "osType": disk.os_type,
         "createOption": "FromImage",
         "deleteOption": "Delete",
@@ -253,18 +255,19 @@ def _spot(spec: AzureSpec) -> Json:
     return {"priority": "Spot", "evictionPolicy": "Delete", "billingProfile": billing}
 
 
-def _identity(order: Order) -> Json | None:
-    if not (identity := order.spec.managed_identity):
+def _identity(inputs: RequestInputs) -> Json | None:
+    if not (identity := inputs.spec.managed_identity):
         return None
-    return {"type": "UserAssigned", "userAssignedIdentities": {order.group.identity_id(identity): {}}}
+    return {"type": "UserAssigned", "userAssignedIdentities": {inputs.group.identity_id(identity): {}}}
 
 
 def _link(resource_id: str | None) -> Json | None:
     return {"id": resource_id} if resource_id else None
 
 
-def _resource(order: Order, fields: Json, beyond_stack_hub: tuple[str, ...] = ()) -> Json:
-    omitted = beyond_stack_hub if order.stack_hub else ()
+def _resource(inputs: RequestInputs, fields: Json, beyond_stack_hub: tuple[str, ...] = ()) -> Json:
+    """Return a body with its location and tags, and without the fields that are None or that the cloud lacks."""
+    omitted = beyond_stack_hub if inputs.stack_hub else ()
 
     def pruned(value: Any, path: str) -> Any:
         if isinstance(value, list):
@@ -274,7 +277,7 @@ def _resource(order: Order, fields: Json, beyond_stack_hub: tuple[str, ...] = ()
         kept = (key for key in value if value[key] is not None and path + key not in omitted)
         return {key: pruned(value[key], f"{path}{key}.") for key in kept}
 
-    return {"location": order.plan.region, "tags": dict(order.tags), **pruned(fields, "")}
+    return {"location": inputs.plan.region, "tags": dict(inputs.tags), **pruned(fields, "")}
 
 
 @functools.cache

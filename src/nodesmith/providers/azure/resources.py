@@ -8,6 +8,8 @@ NAME_PATTERN = r"[\w().-]*[\w()-]"  # the loosest of Azure's rules, which is tha
 
 
 class Kind(NamedTuple):
+    """A resource type, and the API versions with which it is called."""
+
     provider: str
     collection: str
     version: str
@@ -79,5 +81,5 @@ def split_version(image_id: str) -> tuple[str, str]:
 
 
 def same(one: str, other: str) -> bool:
-    """Compare two names or ids. Azure returns names and ids in whatever letter case it likes."""
+    """Compare two names or ids without regard to letter case, which Azure does not preserve."""
     return one.lower() == other.lower()

@@ -39,6 +39,7 @@ class Location:
 
     @classmethod
     async def of(cls, machine: Machine, env: Environment) -> Self:
+        """Work out the location from whatever evidence is left: the record, the providerID, or else the spec."""
         spec, stored = machine.provider_spec(), stored_entries(machine)
         secret = SecretRef(
             text_at(spec, "credentialsSecret", "namespace") or machine.namespace,
@@ -66,7 +67,7 @@ class Location:
 
 @dataclass(frozen=True)
 class Defaults:
-    """What the Secret and the cluster supply for a spec that leaves it out. Either may be empty."""
+    """The region and the group that the Secret and the cluster supply if a spec has none. Either may be empty."""
 
     region: str
     group: str
@@ -77,9 +78,9 @@ class Defaults:
 
 
 class Scope:
-    """The parts that serve all Machines with one Secret, in one resource group and cluster.
+    """The clients and caches that serve all Machines with one Secret, in one resource group and cluster.
 
-    Making one costs nothing: each part calls Azure only when it is asked something.
+    Making a scope costs nothing: each member calls Azure only when it is asked something.
     """
 
     def __init__(self, env: Environment, location: Location, account: Account) -> None:
@@ -102,18 +103,21 @@ class Scope:
         return Defaults.of(await SecretValues.read(self.env, self._secret), self.env)
 
     def other_owner(self, machine: Machine, resource: Resource) -> str | None:
-        """Return the cluster that a namesake belongs to, if not to ours."""
+        """Return the cluster that a resource belongs to, unless that is ours."""
         return ownership.other_owner(resource, self._own_clusters(machine))
 
     def is_marked(self, machine: Machine, resource: Resource) -> bool:
         return ownership.is_marked(resource, self._own_clusters(machine))
 
     def has_joined(self, machine: Machine) -> bool:
-        """Whether a VM of the Machine's name is, or was, a Node of this cluster."""
+        """Say whether a VM of the Machine's name is, or was, a Node of this cluster."""
         return self.env.vouches_for(machine, names.provider_id(self.group, machine.name))
 
     def owns_vm(self, machine: Machine, vm: Resource) -> bool:
-        """A providerID holds only a name, so a Node is no evidence for a VM that another cluster has tagged."""
+        """Say whether the VM is the Machine's, by its tag or by its Node.
+
+        A providerID holds only a name, so a Node is no evidence for a VM that another cluster has tagged.
+        """
         return self.is_marked(machine, vm) or (self.has_joined(machine) and not self.other_owner(machine, vm))
 
     def _own_clusters(self, machine: Machine) -> set[str]:

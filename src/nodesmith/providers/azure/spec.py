@@ -105,7 +105,7 @@ class Image(SpecModel):
     type: ImageType = ImageType.NO_PLAN
 
     def whole_id(self, subscription: str) -> str:
-        """Installers leave the subscription out."""
+        """Return the image's id with its subscription, which installers leave out."""
         path = f"/{(self.resource_id or '').strip().lstrip('/')}"
         return path if path.lower().startswith("/subscriptions/") else f"/subscriptions/{subscription}{path}"
 
@@ -321,7 +321,7 @@ LONGEST_COMPUTER_NAME = {OsType.LINUX: 64, OsType.WINDOWS: 15}
 
 
 def name_faults(machine_name: str, cluster: str, spec: AzureSpec) -> Iterator[InvalidConfiguration]:
-    """Yield the faults of the Machine's name, and of those that are made from it."""
+    """Yield the faults of the Machine's name, and of the resource names that are made from it."""
     if len(machine_name) > (longest := LONGEST_COMPUTER_NAME[spec.os_disk.os_type]):
         rule = f"a {spec.os_disk.os_type} VM's name has at most {longest} characters"
         yield InvalidConfiguration(f"{rule}, and {machine_name} has {len(machine_name)}", field=NAME_FIELD)

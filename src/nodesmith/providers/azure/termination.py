@@ -1,4 +1,4 @@
-"""Deletion: the VM, and then this cluster's resources of the Machine's name, whether or not a VM ever existed."""
+"""Deleting a Machine's VM, and then this cluster's resources of its name, whether or not a VM ever existed."""
 
 from dataclasses import dataclass, replace
 
@@ -27,6 +27,8 @@ KEPT_DISKS = "keptDisks"  # the suffixes of disks that were made to go with the 
 
 @dataclass(frozen=True)
 class Termination:
+    """Takes the next step of one Machine's deletion, judging by Azure and by the record's progress."""
+
     scope: Scope
     machine: Machine
     deletions: Deletions
@@ -76,7 +78,10 @@ class Termination:
         return Waiting(WaitReason.TERMINATING, "waiting for Azure to delete the VM", status=STATUS, progress=progress)
 
     def _outliving(self, vm: Vm) -> set[str]:
-        """Return the suffixes to keep. On a VM that we did not launch, or on Stack Hub, Detach is just the default."""
+        """Return the suffixes of the disks that were made to go with the VM, and are now set to outlive it.
+
+        There are none on a VM that we did not launch, or on Stack Hub, where Detach is just the default.
+        """
         if not LaunchPlan.of(self.machine) or self.scope.settings.stack_hub:
             return set()
         outliving = vm.properties.storage_profile.outliving
@@ -92,9 +97,10 @@ class Termination:
             raise replace(error, retry_after=rest)
 
     async def _sweep(self) -> Waiting | None:
+        """Delete what the VM left: its disks, NIC, public address and automatic availability set."""
         scope, machine = self.scope, self.machine
-        namesake = await scope.fleet.vms.peek(machine.name, machine.name)
-        gone_vm = None if namesake and not scope.owns_vm(machine, namesake) else self._vm
+        existing = await scope.fleet.vms.peek(machine.name, machine.name)
+        gone_vm = None if existing and not scope.owns_vm(machine, existing) else self._vm
         nic = await scope.account.get(scope.group.one(NICS, names.nic(machine.name)), Nic)
         # Of a VM that was lost before any controller of ours saw it, the NIC's tag may be the only evidence left.
         by_nic = not self._had_vm and machine.provisioned and nic is not None and scope.is_marked(machine, nic)
@@ -105,18 +111,18 @@ class Termination:
         return await self._sweep_network(nic, gone_vm) or disk_wait or await self._sweep_sets(gone_vm)
 
     async def _sweep_disks(self, gone_vm: Target | None, *, had_vm: bool) -> Waiting | None:
-        # Elsewhere, upstream's VMs take their disposable data disks with them, and an edit of the spec adds none.
+        # Except on Stack Hub, upstream's VMs take their disposable data disks along, and an edit of the spec adds none.
         known = LaunchPlan.of(self.machine) or self.scope.settings.stack_hub
         suffixes = [names.OS_DISK_SUFFIX, *(disks.disposable_suffixes(self.machine) if known else ())]
         had_disks = had_vm and DISK_REFUSED not in self._progress
-        doomed = (suffix for suffix in suffixes if suffix not in self._kept)
-        waits = [await self._sweep_disk(suffix, gone_vm, had_disks=had_disks) for suffix in doomed]
+        to_delete = (suffix for suffix in suffixes if suffix not in self._kept)
+        waits = [await self._sweep_disk(suffix, gone_vm, had_disks=had_disks) for suffix in to_delete]
         return next(filter(None, waits), None)
 
     async def _sweep_disk(self, suffix: str, gone_vm: Target | None, *, had_disks: bool) -> Waiting | None:
         """Delete a disk that the Machine's VM left.
 
-        `had_disks`: a VM of this cluster's is known to have had disks of these names.
+        `had_disks` says that a VM of this cluster's is known to have had disks of these names.
         """
         target = self.scope.group.one(DISKS, names.disk(self.machine.name, suffix))
         holds_data = suffix != names.OS_DISK_SUFFIX

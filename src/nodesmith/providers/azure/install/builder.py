@@ -12,11 +12,11 @@ from nodesmith.install.config.model import MASTER, Pool
 from nodesmith.providers.azure.install.client import Client
 from nodesmith.providers.azure.install.config import AzurePool, AzureSettings, encryption_sets
 from nodesmith.providers.azure.install.context import BuildContext
-from nodesmith.providers.azure.install.dns import dns_parts
-from nodesmith.providers.azure.install.identities import access_parts, identity_parts
-from nodesmith.providers.azure.install.images import disk_url, image_parts, images_in, marketplace_image
-from nodesmith.providers.azure.install.network import balancer_parts, network_parts, ssh_parts
-from nodesmith.providers.azure.install.preflight import Preflight, registration_part
+from nodesmith.providers.azure.install.dns import dns_resources
+from nodesmith.providers.azure.install.identities import access_resources, identity_resources
+from nodesmith.providers.azure.install.images import disk_url, image_resources, images_in, marketplace_image
+from nodesmith.providers.azure.install.network import balancer_resources, network_resources, ssh_resources
+from nodesmith.providers.azure.install.preflight import Preflight, registration_resource
 from nodesmith.providers.azure.install.specs import provider_spec
 from nodesmith.providers.azure.install.storage import IGNITION, Storage
 from nodesmith.providers.azure.names import provider_id
@@ -36,6 +36,8 @@ to_balancer() { ip route flush table local exact "$api"; }
 
 
 class AzureBuilder(Builder[AzureSettings, AzurePool]):
+    """Says what a cluster needs on Azure: its checks, its resources and its machines' providerSpecs."""
+
     read_lag = 60.0
     user_data_limit = 65535
     platform_type = "Azure"
@@ -44,19 +46,20 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
 
     def __init__(self, cluster: Cluster[AzureSettings, AzurePool], env: StandaloneEnvironment) -> None:
         super().__init__(cluster, env)
-        self._site = BuildContext(cluster, Client(env))
-        self._preflight = Preflight(self._site)
-        self._storage = Storage(self._site)
+        self._context = BuildContext(cluster, Client(env))
+        self._preflight = Preflight(self._context)
+        self._storage = Storage(self._context)
 
     def follow(self, manifests: Sequence[Json]) -> None:
-        self._site.named_images = images_in(manifests)
+        self._context.named_images = images_in(manifests)
 
     async def sign_in(self) -> None:
-        self._site.client.sign_in(self.config.settings.cloud_name.value)
+        self._context.client.sign_in(self.config.settings.cloud_name.value)
 
     def require_image(self, pool: Pool[AzurePool]) -> None:
         if not (
-            marketplace_image(self._site, pool) or (self.cluster.distribution.boots_coreos and disk_url(self._site))
+            marketplace_image(self._context, pool)
+            or (self.cluster.distribution.boots_coreos and disk_url(self._context))
         ):
             self.refuse_no_image(self.config.source.at(["defaultMachinePlatform", "osImage"]))
 
@@ -64,7 +67,7 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
         zones = pool.settings.zones
         if not zones or not all(each.subscription_id for each in encryption_sets(pool)):
             await self.sign_in()
-        size = await self._preflight.size_of(pool) if self._site.client.subscription else None
+        size = await self._preflight.size_of(pool) if self._context.client.subscription else None
         if size and not zones:
             zones = size.open_zones or size.zones  # if all are barred, preflight says so
         zones = zones or ("",)
@@ -72,7 +75,7 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
             Placement(
                 zone=zone,
                 suffix=self.config.settings.region + zone,
-                provider_spec=provider_spec(self._site, pool, zone, size),
+                provider_spec=provider_spec(self._context, pool, zone, size),
                 failure_domain={"zone": zone} if len(zones) > 1 else None,
             )
             for zone in zones
@@ -85,38 +88,39 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
         await self._preflight.run(placements)
 
     def resources(self) -> Sequence[InfraResource]:
-        site = self._site
-        registrations = [registration_part(site, each) for each in self._preflight.unregistered]
+        context = self._context
+        registrations = [registration_resource(context, each) for each in self._preflight.unregistered]
         return [
             *registrations,
-            replace(site.group_part(), needs=[each.name for each in registrations]),
-            *identity_parts(site),
-            *(access_parts(site) if self.cluster.distribution.needs_cloud_access else []),
-            *network_parts(site),
-            *balancer_parts(site, self._preflight.region_zones),
-            *dns_parts(site),
-            *([self._storage.account_part()] if site.has_storage else []),
-            *image_parts(site, self._storage),
+            replace(context.group_resource(), needs=[each.name for each in registrations]),
+            *identity_resources(context),
+            *(access_resources(context) if self.cluster.distribution.needs_cloud_access else []),
+            *network_resources(context),
+            *balancer_resources(context, self._preflight.region_zones),
+            *dns_resources(context),
+            *([self._storage.account_resource()] if context.has_storage else []),
+            *image_resources(context, self._storage),
         ]
 
     def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
-        return [*self._storage.ignition_parts(ignition), *ssh_parts(self._site)]
+        return [*self._storage.ignition_resources(ignition), *ssh_resources(self._context)]
 
     async def bootstrap_spec(self, masters: Sequence[Placement]) -> Json:
-        """The SSH rule is the public balancer's only NAT rule."""
+        """Return the bootstrap machine's providerSpec. NAT rule 0 is that for SSH, the public balancer's only one."""
         return without(masters[0].provider_spec, "dataDisks") | ({"natRule": 0} if self.config.external else {})
 
     async def bootstrap_user_data(self, ignition: bytes) -> bytes:
         return pointer(self.config, ignition, await self._storage.signed_url(IGNITION, "r"))
 
     def node_setup(self, role: str) -> NodeSetup:
-        return node_setup(self.config.domain, self._site.group_name, role)
+        return node_setup(self.config.domain, self._context.group_name, role)
 
     async def close(self) -> None:
-        await self._site.client.close()
+        await self._context.client.close()
 
 
 def node_setup(domain: str, group: str, role: str) -> NodeSetup:
+    """Return what a kubeadm Node needs on Azure."""
     own_id = provider_id(Group("?", group), Placeholder.MACHINE_NAME).replace("?", OWN_SUBSCRIPTION, 1)
     before = hairpin.service_lines(f"api-int.{domain}", ROUTING) if role == MASTER else []
     return NodeSetup(provider_id=own_id, before=before)

@@ -26,6 +26,8 @@ ALSO_ABSENT = ("ContainerNotFound", "StorageAccountNotFound", "RoleAssignmentNot
 
 
 class Client:
+    """The installer's access to one subscription, shared by the builder and the sweeper."""
+
     def __init__(self, env: StandaloneEnvironment) -> None:
         self.env = env
         self.transports = Transports()
@@ -33,7 +35,7 @@ class Client:
         self.subscription = ""  # until it has signed in
 
     def sign_in(self, cloud: str) -> None:
-        """A file without a secret means the managed identity of this machine."""
+        """Read the service principal's file. A file without a secret means the managed identity of this machine."""
         path = Path(os.environ.get(VARIABLE) or USUAL_FILE).expanduser()
         if not path.is_file():
             raise ConfigurationError(f"{path} is missing: put a service principal there, or set {VARIABLE}")
@@ -74,7 +76,7 @@ class Client:
         return await self.account.collect(target, Json, {"$filter": condition} if condition else {})
 
     async def search(self, condition: str) -> list[Json]:
-        """The subscription's resources that meet it. Those found by a tag come without their tags."""
+        """Return the subscription's resources that meet a filter. Those found by a tag come without their tags."""
         return await self.listed(self.at_root(RESOURCES, "resources"), condition)
 
     async def named(self, kind: Kind, name: str) -> list[Target]:
@@ -82,7 +84,10 @@ class Client:
         return [Target(kind, each["id"]) for each in found]
 
     async def roles_of(self, principal: str, groups: Sequence[str]) -> list[Json]:
-        """Return its assignments in the subscription. If those may not be listed, look where we could have made any."""
+        """Return a principal's role assignments in the subscription.
+
+        If those may not be listed, look wherever we could have made any.
+        """
 
         async def listed_at(scope: str) -> list[Json]:
             assignments = Target(ASSIGNMENTS, scope).below("providers", ASSIGNMENTS.provider, ASSIGNMENTS.collection)
@@ -98,7 +103,7 @@ class Client:
         return found
 
     async def retag(self, resource_id: str, operation: str, tags: Mapping[str, str]) -> None:
-        """Merge or Delete. Either leaves the other tags, and the resource itself, alone."""
+        """Merge or Delete tags, as `operation` says. Either leaves the other tags, and the resource itself, alone."""
         target = Target(TAGS, f"{resource_id}/providers/Microsoft.Resources/tags/default")
         await self.account.write("PATCH", target, {"operation": operation, "properties": {"tags": dict(tags)}})
 
@@ -107,5 +112,5 @@ class Client:
 
 
 def literal(text: str) -> str:
-    """For a filter."""
+    """Quote text for use in a filter."""
     return "'{}'".format(text.replace("'", "''"))

@@ -1,4 +1,4 @@
-"""`platform.azure`, and a pool's."""
+"""The install config's `platform.azure` sections, for the cluster and for a pool, and the checks on them."""
 
 import re
 from typing import Annotated, Self
@@ -79,20 +79,20 @@ class IdentityType(Choice):
     USER_ASSIGNED = "UserAssigned"
 
 
-class Whole(Section):
-    """A pool's takes nothing from that of `defaultMachinePlatform`."""
+class Indivisible(Section):
+    """A section that a pool replaces whole, taking no field from that of `defaultMachinePlatform`."""
 
     def laid_over(self, defaults: Self) -> Self:
         return self
 
 
-class EncryptionSet(Whole):
+class EncryptionSet(Indivisible):
     subscription_id: Name = ""
     resource_group: Name
     name: Name
 
 
-class DiskSecurity(Whole):
+class DiskSecurity(Indivisible):
     disk_encryption_set: EncryptionSet | None = None
     security_encryption_type: Encryption | None = None
 
@@ -123,7 +123,7 @@ class DataDisk(Section):
     managed_disk: ManagedDisk = Field(default_factory=ManagedDisk)
 
 
-class OsImage(Whole):
+class OsImage(Indivisible):
     plan: PurchasePlan = PurchasePlan.WITH
     publisher: Name
     offer: Name
@@ -140,13 +140,13 @@ class Firmware(Section):
     uefi_settings: Uefi
 
 
-class Security(Whole):
+class Security(Indivisible):
     security_type: SecurityType | None = None
     confidential_vm: Firmware | None = Field(None, alias="confidentialVM")
     trusted_launch: Firmware | None = None
 
 
-class Diagnostics(Whole):
+class Diagnostics(Indivisible):
     type: DiagnosticsType = DiagnosticsType.DISABLED
     resource_group: Name = ""
     storage_account_name: Name = ""
@@ -158,7 +158,7 @@ class OwnIdentity(Section):
     resource_group: Name
 
 
-class Identity(Whole):
+class Identity(Indivisible):
     type: IdentityType | None = None
     user_assigned_identities: tuple[OwnIdentity, ...] = Field((), max_length=1)
 
@@ -238,19 +238,20 @@ def encryption_sets(pool: Pool[AzurePool]) -> list[EncryptionSet]:
 
 
 def review(config: AzureConfig) -> None:
+    """Report the config's faults that need no call to Azure."""
     settings, name = config.settings, config.root.at(["metadata", "name"])
     if not config.name[:1].isalpha():
         name.refuse("must begin with a letter on Azure")
     elif word := RESERVED_NAMES.search(config.name):
         name.refuse(f"has the word {word[0]}, which Azure reserves in public names")
-    beyond_us = {
+    unsupported = {
         "cloudName": settings.cloud_name is Cloud.STACK_HUB,
         "outboundType": settings.outbound_type is Outbound.ZONAL_NAT,
         "allowSharedKeyAccess": not settings.allow_shared_key_access,
         "userProvisionedDNS": settings.user_provisioned_dns is Switch.ENABLED,
         "ipFamily": settings.ip_family.lower() != "ipv4",
     }
-    for key in (key for key, asked in beyond_us.items() if asked):
+    for key in (key for key, asked in unsupported.items() if asked):
         config.source[key].refuse("this value is not supported by nodesmith", "remove it, or use openshift-install")
     if config.external and not settings.base_domain_resource_group_name:
         config.source["baseDomainResourceGroupName"].refuse("is required unless publish is Internal", "add it")
@@ -311,7 +312,7 @@ def _review_pool(config: AzureConfig, pool: Pool[AzurePool]) -> None:
 
 
 def metadata(config: AzureConfig, _infra_id: str, _cluster_id: str) -> Json:
-    """As upstream's, it names a resource group only if the user supplied that."""
+    """Return the Azure section of metadata.json. Like upstream's, it names a resource group only if the user did."""
     settings = config.settings
     return {
         "armEndpoint": "",

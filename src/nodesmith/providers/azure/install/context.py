@@ -21,7 +21,10 @@ ONLY_IF_NEW = {"If-None-Match": "*"}
 
 
 class BuildContext:
-    """Its ids are whole once the client has signed in."""
+    """Holds the config, the client, the names and what has been found, for all that builds one cluster.
+
+    Its resource ids are complete only once the client has signed in.
+    """
 
     def __init__(self, cluster: Cluster[AzureSettings, AzurePool], client: Client) -> None:
         self.client = client
@@ -64,17 +67,19 @@ class BuildContext:
             "subnets", next(iter(self.settings.subnets_of(role)), self.names.of(f"{role}-subnet"))
         )
 
-    def unless_supplied(self) -> list[Target]:
-        """The need for the network."""
+    def network_to_make(self) -> list[Target]:
+        """Return the network if the installer makes it, for a resource to wait for. A supplied one needs no wait."""
         return [] if self.settings.virtual_network else [self.network]
 
     def located(self, properties: Json, **more: object) -> Json:
+        """Return a request body with the cluster's region and tags."""
         return {"location": self.settings.region, "tags": self.tags, "properties": properties, **more}
 
-    def group_part(self) -> InfraResource:
+    def group_resource(self) -> InfraResource:
+        """Return the resource group: one to create, or the user's to tag as shared."""
         target = Target(GROUPS, self.group.id)
         if not self.settings.resource_group_name:
-            return self.part(target, lambda: {"location": self.settings.region, "tags": self.tags})
+            return self.resource(target, lambda: {"location": self.settings.region, "tags": self.tags})
 
         # The tag leads a destroy here when it has only the infraID.
         async def find() -> Presence:
@@ -86,7 +91,7 @@ class BuildContext:
             make=lambda: self.client.retag(target.id, "Merge", {self.names.tag: SHARED}),
         )
 
-    def part(
+    def resource(
         self,
         target: Target,
         body: Callable[[], Json],
@@ -95,7 +100,10 @@ class BuildContext:
         tagged: bool = True,
         headers: Mapping[str, str] = {},
     ) -> InfraResource:
-        """A PUT replaces the whole resource, with whatever the cluster has added. So `body` is only for a new one."""
+        """Return a resource that is found with a GET and made with a PUT.
+
+        A PUT replaces the whole resource, including whatever the cluster has added. So `body` is only for a new one.
+        """
         creation = Creation(self.client.account, target)
 
         async def find() -> Presence:
@@ -117,14 +125,18 @@ class BuildContext:
         return InfraResource(name=title(target.id), find=find, make=make, needs=needed)
 
 
-def encryption_set(site: BuildContext, given: EncryptionSet) -> Target:
-    return Group(given.subscription_id or site.client.subscription, given.resource_group).one(
+def encryption_set(context: BuildContext, given: EncryptionSet) -> Target:
+    return Group(given.subscription_id or context.client.subscription, given.resource_group).one(
         ENCRYPTION_SETS, given.name
     )
 
 
 class Creation:
-    """The latest PUT of one resource. It may be lost at any moment: the next PUT gives a new operation."""
+    """Follows the latest PUT of one resource.
+
+    Azure may accept a creation and fail it later without leaving a resource. Only the operation then has the cause.
+    This state may be lost at any moment, since the next PUT gives a new operation.
+    """
 
     def __init__(self, account: Account, target: Target) -> None:
         self._account = account
@@ -154,7 +166,7 @@ class Creation:
         return Presence.BUSY if operation.running else Presence.ABSENT
 
     async def begin(self, body: Json, headers: Mapping[str, str]) -> None:
-        """Ask for the resource. After a failure it asks again, in case the cause has passed, and raises that."""
+        """Ask for the resource. After a failure, ask again in case the cause has passed, and raise that failure."""
         self._operation = await self._account.write("PUT", self._target, body, headers)
         if self._fault:
             raise self._fault.with_traceback(None)

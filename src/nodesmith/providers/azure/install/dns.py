@@ -24,45 +24,49 @@ RECORD_TYPES = ("A", "AAAA", "CNAME")
 USUAL_HOSTS = {"api", "*.apps"}
 
 
-def public_zone(site: BuildContext) -> Target:
-    return site.client.group(site.settings.base_domain_resource_group_name).one(PUBLIC_ZONES, site.config.base_domain)
-
-
-def dns_parts(site: BuildContext) -> list[InfraResource]:
-    zone, balancer, address = (
-        site.group.one(PRIVATE_ZONES, site.config.domain),
-        site.internal_balancer,
-        site.public_address,
+def public_zone(context: BuildContext) -> Target:
+    return context.client.group(context.settings.base_domain_resource_group_name).one(
+        PUBLIC_ZONES, context.config.base_domain
     )
-    everywhere, mark = {"location": "global", "tags": site.tags}, {"metadata": {site.names.tag: OWNED}}
-    link = {"properties": {"virtualNetwork": {"id": site.network.id}, "registrationEnabled": False}}
+
+
+def dns_resources(context: BuildContext) -> list[InfraResource]:
+    zone, balancer, address = (
+        context.group.one(PRIVATE_ZONES, context.config.domain),
+        context.internal_balancer,
+        context.public_address,
+    )
+    everywhere, mark = {"location": "global", "tags": context.tags}, {"metadata": {context.names.tag: OWNED}}
+    link = {"properties": {"virtualNetwork": {"id": context.network.id}, "registrationEnabled": False}}
 
     def private() -> Json:
-        frontends = site.found[balancer]["properties"]["frontendIPConfigurations"]
+        frontends = context.found[balancer]["properties"]["frontendIPConfigurations"]
         [ours] = [each["properties"] for each in frontends if each["name"] == INTERNAL_FRONTEND]
         return {"properties": mark | {"ttl": TTL, "aRecords": [{"ipv4Address": ours["privateIPAddress"]}]}}
 
     def public() -> Json:
-        host = site.found[address]["properties"]["dnsSettings"]["fqdn"]
+        host = context.found[address]["properties"]["dnsSettings"]["fqdn"]
         return {"properties": mark | {"TTL": TTL, "CNAMERecord": {"cname": host}}}
 
-    parts = [
-        site.part(zone, lambda: everywhere),
-        site.part(
-            zone.below(LINKS, site.names.of("network-link")), lambda: everywhere | link, [zone, *site.unless_supplied()]
+    resources = [
+        context.resource(zone, lambda: everywhere),
+        context.resource(
+            zone.below(LINKS, context.names.of("network-link")),
+            lambda: everywhere | link,
+            [zone, *context.network_to_make()],
         ),
-        *(site.part(zone.below("A", name), private, [zone, balancer]) for name in ("api", "api-int")),
+        *(context.resource(zone.below("A", name), private, [zone, balancer]) for name in ("api", "api-int")),
     ]
-    if site.config.external:  # after the private zone, through which a destroy finds it
-        record = public_zone(site).below("CNAME", f"api.{site.config.name}")
-        parts.append(site.part(record, public, [zone, address], headers=ONLY_IF_NEW))
-    return parts
+    if context.config.external:  # after the private zone, through which a destroy finds it
+        record = public_zone(context).below("CNAME", f"api.{context.config.name}")
+        resources.append(context.resource(record, public, [zone, address], headers=ONLY_IF_NEW))
+    return resources
 
 
 async def public_records(
     client: Client, names: Names, private_zone: Target, zones: Sequence[Target], addresses: Sequence[Json]
 ) -> list[Target]:
-    """Of the private zone's namesakes, those that have our mark or lead to one of our addresses.
+    """Return the public records named like the private zone's that have our mark or lead to one of our addresses.
 
     A name alone proves nothing: an internal cluster can share it with another that is public.
     """

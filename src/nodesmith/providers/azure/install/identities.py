@@ -26,58 +26,63 @@ def supplied_identity(pool: Pool[AzurePool]) -> Target | None:
     return next((Group(each.subscription, each.resource_group).one(IDENTITIES, each.name) for each in given), None)
 
 
-def identity_of(site: BuildContext, pool: Pool[AzurePool]) -> str:
+def identity_of(context: BuildContext, pool: Pool[AzurePool]) -> str:
     """Return the identity as a providerSpec names it. A kubeadm worker needs none, so there it must be asked for."""
     if supplied := supplied_identity(pool):
         return supplied.id
-    kind, distribution = pool.settings.identity.type, site.cluster.distribution
+    kind, distribution = pool.settings.identity.type, context.cluster.distribution
     if pool.role == MASTER and distribution.needs_cloud_access:
-        return site.names.of(MASTERS_IDENTITY)
+        return context.names.of(MASTERS_IDENTITY)
     if kind is IdentityType.USER_ASSIGNED or (distribution.runs_cloud_controller and not kind):
-        return site.names.of(NODES_IDENTITY)
+        return context.names.of(NODES_IDENTITY)
     return ""
 
 
-def identity_target(site: BuildContext, pool: Pool[AzurePool]) -> Target | None:
-    name = identity_of(site, pool)
-    return supplied_identity(pool) or (site.group.one(IDENTITIES, name) if name else None)
+def identity_target(context: BuildContext, pool: Pool[AzurePool]) -> Target | None:
+    name = identity_of(context, pool)
+    return supplied_identity(pool) or (context.group.one(IDENTITIES, name) if name else None)
 
 
-def identity_part(site: BuildContext, identity: Target) -> InfraResource:
-    return site.part(identity, lambda: {"location": site.settings.region, "tags": site.tags})
+def identity_resource(context: BuildContext, identity: Target) -> InfraResource:
+    return context.resource(identity, lambda: {"location": context.settings.region, "tags": context.tags})
 
 
-def identity_parts(site: BuildContext) -> list[InfraResource]:
+def identity_resources(context: BuildContext) -> list[InfraResource]:
     """Return the identity that workers may have, and its roles. With kubeadm it has none, as any pod can take it."""
-    identity = site.own(IDENTITIES, NODES_IDENTITY)
-    if all(identity_of(site, pool) != identity.name for pool in site.config.pools):
+    identity = context.own(IDENTITIES, NODES_IDENTITY)
+    if all(identity_of(context, pool) != identity.name for pool in context.config.pools):
         return []
-    grants = {"Contributor": site.group.id}
-    if site.settings.virtual_network:
-        grants["Network Contributor"] = site.network.id
-    role_part = roles.assignment_part if site.cluster.distribution.runs_cloud_controller else _withdrawal_part
-    return [identity_part(site, identity), *(role_part(site, identity, *grant) for grant in grants.items())]
+    grants = {"Contributor": context.group.id}
+    if context.settings.virtual_network:
+        grants["Network Contributor"] = context.network.id
+    role_resource = (
+        roles.assignment_resource if context.cluster.distribution.runs_cloud_controller else _withdrawal_resource
+    )
+    return [
+        identity_resource(context, identity),
+        *(role_resource(context, identity, *grant) for grant in grants.items()),
+    ]
 
 
-def access_parts(site: BuildContext) -> Iterator[InfraResource]:
+def access_resources(context: BuildContext) -> Iterator[InfraResource]:
     """Yield the masters' identity and its roles. One that the user supplies is given no role."""
-    supplied = supplied_identity(site.config.masters)
-    identity = supplied or site.own(kinds.IDENTITIES, MASTERS_IDENTITY)
+    supplied = supplied_identity(context.config.masters)
+    identity = supplied or context.own(kinds.IDENTITIES, MASTERS_IDENTITY)
     if not supplied:
-        yield identity_part(site, identity)
-        grants: dict[str, dict[str, list[str]]] = {roles.MANAGE: {site.group.id: []}, roles.USE: _used(site)}
+        yield identity_resource(context, identity)
+        grants: dict[str, dict[str, list[str]]] = {roles.MANAGE: {context.group.id: []}, roles.USE: _used(context)}
         for purpose, scopes in grants.items():
-            yield (role := roles.definition_part(site, purpose, list(scopes)))
+            yield (role := roles.definition_resource(context, purpose, list(scopes)))
             for scope, needs in scopes.items():
-                yield roles.assignment_part(site, identity, purpose, scope, [role.name, *needs])
-    for name in site.cluster.master_names:
-        yield _carrying_part(site, identity, name)
+                yield roles.assignment_resource(context, identity, purpose, scope, [role.name, *needs])
+    for name in context.cluster.master_names:
+        yield _attachment_resource(context, identity, name)
 
 
-async def check_access(site: BuildContext) -> None:
+async def check_access(context: BuildContext) -> None:
     """Report identities that would not work, or that would let a pod on a worker manage the machines."""
-    config = site.config
-    masters, workers = (identity_target(site, pool) for pool in config.pools)
+    config = context.config
+    masters, workers = (identity_target(context, pool) for pool in config.pools)
     of_masters, of_workers = (config.origin(pool, "identity") for pool in config.pools)
     if config.masters.settings.identity.type is IdentityType.NONE:
         of_masters["type"].refuse("with kubeadm nodesmith runs as the masters' identity", "set None in compute alone")
@@ -85,66 +90,76 @@ async def check_access(site: BuildContext) -> None:
         problem = "masters and workers may not share an identity with kubeadm: any pod could manage the machines"
         of_workers.refuse(problem, "name it in one pool alone")
         return
-    if (own := supplied_identity(config.workers)) and await _may_launch(site, own):
+    if (own := supplied_identity(config.workers)) and await _may_launch(context, own):
         of_workers.refuse(f"{own.name} may write the cluster's VMs, and so could any pod", "name a weaker one")
-    if (own := supplied_identity(config.masters)) and await _may_launch(site, own) is False:
-        problem = f"nodesmith runs as {own.name}, which has no role on {site.group_name} that can write VMs"
+    if (own := supplied_identity(config.masters)) and await _may_launch(context, own) is False:
+        problem = f"nodesmith runs as {own.name}, which has no role on {context.group_name} that can write VMs"
         of_masters.refuse(problem, "give it the provider's permissions, or remove this field")
 
 
-def _withdrawal_part(site: BuildContext, identity: Target, role: str, scope: str) -> InfraResource:
-    """An install that an earlier release began has given the identity this role."""
+def _withdrawal_resource(context: BuildContext, identity: Target, role: str, scope: str) -> InfraResource:
+    """Return a step that removes a role from the identity.
+
+    An install that an earlier release began has given it that role.
+    """
 
     async def find() -> Presence:
-        found = await site.client.get(roles.assignment(site, identity, role, scope))
+        found = await context.client.get(roles.assignment(context, identity, role, scope))
         return Presence.UNFINISHED if found else Presence.READY
 
     async def make() -> None:
-        await site.client.account.delete(roles.assignment(site, identity, role, scope))
+        await context.client.account.delete(roles.assignment(context, identity, role, scope))
 
     return InfraResource(
         name=f"absence of the role {role} on {title(scope)}", find=find, make=make, needs=[title(identity.id)]
     )
 
 
-def _used(site: BuildContext) -> dict[str, list[str]]:
-    """Return the ids of what the machines refer to, each with the parts that make it."""
-    network = [title(each.id) for each in site.unless_supplied()]
-    used = {site.subnet(role).id: network for role in (MASTER, WORKER)}
-    for pool in site.config.pools:
-        if identity := identity_target(site, pool):
+def _used(context: BuildContext) -> dict[str, list[str]]:
+    """Return the ids of what the machines refer to, each with the names of the resources that make it."""
+    network = [title(each.id) for each in context.network_to_make()]
+    used = {context.subnet(role).id: network for role in (MASTER, WORKER)}
+    for pool in context.config.pools:
+        if identity := identity_target(context, pool):
             used[identity.id] = [] if supplied_identity(pool) else [title(identity.id)]
-        used |= {each: [] for each in _supplied_to(site, pool)}
+        used |= {each: [] for each in _supplied_to(context, pool)}
     return dict({key.lower(): (key, needs) for key, needs in used.items()}.values())
 
 
-def _supplied_to(site: BuildContext, pool: Pool[AzurePool]) -> Iterator[str]:
+def _supplied_to(context: BuildContext, pool: Pool[AzurePool]) -> Iterator[str]:
     own = pool.settings
-    yield from (encryption_set(site, each).id for each in encryption_sets(pool))
+    yield from (encryption_set(context, each).id for each in encryption_sets(pool))
     yield from (link.id for disk in own.data_disks if (link := disk.managed_disk.disk_encryption_set))
     if own.capacity_reservation_group_id:
         yield own.capacity_reservation_group_id
     if (boot := own.boot_diagnostics) and boot.type is DiagnosticsType.USER_MANAGED:
-        yield site.client.group(boot.resource_group or site.group_name).one(kinds.STORAGE, boot.storage_account_name).id
+        yield (
+            context.client.group(boot.resource_group or context.group_name)
+            .one(kinds.STORAGE, boot.storage_account_name)
+            .id
+        )
 
 
-def _carrying_part(site: BuildContext, identity: Target, master: str) -> InfraResource:
-    """A master that an earlier run launched may lack the identity. Azure adds one to a running VM."""
-    vm = site.group.one(VMS, master)
+def _attachment_resource(context: BuildContext, identity: Target, master: str) -> InfraResource:
+    """Return a step that adds the identity to a master's VM.
+
+    A master that an earlier run launched may lack it. Azure can add one to a running VM.
+    """
+    vm = context.group.one(VMS, master)
 
     async def find() -> Presence:
-        found = site.found[vm] = await site.client.get(vm) or {}
+        found = context.found[vm] = await context.client.get(vm) or {}
         if not any(same(identity.id, each) for each in _identities_of(found)):
             return Presence.UNFINISHED if properties_of(found).get("provisioningState") == SUCCEEDED else Presence.BUSY
         # Only a run that has seen the identity in place may turn the cluster to it.
-        site.client.env.secrets[SECRET] = await _cluster_secret(site, identity)
+        context.client.env.secrets[SECRET] = await _cluster_secret(context, identity)
         return Presence.READY
 
     async def make() -> None:
-        has_its_own = "SystemAssigned" in (site.found[vm].get("identity") or {}).get("type", "")
+        has_its_own = "SystemAssigned" in (context.found[vm].get("identity") or {}).get("type", "")
         kind = "SystemAssigned, UserAssigned" if has_its_own else "UserAssigned"
         body = {"identity": {"type": kind, "userAssignedIdentities": {identity.id: {}}}}  # it is merged with the others
-        await site.client.account.write("PATCH", vm, body)
+        await context.client.account.write("PATCH", vm, body)
 
     return InfraResource(name=f"identity of {master}", find=find, make=make, needs=[machine_resource(master)])
 
@@ -153,24 +168,27 @@ def _identities_of(vm: Json) -> list[str]:
     return list((vm.get("identity") or {}).get("userAssignedIdentities") or ())
 
 
-async def _cluster_secret(site: BuildContext, identity: Target) -> dict[str, bytes]:
+async def _cluster_secret(context: BuildContext, identity: Target) -> dict[str, bytes]:
     """Return the data of the credentials Secret, which holds no secret."""
-    if not (found := site.found.get(identity) or await site.client.get(identity)):
+    if not (found := context.found.get(identity) or await context.client.get(identity)):
         raise MissingInput(f"{identity.id} does not exist")
     values = {
         credentials.MANAGED_IDENTITY: "true",
         credentials.CLIENT: found["properties"]["clientId"],
-        credentials.CLIENT_SECRET: "",  # the Secret is merged into its namesake, where an earlier release put one
-        credentials.SUBSCRIPTION: site.client.subscription,
-        credentials.REGION: site.settings.region,
-        credentials.GROUP: site.group_name,
+        credentials.CLIENT_SECRET: "",  # the existing Secret is merged with this, and an earlier release put one there
+        credentials.SUBSCRIPTION: context.client.subscription,
+        credentials.REGION: context.settings.region,
+        credentials.GROUP: context.group_name,
     }
     return {key: value.encode() for key, value in values.items()}
 
 
-async def _may_launch(site: BuildContext, identity: Target) -> bool | None:
-    """Return None if the identity does not exist, which is reported elsewhere, or its roles may not be read."""
+async def _may_launch(context: BuildContext, identity: Target) -> bool | None:
+    """Say whether the identity may write the cluster's VMs.
+
+    Return None if it does not exist, which is reported elsewhere, or if its roles may not be read.
+    """
     with contextlib.suppress(Unauthorized):
-        if found := await site.client.get(identity):
-            return await roles.may_launch(site, found["properties"]["principalId"])
+        if found := await context.client.get(identity):
+            return await roles.may_launch(context, found["properties"]["principalId"])
     return None

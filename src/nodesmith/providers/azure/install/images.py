@@ -33,7 +33,7 @@ def images_in(manifests: Sequence[Json]) -> list[tuple[str, Json]]:
     ]
 
 
-def marketplace_image(site: BuildContext, pool: Pool[AzurePool]) -> Json | None:
+def marketplace_image(context: BuildContext, pool: Pool[AzurePool]) -> Json | None:
     """Return the pool's image, or None if it boots from the gallery.
 
     Releases differ in whether they use the stream's marketplace image, so the cluster's own Machines outrank the
@@ -42,49 +42,51 @@ def marketplace_image(site: BuildContext, pool: Pool[AzurePool]) -> Json | None:
     if given := pool.settings.os_image:
         kind = ImageType.WITH_PLAN if given.plan is PurchasePlan.WITH else ImageType.NO_PLAN
         return {key: getattr(given, key) for key in URN} | {"type": kind.value}
-    for image in (image for role, image in site.named_images if role == pool.role):
-        if _is_the_gallerys(site, image):
+    for image in (image for role, image in context.named_images if role == pool.role):
+        if _is_the_gallerys(context, image):
             return None
         if all((named := {key: text_at(image, key) for key in URN}).values()):
             return named | {"type": text_at(image, "type") or ImageType.NO_PLAN.value}
     place = (EXTENSIONS, "marketplace", "azure", "no-purchase-plan", "hyperVGen2")
-    urn = {key: site.cluster.from_stream(pool.architecture, *place, key) for key in URN}
+    urn = {key: context.cluster.from_stream(pool.architecture, *place, key) for key in URN}
     return urn | {"type": ImageType.NO_PLAN.value} if all(urn.values()) and not _is_secured(pool) else None
 
 
-def needs_gallery(site: BuildContext, pool: Pool[AzurePool]) -> bool:
-    named = (image for role, image in site.named_images if (role == MASTER) == (pool.role == MASTER))
-    return not marketplace_image(site, pool) or any(_is_the_gallerys(site, image) for image in named)
+def needs_gallery(context: BuildContext, pool: Pool[AzurePool]) -> bool:
+    named = (image for role, image in context.named_images if (role == MASTER) == (pool.role == MASTER))
+    return not marketplace_image(context, pool) or any(_is_the_gallerys(context, image) for image in named)
 
 
-def images_not_made(site: BuildContext) -> list[str]:
+def images_not_made(context: BuildContext) -> list[str]:
     """Return the images that the cluster's Machines expect of the installer, and that this one does not make."""
-    managed = "|".join(re.escape(name) for name in (site.names.infra_id, site.names.of("gen2")))
+    managed = "|".join(re.escape(name) for name in (context.names.infra_id, context.names.of("gen2")))
     expected = re.compile(
-        rf".*/Microsoft\.Compute/(galleries/{re.escape(site.names.gallery)}/.*|images/({managed}))", re.IGNORECASE
+        rf".*/Microsoft\.Compute/(galleries/{re.escape(context.names.gallery)}/.*|images/({managed}))", re.IGNORECASE
     )
-    others = {text_at(image, "resourceID") or "" for _, image in site.named_images if not _is_the_gallerys(site, image)}
+    others = {
+        text_at(image, "resourceID") or "" for _, image in context.named_images if not _is_the_gallerys(context, image)
+    }
     return sorted(filter(expected.fullmatch, others))
 
 
-def disk_url(site: BuildContext) -> str:
-    return site.cluster.from_stream(site.config.masters.architecture, EXTENSIONS, "azure-disk", "url")
+def disk_url(context: BuildContext) -> str:
+    return context.cluster.from_stream(context.config.masters.architecture, EXTENSIONS, "azure-disk", "url")
 
 
-def image_of(site: BuildContext, pool: Pool[AzurePool]) -> Json:
-    without_subscription = _definition(site).id.removeprefix(f"/subscriptions/{site.client.subscription}")
-    return marketplace_image(site, pool) or {"resourceID": without_subscription}
+def image_of(context: BuildContext, pool: Pool[AzurePool]) -> Json:
+    without_subscription = _definition(context).id.removeprefix(f"/subscriptions/{context.client.subscription}")
+    return marketplace_image(context, pool) or {"resourceID": without_subscription}
 
 
-def image_parts(site: BuildContext, storage: Storage) -> list[InfraResource]:
-    if not (pools := [pool for pool in site.config.pools if needs_gallery(site, pool)]):
+def image_resources(context: BuildContext, storage: Storage) -> list[InfraResource]:
+    if not (pools := [pool for pool in context.config.pools if needs_gallery(context, pool)]):
         return []
-    gallery, definition = site.group.one(GALLERIES, site.names.gallery), _definition(site)
+    gallery, definition = context.group.one(GALLERIES, context.names.gallery), _definition(context)
     described: Json = {
         "osType": "Linux",
         "osState": "Generalized",
         "hyperVGeneration": "V2",
-        "architecture": ARCHITECTURES[site.config.masters.architecture],
+        "architecture": ARCHITECTURES[context.config.masters.architecture],
         "identifier": {"publisher": "RedHat-gen2", "offer": "rhcos-gen2", "sku": "gen2"},
         "features": [{"name": "DiskControllerTypes", "value": "SCSI, NVMe"}],
     }
@@ -93,27 +95,27 @@ def image_parts(site: BuildContext, storage: Storage) -> list[InfraResource]:
 
     def contents() -> Json:
         source = {"storageAccountId": storage.account.id, "uri": storage.url(DISK)}
-        regions = {"targetRegions": [{"name": site.settings.region, "regionalReplicaCount": 1}]}
-        return site.located({"storageProfile": {"osDiskImage": {"source": source}}, "publishingProfile": regions})
+        regions = {"targetRegions": [{"name": context.settings.region, "regionalReplicaCount": 1}]}
+        return context.located({"storageProfile": {"osDiskImage": {"source": source}}, "publishingProfile": regions})
 
-    container, copy = storage.copy_parts(DISK, disk_url(site))
-    version = site.part(definition.below("versions", VERSION), contents, [definition])
+    container, copy = storage.copy_resources(DISK, disk_url(context))
+    version = context.resource(definition.below("versions", VERSION), contents, [definition])
     return [
         container,
         copy,
-        site.part(gallery, lambda: site.located({})),
-        site.part(definition, lambda: site.located(described), [gallery]),
+        context.resource(gallery, lambda: context.located({})),
+        context.resource(definition, lambda: context.located(described), [gallery]),
         replace(version, needs=[*version.needs, copy.name]),
     ]
 
 
-def _definition(site: BuildContext) -> Target:
-    return site.group.one(GALLERIES, site.names.gallery).below("images", site.names.of("gen2"))
+def _definition(context: BuildContext) -> Target:
+    return context.group.one(GALLERIES, context.names.gallery).below("images", context.names.of("gen2"))
 
 
-def _is_the_gallerys(site: BuildContext, image: Json) -> bool:
-    """Return whether the image is the one that `image_parts` makes, with or without its subscription and version."""
-    ours = _definition(site).id.lower().partition("/resourcegroups/")[2]
+def _is_the_gallerys(context: BuildContext, image: Json) -> bool:
+    """Say whether `image_resources` makes this image, which may be named without its subscription or version."""
+    ours = _definition(context).id.lower().partition("/resourcegroups/")[2]
     named = (text_at(image, "resourceID") or "").lower().partition("resourcegroups/")[2]
     return named in (ours, f"{ours}/versions/{LATEST}", f"{ours}/versions/{VERSION}")
 

@@ -1,4 +1,4 @@
-"""The marks by which a user keeps something on Azure: locks, and what holds data."""
+"""Finding what a destroy must keep on Azure: whatever is locked or holds data."""
 
 import functools
 import json
@@ -18,7 +18,7 @@ from nodesmith.providers.azure.resources import DISKS, VMS, Target, same
 
 DISK, SNAPSHOT, ACCOUNT = "microsoft.compute/disks", "microsoft.compute/snapshots", "microsoft.storage/storageaccounts"
 KEY_HOLDERS = ("microsoft.compute/diskencryptionsets", "microsoft.keyvault/vaults")
-# Those of the disk and file CSI drivers, and of the in-tree plugins before them.
+# The tags of the disk and file CSI drivers, and of the in-tree plugins before them.
 DRIVER_TAGS = {"k8s-azure-created-by", "created-by", "kubernetes.io-created-for-pv-name"}
 REGISTRY_PREFIX = "imageregistry"  # of the storage account that OpenShift's image registry makes
 UNREGISTERED = ("MissingSubscriptionRegistration", "SubscriptionNotFound")  # such a provider has no resources
@@ -26,8 +26,11 @@ LOCKS_PATH = f"/providers/{LOCKS.provider}/{LOCKS.collection}"
 ID = re.compile(r'"(/subscriptions/[^"]+)"', re.IGNORECASE)
 
 
-class Keeping:
-    """It remembers which disks were to go with their VMs, since those are loose for a moment before they do."""
+class KeepRules:
+    """Says which resources are locked or hold data.
+
+    It remembers which disks were to go with their VMs, since those are unattached for a moment before they go.
+    """
 
     def __init__(self, client: Client, names: Names) -> None:
         self._client = client
@@ -50,9 +53,10 @@ class Keeping:
                     (self._disposable.add if goes else self._disposable.discard)(disk_id)
 
     async def data_in(self, group: Json) -> list[Json]:
-        """Return what may hold data, as its own services list it.
+        """Return a group's disks, snapshots and storage accounts, as their own services list them.
 
-        Resource Manager's listing lags, and silently leaves out what the caller may not read. These are refused.
+        Resource Manager's listing lags, and silently leaves out what the caller may not read. These listings fail
+        instead.
         """
         found = []
         for kind in (DISKS, SNAPSHOTS, STORAGE):
@@ -64,14 +68,14 @@ class Keeping:
         return found
 
     def holds_data(self, listed: Json) -> bool:
-        """Return whether it is a data disk, a snapshot, or a storage account other than the installer's."""
+        """Return whether a resource is a data disk, a snapshot, or a storage account other than the installer's."""
         kind, name = str(listed["type"]).lower(), str(listed["name"]).lower()
         if kind == DISK:
             return not name.endswith(machine_names.disk("").lower())
         return kind == SNAPSHOT or (kind == ACCOUNT and name != self._names.storage_account)
 
     def lock_on(self, resource_id: str) -> str:
-        """Return the lock that forbids its deletion, as a reason. One on a part of it does so too."""
+        """Describe the lock that forbids a resource's deletion, if any. A lock on one of its children does so too."""
         for lock in self._locks:
             scope = re.split(LOCKS_PATH, lock["id"], flags=re.IGNORECASE)[0]
             if is_within(resource_id, scope) or is_within(scope, resource_id):
@@ -79,11 +83,11 @@ class Keeping:
         return ""
 
     def marked(self, leftover: Leftover, listed: Json) -> Leftover:
-        """Return the remnant with all that says whether its data is to be kept."""
+        """Return the leftover with all that says whether its data is to be kept."""
         key, is_disk = listed["id"].lower(), same(listed["type"], DISK)
         vm, entry = self._attached.get(key, ({}, {}))
         if entry.get("deleteOption") == "Delete":
-            leftover = replace(leftover, detach=functools.partial(self._spare, vm, entry))
+            leftover = replace(leftover, detach=functools.partial(self._set_to_detach, vm, entry))
         if not self.holds_data(listed):
             return leftover
         provisioned = not DRIVER_TAGS.isdisjoint(marks_of(listed))
@@ -97,7 +101,7 @@ class Keeping:
             keep="" if provisioned or is_registrys or is_disk else NOT_MADE,
         )
 
-    async def _spare(self, vm: Json, entry: Json) -> None:
+    async def _set_to_detach(self, vm: Json, entry: Json) -> None:
         """Set a disk to stay when its VM goes. The list of data disks is replaced whole, so it is read afresh."""
         if not (found := await self._client.get(target := Target(VMS, vm["id"]))):
             return
@@ -113,12 +117,12 @@ class Keeping:
         client = self._client
         try:
             return await client.listed(client.group("").across_subscription(LOCKS))
-        except Unauthorized:  # its roles are on single groups
+        except Unauthorized:  # the caller's roles are on single groups
             return [lock for each in groups for lock in await client.listed(client.group(each["name"]).all(LOCKS))]
 
 
 def referred_to(body: Json, ids: Mapping[str, str]) -> list[str]:
-    """Return the values of `ids` whose key, or a part of it, the resource names anywhere."""
+    """Return the values of `ids` whose key, or a child of it, the resource names anywhere."""
     links = set(ID.findall(json.dumps(body)))
     return [name for key, name in ids.items() if any(is_within(link, key) for link in links)]
 

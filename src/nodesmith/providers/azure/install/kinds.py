@@ -22,7 +22,8 @@ DEFINITIONS = kind("Microsoft.Authorization", "roleDefinitions", "2022-04-01")
 LOCKS = kind("Microsoft.Authorization", "locks", "2020-05-01")
 STORAGE = kind("Microsoft.Storage", "storageAccounts", "2023-01-01")
 
-# What a cluster or another installer adds. Azure names other types' versions only to a role on the subscription.
+# The kinds that a cluster or another installer adds. Their versions are listed here because Azure tells a type's
+# versions only to a role on the subscription.
 ADDED_LATER = (
     ENCRYPTION_SETS,
     SNAPSHOTS,

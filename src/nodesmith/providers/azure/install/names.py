@@ -1,4 +1,4 @@
-"""The names of a cluster's resources, and the tags that say whose one is."""
+"""The names of a cluster's resources, and the tags that say which cluster owns a resource."""
 
 import re
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ WORDS = {
 
 @dataclass(frozen=True)
 class Names:
-    """Names one cluster's resources, and tells them by their tags."""
+    """Names one cluster's resources, and recognises them by their tags."""
 
     infra_id: str
 
@@ -55,7 +55,7 @@ class Names:
         return f"{stem}sa"
 
     def claim(self, resource: Json) -> str | None:
-        """Return the value of this cluster's tag on it."""
+        """Return the value of this cluster's tag on a resource."""
         return ownership.claim_of(marks_of(resource), self.infra_id)
 
     def owns(self, resource: Json) -> bool:
@@ -63,7 +63,7 @@ class Names:
 
 
 def marks_of(resource: Json) -> dict[str, str]:
-    """Return its tags, or a record's metadata, in lower case."""
+    """Return a resource's tags, or a DNS record's metadata, in lower case."""
     marks = resource.get("tags") or properties_of(resource).get("metadata") or {}
     return {key.lower(): str(value).lower() for key, value in marks.items()}
 

@@ -19,45 +19,56 @@ IDLE_MINUTES = 30
 OUTBOUND_PORTS = 0  # Azure then shares them out by the size of the pool
 
 
-def network_parts(site: BuildContext) -> list[InfraResource]:
-    """The cloud controller needs the security group even where no subnet has it."""
-    firewall = site.own(SECURITY_GROUPS, "nsg")
-    rules = [{"name": "apiserver_in", "properties": _opening(site, API_PORT, API_PRIORITY)}]
-    parts = [site.part(firewall, lambda: site.located({"securityRules": rules}))]
-    if site.settings.virtual_network:
-        return parts
+def network_resources(context: BuildContext) -> list[InfraResource]:
+    """Return the security group and, unless the user supplies it, the network.
+
+    The cloud controller needs the security group even where no subnet has it.
+    """
+    firewall = context.own(SECURITY_GROUPS, "nsg")
+    rules = [{"name": "apiserver_in", "properties": _opening(context, API_PORT, API_PRIORITY)}]
+    resources = [context.resource(firewall, lambda: context.located({"securityRules": rules}))]
+    if context.settings.virtual_network:
+        return resources
     links: dict[str, dict[str, Target]] = {role: {"networkSecurityGroup": firewall} for role in (MASTER, WORKER)}
-    if site.settings.outbound_type is Outbound.NAT:
-        address, gateway = site.own(PUBLIC_IPS, "natgw-pip"), site.own(NAT_GATEWAYS, "natgw")
-        parts += [
-            site.part(address, lambda: _address(site, {}, ())),
-            site.part(gateway, lambda: site.located({"publicIpAddresses": [_link(address)]}, sku=STANDARD), [address]),
+    if context.settings.outbound_type is Outbound.NAT:
+        address, gateway = context.own(PUBLIC_IPS, "natgw-pip"), context.own(NAT_GATEWAYS, "natgw")
+        resources += [
+            context.resource(address, lambda: _address(context, {}, ())),
+            context.resource(
+                gateway, lambda: context.located({"publicIpAddresses": [_link(address)]}, sku=STANDARD), [address]
+            ),
         ]
         links[WORKER]["natGateway"] = gateway
-    ranges = site.config.machine_networks
+    ranges = context.config.machine_networks
     subnets = [
         {
-            "name": site.subnet(role).name,
+            "name": context.subnet(role).name,
             "properties": {"addressPrefix": str(half)} | {key: _link(each) for key, each in links[role].items()},
         }
         for role, half in zip((MASTER, WORKER), ranges[0].subnets(), strict=True)
     ]
     network = {"addressSpace": {"addressPrefixes": [str(each) for each in ranges]}, "subnets": subnets}
-    return [*parts, site.part(site.network, lambda: site.located(network), list(links[WORKER].values()))]
+    return [
+        *resources,
+        context.resource(context.network, lambda: context.located(network), list(links[WORKER].values())),
+    ]
 
 
-def balancer_parts(site: BuildContext, zones: Sequence[str]) -> list[InfraResource]:
-    """`zones` are all of the region's: a frontend that names none does not survive the loss of one."""
-    inner, outer, address = site.internal_balancer, _public_balancer(site), site.public_address
-    private = {"subnet": _link(site.subnet(MASTER)), "privateIPAllocationMethod": "Dynamic"}
+def balancer_resources(context: BuildContext, zones: Sequence[str]) -> list[InfraResource]:
+    """Return the internal load balancer, and the public one if the cluster has it.
+
+    `zones` are all of the region's: a frontend that names none does not survive the loss of a zone.
+    """
+    inner, outer, address = context.internal_balancer, _public_balancer(context), context.public_address
+    private = {"subnet": _link(context.subnet(MASTER)), "privateIPAllocationMethod": "Dynamic"}
     frontend = {"name": INTERNAL_FRONTEND, "properties": private} | _zoned(zones)
-    internal = _balancer(inner, frontend, site.cluster.distribution.internal_api_ports)
-    parts = [site.part(inner, lambda: site.located(internal, sku=STANDARD), site.unless_supplied())]
-    if not site.has_public_balancer:
-        return parts
+    internal = _balancer(inner, frontend, context.cluster.distribution.internal_api_ports)
+    resources = [context.resource(inner, lambda: context.located(internal, sku=STANDARD), context.network_to_make())]
+    if not context.has_public_balancer:
+        return resources
     frontend = {"name": PUBLIC_FRONTEND, "properties": {"publicIPAddress": _link(address)}}
-    public = _balancer(outer, frontend, [API_PORT] if site.config.external else [])
-    if site.settings.outbound_type is not Outbound.ROUTED:
+    public = _balancer(outer, frontend, [API_PORT] if context.config.external else [])
+    if context.settings.outbound_type is not Outbound.ROUTED:
         egress = {
             "protocol": "All",
             "allocatedOutboundPorts": OUTBOUND_PORTS,
@@ -65,21 +76,24 @@ def balancer_parts(site: BuildContext, zones: Sequence[str]) -> list[InfraResour
             "backendAddressPool": _link(outer.below("backendAddressPools", outer.name)),
         }
         public["outboundRules"] = [{"name": "OutboundNATAllProtocols", "properties": egress}]
-    label = {"dnsSettings": {"domainNameLabel": site.names.infra_id.lower()}}
+    label = {"dnsSettings": {"domainNameLabel": context.names.infra_id.lower()}}
     return [
-        *parts,
-        site.part(address, lambda: _address(site, label, zones)),
-        site.part(outer, lambda: site.located(public, sku=STANDARD), [address]),
+        *resources,
+        context.resource(address, lambda: _address(context, label, zones)),
+        context.resource(outer, lambda: context.located(public, sku=STANDARD), [address]),
     ]
 
 
-def ssh_parts(site: BuildContext) -> list[InfraResource]:
-    """Each is a resource of its own below its parent, so that making or deleting it rewrites no other rule."""
-    firewall, outer, name = site.own(SECURITY_GROUPS, "nsg"), _public_balancer(site), site.names.ssh_rule
-    opening = {"properties": _opening(site, SSH_PORT, SSH_PRIORITY)}
-    needs = [firewall, site.internal_balancer]  # Azure refuses a change to a group while its subnets are changing
-    parts = [site.part(firewall.below("securityRules", name), lambda: opening, needs, tagged=False)]
-    if site.config.external:
+def ssh_resources(context: BuildContext) -> list[InfraResource]:
+    """Return the rules that let SSH reach the bootstrap machine.
+
+    Each is a resource of its own below its parent, so that making or deleting it rewrites no other rule.
+    """
+    firewall, outer, name = context.own(SECURITY_GROUPS, "nsg"), _public_balancer(context), context.names.ssh_rule
+    opening = {"properties": _opening(context, SSH_PORT, SSH_PRIORITY)}
+    needs = [firewall, context.internal_balancer]  # Azure refuses a change to a group while its subnets are changing
+    resources = [context.resource(firewall.below("securityRules", name), lambda: opening, needs, tagged=False)]
+    if context.config.external:
         frontend = _link(outer.below("frontendIPConfigurations", PUBLIC_FRONTEND))
         rule = {
             "frontendIPConfiguration": frontend,
@@ -87,22 +101,27 @@ def ssh_parts(site: BuildContext) -> list[InfraResource]:
             "frontendPort": SSH_PORT,
             "backendPort": SSH_PORT,
         }
-        parts += [site.part(outer.below("inboundNatRules", name), lambda: {"properties": rule}, [outer], tagged=False)]
-    return parts
+        resources += [
+            context.resource(outer.below("inboundNatRules", name), lambda: {"properties": rule}, [outer], tagged=False)
+        ]
+    return resources
 
 
-def _public_balancer(site: BuildContext) -> Target:
-    return site.group.one(BALANCERS, site.names.infra_id)
+def _public_balancer(context: BuildContext) -> Target:
+    return context.group.one(BALANCERS, context.names.infra_id)
 
 
-def _opening(site: BuildContext, port: int, priority: int) -> Json:
-    """Azure's default rules already let the network reach itself, and the balancers probe it."""
+def _opening(context: BuildContext, port: int, priority: int) -> Json:
+    """Return a security rule that opens a port.
+
+    Azure's default rules already let the network reach itself, and the balancers probe it.
+    """
     return {
         "priority": priority,
         "direction": "Inbound",
         "access": "Allow",
         "protocol": "Tcp",
-        "sourceAddressPrefix": "*" if site.config.external else "VirtualNetwork",
+        "sourceAddressPrefix": "*" if context.config.external else "VirtualNetwork",
         "sourcePortRange": "*",
         "destinationAddressPrefix": "*",
         "destinationPortRange": str(port),
@@ -134,9 +153,9 @@ def _balancer(balancer: Target, frontend: Json, ports: Sequence[int]) -> Json:
     }
 
 
-def _address(site: BuildContext, more: Json, zones: Sequence[str]) -> Json:
+def _address(context: BuildContext, more: Json, zones: Sequence[str]) -> Json:
     properties = {"publicIPAddressVersion": "IPv4", "publicIPAllocationMethod": "Static"}
-    return site.located(properties | more, sku=STANDARD) | _zoned(zones)
+    return context.located(properties | more, sku=STANDARD) | _zoned(zones)
 
 
 def _zoned(zones: Sequence[str]) -> Json:

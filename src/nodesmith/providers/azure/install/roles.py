@@ -22,7 +22,7 @@ def _actions_at(*scopes: str) -> set[str]:
     }
 
 
-# Built in, with the same id in every tenant.
+# Azure's own roles have the same id in every tenant.
 BUILT_IN = {
     "Contributor": "b24988ac-6180-42a0-ab88-20f7382dd24c",
     "Network Contributor": "4d97b98b-1d4f-4787-a291-c67834d212e7",
@@ -42,13 +42,13 @@ def definition(group_id: str, infra_id: str, purpose: str) -> Target:
     return _at(group_id, DEFINITIONS, _uuid(group_id, infra_id, purpose))
 
 
-def definition_part(site: BuildContext, purpose: str, scopes: Sequence[str]) -> InfraResource:
-    """Return the part for a custom role that can be assigned in the groups of these scopes."""
-    target = definition(site.group.id, site.names.infra_id, purpose)
-    groups = {group.lower(): group for group in ("/".join(each.split("/")[:5]) for each in (site.group.id, *scopes))}
+def definition_resource(context: BuildContext, purpose: str, scopes: Sequence[str]) -> InfraResource:
+    """Return a custom role that can be assigned in the groups of these scopes."""
+    target = definition(context.group.id, context.names.infra_id, purpose)
+    groups = {group.lower(): group for group in ("/".join(each.split("/")[:5]) for each in (context.group.id, *scopes))}
 
     async def find() -> Presence:
-        if not (found := await site.client.get(target)):
+        if not (found := await context.client.get(target)):
             return Presence.ABSENT
         # Azure refuses to drop a scope that has an assignment, so those of an earlier config stay.
         present = {each.lower(): each for each in properties_of(found)["assignableScopes"]}
@@ -57,41 +57,45 @@ def definition_part(site: BuildContext, purpose: str, scopes: Sequence[str]) -> 
 
     async def make() -> None:
         properties = {
-            "roleName": f"nodesmith {site.names.of(purpose)} {target.name[:8]}",  # unique in the whole tenant
-            "description": f"Created by nodesmith for the cluster {site.names.infra_id}",
+            "roleName": f"nodesmith {context.names.of(purpose)} {target.name[:8]}",  # unique in the whole tenant
+            "description": f"Created by nodesmith for the cluster {context.names.infra_id}",
             "type": "CustomRole",
             "permissions": [{"actions": sorted(ACTIONS[purpose])}],
             "assignableScopes": list(groups.values()),
         }
-        await site.client.account.write("PUT", target, {"properties": properties})
+        await context.client.account.write("PUT", target, {"properties": properties})
 
-    return InfraResource(name=title(target.id), find=find, make=make, needs=[title(site.group.id)])
-
-
-def assignment(site: BuildContext, identity: Target, role: str, scope: str) -> Target:
-    """Return the assignment that we would make. The identity's part must have been found."""
-    return _at(scope, ASSIGNMENTS, _uuid(scope, role, properties_of(site.found[identity])["principalId"]))
+    return InfraResource(name=title(target.id), find=find, make=make, needs=[title(context.group.id)])
 
 
-def assignment_part(
-    site: BuildContext, identity: Target, role: str, scope: str, needs: Sequence[str] = ()
+def assignment(context: BuildContext, identity: Target, role: str, scope: str) -> Target:
+    """Return the assignment that we would make. The identity must already be in `context.found`."""
+    return _at(scope, ASSIGNMENTS, _uuid(scope, role, properties_of(context.found[identity])["principalId"]))
+
+
+def assignment_resource(
+    context: BuildContext, identity: Target, role: str, scope: str, needs: Sequence[str] = ()
 ) -> InfraResource:
-    """`role` is a key of BUILT_IN or of ACTIONS."""
-    role_id = BUILT_IN.get(role) or definition(site.group.id, site.names.infra_id, role).name
+    """Return the assignment of a role to an identity. `role` is a key of BUILT_IN or of ACTIONS."""
+    role_id = BUILT_IN.get(role) or definition(context.group.id, context.names.infra_id, role).name
 
     async def find() -> Presence:
-        return Presence.READY if await site.client.get(assignment(site, identity, role, scope)) else Presence.ABSENT
+        return (
+            Presence.READY if await context.client.get(assignment(context, identity, role, scope)) else Presence.ABSENT
+        )
 
     async def make() -> None:
         # Told the type, Azure does not look for the principal in a directory that may not have it yet.
         properties = {
-            "principalId": properties_of(site.found[identity])["principalId"],
+            "principalId": properties_of(context.found[identity])["principalId"],
             "principalType": "ServicePrincipal",
             "roleDefinitionId": _at("/".join(scope.split("/")[:3]), DEFINITIONS, role_id).id,
         }
-        await site.client.account.write("PUT", assignment(site, identity, role, scope), {"properties": properties})
+        await context.client.account.write(
+            "PUT", assignment(context, identity, role, scope), {"properties": properties}
+        )
 
-    place = title(scope) if role in BUILT_IN or same(scope, site.group.id) else scope.split("/", 4)[4]
+    place = title(scope) if role in BUILT_IN or same(scope, context.group.id) else scope.split("/", 4)[4]
     return InfraResource(name=f"role {role} on {place}", find=find, make=make, needs=[title(identity.id), *needs])
 
 
@@ -105,9 +109,9 @@ async def assignments_of(client: Client, role: Json) -> list[Target]:
     return list(found.values())
 
 
-async def may_launch(site: BuildContext, principal: str) -> bool:
+async def may_launch(context: BuildContext, principal: str) -> bool:
     """Return whether the principal, or a group of its, has a role that lets it write VMs in the cluster's group."""
-    client, group = site.client, site.group
+    client, group = context.client, context.group
     # A group that is yet to be made has only the subscription's roles.
     scope = group.id if await client.get_group(group.name) else f"/subscriptions/{group.subscription}"
     for each in await client.listed(_at(scope, ASSIGNMENTS), f"assignedTo({literal(principal)})"):
@@ -120,6 +124,7 @@ async def may_launch(site: BuildContext, principal: str) -> bool:
 
 
 def allows(permission: Json, action: str) -> bool:
+    """Return whether one entry of a role's permissions allows an action."""
     return msgspec.convert(permission, Permission).allows(action)
 
 

@@ -29,45 +29,48 @@ STORAGE_DOMAINS = {
 }
 
 
-def provider_spec(site: BuildContext, pool: Pool[AzurePool], zone: str, size: Size | None) -> Json:
-    """`size` is None where Azure was not asked. Only the default types are then known to have faster networking."""
-    own, settings, is_master = pool.settings, site.settings, pool.role == MASTER
+def provider_spec(context: BuildContext, pool: Pool[AzurePool], zone: str, size: Size | None) -> Json:
+    """Return the providerSpec of a pool's machines in one zone.
+
+    `size` is None if Azure was not asked. Only the default types are then known to have accelerated networking.
+    """
+    own, settings, is_master = pool.settings, context.settings, pool.role == MASTER
     can_accelerate = size.accelerated_networking if size else not own.type
-    is_balanced = settings.outbound_type is not Outbound.ROUTED or (is_master and site.config.external)
+    is_balanced = settings.outbound_type is not Outbound.ROUTED or (is_master and context.config.external)
     optional = {
         "zone": zone,
-        "publicLoadBalancer": site.names.infra_id if is_balanced else "",
-        "internalLoadBalancer": site.internal_balancer.name if is_master else "",
-        "managedIdentity": identity_of(site, pool),
+        "publicLoadBalancer": context.names.infra_id if is_balanced else "",
+        "internalLoadBalancer": context.internal_balancer.name if is_master else "",
+        "managedIdentity": identity_of(context, pool),
         "acceleratedNetworking": own.vm_networking_type is Networking.ACCELERATED
         or (can_accelerate and not own.vm_networking_type),
         "ultraSSDCapability": own.ultra_ssd_capability and own.ultra_ssd_capability.value,
         "capacityReservationGroupID": own.capacity_reservation_group_id,
         "securityProfile": _given({"encryptionAtHost": own.encryption_at_host, "settings": _written(own.settings)}),
         "dataDisks": [_written(disk) | {"deletionPolicy": "Delete"} for disk in own.data_disks],
-        "diagnostics": _diagnostics(site, pool),
+        "diagnostics": _diagnostics(context, pool),
         "tags": settings.user_tags,
     }
     return {
         "apiVersion": "machine.openshift.io/v1beta1",
         "kind": "AzureMachineProviderSpec",
         "location": settings.region,
-        "resourceGroup": site.group_name,
-        "networkResourceGroup": site.network_group,
-        "vnet": site.network.name,
-        "subnet": site.subnet(pool.role).name,
+        "resourceGroup": context.group_name,
+        "networkResourceGroup": context.network_group,
+        "vnet": context.network.name,
+        "subnet": context.subnet(pool.role).name,
         "publicIP": False,
         "vmSize": type_of(pool),
-        "image": image_of(site, pool),
-        "osDisk": _os_disk(site, pool),
+        "image": image_of(context, pool),
+        "osDisk": _os_disk(context, pool),
         "userDataSecret": {"name": user_data_secret(pool.role)},
         "credentialsSecret": {"name": SECRET.name, "namespace": SECRET.namespace},
     } | _given(optional)
 
 
-def _os_disk(site: BuildContext, pool: Pool[AzurePool]) -> Json:
+def _os_disk(context: BuildContext, pool: Pool[AzurePool]) -> Json:
     def encrypted(given: EncryptionSet | None) -> Json:
-        return {"diskEncryptionSet": {"id": encryption_set(site, given).id}} if given else {}
+        return {"diskEncryptionSet": {"id": encryption_set(context, given).id}} if given else {}
 
     own = pool.settings.os_disk
     managed = {"storageAccountType": (own.disk_type or DiskType.PREMIUM).value} | encrypted(own.disk_encryption_set)
@@ -76,10 +79,10 @@ def _os_disk(site: BuildContext, pool: Pool[AzurePool]) -> Json:
     return {"osType": "Linux", "diskSizeGB": own.disk_size_gb or DISK_SIZES[pool.role], "managedDisk": managed}
 
 
-def _diagnostics(site: BuildContext, pool: Pool[AzurePool]) -> Json:
+def _diagnostics(context: BuildContext, pool: Pool[AzurePool]) -> Json:
     given = pool.settings.boot_diagnostics
     if given and given.type is DiagnosticsType.USER_MANAGED:
-        uri = f"https://{given.storage_account_name}.blob.{STORAGE_DOMAINS[site.settings.cloud_name]}"
+        uri = f"https://{given.storage_account_name}.blob.{STORAGE_DOMAINS[context.settings.cloud_name]}"
         return {"boot": {"storageAccountType": "CustomerManaged", "customerManaged": {"storageAccountURI": uri}}}
     is_managed = given.type is DiagnosticsType.MANAGED if given else pool.role == MASTER
     return {"boot": {"storageAccountType": "AzureManaged"}} if is_managed else {}

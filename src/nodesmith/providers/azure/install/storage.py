@@ -34,7 +34,7 @@ def container_in(account: Target, name: str) -> Target:
 
 
 def signature(account: str, key: str, blob: str, permissions: str, expiry: datetime) -> dict[str, str]:
-    """The query of a service SAS for one blob."""
+    """Return the query of a service SAS for one blob."""
     until = f"{expiry.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
     signed = [permissions, "", until, f"/blob/{account}/{blob}", "", "", "https", VERSION, "b", *[""] * 7]
     digest = hmac.digest(base64.b64decode(key), "\n".join(signed).encode(), "sha256")
@@ -49,20 +49,22 @@ def signature(account: str, key: str, blob: str, permissions: str, expiry: datet
 
 
 class Storage:
-    def __init__(self, site: BuildContext) -> None:
-        self._site = site
+    """Creates the cluster's storage account, and writes and signs its blobs."""
+
+    def __init__(self, context: BuildContext) -> None:
+        self._context = context
         self._key = ""
 
     @property
     def account(self) -> Target:
-        return self._site.group.one(STORAGE, self._site.names.storage_account)
+        return self._context.group.one(STORAGE, self._context.names.storage_account)
 
-    def account_part(self) -> InfraResource:
+    def account_resource(self) -> InfraResource:
         properties = {"allowBlobPublicAccess": False, "minimumTlsVersion": "TLS1_2", "supportsHttpsTrafficOnly": True}
-        body = self._site.located(properties, kind="StorageV2", sku={"name": "Standard_LRS"})
-        return self._site.part(self.account, lambda: body)
+        body = self._context.located(properties, kind="StorageV2", sku={"name": "Standard_LRS"})
+        return self._context.resource(self.account, lambda: body)
 
-    def ignition_parts(self, ignition: bytes) -> list[InfraResource]:
+    def ignition_resources(self, ignition: bytes) -> list[InfraResource]:
         checksum = base64.b64encode(hashlib.md5(ignition, usedforsecurity=False).digest()).decode()
 
         async def find() -> Presence:
@@ -71,7 +73,7 @@ class Storage:
             return Presence.READY if found.get("Content-MD5") == checksum else Presence.UNFINISHED
 
         headers = {"x-ms-blob-type": "BlockBlob", "Content-MD5": checksum}
-        container = self._container_part(IGNITION)
+        container = self._container_resource(IGNITION)
         blob = InfraResource(
             name=f"blob {IGNITION}",
             find=find,
@@ -80,8 +82,11 @@ class Storage:
         )
         return [container, blob]
 
-    def copy_parts(self, blob: str, source: str) -> list[InfraResource]:
-        """Azure copies it by itself, and goes on if we are killed."""
+    def copy_resources(self, blob: str, source: str) -> list[InfraResource]:
+        """Return a container, and a blob in it that is copied from a URL.
+
+        Azure makes the copy by itself, and goes on if we are killed.
+        """
         begun, fault = False, ""
 
         async def find() -> Presence:
@@ -98,36 +103,36 @@ class Storage:
             await self._send("PUT", blob, {"x-ms-copy-source": source})
             begun = True
 
-        container = self._container_part(blob)
+        container = self._container_resource(blob)
         return [container, InfraResource(name=f"blob {blob}", find=find, make=make, needs=[container.name])]
 
     def url(self, blob: str) -> str:
-        """Resource Manager says where the account is served, so this follows its override."""
-        if not (endpoint := text_at(self._site.found[self.account], "properties", "primaryEndpoints", "blob")):
+        """Return a blob's URL. The endpoint comes from Resource Manager, so it follows an override of that."""
+        if not (endpoint := text_at(self._context.found[self.account], "properties", "primaryEndpoints", "blob")):
             raise Transient("the storage account has no endpoint yet")
         return f"{endpoint.rstrip('/')}/{blob}"
 
     async def signed_url(self, blob: str, permissions: str) -> str:
-        client = self._site.client
+        client = self._context.client
         if not self._key:
             self._key = (await client.account.post(self.account.below("listKeys"), Json))["keys"][0]["value"]
         query = signature(self.account.name, self._key, blob, permissions, client.env.clock.now() + LIFETIME)
         return f"{self.url(blob)}?{urlencode(query)}"
 
-    def _container_part(self, blob: str) -> InfraResource:
+    def _container_resource(self, blob: str) -> InfraResource:
         container = container_in(self.account, blob.partition("/")[0])
         body = {"properties": {"publicAccess": "None"}}
-        return self._site.part(container, lambda: body, [self.account], tagged=False)
+        return self._context.resource(container, lambda: body, [self.account], tagged=False)
 
     async def _send(
         self, method: str, blob: str, headers: Mapping[str, str] = {}, content: bytes | None = None
     ) -> Mapping[str, str] | None:
-        """The reply's headers, or None for a blob that is not there."""
+        """Send a request for a blob. Return the reply's headers, or None for a blob that is not there."""
         action = f"{'reading' if method == 'HEAD' else 'writing'} {blob}"
         url = await self.signed_url(blob, "r" if method == "HEAD" else "cw")
         request = HttpRequest(method, url, headers={"x-ms-version": VERSION, **headers}, content=content)
         try:
-            response = await self._site.client.transports.get().send(request)
+            response = await self._context.client.transports.get().send(request)
         except (AzureError, aiohttp.ClientError, TimeoutError) as error:
             raise unanswered(action, error) from None
         if (status := response.status_code) < HTTPStatus.MULTIPLE_CHOICES:

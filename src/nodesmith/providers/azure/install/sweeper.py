@@ -24,7 +24,7 @@ from nodesmith.providers.azure.install import kinds, roles
 from nodesmith.providers.azure.install.client import Client, literal
 from nodesmith.providers.azure.install.config import Cloud
 from nodesmith.providers.azure.install.dns import public_records, zones_above
-from nodesmith.providers.azure.install.keeping import KEY_HOLDERS, Keeping, referred_to
+from nodesmith.providers.azure.install.keeping import KEY_HOLDERS, KeepRules, referred_to
 from nodesmith.providers.azure.install.names import (
     IGNITION_CONTAINER,
     MASTERS_IDENTITY,
@@ -41,7 +41,7 @@ from nodesmith.providers.azure.resources import GROUPS, PUBLIC_IPS, Kind, Target
 from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
 
-# Each wave uses only the later ones. In one, a child goes before its parent.
+# The order of deletion. A wave refers only to later waves. Within a wave, a child goes before its parent.
 WAVES = (
     (resources.VMS, kinds.ASSIGNMENTS),  # first, or the cluster would put back what goes next
     (kinds.DEFINITIONS, kinds.PUBLIC_ZONES),
@@ -56,8 +56,8 @@ WAVES = (
 WAVE_OF = {kind: index for index, wave in enumerate(WAVES) for kind in wave}
 KNOWN = {f"{kind.provider}/{kind.collection}".lower(): kind for kind in WAVE_OF}
 WAVE_OF_OTHERS, DEEPEST = 2, 20
-# Public records are found through zones and addresses, and roles, which outlive it, through their identity.
-TRAILS = (kinds.PRIVATE_ZONES, PUBLIC_IPS, kinds.IDENTITIES, kinds.DEFINITIONS, GROUPS)
+# The next destroy finds public records through zones and addresses, and roles through the identity that they outlive.
+DELETED_LAST = (kinds.PRIVATE_ZONES, PUBLIC_IPS, kinds.IDENTITIES, kinds.DEFINITIONS, GROUPS)
 FOUND_THROUGH = {
     kinds.ASSIGNMENTS: (kinds.IDENTITIES, kinds.DEFINITIONS),
     kinds.PUBLIC_ZONES: (kinds.PRIVATE_ZONES, PUBLIC_IPS),
@@ -65,32 +65,36 @@ FOUND_THROUGH = {
 
 
 class AzureSweeper(Sweeper):
+    """Lists a cluster's leftovers on Azure, with the order in which to delete them."""
+
     def __init__(self, target: sweeper.Target, env: StandaloneEnvironment) -> None:
         super().__init__(target, env)
         self._client = Client(env)
         self._names = Names(target.infra_id)
         self._deletions = Deletions()
         self._other_kinds = {f"{each.provider}/{each.collection}".lower(): each for each in kinds.ADDED_LATER}
-        self._keeping = Keeping(self._client, self._names)
-        self._confirmed: dict[str, Json | None] = {}  # the tags of each, by its id
+        self._keep_rules = KeepRules(self._client, self._names)
+        self._confirmed: dict[str, Json | None] = {}  # the tags of each resource that was read directly, by its id
         self._bodies: dict[str, Json] = {}
         self._known_groups: set[str] = set()  # all that were supplied or have had the cluster's tag
 
     async def cluster_leftovers(self) -> Sequence[Leftover]:
         groups = await self._groups()
         owned = await self._owned(groups)
-        await self._keeping.look(groups, owned)
+        await self._keep_rules.look(groups, owned)
         ours = [group["id"] for group in groups if self._is_ours(group)]
         inside = [each for each in owned if any(is_within(each["id"], group) for group in ours)]
         outside = [each for each in owned if not any(is_within(each["id"], group) for group in ours)]
         found = await self._one_by_one(outside, needs_tag=True)
         confirmed = [*inside, *(each for each in outside if each["id"] in found)]
         targets = [Target(known, each["id"]) for each in confirmed if (known := _known_kind(each))]
-        beyond, unseen = await self._beyond(targets, groups)
-        found |= {each.id: self._deleting(each) for each in beyond}
+        unlisted, unseen = await self._unlisted(targets, groups)
+        found |= {each.id: self._deleting(each) for each in unlisted}
         found |= self._of_groups(groups)
         # A group takes all that is in it along. While something may keep it, the rest must go one by one.
-        may_stay = unseen or any(map(self._keeping.holds_data, inside)) or any(each.locked for each in found.values())
+        may_stay = (
+            unseen or any(map(self._keep_rules.holds_data, inside)) or any(each.locked for each in found.values())
+        )
         apart = [each for each in inside if may_stay or _known_kind(each) == resources.VMS]
         found |= await self._one_by_one(apart, needs_tag=False)
         shared = await self._client.search(self._tagged(SHARED))
@@ -120,7 +124,7 @@ class AzureSweeper(Sweeper):
         await self._client.close()
 
     async def _groups(self) -> list[Json]:
-        """Those that the cluster is in. A search may lag, so the likely ones are also read directly."""
+        """Return the groups that the cluster is in. A search may lag, so the likely ones are also read directly."""
         client, cloud = self._client, text_at(self.target.details, "cloudName") or ""
         if same(cloud, Cloud.STACK_HUB):
             raise ConfigurationError(f"azure.cloudName: {cloud} is not supported by nodesmith: use openshift-install")
@@ -146,7 +150,10 @@ class AzureSweeper(Sweeper):
         return [name for name in (text_at(self.target.details, "resourceGroupName"), configured) if name]
 
     def _is_ours(self, group: Json) -> bool:
-        """Upstream tags a group that the user supplied as owned too, so it also takes the name that installers give."""
+        """Say whether an installer made the group for this cluster.
+
+        Upstream tags a group that the user supplied as owned too, so it must also have the name that installers give.
+        """
         is_usual = same(group["name"], self._names.of("rg"))
         return is_usual and not self._is_supplied(group) and self._names.claim(group) == OWNED
 
@@ -163,7 +170,7 @@ class AzureSweeper(Sweeper):
             inside = Target(kinds.RESOURCES, f"{group['id']}/resources")
             listed = await self._client.account.collect(inside, Json, {"$expand": "provisioningState"})
             is_home = self._is_ours(group) or self._is_supplied(group)  # the role need not reach any other's data
-            for each in (*(await self._keeping.data_in(group) if is_home else ()), *listed):
+            for each in (*(await self._keep_rules.data_in(group) if is_home else ()), *listed):
                 if self._is_ours(group) or self._names.owns(each):
                     owned[each["id"].lower()] = each
         return list(owned.values())
@@ -183,7 +190,7 @@ class AzureSweeper(Sweeper):
         return found
 
     async def _with_needs(self, found: Mapping[str, Leftover]) -> list[Leftover]:
-        """Add to each remnant, which is given by its id, those that must stay if it does."""
+        """Add to each leftover the names of those that must stay if it does. `found` is keyed by id."""
         any_locked, leftovers = any(each.locked for each in found.values()), []
         names = {key.lower(): each.name for key, each in found.items()}
         key_holders = [name for key, name in names.items() if _type_of(key) in KEY_HOLDERS]
@@ -196,7 +203,7 @@ class AzureSweeper(Sweeper):
         return leftovers
 
     async def _used_by(self, key: str, found: Mapping[str, Leftover]) -> list[str]:
-        """Return the later remnants that it refers to, or through which the next destroy finds it."""
+        """Return the later leftovers that this one refers to, or through which the next destroy finds it."""
         later = {other: each.name for other, each in found.items() if each.order > found[key].order}
         if (kind := KNOWN.get(_type_of(key))) in FOUND_THROUGH:
             return [name for other, name in later.items() if KNOWN.get(_type_of(other)) in FOUND_THROUGH[kind]]
@@ -205,22 +212,25 @@ class AzureSweeper(Sweeper):
         return referred_to(self._bodies.get(key, {}), {other: name for other, name in later.items() if _type_of(other)})
 
     async def _on_its_own(self, listed: Json, *, needs_tag: bool) -> Leftover | None:
-        """Listings may lag behind a user who took the tags off to keep something, so it is read directly, once."""
+        """Return the leftover for one resource, or None if it needs the cluster's tag and has lost it.
+
+        Listings may lag behind a user who took the tags off to keep something, so it is read directly, once.
+        """
         if not (kind := _known_kind(listed) or await self._other_kind(listed["type"])):
-            return self._keeping.marked(_beyond_reach(listed), listed)
+            return self._keep_rules.marked(_beyond_reach(listed), listed)
         leftover = self._deleting(target := Target(kind, listed["id"]), listed)
         if needs_tag and target.id not in self._confirmed:
             try:
                 found = await self._client.get(target)
             except CloudError as error:
-                return self._keeping.marked(replace(leftover, remove=functools.partial(_refuse, error)), listed)
+                return self._keep_rules.marked(replace(leftover, remove=functools.partial(_refuse, error)), listed)
             if found and not self._names.owns(found):
                 return None
             self._confirmed[target.id] = (found or {}).get("tags")
-        return self._keeping.marked(leftover, {"tags": self._confirmed.get(target.id)} | listed)
+        return self._keep_rules.marked(leftover, {"tags": self._confirmed.get(target.id)} | listed)
 
-    async def _beyond(self, owned: Sequence[Target], groups: Sequence[Json]) -> tuple[list[Target], list[Leftover]]:
-        """Return what no listing of resources shows, and a remnant for each kind of it that may not be read."""
+    async def _unlisted(self, owned: Sequence[Target], groups: Sequence[Json]) -> tuple[list[Target], list[Leftover]]:
+        """Return what no listing of resources shows, and a leftover for each kind of it that may not be read."""
         searches = (
             ("role assignments", kinds.ASSIGNMENTS, functools.partial(self._assignments, owned, groups)),
             ("custom roles", kinds.DEFINITIONS, functools.partial(self._custom_roles, groups)),
@@ -231,7 +241,7 @@ class AzureSweeper(Sweeper):
         for subject, kind, search in searches:
             try:
                 found |= {each.id.lower(): each for each in await search()}
-            except Forbidden as refusal:  # it holds up only the trails by which the next run finds them
+            except Forbidden as refusal:  # this holds up only the resources that lead the next run to them
                 refuse = functools.partial(_refuse, refusal)
                 unseen.append(
                     Leftover(name=f"any {subject} of the cluster", remove=refuse, order=WAVE_OF[kind] * DEEPEST)
@@ -271,7 +281,10 @@ class AzureSweeper(Sweeper):
         return found
 
     async def _other_kind(self, whole_type: str) -> Kind | None:
-        """With the newest version of its API that is no preview, if it has one. None if Azure will name none."""
+        """Look up a type that we do not know, with its newest API version, preferring one that is no preview.
+
+        Return None if Azure will name no version.
+        """
         provider, known = whole_type.partition("/")[0], self._other_kinds
         if whole_type.lower() not in known:
             described = None
@@ -290,8 +303,8 @@ class AzureSweeper(Sweeper):
             name=f"{title(target.id)} {place}",
             remove=functools.partial(self._deletions.pursue, self._client.account, target, under_way=state == DELETING),
             order=WAVE_OF.get(target.kind, WAVE_OF_OTHERS) * DEEPEST - _depth(target),
-            delete_last=target.kind in TRAILS,
-            locked=self._keeping.lock_on(target.id),
+            delete_last=target.kind in DELETED_LAST,
+            locked=self._keep_rules.lock_on(target.id),
         )
 
     def _untagging(self, resource_id: str, claim: str) -> Leftover:
@@ -305,7 +318,7 @@ class AzureSweeper(Sweeper):
 
 
 def _known_kind(listed: Json) -> Kind | None:
-    """A child is deleted through the API of its parent."""
+    """Return the kind through whose API a resource is deleted. For a child, that is its parent's."""
     return KNOWN.get("/".join(listed["type"].lower().split("/")[:2]))
 
 
@@ -320,6 +333,7 @@ async def _refuse(error: CloudError) -> None:
 
 
 def _beyond_reach(listed: Json) -> Leftover:
+    """Return a leftover that we cannot delete, and that tells the user to."""
     error = InvalidConfiguration(f"Azure names no API version for {listed['type']}: delete it by hand")
     # Only the removal of tags waits for it, so that the next run still finds its group.
     name = f"{title(listed['id'])} in {_group_of(listed['id'])}"
@@ -327,7 +341,7 @@ def _beyond_reach(listed: Json) -> Leftover:
 
 
 def _depth(target: Target) -> int:
-    """1 for a resource, and more for what is below one."""
+    """Return 1 for a resource, and more for its children."""
     return target.id.rpartition("/providers/")[2].count("/") // 2
 
 

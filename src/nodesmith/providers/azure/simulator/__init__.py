@@ -23,6 +23,8 @@ from nodesmith.sandbox.serving import drop_reply, serve, server_context
 
 
 class AzureSimulator:
+    """Serves sign-ins and the calls that the controllers make, with faults that can be injected."""
+
     def __init__(self, clock: Clock) -> None:
         self.faults, self.traffic = Faults(), Traffic()
         self.store = Store(clock, self.faults)
@@ -50,7 +52,7 @@ class AzureSimulator:
         }
 
     def credentials(self, region: str, group: str) -> dict[str, str]:
-        """The data of a Secret that works now."""
+        """Return the data of a Secret that works now."""
         return {
             "azure_subscription_id": SUBSCRIPTION,
             "azure_tenant_id": TENANT,
@@ -131,7 +133,7 @@ class AzureSimulator:
 async def simulate(
     clock: Clock, folder: Path, kind: type[AzureSimulator] = AzureSimulator
 ) -> AsyncIterator[AzureSimulator]:
-    """Its certificates are written to `folder`: the SDK signs in over HTTPS only."""
+    """Run a simulator. Its certificates are written to `folder`, since the SDK signs in over HTTPS only."""
     simulator, files = kind(clock), write_serving_files(folder)
     simulator.ca_file = files.ca
     async with serve(simulator.handle, server_context(files)) as simulator.url:

@@ -28,12 +28,14 @@ def key_of(account: Resource) -> str:
 
 
 class Blobs:
+    """Serves the reading, writing and copying of blobs."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self.sources: dict[str, bytes] = {}  # what can be copied, by URL; nothing is ever fetched
 
     def container(self, url_path: str) -> tuple[Resource, Resource, str]:
-        """The account, the container, whose `view` holds its blobs, and the blob's name."""
+        """Return the account, the container and the blob's name. The container's `view` holds its blobs."""
         name, container, blob = url_path.removeprefix(PREFIX).split("/", 2)
         account = next((each for each in self._store.all(STORAGE) if each.name == name), None)
         if not account or not (found := self._store.get(f"{account.id}/blobServices/default/containers/{container}")):

@@ -30,13 +30,18 @@ NO_QUOTA = (
 
 
 class Compute:
+    """Creates and deletes VMs, disks and availability sets, and refuses what Azure would."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self.marketplace: set[str] = set()  # publisher:offer:sku:version, in lower case
-        self.limits: dict[str, int] = {}  # by the quota's name. Only listed so: see `faults.no_capacity`
+        self.limits: dict[str, int] = {}  # by the quota's name. Listed but not enforced: see `faults.no_capacity`
 
     def usages(self, subscription: str, region: str) -> list[Json]:
-        """Spot VMs count against a quota of their own, and not against their family's or the region's."""
+        """Return a region's quotas and their use.
+
+        Spot VMs count against a quota of their own, and not against their family's or the region's.
+        """
         names = ("cores", "lowPriorityCores", "virtualMachines", *(size.family for size in SIZES.values()))
         used = dict.fromkeys(names, 0)
         for vm in self._store.all(VMS):
@@ -97,7 +102,7 @@ class Compute:
         self._store.begin(vm, "Deleting", DELETION_SECONDS, lambda: self.remove_vm(vm), lambda why: self._fail(vm, why))
 
     def remove_vm(self, vm: Resource) -> None:
-        """At once. Whatever is attached stays behind, but for disks whose delete option says otherwise."""
+        """Remove a VM at once. What is attached stays behind, except disks whose delete option says otherwise."""
         self._store.remove(vm)
         for link in vm.properties["networkProfile"]["networkInterfaces"]:
             if nic := self._store.get(link["id"]):
@@ -112,7 +117,7 @@ class Compute:
                     self._store.remove(disk)
 
     def set_power(self, vm: Resource, power: str) -> None:
-        """As a guest's shutdown does, this leaves the provisioning state alone."""
+        """Set the power state. Like a guest's shutdown, this leaves the provisioning state alone."""
         vm.view["statuses"][1:] = [{"code": f"PowerState/{power}", "level": "Info"}]
 
     def add_disk(
@@ -128,7 +133,7 @@ class Compute:
         return self._store.add(DISKS, resource_id(group, DISKS, name, subscription), body, lagging=True)
 
     def attach(self, vm: Resource, disk: Resource) -> None:
-        """As a CSI driver attaches a persistent volume."""
+        """Attach a disk, as a CSI driver attaches a persistent volume."""
         entries = vm.properties["storageProfile"].setdefault("dataDisks", [])
         entries.append(entry := {"lun": 63 - len(entries), "name": disk.name, "createOption": "Attach"})
         _bind(vm, entry, disk)
@@ -225,7 +230,7 @@ def is_running(vm: Resource) -> bool:
 
 
 def provider_id(vm: Resource) -> str:
-    """As the cloud controller manager spells it on the VM's Node."""
+    """Return the providerID, as the cloud controller manager spells it on the VM's Node."""
     return f"azure://{resource_id(vm.group.lower(), VMS, vm.name, vm.subscription)}"
 
 
@@ -235,6 +240,6 @@ def _bind(vm: Resource, entry: Json, disk: Resource) -> None:
 
 
 def _disks_of(body: Json) -> Iterator[Json]:
-    """An ephemeral OS disk is no resource."""
+    """Return the entries of a VM's managed disks. An ephemeral OS disk is left out, since it is no resource."""
     storage = body["properties"]["storageProfile"]
     return (disk for disk in (storage["osDisk"], *storage.get("dataDisks", ())) if "diffDiskSettings" not in disk)

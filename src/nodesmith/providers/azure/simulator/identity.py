@@ -18,9 +18,10 @@ ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 
 class Identity:
-    """One application, which may prove itself by secret, by federated token or by running on a VM.
+    """Issues and checks the tokens of two applications.
 
-    A second one, for the other subscription, has only a secret.
+    The first may prove itself by secret, by federated token or by running on a VM. The second, for the other
+    subscription, has only a secret.
     """
 
     def __init__(self, clock: Clock) -> None:

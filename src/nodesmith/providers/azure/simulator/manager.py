@@ -47,6 +47,8 @@ NEWEST_ON_STACK_HUB = "2019-03-01"
 
 @dataclass(frozen=True)
 class Call:
+    """One request to Resource Manager."""
+
     method: str
     url: URL
     headers: Mapping[str, str]
@@ -54,17 +56,17 @@ class Call:
 
     @property
     def changing(self) -> bool:
-        """Every POST that is served only asks, but for a provider's registration."""
+        """Whether the call changes anything. Of the POSTs that are served, only a provider's registration does."""
         return self.method not in ("GET", "POST") or (self.method, self.url.name) == ("POST", "register")
 
     @property
     def polling(self) -> bool:
-        """Whether it asks after an operation."""
+        """Whether the call reads the status of an operation."""
         return self.method == "GET" and POLLING.search(self.url.path) is not None
 
     @property
     def action(self) -> str:
-        """Such as "PUT virtualMachines". A listing is a LIST, and that of power states a SURVEY."""
+        """The call's name, such as "PUT virtualMachines". A listing is a LIST, and that of power states a SURVEY."""
         if self.polling:
             return "GET operations"
         if not (path := PATH.fullmatch(self.url.path)):
@@ -84,12 +86,14 @@ class Answer:
 
 
 class ResourceManager:
+    """Routes a call to the service that handles it, and shapes the answer as Azure does."""
+
     def __init__(self, store: Store, compute: Compute, network: Network) -> None:
         self._store = store
         self._compute = compute
         self._marketplace = compute.marketplace
         self.page_size = 50
-        self.barred_sizes: dict[str, list[str]] = {}  # only listed so: a launch is refused by `faults.sold_out`
+        self.barred_sizes: dict[str, list[str]] = {}  # listed but not enforced: `faults.sold_out` refuses a launch
         self.stack_hub = False  # refuse the versions of the API that its 2019-03-01 profile lacks
         self._writers: dict[str, Callable[[str, Json], Resource]] = {
             VMS: compute.put_vm,
@@ -133,7 +137,10 @@ class ResourceManager:
         return self._get(call, kind, group) if name else self._list(call, kind, group)
 
     def _poll(self, call: Call) -> Answer:
-        """The URL in a Location header answers by its status, and that in Azure-AsyncOperation by its body."""
+        """Answer a read of an operation.
+
+        The URL in a Location header answers by its status, and that in Azure-AsyncOperation by its body.
+        """
         if (operation := self._store.operations.get(call.url.name)) is None:
             raise Refusal(404, "NotFound", f"Operation {call.url.name} was not found.")
         if call.url.parent.name in BY_BODY and "monitor" not in call.url.query:
@@ -186,8 +193,8 @@ class ResourceManager:
             and (group is None or resource.group.lower() == group.lower())
         )
         found = itertools.islice(shown, 0 if self._store.faults.hide_from_listings else self.page_size + 1)
-        surveying = call.url.query.get("statusOnly") == "true" and group is None
-        return self._page(call, {each.id.lower(): _status_only(each) if surveying else each.body for each in found})
+        status_only = call.url.query.get("statusOnly") == "true" and group is None
+        return self._page(call, {each.id.lower(): _status_only(each) if status_only else each.body for each in found})
 
     def _skus(self, call: Call) -> Answer:
         regions: Sequence[str] = [STACK_HUB_REGION] if self.stack_hub else sorted(REGIONS)
@@ -251,6 +258,9 @@ class ResourceManager:
 
 
 def _status_only(vm: Resource) -> Json:
-    """Listings across groups are known to spell the group in capitals."""
+    """Return a VM as the listing of power states shows it.
+
+    Listings across groups are known to spell the group in capitals.
+    """
     shouted = vm.id.replace(f"/{vm.group}/", f"/{vm.group.upper()}/")
     return {"id": shouted, "name": vm.name, "location": vm.body["location"], "properties": {"instanceView": vm.view}}

@@ -25,6 +25,8 @@ DNS_SUFFIX = "sandbox.internal.cloudapp.invalid"
 
 
 class Network:
+    """Creates and deletes NICs and public addresses, and hands out their addresses."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self.nic_seconds = 0.0  # a NIC is usually ready by the time of the reply
@@ -43,16 +45,16 @@ class Network:
     ) -> Resource:
         balancer_id = resource_id(group, BALANCERS, name)
 
-        def part(collection: str, part_name: str, **properties: object) -> Json:
-            return {"id": f"{balancer_id}/{collection}/{part_name}", "name": part_name, "properties": properties}
+        def child(collection: str, child_name: str, **properties: object) -> Json:
+            return {"id": f"{balancer_id}/{collection}/{child_name}", "name": child_name, "properties": properties}
 
         address = {"privateIPAddress": self.private_address()} if internal else {}
-        frontend = part("frontendIPConfigurations", "frontend", **address)
+        frontend = child("frontendIPConfigurations", "frontend", **address)
         properties = {
             "frontendIPConfigurations": [frontend],
-            "backendAddressPools": [part("backendAddressPools", pool) for pool in pools],
+            "backendAddressPools": [child("backendAddressPools", pool) for pool in pools],
             "inboundNatRules": [
-                part("inboundNatRules", f"rule-{index}", frontendIPConfiguration={"id": frontend["id"]})
+                child("inboundNatRules", f"rule-{index}", frontendIPConfiguration={"id": frontend["id"]})
                 for index in range(nat_rules)
             ],
         }
@@ -142,11 +144,11 @@ class Network:
                 problem = f"Cannot proceed with operation because resource {wanted} is not in Succeeded state."
                 raise Refusal(400, "ReferencedResourceNotProvisioned", problem)
 
-    def _balancer_with(self, part_id: str) -> Resource | None:
-        owner_id, collection, _ = part_id.rsplit("/", 2)
+    def _balancer_with(self, child_id: str) -> Resource | None:
+        owner_id, collection, _ = child_id.rsplit("/", 2)
         owner = self._store.get(owner_id)
-        parts = owner.properties.get(collection, ()) if owner else ()
-        return owner if any(part["id"].lower() == part_id.lower() for part in parts) else None
+        children = owner.properties.get(collection, ()) if owner else ()
+        return owner if any(child["id"].lower() == child_id.lower() for child in children) else None
 
     def _public_ip_of(self, configuration: Json) -> Resource | None:
         link = configuration["properties"].get("publicIPAddress")

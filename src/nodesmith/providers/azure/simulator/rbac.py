@@ -63,7 +63,10 @@ class Grant:
 
 
 class Rbac:
-    """A managed identity has the roles that were assigned to it. Every other client has `role`, at `scopes`."""
+    """Checks each call against its client's roles.
+
+    A managed identity has the roles that were assigned to it. Every other client has `role`, at `scopes`.
+    """
 
     def __init__(self) -> None:
         self.role = {"*"}
@@ -76,7 +79,10 @@ class Rbac:
         return [Grant(scope, self.role) for scope in self.scopes] if assigned is None else assigned
 
     def require(self, client: str, call: Call) -> None:
-        """Azure does this before it looks for the resource, so a refusal says nothing of what exists."""
+        """Refuse a call for which the client lacks an action.
+
+        Azure does this before it looks for the resource, so a refusal says nothing of what exists.
+        """
         grants, path = self.grants_of(client), call.url.path
         for index, (action, scope) in enumerate(needed := requirements(call)):
             if _allows(grants, action, scope, anywhere_below=bool(FILTERED.fullmatch(scope))):
@@ -145,14 +151,20 @@ def scope_of(path: str) -> str:
 
 
 def require_unlocked(store: Store, path: str) -> None:
-    """A lock forbids the deletion of all below its scope, and of all that holds it."""
+    """Refuse to delete a locked resource.
+
+    A lock forbids the deletion of all below its scope, and of all that holds it.
+    """
     for scope in (scope_of(lock.id) for lock in store.all(LOCKS)):
         if is_within(path, scope) or is_within(scope, path):
             raise Refusal(409, "ScopeLocked", f"The scope '{path}' cannot be deleted because '{scope}' is locked.")
 
 
 class Definitions:
-    """A definition belongs to the tenant, and outlives the scopes in which it can be assigned."""
+    """Holds the role definitions.
+
+    A definition belongs to the tenant, and outlives the scopes in which it can be assigned.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -201,7 +213,10 @@ class Definitions:
 
 
 def _is_open(call: Call) -> bool:
-    """Private DNS keeps its operations in the resource group, where reading one is an action like any other."""
+    """Say whether the call needs no action, which is so for most reads of an operation.
+
+    Private DNS keeps its operations in the resource group, where reading one is an action like any other.
+    """
     return call.polling and not call.url.parent.name.startswith("privateDns")
 
 

@@ -30,6 +30,8 @@ USER_DATA = {USER_DATA_KEY: '{"ignition": {"version": "3.2.0"}}'}
 
 
 class SimulatedAzure:
+    """The sandbox's Azure: it creates what a providerSpec refers to, and reports running VMs as guests."""
+
     def __init__(self, simulator: AzureSimulator) -> None:
         self.description = f"Azure, simulated at {simulator.url}"
         self.environ = simulator.environ
@@ -83,7 +85,7 @@ class SimulatedAzure:
         self._simulator.compute.marketplace.add(urn.lower())
 
     def _add_own_image(self, image_id: str) -> None:
-        """A gallery's version lies below its image's definition."""
+        """Add an image and, if it is a gallery's version, the definition above it."""
         for each in (image_id, re.split("/versions/", image_id, flags=re.IGNORECASE)[0]):
             self._store.add(kind_of(each), each, {"location": REGION})
 

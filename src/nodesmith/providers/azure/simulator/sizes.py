@@ -25,7 +25,7 @@ class Size(NamedTuple):
 
     @property
     def family(self) -> str:
-        """As quotas name it, such as standardDSv3Family."""
+        """The family as quotas name it, such as standardDSv3Family."""
         series, _, version = re.sub(r"^Standard_([A-Z]+)\d+", r"\1", self.name).partition("_")
         return f"standard{series.upper()}{version}Family"
 
@@ -62,7 +62,10 @@ def zones_of(region: str) -> list[str]:
 
 
 def skus(region: str, barred: Mapping[str, list[str]]) -> list[Json]:
-    """`barred`: the zones in which the subscription may not have a size. An empty list bars the whole region."""
+    """Return a region's Resource SKUs.
+
+    `barred` has the zones in which the subscription may not have a size. An empty list bars the whole region.
+    """
 
     def restriction(zones: list[str]) -> Json:
         return {

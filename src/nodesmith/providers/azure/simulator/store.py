@@ -23,11 +23,13 @@ SECURITY_GROUPS = "Microsoft.Network/networkSecurityGroups"
 APPLICATION_GROUPS = "Microsoft.Network/applicationSecurityGroups"
 
 GROUPS = "Microsoft.Resources/resourceGroups"
-# Azure fills these in, or copies what they name, so they keep nothing from being deleted.
+# Azure fills these references in, or copies what they name, so they keep nothing from being deleted.
 LOOSE = ("ipConfiguration", "virtualMachine", "virtualMachines", "imageReference")
 
 
 class Refusal(Exception):
+    """An error that Azure would answer with."""
+
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -58,7 +60,7 @@ class Resource:
     reserved_until: float = 0  # a NIC's
     request: Json = field(default_factory=dict)  # what made it
     view: Json = field(default_factory=dict)  # a VM's instance view
-    operation: Json = field(default_factory=dict)  # the status of the latest
+    operation: Json = field(default_factory=dict)  # the status of its latest operation
 
     @property
     def id(self) -> str:
@@ -87,13 +89,16 @@ class Resource:
 
 
 class Store:
-    """Ids match in any letter case. Nothing happens between requests: `settle` catches up with the clock."""
+    """Holds every resource, and the operations that are under way.
+
+    Ids match in any letter case. Nothing happens between requests: `settle` catches up with the clock.
+    """
 
     def __init__(self, clock: Clock, faults: Faults) -> None:
         self.clock = clock
         self.faults = faults
         self.groups: set[str] = set()  # in lower case
-        self.registered_from: dict[str, float] = {}  # by provider. Infinity is never, and the rest always were
+        self.registered_from: dict[str, float] = {}  # by provider; infinity is never, and no entry is always
         self.operations: dict[str, Json] = {}
         self.failures: dict[str, Refusal] = {}  # how operations end, by action, such as "PUT networkInterfaces"
         self._resources: dict[str, Resource] = {}
@@ -107,7 +112,7 @@ class Store:
         return (resource for resource in list(self._resources.values()) if kind in (None, resource.kind))
 
     def after(self, kind: str, last: str) -> Iterator[Resource]:
-        """In order, those whose id in lower case comes after `last`."""
+        """Return, in order, the resources of a kind whose id in lower case comes after `last`."""
         keys = [key for key, resource in self._resources.items() if resource.kind == kind and key > last]
         return (self._resources[key] for key in sorted(keys))
 
@@ -121,7 +126,7 @@ class Store:
         )
 
     def add(self, kind: str, new_id: str, body: Json, *, lagging: bool = False) -> Resource:
-        """Replacing a resource keeps its age."""
+        """Add or replace a resource. Replacing one keeps its age."""
         body = {**body, "id": new_id, "name": new_id.rpartition("/")[2], "type": kind}
         if (resource := self.get(new_id)) is None:
             visible_from = self.clock.monotonic() + self.faults.read_lag if lagging else 0
@@ -171,7 +176,7 @@ class Store:
 
 
 def kind_of(path: str) -> str:
-    """Such as Microsoft.Network/virtualNetworks/subnets, for a resource or a collection."""
+    """Return the type of a resource or a collection, such as Microsoft.Network/virtualNetworks/subnets."""
     _, found, rest = path.rpartition("/providers/")
     provider, *steps = rest.split("/")
     return "/".join([provider, *steps[::2]]) if found else GROUPS
@@ -182,6 +187,7 @@ def is_within(inner: str, outer: str) -> bool:
 
 
 def links_in(value: object) -> Iterator[str]:
+    """Yield the id of every resource that a body refers to."""
     if isinstance(value, list):
         for item in value:
             yield from links_in(item)
@@ -192,7 +198,7 @@ def links_in(value: object) -> Iterator[str]:
 
 
 def entries_in(body: Json) -> Iterator[tuple[str, Json]]:
-    """The sub-resources that are written inside it, each with its collection."""
+    """Yield the sub-resources that are written inside a body, each with its collection."""
     for collection, entries in body.get("properties", {}).items():
         for entry in entries if isinstance(entries, list) else ():
             if isinstance(entry, dict) and "name" in entry and collection not in ("features", "targetRegions"):
@@ -217,7 +223,7 @@ def require_links(store: Store, body: Json) -> None:
 
 
 def user_of(store: Store, used: str, owner: str) -> Resource | None:
-    """One from outside `owner` that refers to `used`, or to something below that."""
+    """Return a resource from outside `owner` that refers to `used`, or to something below that."""
     outside = (each for each in store.all() if not is_within(each.id, owner))
     return next((each for each in outside if any(is_within(link, used) for link in links_in(each.body))), None)
 

@@ -9,13 +9,13 @@ from nodesmith.clock import Clock
 from nodesmith.providers.azure.simulator import AzureSimulator
 from nodesmith.providers.azure.simulator.blobs import PREFIX, STORAGE, Blobs, key_of
 from nodesmith.providers.azure.simulator.compute import Compute
-from nodesmith.providers.azure.simulator.estate import (
+from nodesmith.providers.azure.simulator.infra import (
     CONTAINERS,
     IDENTITIES,
     RECORDS,
     VERSIONS,
     ZONE_LINKS,
-    Estate,
+    InfraServices,
     is_tracked,
 )
 from nodesmith.providers.azure.simulator.manager import Answer, Call, ResourceManager
@@ -57,9 +57,11 @@ API_VERSIONS = ["2025-01-01-preview", "2024-03-02", "2021-08-01"]
 
 
 class SubscriptionManager(ResourceManager):
-    def __init__(self, store: Store, compute: Compute, network: Network, estate: Estate) -> None:
+    """Resource Manager, with the further calls that installing and destroying make."""
+
+    def __init__(self, store: Store, compute: Compute, network: Network, infra: InfraServices) -> None:
         super().__init__(store, compute, network)
-        self._estate = estate
+        self._infra = infra
         self.unindexed: set[str] = set()  # ids that their own service shows, and Resource Manager's listings not yet
 
     def answer(self, call: Call) -> Answer:
@@ -76,7 +78,7 @@ class SubscriptionManager(ResourceManager):
         return self._read(call, kind) if call.method == "GET" else self._change(call, kind)
 
     def _definition(self, call: Call) -> Answer:
-        definitions, path = self._estate.definitions, call.url.path
+        definitions, path = self._infra.definitions, call.url.path
         if call.method == "PUT":
             return Answer(201, definitions.put(path, (call.body or {})["properties"]))
         found = definitions.delete(path) if call.method == "DELETE" else definitions.get(path)
@@ -161,7 +163,7 @@ class SubscriptionManager(ResourceManager):
         if (old and call.headers.get("If-None-Match") == "*") or (etag and (not old or etag != old.body.get("etag"))):
             raise Refusal(412, "PreconditionFailed", "Precondition failed.")
         _require_idle(old)
-        resource = self._estate.put(call.url.path, call.body or {})
+        resource = self._infra.put(call.url.path, call.body or {})
         if resource.kind == STORAGE and not old:
             return Answer(202, None, self._tracking(call, resource))
         if resource.kind in (PRIVATE_ZONES, ZONE_LINKS):
@@ -173,7 +175,7 @@ class SubscriptionManager(ResourceManager):
     def _remove(self, call: Call) -> Answer:
         if (found := self._store.get(call.url.path)) is None:
             return Answer(204)
-        self._estate.delete(found)
+        self._infra.delete(found)
         if found.state != "Deleting":
             return Answer(200)
         if found.kind != GROUPS:
@@ -187,7 +189,7 @@ class SubscriptionManager(ResourceManager):
         entries = [each for each in parent.properties.get(collection, ()) if each["name"] != name]
         if call.method == "PUT":
             entries.append({**(call.body or {}), "name": name})
-        self._estate.put(parent.id, parent.body | {"properties": parent.properties | {collection: entries}})
+        self._infra.put(parent.id, parent.body | {"properties": parent.properties | {collection: entries}})
         if call.method == "PUT":
             return Answer(201, parent.properties[collection][-1], self._tracking(call, parent))
         return Answer(202, None, self._tracking(call, parent))
@@ -199,7 +201,7 @@ class SubscriptionManager(ResourceManager):
         return Answer(200, {"properties": {"tags": resource.body["tags"]}})
 
     def _update_vm(self, vm: Resource, patch: Json) -> Answer:
-        """Identities are merged, and a list of disks is replaced."""
+        """Apply a PATCH to a VM. Identities are merged, and a list of disks is replaced."""
         _require_idle(vm)
         if identity := patch.get("identity"):
             self._check_identities(patch)
@@ -210,7 +212,7 @@ class SubscriptionManager(ResourceManager):
 
     def _ask_storage(self, call: Call) -> Answer:
         if call.url.name == "checkNameAvailability":
-            return Answer(200, {"nameAvailable": not self._estate.is_taken((call.body or {})["name"])})
+            return Answer(200, {"nameAvailable": not self._infra.is_taken((call.body or {})["name"])})
         return Answer(200, {"keys": [{"keyName": "key1", "value": key_of(self._existing(call.url.parent.path))}]})
 
     def _has_nic(self, address: str) -> bool:
@@ -230,18 +232,20 @@ class SubscriptionManager(ResourceManager):
 
 
 class SubscriptionSimulator(AzureSimulator):
+    """The simulator with all that an installer needs, including blob storage and role assignments."""
+
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
         self.blobs = Blobs(self.store)
-        self.estate = Estate(self.store, self.network, self.blobs)
-        self.manager = SubscriptionManager(self.store, self.compute, self.network, self.estate)
+        self.infra = InfraServices(self.store, self.network, self.blobs)
+        self.manager = SubscriptionManager(self.store, self.compute, self.network, self.infra)
         self.local_vm = ""  # a pattern: the metadata service is that of the first VM whose name it matches
         self.identity.local_clients = self._local_clients
         self.rbac.assigned = self._assigned
 
     def _assigned(self, client: str) -> list[Grant] | None:
         found = next((each for each in self.store.all(IDENTITIES) if each.properties["clientId"] == client), None)
-        return self.estate.definitions.grants_of(found.properties["principalId"]) if found else None
+        return self.infra.definitions.grants_of(found.properties["principalId"]) if found else None
 
     def _local_clients(self) -> list[str]:
         local = next((vm.body for vm in self.store.all(VMS) if re.fullmatch(self.local_vm, vm.name)), {})
@@ -249,12 +253,12 @@ class SubscriptionSimulator(AzureSimulator):
         return [each.properties["clientId"] for each in identities if each]
 
     def add_group(self, name: str, region: str, tags: Json | None = None) -> Resource:
-        return self.store.get(group_id(name)) or self.estate.put(
+        return self.store.get(group_id(name)) or self.infra.put(
             group_id(name), {"location": region, "tags": tags or {}}
         )
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        self.estate.url = self.url
+        self.infra.url = self.url
         if not request.path.startswith(PREFIX):
             return await super().handle(request)
         content, action, changing = await request.content.read(), f"{request.method} blobs", request.method == "PUT"
@@ -277,7 +281,7 @@ def _require_idle(resource: Resource | None) -> None:
 
 
 def _is_listed_at(resource: Resource, scope: str) -> bool:
-    """Assignments and locks are listed from above a scope too."""
+    """Say whether a listing at a scope shows the resource. Assignments and locks above the scope are shown too."""
     if resource.kind in (ASSIGNMENTS, LOCKS):
         own, asked = scope_of(resource.id), scope.removesuffix("/providers/Microsoft.Authorization")
         return is_within(own, asked) or is_within(asked, own)
@@ -298,7 +302,7 @@ def _meets(resource: Resource, wanted: dict[str, str]) -> bool:
 
 
 def _summary(resource: Resource, call: Call) -> Json:
-    """A search by tag leaves the tags out."""
+    """Return a resource as a search shows it. A search by tag leaves the tags out."""
     keys = ["id", "name", "type", "location", *([] if "tagName" in call.url.query.get("$filter", "") else ["tags"])]
     state = {"provisioningState": resource.state or "Succeeded"} if "$expand" in call.url.query else {}
     return {key: resource.body[key] for key in keys if key in resource.body} | state

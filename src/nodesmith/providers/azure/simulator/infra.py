@@ -1,4 +1,4 @@
-"""What an installer makes around the VMs. A PUT replaces a whole resource, and references are enforced."""
+"""The resources that an installer makes around the VMs."""
 
 import copy
 import math
@@ -41,7 +41,12 @@ ACCEPTED_UNSEEN = (PRIVATE_ZONES, ZONE_LINKS, STORAGE)
 INSTANT = (*UNLOCATED, GROUPS, IDENTITIES, PUBLIC_ZONES)
 
 
-class Estate:
+class InfraServices:
+    """Creates and deletes groups, networks, balancers, zones, identities, galleries and storage accounts.
+
+    A PUT replaces a whole resource, and references are enforced.
+    """
+
     def __init__(self, store: Store, network: Network, blobs: Blobs) -> None:
         self._store = store
         self._network = network
@@ -78,7 +83,10 @@ class Estate:
         return resource
 
     def _begin_unseen(self, resource: Resource) -> None:
-        """The service validates the request only now. There is no resource until it passes, and none if it fails."""
+        """Begin a creation that the service validates only after accepting it.
+
+        There is no resource until the validation passes, and none if it fails.
+        """
         visible_from, resource.visible_from = resource.visible_from, math.inf
 
         def finish() -> None:
@@ -97,7 +105,10 @@ class Estate:
             raise Refusal(400, "BadRequest", problem)
 
     def delete(self, resource: Resource) -> None:
-        """A role assignment goes with its scope, and stays when its principal goes."""
+        """Delete a resource and all below it.
+
+        A role assignment goes with its scope, and stays when its principal goes.
+        """
         store, is_group = self._store, resource.kind == GROUPS
 
         def finish() -> None:
@@ -160,5 +171,5 @@ class Estate:
 
 
 def is_tracked(resource: Resource) -> bool:
-    """Whether Resource Manager's own listings have it."""
+    """Say whether Resource Manager's own listings show the resource."""
     return "location" in resource.body and resource.kind != GROUPS
