@@ -121,7 +121,9 @@ async def discover(transports: Transports, endpoints: Endpoints) -> Endpoints:
 
 def unanswered(action: str, error: Exception) -> Transient:
     """Return the error for a call that got no reply. The libraries' own words hold ports and addresses that vary."""
-    cause = error.inner_exception or error if isinstance(error, AzureError) else error
+    cause: BaseException = error
+    if isinstance(error, AzureError) and error.inner_exception:
+        cause = error.inner_exception
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         return Transient(f"{action}: the certificate of {cause.host} is not trusted: add its CA to SSL_CERT_FILE")
     if isinstance(cause, aiohttp.ClientConnectorError):

@@ -44,7 +44,7 @@ class Permission(Reply, frozen=True):
 
     def allows(self, action: str) -> bool:
         def matches(patterns: Sequence[str] | None) -> bool:
-            return any(fnmatch.fnmatchcase(action.lower(), each.lower()) for each in patterns or ())
+            return any(fnmatch.fnmatchcase(action.lower(), pattern.lower()) for pattern in patterns or ())
 
         return matches(self.actions) and not matches(self.not_actions)
 
@@ -64,24 +64,23 @@ def verdict_on(action: str, held: Sequence[Sequence[Permission] | None], place: 
 
     `held` has the caller's permissions at each scope that needs the action, or None where Azure did not tell.
     """
-    granting = [[each for each in listed if each.allows(action)] for listed in held if listed is not None]
+    told = [listed for listed in held if listed is not None]
+    granting = [_entries_allowing(action, listed) for listed in told]
     if not held:
         return Verdict(Answer.UNCHECKED, f"the spec does not name {place}")
     if not all(granting):
         return Verdict(Answer.REFUSED, f"on {place}")
     if len(granting) < len(held):
         return Verdict(Answer.UNCHECKED, f"Azure does not list the role's permissions on {place}")
-    if any(all(each.condition for each in entries) for entries in granting):
+    if any(all(entry.condition for entry in entries) for entries in granting):
         return Verdict(Answer.UNCHECKED, "it is granted under a condition")
     return Verdict(Answer.GRANTED)
 
 
 async def try_permissions(scope: Scope, spec: Json, actions: Collection[str]) -> dict[str, Verdict]:
     """Return whether the Secret's role allows each action, at every scope where the spec needs it."""
-    network = Group(
-        scope.group.subscription,
-        text_at(spec, "networkResourceGroup") or (await scope.defaults()).group or scope.group.name,
-    ).one(NETWORKS, text_at(spec, "vnet") or "")
+    network_group = text_at(spec, "networkResourceGroup") or (await scope.defaults()).group or scope.group.name
+    network = Group(scope.group.subscription, network_group).one(NETWORKS, text_at(spec, "vnet") or "")
     places = _places(scope.group, spec, network)
     needed = {action: places.get(SCOPES[action], []) for action in actions if action in SCOPES}
     ids = list(dict.fromkeys(itertools.chain.from_iterable(needed.values())))
@@ -102,17 +101,21 @@ async def quotas(scope: Scope, spec: Json, region: str, size: Size) -> list[Quot
 
     Spot VMs have a quota of their own. The vCPUs of a reservation were counted when it was made.
     """
-    each = {"virtualmachines": 1}
+    per_vm = {"virtualmachines": 1}
     if has_key(spec, "spotVMOptions"):
-        each["lowprioritycores"] = size.vcpus
+        per_vm["lowprioritycores"] = size.vcpus
     elif not text_at(spec, "capacityReservationGroupID"):
-        each |= dict.fromkeys(("cores", size.family.lower()), size.vcpus)
+        per_vm |= dict.fromkeys(("cores", size.family.lower()), size.vcpus)
     usages = await scope.account.collect(scope.group.across_subscription(LOCATIONS).below(region, "usages"), _Usage)
     return [
-        Quota(name=usage.name.value, place=region, limit=usage.limit, used=usage.current_value, each=each[key])
+        Quota(name=usage.name.value, place=region, limit=usage.limit, used=usage.current_value, each=per_vm[key])
         for usage in usages
-        if (key := usage.name.value.lower()) in each and usage.limit >= 0
+        if (key := usage.name.value.lower()) in per_vm and usage.limit >= 0
     ]
+
+
+def _entries_allowing(action: str, entries: Sequence[Permission]) -> list[Permission]:
+    return [entry for entry in entries if entry.allows(action)]
 
 
 def _places(group: Group, spec: Json, network: Target) -> dict[str, list[str]]:
@@ -156,7 +159,7 @@ async def _held(scope: Scope, arm_id: str) -> list[Permission] | None:
         if error.code.startswith("Invalid") or error.code.endswith("NotFound"):  # the spec has a malformed id
             return None
         raise
-    return [each for page in pages for each in page] if pages else None
+    return [entry for page in pages for entry in page] if pages else None
 
 
 async def _try_read(scope: Scope, target: Target, place: str) -> Verdict | None:

@@ -41,7 +41,7 @@ class Size:
     @classmethod
     def of(cls, sku: Sku) -> Self:
         restrictions = sku.restrictions or ()
-        places = [each.restriction_info for each in restrictions if each.restriction_info]
+        places = [restriction.restriction_info for restriction in restrictions if restriction.restriction_info]
         return cls(
             name=sku.name,
             family=sku.family,
@@ -51,7 +51,7 @@ class Size:
             architecture="arm64" if _capability(sku, "CpuArchitectureType") == "arm64" else "amd64",
             zones=tuple(sorted(zone for info in sku.location_info for zone in info.zones or ())),
             accelerated_networking=_capability(sku, "AcceleratedNetworkingEnabled") == "true",
-            barred_from_region=any(each.type == "Location" for each in restrictions),
+            barred_from_region=any(restriction.type == "Location" for restriction in restrictions),
             barred_zones=frozenset(zone for place in places for zone in place.zones or ()),
         )
 
@@ -127,7 +127,7 @@ def capacity_of(spec: Json, region: str, size: Size) -> Capacity:
 
 
 def _capability(sku: Sku, name: str) -> str:
-    return next((each.value.lower() for each in sku.capabilities or () if each.name == name), "")
+    return next((capability.value.lower() for capability in sku.capabilities or () if capability.name == name), "")
 
 
 def _number(sku: Sku, name: str) -> float:

@@ -63,7 +63,9 @@ class ClusterSettings:
         if self.cloud not in CLOUDS:
             raise MissingInput(f"the Azure cloud {self.cloud!r} is none of {', '.join(CLOUDS)}")
         usual_arm, usual_authority = CLOUDS[self.cloud]
-        if not (arm := (self.stack_hub and self.arm_endpoint) or _variable(ARM_VARIABLE) or usual_arm):
+        own_arm = self.arm_endpoint if self.stack_hub else ""
+        arm = own_arm or _variable(ARM_VARIABLE) or usual_arm
+        if not arm:
             raise MissingInput(f"{STACK_HUB} needs Infrastructure's armEndpoint, or the variable {ARM_VARIABLE}")
         authority = _variable(AUTHORITY_VARIABLE) or usual_authority
         return Endpoints(

@@ -38,7 +38,8 @@ class Deletions:
         return True
 
     async def _is_running(self, account: Account, target: Target) -> bool:
-        if not (url := self._operations.get(key := target.id.lower())):
+        key = target.id.lower()
+        if not (url := self._operations.get(key)):
             return False
         try:
             operation = await account.operation(target.kind, url)

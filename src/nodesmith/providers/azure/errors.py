@@ -46,10 +46,18 @@ CAUSES: tuple[tuple[str, type[CloudError]], ...] = (
     (DISK_EXISTS, InvalidConfiguration),
     ("BadRequest|Invalid.*|.*NotFound|.*InvalidInput|.*Marketplace.*|RequestDisallowedByPolicy", InvalidConfiguration),
 )
+# For a code that no pattern matches.
+CAUSE_BY_STATUS: dict[int | None, type[CloudError]] = {
+    400: InvalidConfiguration,
+    401: Unauthorized,
+    403: Unauthorized,
+    404: InvalidConfiguration,
+    409: InvalidConfiguration,
+}
 SHORTAGE = re.compile("quota|spot price", re.IGNORECASE)  # OperationNotAllowed means many things
 # A refusal over a linked resource first names the action that the caller does have.
 LACKING = re.compile(r"does not have (?:authorization|permission) to perform action(?:\(s\))? '([^',]+)")
-SPELLINGS = {each.lower(): each for each in TABLE.permissions(installer=True)}
+SPELLINGS = {action.lower(): action for action in TABLE.permissions(installer=True)}
 UNREGISTERED = re.compile(r"not registered to use namespace '([\w.]+)'")
 
 # What differs from one occurrence of a fault to the next.
@@ -71,9 +79,7 @@ def cause_of(problem: Problem, status: int | None = None) -> type[CloudError]:
         return Throttled
     if problem.code == "OperationNotAllowed" and SHORTAGE.search(problem.message):
         return NoCapacity
-    by_status = (
-        Unauthorized if status in (401, 403) else InvalidConfiguration if status in (400, 404, 409) else Transient
-    )
+    by_status = CAUSE_BY_STATUS.get(status, Transient)
     cause = next((cause for pattern, cause in CAUSES if re.fullmatch(pattern, problem.code)), by_status)
     return Transient if cause is InvalidConfiguration and (status or 0) >= 500 else cause
 

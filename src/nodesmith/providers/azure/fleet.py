@@ -101,7 +101,8 @@ class _VmSource(_Source[Vm]):
         for name, vm in vms.items():
             if vm.busy and name not in self._views:
                 self._cache_view(name, vm.state, None)  # most operations end before a view of them is worth a call
-        if len(vms.keys() - self._views.keys()) + len(self._expired()) > pages:
+        missing_views = len(vms.keys() - self._views.keys()) + len(self._expired())
+        if missing_views > pages:
             await self._list_views(vms, pages + SPARE_PAGES)
         vms |= await self.read(self._expired()[:pages])
         return {name: self._with_view(name, vm) for name, vm in vms.items()}
@@ -125,10 +126,11 @@ class _VmSource(_Source[Vm]):
         with contextlib.suppress(CloudError):
             async with contextlib.aclosing(pages):
                 async for page in pages:
-                    for each in page:
-                        if (name := unseen.pop(each.id.lower(), None)) and _agrees(each.view, vms[name].state):
-                            self._cache_view(name, vms[name].state, each.view)
-                    if not unseen or not (most_pages := most_pages - 1):
+                    for listed in page:
+                        if (name := unseen.pop(listed.id.lower(), None)) and _agrees(listed.view, vms[name].state):
+                            self._cache_view(name, vms[name].state, listed.view)
+                    most_pages -= 1
+                    if not unseen or most_pages == 0:
                         return
 
     def _cache_view(self, name: str, state: str, view: InstanceView | None) -> None:

@@ -41,7 +41,8 @@ def stage_of(vm: Vm, machine: Machine) -> Stage:
 
 
 async def describe(scope: Scope, machine: Machine, vm: Vm) -> Instance:
-    stage, state, host = stage_of(vm, machine), state_of(vm), vm.properties.os_profile.computer_name or vm.name
+    stage, state = stage_of(vm, machine), state_of(vm)
+    host = vm.properties.os_profile.computer_name or vm.name
     addresses, defaults = None, {}
     if stage is Stage.STARTED and not machine.deleting and scope.owns_vm(machine, vm):
         try:
@@ -75,19 +76,23 @@ async def nics_of(scope: Scope, machine: Machine, vm: Vm) -> list[Nic]:
     """Return those of the VM's NICs that are in its own resource group."""
     links = vm.properties.network_profile.network_interfaces
     targets = [Target(NICS, link.id) for link in links]
-    return [nic for each in targets if _in_group(scope, each) and (nic := await _nic(scope, machine, each))]
+    nics = []
+    for target in targets:
+        if _in_group(scope, target) and (nic := await _nic(scope, machine, target)):
+            nics.append(nic)
+    return nics
 
 
 async def addresses_of(scope: Scope, machine: Machine, vm: Vm, host: str) -> tuple[Address, ...]:
     """Return all the VM's addresses, with the primary interface's primary address before the others."""
     pairs = [("Hostname", host), ("InternalDNS", host)]
-    for link in sorted(vm.properties.network_profile.network_interfaces, key=lambda each: not each.properties.primary):
+    for link in sorted(vm.properties.network_profile.network_interfaces, key=lambda link: not link.properties.primary):
         if (nic := await _nic(scope, machine, Target(NICS, link.id))) is None:
             continue
         suffix = nic.properties.dns_settings.internal_domain_name_suffix
         pairs.append(("InternalDNS", suffix and f"{host}.{suffix}"))
-        configurations = (each.properties for each in nic.properties.ip_configurations)
-        for configuration in sorted(configurations, key=lambda each: not each.primary):
+        configurations = (entry.properties for entry in nic.properties.ip_configurations)
+        for configuration in sorted(configurations, key=lambda entry: not entry.primary):
             pairs.append(("InternalIP", configuration.private_ip))
             target = configuration.public_ip and Target(PUBLIC_IPS, configuration.public_ip.id)
             if target and (public := await _read(scope, machine, scope.fleet.public_ips, target, PublicIp)):
@@ -102,8 +107,8 @@ async def reread(scope: Scope, machine: Machine) -> None:
         return
     for link in vm.properties.network_profile.network_interfaces:
         nic = await _refresh(scope, machine, scope.fleet.nics, Target(NICS, link.id), Nic)
-        for each in nic.properties.ip_configurations if nic else ():
-            if public := each.properties.public_ip:
+        for configuration in nic.properties.ip_configurations if nic else ():
+            if public := configuration.properties.public_ip:
                 await _refresh(scope, machine, scope.fleet.public_ips, Target(PUBLIC_IPS, public.id), PublicIp)
 
 

@@ -197,8 +197,9 @@ class Launch:
         if isinstance(error, InvalidConfiguration):
             raise replace(error, ends_attempt=True)
         age = (self._scope.env.clock.now() - status.time).total_seconds() if status.time else LONGEST_PAUSE
-        if (rest := min(FIRST_PAUSE << min(self._attempt, 10), LONGEST_PAUSE) - age) > 0:
-            raise replace(error, retry_after=rest)
+        pause = min(FIRST_PAUSE << min(self._attempt, 10), LONGEST_PAUSE)  # it doubles with each attempt
+        if age < pause:
+            raise replace(error, retry_after=pause - age)
         latest = await self._fleet.vms.get(self._name, self._name, fresh=True)
         if latest != vm:
             return Waiting(WaitReason.LAUNCHING, "the VM has changed since it failed", recheck=0)

@@ -87,11 +87,12 @@ class Lookups:
 
     async def internal_balancer(self, nic: Nic) -> str | None:
         """Return the name of a balancer with a private frontend that the NIC is behind."""
-        for pool in (pool for each in nic.properties.ip_configurations for pool in each.properties.pools):
-            target = Target(BALANCERS, pool.id.rsplit("/", 2)[0])
-            balancer = await self._require("internalLoadBalancer", target, Balancer)
-            if any(frontend.properties.private_ip for frontend in balancer.properties.frontends):
-                return balancer.name
+        for configuration in nic.properties.ip_configurations:
+            for pool in configuration.properties.pools:
+                target = Target(BALANCERS, pool.id.rsplit("/", 2)[0])
+                balancer = await self._require("internalLoadBalancer", target, Balancer)
+                if any(frontend.properties.private_ip for frontend in balancer.properties.frontends):
+                    return balancer.name
         return None
 
     async def _memberships(self, spec: AzureSpec) -> tuple[Memberships, Memberships]:
@@ -102,10 +103,12 @@ class Lookups:
                 continue
             balancer = await self._require(field, self._group.one(BALANCERS, name), Balancer)
             for pool in balancer.properties.backend_address_pools:
-                (ipv6 if pool.name.endswith(IPV6_SUFFIX) else ipv4).pools.append(pool.id)
+                family = ipv6 if pool.name.endswith(IPV6_SUFFIX) else ipv4
+                family.pools.append(pool.id)
             if field == "publicLoadBalancer" and spec.nat_rule is not None:
                 rule, is_ipv6 = _nat_rule(balancer, spec.nat_rule)
-                (ipv6 if is_ipv6 else ipv4).nat_rules.append(rule)
+                family = ipv6 if is_ipv6 else ipv4
+                family.nat_rules.append(rule)
         return ipv4, ipv6
 
     async def _id(self, field: str, kind: Kind, name: str) -> str:
@@ -130,7 +133,7 @@ async def read_image(account: Account, group: Group, region: str, urn: str, shap
     if same(version, LATEST):
         if not (listed := await account.get(versions, list[Link])):
             return None
-        version = max((each.name for each in listed), key=_as_numbers)  # the listing promises no order
+        version = max((link.name for link in listed), key=_as_numbers)  # the listing promises no order
     return await account.get(versions.below(version), shape)
 
 
@@ -140,8 +143,11 @@ def _nat_rule(balancer: Balancer, index: int) -> tuple[str, bool]:
     if index >= len(rules):
         raise invalid("natRule", f"{index} is out of range: {balancer.name} has {len(rules)} inbound NAT rules")
     rule = rules[index]
-    frontends = (each for each in balancer.properties.frontends if same(each.id, rule.properties.frontend.id))
-    return rule.id, any(each.properties.version == "IPv6" or each.name.endswith(IPV6_SUFFIX) for each in frontends)
+    for frontend in balancer.properties.frontends:
+        is_ipv6 = frontend.properties.version == "IPv6" or frontend.name.endswith(IPV6_SUFFIX)
+        if is_ipv6 and same(frontend.id, rule.properties.frontend.id):
+            return rule.id, True
+    return rule.id, False
 
 
 def _as_numbers(version: str) -> list[int]:

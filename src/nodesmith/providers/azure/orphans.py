@@ -151,6 +151,7 @@ class DiskLister(_Lister[Disk]):
 def _addressed(resource: CloudResource, vm: Vm, nics: dict[str, Nic]) -> CloudResource:
     """Add a VM's private addresses to its resource, and keep the VM if they cannot all be read."""
     found = [nics.get(link.id.lower()) for link in vm.properties.network_profile.network_interfaces]
-    ips = (each.properties.private_ip for nic in found if nic for each in nic.properties.ip_configurations)
+    configurations = (entry for nic in found if nic for entry in nic.properties.ip_configurations)
+    ips = (configuration.properties.private_ip for configuration in configurations)
     unseen = "" if all(found) else "its addresses cannot be read, so it may back a Node"
     return replace(resource, addresses=(*resource.addresses, *filter(None, ips)), keep=resource.keep or unseen)

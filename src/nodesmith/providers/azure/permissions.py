@@ -88,9 +88,9 @@ PREFLIGHT = Feature(
 
 def _calls(feature: Feature, methods: str, *types: str, scope: str = "") -> Iterator[Need]:
     """Yield the action that each method needs on each resource type."""
-    for each in types:
+    for kind in types:
         for method in methods.split():
-            yield Need(f"{method} Microsoft.{each}", f"Microsoft.{each}/{VERBS[method]}", feature, scope)
+            yield Need(f"{method} Microsoft.{kind}", f"Microsoft.{kind}/{VERBS[method]}", feature, scope)
 
 
 def _links(feature: Feature, operation: str, *actions: str, scope: str = "") -> Iterator[Need]:

@@ -122,7 +122,9 @@ class Scope:
 
     def _own_clusters(self, machine: Machine) -> set[str]:
         # A mistyped --cluster-id must not disown the VM of one of our Nodes.
-        return {self.env.cluster_id, *((self.cluster, machine.cluster_id) if self.has_joined(machine) else ())}
+        if self.has_joined(machine):
+            return {self.env.cluster_id, self.cluster, machine.cluster_id}
+        return {self.env.cluster_id}
 
 
 class Scopes:

@@ -86,15 +86,16 @@ class Termination:
             return set()
         outliving = vm.properties.storage_profile.outliving
         suffixes = (names.OS_DISK_SUFFIX, *disks.disposable_suffixes(self.machine))
-        return {each for each in suffixes if names.disk(self.machine.name, each).lower() in outliving}
+        return {suffix for suffix in suffixes if names.disk(self.machine.name, suffix).lower() in outliving}
 
     def _report_recent_failure(self, vm: Vm) -> None:
         status = vm.failure
         if not (vm.state == FAILED and status.time and SENT in self._progress):
             return
-        if (rest := FAILURE_PAUSE - (self.scope.env.clock.now() - status.time).total_seconds()) > 0:
+        age = (self.scope.env.clock.now() - status.time).total_seconds()
+        if age < FAILURE_PAUSE:
             error = failure("deleting the VM", status.problem, from_spec=False)
-            raise replace(error, retry_after=rest)
+            raise replace(error, retry_after=FAILURE_PAUSE - age)
 
     async def _sweep(self) -> Waiting | None:
         """Delete what the VM left: its disks, NIC, public address and automatic availability set."""
@@ -142,9 +143,8 @@ class Termination:
         if not LaunchPlan.of(self.machine):  # an installer's VM is older than its Machine, and may be untagged
             return had_disks or self.scope.is_marked(self.machine, disk)
         stack_hub = self.scope.settings.stack_hub
-        booted_from = (
-            self.machine.provisioned and not holds_data and (had_disks if stack_hub else ownership.is_claimed(disk))
-        )
+        was_ours = had_disks if stack_hub else ownership.is_claimed(disk)
+        booted_from = self.machine.provisioned and not holds_data and was_ours
         return booted_from or disks.made_by_launch(disk, self.machine, stack_hub=stack_hub)
 
     async def _sweep_network(self, nic: Nic | None, gone_vm: Target | None) -> Waiting | None:
@@ -191,7 +191,7 @@ class Termination:
             if not (members := found.properties.virtual_machines):
                 await self.scope.sets.delete(found.name)
             # Each Machine waits until the set has let go of its VM, so the last one finds it empty.
-            if gone_vm and any(same(each.id, gone_vm.id) for each in members):
+            if gone_vm and any(same(member.id, gone_vm.id) for member in members):
                 wait = _detaching(found.name)
         return wait
 
@@ -209,7 +209,9 @@ class Termination:
             return []
         # Upstream's launch, or an earlier attempt, named its set after a label that may have changed since.
         return [
-            each for each in await self.scope.sets.listing() if self._is_automatic(each) and not same(each.name, named)
+            found
+            for found in await self.scope.sets.listing()
+            if self._is_automatic(found) and not same(found.name, named)
         ]
 
     def _is_automatic(self, found: AvailabilitySet) -> bool:

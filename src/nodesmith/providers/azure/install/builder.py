@@ -57,15 +57,14 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
         self._context.client.sign_in(self.config.settings.cloud_name.value)
 
     def require_image(self, pool: Pool[AzurePool]) -> None:
-        if not (
-            marketplace_image(self._context, pool)
-            or (self.cluster.distribution.boots_coreos and disk_url(self._context))
-        ):
+        if marketplace_image(self._context, pool):
+            return
+        if not (self.cluster.distribution.boots_coreos and disk_url(self._context)):
             self.refuse_no_image(self.config.source.at(["defaultMachinePlatform", "osImage"]))
 
     async def placements(self, pool: Pool[AzurePool]) -> Sequence[Placement]:
         zones = pool.settings.zones
-        if not zones or not all(each.subscription_id for each in encryption_sets(pool)):
+        if not zones or not all(given.subscription_id for given in encryption_sets(pool)):
             await self.sign_in()
         size = await self._preflight.size_of(pool) if self._context.client.subscription else None
         if size and not zones:
@@ -89,10 +88,10 @@ class AzureBuilder(Builder[AzureSettings, AzurePool]):
 
     def resources(self) -> Sequence[InfraResource]:
         context = self._context
-        registrations = [registration_resource(context, each) for each in self._preflight.unregistered]
+        registrations = [registration_resource(context, namespace) for namespace in self._preflight.unregistered]
         return [
             *registrations,
-            replace(context.group_resource(), needs=[each.name for each in registrations]),
+            replace(context.group_resource(), needs=[registration.name for registration in registrations]),
             *identity_resources(context),
             *(access_resources(context) if self.cluster.distribution.needs_cloud_access else []),
             *network_resources(context),

@@ -46,7 +46,9 @@ class Client:
         )
         if certificate and not secret:
             raise ConfigurationError(f"{path}: clientCertificate is not supported by nodesmith: use clientSecret")
-        needed = {"subscriptionId": subscription} | ({"tenantId": tenant, "clientId": client} if secret else {})
+        needed = {"subscriptionId": subscription}
+        if secret:
+            needed |= {"tenantId": tenant, "clientId": client}
         if unfit := [key for key, value in needed.items() if not re.fullmatch(r"[0-9A-Za-z][0-9A-Za-z.-]*", value)]:
             raise ConfigurationError(f"{path}: must have an id in {', '.join(unfit)}")
         values = {credentials.SUBSCRIPTION: subscription, credentials.TENANT: tenant, credentials.CLIENT: client}
@@ -81,7 +83,7 @@ class Client:
 
     async def named(self, kind: Kind, name: str) -> list[Target]:
         found = await self.search(f"resourceType eq '{kind.provider}/{kind.collection}' and name eq {literal(name)}")
-        return [Target(kind, each["id"]) for each in found]
+        return [Target(kind, resource["id"]) for resource in found]
 
     async def roles_of(self, principal: str, groups: Sequence[str]) -> list[Json]:
         """Return a principal's role assignments in the subscription.
@@ -95,7 +97,7 @@ class Client:
 
         with contextlib.suppress(Forbidden):
             return await listed_at(f"/subscriptions/{self.subscription}")
-        found = [each for group in groups for each in await listed_at(group)]
+        found = [assignment for group in groups for assignment in await listed_at(group)]
         # The search shows only the networks on which the caller has a role.
         for network in await self.search(f"resourceType eq '{NETWORKS.provider}/{NETWORKS.collection}'"):
             with contextlib.suppress(Forbidden):

@@ -234,7 +234,7 @@ def type_of(pool: Pool[AzurePool]) -> str:
 def encryption_sets(pool: Pool[AzurePool]) -> list[EncryptionSet]:
     disk = pool.settings.os_disk
     sets = (disk.disk_encryption_set, disk.security_profile.disk_encryption_set if disk.security_profile else None)
-    return [each for each in sets if each]
+    return [given for given in sets if given]
 
 
 def review(config: AzureConfig) -> None:
@@ -251,8 +251,9 @@ def review(config: AzureConfig) -> None:
         "userProvisionedDNS": settings.user_provisioned_dns is Switch.ENABLED,
         "ipFamily": settings.ip_family.lower() != "ipv4",
     }
-    for key in (key for key, asked in unsupported.items() if asked):
-        config.source[key].refuse("this value is not supported by nodesmith", "remove it, or use openshift-install")
+    for key, asked in unsupported.items():
+        if asked:
+            config.source[key].refuse("this value is not supported by nodesmith", "remove it, or use openshift-install")
     if config.external and not settings.base_domain_resource_group_name:
         config.source["baseDomainResourceGroupName"].refuse("is required unless publish is Internal", "add it")
     _review_network(config)
@@ -276,7 +277,7 @@ def _review_network(config: AzureConfig) -> None:
         source["networkResourceGroupName"].warn("is ignored without virtualNetwork", "remove it")
     if any(len(settings.subnets_of(role)) > 1 for role in (MASTER, WORKER)):
         source["subnets"].refuse("several subnets of one role are not supported by nodesmith")
-    if any(each.version != 4 for each in config.machine_networks):
+    if any(network.version != 4 for network in config.machine_networks):
         ranges.refuse("must be IPv4 on Azure")
     elif not settings.virtual_network and any(
         n.prefixlen >= LONGEST_SUBNET_PREFIX for n in config.machine_networks[:1]

@@ -121,7 +121,7 @@ class BuildContext:
                 await creation.begin(body(), headers)
 
         first = [] if target.kind == GROUPS else [self.group.id]
-        needed = [title(each) for each in (*first, *(need.id for need in needs))]
+        needed = [title(arm_id) for arm_id in (*first, *(need.id for need in needs))]
         return InfraResource(name=title(target.id), find=find, make=make, needs=needed)
 
 

@@ -31,17 +31,14 @@ def public_zone(context: BuildContext) -> Target:
 
 
 def dns_resources(context: BuildContext) -> list[InfraResource]:
-    zone, balancer, address = (
-        context.group.one(PRIVATE_ZONES, context.config.domain),
-        context.internal_balancer,
-        context.public_address,
-    )
+    zone = context.group.one(PRIVATE_ZONES, context.config.domain)
+    balancer, address = context.internal_balancer, context.public_address
     everywhere, mark = {"location": "global", "tags": context.tags}, {"metadata": {context.names.tag: OWNED}}
     link = {"properties": {"virtualNetwork": {"id": context.network.id}, "registrationEnabled": False}}
 
     def private() -> Json:
         frontends = context.found[balancer]["properties"]["frontendIPConfigurations"]
-        [ours] = [each["properties"] for each in frontends if each["name"] == INTERNAL_FRONTEND]
+        [ours] = [frontend["properties"] for frontend in frontends if frontend["name"] == INTERNAL_FRONTEND]
         return {"properties": mark | {"ttl": TTL, "aRecords": [{"ipv4Address": ours["privateIPAddress"]}]}}
 
     def public() -> Json:
@@ -72,9 +69,11 @@ async def public_records(
     """
     domain = private_zone.name
     inside = await client.listed(private_zone.below("ALL"))
-    hosts = sorted((USUAL_HOSTS | {each["name"] for each in inside}) - {"@", "api-int"})
+    hosts = sorted((USUAL_HOSTS | {record["name"] for record in inside}) - {"@", "api-int"})
     ours = {
-        text_at(each, "properties", *path) for each in addresses for path in (["ipAddress"], ["dnsSettings", "fqdn"])
+        text_at(address, "properties", *path)
+        for address in addresses
+        for path in (["ipAddress"], ["dnsSettings", "fqdn"])
     }
     found = []
     for zone in zones:
@@ -82,7 +81,8 @@ async def public_records(
         for target in (zone.below(kind, f"{host}.{below}".rstrip(".")) for host in hosts for kind in RECORD_TYPES):
             if not (record := await client.get(target)):
                 continue
-            leads_here = (values := _values(record)) and values <= ours
+            values = _values(record)
+            leads_here = bool(values) and values <= ours
             if names.owns(record) or (leads_here and not owners_of(record)):
                 found.append(target)
     return found
@@ -98,7 +98,8 @@ async def zones_above(client: Client, domain: str, group: str, base_domain: str)
     found, refusals = [], []
     for zone in zones:
         try:
-            found += [zone] if await client.get(zone) else []
+            if await client.get(zone):
+                found.append(zone)
         except Forbidden as refusal:  # a role on the zone alone is refused every other name, existing or not
             if same(zone.name, base_domain):
                 raise
@@ -111,4 +112,6 @@ async def zones_above(client: Client, domain: str, group: str, base_domain: str)
 def _values(record: Json) -> set[str]:
     properties = properties_of(record)
     alias = text_at(properties, "CNAMERecord", "cname")
-    return {alias.rstrip(".").lower()} if alias else {each["ipv4Address"] for each in properties.get("ARecords") or ()}
+    if alias:
+        return {alias.rstrip(".").lower()}
+    return {entry["ipv4Address"] for entry in properties.get("ARecords") or ()}

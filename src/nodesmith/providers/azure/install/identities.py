@@ -23,7 +23,9 @@ from nodesmith.providers.azure.resources import VMS, Group, Target, same
 
 def supplied_identity(pool: Pool[AzurePool]) -> Target | None:
     given = pool.settings.identity.user_assigned_identities
-    return next((Group(each.subscription, each.resource_group).one(IDENTITIES, each.name) for each in given), None)
+    if not given:
+        return None
+    return Group(given[0].subscription, given[0].resource_group).one(IDENTITIES, given[0].name)
 
 
 def identity_of(context: BuildContext, pool: Pool[AzurePool]) -> str:
@@ -72,7 +74,8 @@ def access_resources(context: BuildContext) -> Iterator[InfraResource]:
         yield identity_resource(context, identity)
         grants: dict[str, dict[str, list[str]]] = {roles.MANAGE: {context.group.id: []}, roles.USE: _used(context)}
         for purpose, scopes in grants.items():
-            yield (role := roles.definition_resource(context, purpose, list(scopes)))
+            role = roles.definition_resource(context, purpose, list(scopes))
+            yield role
             for scope, needs in scopes.items():
                 yield roles.assignment_resource(context, identity, purpose, scope, [role.name, *needs])
     for name in context.cluster.master_names:
@@ -117,18 +120,20 @@ def _withdrawal_resource(context: BuildContext, identity: Target, role: str, sco
 
 def _used(context: BuildContext) -> dict[str, list[str]]:
     """Return the ids of what the machines refer to, each with the names of the resources that make it."""
-    network = [title(each.id) for each in context.network_to_make()]
+    network = [title(target.id) for target in context.network_to_make()]
     used = {context.subnet(role).id: network for role in (MASTER, WORKER)}
     for pool in context.config.pools:
         if identity := identity_target(context, pool):
             used[identity.id] = [] if supplied_identity(pool) else [title(identity.id)]
-        used |= {each: [] for each in _supplied_to(context, pool)}
-    return dict({key.lower(): (key, needs) for key, needs in used.items()}.values())
+        used |= {arm_id: [] for arm_id in _supplied_to(context, pool)}
+    # Ids that differ only in letter case are one resource.
+    by_lowered_id = {arm_id.lower(): (arm_id, needs) for arm_id, needs in used.items()}
+    return dict(by_lowered_id.values())
 
 
 def _supplied_to(context: BuildContext, pool: Pool[AzurePool]) -> Iterator[str]:
     own = pool.settings
-    yield from (encryption_set(context, each).id for each in encryption_sets(pool))
+    yield from (encryption_set(context, given).id for given in encryption_sets(pool))
     yield from (link.id for disk in own.data_disks if (link := disk.managed_disk.disk_encryption_set))
     if own.capacity_reservation_group_id:
         yield own.capacity_reservation_group_id
@@ -149,7 +154,7 @@ def _attachment_resource(context: BuildContext, identity: Target, master: str) -
 
     async def find() -> Presence:
         found = context.found[vm] = await context.client.get(vm) or {}
-        if not any(same(identity.id, each) for each in _identities_of(found)):
+        if not any(same(identity.id, attached) for attached in _identities_of(found)):
             return Presence.UNFINISHED if properties_of(found).get("provisioningState") == SUCCEEDED else Presence.BUSY
         # Only a run that has seen the identity in place may turn the cluster to it.
         context.client.env.secrets[SECRET] = await _cluster_secret(context, identity)

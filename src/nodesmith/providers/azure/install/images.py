@@ -25,11 +25,11 @@ DISK, VERSION = "vhd/rhcos.vhd", "1.0.0"
 
 def images_in(manifests: Sequence[Json]) -> list[tuple[str, Json]]:
     """Return the role and the image of each Machine, and of each MachineSet's template."""
-    machines = [lookup(each, "spec", "template") or each for each in manifests]
+    machines = [lookup(manifest, "spec", "template") or manifest for manifest in manifests]
     return [
-        (text_at(each, "metadata", "labels", keys.ROLE_LABEL) or WORKER, image)
-        for each in machines
-        if isinstance(image := lookup(each, "spec", "providerSpec", "value", "image"), dict)
+        (text_at(machine, "metadata", "labels", keys.ROLE_LABEL) or WORKER, image)
+        for machine in machines
+        if isinstance(image := lookup(machine, "spec", "providerSpec", "value", "image"), dict)
     ]
 
 
@@ -45,7 +45,8 @@ def marketplace_image(context: BuildContext, pool: Pool[AzurePool]) -> Json | No
     for image in (image for role, image in context.named_images if role == pool.role):
         if _is_the_gallerys(context, image):
             return None
-        if all((named := {key: text_at(image, key) for key in URN}).values()):
+        named = {key: text_at(image, key) for key in URN}
+        if all(named.values()):
             return named | {"type": text_at(image, "type") or ImageType.NO_PLAN.value}
     place = (EXTENSIONS, "marketplace", "azure", "no-purchase-plan", "hyperVGen2")
     urn = {key: context.cluster.from_stream(pool.architecture, *place, key) for key in URN}

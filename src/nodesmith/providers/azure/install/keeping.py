@@ -42,15 +42,18 @@ class KeepRules:
     async def look(self, groups: Sequence[Json], resources: Sequence[Json]) -> None:
         """Read the locks and, if any disk may be kept, the VMs."""
         self._locks, self._attached = await self._read_locks(groups), {}
-        disks = [each for each in resources if same(each["type"], DISK)]
-        if not any(self.holds_data(each) or self.lock_on(each["id"]) for each in disks):
+        disks = [resource for resource in resources if same(resource["type"], DISK)]
+        if not any(self.holds_data(disk) or self.lock_on(disk["id"]) for disk in disks):
             return
         for group in groups:
             for vm in await self._client.listed(self._client.group(group["name"]).all(VMS)):
                 for disk_id, entry in _disks_of(vm):
                     self._attached[disk_id] = vm, entry
-                    goes = entry.get("deleteOption") == "Delete" or "lun" not in entry
-                    (self._disposable.add if goes else self._disposable.discard)(disk_id)
+                    is_os_disk = "lun" not in entry
+                    if entry.get("deleteOption") == "Delete" or is_os_disk:
+                        self._disposable.add(disk_id)
+                    else:
+                        self._disposable.discard(disk_id)
 
     async def data_in(self, group: Json) -> list[Json]:
         """Return a group's disks, snapshots and storage accounts, as their own services list them.
@@ -107,7 +110,7 @@ class KeepRules:
             return
         if "lun" in entry:
             disks = found["properties"]["storageProfile"]["dataDisks"]
-            change: Json = {"dataDisks": [_detached(each) if each["lun"] == entry["lun"] else each for each in disks]}
+            change: Json = {"dataDisks": [_detached(disk) if disk["lun"] == entry["lun"] else disk for disk in disks]}
         else:
             change = {"osDisk": _detached(found["properties"]["storageProfile"]["osDisk"])}
         condition = {"If-Match": found["etag"]} if "etag" in found else {}
@@ -118,7 +121,7 @@ class KeepRules:
         try:
             return await client.listed(client.group("").across_subscription(LOCKS))
         except Unauthorized:  # the caller's roles are on single groups
-            return [lock for each in groups for lock in await client.listed(client.group(each["name"]).all(LOCKS))]
+            return [lock for group in groups for lock in await client.listed(client.group(group["name"]).all(LOCKS))]
 
 
 def referred_to(body: Json, ids: Mapping[str, str]) -> list[str]:

@@ -43,11 +43,11 @@ def network_resources(context: BuildContext) -> list[InfraResource]:
     subnets = [
         {
             "name": context.subnet(role).name,
-            "properties": {"addressPrefix": str(half)} | {key: _link(each) for key, each in links[role].items()},
+            "properties": {"addressPrefix": str(half)} | {key: _link(target) for key, target in links[role].items()},
         }
         for role, half in zip((MASTER, WORKER), ranges[0].subnets(), strict=True)
     ]
-    network = {"addressSpace": {"addressPrefixes": [str(each) for each in ranges]}, "subnets": subnets}
+    network = {"addressSpace": {"addressPrefixes": [str(cidr) for cidr in ranges]}, "subnets": subnets}
     return [
         *resources,
         context.resource(context.network, lambda: context.located(network), list(links[WORKER].values())),

@@ -48,7 +48,9 @@ class Preflight:
 
     @property
     def region_zones(self) -> list[str]:
-        return sorted({zone for size in (self._offer.sizes.values() if self._offer else ()) for zone in size.zones})
+        if not self._offer:
+            return []
+        return sorted({zone for size in self._offer.sizes.values() for zone in size.zones})
 
     async def size_of(self, pool: Pool[AzurePool]) -> Size | None:
         """Return the pool's VM size. If the region has none such, report that and return None."""
@@ -91,7 +93,7 @@ class Preflight:
             AzureSpec.model_validate(placements[0].provider_spec)
         except ValidationError as error:
             pool.source.refuse(describe_problems(error, "its providerSpec"))
-        named = [("osDisk", encryption_set(context, each)) for each in encryption_sets(pool)]
+        named = [("osDisk", encryption_set(context, given)) for given in encryption_sets(pool)]
         for key, target in (*named, ("identity", supplied_identity(pool))):
             if target and not await self._client.get(target):
                 config.origin(pool, key).refuse(f"{target.id} does not exist")
@@ -107,7 +109,7 @@ class Preflight:
             )
         if pool.settings.vm_networking_type is Networking.ACCELERATED and not size.accelerated_networking:
             config.origin(pool, "vmNetworkingType").refuse(f"{size.name} does not support it")
-        if restriction := next(filter(None, (size.restriction(each.zone) for each in placements)), None):
+        if restriction := next(filter(None, (size.restriction(placement.zone) for placement in placements)), None):
             config.origin(pool, "type").refuse(restriction.explanation)
         for index, zone in enumerate(pool.settings.zones):
             if zone and zone not in size.zones:
@@ -148,12 +150,12 @@ class Preflight:
                 )
         elif not found:
             field.refuse(f"the group {context.group_name} does not exist")
-        elif others := [each for each in owners_of(found) if not same(each, context.names.infra_id)]:
+        elif others := [owner for owner in owners_of(found) if not same(owner, context.names.infra_id)]:
             field.refuse(f"the cluster {others[0]} owns this group, and would be destroyed with all that is in it")
-        elif (
-            zone := await self._client.get(context.group.one(PRIVATE_ZONES, self._config.domain))
-        ) and not context.names.owns(zone):
-            field.refuse(f"this group already has a private zone {self._config.domain}")
+        else:
+            zone = await self._client.get(context.group.one(PRIVATE_ZONES, self._config.domain))
+            if zone and not context.names.owns(zone):
+                field.refuse(f"this group already has a private zone {self._config.domain}")
 
     async def _check_network(self) -> None:
         context, source = self._context, self._config.source
@@ -162,14 +164,15 @@ class Preflight:
             return
         if canonical_region(network["location"]) != context.settings.region:
             source["virtualNetwork"].refuse(f"is in {network['location']}, and not in {context.settings.region}")
-        subnets = {each["name"].lower(): properties_of(each) for each in properties_of(network).get("subnets", ())}
+        subnets = {entry["name"].lower(): properties_of(entry) for entry in properties_of(network).get("subnets", ())}
         for index, subnet in enumerate(context.settings.subnets):
             field = source.at(["subnets", index, "name"])
             if (found := subnets.get(subnet.name.lower())) is None:
                 field.refuse(f"{context.network.name} has no subnet {subnet.name}")
                 continue
-            prefixes = [ipaddress.ip_network(each) for each in found.get("addressPrefixes") or [found["addressPrefix"]]]
-            if not any(each.network_address in ours for each in prefixes for ours in self._config.machine_networks):
+            cidrs = found.get("addressPrefixes") or [found["addressPrefix"]]
+            prefixes = [ipaddress.ip_network(cidr) for cidr in cidrs]
+            if not any(prefix.network_address in ours for prefix in prefixes for ours in self._config.machine_networks):
                 field.refuse(f"{prefixes[0]} is outside networking.machineNetwork")
         # A network can be linked to only one zone of a name.
         for zone in await self._client.named(PRIVATE_ZONES, self._config.domain):
@@ -219,7 +222,7 @@ async def unregistered(context: BuildContext) -> list[str]:
     if context.has_storage:
         needed.append(STORAGE.provider)
     try:
-        return [each for each in needed if await _presence(context, each) is not Presence.READY]
+        return [namespace for namespace in needed if await _presence(context, namespace) is not Presence.READY]
     except Forbidden:  # the caller's roles are on single groups. The refusal of a PUT then names the provider
         return []
 

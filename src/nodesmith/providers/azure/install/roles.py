@@ -45,13 +45,14 @@ def definition(group_id: str, infra_id: str, purpose: str) -> Target:
 def definition_resource(context: BuildContext, purpose: str, scopes: Sequence[str]) -> InfraResource:
     """Return a custom role that can be assigned in the groups of these scopes."""
     target = definition(context.group.id, context.names.infra_id, purpose)
-    groups = {group.lower(): group for group in ("/".join(each.split("/")[:5]) for each in (context.group.id, *scopes))}
+    group_ids = ["/".join(scope.split("/")[:5]) for scope in (context.group.id, *scopes)]
+    groups = {group_id.lower(): group_id for group_id in group_ids}
 
     async def find() -> Presence:
         if not (found := await context.client.get(target)):
             return Presence.ABSENT
         # Azure refuses to drop a scope that has an assignment, so those of an earlier config stay.
-        present = {each.lower(): each for each in properties_of(found)["assignableScopes"]}
+        present = {scope.lower(): scope for scope in properties_of(found)["assignableScopes"]}
         groups.update(present)
         return Presence.READY if groups.keys() == present.keys() else Presence.UNFINISHED
 
@@ -103,9 +104,9 @@ async def assignments_of(client: Client, role: Json) -> list[Target]:
     """Return every assignment of a custom role, in any subscription. Azure keeps the role until they are gone."""
     found = {}
     for scope in properties_of(role)["assignableScopes"]:
-        for each in await client.listed(_at(scope, ASSIGNMENTS)):
-            if same(name_in(each["properties"]["roleDefinitionId"]), role["name"]):
-                found[each["id"].lower()] = Target(ASSIGNMENTS, each["id"])
+        for assigned in await client.listed(_at(scope, ASSIGNMENTS)):
+            if same(name_in(assigned["properties"]["roleDefinitionId"]), role["name"]):
+                found[assigned["id"].lower()] = Target(ASSIGNMENTS, assigned["id"])
     return list(found.values())
 
 
@@ -114,8 +115,8 @@ async def may_launch(context: BuildContext, principal: str) -> bool:
     client, group = context.client, context.group
     # A group that is yet to be made has only the subscription's roles.
     scope = group.id if await client.get_group(group.name) else f"/subscriptions/{group.subscription}"
-    for each in await client.listed(_at(scope, ASSIGNMENTS), f"assignedTo({literal(principal)})"):
-        held = each["properties"]
+    for assigned in await client.listed(_at(scope, ASSIGNMENTS), f"assignedTo({literal(principal)})"):
+        held = assigned["properties"]
         if is_within(group.id, held["scope"]) or not held["scope"].startswith("/subscriptions/"):
             role = await client.get(_at(scope, DEFINITIONS, name_in(held["roleDefinitionId"]))) or {}
             if any(allows(permission, LAUNCH) for permission in properties_of(role).get("permissions", ())):

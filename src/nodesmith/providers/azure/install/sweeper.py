@@ -72,7 +72,7 @@ class AzureSweeper(Sweeper):
         self._client = Client(env)
         self._names = Names(target.infra_id)
         self._deletions = Deletions()
-        self._other_kinds = {f"{each.provider}/{each.collection}".lower(): each for each in kinds.ADDED_LATER}
+        self._other_kinds = {f"{kind.provider}/{kind.collection}".lower(): kind for kind in kinds.ADDED_LATER}
         self._keep_rules = KeepRules(self._client, self._names)
         self._confirmed: dict[str, Json | None] = {}  # the tags of each resource that was read directly, by its id
         self._bodies: dict[str, Json] = {}
@@ -83,26 +83,32 @@ class AzureSweeper(Sweeper):
         owned = await self._owned(groups)
         await self._keep_rules.look(groups, owned)
         ours = [group["id"] for group in groups if self._is_ours(group)]
-        inside = [each for each in owned if any(is_within(each["id"], group) for group in ours)]
-        outside = [each for each in owned if not any(is_within(each["id"], group) for group in ours)]
+        inside = [resource for resource in owned if any(is_within(resource["id"], group) for group in ours)]
+        outside = [resource for resource in owned if not any(is_within(resource["id"], group) for group in ours)]
         found = await self._one_by_one(outside, needs_tag=True)
-        confirmed = [*inside, *(each for each in outside if each["id"] in found)]
-        targets = [Target(known, each["id"]) for each in confirmed if (known := _known_kind(each))]
+        confirmed = [*inside, *(resource for resource in outside if resource["id"] in found)]
+        targets = [Target(known, resource["id"]) for resource in confirmed if (known := _known_kind(resource))]
         unlisted, unseen = await self._unlisted(targets, groups)
-        found |= {each.id: self._deleting(each) for each in unlisted}
+        found |= {target.id: self._deleting(target) for target in unlisted}
         found |= self._of_groups(groups)
         # A group takes all that is in it along. While something may keep it, the rest must go one by one.
         may_stay = (
-            unseen or any(map(self._keep_rules.holds_data, inside)) or any(each.locked for each in found.values())
+            unseen
+            or any(map(self._keep_rules.holds_data, inside))
+            or any(leftover.locked for leftover in found.values())
         )
-        apart = [each for each in inside if may_stay or _known_kind(each) == resources.VMS]
+        apart = [resource for resource in inside if may_stay or _known_kind(resource) == resources.VMS]
         found |= await self._one_by_one(apart, needs_tag=False)
         shared = await self._client.search(self._tagged(SHARED))
-        return [*await self._with_needs(found), *unseen, *(self._untagging(each["id"], SHARED) for each in shared)]
+        return [
+            *await self._with_needs(found),
+            *unseen,
+            *(self._untagging(resource["id"], SHARED) for resource in shared),
+        ]
 
     async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         names, machine, leftovers = self._names, bootstrap_name(self.target.infra_id), []
-        for group in [self._client.group(each["name"]) for each in await self._groups()]:
+        for group in [self._client.group(listed["name"]) for listed in await self._groups()]:
             firewall = group.one(resources.SECURITY_GROUPS, names.of("nsg"))
             tagged = [
                 group.one(resources.VMS, machine),
@@ -113,7 +119,8 @@ class AzureSweeper(Sweeper):
                 group.one(resources.BALANCERS, names.infra_id).below("inboundNatRules", names.ssh_rule),
                 firewall.below("securityRules", names.ssh_rule),
             ]
-            if names.owns(await self._client.get(account := group.one(kinds.STORAGE, names.storage_account)) or {}):
+            account = group.one(kinds.STORAGE, names.storage_account)
+            if names.owns(await self._client.get(account) or {}):
                 children.append(container_in(account, IGNITION_CONTAINER))
             for target in (*tagged, *children):
                 if (found := await self._client.get(target)) and (target in children or names.owns(found)):
@@ -130,13 +137,14 @@ class AzureSweeper(Sweeper):
             raise ConfigurationError(f"azure.cloudName: {cloud} is not supported by nodesmith: use openshift-install")
         client.sign_in(cloud)
         found = await client.listed(client.at_root(GROUPS, "resourcegroups"), f"tagName eq {literal(self._names.tag)}")
-        named = {name.lower(): name for name in (*self._supplied, *(each["name"] for each in found))}
+        named = {name.lower(): name for name in (*self._supplied, *(group["name"] for group in found))}
         self._known_groups |= named.keys()
         groups = [group for name in named.values() if (group := await client.get_group(name))]
         if (usual := self._names.of("rg")).lower() in named:
             return groups
         try:
-            return [*filter(None, [await client.get_group(usual)]), *groups]
+            usual_group = await client.get_group(usual)
+            return [usual_group, *groups] if usual_group else groups
         except Forbidden:
             # Azure refuses a group outside the caller's roles even if there is none, so a mere guess is dropped.
             none_was_supplied = self.target.details.get("resourceGroupName") == ""
@@ -158,26 +166,29 @@ class AzureSweeper(Sweeper):
         return is_usual and not self._is_supplied(group) and self._names.claim(group) == OWNED
 
     def _is_supplied(self, group: Json) -> bool:
-        return any(same(group["name"], each) for each in self._supplied)
+        return any(same(group["name"], name) for name in self._supplied)
 
     def _tagged(self, claim: str) -> str:
         return f"tagName eq {literal(self._names.tag)} and tagValue eq {literal(claim)}"
 
     async def _owned(self, groups: Sequence[Json]) -> list[Json]:
         """Return all that is in the cluster's own group, and what has its tags elsewhere."""
-        owned = {each["id"].lower(): each for each in await self._client.search(self._tagged(OWNED))}
+        owned = {resource["id"].lower(): resource for resource in await self._client.search(self._tagged(OWNED))}
         for group in groups:
             inside = Target(kinds.RESOURCES, f"{group['id']}/resources")
             listed = await self._client.account.collect(inside, Json, {"$expand": "provisioningState"})
             is_home = self._is_ours(group) or self._is_supplied(group)  # the role need not reach any other's data
-            for each in (*(await self._keep_rules.data_in(group) if is_home else ()), *listed):
-                if self._is_ours(group) or self._names.owns(each):
-                    owned[each["id"].lower()] = each
+            data = await self._keep_rules.data_in(group) if is_home else []
+            for resource in (*data, *listed):
+                if self._is_ours(group) or self._names.owns(resource):
+                    owned[resource["id"].lower()] = resource
         return list(owned.values())
 
     async def _one_by_one(self, listed: Sequence[Json], *, needs_tag: bool) -> dict[str, Leftover]:
         return {
-            each["id"]: leftover for each in listed if (leftover := await self._on_its_own(each, needs_tag=needs_tag))
+            resource["id"]: leftover
+            for resource in listed
+            if (leftover := await self._on_its_own(resource, needs_tag=needs_tag))
         }
 
     def _of_groups(self, groups: Sequence[Json]) -> dict[str, Leftover]:
@@ -191,12 +202,12 @@ class AzureSweeper(Sweeper):
 
     async def _with_needs(self, found: Mapping[str, Leftover]) -> list[Leftover]:
         """Add to each leftover the names of those that must stay if it does. `found` is keyed by id."""
-        any_locked, leftovers = any(each.locked for each in found.values()), []
-        names = {key.lower(): each.name for key, each in found.items()}
+        any_locked, leftovers = any(leftover.locked for leftover in found.values()), []
+        names = {key.lower(): leftover.name for key, leftover in found.items()}
         key_holders = [name for key, name in names.items() if _type_of(key) in KEY_HOLDERS]
         for key, leftover in found.items():
             parents = map(str, PurePosixPath(key.lower()).parents)
-            needs = [names[each] for each in parents if each in names] + (key_holders if leftover.ids else [])
+            needs = [names[parent] for parent in parents if parent in names] + (key_holders if leftover.ids else [])
             if any_locked:
                 needs += await self._used_by(key, found)
             leftovers.append(replace(leftover, needs=tuple(needs)))
@@ -204,7 +215,7 @@ class AzureSweeper(Sweeper):
 
     async def _used_by(self, key: str, found: Mapping[str, Leftover]) -> list[str]:
         """Return the later leftovers that this one refers to, or through which the next destroy finds it."""
-        later = {other: each.name for other, each in found.items() if each.order > found[key].order}
+        later = {other: leftover.name for other, leftover in found.items() if leftover.order > found[key].order}
         if (kind := KNOWN.get(_type_of(key))) in FOUND_THROUGH:
             return [name for other, name in later.items() if KNOWN.get(_type_of(other)) in FOUND_THROUGH[kind]]
         if kind and key not in self._bodies:
@@ -218,7 +229,8 @@ class AzureSweeper(Sweeper):
         """
         if not (kind := _known_kind(listed) or await self._other_kind(listed["type"])):
             return self._keep_rules.marked(_beyond_reach(listed), listed)
-        leftover = self._deleting(target := Target(kind, listed["id"]), listed)
+        target = Target(kind, listed["id"])
+        leftover = self._deleting(target, listed)
         if needs_tag and target.id not in self._confirmed:
             try:
                 found = await self._client.get(target)
@@ -240,7 +252,7 @@ class AzureSweeper(Sweeper):
         unseen = []
         for subject, kind, search in searches:
             try:
-                found |= {each.id.lower(): each for each in await search()}
+                found |= {target.id.lower(): target for target in await search()}
             except Forbidden as refusal:  # this holds up only the resources that lead the next run to them
                 refuse = functools.partial(_refuse, refusal)
                 unseen.append(
@@ -250,21 +262,22 @@ class AzureSweeper(Sweeper):
 
     async def _assignments(self, owned: Sequence[Target], groups: Sequence[Json]) -> list[Target]:
         client, found = self._client, []
-        names = [self._names.of(each) for each in (NODES_IDENTITY, MASTERS_IDENTITY)]
+        names = [self._names.of(suffix) for suffix in (NODES_IDENTITY, MASTERS_IDENTITY)]
         usual = [client.group(group["name"]).one(kinds.IDENTITIES, name) for group in groups for name in names]
-        identities = {each.id.lower(): each for each in (*usual, *owned) if each.kind == kinds.IDENTITIES}
-        for identity in [await client.get(each) for each in identities.values()]:
+        identities = {target.id.lower(): target for target in (*usual, *owned) if target.kind == kinds.IDENTITIES}
+        for identity in [await client.get(target) for target in identities.values()]:
             if identity and self._names.owns(identity):
-                held = await client.roles_of(identity["properties"]["principalId"], [each["id"] for each in groups])
-                found += [Target(kinds.ASSIGNMENTS, each["id"]) for each in held]
+                held = await client.roles_of(identity["properties"]["principalId"], [group["id"] for group in groups])
+                found += [Target(kinds.ASSIGNMENTS, assignment["id"]) for assignment in held]
         return found
 
     async def _records(self, owned: Sequence[Target]) -> list[Target]:
         client, found = self._client, []
-        if zones := [each for each in owned if each.kind == kinds.PRIVATE_ZONES and _depth(each) == 1]:
-            addresses = [await client.get(each) or {} for each in owned if each.kind == PUBLIC_IPS]
+        if zones := [target for target in owned if target.kind == kinds.PRIVATE_ZONES and _depth(target) == 1]:
+            addresses = [await client.get(target) or {} for target in owned if target.kind == PUBLIC_IPS]
             # An internal cluster's config may name a group to which its principal has no access.
-            is_internal = (config := self.target.config) is not None and not config.external
+            config = self.target.config
+            is_internal = config is not None and not config.external
             group = "" if is_internal else text_at(self.target.details, "baseDomainResourceGroupName") or ""
             for zone in zones:
                 public = await zones_above(client, zone.name, group, config.base_domain if config else "")
@@ -290,9 +303,9 @@ class AzureSweeper(Sweeper):
             described = None
             with contextlib.suppress(InvalidConfiguration, Unauthorized):
                 described = await self._client.get(self._client.at_root(kinds.PROVIDERS, "providers", provider))
-            for each in (described or {}).get("resourceTypes", ()):
-                if versions := each.get("apiVersions"):
-                    name, version = each["resourceType"], max(versions, key=lambda v: ("preview" not in v, v))
+            for resource_type in (described or {}).get("resourceTypes", ()):
+                if versions := resource_type.get("apiVersions"):
+                    name, version = resource_type["resourceType"], max(versions, key=lambda v: ("preview" not in v, v))
                     known[f"{provider}/{name}".lower()] = kinds.kind(provider, name, version)
         return known.get(whole_type.lower())
 

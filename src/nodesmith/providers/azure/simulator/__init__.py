@@ -76,7 +76,8 @@ class AzureSimulator:
         content = await request.read()
         body = msgspec.json.decode(content, type=Json) if content else None
         call = Call(request.method, request.url, request.headers, body)
-        self.traffic.note(call.action, changing=(changing := call.changing))
+        changing = call.changing
+        self.traffic.note(call.action, changing=changing)
         answer = self._answer(call)
         self.observe(call, answer)
         content = b"" if answer.body is None else msgspec.json.encode(answer.body)

@@ -37,7 +37,7 @@ class Blobs:
     def container(self, url_path: str) -> tuple[Resource, Resource, str]:
         """Return the account, the container and the blob's name. The container's `view` holds its blobs."""
         name, container, blob = url_path.removeprefix(PREFIX).split("/", 2)
-        account = next((each for each in self._store.all(STORAGE) if each.name == name), None)
+        account = next((stored for stored in self._store.all(STORAGE) if stored.name == name), None)
         if not account or not (found := self._store.get(f"{account.id}/blobServices/default/containers/{container}")):
             raise Refusal(404, "ContainerNotFound", "The specified container does not exist.")
         return account, found, blob

@@ -48,9 +48,9 @@ class Compute:
             if (vm.subscription, vm.body["location"]) == (subscription.lower(), region):
                 size = SIZES[vm.properties["hardwareProfile"]["vmSize"].lower()]
                 used["virtualMachines"] += 1
-                for name in (
-                    ("lowPriorityCores",) if vm.properties.get("priority") == "Spot" else ("cores", size.family)
-                ):
+                is_spot = vm.properties.get("priority") == "Spot"
+                quotas = ["lowPriorityCores"] if is_spot else ["cores", size.family]
+                for name in quotas:
                     used[name] += size.cpus
         return [
             {
@@ -193,15 +193,14 @@ class Compute:
         if "id" in image:
             if self._store.get(image["id"]) is None:
                 raise Refusal(404, "NotFound", f"The Image '{image['id']}' cannot be found.")
-        elif (
-            urn := ":".join(image[part] for part in ("publisher", "offer", "sku", "version"))
-        ).lower() not in self.marketplace:
+            return
+        urn = ":".join(image[part] for part in ("publisher", "offer", "sku", "version"))
+        if urn.lower() not in self.marketplace:
             raise Refusal(404, "PlatformImageNotFound", f"The platform image '{urn}' is not available.")
 
     def _make_disk(self, vm: Resource, entry: Json) -> None:
-        _bind(
-            vm, entry, self.add_disk(vm.group, entry["name"], vm.body["location"], vm.body.get("tags"), vm.subscription)
-        )
+        disk = self.add_disk(vm.group, entry["name"], vm.body["location"], vm.body.get("tags"), vm.subscription)
+        _bind(vm, entry, disk)
 
     def _set_of(self, vm: Resource) -> Json | None:
         link = vm.properties.get("availabilitySet")

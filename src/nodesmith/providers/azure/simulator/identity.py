@@ -74,7 +74,7 @@ class Identity:
         return web.json_response({"token_type": "Bearer", "expires_in": self.token_lifetime, "access_token": token})
 
     def sign_in_as_vm(self, request: web.BaseRequest) -> web.Response:
-        clients = [each for each in self.local_clients() if request.query.get("client_id", each) == each]
+        clients = [client for client in self.local_clients() if request.query.get("client_id", client) == client]
         if request.headers.get("Metadata") != "true" or len(clients) != 1:  # one of several must be named
             return web.json_response(
                 {"error": "invalid_request", "error_description": "Identity not found"}, status=400

@@ -58,7 +58,7 @@ class InfraServices:
         self.foreign_links: set[tuple[str, str]] = set()  # their private zones' names, and the networks linked to them
 
     def is_taken(self, account: str) -> bool:
-        return account in self.foreign_accounts or any(each.name == account for each in self._store.all(STORAGE))
+        return account in self.foreign_accounts or any(stored.name == account for stored in self._store.all(STORAGE))
 
     def put(self, path: str, request: Json) -> Resource:
         store, kind, old = self._store, kind_of(path), self._store.get(path)
@@ -97,10 +97,11 @@ class InfraServices:
         self._store.begin(resource, "Creating", self.seconds, finish, lambda _: self._store.remove(resource))
 
     def _check_link(self, link: Resource) -> None:
-        def pair(each: Resource) -> tuple[str, str]:
-            return each.id.split("/")[-3].lower(), each.properties["virtualNetwork"]["id"].lower()
+        def pair(zone_link: Resource) -> tuple[str, str]:
+            return zone_link.id.split("/")[-3].lower(), zone_link.properties["virtualNetwork"]["id"].lower()
 
-        if pair(link) in self.foreign_links | {pair(each) for each in self._store.all(ZONE_LINKS) if each is not link}:
+        others = {pair(other) for other in self._store.all(ZONE_LINKS) if other is not link}
+        if pair(link) in self.foreign_links | others:
             problem = "A virtual network cannot be linked to multiple zones with overlapping namespaces."
             raise Refusal(400, "BadRequest", problem)
 
@@ -113,16 +114,17 @@ class InfraServices:
 
         def finish() -> None:
             require_unused(store, resource.id, resource.id)
-            for each in store.all():
-                if is_within(each.id, resource.id):
-                    store.remove(each)
+            for stored in store.all():
+                if is_within(stored.id, resource.id):
+                    store.remove(stored)
             if is_group:
                 store.groups.discard(resource.name.lower())
 
         if not is_group:
             require_unused(store, resource.id, resource.id)
             if any(
-                is_within(each.id, resource.id) and each is not resource and is_tracked(each) for each in store.all()
+                is_within(stored.id, resource.id) and stored is not resource and is_tracked(stored)
+                for stored in store.all()
             ):
                 raise Refusal(409, "CannotDeleteResource", "Cannot delete resource while nested resources exist.")
         if resource.kind in (*INSTANT, STORAGE) and not is_group:
@@ -165,7 +167,7 @@ class InfraServices:
         if kind == STORAGE:
             properties["primaryEndpoints"] = {"blob": f"{self.url}{PREFIX}{body['name']}/"}
         if kind == BALANCERS:
-            for frontend in (each["properties"] for each in properties["frontendIPConfigurations"]):
+            for frontend in (entry["properties"] for entry in properties["frontendIPConfigurations"]):
                 if "subnet" in frontend:
                     frontend.setdefault("privateIPAddress", self._network.private_address())
 

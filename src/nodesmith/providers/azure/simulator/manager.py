@@ -72,10 +72,13 @@ class Call:
         if not (path := PATH.fullmatch(self.url.path)):
             return f"{self.method} {self.url.path}"
         name = path["name"] or ""
-        method = (
-            self.method if name or not path["collection"] else "SURVEY" if "statusOnly" in self.url.query else "LIST"
-        )
-        return f"{method} {name.split('/')[1] if '/' in name else path['collection'] or 'resourceGroups'}"
+        if name or not path["collection"]:
+            method = self.method
+        else:
+            method = "SURVEY" if "statusOnly" in self.url.query else "LIST"
+        if "/" in name:
+            return f"{method} {name.split('/')[1]}"
+        return f"{method} {path['collection'] or 'resourceGroups'}"
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,7 @@ class ResourceManager:
             return Answer(200, {"value": self._compute.usages(path["subscription"], call.url.parent.name)})
         if call.url.name == "versions" and (urn := MARKETPLACE.search(f"{call.url.path}/any")):
             line = ":".join(urn.groups()[1:4]).lower()
-            names = sorted(each.rpartition(":")[2] for each in self._marketplace if each.startswith(f"{line}:"))
+            names = sorted(image.rpartition(":")[2] for image in self._marketplace if image.startswith(f"{line}:"))
             return Answer(200, [{"name": name, "location": urn[1]} for name in names])
         if (urn := MARKETPLACE.search(call.url.path)) and ":".join(urn.groups()[1:]).lower() in self._marketplace:
             return Answer(200, {"name": urn[5], "location": urn[1], "properties": {"architecture": "x64"}})
@@ -150,7 +153,7 @@ class ResourceManager:
             raise Refusal(409, "ResourceGroupDeletionBlocked" if of_group else error["code"], error["message"])
         if operation["status"] == "InProgress":
             return Answer(202)
-        made = (each.body for each in self._store.all() if each.operation is operation)
+        made = (resource.body for resource in self._store.all() if resource.operation is operation)
         return Answer(200, next(made, None) if call.url.parent.name == "asyncoperations" else None)
 
     def _admit(self, call: Call) -> re.Match[str]:
@@ -194,7 +197,9 @@ class ResourceManager:
         )
         found = itertools.islice(shown, 0 if self._store.faults.hide_from_listings else self.page_size + 1)
         status_only = call.url.query.get("statusOnly") == "true" and group is None
-        return self._page(call, {each.id.lower(): _status_only(each) if status_only else each.body for each in found})
+        return self._page(
+            call, {resource.id.lower(): _status_only(resource) if status_only else resource.body for resource in found}
+        )
 
     def _skus(self, call: Call) -> Answer:
         regions: Sequence[str] = [STACK_HUB_REGION] if self.stack_hub else sorted(REGIONS)

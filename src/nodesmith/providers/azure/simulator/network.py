@@ -95,16 +95,20 @@ class Network:
         properties = body["properties"]
         configurations = properties["ipConfigurations"]
         self._check_references(nic_id, properties)
-        held = {each["name"]: each["properties"]["privateIPAddress"] for each in _configurations(old)}
+        held = {
+            configuration["name"]: configuration["properties"]["privateIPAddress"]
+            for configuration in _configurations(old)
+        }
         if old:
             self._release_addresses(old)
             properties |= {key: old.properties[key] for key in ("virtualMachine",) if key in old.properties}
-        for each in configurations:
-            each["id"], settings = f"{nic_id}/ipConfigurations/{each['name']}", each["properties"]
+        for configuration in configurations:
+            configuration["id"] = f"{nic_id}/ipConfigurations/{configuration['name']}"
+            settings = configuration["properties"]
             version = settings.setdefault("privateIPAddressVersion", "IPv4")
-            settings["privateIPAddress"] = held.get(each["name"]) or next(self._private[version])
-            if address := self._public_ip_of(each):
-                address.properties["ipConfiguration"] = {"id": each["id"]}
+            settings["privateIPAddress"] = held.get(configuration["name"]) or next(self._private[version])
+            if address := self._public_ip_of(configuration):
+                address.properties["ipConfiguration"] = {"id": configuration["id"]}
         properties["dnsSettings"] = {"dnsServers": [], "internalDomainNameSuffix": DNS_SUFFIX}
         nic = self._store.add(NICS, nic_id, body, lagging=True)
         self._store.begin(nic, "Updating", self.nic_seconds)
@@ -126,7 +130,7 @@ class Network:
 
     def _check_references(self, nic_id: str, properties: Json) -> None:
         links = [properties.get("networkSecurityGroup")]
-        for settings in (each["properties"] for each in properties["ipConfigurations"]):
+        for settings in (configuration["properties"] for configuration in properties["ipConfigurations"]):
             links += [
                 settings["subnet"],
                 settings.get("publicIPAddress"),

@@ -102,10 +102,11 @@ class Rbac:
 
     def permissions(self, client: str, call: Call) -> Answer:
         """Answer a listing of the caller's own permissions at a scope."""
-        held = (each for each in self.grants_of(client) if is_within(call.url.path, each.scope))
-        listed = [{"actions": sorted(each.actions), "notActions": sorted(each.not_actions)} for each in held]
+        held = (grant for grant in self.grants_of(client) if is_within(call.url.path, grant.scope))
+        listed = [{"actions": sorted(grant.actions), "notActions": sorted(grant.not_actions)} for grant in held]
         start = int(call.url.query.get("$skiptoken", 0))
-        page: Json = {"value": listed[start : (end := start + ROLES_ON_A_PAGE)]}
+        end = start + ROLES_ON_A_PAGE
+        page: Json = {"value": listed[start:end]}
         if end < len(listed):
             page["nextLink"] = str(call.url.update_query({"$skiptoken": end}))
         return Answer(200, page)
@@ -116,7 +117,9 @@ class Rbac:
         if not (is_filtered and isinstance(page := answer.body, dict)):
             return answer
         grants = self.grants_of(client)
-        readable = [each for each in page["value"] if _allows(grants, f"{type_of(each['id'])}/read", each["id"])]
+        readable = [
+            resource for resource in page["value"] if _allows(grants, f"{type_of(resource['id'])}/read", resource["id"])
+        ]
         return Answer(answer.status, page | {"value": readable}, answer.headers)
 
 
@@ -142,7 +145,7 @@ def requirements(call: Call) -> list[Requirement]:
     for link in _linked_ids(call.body or {}):
         if not is_within(link, path):
             found.append(Requirement(f"{type_of(link)}/{LINKING.get(type_of(link).lower(), 'join/action')}", link))
-    return found + [Requirement(action, each) for each in _at(call.body, "properties", "assignableScopes") or ()]
+    return found + [Requirement(action, scope) for scope in _at(call.body, "properties", "assignableScopes") or ()]
 
 
 def scope_of(path: str) -> str:
@@ -182,13 +185,16 @@ class Definitions:
         }
 
     def put(self, path: str, properties: Json) -> Json:
-        if any(each["roleName"] == properties["roleName"] for guid, each in self.custom.items() if guid != _name(path)):
+        if any(role["roleName"] == properties["roleName"] for guid, role in self.custom.items() if guid != _name(path)):
             raise Refusal(409, "RoleDefinitionWithSameNameExists", "A custom role with the same name already exists.")
         self.custom[_name(path)] = properties
         return self.get(path)
 
     def delete(self, path: str) -> Json | None:
-        if any(_name(each.properties["roleDefinitionId"]) == _name(path) for each in self._store.all(ASSIGNMENTS)):
+        if any(
+            _name(assignment.properties["roleDefinitionId"]) == _name(path)
+            for assignment in self._store.all(ASSIGNMENTS)
+        ):
             raise Refusal(409, "RoleDefinitionHasAssignments", "There are existing role assignments referencing role.")
         found = self.get(path) if _name(path) in self.custom else None
         self.custom.pop(_name(path), None)
@@ -196,15 +202,15 @@ class Definitions:
 
     def grants_of(self, principal: str) -> list[Grant]:
         return [
-            Grant(scope_of(each.id), permission["actions"], permission.get("notActions", ()))
-            for each in self._store.all(ASSIGNMENTS)
-            if each.properties["principalId"] == principal
-            for permission in self.get(each.properties["roleDefinitionId"])["properties"]["permissions"]
+            Grant(scope_of(assignment.id), permission["actions"], permission.get("notActions", ()))
+            for assignment in self._store.all(ASSIGNMENTS)
+            if assignment.properties["principalId"] == principal
+            for permission in self.get(assignment.properties["roleDefinitionId"])["properties"]["permissions"]
         ]
 
     def check_assignment(self, path: str, properties: Json) -> None:
         scope, role = scope_of(path), self.get(properties["roleDefinitionId"])["properties"]
-        if not any(is_within(scope, each) for each in role["assignableScopes"]):
+        if not any(is_within(scope, assignable) for assignable in role["assignableScopes"]):
             raise Refusal(400, "RoleNotAssignableAtScope", f"The role is not available for assignment at {scope}.")
         for other in self._store.all(ASSIGNMENTS):
             twin = all(other.properties[key] == properties[key] for key in ("principalId", "roleDefinitionId"))
@@ -238,13 +244,14 @@ def _at(value: Any, *path: str) -> Any:
 def _allows(grants: Sequence[Grant], action: str, scope: str, *, anywhere_below: bool = False) -> bool:
     subscription = "/".join(scope.split("/")[:3])
     return any(
-        (is_within(scope, each.scope) or (anywhere_below and is_within(each.scope, subscription))) and each.has(action)
-        for each in grants
+        (is_within(scope, grant.scope) or (anywhere_below and is_within(grant.scope, subscription)))
+        and grant.has(action)
+        for grant in grants
     )
 
 
 def _matches(action: str, patterns: Collection[str]) -> bool:
-    return action in patterns or any(fnmatch.fnmatchcase(action.lower(), each.lower()) for each in patterns)
+    return action in patterns or any(fnmatch.fnmatchcase(action.lower(), pattern.lower()) for pattern in patterns)
 
 
 def _name(path: str) -> str:

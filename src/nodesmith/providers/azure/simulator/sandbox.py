@@ -49,12 +49,9 @@ class SimulatedAzure:
                 "properties": {"platformFaultDomainCount": 2},
             }
             self._simulator.compute.put_set(resource_id(group, SETS, name), body)
-        secrets = {
-            text_at(provider_spec, "credentialsSecret", "name")
-            or "azure-cloud-credentials": self._simulator.credentials(REGION, GROUP),
-            text_at(provider_spec, "userDataSecret", "name") or "worker-user-data": USER_DATA,
-        }
-        return Preparation(secrets)
+        credentials = text_at(provider_spec, "credentialsSecret", "name") or "azure-cloud-credentials"
+        user_data = text_at(provider_spec, "userDataSecret", "name") or "worker-user-data"
+        return Preparation({credentials: self._simulator.credentials(REGION, GROUP), user_data: USER_DATA})
 
     async def sell_out(self, types: Sequence[str]) -> None:
         self._store.faults.sold_out = frozenset(types)
@@ -86,8 +83,8 @@ class SimulatedAzure:
 
     def _add_own_image(self, image_id: str) -> None:
         """Add an image and, if it is a gallery's version, the definition above it."""
-        for each in (image_id, re.split("/versions/", image_id, flags=re.IGNORECASE)[0]):
-            self._store.add(kind_of(each), each, {"location": REGION})
+        for path in (image_id, re.split("/versions/", image_id, flags=re.IGNORECASE)[0]):
+            self._store.add(kind_of(path), path, {"location": REGION})
 
     def _guest(self, vm: Resource) -> Guest:
         size, region = SIZES[vm.properties["hardwareProfile"]["vmSize"].lower()], vm.body["location"]

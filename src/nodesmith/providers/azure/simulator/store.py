@@ -121,9 +121,9 @@ class Store:
 
     def registration(self, provider: str) -> str:
         since = self.registered_from.get(provider, -math.inf)
-        return (
-            "NotRegistered" if since == math.inf else "Registering" if since > self.clock.monotonic() else "Registered"
-        )
+        if since == math.inf:
+            return "NotRegistered"
+        return "Registering" if since > self.clock.monotonic() else "Registered"
 
     def add(self, kind: str, new_id: str, body: Json, *, lagging: bool = False) -> Resource:
         """Add or replace a resource. Replacing one keeps its age."""
@@ -212,20 +212,20 @@ def ids_in(body: Json) -> set[str]:
 def require_links(store: Store, body: Json) -> None:
     for wanted in (link for link in links_in(body) if link.lower() not in ids_in(body)):
         found = store.get(wanted)
-        if found is None and not (
-            (owner := store.get(wanted.rsplit("/", 2)[0])) and wanted.lower() in ids_in(owner.body)
-        ):
-            raise Refusal(
-                400, "InvalidResourceReference", f"Resource {wanted} referenced by {body['id']} was not found."
-            )
+        parent = store.get(wanted.rsplit("/", 2)[0])
+        if found is None and not (parent and wanted.lower() in ids_in(parent.body)):
+            problem = f"Resource {wanted} referenced by {body['id']} was not found."
+            raise Refusal(400, "InvalidResourceReference", problem)
         if found and found.state not in ("", "Succeeded"):
             raise Refusal(400, "ReferencedResourceNotProvisioned", f"Resource {wanted} is not in Succeeded state.")
 
 
 def user_of(store: Store, used: str, owner: str) -> Resource | None:
     """Return a resource from outside `owner` that refers to `used`, or to something below that."""
-    outside = (each for each in store.all() if not is_within(each.id, owner))
-    return next((each for each in outside if any(is_within(link, used) for link in links_in(each.body))), None)
+    for resource in store.all():
+        if not is_within(resource.id, owner) and any(is_within(link, used) for link in links_in(resource.body)):
+            return resource
+    return None
 
 
 def require_unused(store: Store, used: str, owner: str) -> None:

@@ -117,15 +117,17 @@ class SubscriptionManager(ResourceManager):
         if last in ("resources", "resourcegroups", "roleAssignments", "locks", "ALL", "virtualNetworkLinks"):
             return self._page(call, self._listing(call))
         if path == f"{ROOT}/providers/{last}":
-            types = sorted({each.kind.partition("/")[2] for each in self._store.all() if is_within(each.kind, last)})
-            described = [{"resourceType": each, "apiVersions": API_VERSIONS} for each in types]
+            types = sorted(
+                {resource.kind.partition("/")[2] for resource in self._store.all() if is_within(resource.kind, last)}
+            )
+            described = [{"resourceType": name, "apiVersions": API_VERSIONS} for name in types]
             return Answer(
                 200,
                 {"namespace": last, "registrationState": self._store.registration(last), "resourceTypes": described},
             )
         if kind in ENTRIES:
             entries = entries_in(self._existing(call.url.parent.parent.path).body)
-            if entry := next((each for _, each in entries if each["id"].lower() == path.lower()), None):
+            if entry := next((candidate for _, candidate in entries if candidate["id"].lower() == path.lower()), None):
                 return Answer(200, entry)
             raise Refusal(404, "NotFound", f"Resource {path} not found.")
         if kind in (GROUPS, *ABSENCE):
@@ -140,15 +142,18 @@ class SubscriptionManager(ResourceManager):
         wanted = {key: value.replace("''", "'").lower() for key, value in CONDITION.findall(text)}
         kinds = {"resourcegroups": (GROUPS,), "roleAssignments": (ASSIGNMENTS,), "locks": (LOCKS,), "ALL": RECORDS}
         found = [
-            each
-            for each in self._store.all()
-            if (each.kind in kinds[last] if last in kinds else is_tracked(each))
-            and _is_listed_at(each, scope)
-            and self._store.visible(each)
-            and each.id not in self.unindexed
-            and _meets(each, wanted)
+            resource
+            for resource in self._store.all()
+            if (resource.kind in kinds[last] if last in kinds else is_tracked(resource))
+            and _is_listed_at(resource, scope)
+            and self._store.visible(resource)
+            and resource.id not in self.unindexed
+            and _meets(resource, wanted)
         ]
-        return {each.id.lower(): _summary(each, call) if last == "resources" else each.body for each in found}
+        return {
+            resource.id.lower(): _summary(resource, call) if last == "resources" else resource.body
+            for resource in found
+        }
 
     def _existing(self, path: str) -> Resource:
         if (found := self._store.get(path)) is None or not self._store.visible(found):
@@ -186,7 +191,7 @@ class SubscriptionManager(ResourceManager):
     def _change_entry(self, call: Call) -> Answer:
         parent, collection, name = self._existing(call.url.parent.parent.path), call.url.parent.name, call.url.name
         _require_idle(parent)
-        entries = [each for each in parent.properties.get(collection, ()) if each["name"] != name]
+        entries = [entry for entry in parent.properties.get(collection, ()) if entry["name"] != name]
         if call.method == "PUT":
             entries.append({**(call.body or {}), "name": name})
         self._infra.put(parent.id, parent.body | {"properties": parent.properties | {collection: entries}})
@@ -226,7 +231,7 @@ class SubscriptionManager(ResourceManager):
     def _check_vm(self, request: Json) -> None:
         self._check_identities(request)
         image = request["properties"]["storageProfile"]["imageReference"].get("id", "")
-        ready = (each.id for each in self._store.all(VERSIONS) if each.state == "Succeeded")
+        ready = (version.id for version in self._store.all(VERSIONS) if version.state == "Succeeded")
         if "/galleries/" in image and not any(is_within(version, image) for version in ready):
             raise Refusal(404, "GalleryImageNotFound", f"The gallery image {image} is not available.")
 
@@ -244,13 +249,15 @@ class SubscriptionSimulator(AzureSimulator):
         self.rbac.assigned = self._assigned
 
     def _assigned(self, client: str) -> list[Grant] | None:
-        found = next((each for each in self.store.all(IDENTITIES) if each.properties["clientId"] == client), None)
+        found = next(
+            (identity for identity in self.store.all(IDENTITIES) if identity.properties["clientId"] == client), None
+        )
         return self.infra.definitions.grants_of(found.properties["principalId"]) if found else None
 
     def _local_clients(self) -> list[str]:
         local = next((vm.body for vm in self.store.all(VMS) if re.fullmatch(self.local_vm, vm.name)), {})
         identities = map(self.store.get, local.get("identity", {}).get("userAssignedIdentities", ()))
-        return [each.properties["clientId"] for each in identities if each]
+        return [identity.properties["clientId"] for identity in identities if identity]
 
     def add_group(self, name: str, region: str, tags: Json | None = None) -> Resource:
         return self.store.get(group_id(name)) or self.infra.put(
@@ -303,6 +310,8 @@ def _meets(resource: Resource, wanted: dict[str, str]) -> bool:
 
 def _summary(resource: Resource, call: Call) -> Json:
     """Return a resource as a search shows it. A search by tag leaves the tags out."""
-    keys = ["id", "name", "type", "location", *([] if "tagName" in call.url.query.get("$filter", "") else ["tags"])]
+    keys = ["id", "name", "type", "location"]
+    if "tagName" not in call.url.query.get("$filter", ""):
+        keys.append("tags")
     state = {"provisioningState": resource.state or "Succeeded"} if "$expand" in call.url.query else {}
     return {key: resource.body[key] for key in keys if key in resource.body} | state
