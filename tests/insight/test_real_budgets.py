@@ -10,8 +10,7 @@ import pytest_asyncio
 from nodesmith.api.core import PODS
 from nodesmith.insight import kinds
 from nodesmith.insight.blocker import Blocker
-from nodesmith.insight.budgets import for_eviction
-from nodesmith.insight.evictions import Eviction
+from nodesmith.insight.evictions import Eviction, for_eviction
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.meta import Object, Resource
 from nodesmith.sandbox.binaries import ensure_binaries

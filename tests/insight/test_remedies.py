@@ -14,7 +14,7 @@ from nodesmith.api.policy import POLICIES
 from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS
 from nodesmith.controllers.health.decisions import limit
 from nodesmith.controllers.uninstall.credentials import LOST
-from nodesmith.insight import budgets, remedies
+from nodesmith.insight import evictions, remedies
 from nodesmith.kube.lease import LEASES, claim
 from nodesmith.kube.meta import timestamp
 from nodesmith.providers.gcp.simulator.wire import Refusal
@@ -86,7 +86,7 @@ def test_a_budget_is_loosened_by_the_least_that_allows_an_eviction(field, strict
     for total in (1, 2, 3, 7, 20, 99, 100, 101, 333):
         for healthy in range(1, total + 1):
             status = {"currentHealthy": healthy, "desiredHealthy": total, "expectedPods": total}
-            path, old, new = budgets.loosening(budget(status=status, **{field: strict}))
+            path, old, new = evictions.loosening(budget(status=status, **{field: strict}))
             assert (path, old, type(new)) == (f"spec.{field}", strict, type(strict))
             assert allowed(path, new, total, healthy) >= 1
             nearer = f"{int(new[:-1]) + tighter}%" if isinstance(new, str) else new + tighter

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from nodesmith.api.core import NODES
 from nodesmith.api.machine import MACHINES
 from nodesmith.errors import UserError
-from nodesmith.insight import dashboard
+from nodesmith.insight import status
 from nodesmith.insight.status import overviews
 from tests.support.clock import eventually
 from tests.support.cluster import name_of, write_account
@@ -37,7 +37,7 @@ async def test_what_is_stuck_comes_first_and_a_watch_sees_it_clear(world, user):
         } in document["machines"]
         assert document["notes"][0].startswith("no nodesmith is leading")
 
-        screen = user.sees(functools.partial(dashboard.draw, overview))
+        screen = user.sees(functools.partial(status.draw, overview))
         assert screen.index(f"NoCapacity: Machine {stuck}") < screen.index("workers  1/2    ██████!!!!!!  us-east-1a")
         assert all(len(line) <= 80 or "nodesmith why" in line for line in screen.splitlines())
 
@@ -74,7 +74,7 @@ async def test_a_user_who_may_only_list_machines_and_sets_gets_answers_and_notes
 
 @given(st.lists(st.integers(0, 10_000), min_size=5, max_size=5).filter(any))
 def test_a_bar_is_always_as_wide_and_hides_no_state(numbers):
-    counts = Counter(dict(zip(dashboard.MARKS, numbers, strict=True)))
-    drawn = dashboard.bar(counts).plain
-    assert len(drawn) == dashboard.BAR_WIDTH
+    counts = Counter(dict(zip(status.MARKS, numbers, strict=True)))
+    drawn = status.bar(counts).plain
+    assert len(drawn) == status.BAR_WIDTH
     assert set(drawn) == {mark.glyph for mark in +counts}

@@ -1,14 +1,17 @@
-"""Defaulting and validating a providerSpec, by its cloud's rules."""
+"""Defaults and validates a providerSpec by its cloud's rules, and checks its instance type against the catalogue."""
 
 from dataclasses import dataclass, replace
 
 from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Finding, Severity, nearest
-from nodesmith.api.machine import MACHINES
+from nodesmith.api.machine import MACHINES, Machine
+from nodesmith.cloud.errors import UnknownType
+from nodesmith.cloud.provider import Provider
 from nodesmith.plugin import Plugin
 from nodesmith.specs.fields import Field
-from nodesmith.specs.rules import Context, Rules, Subject
+from nodesmith.specs.model import text_at
+from nodesmith.specs.rules import Context, Rules, Subject, warn_of_respelling
 
 NO_VALUE = "a value must be provided"
 
@@ -69,6 +72,22 @@ def validate_spec(template: MachineTemplateView, plugin: Plugin, context: Contex
     for fault in launched.findings:
         if not any(path[: len(fault.path)] == fault.path for path in refused):
             spec.findings.append(fault)
+
+
+async def check_type(template: MachineTemplateView, field: str, provider: Provider, machine: Machine) -> None:
+    """Report an instance type that the cloud lacks, or spells otherwise.
+
+    Raises CloudError if the catalogue cannot be read, which says nothing about the type.
+    """
+    written = text_at(machine.provider_spec(), field) or ""
+    try:
+        spelling = (await provider.capacity(machine)).type
+    except UnknownType as error:
+        template.report(Severity.UNWORKABLE, error)
+    else:
+        # A cloud may shorten a name, as GCE does for n1-custom-4-16384, and still take the long one.
+        if spelling != written and spelling.casefold() == written.strip().casefold():
+            warn_of_respelling(template.provider_spec[field], written, spelling)
 
 
 def _verdicts(stored: Field, rules: Rules, subject: Subject, context: Context) -> list[Finding]:

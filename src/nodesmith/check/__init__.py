@@ -1,15 +1,17 @@
-"""`nodesmith check`: admission's rules on files, with no cluster."""
+"""`nodesmith check`: applies admission's rules to files, with no cluster.
+
+A folder of manifests may also hold files that are not whole objects, such as Kustomize's patches. Those are skipped.
+"""
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from nodesmith.admission.review import Reviewer, context_of
 from nodesmith.admission.user_data import misspelt_placeholder
-from nodesmith.api.manifests import Manifest, files_in, read_documents
-from nodesmith.check.bystanders import is_kustomization, is_no_object, patch_files
+from nodesmith.api.manifests import Document, Manifest, files_in, read_documents
 from nodesmith.check.fleet import check_control_planes, check_together
 from nodesmith.check.inputs import Inputs
 from nodesmith.check.live import ask_clouds
@@ -19,9 +21,11 @@ from nodesmith.check.report import Report
 from nodesmith.install.config.reader import is_install_config, read_config
 from nodesmith.plugin import installed_plugins
 from nodesmith.specs.fields import Field
-from nodesmith.specs.model import lookup
+from nodesmith.specs.model import has_key, lookup, text_at
 
 __all__ = ["Report", "check_files"]
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
+PATCH_LISTS = ("patches", "patchesStrategicMerge", "patchesJson6902")
 
 
 def check_files(paths: Sequence[Path], *, cluster_id: str = "", live: bool = False) -> Report:
@@ -46,6 +50,26 @@ def check_files(paths: Sequence[Path], *, cluster_id: str = "", live: bool = Fal
         report.add(Checked(manifest, Field(manifest.body, (), [slip])))
     report.passed_over += len(manifests) - len(objects) - len(slips)
     return report
+
+
+def is_kustomization(document: Document) -> bool:
+    """It needs no `kind`."""
+    return Path(document.file).name in KUSTOMIZATIONS
+
+
+def patch_files(kustomization: Document) -> Iterator[Path]:
+    """An entry is a path, or has one. One that holds the patch itself gives a path at which nothing is."""
+    for key in PATCH_LISTS:
+        entries = lookup(kustomization.value, key)
+        for entry in entries if isinstance(entries, list) else ():
+            yield Path(kustomization.file).parent / (text_at(entry) or text_at(entry, "path") or "-")
+
+
+def is_no_object(value: object) -> bool:
+    """Such as a chart's values. An object that has lost its head, and a bare list of objects, are mistakes instead."""
+    if isinstance(value, list):
+        return all(map(is_no_object, value))
+    return not (isinstance(value, dict) and any(has_key(value, key) for key in ("apiVersion", "kind", "spec")))
 
 
 def _read(paths: Sequence[Path], report: Report) -> list[Manifest]:

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Mapping, Sequence
 
 from nodesmith.admission import template_view as blueprints
-from nodesmith.admission.catalogue import check_type
 from nodesmith.admission.review import Reviewer
+from nodesmith.admission.specs import check_type
 from nodesmith.admission.template_view import SAMPLE_SUFFIX, MachineTemplateView
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.core import Json

@@ -1,7 +1,9 @@
-"""One object, as the API server and the webhooks would judge its creation."""
+"""Judges one object as the API server and the webhooks would: by its CRD's schema, and then by admission's rules."""
 
 import functools
+import re
 from dataclasses import dataclass
+from datetime import datetime
 
 from nodesmith.admission import template_view as blueprints
 from nodesmith.admission.review import Reviewer
@@ -15,7 +17,6 @@ from nodesmith.api.duration import parse_duration
 from nodesmith.api.findings import Severity, nearest
 from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.manifests import Manifest
-from nodesmith.check.schema import conformed
 from nodesmith.specs.fields import Field
 
 METADATA = {
@@ -28,6 +29,13 @@ METADATA = {
     },
 }
 KIND_LIKENESS = 0.9
+TYPES: dict[str, tuple[type, str]] = {
+    "object": (dict, "a mapping"),
+    "array": (list, "a list"),
+    "string": (str, "text"),
+    "integer": (int, "a whole number"),
+    "boolean": (bool, "true or false"),
+}
 
 
 @dataclass(frozen=True)
@@ -59,17 +67,6 @@ class _Kind:
     schema: Json
 
 
-@functools.cache
-def _kinds() -> dict[str, _Kind]:
-    kinds = {}
-    for spec in (definition["spec"] for definition in definitions()):
-        version = spec["versions"][0]
-        schema = version["schema"]["openAPIV3Schema"]
-        schema["properties"]["metadata"] = METADATA
-        kinds[spec["names"]["kind"]] = _Kind(spec["group"], f"{spec['group']}/{version['name']}", schema)
-    return kinds
-
-
 def check_object(manifest: Manifest, reviewer: Reviewer, stored: Json | None = None) -> Checked | None:
     """None for a kind that is not ours. Given the `stored` object, it is judged as an update of that."""
     if (kind := _intended_kind(manifest)) is None:
@@ -92,6 +89,40 @@ def check_object(manifest: Manifest, reviewer: Reviewer, stored: Json | None = N
     if kind == HEALTH_CHECKS.kind:
         _check_health_check(root["spec"])
     return Checked(manifest, root)
+
+
+def conformed(field: Field, schema: Json) -> object:
+    """The value without its nulls, its unknown fields and its parts of the wrong type. All but nulls are reported.
+
+    None if the value itself has the wrong type.
+    """
+    names = [each["type"] for each in schema.get("anyOf", [schema])]
+    if not any(type(field.value) is TYPES[name][0] for name in names):
+        field.refuse(f"must be {' or '.join(TYPES[name][1] for name in names)}", _retyping(field, names[0]))
+        return None
+    if isinstance(field.value, dict):
+        return field.value if schema.get("x-kubernetes-preserve-unknown-fields") else _conformed_mapping(field, schema)
+    if isinstance(field.value, list):
+        return _conformed_list(field, schema)
+    if "enum" in schema and field.value not in schema["enum"]:
+        field.one_of(schema["enum"])
+    if isinstance(field.value, str):
+        _check_text(field, schema)
+    elif type(field.value) is int:
+        largest = 2 ** (31 if schema.get("format") == "int32" else 63) - 1
+        field.between(schema.get("minimum", -largest - 1), schema.get("maximum", largest))
+    return field.value
+
+
+@functools.cache
+def _kinds() -> dict[str, _Kind]:
+    kinds = {}
+    for spec in (definition["spec"] for definition in definitions()):
+        version = spec["versions"][0]
+        schema = version["schema"]["openAPIV3Schema"]
+        schema["properties"]["metadata"] = METADATA
+        kinds[spec["names"]["kind"]] = _Kind(spec["group"], f"{spec['group']}/{version['name']}", schema)
+    return kinds
 
 
 def _intended_kind(manifest: Manifest) -> str | None:
@@ -126,3 +157,63 @@ def _check_health_check(spec: Field) -> None:
     for timeout in (spec["nodeStartupTimeout"], *(condition["timeout"] for condition in spec["unhealthyConditions"])):
         if timeout and ((seconds := parse_duration(timeout.text)) is None or seconds < 0):
             timeout.report(Severity.UNWORKABLE, f"{timeout.text!r} is not a duration, such as 300s or 10m")
+
+
+def _retyping(field: Field, wanted: str) -> str:
+    if wanted == "string":
+        return "" if isinstance(field.value, dict | list) else "quote it"
+    quoted = {"integer": r"-?\d+", "boolean": "(?i)true|false"}.get(wanted)
+    return "remove the quotes" if quoted and re.fullmatch(quoted, field.text) else ""
+
+
+def _conformed_mapping(field: Field, schema: Json) -> Json:
+    known, kept = schema.get("properties", {}), {}
+    for key in field.value:
+        if not field[key].given:
+            continue
+        if (inner := known.get(key) or schema.get("additionalProperties")) is None:
+            suggestion = nearest(key, known) or _elsewhere(key, known) or "remove it"
+            field[key].warn("is unknown: the API server drops it, and strict validation refuses it", suggestion)
+        elif (value := conformed(field[key], inner)) is not None:
+            kept[key] = value
+    for key in schema.get("required", ()):
+        if not (field[key].given or "default" in known[key]):
+            field[key].require()
+    return kept
+
+
+def _elsewhere(key: str, known: Json) -> str:
+    """For a field that was indented one level too little."""
+    parent = next((name for name, inner in known.items() if key in inner.get("properties", ())), None)
+    return f"did you mean `{parent}.{key}`?" if parent else ""
+
+
+def _conformed_list(field: Field, schema: Json) -> list[object]:
+    if len(field) < (fewest := schema.get("minItems", 0)):
+        field.refuse(f"has too few entries: the fewest is {fewest}")
+    if len(field) > (most := schema.get("maxItems", len(field))):
+        field.refuse(f"has too many entries: the most is {most}")
+    keys, seen = schema.get("x-kubernetes-list-map-keys", ()), set()
+    if schema.get("x-kubernetes-list-type") in ("map", "set"):
+        for item in field:
+            if (identity := ", ".join(item[key].text for key in keys) or item.text) in seen:
+                item.refuse(f"{identity!r} is given twice", "remove one")
+            seen.add(identity)
+    # An empty value stands for one of the wrong type, so that the others keep their indexes.
+    empty = TYPES[schema["items"]["type"]][0]
+    return [conformed(item, schema["items"]) or empty() for item in field]
+
+
+def _check_text(field: Field, schema: Json) -> None:
+    text = field.text
+    if len(text) < (fewest := schema.get("minLength", 0)):
+        field.refuse(f"must have at least {fewest} characters" if text else "must not be empty")
+    elif len(text) > (most := schema.get("maxLength", len(text))):
+        field.refuse(f"must have at most {most} characters")
+    elif "pattern" in schema and not re.search(schema["pattern"], text):
+        field.refuse(f"{text!r} does not match {schema['pattern']}")
+    elif schema.get("format") == "date-time":
+        try:
+            datetime.fromisoformat(text)
+        except ValueError:
+            field.refuse(f"{text!r} is not a time, such as 2030-01-31T12:00:00Z")

@@ -31,8 +31,7 @@ def object_names(ctx: Context, incomplete: str) -> list[str]:
     from nodesmith.cli.logs import log_errors_only
     from nodesmith.clock import Clock
     from nodesmith.insight.reader import reading
-    from nodesmith.insight.snapshot import ClusterSnapshot
-    from nodesmith.insight.subjects import names
+    from nodesmith.insight.snapshot import ClusterSnapshot, subject_names
     from nodesmith.terminal import Target
 
     given = {key: ctx.params.get(key) or "" for key in ("namespace", "context", "kubeconfig")}
@@ -41,7 +40,7 @@ def object_names(ctx: Context, incomplete: str) -> list[str]:
     async def read() -> list[str]:
         async with asyncio.timeout(PATIENCE), reading(target, Clock()) as reader:
             await (survey := ClusterSnapshot(reader)).load()
-            return names(survey, qualified="/" in incomplete)
+            return subject_names(survey, qualified="/" in incomplete)
 
     log_errors_only()
     with contextlib.suppress(UserError, TimeoutError):
@@ -49,5 +48,5 @@ def object_names(ctx: Context, incomplete: str) -> list[str]:
     return []
 
 
-def _offered(names: list[str], incomplete: str) -> list[str]:
-    return [name for name in names if name.startswith(incomplete) and ONE_WORD.fullmatch(name)]
+def _offered(subject_names: list[str], incomplete: str) -> list[str]:
+    return [name for name in subject_names if name.startswith(incomplete) and ONE_WORD.fullmatch(name)]

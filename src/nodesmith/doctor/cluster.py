@@ -1,7 +1,9 @@
-"""Whether the cluster is one that nodesmith supports, and whether nodesmith runs there."""
+"""Checks that the cluster is one that nodesmith supports, and whether nodesmith runs there and with which options."""
 
 import contextlib
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import msgspec
 
@@ -18,19 +20,65 @@ from nodesmith.api.openshift import (
     Release,
     release_of,
 )
+from nodesmith.controllers.state.settings import Approval, Settings
 from nodesmith.deploy.objects import NAME
 from nodesmith.doctor.report import Check, Line, failed, passed, unchecked, warned
 from nodesmith.doctor.words import Words, listed, ours, say
-from nodesmith.doctor.workloads import DEPLOYMENTS, Deployment
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import Forbidden, NotFound
 from nodesmith.kube.lease import read_lease
+from nodesmith.kube.meta import Object, Resource, Struct
 from nodesmith.operator.upstream_leases import LEASE_NAME, blocking_leases, is_recent
 from nodesmith.plugin import installed_plugins
 
+DAEMON_SETS = Resource("apps/v1", "DaemonSet", "daemonsets", Object)
 OLDEST_KUBERNETES: Release = (1, 30)
 INSTALL = say("apply what `nodesmith manifests` prints")
+
+
+class _Container(Struct, frozen=True):
+    args: tuple[str, ...] = ()
+
+
+class _PodSpec(Struct, frozen=True):
+    service_account_name: str = "default"
+    containers: tuple[_Container, ...] = ()
+
+
+class _PodTemplate(Struct, frozen=True):
+    spec: _PodSpec = _PodSpec()
+
+
+class _DeploymentSpec(Struct, frozen=True):
+    template: _PodTemplate = _PodTemplate()
+
+
+class Deployment(Object, frozen=True):
+    spec: _DeploymentSpec = _DeploymentSpec()
+
+    @property
+    def account(self) -> str:
+        return self.spec.template.spec.service_account_name
+
+    def settings(self) -> Settings:
+        """Return the cluster's id, and those options of `nodesmith run` that decide which permissions it needs."""
+        words = [word for each in self.spec.template.spec.containers for arg in each.args for word in arg.split("=", 1)]
+        values = dict(itertools.pairwise(words))
+        settings = Settings(
+            namespace=self.namespace,
+            cluster_id=values.get("--cluster-id", ""),
+            leader_elect="--no-leader-elect" not in words,
+            webhook_cert_dir=Path(values["--webhook-cert-dir"]) if "--webhook-cert-dir" in values else None,
+        )
+        with contextlib.suppress(KeyError, ValueError):
+            settings = replace(settings, webhook_port=int(values["--webhook-port"]))
+        with contextlib.suppress(KeyError, ValueError):
+            settings = replace(settings, approve_certificates=Approval(values["--approve-certificates"]))
+        return settings
+
+
+DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", Deployment)
 
 
 @dataclass(frozen=True)

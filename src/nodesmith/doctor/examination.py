@@ -1,21 +1,23 @@
-"""Runs all the read-only checks."""
+"""Runs all the read-only checks, and reports what `nodesmith check` and `check --live` find in the sets."""
 
+import itertools
 from collections import Counter
 from collections.abc import Awaitable
 
 from nodesmith.admission.review import Reviewer, context_of
+from nodesmith.api.findings import Finding, Severity, without_echoes
 from nodesmith.check.inputs import Inputs
+from nodesmith.check.objects import Checked
 from nodesmith.clock import Clock
 from nodesmith.doctor import cluster
 from nodesmith.doctor.clouds import CloudExamination
 from nodesmith.doctor.pools import FleetReader
 from nodesmith.doctor.probes import Probes
 from nodesmith.doctor.rbac import check_rbac
-from nodesmith.doctor.report import SEE_TO_THAT, Check, Line, Report, unchecked
-from nodesmith.doctor.specs import spec_lines
+from nodesmith.doctor.report import SEE_TO_THAT, Check, Line, Report, failed, passed, unchecked, warned
 from nodesmith.doctor.spot import check_spot
 from nodesmith.doctor.webhooks import check_webhooks
-from nodesmith.doctor.words import Aliases, say
+from nodesmith.doctor.words import Aliases, Words, say
 from nodesmith.insight.clouds import open_clouds
 from nodesmith.insight.reader import reading
 from nodesmith.kube.client import connect
@@ -23,6 +25,9 @@ from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.plugin import installed_plugins
 from nodesmith.terminal import Target
+
+# Below these, a path may hold the user's own keys.
+PUBLIC_STEPS = {"metadata", "spec", "template", "selector", "replicas", "taints", "labels", "providerSpec", "value"}
 
 
 async def examine(target: Target, clock: Clock) -> Report:
@@ -72,6 +77,17 @@ async def examine(target: Target, clock: Clock) -> Report:
     return Report(lines)
 
 
+def spec_lines(name: Words, checked: Checked, *, asked_cloud: bool, faulted: bool) -> list[Line]:
+    """`faulted`: another line already says that the spec is wrong, or could not be checked."""
+    lines = [_finding_line(finding) for finding in without_echoes(checked.root.findings)]
+    if checked.sound and not faulted:
+        if not asked_cloud:
+            lines.append(unchecked(Check.SPEC, say("whether the cloud has what it names"), SEE_TO_THAT))
+        elif not lines:
+            lines.append(passed(Check.SPEC, say("valid, and the cloud has what it names")))
+    return [line.about(name) for line in lines]
+
+
 async def _or_unchecked(check: Check, work: Awaitable[list[Line]]) -> list[Line]:
     try:
         return await work
@@ -79,3 +95,12 @@ async def _or_unchecked(check: Check, work: Awaitable[list[Line]]) -> list[Line]
         return [unchecked(check, say("you lack a permission: {}", error), say("run doctor as someone who has it"))]
     except ApiError as error:
         return [unchecked(check, say("the API server failed ({}): {}", error.status, error), say("run doctor again"))]
+
+
+def _finding_line(finding: Finding) -> Line:
+    public = ".".join(map(str, itertools.takewhile(PUBLIC_STEPS.__contains__, finding.path)))
+    message = say("{}: {}", Words(finding.field, public), finding.message) if finding.path else say("{}", finding)
+    suggestion = say("{}", finding.suggestion)
+    if finding.severity is Severity.WARNING:
+        return warned(Check.SPEC, message, suggestion or say("see to it, unless it is intended"))
+    return failed(Check.SPEC, message, suggestion or say("correct that field"))

@@ -7,10 +7,10 @@ from nodesmith.api import keys
 from nodesmith.api.healthcheck import HEALTH_CHECKS, PAUSED_ANNOTATION, HealthCheck
 from nodesmith.controllers.health.decisions import HealthRules, limit
 from nodesmith.deploy.objects import HANDLER
+from nodesmith.doctor.cluster import DAEMON_SETS
 from nodesmith.doctor.pools import Pool
 from nodesmith.doctor.report import Check, Line, passed, warned
 from nodesmith.doctor.words import say
-from nodesmith.doctor.workloads import DAEMON_SETS
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.errors import NotFound
 

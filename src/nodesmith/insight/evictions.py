@@ -1,4 +1,4 @@
-"""The pods that a drain would evict, and the budgets that would have a say."""
+"""Finds the pods that a drain would evict, the budgets that hold them, and the least change that lets them go."""
 
 import asyncio
 from collections import defaultdict
@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 from nodesmith.api.core import PODS, Node, Pod
 from nodesmith.controllers.drain.decisions import pods_to_move
+from nodesmith.insight import commands
+from nodesmith.insight.blocker import Blocker, advised
 from nodesmith.insight.kinds import BUDGETS, Budget
 from nodesmith.insight.reader import Reader
+from nodesmith.terminal import Target
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,44 @@ def consulted(pod: Pod, budgets: Iterable[Budget]) -> list[Budget]:
         if spec.unhealthy_pod_eviction_policy == "AlwaysAllow" or status.current_healthy >= status.desired_healthy > 0:
             return []
     return matching
+
+
+def for_eviction(target: Target, eviction: Eviction, blocker: Blocker) -> Blocker:
+    """Advise on a pod that at least one budget holds."""
+    budget, *others = eviction.holders
+    subject, namespace, status = f"pdb/{budget.name}", budget.namespace, budget.status
+    if others:
+        advice = f"Kubernetes evicts no pod that has several budgets. Leave {eviction.pod.name} with one:"
+        return advised(blocker, advice, commands.edit(target, subject, namespace))
+
+    state = f"The budget {budget.name} wants {status.desired_healthy} healthy, and has {status.current_healthy}."
+    if not eviction.pod.ready:
+        old = budget.spec.unhealthy_pod_eviction_policy or None
+        allow = commands.set_field(target, subject, "spec.unhealthyPodEvictionPolicy", old, "AlwaysAllow", namespace)
+        advice = f"{state} The pod {eviction.pod.name} is not ready. Mend it, or let pods that are not ready go:"
+        return advised(blocker, advice, allow)
+    if (change := loosening(budget)) is None:
+        advice = f"The status of the budget {budget.name} does not tell which change would help. See why:"
+        return advised(blocker, advice, commands.look(target, "describe", subject, namespace=namespace))
+    advice = f"{state} Add replicas or room for them. Or accept fewer pods until the drain is over:"
+    return advised(blocker, advice, commands.set_field(target, subject, *change, namespace))
+
+
+def loosening(budget: Budget) -> tuple[str, int | str, int | str] | None:
+    """Return the field that the budget is written with, its value, and the nearest value that allows an eviction.
+
+    A percentage stays one. Kubernetes rounds it up, for either field. None means that the numbers are not the cause:
+    the status is out of date, or Kubernetes could not count the pods.
+    """
+    spec, status = budget.spec, budget.status
+    current = status.observed_generation == budget.metadata.generation
+    if not (current and status.expected_pods and 0 < status.current_healthy <= status.desired_healthy):
+        return None
+    staying, total = status.current_healthy - 1, status.expected_pods
+    if (old := spec.max_unavailable) is not None:
+        missing = total - staying
+        percent = 100 * (missing - 1) // total + 1
+        return "spec.maxUnavailable", old, f"{percent}%" if isinstance(old, str) else missing
+    if (old := spec.min_available) is not None:
+        return "spec.minAvailable", old, f"{100 * staying // total}%" if isinstance(old, str) else staying
+    return None

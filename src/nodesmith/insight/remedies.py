@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from nodesmith.admission.selectors import DNS_NAME
 from nodesmith.api import controlplane, healthcheck, keys
 from nodesmith.api.conditions import DRAINED, PAUSED
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
@@ -24,13 +25,17 @@ from nodesmith.api.reasons import (
     WaitReason,
 )
 from nodesmith.api.record import Existence
-from nodesmith.cloud.errors import NoCapacity, Unauthorized
+from nodesmith.cloud.errors import CloudError, NoCapacity, Unauthorized
 from nodesmith.cloud.inputs import SecretRef
-from nodesmith.insight import etcd, secrets
+from nodesmith.cloud.location import StoredLocation
+from nodesmith.insight import etcd
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, compact, edit, irreversible, look, set_field
 from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.meta import Resource
+from nodesmith.plugin import installed_plugins, plugin_for
+from nodesmith.specs.model import text_at
+from nodesmith.specs.rules import CREDENTIALS_FIELD
 from nodesmith.terminal import Target
 
 ACCESS_ADVICE: dict[str, str] = {
@@ -51,6 +56,7 @@ UNLAUNCHABLE = (ErrorReason.INVALID_CONFIGURATION, MachineReason.INCOMPLETE)
 MENDED_IN_THE_SPEC = (*UNLAUNCHABLE, ErrorReason.MISSING_INPUT, LinkReason.NODE_UPDATE_REFUSED)
 PASSING_HOLDS = (CommonReason.REQUEST_FAILED, HealthReason.RECOVERING, Veto.AWAITING_REPLACEMENTS)
 EDITABLE: tuple[Resource[Any], ...] = (MACHINE_SETS, HEALTH_CHECKS, POLICIES, CONTROL_PLANE_SETS)
+USER_DATA_FIELD = "userDataSecret"
 
 
 def for_machine(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker:
@@ -62,6 +68,64 @@ def for_machine(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -
         if found := adviser(snapshot, machine, blocker):
             return found
     return blocker
+
+
+def for_check(snapshot: ClusterSnapshot, check: HealthCheck, blocker: Blocker) -> Blocker:
+    target, subject, status = snapshot.target, ref(HEALTH_CHECKS, check.name), check.status
+    if blocker.reason == PAUSED:
+        key = healthcheck.PAUSED_ANNOTATION
+        resume = Command(
+            target.command("kubectl", "annotate", subject, f"{key}-"),
+            undo=target.command("kubectl", "annotate", subject, f"{key}={check.metadata.annotations.get(key, '')}"),
+        )
+        return advised(blocker, "Resume it. What it then deletes stays deleted:", resume)
+    if blocker.reason == HealthReason.TOO_MANY_UNHEALTHY and status.expected_machines:
+        old = check.spec.max_unhealthy
+        new = least_max_unhealthy(old, status.expected_machines, status.current_healthy or 0)
+        advice = "Rule out a common cause, such as a network fault. Then let it act. What it deletes stays deleted:"
+        return advised(blocker, advice, set_field(target, subject, "spec.maxUnhealthy", old, new))
+    return for_spec(snapshot, blocker)
+
+
+def least_max_unhealthy(written: int | str, total: int, healthy: int) -> int | str:
+    """Return the least maxUnhealthy that lets a check act, in the form in which it is written."""
+    unhealthy = total - healthy
+    if isinstance(written, int):
+        return unhealthy
+    # A check rounds its percentage down.
+    return f"{math.ceil(100 * unhealthy / total)}%" if written.endswith("%") else str(unhealthy)
+
+
+def for_spec(snapshot: ClusterSnapshot, blocker: Blocker) -> Blocker:
+    """Advise on a set, check or policy, whose conditions say what to change."""
+    subject = ref(next(each for each in EDITABLE if each.kind == blocker.kind), blocker.name)
+    if blocker.kind == POLICIES.kind and blocker.reason == PAUSED:
+        resume = set_field(snapshot.target, subject, "spec.rollout.paused", old=True, new=False)
+        return advised(blocker, "Resume it. What it then replaces stays replaced:", resume)
+    if blocker.condition == ORPHANS_CLEARED:
+        return advised(
+            blocker, "See them, with the evidence:", Command(snapshot.target.command("nodesmith", "orphans"))
+        )
+    if not blocker.stuck or blocker.reason in PASSING_HOLDS:
+        return blocker
+    return advised(blocker, "If the cause is in its spec:", edit(snapshot.target, subject))
+
+
+def credentials_secret(machine: Machine) -> SecretRef | None:
+    """Return the Secret with the Machine's credentials. The one that found the instance outranks the spec's."""
+    secret = StoredLocation.of(machine).secret or _specified(machine, _credentials_field(machine))
+    return secret if can_exist(secret) else None
+
+
+def user_data_secret(machine: Machine) -> SecretRef | None:
+    """Return the Secret with the Machine's user data, if its spec names one."""
+    secret = _specified(machine, USER_DATA_FIELD)
+    return secret if can_exist(secret) else None
+
+
+def can_exist(secret: SecretRef) -> bool:
+    """Say whether Kubernetes allows these names. One that it does not could be taken for a flag in a command."""
+    return all(DNS_NAME.fullmatch(part) for part in secret)
 
 
 def _for_lost_secret(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
@@ -76,7 +140,7 @@ def _for_lost_secret(snapshot: ClusterSnapshot, machine: Machine, blocker: Block
 def _for_access(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
     target = snapshot.target
     missing = _missing(machine, blocker, Lack.SECRET)
-    if missing and secrets.can_exist(SecretRef(missing.namespace, missing.name)):
+    if missing and can_exist(SecretRef(missing.namespace, missing.name)):
         namespace, name = missing.namespace, missing.name
         create = Command(
             target.command("kubectl", "create", "secret", "generic", name, "--from-file=FOLDER", namespace=namespace),
@@ -163,7 +227,7 @@ def _for_node(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> 
     target, delete = snapshot.target, _delete(snapshot.target, machine)
     if blocker.reason == WaitReason.AWAITING_NODE and blocker.stuck:
         advice = "Correct the user data, or the network path to the API server. Then replace the Machine:"
-        if user_data := secrets.user_data_secret(machine):
+        if user_data := user_data_secret(machine):
             return advised(blocker, advice, _edit_secret(target, user_data), delete)
         return advised(blocker, advice, delete)
     if blocker.reason == InferredReason.NODE_NOT_READY and blocker.stuck and machine.status.node_ref:
@@ -180,47 +244,6 @@ def _for_own_spec(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker)
         return None
     advice = "Supply what the message names, or correct the spec:"
     return advised(blocker, advice, edit(snapshot.target, ref(MACHINES, machine.name)))
-
-
-def for_check(snapshot: ClusterSnapshot, check: HealthCheck, blocker: Blocker) -> Blocker:
-    target, subject, status = snapshot.target, ref(HEALTH_CHECKS, check.name), check.status
-    if blocker.reason == PAUSED:
-        key = healthcheck.PAUSED_ANNOTATION
-        resume = Command(
-            target.command("kubectl", "annotate", subject, f"{key}-"),
-            undo=target.command("kubectl", "annotate", subject, f"{key}={check.metadata.annotations.get(key, '')}"),
-        )
-        return advised(blocker, "Resume it. What it then deletes stays deleted:", resume)
-    if blocker.reason == HealthReason.TOO_MANY_UNHEALTHY and status.expected_machines:
-        old = check.spec.max_unhealthy
-        new = least_max_unhealthy(old, status.expected_machines, status.current_healthy or 0)
-        advice = "Rule out a common cause, such as a network fault. Then let it act. What it deletes stays deleted:"
-        return advised(blocker, advice, set_field(target, subject, "spec.maxUnhealthy", old, new))
-    return for_spec(snapshot, blocker)
-
-
-def least_max_unhealthy(written: int | str, total: int, healthy: int) -> int | str:
-    """Return the least maxUnhealthy that lets a check act, in the form in which it is written."""
-    unhealthy = total - healthy
-    if isinstance(written, int):
-        return unhealthy
-    # A check rounds its percentage down.
-    return f"{math.ceil(100 * unhealthy / total)}%" if written.endswith("%") else str(unhealthy)
-
-
-def for_spec(snapshot: ClusterSnapshot, blocker: Blocker) -> Blocker:
-    """Advise on a set, check or policy, whose conditions say what to change."""
-    subject = ref(next(each for each in EDITABLE if each.kind == blocker.kind), blocker.name)
-    if blocker.kind == POLICIES.kind and blocker.reason == PAUSED:
-        resume = set_field(snapshot.target, subject, "spec.rollout.paused", old=True, new=False)
-        return advised(blocker, "Resume it. What it then replaces stays replaced:", resume)
-    if blocker.condition == ORPHANS_CLEARED:
-        return advised(
-            blocker, "See them, with the evidence:", Command(snapshot.target.command("nodesmith", "orphans"))
-        )
-    if not blocker.stuck or blocker.reason in PASSING_HOLDS:
-        return blocker
-    return advised(blocker, "If the cause is in its spec:", edit(snapshot.target, subject))
 
 
 def _missing(machine: Machine, blocker: Blocker, lack: Lack) -> Missing | None:
@@ -277,10 +300,23 @@ def _list_nodes(target: Target) -> Command:
 
 
 def _edit_credentials(target: Target, machine: Machine) -> Command:
-    if secret := secrets.credentials_secret(machine):
+    if secret := credentials_secret(machine):
         return _edit_secret(target, secret)
     return edit(target, ref(MACHINES, machine.name))
 
 
 def _edit_secret(target: Target, secret: SecretRef) -> Command:
     return edit(target, ref(SECRETS, secret.name), secret.namespace)
+
+
+def _specified(machine: Machine, field: str) -> SecretRef:
+    spec = machine.provider_spec()
+    return SecretRef(text_at(spec, field, "namespace") or machine.namespace, text_at(spec, field, "name") or "")
+
+
+def _credentials_field(machine: Machine) -> str:
+    try:
+        rules = plugin_for(machine, installed_plugins(), "").load_rules()
+    except CloudError:
+        return CREDENTIALS_FIELD
+    return rules.credentials_field

@@ -1,17 +1,22 @@
-"""The objects that `status` and `why` go by."""
+"""Reads the objects that `status` and `why` go by, and finds the one that a name on the command line means."""
 
 import asyncio
 from typing import Any
 
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
+from nodesmith.api.findings import nearest
 from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.machine import Machine, Phase
 from nodesmith.controllers.state.cluster import ClusterState
+from nodesmith.errors import UserError
 from nodesmith.insight.kinds import SIZED_NODES
 from nodesmith.insight.leadership import Leadership, read_leadership
 from nodesmith.insight.reader import Reader
 from nodesmith.kube.events import DiscardedEvents
 from nodesmith.kube.informer import Informer
+from nodesmith.kube.meta import Object
+
+SHORT_NAMES = {"ms": "machineset", "no": "node", "mhc": "machinehealthcheck", "cpms": "controlplanemachineset"}
 
 
 class ClusterSnapshot(ClusterState):
@@ -57,3 +62,32 @@ class ClusterSnapshot(ClusterState):
         if machine.status.phase != Phase.RUNNING or machine.deleting:
             return False
         return not self.nodes.synced.is_set() or ((node := self.node_of(machine)) is not None and node.ready)
+
+
+def resolve(survey: ClusterSnapshot, text: str) -> tuple[str, Object]:
+    """NAME or KIND/NAME, as `kubectl get -o name` prints it. Gives the kind and the object."""
+    written, _, name = text.strip().lower().rpartition("/")
+    kind = SHORT_NAMES.get(written, written.partition(".")[0])
+    stores = [each for each in _stores(survey) if kind in ("", each.resource.kind.lower(), each.resource.plural)]
+    if not stores:
+        kinds = ", ".join(each.resource.kind.lower() for each in _stores(survey))
+        raise UserError(f"{written!r} is none of {kinds}")
+    for store in stores:
+        if found := store.get(name):
+            return store.resource.kind, found
+    # Tables shorten a Node's name to its first label.
+    short = [node for node in survey.nodes if node.name.partition(".")[0] == name]
+    if len(short) == 1 and survey.nodes in stores:
+        return survey.nodes.resource.kind, short[0]
+    what = stores[0].resource.kind if kind else "Machine, set, Node, policy or health check"
+    hint = nearest(name, (each.name for store in stores for each in store)) or "; ".join(survey.reader.notes)
+    raise UserError(f"there is no {what} {name!r} in {survey.namespace}: {hint or 'see `nodesmith status`'}")
+
+
+def subject_names(survey: ClusterSnapshot, *, qualified: bool) -> list[str]:
+    found = ((store.resource.kind.lower(), each.name) for store in _stores(survey) for each in store)
+    return sorted({f"{kind}/{name}" if qualified else name for kind, name in found})
+
+
+def _stores(survey: ClusterSnapshot) -> list[Informer[Any]]:
+    return [survey.machines, survey.machine_sets, survey.nodes, survey.policies, survey.checks, survey.control_planes]

@@ -1,29 +1,149 @@
-"""`nodesmith status`, once or for as long as it is watched."""
+"""`nodesmith status`: gathers an overview of the sets and Machines, and draws it once or while it is watched."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
-from dataclasses import replace
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from textwrap import shorten
+from typing import Any, NamedTuple
 
+from kubernetes.utils.quantity import parse_quantity
 from rich.console import Console
 from rich.live import Live
+from rich.text import Text
 
+from nodesmith.api import keys
+from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ControlPlaneSet
+from nodesmith.api.machine import Machine, Phase
+from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.clock import Clock
-from nodesmith.insight.dashboard import draw
+from nodesmith.insight import diagnosis
+from nodesmith.insight.blocker import Blocker
+from nodesmith.insight.kinds import SizedNode
 from nodesmith.insight.leadership import read_leadership
-from nodesmith.insight.overview import Overview, overview_of
 from nodesmith.insight.reader import reading
-from nodesmith.insight.screen import Page
+from nodesmith.insight.screen import Page, Part, age, styled
 from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.informer import Informer
+from nodesmith.kube.lease import LEASES
+from nodesmith.kube.meta import Json
 from nodesmith.terminal import Target, print_json
+from nodesmith.wording import counted
 
+RESOURCES = {"cpu": "cpu", "memory": "memory", "nvidia.com/gpu": "gpu", "amd.com/gpu": "gpu"}
 REFRESH = 1
 LOOKS_A_POLL = 5
 POLL_TIMEOUT = 10
 OUT_OF_DATE = "the cluster does not answer, so this may be out of date"
+BAR_WIDTH = 12
+MOST_CAUSES = 6
+MOST_MACHINES = 30
+LONGEST_MESSAGE = 230
+
+
+@dataclass(frozen=True)
+class MachineRow:
+    name: str
+    owner: str
+    phase: str
+    ready: bool
+    zone: str
+    type: str
+    node: str
+    created: datetime | None
+    capacity: Counter[str]  # of its Node, if that is ready
+    blocker: Blocker | None
+
+    @property
+    def stuck(self) -> bool:
+        return self.blocker is not None and self.blocker.stuck
+
+
+@dataclass(frozen=True)
+class SetRow:
+    kind: str
+    name: str
+    replicas: int
+    machines: list[MachineRow]
+
+    @property
+    def ready(self) -> int:
+        return sum(machine.ready for machine in self.machines)
+
+
+@dataclass(frozen=True)
+class Overview:
+    target: Target
+    now: datetime
+    leader: str
+    blockers: list[Blocker]  # of all but Machines
+    sets: list[SetRow]
+    machines: list[MachineRow]
+    notes: list[str]
+
+    @property
+    def stuck(self) -> list[Blocker]:
+        everything = [*self.blockers, *(machine.blocker for machine in self.machines)]
+        return [blocker for blocker in everything if blocker and blocker.stuck]
+
+    def as_json(self) -> Json:
+        """Public."""
+        return {
+            "leader": self.leader,
+            "stuck": [blocker.as_json() for blocker in self.stuck],
+            "sets": [
+                {"kind": row.kind, "name": row.name, "replicas": row.replicas, "ready": row.ready} for row in self.sets
+            ],
+            "machines": [
+                {"name": row.name, "set": row.owner, "phase": row.phase, "ready": row.ready}
+                | {"zone": row.zone, "type": row.type, "node": row.node}
+                for row in self.machines
+            ],
+            "capacity": {name: capacity_of(self.machines)[name] for name in ("cpu", "memory", "gpu")},
+            "notes": self.notes,
+        }
+
+
+class Mark(NamedTuple):
+    """Each has a glyph of its own, so that a bar can be read without colour."""
+
+    word: str
+    glyph: str
+    plain_glyph: str
+    style: str
+
+
+READY = Mark("ready", "█", "#", "green")
+COMING = Mark("starting", "▒", "+", "yellow")
+STUCK = Mark("stuck", "!", "!", "bold red")
+LEAVING = Mark("deleting", "░", "-", "magenta")
+MISSING = Mark("not made", "·", ".", "dim")
+MARKS = (READY, COMING, STUCK, LEAVING, MISSING)
+
+
+def overview_of(survey: ClusterSnapshot) -> Overview:
+    rows = {machine.uid: _row(survey, machine) for machine in sorted(survey.machines, key=lambda each: each.name)}
+
+    def set_row(kind: str, owner: ControlPlaneSet | MachineSet) -> SetRow:
+        return SetRow(kind, owner.name, owner.spec.replicas, [rows[each.uid] for each in survey.members[owner.uid]])
+
+    sets = [set_row(CONTROL_PLANE_SETS.kind, each) for each in survey.control_planes]
+    sets += sorted((set_row(MACHINE_SETS.kind, each) for each in survey.machine_sets), key=lambda row: row.name)
+    leadership, notes = survey.leadership, list(survey.reader.notes)
+    if leadership.blocker and not leadership.halt:
+        notes.insert(0, leadership.blocker.message)
+    blockers = [*filter(None, [leadership.halt]), *diagnosis.of_supervisors(survey)]
+    return Overview(survey.target, survey.clock.now(), leadership.leader, blockers, sets, [*rows.values()], notes)
+
+
+def capacity_of(machines: Iterable[MachineRow]) -> Counter[str]:
+    total = Counter[str]()
+    for machine in machines:
+        total.update(machine.capacity)
+    return total
 
 
 async def overviews(target: Target, clock: Clock) -> AsyncGenerator[Overview]:
@@ -43,20 +163,6 @@ async def overviews(target: Target, clock: Clock) -> AsyncGenerator[Overview]:
             for watch in watches:
                 watch.cancel()
             await asyncio.wait(watches)
-
-
-async def _poll(survey: ClusterSnapshot) -> bool:
-    """For what is not watched: the Leases, and any kind that the user may list but not watch."""
-    lagging: list[Informer[Any]] = [informer for informer in survey.informers if not informer.following]
-    try:
-        async with asyncio.timeout(POLL_TIMEOUT):
-            survey.leadership = await read_leadership(survey.reader)
-            for informer in lagging:
-                await informer.relist()
-                informer.following = False
-    except (ApiError, TimeoutError):
-        return False
-    return True
 
 
 async def show_status(target: Target, clock: Clock, console: Console, *, watch: bool, as_json: bool) -> None:
@@ -80,3 +186,154 @@ async def show_status(target: Target, clock: Clock, console: Console, *, watch: 
                     console.file.flush()
                 if not watch:
                     return
+
+
+def draw(overview: Overview, page: Page) -> None:
+    machines = overview.machines
+    ready = sum(machine.ready for machine in machines)
+    summary = [f"{ready} of {counted(len(machines), 'Machine')} ready", *_sizes(capacity_of(machines))]
+    page.prose(f"{overview.target.namespace}: {', '.join(summary)}", style="bold")
+    if overview.leader:
+        page.prose(overview.leader, ("Leader: ", "dim"))
+    if zones := _zones(machines):
+        page.prose(zones, ("Ready by zone: ", "dim"))
+    _draw_causes(overview, page, overview.stuck)
+    _draw_causes(overview, page, [blocker for blocker in overview.blockers if not blocker.stuck])
+    if overview.sets:
+        _draw_sets(overview.sets, page)
+    page.notes(overview.notes)  # above the long table, whose foot a watch may cut off
+    if machines:
+        _draw_machines(overview, page)
+
+
+def bar(counts: Counter[Mark], *, plain: bool = False) -> Text:
+    """In proportion. However few are in a state, it gets a cell."""
+    total = counts.total()
+    cells = {mark: max(counts[mark] * BAR_WIDTH // total, 1) for mark in MARKS if counts[mark]}
+    if cells:
+        cells[max(cells, key=counts.__getitem__)] += BAR_WIDTH - sum(cells.values())
+    return styled(*(((mark.plain_glyph if plain else mark.glyph) * n, mark.style) for mark, n in cells.items()))
+
+
+def _row(survey: ClusterSnapshot, machine: Machine) -> MachineRow:
+    ready, labels, capacity = survey.is_ready(machine), machine.metadata.labels, Counter[str]()
+    if ready and isinstance(node := survey.node_of(machine), SizedNode):
+        for resource in RESOURCES.keys() & node.status.capacity.keys():
+            with contextlib.suppress(ValueError):
+                capacity[RESOURCES[resource]] += int(parse_quantity(node.status.capacity[resource]))
+    return MachineRow(
+        name=machine.name,
+        owner=machine.controller.name if machine.controller else "",
+        phase=Phase.DELETING if machine.deleting else machine.status.phase,
+        ready=ready,
+        zone=labels.get(keys.ZONE_LABEL, ""),
+        type=labels.get(keys.INSTANCE_TYPE_LABEL, ""),
+        node=machine.status.node_ref.name if machine.status.node_ref else "",
+        created=machine.metadata.creation_timestamp,
+        capacity=capacity,
+        blocker=diagnosis.of_machine(survey, machine),
+    )
+
+
+async def _poll(survey: ClusterSnapshot) -> bool:
+    """For what is not watched: the Leases, and any kind that the user may list but not watch."""
+    lagging: list[Informer[Any]] = [informer for informer in survey.informers if not informer.following]
+    try:
+        async with asyncio.timeout(POLL_TIMEOUT):
+            survey.leadership = await read_leadership(survey.reader)
+            for informer in lagging:
+                await informer.relist()
+                informer.following = False
+    except (ApiError, TimeoutError):
+        return False
+    return True
+
+
+def _draw_causes(overview: Overview, page: Page, blockers: Iterable[Blocker]) -> None:
+    groups: dict[tuple[str, str], list[Blocker]] = defaultdict(list)
+    for blocker in blockers:
+        groups[blocker.kind, blocker.reason].append(blocker)
+    for first, *rest in list(groups.values())[:MOST_CAUSES]:
+        more = f" and {len(rest)} more" if rest else ""
+        lasted = f", for {age(first.since, overview.now)}" if first.since else ""
+        page.gap()
+        lead = (f"{first.reason}: ", "bold red" if first.stuck else "bold yellow")
+        page.prose(f"{first.kind} {first.name}{more}{lasted}", lead)
+        page.prose(shorten(first.message, LONGEST_MESSAGE, placeholder=" ..."), "  ")
+        if first.kind == LEASES.kind:
+            page.prose(first.advice, "  ")
+            page.remedy(first.remedies[0])
+        elif first.stuck:
+            name = first.name if first.kind == "Machine" else f"{first.kind.lower()}/{first.name}"
+            page.command(overview.target.command("nodesmith", "why", name))
+    if len(groups) > MOST_CAUSES:
+        page.line(f"and {len(groups) - MOST_CAUSES} more causes; -o json has all")
+
+
+def _draw_sets(sets: Sequence[SetRow], page: Page) -> None:
+    plain = page.console.options.ascii_only
+    rows = sorted(sets, key=lambda row: not any(machine.stuck for machine in row.machines))
+    counts = [_counts(row) for row in rows]
+    sizes = [capacity_of(row.machines) for row in rows]
+    columns = {
+        "SET": [styled(row.name) for row in rows],
+        "READY": [styled(f"{row.ready}/{row.replicas}") for row in rows],
+        "PHASES": [bar(each, plain=plain) for each in counts],
+        "ZONE": [_common((machine.zone for machine in row.machines), "zone") for row in rows],
+        "TYPE": [_common((machine.type for machine in row.machines), "type") for row in rows],
+        "CPU": [styled(str(size["cpu"] or "")) for size in sizes],
+        "MEMORY": [styled(_gibibytes(size["memory"])) for size in sizes],
+        "GPU": [styled(str(size["gpu"] or "")) for size in sizes],
+    }
+    page.table(columns, ("MEMORY", "GPU", "TYPE", "CPU", "ZONE"))
+    legend: list[Part] = []
+    for mark in MARKS:
+        if any(each[mark] for each in counts):
+            legend += [(mark.plain_glyph if plain else mark.glyph, mark.style), (f" {mark.word}  ", "dim")]
+    page.line(*legend)
+    page.lines[-1].rstrip()
+
+
+def _draw_machines(overview: Overview, page: Page) -> None:
+    rows = sorted(overview.machines, key=lambda row: (not row.stuck, row.ready))[:MOST_MACHINES]
+    columns = {
+        "MACHINE": [styled(row.name) for row in rows],
+        "PHASE": [styled((row.phase or "New", _mark(row).style)) for row in rows],
+        "WAITS FOR": [styled(row.blocker.reason if row.blocker else "") for row in rows],
+        "AGE": [styled(age(row.created, overview.now)) for row in rows],
+        "ZONE": [styled(row.zone) for row in rows],
+        "TYPE": [styled(row.type) for row in rows],
+        "NODE": [styled(row.node.partition(".")[0]) for row in rows],
+    }
+    page.table(columns, ("TYPE", "NODE", "ZONE", "AGE", "WAITS FOR"))
+    if rest := len(overview.machines) - len(rows):
+        page.line((f"and {rest} more; -o json has all", "dim"))
+
+
+def _counts(row: SetRow) -> Counter[Mark]:
+    counts = Counter(map(_mark, row.machines))
+    counts[MISSING] = max(row.replicas - sum(machine.phase != Phase.DELETING for machine in row.machines), 0)
+    return counts
+
+
+def _mark(row: MachineRow) -> Mark:
+    return STUCK if row.stuck else READY if row.ready else LEAVING if row.phase == Phase.DELETING else COMING
+
+
+def _common(values: Iterable[str], noun: str) -> Text:
+    distinct = set(values) - {""}
+    return styled(counted(len(distinct), noun) if len(distinct) > 1 else "".join(distinct))
+
+
+def _zones(machines: Sequence[MachineRow]) -> str:
+    ready = Counter(machine.zone for machine in machines if machine.ready)
+    return ", ".join(f"{zone} {ready[zone]}" for zone in sorted({machine.zone for machine in machines} - {""}))
+
+
+def _sizes(capacity: Counter[str]) -> list[str]:
+    cpus, gpus = (counted(capacity[name], name.upper()) if capacity[name] else "" for name in ("cpu", "gpu"))
+    return list(filter(None, (cpus, _gibibytes(capacity["memory"]), gpus)))
+
+
+def _gibibytes(size: int) -> str:
+    return f"{size / 2**30:.0f} GiB" if size else ""

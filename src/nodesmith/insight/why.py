@@ -14,16 +14,15 @@ from nodesmith.api.reasons import CommonReason, DrainReason, InferredReason, Wai
 from nodesmith.clock import Clock
 from nodesmith.controllers.drain.decisions import has_begun
 from nodesmith.controllers.state.names import claimed_names
-from nodesmith.insight import budgets, diagnosis, remedies
+from nodesmith.insight import diagnosis, remedies
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.certificates import pending_request
 from nodesmith.insight.commands import Command, look
 from nodesmith.insight.console_log import ConsoleLog, read_console
-from nodesmith.insight.evictions import evictions_on
+from nodesmith.insight.evictions import evictions_on, for_eviction
 from nodesmith.insight.reader import reading
 from nodesmith.insight.screen import Page, age
-from nodesmith.insight.snapshot import ClusterSnapshot
-from nodesmith.insight.subjects import resolve
+from nodesmith.insight.snapshot import ClusterSnapshot, resolve
 from nodesmith.insight.timeline import Entry, timeline_of
 from nodesmith.kube.meta import Json, Object, timestamp
 from nodesmith.specs.fallback import describe
@@ -242,7 +241,7 @@ def _of_health(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> B
 async def _of_drain(survey: ClusterSnapshot, node: Node, blocker: Blocker) -> Blocker:
     target, evictions = survey.target, (await evictions_on(survey.reader, [node]))[0]
     if held := next((eviction for eviction in evictions if eviction.holders), None):
-        return budgets.for_eviction(target, held, blocker)
+        return for_eviction(target, held, blocker)
     for pod in (eviction.pod for eviction in evictions if eviction.pod.deleting):
         describe = look(target, "describe", f"pod/{pod.name}", namespace=pod.namespace)
         return advised(blocker, "See what keeps the pod from ending:", describe)

@@ -8,8 +8,8 @@ from typing import Any
 
 import structlog
 
-from nodesmith.admission.catalogue import check_type
 from nodesmith.admission.review import Reviewer, context_of
+from nodesmith.admission.specs import check_type
 from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.admission.webhook.issuer import IssuedCertificate
 from nodesmith.admission.webhook.server import serving
