@@ -18,7 +18,7 @@ from nodesmith.controllers.machine.reports import obstacle
 from nodesmith.insight.console_log import tail
 from nodesmith.kube.events import EVENTS
 from tests.admission.samples import machine, reviewer, spec
-from tests.check.test_check import check
+from tests.check.driver import check
 from tests.support.cluster import condition, name_of
 from tests.support.objects import NOW
 

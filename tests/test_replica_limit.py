@@ -10,7 +10,7 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.errors import UserError
 from nodesmith.sandbox.scenario import load_scenario
 from tests.admission.samples import machine_autoscaler, machine_set, reviewer, spec
-from tests.check.test_check import problems
+from tests.check.driver import problems
 from tests.support.cluster import name_of, patched
 
 LIMIT = 10_000

@@ -2,6 +2,7 @@
 
 from nodesmith.admission.review import Reviewer
 from nodesmith.api import keys
+from nodesmith.api.findings import Severity
 from nodesmith.plugin import installed_plugins
 from nodesmith.specs.rules import Context
 from tests.support.backend import CLUSTER_ID
@@ -44,6 +45,8 @@ SPECS = {
     },
 }
 
+ERROR, UNWORKABLE, WARNING = Severity
+
 
 def spec(cloud, patch=None):
     kind = next(plugin.spec_kind for plugin in PLUGINS if plugin.name == cloud)
@@ -71,3 +74,12 @@ def machine_autoscaler(target, name="scaler", **fields):
 
 def reviewer(**context):
     return Reviewer(PLUGINS, Context(**{"cluster_id": CLUSTER_ID, **context}))
+
+
+def said(body, old=None, **context):
+    """As the two webhooks would, one after the other."""
+    judge = reviewer(**context)
+    stored, findings = (body, []) if old else judge.default(body)
+    if all(finding.severity is not ERROR for finding in findings):
+        findings += judge.validate(stored, old)
+    return [(finding.severity, finding.field.split("providerSpec.value.")[-1]) for finding in findings]

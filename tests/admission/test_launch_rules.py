@@ -4,8 +4,7 @@ import pytest
 
 from nodesmith.admission.normal_form import differences
 from nodesmith.api.findings import Severity
-from tests.admission.samples import machine, machine_set, reviewer, spec
-from tests.admission.test_verdicts import said
+from tests.admission.samples import machine, machine_set, reviewer, said, spec
 from tests.support.backend import CLUSTER_ID
 
 ERROR, UNWORKABLE, WARNING = Severity

@@ -4,11 +4,9 @@ import pytest
 
 from nodesmith.api import keys
 from nodesmith.api.autoscaling import MIN_SIZE
-from nodesmith.api.findings import Severity
-from tests.admission.samples import SPECS, machine, machine_set, reviewer, spec
+from tests.admission.samples import ERROR, SPECS, UNWORKABLE, WARNING, machine, machine_set, reviewer, said, spec
 from tests.support.cluster import patched
 
-ERROR, UNWORKABLE, WARNING = Severity
 RESERVATION, HOST = "cr-" + "a" * 17, "h-12345678"
 DISK = {"nameSuffix": "data", "diskSizeGB": 4, "lun": 0, "deletionPolicy": "Delete"}
 BOOT = {"boot": True, "autoDelete": True, "image": "rhcos"}
@@ -197,15 +195,6 @@ CASES = {
         ({"dataDisks": [{"name": "a"}]}, ERROR, "dataDisks[0].sizeGiB"),
     ],
 }
-
-
-def said(body, old=None, **context):
-    """As the two webhooks would, one after the other."""
-    judge = reviewer(**context)
-    stored, findings = (body, []) if old else judge.default(body)
-    if all(finding.severity is not ERROR for finding in findings):
-        findings += judge.validate(stored, old)
-    return [(finding.severity, finding.field.split("providerSpec.value.")[-1]) for finding in findings]
 
 
 def stored(body):

@@ -13,10 +13,10 @@ from tests.chaos.kubelets import Kubelets
 from tests.chaos.machines import is_deleting, is_master, pick, set_of, staying
 from tests.chaos.masters import Masters
 from tests.chaos.neighbour import Neighbour
-from tests.controllers.test_drain import add_pod, add_strict_budget
-from tests.policy.test_fallback import CLOUDS as FALLBACKS
-from tests.policy.test_fallback import SHARED_HOST
 from tests.support.cluster import BUDGETS, condition, name_of, phase
+from tests.support.draining import add_pod, add_strict_budget
+from tests.support.policies import CLOUDS as FALLBACKS
+from tests.support.policies import SHARED_HOST
 
 REVISION = "example.com/revision"  # a Node label, which rolls a set on any cloud
 PROTECTED_PODS = 2

@@ -12,10 +12,10 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.kube.errors import Conflict, NotFound
 from tests.chaos.machines import is_deleting, is_master, staying
 from tests.controlplane.samples import HOOKS, LABELS, control_plane_set, template_edit
-from tests.policy.test_fallback import CLOUDS as FALLBACKS
-from tests.policy.test_fallback import SHARED_HOST
 from tests.support.cluster import condition, name_of
 from tests.support.etcd_pods import EtcdPods
+from tests.support.policies import CLOUDS as FALLBACKS
+from tests.support.policies import SHARED_HOST
 
 REPLICAS = 3
 REMOVED = {"metadata": {"annotations": {MEMBER_REMOVED_ANNOTATION: "true"}}}

@@ -8,9 +8,9 @@ from collections import Counter
 from nodesmith.api.machine import MACHINES
 from nodesmith.kube.errors import ApiError
 from tests.chaos.machines import staying
-from tests.policy.test_fallback import CLOUDS as FALLBACKS
 from tests.support.clock import eventually
 from tests.support.cluster import phase
+from tests.support.policies import CLOUDS as FALLBACKS
 
 
 class Saboteur:

@@ -17,20 +17,11 @@ from nodesmith.check.fleet import check_together
 from nodesmith.check.objects import check_object
 from nodesmith.cli import app
 from tests.admission.samples import API_VERSION, SPECS, machine, machine_autoscaler, machine_set, reviewer, spec
+from tests.check.driver import AWS, check, problems
 from tests.support.shared import shared
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 SDKS = ("botocore", "azure", "google", "openstack", "pyVmomi", "kubernetes")
-AWS = spec("aws")
-
-
-def check(*arguments, stdin=None):
-    return CliRunner().invoke(app, ["check", *map(str, arguments)], input=stdin, catch_exceptions=False)
-
-
-def problems(*objects, options=()):
-    result = check("-", "-o", "json", *options, stdin=yaml.safe_dump_all(objects))
-    return [(each["severity"], each["field"], each["suggestion"]) for each in json.loads(result.stdout)["problems"]]
 
 
 def health_check(**fields):

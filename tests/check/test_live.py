@@ -11,12 +11,12 @@ from nodesmith.plugin import installed_plugins
 from nodesmith.providers.azure.simulator.store import IMAGES, NETWORKS, resource_id
 from tests.admission.samples import machine_set
 from tests.controlplane.samples import control_plane_set
-from tests.policy.test_controller import policy
 from tests.providers.aws import ec2
 from tests.providers.azure import backend as azure
 from tests.providers.gcp import backend as gcp
 from tests.support.backend import marks_of
 from tests.support.cluster import patched
+from tests.support.policies import policy
 
 NAMESPACE = "openshift-machine-api"
 

@@ -9,8 +9,7 @@ from nodesmith.check import check_files
 from nodesmith.errors import UserError
 from nodesmith.sandbox.scenario import load_scenario
 from tests.admission.samples import SPECS, machine_set, spec
-from tests.install.samples import CONFIG
-from tests.install.test_config import errors, read_text
+from tests.install.samples import CONFIG, errors, read_text
 from tests.support.cluster import patched
 
 CHANGED = ("007", "1e3", "1.30", "0x1F", "1_000", "+1", "yes", "No", "on")

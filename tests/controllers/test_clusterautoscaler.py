@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from nodesmith.api.autoscaling import CLUSTER_AUTOSCALERS, MACHINE_AUTOSCALERS, MAX_SIZE, MIN_SIZE
-from nodesmith.api.core import CONFIG_MAPS, INFRASTRUCTURES, NODES, SECRETS
+from nodesmith.api.core import CONFIG_MAPS, NODES, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.api.openshift import CLUSTER_VERSIONS, PROXIES
+from nodesmith.api.openshift import CLUSTER_VERSIONS
 from nodesmith.clock import Clock
 from nodesmith.controllers.autoscaling.clusterautoscaler import objects
 from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS
@@ -22,20 +22,14 @@ from nodesmith.kube.events import EVENTS
 from nodesmith.kube.meta import Object, Resource
 from nodesmith.sandbox.binaries import KUBERNETES_VERSION
 from tests.support.autoscaling import NEW, annotations_of, sized, until_annotated, warnings
-from tests.support.backend import CLUSTER_ID
-from tests.support.cluster import CRDS, Admin, free_form_definition, name_of
+from tests.support.cluster import Admin, name_of
+from tests.support.openshift import (
+    openshift,  # noqa: F401
+)
 
 NAME = "cluster-autoscaler-default"
 GRANTS = Path(__file__).parents[2] / "examples/autoscaler-permissions.yaml"
 RBAC = (objects.ROLES, objects.ROLE_BINDINGS, objects.CLUSTER_ROLES, objects.CLUSTER_ROLE_BINDINGS)
-OPENSHIFT_KINDS = (
-    INFRASTRUCTURES,
-    CLUSTER_VERSIONS,
-    PROXIES,
-    objects.FEATURE_GATES,
-    objects.SERVICE_MONITORS,
-    objects.PROMETHEUS_RULES,
-)
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", Object)
 TARGET = {"apiVersion": MACHINE_SETS.api_version, "kind": MACHINE_SETS.kind, "name": "workers"}
 
@@ -49,39 +43,6 @@ async def tidy(admin):
         for name in (NAME, "nodesmith-autoscaler"):
             with contextlib.suppress(NotFound):
                 await admin.delete(resource, name)
-
-
-@pytest.fixture
-async def openshift(world):
-    """The kinds that mark OpenShift, and then controllers that have seen them."""
-    everywhere = Admin(world.admin.client, "")
-    await world.kill()
-    for resource in OPENSHIFT_KINDS:
-        scope = "Cluster" if resource.group == INFRASTRUCTURES.group else "Namespaced"
-        await everywhere.create(CRDS, free_form_definition(resource, scope))
-    gates = [{"version": "4.22", "enabled": [{"name": "ProvisioningRequestAvailable"}]}]
-    statuses = {
-        INFRASTRUCTURES: {"infrastructureName": CLUSTER_ID, "platformStatus": {"type": "AWS"}},
-        objects.FEATURE_GATES: {"featureGates": gates},
-    }
-
-    async def served():
-        with contextlib.suppress(NotFound):
-            return [await everywhere.list(resource) for resource in OPENSHIFT_KINDS]
-
-    await world.until(served)
-    for resource, status in statuses.items():
-        await everywhere.create(resource, {"metadata": {"name": "cluster"}, "status": status})
-    world.start()
-    yield
-    await world.kill()
-    for resource in OPENSHIFT_KINDS:
-        await everywhere.delete(CRDS, resource.qualified_name)
-
-    async def gone():
-        return not any([await everywhere.get(CRDS, resource.qualified_name) for resource in OPENSHIFT_KINDS])
-
-    await world.until(gone)
 
 
 async def grant(world):

@@ -10,26 +10,17 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.kube.meta import timestamp
 from tests.joining.steps import address
-from tests.support import objects
 from tests.support.cluster import BUDGETS, condition, name_of
+from tests.support.draining import DAEMON, HOOK, add_pod, add_strict_budget, is_evicted, remove_hooks, until_evicted
 
 CONTROL_PLANE = {keys.CONTROL_PLANE_LABELS[0]: ""}
-HOOK = {"name": "etcd-quorum", "owner": "etcd-operator"}
 UNBALANCED = "node.kubernetes.io/exclude-from-external-load-balancers"
-DAEMON = {"ownerReferences": objects.controlled_by("DaemonSet")}
 
 
 @pytest.fixture(autouse=True)
 async def no_pods_left(world):
     yield
     await world.admin.delete(PODS, gracePeriodSeconds=0)
-
-
-async def add_pod(world, name, node, **metadata):
-    spec = {"nodeName": node, "containers": [{"name": "app", "image": "app"}], "terminationGracePeriodSeconds": 300}
-    await world.admin.create(PODS, {"metadata": {"name": name, **metadata}, "spec": spec})
-    running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-    await world.admin.patch(PODS, name, {"status": running}, "status")
 
 
 async def stop_pod(world, name):
@@ -40,35 +31,10 @@ async def until_drained(world, name):
     await world.until_machine(name, lambda machine: condition(machine, "Drained").get("status") == "True")
 
 
-async def remove_hooks(world, name):
-    await world.admin.patch(MACHINES, name, {"spec": {"lifecycleHooks": None}})
-
-
 async def assert_held_by_the_budget(world, name):
     assert "db-budget" in (await world.until_reason(name, "Drained", "DrainError"))["message"]
     await world.until_reason(name, "Settled", "Draining", step=2)
     assert len(await world.backend.instances()) == 1
-
-
-async def add_strict_budget(world):
-    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
-    await world.admin.create(BUDGETS, {"metadata": {"name": "db-budget"}, "spec": spec})
-    status = {
-        "observedGeneration": 1,
-        "disruptionsAllowed": 0,
-        "currentHealthy": 1,
-        "desiredHealthy": 1,
-        "expectedPods": 1,
-    }
-    await world.admin.patch(BUDGETS, "db-budget", {"status": status}, "status")
-
-
-async def until_evicted(world, name):
-    return await world.until_object(PODS, name, lambda pod: "deletionTimestamp" in pod["metadata"])
-
-
-async def is_evicted(world, name):
-    return "deletionTimestamp" in (await world.admin.get(PODS, name))["metadata"]
 
 
 async def test_the_instance_stays_until_evicted_pods_have_stopped(world):

@@ -14,8 +14,8 @@ from nodesmith.controllers.state.settings import Settings
 from nodesmith.errors import UserError
 from nodesmith.operator.webhooks import Webhooks
 from nodesmith.sandbox.processes import free_ports
-from tests.controllers.test_clusterautoscaler import openshift  # noqa: F401
 from tests.support.cluster import Admin
+from tests.support.openshift import openshift  # noqa: F401
 
 CLOUD = "https://ec2.cloud.test"  # nothing is sent to it
 

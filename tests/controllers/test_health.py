@@ -25,25 +25,15 @@ from nodesmith.kube.meta import Object, Resource, timestamp
 from tests.support import objects
 from tests.support.clock import ManualClock
 from tests.support.cluster import ROLES, add_kind, condition, name_of
+from tests.support.health import UNREACHABLE, add_check, until_check
 
 SPOT_CHECK = Path(__file__).parents[2] / "examples/spot/healthcheck.yaml"
-UNREACHABLE = [{"type": "Ready", "status": "Unknown", "timeout": "300s"}]
-
-
-async def add_check(world, annotations=None, **spec):
-    # The API server's clock does not jump with ours, so a new Machine looks as old as the jumps.
-    spec = {"selector": {}, "unhealthyConditions": UNREACHABLE, "nodeStartupTimeout": "0", **spec}
-    await world.admin.create(HEALTH_CHECKS, {"metadata": {"name": "check", "annotations": annotations}, "spec": spec})
 
 
 async def until_healthy(world, count, step=0.25):
     return await world.until_object(
         HEALTH_CHECKS, "check", lambda c: c.get("status", {}).get("currentHealthy") == count, step
     )
-
-
-async def until_check(world, kind, reason, step=0.25):
-    return await world.until_reason("check", kind, reason, step, HEALTH_CHECKS)
 
 
 async def staying(world):

@@ -8,8 +8,7 @@ from nodesmith.controllers.orphans.scan import scan_clouds
 from nodesmith.controllers.state.cluster import instance_key
 from tests.providers.aws.driver import Cloud
 from tests.providers.aws.wire import Refusal
-from tests.providers.test_accounts import abandon, forget_account, record_of, write_other_account
-from tests.providers.test_ownership import apply_copy, prods_machine
+from tests.support.accounts import abandon, apply_copy, forget_account, prods_machine, record_of, write_other_account
 from tests.support.cluster import condition, phase
 
 UUID = "4210c1f5-7d3b-4a86-9c41-5b2f8e6a7d10"

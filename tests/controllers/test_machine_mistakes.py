@@ -5,8 +5,14 @@ import pytest
 from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.reasons import ErrorReason
-from tests.providers.test_accounts import forget_account, write_other_account
-from tests.providers.test_ownership import PROD, apply_copy, assert_goes_and_touches_nothing, prods_machine
+from tests.support.accounts import (
+    PROD,
+    apply_copy,
+    assert_goes_and_touches_nothing,
+    forget_account,
+    prods_machine,
+    write_other_account,
+)
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import condition, phase
 

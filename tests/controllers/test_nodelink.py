@@ -6,9 +6,9 @@ from nodesmith.api import keys
 from nodesmith.api.core import NODES, PODS
 from nodesmith.api.machine import MACHINES
 from nodesmith.controllers.nodelink.decisions import Refusal, closest, machine_ips, match, node_ips, node_patch
-from tests.controllers.test_drain import add_pod, until_evicted
 from tests.joining.steps import address
 from tests.support.cluster import condition
+from tests.support.draining import add_pod, until_evicted
 from tests.support.objects import machine, node, readiness
 
 OURS = {"key": "dedicated", "value": "gpu", "effect": "NoSchedule"}

@@ -8,8 +8,8 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.kube.lease import Elector
 from nodesmith.kube.meta import Resource
 from nodesmith.operator.upstream_leases import LEASE_NAME
-from tests.providers.test_deleted_namespace import COPY, delete_namespace, until_empty
 from tests.support.cluster import NAMESPACES, ROLES
+from tests.support.namespaces import COPY, delete_namespace, until_empty
 
 
 async def until_copied(world, data):

@@ -7,8 +7,8 @@ import pytest
 from nodesmith.api.core import NODES, PODS
 from nodesmith.api.machine import MACHINES
 from nodesmith.kube.client import HttpClient
-from tests.controllers.test_drain import add_pod
-from tests.policy.test_fallback import SHARED_HOST
+from tests.support.draining import add_pod
+from tests.support.policies import SHARED_HOST
 
 
 @pytest.fixture

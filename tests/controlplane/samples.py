@@ -2,6 +2,7 @@
 
 from nodesmith.api import keys
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ETCD_HOOK, MACHINE_TYPE, MASTER_LABELS
+from tests.admission.samples import spec
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import patched
 
@@ -23,6 +24,14 @@ VSPHERE_DOMAINS = [
     for name in "abc"
 ]
 
+INFRASTRUCTURE = {
+    "apiVersion": "config.openshift.io/v1",
+    "kind": "Infrastructure",
+    "metadata": {"name": "cluster"},
+    "spec": {"platformSpec": {"vsphere": {"failureDomains": VSPHERE_DOMAINS}}},
+}
+AWS, BARE_VSPHERE = spec("aws"), spec("vsphere", {"workspace": None, "network": None, "template": None})
+
 
 def control_plane_set(value, domains=None, name="cluster", **spec):
     machine = {"metadata": {"labels": dict(LABELS)}, "spec": {"providerSpec": {"value": value}}}
@@ -41,3 +50,7 @@ def template_edit(**value):
 
 def aws_zones(*zones):
     return {"platform": "AWS", "aws": [{"placement": {"availabilityZone": zone}} for zone in zones]}
+
+
+def named(*names):
+    return {"platform": "VSphere", "vsphere": [{"name": name} for name in names]}

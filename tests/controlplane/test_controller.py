@@ -1,28 +1,15 @@
 """A control plane's life, against a real API server. The tests play the kubelets and etcd's operator."""
 
-import asyncio
-
-from nodesmith.api import keys
 from nodesmith.api.controlplane import CLUSTER_OPERATORS, CONTROL_PLANE_SETS, FINALIZER, MACHINE_TYPE, OPERATOR_NAME
 from nodesmith.api.core import Infrastructure, InfrastructureStatus
 from nodesmith.api.machine import MACHINES
 from nodesmith.controllers.controlplane.controller import ControlPlaneController
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.state.cluster import ClusterState
-from tests.controlplane.samples import HOOKS, LABELS, control_plane_set, template_edit
+from tests.controlplane.masters import MASTERS, ROLE, add_masters, names, set_hooks
+from tests.controlplane.samples import HOOKS, control_plane_set, template_edit
 from tests.support.backend import CLUSTER_ID
-from tests.support.cluster import CRDS, condition, free_form_definition, name_of, patched
-
-ROLE = {keys.CONTROL_PLANE_LABELS[0]: ""}
-PLAIN = {"placement": {"host": None, "tenancy": None}}
-MASTERS = [f"master-{index}" for index in range(3)]
-
-
-async def add_masters(world, **spec):
-    for name in MASTERS:
-        await world.add_machine(name, PLAIN, {"labels": LABELS}, **spec)
-    await asyncio.gather(*(world.join(name, ROLE) for name in MASTERS))
-    return world.machine_spec(PLAIN)["providerSpec"]["value"]
+from tests.support.cluster import CRDS, condition, free_form_definition, patched
 
 
 async def until_said(world, kind, text):
@@ -30,14 +17,6 @@ async def until_said(world, kind, text):
         return text in f"{condition(found, kind).get('reason')}: {condition(found, kind).get('message')}"
 
     return await world.until_object(CONTROL_PLANE_SETS, "cluster", said)
-
-
-async def names(world):
-    return {name_of(each) for each in await world.admin.list(MACHINES)}
-
-
-async def set_hooks(world, name, hooks):
-    await world.admin.patch(MACHINES, name, {"spec": {"lifecycleHooks": hooks}})
 
 
 async def test_a_roll_from_refusal_to_release(world):

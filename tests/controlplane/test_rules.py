@@ -6,22 +6,19 @@ import yaml
 from nodesmith.api.controlplane import MACHINE_TYPE
 from nodesmith.check import check_files
 from tests.admission.samples import machine, reviewer, spec
-from tests.controlplane.samples import LABELS, VSPHERE_DOMAINS, aws_zones, control_plane_set
+from tests.controlplane.samples import (
+    AWS,
+    BARE_VSPHERE,
+    INFRASTRUCTURE,
+    LABELS,
+    aws_zones,
+    control_plane_set,
+    named,
+)
 from tests.support.cluster import patched
 
-INFRASTRUCTURE = {
-    "apiVersion": "config.openshift.io/v1",
-    "kind": "Infrastructure",
-    "metadata": {"name": "cluster"},
-    "spec": {"platformSpec": {"vsphere": {"failureDomains": VSPHERE_DOMAINS}}},
-}
-AWS, BARE_VSPHERE = spec("aws"), spec("vsphere", {"workspace": None, "network": None, "template": None})
 SMALL_ETCD = {"additionalBlockDevices": [{"name": "etcd", "sizeGiB": 9, "storage": {"type": "Local"}}]}
 VALUE = "spec.providerSpec.value"
-
-
-def named(*names):
-    return {"platform": "VSphere", "vsphere": [{"name": name} for name in names]}
 
 
 def masters(*zones):

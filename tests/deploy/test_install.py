@@ -1,7 +1,6 @@
 """The manifests and the chart, in a real API server. No pod runs, so the test runs the pod's command."""
 
 import json
-from pathlib import Path
 
 import aiohttp
 import pytest
@@ -18,15 +17,11 @@ from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError
 from nodesmith.sandbox.control_plane import start_control_plane
 from nodesmith.sandbox.processes import free_ports
+from tests.deploy.commands import HELM, HERE, MANIFESTS
 from tests.support.clock import eventually
 from tests.support.cluster import ACCOUNT, CRDS, NAMESPACES, Admin, install, name_of, write_kubeconfig
 from tests.support.processes import nodesmith
 from tests.support.shared import shared
-
-CHART = Path(__file__).parents[2] / "charts/nodesmith"
-HERE = ("--namespace", ACCOUNT["namespace"])
-HELM = ("nodesmith", CHART, *HERE, "--set=image=example.test/nodesmith:1")
-MANIFESTS = ("nodesmith", "manifests", "--image=example.test/nodesmith:1")
 
 
 @pytest.fixture

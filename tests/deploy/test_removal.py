@@ -21,7 +21,7 @@ from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import Forbidden
 from nodesmith.sandbox.control_plane import start_control_plane
 from tests.controlplane.samples import control_plane_set
-from tests.deploy.test_install import CHART, HELM, HERE, MANIFESTS
+from tests.deploy.commands import CHART, HELM, HERE, MANIFESTS
 from tests.support.backend import CLUSTER_ID
 from tests.support.clock import eventually
 from tests.support.cluster import ACCOUNT, CRDS, NAMESPACES, Admin, controller_kubeconfig, name_of, write_kubeconfig

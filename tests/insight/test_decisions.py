@@ -1,6 +1,5 @@
 import re
 
-import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -12,11 +11,11 @@ from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.console_log import LINES, tail
 from nodesmith.insight.diagnosis import of_control_plane
 from nodesmith.insight.evictions import Eviction, consulted
-from nodesmith.insight.kinds import BUDGETS
 from nodesmith.insight.reader import Reader
 from nodesmith.insight.remedies import for_machine
 from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.terminal import Target
+from tests.insight.samples import budget, decoded
 from tests.support import objects
 from tests.support.objects import controlled_by, machine
 
@@ -46,15 +45,6 @@ def test_console_logs_are_cleaned(log, shown):
 
 def test_only_the_end_of_a_log_is_shown():
     assert tail("".join(f"{number}\r\n\n" for number in range(100))) == [*map(str, range(100 - LINES, 100))]
-
-
-def decoded(resource, **body):
-    return resource.decode(msgspec.json.encode(body))
-
-
-def budget(allowed=0, healthy=1, status=None, **spec):
-    status = status or {"disruptionsAllowed": allowed, "currentHealthy": healthy, "desiredHealthy": 2}
-    return decoded(BUDGETS, spec={"selector": {}} | spec, status=status)
 
 
 EVICTIONS = {  # the pod's phase and readiness, the budgets, and whether it is held

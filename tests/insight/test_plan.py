@@ -2,14 +2,12 @@ import json
 from collections import Counter
 
 import pytest
-import yaml
 
 from nodesmith.api import keys
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.core import NODES, PODS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.api.manifests import parse_manifests
 from nodesmith.api.policy import POLICIES
 from nodesmith.errors import UserError
 from nodesmith.insight.plan.apply import namespace_for, three_way
@@ -17,18 +15,15 @@ from nodesmith.insight.plan.journal import differences
 from nodesmith.insight.reader import reading
 from nodesmith.kube.client import HttpClient
 from nodesmith.kube.errors import ApiError
-from tests.controllers.test_drain import DAEMON, add_pod, add_strict_budget, is_evicted, until_evicted
-from tests.controllers.test_health import add_check
+from tests.controlplane.masters import MASTERS, PLAIN, add_masters, set_hooks
 from tests.controlplane.samples import HOOKS, control_plane_set
-from tests.controlplane.test_controller import MASTERS, PLAIN, add_masters, set_hooks
-from tests.policy.test_controller import policy
+from tests.insight.samples import files
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import condition, name_of, patched, phase
+from tests.support.draining import DAEMON, add_pod, add_strict_budget, is_evicted, until_evicted
+from tests.support.health import add_check
 from tests.support.orphans import set_ids_apart
-
-
-def files(*bodies):
-    return parse_manifests(yaml.safe_dump_all(bodies).encode(), "sets.yaml")
+from tests.support.policies import policy
 
 
 def set_body(world, name, replicas, provider=None):

@@ -4,10 +4,9 @@ import pytest
 
 from nodesmith.api.core import INFRASTRUCTURES
 from nodesmith.errors import UserError
-from tests.controllers.test_clusterautoscaler import openshift  # noqa: F401
-from tests.controlplane.samples import control_plane_set
-from tests.controlplane.test_rules import BARE_VSPHERE, INFRASTRUCTURE, named
-from tests.insight.test_plan import files
+from tests.controlplane.samples import BARE_VSPHERE, INFRASTRUCTURE, control_plane_set, named
+from tests.insight.samples import files
+from tests.support.openshift import openshift  # noqa: F401
 
 
 @pytest.mark.usefixtures("openshift")

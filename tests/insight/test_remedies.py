@@ -18,12 +18,12 @@ from nodesmith.insight import evictions, remedies
 from nodesmith.kube.lease import LEASES, claim
 from nodesmith.kube.meta import timestamp
 from nodesmith.providers.gcp.simulator.wire import Refusal
-from tests.controllers.test_drain import add_pod
-from tests.controllers.test_health import add_check, until_check
-from tests.insight.test_decisions import budget
-from tests.policy.test_controller import add_fallback, policy, retype
+from tests.insight.samples import budget
 from tests.support.backend import USER_DATA_SECRET
 from tests.support.cluster import BUDGETS, name_of
+from tests.support.draining import add_pod
+from tests.support.health import add_check, until_check
+from tests.support.policies import add_fallback, policy, retype
 
 
 async def there_and_back(user, about, resource, name, editors=("", "")):

@@ -9,10 +9,10 @@ from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.machine import MACHINES
 from nodesmith.controllers.state.settings import Approval
 from nodesmith.kube.lease import LEASES, claim
-from tests.controllers.test_drain import add_pod, add_strict_budget, until_evicted
-from tests.controllers.test_health import add_check, until_check
 from tests.joining.steps import address, as_node, ask, is_pending
 from tests.support.cluster import BUDGETS, name_of
+from tests.support.draining import add_pod, add_strict_budget, until_evicted
+from tests.support.health import add_check, until_check
 
 TOKEN = "abcdef.0123456789abcdef"
 

@@ -6,25 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodesmith.api.findings import Severity
-from nodesmith.api.manifests import parse_documents
 from nodesmith.check import check_files
-from nodesmith.install.config.reader import read_config
-from tests.install.samples import CONFIG, SSH_KEY, directory_with
+from tests.install.samples import CONFIG, SSH_KEY, directory_with, errors, read, read_text
 from tests.support.cluster import patched
 from tests.support.shared import shared
-
-
-def read(patch):
-    return read_text(json.dumps(patched(CONFIG, patch)).encode())
-
-
-def read_text(data):
-    (document,) = parse_documents(data, "install-config.yaml")
-    return read_config(document)
-
-
-def errors(reading):
-    return {finding.field: str(finding) for finding in reading.findings if finding.severity is Severity.ERROR}
 
 
 def pods(*entries):

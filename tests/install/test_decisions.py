@@ -14,7 +14,7 @@ from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.merge import merge
 from nodesmith.install.obstacles import Seen, obstacle_in
 from nodesmith.install.written import is_unedited_format_1, worker_user_data
-from tests.install.test_edits import FORMAT_1
+from tests.install.samples import FORMAT_1, calico
 
 A, B, C = ({"name": name} for name in "abc")
 # The base, the current value, the new one, the result, and the conflicts.
@@ -96,11 +96,6 @@ OBSTACLES = {
 def test_the_wait_names_the_cause(words):
     found = obstacle_in(Seen(**OBSTACLES[words]))
     assert words in found if words else found is None
-
-
-def calico(mode):
-    container = {"name": "calico-node", "env": [{"name": "IP"}, {"name": "CALICO_IPV4POOL_IPIP", "value": mode}]}
-    return {"kind": "DaemonSet", "spec": {"template": {"spec": {"containers": [container]}}}}
 
 
 def operator(*pools):

@@ -3,7 +3,6 @@
 import base64
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import yaml
@@ -14,12 +13,11 @@ from nodesmith.install.directory import Directory
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.generated import copy_edits
 from nodesmith.install.options import CreateOptions, DistributionName
-from tests.install.samples import SSH_KEY, directory_with
+from tests.install.samples import FORMAT_1, SSH_KEY, directory_with
 from tests.install.site import Said, edit, file_of, files_in, load, template_of
 
 KUBEADM = CreateOptions(distribution=DistributionName.KUBEADM)
 OTHER_IMAGE = "ami-0fedcba9876543210"
-FORMAT_1 = Path(__file__).parents[1] / "upgrade" / "v1-manifests"
 
 
 async def manifests(directory, options=KUBEADM):

@@ -12,9 +12,8 @@ from nodesmith.install.create import create_manifests
 from nodesmith.install.distributions import DISTRIBUTIONS
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.install.options import CreateOptions, DistributionName
-from tests.install.samples import CONFIG, directory_with
+from tests.install.samples import CONFIG, directory_with, errors, read
 from tests.install.site import Said, file_of
-from tests.install.test_config import errors, read
 from tests.support.cluster import patched
 
 JOIN = "networking.ovnKubernetesConfig.ipv4.internalJoinSubnet"

@@ -6,9 +6,8 @@ import yaml
 from nodesmith.install import platforms
 from nodesmith.install.errors import ConfigurationError, InstallError
 from nodesmith.install.waiting import KUBEADM_BOOTSTRAP
-from tests.install.samples import SSH_KEY
+from tests.install.samples import SSH_KEY, calico
 from tests.install.site import edit, file_of, files_in, infra_id_of, load, reconfigure, template_of, write_ignition
-from tests.install.test_decisions import calico
 from tests.support.cluster import patched
 
 

@@ -11,24 +11,10 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
 from nodesmith.kube.errors import ApiError, Conflict
 from tests.admission.samples import machine_set
-from tests.check.test_check import AWS, problems
-from tests.controllers.test_drain import add_pod, add_strict_budget, is_evicted
+from tests.check.driver import AWS, problems
 from tests.support.cluster import condition, name_of, phase
-
-
-def policy(name="pool", **spec):
-    body = {"apiVersion": POLICIES.api_version, "kind": POLICIES.kind, "metadata": {"name": name}}
-    return body | {"spec": {key: value for key, value in {"selector": {}, **spec}.items() if value is not None}}
-
-
-async def add_fallback(world, fallback):
-    await world.admin.create(POLICIES, policy(fallback=fallback))
-    await world.until_object(POLICIES, "pool", lambda found: condition(found, "Accepted"))
-
-
-async def retype(world, name, instance_type):
-    template = {"spec": {"providerSpec": {"value": {"instanceType": instance_type}}}}
-    await world.admin.patch(MACHINE_SETS, name, {"spec": {"template": template}})
+from tests.support.draining import add_pod, add_strict_budget, is_evicted
+from tests.support.policies import policy, retype
 
 
 async def test_a_pool_rolls_on_one_budget_through_restarts_and_halts_on_a_bad_template(world):

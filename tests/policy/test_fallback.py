@@ -11,16 +11,9 @@ from nodesmith.api import keys
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.policy import POLICIES
 from nodesmith.kube.informer import Informer
-from tests.policy.test_controller import add_fallback
 from tests.support.cluster import condition, name_of
+from tests.support.policies import CLOUDS, SHARED_HOST, add_fallback
 
-# The spec's own type, one of another architecture, one that will do, and what makes a spec spot.
-CLOUDS = {
-    "aws": ("m6i.xlarge", "c7g.large", "m5.large", {"spotMarketOptions": {}}),
-    "azure": ("Standard_D4s_v3", "Standard_D4ps_v5", "Standard_D8s_v3", {"spotVMOptions": {}}),
-    "gcp": ("n2-standard-4", "t2a-standard-4", "n1-standard-4", {"provisioningModel": "Spot"}),
-}
-SHARED_HOST = {"placement": {"tenancy": None, "host": None}}
 SPOT_LABEL = {"metadata": {"labels": {keys.INTERRUPTIBLE_LABEL: ""}}}
 
 

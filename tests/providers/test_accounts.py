@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from nodesmith.api import keys
 from nodesmith.api.core import NODES
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.reasons import ErrorReason
+from tests.support.accounts import abandon, forget_account, record_of, write_other_account
 from tests.support.clouds import every_cloud, variants
 from tests.support.cluster import condition, name_of, phase
 
@@ -15,24 +15,6 @@ from tests.support.cluster import condition, name_of, phase
 @pytest.fixture(params=every_cloud(quick=["aws"]))
 def cloud(request):
     return request.param
-
-
-def record_of(machine):
-    return machine["status"]["providerStatus"]["nodesmith"]
-
-
-async def write_other_account(world):
-    await world.write_secret(world.backend.credentials_secret, await world.backend.other_account_credentials())
-
-
-async def forget_account(world, name):
-    """Make the record what the last release would have written."""
-    newer = dict.fromkeys(("proof", "account", "credentials"))
-    await world.admin.patch(MACHINES, name, {"status": {"providerStatus": {"nodesmith": newer}}}, "status")
-
-
-async def abandon(world, name, account):
-    await world.admin.patch(MACHINES, name, {"metadata": {"annotations": {keys.ABANDON_ACCOUNT_ANNOTATION: account}}})
 
 
 async def until_held(world, name, step=1):

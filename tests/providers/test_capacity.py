@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.providers.test_conformance import cloud as cloud
 from tests.support.autoscaling import NEW, OLD, annotate, sized, until_annotated, warnings
+from tests.support.clouds import cloud as cloud
 
 ARCHITECTURE = "kubernetes.io/arch"
 GCP_T4 = [{"type": "nvidia-tesla-t4", "count": 2}]

@@ -13,17 +13,15 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.missing import MISSING_KEY
 from nodesmith.fence import Term, fenced_by
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
-from tests.support.clouds import every_cloud, variants
+from tests.support.clouds import (
+    cloud,  # noqa: F401
+    variants,
+)
 from tests.support.cluster import condition, name_of, phase
 from tests.support.joining import bearer, example_permissions, token_secrets
 from tests.support.world import USER_DATA
 
 LAG = 20  # seconds for which a lagging cloud denies a new instance
-
-
-@pytest.fixture(params=every_cloud(quick=["aws"]))
-def cloud(request):
-    return request.param
 
 
 def edit(provider):

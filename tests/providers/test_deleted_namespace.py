@@ -4,24 +4,9 @@ The shared API server has no namespace controller, so the tests delete the names
 """
 
 from nodesmith.api.core import SECRETS
-from nodesmith.api.machine import MACHINES
-from tests.providers.test_conformance import cloud  # noqa: F401
-from tests.support.cluster import NAMESPACES, name_of
-
-COPY = "nodesmith-kept-credentials"
-
-
-async def delete_namespace(world):
-    await world.admin.delete(NAMESPACES, world.admin.namespace)
-    await world.admin.delete(SECRETS)
-    await world.admin.delete(MACHINES)
-
-
-async def until_empty(world):
-    async def is_empty():
-        return not (await world.admin.list(MACHINES) or await world.admin.list(SECRETS))
-
-    await world.until(is_empty, 2)
+from tests.support.clouds import cloud  # noqa: F401
+from tests.support.cluster import name_of
+from tests.support.namespaces import COPY, delete_namespace, until_empty
 
 
 async def test_it_finishes_even_if_nodesmith_was_down_when_it_began(world):

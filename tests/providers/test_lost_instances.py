@@ -4,8 +4,8 @@ import pytest
 
 from nodesmith.api.core import NODES, PODS
 from nodesmith.api.machine import MACHINES
-from tests.controllers.test_drain import HOOK, add_pod, add_strict_budget, remove_hooks
 from tests.support.clouds import every_cloud
+from tests.support.draining import HOOK, add_pod, add_strict_budget, remove_hooks
 
 
 @pytest.fixture(params=every_cloud(quick=["aws"]))

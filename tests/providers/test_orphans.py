@@ -7,8 +7,8 @@ leaks of the cloud's own sort. Both return what the listing is to say of them.
 import importlib
 import uuid
 
-from tests.providers.test_conformance import cloud  # noqa: F401
 from tests.support.backend import CLUSTER_ID
+from tests.support.clouds import cloud  # noqa: F401
 from tests.support.orphans import POOL, STEP, add_policy, reasons, show_deletion, until_cleared
 
 LEAKED, WORKING = f"{POOL}-bcdfg", f"{POOL}-wwwww"

@@ -5,11 +5,16 @@ import pytest
 from nodesmith.api import keys
 from nodesmith.api.core import NODES
 from nodesmith.api.machine import MACHINES
+from tests.support.accounts import (
+    PROD,
+    apply_copy,
+    assert_goes_and_touches_nothing,
+    prods_machine,
+    remove_behind_its_back,
+)
 from tests.support.backend import CLUSTER_ID
 from tests.support.clouds import every_cloud, variants
 from tests.support.cluster import condition, patched, phase
-
-PROD = "prod-4hq8z"
 
 
 @pytest.fixture(params=every_cloud(quick=["aws"]))
@@ -21,42 +26,6 @@ def as_released(status):
     """The status as the last release wrote it, with neither proof nor account."""
     newer = dict.fromkeys(("proof", "account", "credentials"))
     return patched(status, {"providerStatus": {"nodesmith": newer}})
-
-
-async def remove_behind_its_back(world, name):
-    """With the controllers stopped, take a Machine out of the API and leave its instance."""
-    await world.admin.patch(MACHINES, name, {"metadata": {"finalizers": None}})
-    await world.admin.delete(MACHINES, name)
-
-
-async def prods_machine(world):
-    """Run a Machine in the cluster `prod`, and leave the API server empty for another cluster."""
-    await world.kill()
-    world.cluster_id = PROD
-    world.start()
-    machine = await world.running_machine("m1", metadata={"labels": {keys.CLUSTER_LABEL: PROD}})
-    await world.kill()
-    await remove_behind_its_back(world, "m1")
-    await world.admin.delete(NODES)
-    world.cluster_id = CLUSTER_ID
-    world.backend.traffic.changes.clear()
-    return machine
-
-
-async def apply_copy(world, original, name="m1", label=PROD, provider_id=True, status=None):
-    metadata = {"name": name, "labels": {keys.CLUSTER_LABEL: label}, "finalizers": [keys.FINALIZER]}
-    spec = patched(original["spec"], {} if provider_id else {"providerID": None})
-    await world.admin.create(MACHINES, {"metadata": metadata, "spec": spec})
-    if status:
-        await world.admin.patch(MACHINES, name, {"status": status}, "status")
-
-
-async def assert_goes_and_touches_nothing(world, name):
-    theirs = sorted(await world.backend.leftovers())
-    await world.admin.delete(MACHINES, name)
-    await world.until_gone(name, step=5)
-    assert sorted(await world.backend.leftovers()) == theirs
-    assert not world.backend.traffic.changes
 
 
 COPIES = {

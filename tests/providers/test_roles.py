@@ -11,8 +11,8 @@ from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.cloud.errors import Unauthorized
 from nodesmith.kube.events import EVENTS
+from tests.controlplane.masters import MASTERS, ROLE, names, set_hooks
 from tests.controlplane.samples import HOOKS, LABELS, control_plane_set
-from tests.controlplane.test_controller import MASTERS, ROLE, names, set_hooks
 from tests.providers.gcp import test_balancers as gcp
 from tests.support.backend import ROLES, marks_of
 from tests.support.clouds import CLOUDS

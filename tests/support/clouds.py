@@ -19,3 +19,8 @@ def every_cloud(quick=None):
 def variants(first, *others):
     """The real OpenStack is slow, so CI gives it only the first variant of a test."""
     return [first, *(pytest.param(each, marks=pytest.mark.long_on("openstack")) for each in others)]
+
+
+@pytest.fixture(params=every_cloud(quick=["aws"]))
+def cloud(request):
+    return request.param

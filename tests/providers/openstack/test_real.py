@@ -20,12 +20,12 @@ from nodesmith.providers.openstack.fleet import POLL_PAUSE
 from nodesmith.providers.openstack.provider import OpenStackProvider
 from nodesmith.providers.openstack.sdk import Request, Service
 from nodesmith.sandbox.scenario import as_new, provider_spec
-from tests.policy.test_controller import add_fallback
 from tests.providers.openstack.backend import MARKS, PATIENCE, PROVIDER_TAG, start
 from tests.support.backend import CLUSTER_ID
 from tests.support.calls import measure_calls
 from tests.support.cluster import condition, name_of, phase
 from tests.support.environment import StaticEnvironment, machine_object
+from tests.support.policies import add_fallback
 from tests.support.proxy import Reply
 from tests.support.shared import shared
 
