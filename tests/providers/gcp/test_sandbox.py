@@ -12,14 +12,13 @@ from google.oauth2.service_account import Credentials
 
 from nodesmith.providers.gcp.simulator.identity import SCOPE
 from tests.sandbox.driver import REPOSITORY, rehearse, sandbox, write
-from tests.support.shared import shared
+from tests.support.shared import SHARED, shared
 
 pytestmark = pytest.mark.full
 
 EXAMPLE = REPOSITORY / "examples" / "gcp-machineset.yaml"
-REAL_MANIFESTS = [
-    file for file in sorted(shared("upstream/manifests/gcp").iterdir()) if "providerSpec" in file.read_text()
-]
+MANIFESTS = "upstream/manifests/gcp"
+REAL_MANIFESTS = [file for file in sorted((SHARED / MANIFESTS).glob("*")) if "providerSpec" in file.read_text()]
 
 
 def in_the_cloud(run, machine_sets):
@@ -38,8 +37,9 @@ def in_the_cloud(run, machine_sets):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("file", REAL_MANIFESTS, ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", REAL_MANIFESTS or [SHARED / MANIFESTS], ids=lambda file: file.stem)
 async def test_a_real_manifest_runs_as_it_is_and_scales_to_nothing(tmp_path, file):
+    shared(MANIFESTS)  # without them, the one case is their folder, which skips here, or fails in CI
     async with sandbox(tmp_path, file) as run:
         await run.until_said("export KUBECONFIG")
         machine_sets = run.get("machinesets")
