@@ -1,11 +1,13 @@
 """Decides which credentials must outlive a deleted namespace, and packs a copy of them all into one Secret."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 
 from nodesmith.api.core import Secret
 from nodesmith.api.machine import Machine
+from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.location import StoredLocation
-from nodesmith.plugin import possible_plugins
+from nodesmith.plugin import installed_plugins, plugin_for, possible_plugins
 from nodesmith.specs.model import text_at
 
 COPY_NAME = "nodesmith-kept-credentials"
@@ -16,7 +18,11 @@ SEPARATOR = "_"  # a key may hold it, and a Secret's name may not
 def credentials_of(machine: Machine) -> set[str]:
     """Return the names of the Secrets that the Machine's spec gives, and that its instance was found with."""
     spec = machine.provider_spec()
-    fields = {plugin.load_rules().credentials_field for plugin in possible_plugins(spec)}
+    plugins = list(possible_plugins(spec))
+    with contextlib.suppress(CloudError):
+        # An instance stays with its cloud, which reads its own field whichever cloud the spec has come to name.
+        plugins.append(plugin_for(machine, installed_plugins(), platform=""))
+    fields = {plugin.load_rules().credentials_field for plugin in plugins}
     names = {text_at(spec, field, "name") or "" for field in fields}
     if stored := StoredLocation.of(machine).secret:
         names.add(stored.name)
