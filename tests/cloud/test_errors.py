@@ -1,5 +1,7 @@
 import asyncio
 import contextlib
+import copy
+import pickle
 import traceback
 from dataclasses import FrozenInstanceError, fields, replace
 
@@ -47,6 +49,15 @@ def test_a_copy_keeps_every_field(cause):
     reworded, recast = replace(error, problem="denied"), error.recast(MissingInput)
     assert (type(reworded), facts_of(reworded)) == (cause, {"problem": "denied", **FACTS})
     assert (type(recast), facts_of(recast)) == (MissingInput, {"problem": "refused", **FACTS})
+
+
+@pytest.mark.parametrize("cause", [Forbidden, NoInstance])
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda error: pickle.loads(pickle.dumps(error))])
+def test_python_can_copy_an_error(cause, duplicate):
+    for error in (cause("refused", **FACTS), cause(problem="refused", **FACTS)):
+        twin = duplicate(error)
+        assert twin is not error
+        assert (type(twin), facts_of(twin)) == (cause, {"problem": "refused", **FACTS})
 
 
 @pytest.mark.parametrize("cause", [CloudError, Transient])

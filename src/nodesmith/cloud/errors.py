@@ -5,7 +5,8 @@ no code reads it. Messages reach conditions and Events: keep them free of secret
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, FrozenInstanceError, dataclass, fields, replace
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -78,6 +79,13 @@ class CloudError(_Facts, Exception):
             raise FrozenInstanceError(f"cannot assign to {name!r}: use dataclasses.replace")
         Exception.__setattr__(self, name, value)
 
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        # By default `copy` and `pickle` would make the error from its `args`, and then assign to its fields.
+        return functools.partial(type(self), **self._facts()), ()
+
+    def _facts(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @property
     def explanation(self) -> str:
         """The message without the field, for a caller that names the field in its own way."""
@@ -91,7 +99,7 @@ class CloudError(_Facts, Exception):
 
     def recast(self, cause: type[Cause]) -> Cause:
         """Return a copy that has another cause, and the same fields."""
-        return cause(**{field.name: getattr(self, field.name) for field in fields(self)})
+        return cause(**self._facts())
 
     def with_hint(self, hint: str) -> Self:
         """Return a copy that has this hint after any that it had."""
