@@ -72,3 +72,21 @@ async def test_kinds_that_are_not_served_need_no_permission_and_are_taken_up_onc
             return all(subject.get("status", {}).get("conditions") for subject in found)
 
         await eventually(both_have_a_status, clock, step=1)
+
+
+async def test_a_standby_that_was_checked_before_policies_were_served_can_lead(
+    api_server, admin, tmp_path, clock, logs, monkeypatch
+):
+    async def passed_earlier(_client, _settings):
+        return False
+
+    monkeypatch.setattr(manager, "preflight", passed_earlier)
+    credentials = await account_without(api_server, admin, tmp_path / "kubeconfig", POLICIES)
+    running = asyncio.create_task(manager.run(settings_for(admin), credentials, clock))
+    try:
+        await eventually(lambda: running.done() or any(entry["event"] == "controllers started" for entry in logs))
+        assert not running.done(), running.exception()
+        assert any("machinepolicies" in entry.get("grant", "") for entry in logs)
+    finally:
+        running.cancel()
+        await asyncio.wait([running])

@@ -16,6 +16,7 @@ from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.controllers.uninstall.environment import EnvironmentWithKeptCredentials
 from nodesmith.errors import UserError
+from nodesmith.kube.access import missing_permissions
 from nodesmith.kube.client import Client, connect
 from nodesmith.kube.credentials import Credentials
 from nodesmith.kube.discovery import plural_of
@@ -26,6 +27,7 @@ from nodesmith.operator.controllers import CONTROLLERS, Wiring
 from nodesmith.operator.egress import EgressWatcher
 from nodesmith.operator.fleet_metrics import export_fleet, export_watches
 from nodesmith.operator.monitor import LEADER, Monitor
+from nodesmith.operator.permissions import optional_permissions
 from nodesmith.operator.preflight import preflight
 from nodesmith.operator.takeover import Takeover
 from nodesmith.operator.upstream_leases import LEASE_NAME
@@ -89,7 +91,7 @@ async def _control(client: Client, clock: Clock, settings: Settings, has_infrast
             if has_infrastructure:
                 await EgressWatcher(client, clock, settings.namespace, egress, env.on_input_change).start(tasks)
             tasks.create_task(cluster.policies.run())
-            await _await_policies(cluster)
+            await _await_policies(cluster, settings)
             export_fleet(cluster.machines, cluster.machine_sets, clock)
             tasks.create_task(cluster.events.run())
             tasks.create_task(env.kept_credentials.run())
@@ -110,14 +112,20 @@ async def _fill_caches(tasks: asyncio.TaskGroup, informers: list[Informer[Any]])
         await informer.synced.wait()
 
 
-async def _await_policies(cluster: ClusterState) -> None:
+async def _await_policies(cluster: ClusterState, settings: Settings) -> None:
     """Wait until the MachinePolicies are listed, unless the cluster does not serve that optional kind.
 
     Without its policy, a set would take a rollout's surge for surplus.
     """
+    wanted = optional_permissions(settings)[POLICIES]
     while not cluster.policies.synced.is_set():
         with contextlib.suppress(ApiError):
             if await plural_of(cluster.client, POLICIES.api_version, POLICIES.kind) is None:
+                return
+            # A standby's permissions may have been checked before the kind was served. A Role that grants nothing on it
+            # has begun no rollout, and waiting here would hold the Lease while no controller runs.
+            if await missing_permissions(cluster.client, wanted) == wanted:
+                log.warning("MachinePolicies are ignored until they may be read", grant="; ".join(map(str, wanted)))
                 return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(POLICY_RECHECK):  # Python 3.11's wait_for can lose a cancellation
