@@ -28,16 +28,12 @@ class Fallbacks:
         self._cluster = cluster
         self._read_lags = read_lags
 
-    def has_options(self, machine: Machine, plugin: Plugin) -> bool:
-        """Say whether a policy offers more than the spec as it is."""
-        return len(self._options(machine, plugin)) > 1
-
     def choose(self, machine: Machine, record: Record, plugin: Plugin) -> Option | Wait:
         """Return the option to plan next.
 
         A Machine goes on from where it was, so that it reaches the last option however slowly each one fails.
         """
-        listed = self._options(machine, plugin)
+        listed = _options(self._cluster, machine, plugin)
         if len(listed) == 1:
             return None
         start = 0
@@ -80,7 +76,19 @@ class Fallbacks:
         await self._cluster.report(machine, Report(record=record))
         return Recheck(0)
 
-    def _options(self, machine: Machine, plugin: Plugin) -> list[Option]:
-        policy = self._cluster.policy_for(machine, Section.FALLBACK)
-        fallback = policy.spec.fallback if policy else None
-        return options(machine, fallback, plugin.load_rules()) if fallback else [None]
+
+def has_options(cluster: ClusterState, machine: Machine, plugin: Plugin) -> bool:
+    """Say whether a policy offers more than the spec as it is."""
+    return len(_options(cluster, machine, plugin)) > 1
+
+
+def can_fall_back(cluster: ClusterState, machine: Machine, plugin: Plugin, instance: Instance | None) -> bool:
+    """Say whether the instance ended for lack of capacity before a Node joined, and a policy has other options."""
+    refused_late = instance is not None and instance.no_capacity and not machine.status.node_ref
+    return refused_late and has_options(cluster, machine, plugin)
+
+
+def _options(cluster: ClusterState, machine: Machine, plugin: Plugin) -> list[Option]:
+    policy = cluster.policy_for(machine, Section.FALLBACK)
+    fallback = policy.spec.fallback if policy else None
+    return options(machine, fallback, plugin.load_rules()) if fallback else [None]

@@ -18,7 +18,7 @@ from nodesmith.cloud.plan import NoMatch
 from nodesmith.cloud.provider import Access, Instance, Provider, Stage, Waiting
 from nodesmith.controllers.machine import decisions, ownership, reports, transitions
 from nodesmith.controllers.machine.accounts import Accounts
-from nodesmith.controllers.machine.fallbacks import Fallbacks
+from nodesmith.controllers.machine.fallbacks import Fallbacks, can_fall_back, has_options
 from nodesmith.controllers.machine.offerings import Wait
 from nodesmith.controllers.machine.read_lag import ReadLagTracker
 from nodesmith.controllers.machine.transitions import (
@@ -160,13 +160,12 @@ class Provisioning:
     def _describe_read(self, current: _Pass) -> Read:
         machine, instance = current.machine, current.instance
         missing = instance is None and transitions.has_had_instance(current.record, machine.provisioned)
-        refused_late = instance is not None and instance.no_capacity and not machine.status.node_ref
         return Read(
             stage=instance.stage if instance else None,
             provisioned=machine.provisioned,
             doubtful=current.doubtful,
             long_missing=self._read_lags.long_missing(machine, current.provider.read_lag, missing=missing),
-            can_fall_back=refused_late and self._fallbacks.has_options(machine, current.plugin),
+            can_fall_back=can_fall_back(self._cluster, machine, current.plugin, instance),
         )
 
     async def _act_on_read(self, current: _Pass) -> Outcome:
@@ -346,7 +345,7 @@ class Provisioning:
             launching=launching,
             shown=current.instance is not None,
             doubtful=current.doubtful,
-            has_options=launching and self._fallbacks.has_options(machine, plugin),
+            has_options=launching and has_options(self._cluster, machine, plugin),
         )
         action = current.observe(refused)
         if current.record.attempt != before.attempt:  # nothing has been sent with the new token

@@ -9,7 +9,9 @@ from nodesmith.api.record import Record
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, MissingInput, NoCapacity
 from nodesmith.cloud.provider import Instance
 from nodesmith.controllers.machine import transitions
+from nodesmith.controllers.machine.fallbacks import can_fall_back
 from nodesmith.controllers.machine.transitions import Action, Read, transition
+from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.insight.clouds import PATIENCE, UNREACHABLE, UNREADABLE, Clouds, cause_of
 from nodesmith.insight.reader import Reader
 
@@ -36,9 +38,9 @@ class Instances:
         self._obstacles: dict[tuple[str, bytes], CloudError | None] = {}
         self._noted = False
 
-    async def find(self, machines: Sequence[Machine]) -> list[Found | None]:
+    async def find(self, cluster: ClusterState, machines: Sequence[Machine]) -> list[Found | None]:
         """Look for the instances all at once, so that the reads share calls. None stands for no answer."""
-        return await asyncio.gather(*map(self._find, machines))
+        return await asyncio.gather(*(self._find(cluster, machine) for machine in machines))
 
     async def obstacle(self, machine: Machine) -> CloudError | None:
         """Return why a launch would fail or wait. The cloud is asked once for each spec."""
@@ -47,7 +49,7 @@ class Instances:
             self._obstacles[key] = await self._try_plan(machine)
         return self._obstacles[key]
 
-    async def _find(self, machine: Machine) -> Found | None:
+    async def _find(self, cluster: ClusterState, machine: Machine) -> Found | None:
         try:
             async with asyncio.timeout(PATIENCE):
                 provider = self.clouds.provider_of(machine)
@@ -60,6 +62,7 @@ class Instances:
             stage=instance.stage if instance else None,
             provisioned=machine.provisioned,
             long_missing=True,  # a plan looks past the waits for the cloud's reads
+            can_fall_back=can_fall_back(cluster, machine, self.clouds.plugin_of(machine), instance),
         )
         record, action = transition(transitions.known_record(machine) or transitions.unlaunched(), read)
         return Found(record, action, instance, access.account)

@@ -90,7 +90,7 @@ class World:
         if self._instances is None:
             return [None] * len(machines)
         self._instances.clouds.vouched = self._vouched(self._instances.clouds.cluster_id)
-        return self._origin.call(self._instances.find(machines))
+        return self._origin.call(self._instances.find(self._cluster, machines))
 
     async def advance(self) -> bool:
         """Finish all that is under way. Return False if nothing was, or if the plan has grown too long."""
@@ -179,6 +179,9 @@ class World:
             assert self._instances
             plugin = self._instances.clouds.plugin_of(machine)
             await self._fail(machine, reports.lost(machine, plugin, found.record, found.instance))
+        elif found and found.action is transitions.Action.RETRACT:
+            detail = "its instance ended for lack of capacity, so the policy's next option is tried"
+            self._journal.add(Action.LAUNCH, KIND, machine, detail)
         elif machine.provisioned:
             return
         elif found and found.action is transitions.Action.PUBLISH:
