@@ -32,10 +32,8 @@ class Scan:
     resources: dict[str, CloudResource] = field(default_factory=dict)  # by id, since two Secrets may open one account
     resource_listers: dict[str, ResourceLister] = field(default_factory=dict)  # by the resource's id
     scanned: list[str] = field(default_factory=list)  # the titles of the listings that were read
-    problems: list[str] = field(default_factory=list)  # one line for machine thing that could not be read
-    unchecked: list[str] = field(
-        default_factory=list
-    )  # one line for machine kind of side resource that may not be listed
+    problems: list[str] = field(default_factory=list)  # one line for each thing that could not be read
+    unchecked: list[str] = field(default_factory=list)  # one line for each kind of side resource that may not be listed
 
 
 async def scan_clouds(machines: Iterable[Machine], sets: Iterable[MachineSet], provider_for: ProviderFor) -> Scan:
