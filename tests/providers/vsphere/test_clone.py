@@ -45,7 +45,7 @@ def spec(**fields):
 
 
 def request(source=None, macs=(), **fields):
-    blueprint = ResolvedSpec(
+    resolved = ResolvedSpec(
         spec=spec(**fields),
         datacenter=ref(vim.Datacenter, "dc"),
         folder=ref(vim.Folder, "folder"),
@@ -54,7 +54,7 @@ def request(source=None, macs=(), **fields):
         template=source or template(),
         card_backings=[Device.VirtualEthernetCard.NetworkBackingInfo(deviceName="lan")],
     )
-    return clone_spec(blueprint, annotation="m1", uid="uid-1", guest={}, macs=macs)
+    return clone_spec(resolved, annotation="m1", uid="uid-1", guest={}, macs=macs)
 
 
 def changes(clone, kind):

@@ -1,4 +1,4 @@
-"""Upstream's defaults and verdicts for VSphereMachineProviderSpec."""
+"""Defaults and validation for VSphereMachineProviderSpec, as upstream's webhook applies them."""
 
 from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity

@@ -30,14 +30,15 @@ MEMORY_LIMIT, MEMORY_USED = "config.memoryAllocation.limit", "summary.quickStats
 
 @dataclass
 class _Objects:
-    """What a spec names, as far as the account can find it."""
+    """The objects that a spec names, as far as the account can find them."""
 
     by_scope: dict[str, list[Ref]] = field(default_factory=dict)
-    inheritor: Ref | None = None  # one of the cluster's VMs in the folder, which shows whether its role propagates
+    sample_vm: Ref | None = None  # one of the cluster's VMs in the folder, which shows whether its role propagates
     problem: Verdict | None = None  # the verdict on reading, if a look-up failed
 
     @contextlib.contextmanager
     def looking_for(self, what: str) -> Iterator[None]:
+        """Record a refused or failed look-up of `what` in `problem`, and carry on."""
         try:
             yield
         except Forbidden:
@@ -47,12 +48,13 @@ class _Objects:
 
 
 async def try_privileges(scope: Scope, machine: Machine, privileges: Collection[str]) -> dict[str, Verdict]:
+    """Return a verdict on each privilege, for the objects that the Machine's spec names."""
     spec = parse_spec(VSphereSpec, machine.provider_spec())
     objects = await _objects_of(spec, scope.lookups)
     try:
-        objects.inheritor = await _cluster_vm(scope, objects.by_scope.get(table.FOLDER, ()))
+        objects.sample_vm = await _cluster_vm(scope, objects.by_scope.get(table.FOLDER, ()))
         named = (entity for entities in objects.by_scope.values() for entity in entities)
-        held = await _held(scope.soap, {*named, *filter(None, [objects.inheritor])})
+        held = await _held(scope.soap, {*named, *filter(None, [objects.sample_vm])})
     except Forbidden:
         unasked = Verdict(Answer.UNCHECKED, f"vCenter tests privileges only for an account that has {table.READ}")
         unreadable = Verdict(Answer.REFUSED, "on an object that the spec names")
@@ -72,12 +74,12 @@ async def memory_quotas(scope: Scope, machine: Machine, memory_mib: int) -> list
         Quota(
             name="resource pool memory limit (MiB)",
             place=id_of(each),
-            limit=own[MEMORY_LIMIT],
-            used=own.get(MEMORY_USED, 0),
+            limit=properties[MEMORY_LIMIT],
+            used=properties.get(MEMORY_USED, 0),
             each=memory_mib,
         )
-        for each, own in (await retrieve(scope.soap, [pool], wanted, upwards, with_starts=True)).items()
-        if own.get(MEMORY_LIMIT, -1) >= 0
+        for each, properties in (await retrieve(scope.soap, [pool], wanted, upwards, with_starts=True)).items()
+        if properties.get(MEMORY_LIMIT, -1) >= 0
     ]
 
 
@@ -91,7 +93,7 @@ def _verdict(privilege: str, objects: _Objects, held: Mapping[Ref, Collection[st
     if not (entities := objects.by_scope.get(needed_on)):
         return Verdict(Answer.UNCHECKED, f"it is needed on {needed_on}, which the spec does not lead to")
     if all(privilege in held.get(entity, ()) for entity in entities):
-        if privilege in ON_EACH_VM and objects.inheritor and privilege not in held.get(objects.inheritor, ()):
+        if privilege in ON_EACH_VM and objects.sample_vm and privilege not in held.get(objects.sample_vm, ()):
             return Verdict(Answer.REFUSED, "on a VM in the VM folder: let the folder's role propagate")
         return Verdict(Answer.GRANTED)
     if excuse:
@@ -123,11 +125,14 @@ async def _objects_of(spec: VSphereSpec, lookups: Lookups) -> _Objects:
 
 
 async def _cluster_vm(scope: Scope, folders: Collection[Ref]) -> Ref | None:
+    """Return one of the cluster's VMs in these folders, if there is any."""
     if not folders:
         return None
     wanted = {vim.VirtualMachine: ("name", "config.template")}
     inside = await retrieve(scope.soap, folders, wanted, traversal(vim.Folder, "childEntity"))
-    by_name = {own.get("name", ""): vm for vm, own in inside.items() if not own.get("config.template")}
+    by_name = {
+        properties.get("name", ""): vm for vm, properties in inside.items() if not properties.get("config.template")
+    }
     return next((by_name[name] for name in sorted(by_name) if name.startswith(f"{scope.env.cluster_id}-")), None)
 
 

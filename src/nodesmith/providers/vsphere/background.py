@@ -1,4 +1,4 @@
-"""Side work for a whole fleet, which no Machine waits on."""
+"""Background work for many Machines at once, which no reconcile waits on."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
@@ -31,9 +31,10 @@ class _Answer(Generic[Value]):
 
 
 class BackgroundBatch(Generic[Key, Value]):
-    """One task does the work for all keys together: when they are new, after a failure, and now and then again.
+    """Runs one kind of work for all keys together, in one task, and keeps the latest answers.
 
-    `work` answers for each key, with a value or with an error that is that key's alone. A new answer wakes Machines.
+    A key is worked on when it is new, after a failure, and again every `REPEAT_EVERY` seconds. `work` answers for each
+    key, with a value or with an error that is that key's alone. A new answer wakes the Machines that asked.
     """
 
     def __init__(
@@ -78,6 +79,7 @@ class BackgroundBatch(Generic[Key, Value]):
         self._running = False
 
     def _keep_asked(self, now: float) -> list[Key]:
+        """Forget the keys that no Machine has asked about lately, and return the rest."""
         self._asked = {name: asked for name, asked in self._asked.items() if now - asked[1] < INTEREST_LIMIT}
         keys = dict.fromkeys(key for key, _ in self._asked.values())
         self._answers = {key: answer for key, answer in self._answers.items() if key in keys}
@@ -97,6 +99,7 @@ class BackgroundBatch(Generic[Key, Value]):
             return dict.fromkeys(keys, Transient("nodesmith met an error of its own; its log has the details"))
 
     def _settle(self, values: Mapping[Key, Value | CloudError]) -> None:
+        """Store the answers, schedule retries, and wake the Machines whose answer has changed."""
         now, changed = self._clock.monotonic(), set()
         pauses: dict[int, float] = {}  # keys that fail together are tried again together
         for key, value in values.items():
@@ -104,7 +107,7 @@ class BackgroundBatch(Generic[Key, Value]):
             if isinstance(value, CloudError):
                 answer.failures = old.failures + 1 if old else 1
                 pause = pauses.setdefault(answer.failures, backoff(answer.failures, FIRST_RETRY, REPEAT_EVERY))
-                # One that has long been failing is left to the rounds that all keys share.
+                # A key that has long been failing is left to the rounds that all keys share.
                 answer.retry_at = now + max(pause, value.retry_after or 0) if pause < REPEAT_EVERY else None
             self._answers[key] = answer
             if old is None or str(old.value) != str(value):

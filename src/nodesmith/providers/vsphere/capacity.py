@@ -58,14 +58,14 @@ def guest_labels(guest_id: str, cpus: int, memory_mib: int) -> dict[str, str]:
 
 
 async def _zone_labels(scope: Scope, datacenter: Datacenter, spec: VSphereSpec) -> dict[str, str]:
-    """Return those on which all hosts that could get the VM agree."""
+    """Return the region and zone labels on which all hosts that could get the VM agree."""
     categories = (await read_cloud_conf(scope.env)).categories
     if categories is None or not all(categories):  # the cloud controller then labels nothing
         return {}
     cluster = await scope.lookups.owner(await scope.lookups.pool(datacenter, spec.workspace.resource_pool))
     hosts = await retrieve(scope.soap, [cluster], {vim.HostSystem: ("name",)}, traversal(vim.ComputeResource, "host"))
-    spots = [ZoneQuery(host, categories) for host in hosts]
-    answers = list((await read_zone_labels(scope.soap, scope.tagging, spots)).values()) if spots else []
+    queries = [ZoneQuery(host, categories) for host in hosts]
+    answers = list((await read_zone_labels(scope.soap, scope.tagging, queries)).values()) if queries else []
     places = [answer for answer in answers if not isinstance(answer, CloudError) and all(answer.values())]
     if len(places) < len(answers):
         return {}

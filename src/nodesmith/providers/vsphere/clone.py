@@ -1,4 +1,4 @@
-"""From a spec to the request that clones its VM."""
+"""Turning a spec into the request that clones its VM."""
 
 import copy
 import itertools
@@ -68,6 +68,7 @@ async def resolve(spec: VSphereSpec, lookups: Lookups) -> ResolvedSpec:
 
 
 def check_template(spec: VSphereSpec, template: Template) -> None:
+    """Raise if the template cannot be cloned as the spec asks."""
     if not template.version:  # vCenter leaves the whole configuration out while it cannot reach the files
         raise MissingInput("vCenter cannot read the template's configuration: check its host and its datastore")
     version = re.fullmatch(r"vmx-(\d+)", template.version)
@@ -92,13 +93,13 @@ def snapshot_of(spec: VSphereSpec, template: Template) -> Ref | None:
 
 
 def clone_spec(
-    blueprint: ResolvedSpec, *, annotation: str, uid: str, guest: Mapping[str, str], macs: Sequence[str]
+    resolved: ResolvedSpec, *, annotation: str, uid: str, guest: Mapping[str, str], macs: Sequence[str]
 ) -> Any:
     """Build the request for a clone.
 
     `guest` is the extra configuration. `macs` are for the first cards; vCenter chooses the others.
     """
-    spec, template = blueprint.spec, blueprint.template
+    spec, template = resolved.spec, resolved.template
     snapshot = snapshot_of(spec, template)
     config = vim.vm.ConfigSpec(
         annotation=annotation,
@@ -110,12 +111,12 @@ def clone_spec(
         extraConfig=[vim.option.OptionValue(key=key, value=value) for key, value in guest.items()],
         # With an OVA's properties in place, cloud-init would take its OVF datasource, and never read guestinfo.
         vAppConfigRemoved=CLOUD_INIT_KEY in guest or None,
-        deviceChange=list(_device_changes(blueprint, macs, linked=snapshot is not None)),
+        deviceChange=list(_device_changes(resolved, macs, linked=snapshot is not None)),
     )
     location = vim.vm.RelocateSpec(
-        datastore=blueprint.datastore,
-        folder=blueprint.folder,
-        pool=blueprint.pool,
+        datastore=resolved.datastore,
+        folder=resolved.folder,
+        pool=resolved.pool,
         diskMoveType="createNewChildDiskBacking" if snapshot else "moveAllDiskBackingsAndConsolidate",
     )
     return vim.vm.CloneSpec(config=config, location=location, snapshot=snapshot, powerOn=False, template=False)
@@ -128,8 +129,8 @@ def _snapshots(trees: Sequence[Any], above: str = "") -> Iterator[tuple[Ref, set
         yield from _snapshots(tree.childSnapshotList, f"{above}{tree.name}/")
 
 
-def _device_changes(blueprint: ResolvedSpec, macs: Sequence[str], *, linked: bool) -> Iterator[Any]:
-    spec, devices = blueprint.spec, blueprint.template.devices
+def _device_changes(resolved: ResolvedSpec, macs: Sequence[str], *, linked: bool) -> Iterator[Any]:
+    spec, devices = resolved.spec, resolved.template.devices
     boot = disks_among(devices)[0]
     new_keys = itertools.count(-1, -1)
     if not linked and (size := spec.disk_gib * KIB_PER_GIB) > boot.capacityInKB:
@@ -148,7 +149,7 @@ def _device_changes(blueprint: ResolvedSpec, macs: Sequence[str], *, linked: boo
     for device in devices:
         if isinstance(device, Device.VirtualEthernetCard):
             yield Device.VirtualDeviceSpec(operation="remove", device=device)
-    for backing, mac in itertools.zip_longest(blueprint.card_backings, macs):
+    for backing, mac in itertools.zip_longest(resolved.card_backings, macs):
         # `connectable` is left to vCenter, as upstream leaves it: setting it takes a privilege that OpenShift lacks.
         card = Device.VirtualVmxnet3(
             key=next(new_keys),

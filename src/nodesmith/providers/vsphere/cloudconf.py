@@ -20,6 +20,8 @@ TRUE = ("1", "true", "yes", "on")
 
 
 class Access(NamedTuple):
+    """How to connect to one vCenter."""
+
     port: int = 443
     insecure: bool = False
 

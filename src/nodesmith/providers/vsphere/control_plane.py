@@ -16,6 +16,7 @@ TEMPLATE = re.compile(r"[^/]*|/.*/vm/.*")
 
 
 def _placed(spec: Json, domain: Json, context: Context) -> Json:
+    """Return the spec with the workspace, networks and template of a failure domain."""
     spec = _without_static_addresses(spec)
     if not domain:
         return spec
@@ -39,6 +40,7 @@ def _connected(devices: list[Json], networks: list[str]) -> list[Json]:
 
 
 def _domain_of(spec: Json, context: Context) -> Json:
+    """Return the failure domain whose workspace the spec has, or an empty one."""
     identity = _identity(lookup(spec, "workspace"))
     for definition in _definitions(context):
         if _identity(_workspace(definition, context)) == identity:
@@ -47,14 +49,16 @@ def _domain_of(spec: Json, context: Context) -> Json:
 
 
 def unplaced(spec: Json) -> Json:
+    """Return the spec without what a failure domain provides."""
     pooled = [with_field(device, ("networkName",), None) for device in _devices(spec) if _has_pools(device)]
     return without_fields(with_field(spec, DEVICES, pooled or None), [("workspace",), ("template",)])
 
 
 def _comparable(actual: Json, wanted: Json) -> Json:
-    """Ignore a Machine's own addresses, and whether its template is given by path or by name.
+    """Return the actual spec, made comparable with the wanted one.
 
-    Another template does replace it.
+    The comparison ignores a Machine's own addresses, and whether its template is given by path or by name. A different
+    template still counts, and has the Machine replaced.
     """
     actual = _without_static_addresses(actual)
     template = text_at(wanted, "template") or ""

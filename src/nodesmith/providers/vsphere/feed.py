@@ -42,12 +42,13 @@ class _Entry:
     properties: Properties
     asked: float
     machines: set[str] = field(default_factory=set)
-    news: int = 0  # counts what the feed has told, so that an older direct read never overwrites it
+    update_count: int = 0  # of the feed's updates, so that an older direct read never overwrites one
 
 
 class Feed:
-    """An object is read directly once, and followed from then on. While the feed is down, every question is a read.
+    """Keeps the state of VMs and tasks current, and wakes the Machines that asked about one when it changes.
 
+    An object is read directly once, and followed from then on. While the feed is down, every question is a direct read.
     Now and then, all that is followed is read again, in case the feed has missed something.
     """
 
@@ -58,18 +59,18 @@ class Feed:
         self._entries: dict[Ref, _Entry] = {}
         self._reads = Batcher(env, self._read, PAGE_SIZE)
         self._nudge = asyncio.Event()  # what is to be followed has changed
-        self._pulse = asyncio.Event()  # something has happened; replaced each time
-        self._litter: list[Request] = []  # each destroys an object that we made in the session
+        self._activity = asyncio.Event()  # something has happened; replaced each time
+        self._cleanups: list[Request] = []  # each destroys an object that we made in the session
         self._running = False
         self._down = False
         self._failures = 0
 
     async def vm(self, vm: Ref, machine_name: str) -> Vm | None:
-        """Return a VM. Its changes will wake the Machine. None comes from a direct read."""
+        """Return a VM, and wake the Machine when it changes. None means that a direct read did not find it."""
         return None if (properties := await self._get(vm, machine_name)) is None else Vm.of(vm, properties)
 
     async def task(self, task: Ref, machine_name: str = "") -> Task | None:
-        """Return a task. Its end will wake the Machine. None if vCenter has forgotten it."""
+        """Return a task, and wake the Machine when it ends. None means that vCenter has forgotten it."""
         return None if (properties := await self._get(task, machine_name)) is None else Task.of(properties)
 
     def expect(self, task: Ref, machine_name: str = "") -> None:
@@ -78,21 +79,21 @@ class Feed:
         self._start()
 
     async def refresh(self, target: Ref) -> None:
-        """Read it directly. If that shows a change, the Machines that asked about it are woken."""
+        """Read an object directly. If that shows a change, the Machines that asked about it are woken."""
         await self._reads.submit(target)
 
     def forget(self, target: Ref) -> None:
-        """Have the next question about it answered by a direct read."""
+        """Drop what is known of an object, so that the next question about it is answered by a direct read."""
         self._entries.pop(target, None)
 
     async def outcome(self, task: Ref) -> Task | None:
         """Wait for the end of a task that has just begun."""
         self.expect(task)
         while True:
-            pulse = self._pulse
+            activity = self._activity
             if (state := await self.task(task)) is None or not state.running:
                 return state
-            await pulse.wait()
+            await activity.wait()
 
     async def _get(self, target: Ref, machine_name: str) -> Properties | None:
         if self._down or target not in self._entries:
@@ -104,31 +105,31 @@ class Feed:
         return entry.properties
 
     async def _read(self, targets: Sequence[Ref]) -> dict[Ref, None]:
-        news = {target: entry.news for target in targets if (entry := self._entries.get(target))}
+        counts_before = {target: entry.update_count for target in targets if (entry := self._entries.get(target))}
         found = await retrieve(self._soap, targets, WANTED)
         for target in targets:
             if (entry := self._entries.get(target)) is None and target in found:
                 self._entries[target] = _Entry(found[target], self._clock.monotonic())
                 self._start()
-            elif entry and entry.news == news.get(target):
+            elif entry and entry.update_count == counts_before.get(target):
                 self._observe(target, found.get(target))
         return dict.fromkeys(targets)
 
     def _observe(self, target: Ref, properties: Properties | None) -> None:
         entry = self._entries[target]
-        changed = properties is None or _essence(target, properties) != _essence(target, entry.properties)
+        changed = properties is None or _visible_state(target, properties) != _visible_state(target, entry.properties)
         if properties is None:
             del self._entries[target]
         else:
             entry.properties = properties
         if changed:
-            self._beat()
+            self._signal_activity()
             for machine_name in filter(None, entry.machines):
                 self._env.wake(machine_name)
 
-    def _beat(self) -> None:
-        self._pulse.set()
-        self._pulse = asyncio.Event()
+    def _signal_activity(self) -> None:
+        self._activity.set()
+        self._activity = asyncio.Event()
 
     def _start(self) -> None:
         self._nudge.set()
@@ -144,7 +145,7 @@ class Feed:
                 error = failure.exceptions[0]
                 self._down = True
                 self._failures += 1
-                self._beat()
+                self._signal_activity()
                 if self._failures == 2:  # the first is usually a session that has ended, and is mended at once
                     log.warning("cannot follow vCenter", error=str(error), exc_info=not isinstance(error, CloudError))
                 stated = error.retry_after or 0 if isinstance(error, CloudError) else 0
@@ -152,13 +153,13 @@ class Feed:
         self._running = False
 
     async def _subscribe(self) -> None:
-        """Runs until something fails. The view and the collector end with their session."""
+        """Follow vCenter's updates until something fails. The view and the collector end with their session."""
         soap, content = self._soap, await self._soap.content()
-        await self._tidy()
+        await self._clean_up()
         view = await soap.call(content.viewManager.CreateListView([]))
-        self._litter.append(view.DestroyView())
+        self._cleanups.append(view.DestroyView())
         collector = await soap.call(content.propertyCollector.CreatePropertyCollector())
-        self._litter.append(collector.DestroyPropertyCollector())
+        self._cleanups.append(collector.DestroyPropertyCollector())
         for kind, paths in WANTED.items():
             members = selection([view], {kind: paths}, traversal(vim.view.ListView, "view"))
             await soap.call(collector.CreateFilter(members, partialUpdates=False))
@@ -168,16 +169,17 @@ class Feed:
             self._down = False
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._listen(collector, version))
-            tasks.create_task(self._tend(view))
+            tasks.create_task(self._sync_view(view))
 
-    async def _tidy(self) -> None:
-        while self._litter:
+    async def _clean_up(self) -> None:
+        """Destroy the view and the collector of an earlier subscription."""
+        while self._cleanups:
             try:
-                await self._soap.call(self._litter[-1])
+                await self._soap.call(self._cleanups[-1])
             except Transient as error:
                 if not error.absent:
                     raise
-            self._litter.pop()
+            self._cleanups.pop()
 
     async def _listen(self, collector: Ref, version: str) -> None:
         while True:
@@ -197,13 +199,13 @@ class Feed:
     def _absorb(self, updates: Any) -> None:
         for update in itertools.chain.from_iterable(each.objectSet for each in updates.filterSet):
             if entry := self._entries.get(update.obj):
-                entry.news += 1
+                entry.update_count += 1
                 changed = entry.properties | {change.name: change.val for change in update.changeSet}
                 kept = {path: value for path, value in changed.items() if value is not None}
                 self._observe(update.obj, None if update.kind == "leave" else kept)
 
-    async def _tend(self, view: Ref) -> None:
-        """Keeps the view's members those that are asked about."""
+    async def _sync_view(self, view: Ref) -> None:
+        """Keep the view's members equal to the objects that Machines ask about."""
         members: set[Ref] = set()
         audited = self._clock.monotonic()
         while True:
@@ -222,11 +224,12 @@ class Feed:
             await self._clock.wait(self._nudge, audited + self._audit_interval() - now)
 
     async def _audit(self) -> None:
+        """Read every followed object directly, in case an update was missed."""
         for targets in chunks(self._expire(), PAGE_SIZE):
             await self._read(targets)
 
     def _expire(self) -> list[Ref]:
-        """Drop what nobody asks about any more, and give the rest."""
+        """Drop the objects that nobody asks about any more, and return the rest."""
         oldest = self._clock.monotonic() - INTEREST_LIMIT
         self._entries = {target: entry for target, entry in self._entries.items() if entry.asked > oldest}
         return list(self._entries)
@@ -246,6 +249,6 @@ class Feed:
         return sum(Task.of(entry.properties).running for entry in tasks)
 
 
-def _essence(target: Ref, properties: Properties) -> object:
-    """Return what a Machine would notice."""
+def _visible_state(target: Ref, properties: Properties) -> object:
+    """Return the part of an object's state whose change should wake a Machine."""
     return Task.of(properties).running if isinstance(target, vim.Task) else Vm.of(target, properties)

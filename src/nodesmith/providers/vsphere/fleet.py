@@ -34,7 +34,7 @@ ENDING_NOTE = "endingVm"
 
 
 class Ownership(NamedTuple):
-    """What is known of whose a VM is."""
+    """What is known about which cluster a VM belongs to."""
 
     marked: bool = False
     joined: bool = False  # its Node is, or was, in this cluster
@@ -46,17 +46,17 @@ class Ownership(NamedTuple):
 
 
 class Evidence:
-    """Weighs a VM's marks, and its Node, for the Machine that leads to it."""
+    """Decides from a VM's marks, and from its Node, whether the VM that a Machine leads to is this cluster's."""
 
-    def __init__(self, env: Environment, soap: Soap, notebook: TaskMemory, tags: Tags) -> None:
+    def __init__(self, env: Environment, soap: Soap, task_memory: TaskMemory, tags: Tags) -> None:
         self._env = env
-        self._notebook = notebook
+        self._task_memory = task_memory
         self._makers = Batcher(env, functools.partial(read_makers, soap), SETTINGS_PER_CALL)
         self._clusters = Batcher(env, tags.clusters_of, BATCH_SIZE)
 
     async def of(self, machine: Machine, vm: Vm) -> Ownership:
-        """Return whose the VM is. Tags can be very slow, so they are read only where nothing else tells."""
-        notes, cluster = self._notebook.on(machine), self._env.cluster_id
+        """Return who owns the VM. Tags can be very slow, so they are read only where nothing else tells."""
+        notes, cluster = self._task_memory.on(machine), self._env.cluster_id
         if vm.ref == notes.marked or vm.instance_uuid == machine.uid or is_installed_for(vm.annotation, cluster):
             notes.marked = vm.ref
             return Ownership(marked=True)
@@ -77,15 +77,17 @@ class Evidence:
 
 
 class Fleet:
+    """Finds each Machine's VM and clone task on one vCenter."""
+
     def __init__(
-        self, env: Environment, soap: Soap, feed: Feed, lookups: Lookups, notebook: TaskMemory, evidence: Evidence
+        self, env: Environment, soap: Soap, feed: Feed, lookups: Lookups, task_memory: TaskMemory, evidence: Evidence
     ) -> None:
         self._evidence = evidence
         self._env = env
         self._soap = soap
         self._feed = feed
         self._lookups = lookups
-        self._notebook = notebook
+        self._task_memory = task_memory
         self._listings = Cache[Ref, dict[str, Ref]](env.clock, LISTING_LIFETIME)
 
     async def vm_of(self, machine: Machine) -> Vm | None:
@@ -93,7 +95,7 @@ class Fleet:
 
         A VM that is still being cloned does not count: vCenter shows it early, and half made.
         """
-        notes = self._notebook.on(machine)
+        notes = self._task_memory.on(machine)
         clone = await self.clone_of(machine) if notes.vm is None else None
         if clone and clone.running:
             return None
@@ -105,7 +107,7 @@ class Fleet:
                 notes.vm, notes.untried, notes.clone_ended = found, False, True
                 return vm
         notes.vm = None
-        await self._require_sight(machine)
+        await self._require_visible_folder(machine)
         return None
 
     async def clone_of(self, machine: Machine) -> Task | None:
@@ -113,7 +115,7 @@ class Fleet:
 
         None if there is none, or its end has been acted on, or vCenter forgot it.
         """
-        notes = self._notebook.on(machine)
+        notes = self._task_memory.on(machine)
         if notes.clone is None and not machine.provisioned and (recorded := _recorded_task(machine)):
             notes.clone = ref(vim.Task, recorded)
         if notes.clone is None or notes.clone_ended:
@@ -127,7 +129,7 @@ class Fleet:
         manager = (await self._soap.content()).taskManager
         wanted = {vim.Task: ("info.state", "info.entity", "info.descriptionId")}
         recent = await retrieve(self._soap, [manager], wanted, traversal(vim.TaskManager, "recentTask"))
-        known, template = self._notebook.clones(), ref(vim.VirtualMachine, plan.template)
+        known, template = self._task_memory.clones(), ref(vim.VirtualMachine, plan.template)
         return any(
             task not in known
             and Task.of(info).running
@@ -137,12 +139,13 @@ class Fleet:
         )
 
     async def namesake(self, folder: Ref, machine: Machine) -> Ref | None:
+        """Return whatever has the Machine's name in the folder."""
         return await self._soap.call((await self._soap.content()).searchIndex.FindChild(folder, machine.name))
 
-    async def _require_sight(self, machine: Machine) -> None:
-        """Raise if the account cannot see where the VM would be.
+    async def _require_visible_folder(self, machine: Machine) -> None:
+        """Raise if the account cannot see the folder where the VM would be.
 
-        A search leaves out what the account may not see, so it shows no loss if the clone's folder is hidden.
+        A search leaves out what the account may not see, so finding nothing in a hidden folder does not prove a loss.
         """
         if not machine.provisioned or ending_uuid(machine) or (plan := LaunchPlan.of(machine)) is None:
             return
@@ -153,7 +156,7 @@ class Fleet:
                 raise
 
     async def _known(self, machine: Machine) -> Ref | None:
-        if known := self._notebook.on(machine).vm:
+        if known := self._task_memory.on(machine).vm:
             return known
         clone = await self.clone_of(machine)
         return clone.made if clone else await self._listed(machine)
@@ -183,10 +186,10 @@ class Fleet:
         index = (await self._soap.content()).searchIndex
         found = await self._soap.call(index.FindAllByUuid(None, uuid, vmSearch=True, instanceUuid=False))
         vms = [await self._feed.vm(each, machine.name) for each in found or ()]
-        twins = [vm for vm in vms if vm and await self._may_be_original(vm, machine)]
-        if len(twins) > 1:
-            return original_among(twins, machine, await self._folder_of(machine)).ref
-        return twins[0].ref if twins else None
+        candidates = [vm for vm in vms if vm and await self._may_be_original(vm, machine)]
+        if len(candidates) > 1:
+            return original_among(candidates, machine, await self._folder_of(machine)).ref
+        return candidates[0].ref if candidates else None
 
     async def _may_be_original(self, vm: Vm, machine: Machine) -> bool:
         if not is_copy(vm, machine, await self._folder_of(machine)):
@@ -205,7 +208,7 @@ class Fleet:
         if folder is None or not isinstance(found := await self.namesake(folder, machine), vim.VirtualMachine):
             return None
         config = await read(self._soap, found, "config.template", "config.annotation")
-        # The Machine API annotates a VM with its name, so such a one was cloned for another Machine.
+        # The Machine API annotates a VM with its name, so a VM annotated so was cloned for another Machine.
         return None if config.get("config.template", True) or config.get("config.annotation") == machine.name else found
 
     async def _folder_of(self, machine: Machine) -> Ref | None:
@@ -225,7 +228,7 @@ def made_by_set(machine: Machine) -> bool:
 def ending_uuid(machine: Machine) -> str:
     """Return the instance UUID of the VM that the Machine's deletion has begun on.
 
-    No copy has that, and none takes over.
+    No copy has that UUID, so no copy can take the VM's place.
     """
     record = machine.record()
     return record.progress.get(ENDING_NOTE, "") if record else ""
@@ -246,7 +249,7 @@ def may_have_moved(vm: Vm, machine: Machine) -> bool:
     return _is_named(vm, machine) and not last_instance_uuid(machine)
 
 
-def original_among(twins: Sequence[Vm], machine: Machine, folder: Ref | None) -> Vm:
+def original_among(candidates: Sequence[Vm], machine: Machine, folder: Ref | None) -> Vm:
     """Choose the Machine's own VM from among copies.
 
     `folder` is the Machine's. A guess could destroy the wrong VM, so a tie is an error.
@@ -256,8 +259,8 @@ def original_among(twins: Sequence[Vm], machine: Machine, folder: Ref | None) ->
     def likeness(vm: Vm) -> tuple[bool, ...]:
         return vm.name in names, folder is not None and vm.folder == folder, vm.power_state != POWERED_OFF
 
-    best = max(map(likeness, twins))
-    first, *others = likeliest = [vm for vm in twins if likeness(vm) == best]
+    best = max(map(likeness, candidates))
+    first, *others = likeliest = [vm for vm in candidates if likeness(vm) == best]
     if others:
         listed = ", ".join(sorted(f"{vm.name} ({id_of(vm.ref)})" for vm in likeliest))
         raise Transient(

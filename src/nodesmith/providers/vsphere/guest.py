@@ -30,6 +30,8 @@ EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 
 @dataclass(frozen=True)
 class Addressing:
+    """The static addressing of one network card."""
+
     addresses: tuple[Interface, ...]  # none means DHCP
     gateways: Mapping[int, Ip]  # by IP version
     nameservers: tuple[Ip, ...]
@@ -84,10 +86,11 @@ def addressing(
 
 class Guest(NamedTuple):
     settings: dict[str, str]  # the VM's extra configuration
-    macs: list[str]  # that the cards must have, if the settings rely on them
+    macs: list[str]  # the MAC addresses that the cards must have, if the settings rely on them
 
 
 def guest_for(name: str, uid: str, user_data: bytes, cards: Sequence[Addressing]) -> Guest:
+    """Return the guest's settings, for Ignition or for cloud-init, whichever the user data is meant for."""
     common = {"guestinfo.hostname": name, "stealclock.enable": "TRUE"}
     plain = _unwrapped(user_data)
     if is_for_ignition(user_data):
@@ -149,6 +152,7 @@ def _mac(uid: str, index: int) -> str:
 
 
 def _ethernet(card: Addressing, mac: str) -> Json:
+    """Return a card's entry in cloud-init's network config."""
     versions = {address.version for address in card.addresses}
     lists = {
         "addresses": [str(address) for address in card.addresses],

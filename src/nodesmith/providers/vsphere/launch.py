@@ -37,22 +37,24 @@ STRAY_CLONE = Waiting(
 
 
 class Launch:
-    """One pass over one Machine."""
+    """Takes one Machine's launch a step further. Each reconcile makes a new one."""
 
     def __init__(self, scope: Scope, machine: Machine) -> None:
         self._scope = scope
         self._machine = machine
-        self._notes = scope.notebook.on(machine)
+        self._notes = scope.task_memory.on(machine)
         self._installing = machine.uid == installer_uid(machine.name)
 
     async def plan(self) -> Json:
-        blueprint = await self._blueprint()
-        await self._user_data(blueprint)  # if it is missing, wait here, with no launch in doubt
+        """Resolve the spec, and return the plan to store before anything is cloned."""
+        resolved = await self._resolve_spec()
+        await self._user_data(resolved)  # if it is missing, wait here, with no launch in doubt
         # Every controller stores a phase before it launches. The installer stores nothing.
         self._notes.untried |= not (self._machine.status.phase or self._installing)
-        return blueprint.plan.stored()
+        return resolved.plan.stored()
 
     async def advance(self) -> Waiting:
+        """Take the next step, and return what the Machine now waits for."""
         fleet, machine, notes = self._scope.fleet, self._machine, self._notes
         if (plan := LaunchPlan.of(machine)) is None:
             raise Transient("the plan in status.providerStatus is damaged: delete the Machine")
@@ -60,7 +62,7 @@ class Launch:
             if clone.running:
                 return self._cloning()
             self._conclude(clone)
-        notes.check_setback()
+        notes.check_backoff()
         if notes.vm is None and not notes.untried and await fleet.has_stray_clone(plan):
             return STRAY_CLONE
         # Only now does finding no VM prove that no clone will make one.
@@ -70,7 +72,7 @@ class Launch:
             return await self._start(plan, vm)
         return await self._clone(plan)
 
-    async def _blueprint(self) -> ResolvedSpec:
+    async def _resolve_spec(self) -> ResolvedSpec:
         spec, lookups = parse_spec(VSphereSpec, self._machine.provider_spec()), self._scope.lookups
         if (await self._scope.soap.content()).about.apiType != "VirtualCenter":
             raise invalid("workspace.server", "is an ESXi host, and only a vCenter can clone")
@@ -83,31 +85,31 @@ class Launch:
             lookups.answers.clear()
             return await resolve(spec, lookups)
 
-    async def _user_data(self, blueprint: ResolvedSpec) -> bytes:
-        return await read_user_data(self._scope.env, self._machine, blueprint.spec.user_data_secret.name)
+    async def _user_data(self, resolved: ResolvedSpec) -> bytes:
+        return await read_user_data(self._scope.env, self._machine, resolved.spec.user_data_secret.name)
 
     async def _clone(self, plan: LaunchPlan) -> Waiting:
         scope, machine, notes = self._scope, self._machine, self._notes
-        blueprint = await self._blueprint()
-        if blueprint.plan != plan:
+        resolved = await self._resolve_spec()
+        if resolved.plan != plan:
             # With no progress noted, the controller plans anew once its doubt has lapsed.
             return Waiting(WaitReason.REPLANNING, "the spec, or what it names, has changed", READ_LAG + 1, progress={})
-        await self._check_name(blueprint)
+        await self._check_name(resolved)
         claims = wanted_claims(machine)
         bound = await scope.env.claim_addresses(machine, claims) if claims else {}
         if unbound := [f"{name} from {pool.kind} {pool.name}" for name, pool in claims.items() if name not in bound]:
             message = f"waiting for an IPAM controller to bind the IPAddressClaim {', '.join(unbound)}"
             return Waiting(WaitReason.WAITING_FOR_IP_ADDRESS, message, 120, condition=claims_condition(len(unbound)))
 
-        cards = addressing(machine.name, blueprint.spec.network.devices, bound)
-        guest = guest_for(machine.name, machine.uid, await self._user_data(blueprint), cards)
+        cards = addressing(machine.name, resolved.spec.network.devices, bound)
+        guest = guest_for(machine.name, machine.uid, await self._user_data(resolved), cards)
         # A VM that is annotated with its name is its Machine's alone, and the installer's are there to be adopted.
         annotation = installer_mark(scope.env.cluster_id) if self._installing else machine.name
         settings = {**guest.settings, CLUSTER_KEY: scope.env.cluster_id}
-        request = clone_spec(blueprint, annotation=annotation, uid=machine.uid, guest=settings, macs=guest.macs)
+        request = clone_spec(resolved, annotation=annotation, uid=machine.uid, guest=settings, macs=guest.macs)
         untried, notes.untried = notes.untried, False
         try:
-            task = await scope.soap.call(blueprint.template.ref.CloneVM_Task(blueprint.folder, machine.name, request))
+            task = await scope.soap.call(resolved.template.ref.CloneVM_Task(resolved.folder, machine.name, request))
         except CloudError as error:
             notes.untried = untried and not error.may_have_acted
             if error.absent:
@@ -117,14 +119,15 @@ class Launch:
         scope.feed.expect(task, machine.name)
         return self._cloning()
 
-    async def _check_name(self, blueprint: ResolvedSpec) -> None:
-        """Raise InvalidConfiguration if the folder has a namesake.
+    async def _check_name(self, resolved: ResolvedSpec) -> None:
+        """Raise InvalidConfiguration if something in the folder already has the Machine's name.
 
-        vCenter would refuse a namesake too. A MachineSet's names are random, so its first try leaves it to that.
+        vCenter would refuse the clone too. A MachineSet's names are random, so its first try leaves the check to
+        vCenter.
         """
         if self._notes.untried and made_by_set(self._machine):
             return
-        if await self._scope.fleet.namesake(blueprint.folder, self._machine):
+        if await self._scope.fleet.namesake(resolved.folder, self._machine):
             raise InvalidConfiguration(
                 f"the folder already holds something named {self._machine.name}, which is not this Machine's VM: "
                 "choose another name, or let its Node join and adopt it with spec.providerID vsphere://<its BIOS UUID>"
@@ -141,6 +144,7 @@ class Launch:
         )
 
     def _conclude(self, clone: Task) -> None:
+        """Note the VM that an ended clone made, or raise the clone's fault."""
         notes = self._notes
         notes.clone_ended = True
         if clone.fault is None:
@@ -150,7 +154,7 @@ class Launch:
         error = fault_error("cloning the template", clone.fault, blames_spec=True)
         # The name may have been taken by an earlier try of our own, whose reply was lost.
         name_is_taken = isinstance(clone.fault, vim.fault.DuplicateName)
-        notes.set_back(replace(error, ends_attempt=not name_is_taken))
+        notes.back_off(replace(error, ends_attempt=not name_is_taken))
 
     async def _start(self, plan: LaunchPlan, vm: Vm) -> Waiting:
         scope, machine, notes = self._scope, self._machine, self._notes
@@ -172,6 +176,7 @@ class Launch:
         return Waiting(WaitReason.POWERING_ON, "vCenter is powering the VM on", status=status)
 
     async def _is_starting(self, vm: Vm) -> bool:
+        """Say whether a power-on is under way. Raise if it has failed."""
         notes, clock = self._notes, self._scope.env.clock
         while (step := notes.step) and step.task:
             task = await self._scope.feed.task(step.task, self._machine.name)
@@ -180,10 +185,10 @@ class Launch:
             outcome = power.verdict(task, vm.ref) if task else None
             if isinstance(outcome, CloudError):
                 notes.step = None
-                notes.set_back(outcome)
+                notes.back_off(outcome)
             notes.step = Step(WaitReason.POWERING_ON, outcome, clock.monotonic())
         # DRS starts a VM by a task that it does not name, so only time tells that this has failed.
         if step and clock.monotonic() - step.began >= POWER_ON_PATIENCE:
             notes.step = None
-            notes.set_back(Transient("vCenter took on powering the VM on, and it is still off: see the VM's tasks"))
+            notes.back_off(Transient("vCenter took on powering the VM on, and it is still off: see the VM's tasks"))
         return step is not None

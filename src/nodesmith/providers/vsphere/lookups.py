@@ -60,6 +60,8 @@ TEMPLATE = _Kind(vim.VirtualMachine, "template", "template", "vm")
 def _remembered(
     look_up: Callable[Concatenate["Lookups", Arguments], Awaitable[Answer]],
 ) -> Callable[Concatenate["Lookups", Arguments], Awaitable[Answer]]:
+    """Cache a method's results in `Lookups.answers`, by its arguments."""
+
     @functools.wraps(look_up)
     def remembering(self: "Lookups", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Awaitable[Answer]:
         return self.answers.get((look_up, *args, *kwargs.items()), lambda: look_up(self, *args, **kwargs))
@@ -68,7 +70,10 @@ def _remembered(
 
 
 class Lookups:
-    """What is missing or ambiguous raises InvalidConfiguration, with its field."""
+    """Finds the objects that a spec names in one vCenter, and caches the answers.
+
+    A name that is missing or ambiguous raises InvalidConfiguration, with its field.
+    """
 
     def __init__(self, clock: Clock, soap: Soap) -> None:
         self.answers = Cache[tuple[object, ...], Any](clock, LIFETIME)
@@ -77,15 +82,15 @@ class Lookups:
     @_remembered
     async def datacenter(self, name: str) -> Datacenter:
         found = await self._resolve(DATACENTER, name, None)
-        own = await read(self._soap, found, "name", "vmFolder")
+        properties = await read(self._soap, found, "name", "vmFolder")
         above = list((await lineage(self._soap, [found]))[found].values())[:-1]  # paths leave the root folder out
-        return Datacenter(found, "/".join([*reversed(above), own["name"]]), own["vmFolder"])
+        return Datacenter(found, "/".join([*reversed(above), properties["name"]]), properties["vmFolder"])
 
     @_remembered
     async def vm_folders(self) -> list[Ref]:
         """Return each datacenter's own VM folder."""
         datacenters = await self._all(vim.Datacenter, (await self._soap.content()).rootFolder, "vmFolder")
-        return [own["vmFolder"] for own in datacenters.values() if "vmFolder" in own]
+        return [properties["vmFolder"] for properties in datacenters.values() if "vmFolder" in properties]
 
     @_remembered
     async def folder(self, datacenter: Datacenter, name: str) -> Ref:
@@ -105,15 +110,15 @@ class Lookups:
         found = await self._soap.call((await self._soap.content()).searchIndex.FindChild(folder, name))
         if not isinstance(found, vim.VirtualMachine):
             found = await self._resolve(TEMPLATE, name, datacenter)
-        own = await read(self._soap, found, "config.version", "config.hardware.device", "snapshot")
-        devices = tuple(own.get("config.hardware.device", ()))
-        return Template(found, own.get("config.version", ""), devices, own.get("snapshot"))
+        properties = await read(self._soap, found, "config.version", "config.hardware.device", "snapshot")
+        devices = tuple(properties.get("config.hardware.device", ()))
+        return Template(found, properties.get("config.version", ""), devices, properties.get("snapshot"))
 
     @_remembered
     async def hardware(self, template: Ref) -> Hardware:
         cpus, memory, guest = paths = ("config.hardware.numCPU", "config.hardware.memoryMB", "config.guestId")
-        own = await read(self._soap, template, *paths)
-        return Hardware(own.get(cpus, 0), own.get(memory, 0), own.get(guest, ""))
+        properties = await read(self._soap, template, *paths)
+        return Hardware(properties.get(cpus, 0), properties.get(memory, 0), properties.get(guest, ""))
 
     @_remembered
     async def owner(self, pool: Ref) -> Ref:
@@ -148,12 +153,12 @@ class Lookups:
             raise invalid("workspace.vmGroup", f"the resource pool's cluster has no VM group named {name!r}")
 
     async def _port(self, portgroup: Ref, name: str) -> Any:
-        own = await read(self._soap, portgroup, "key", "config.distributedVirtualSwitch")
-        if (switch := own.get("config.distributedVirtualSwitch")) is None:
+        properties = await read(self._soap, portgroup, "key", "config.distributedVirtualSwitch")
+        if (switch := properties.get("config.distributedVirtualSwitch")) is None:
             message = f"the account lacks the privilege {READ} on the switch of the network {name!r}"
             raise Forbidden(message, permission=READ)
         uuid = (await read(self._soap, switch, "uuid"))["uuid"]
-        return vim.dvs.PortConnection(portgroupKey=own["key"], switchUuid=uuid)
+        return vim.dvs.PortConnection(portgroupKey=properties["key"], switchUuid=uuid)
 
     async def _resolve(self, kind: _Kind, name: str, datacenter: Datacenter | None) -> Ref:
         """Find an object by path, or by name anywhere in the datacenter. No name stands for the only one there is."""
@@ -199,4 +204,8 @@ async def vm_groups(soap: Soap, owner: Ref) -> dict[str, list[Ref]]:
 
 def _named(objects: dict[Ref, Properties], name: str) -> list[Ref]:
     # vCenter escapes the slash in a name such as 10.0.0.0/24, and people write it either way.
-    return [found for found, own in objects.items() if name in (own.get("name"), unquote(own.get("name", "")))]
+    return [
+        found
+        for found, properties in objects.items()
+        if name in (properties.get("name"), unquote(properties.get("name", "")))
+    ]

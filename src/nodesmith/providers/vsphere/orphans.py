@@ -1,4 +1,7 @@
-"""The VMs that have the cluster's tag, and those in one folder that were cloned for it and never tagged."""
+"""Listing and destroying VMs for the orphan scan.
+
+The scan sees the VMs that have the cluster's tag, and those in one folder that were cloned for it and never tagged.
+"""
 
 import contextlib
 from dataclasses import dataclass, field
@@ -21,7 +24,7 @@ CREATED, BOOTED = "config.createDate", "summary.runtime.bootTime"
 WANTED = {vim.VirtualMachine: (*Vm.PATHS, "config.template", "config.managedBy", CREATED, BOOTED)}
 
 
-class _Landmarks(NamedTuple):
+class _ScanContext(NamedTuple):
     folder: Ref
     tag: str | None  # the cluster's
     template_date: datetime | None
@@ -29,6 +32,8 @@ class _Landmarks(NamedTuple):
 
 @dataclass(frozen=True)
 class VmLister:
+    """Implements `ResourceLister` for the cluster's VMs in one vCenter."""
+
     scope: Scope
     server: str
     datacenter: str
@@ -40,7 +45,7 @@ class VmLister:
         return f"VMs in {self.server}"
 
     async def listing(self) -> list[CloudResource]:
-        soap, (folder, tag, template_date) = self.scope.soap, await self._landmarks()
+        soap, (folder, tag, template_date) = self.scope.soap, await self._scan_context()
         tagged = set(await self.scope.tagging.vms_with(tag)) if tag else set()
         found: dict[Ref, Properties] = {}
         # A folder that is not the cluster's own may hold any number of other people's VMs.
@@ -57,26 +62,27 @@ class VmLister:
         vm = _ref_of(resource)
         if (properties := (await retrieve(self.scope.soap, [vm], WANTED)).get(vm)) is None:
             return None
-        tags, landmarks = (await self.scope.tagging.attached([vm]))[vm], await self._landmarks()
-        return self._resource(vm, properties, landmarks.template_date, tagged=landmarks.tag in tags)
+        tags, context = (await self.scope.tagging.attached([vm]))[vm], await self._scan_context()
+        return self._resource(vm, properties, context.template_date, tagged=context.tag in tags)
 
     async def delete(self, resource: CloudResource) -> None:
         await destroy_vm(self.scope, _ref_of(resource), resource.name)
 
-    async def _landmarks(self) -> _Landmarks:
+    async def _scan_context(self) -> _ScanContext:
         lookups = self.scope.lookups
         datacenter = await lookups.datacenter(self.datacenter)
         neighbours, template_date = [folder := await lookups.folder(datacenter, self.folder)], None
         with contextlib.suppress(InvalidConfiguration):  # a template may be long gone
             neighbours.append(template := (await lookups.template(datacenter, folder, self.template)).ref)
             template_date = (await retrieve(self.scope.soap, [template], WANTED)).get(template, {}).get(CREATED)
-        return _Landmarks(
+        return _ScanContext(
             folder, await self.scope.tags.cluster_tag(self.scope.env.cluster_id, neighbours), template_date
         )
 
     def _resource(
         self, found: Ref, properties: Properties, template_date: datetime | None, *, tagged: bool
     ) -> CloudResource | None:
+        """Describe a VM for the scan. Return None for a template, or for a VM with no sign of being the cluster's."""
         vm, cluster = Vm.of(found, properties), self.scope.env.cluster_id
         cloned = is_machine_api_clone(vm.name, vm.annotation)
         if properties.get("config.template") or (not cloned and vm.name == self.template.rpartition("/")[2]):

@@ -63,7 +63,10 @@ CLONE_SETTINGS = (
 
 
 def _for_any_login(feature: Feature, *operations: str) -> Iterator[Need]:
-    """vCenter answers these for anybody who has a role, and leaves out what that user may not see."""
+    """Return the needs of operations that take no privilege.
+
+    vCenter answers these for anybody who has a role, and leaves out what that user may not see.
+    """
     return (Need(operation, "", feature) for operation in operations)
 
 

@@ -1,4 +1,4 @@
-"""Powering VMs on, many to a call. It is asked of the datacenter, so that DRS may place them."""
+"""Powering VMs on, many to a call. The request goes to the datacenter, so that DRS may place them."""
 
 from collections import defaultdict
 from collections.abc import Sequence

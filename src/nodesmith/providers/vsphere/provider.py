@@ -27,6 +27,8 @@ from nodesmith.specs.model import parse_spec, text_at
 
 
 class VSphereProvider:
+    """Implements `Provider` for vSphere. It keeps one `Scope` for each vCenter and Secret."""
+
     read_lag = READ_LAG
 
     def __init__(self, env: Environment) -> None:

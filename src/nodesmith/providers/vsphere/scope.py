@@ -25,7 +25,7 @@ from nodesmith.providers.vsphere.lookups import Lookups
 from nodesmith.providers.vsphere.soap import Request, Soap, ref
 from nodesmith.providers.vsphere.spec import HOST, NO_HOST, USUAL_SECRET
 from nodesmith.providers.vsphere.state import LaunchPlan, Vm
-from nodesmith.providers.vsphere.tags import Tagging, Tags, Wish, ZoneQuery, read_zone_labels, zone_labels
+from nodesmith.providers.vsphere.tags import Tagging, TagRequest, Tags, ZoneQuery, read_zone_labels, zone_labels
 from nodesmith.providers.vsphere.task_memory import TaskMemory
 from nodesmith.providers.vsphere.transport import Endpoint, Transport
 from nodesmith.specs.model import invalid, lookup, text_at
@@ -66,16 +66,17 @@ class Location:
 
 
 class Scope:
-    """The parts that serve all Machines with one Secret on one vCenter. It is the account too: it holds the sessions.
+    """The sessions, caches and background work that serve all Machines with one Secret on one vCenter.
 
-    Its side work never waits: each question gives the latest answer, an error, or None while there is neither.
+    It holds the sessions, so it also stands for the account. `tagged`, `grouped` and `labels` never wait for the
+    background work that they ask for: each gives the latest answer, an error, or None while there is neither.
     """
 
     def __init__(self, env: Environment, transport: Transport, location: Location) -> None:
         self.endpoint = endpoint = functools.partial(location.endpoint, env)
         self.transport = transport
         self.env = env
-        self.notebook = TaskMemory(env.clock)
+        self.task_memory = TaskMemory(env.clock)
         self.soap = Soap(env.clock, transport, endpoint)
         self.feed = Feed(env, self.soap)
         self.lookups = Lookups(env.clock, self.soap)
@@ -83,19 +84,19 @@ class Scope:
         self.storage = Batcher(env, functools.partial(read_storage, self.soap), VMS_PER_CALL)
         self.tagging = Tagging(env.clock, transport, self.soap.checked_endpoint)
         self.tags = Tags(env.clock, self.tagging)
-        self.evidence = Evidence(env, self.soap, self.notebook, self.tags)
-        self.fleet = Fleet(env, self.soap, self.feed, self.lookups, self.notebook, self.evidence)
+        self.evidence = Evidence(env, self.soap, self.task_memory, self.tags)
+        self.fleet = Fleet(env, self.soap, self.feed, self.lookups, self.task_memory, self.evidence)
         self._tags = BackgroundBatch(env, self.tags.converge)
         self._groups = BackgroundBatch(env, functools.partial(groups.converge, self.soap, self.feed))
         self._zones = BackgroundBatch(env, functools.partial(read_zone_labels, self.soap, self.tagging))
 
     async def own_vm(self, machine: Machine) -> Vm | None:
-        """Return the Machine's VM, if there is evidence that it is this cluster's. Unlike side work, this waits."""
+        """Return the Machine's VM, if there is evidence that it is this cluster's. This waits for vCenter."""
         vm = await self.fleet.vm_of(machine)
         return vm if vm and (await self.evidence.of(machine, vm)).proven else None
 
     def tagged(self, machine: Machine, vm: Vm) -> bool | CloudError | None:
-        """Whether the VM has the cluster's tag and the spec's own."""
+        """Ask that the VM get the cluster's tag and the spec's own. Return True once it has them."""
         # Another cluster's tag would have that cluster's teardown destroy the VM.
         cluster = self.env.cluster_id if machine.cluster_id in ("", self.env.cluster_id) else ""
         listed = lookup(machine.provider_spec(), "tagIDs")
@@ -103,10 +104,10 @@ class Scope:
         tag_ids = tuple(tag_id for tag_id in entries if tag_id and isinstance(tag_id, str))
         plan = LaunchPlan.of(machine)
         neighbours = (vm.folder, plan and ref(vim.VirtualMachine, plan.template))
-        return self._tags.ask(machine.name, Wish(vm.ref, cluster, tag_ids, tuple(filter(None, neighbours))))
+        return self._tags.ask(machine.name, TagRequest(vm.ref, cluster, tag_ids, tuple(filter(None, neighbours))))
 
     def grouped(self, machine: Machine, vm: Vm) -> bool | CloudError | None:
-        """Whether the VM has joined its VM group, or has left it if the Machine is being deleted."""
+        """Ask that the VM join its VM group, or leave it if the Machine is being deleted. Return True once it has."""
         plan = LaunchPlan.of(machine)
         group = text_at(machine.provider_spec(), "workspace", "vmGroup") or (plan.vm_group if plan else "")
         if not group:
@@ -123,7 +124,7 @@ class Scope:
         return self._zones.ask(machine.name, ZoneQuery(vm.host, categories))
 
     async def run(self, doing: str, request: Request) -> None:
-        """Send a request, and raise its task's fault. Unlike side work, this waits for the task's end."""
+        """Send a request, wait for its task to end, and raise the task's fault."""
         task = await self.feed.outcome(await self.soap.call(request))
         if task and task.fault is not None:
             raise fault_error(doing, task.fault)

@@ -38,6 +38,8 @@ PAGE_SIZE = 1000
 
 
 class Request(NamedTuple):
+    """A serialized call, ready for `Soap.call`."""
+
     action: str
     body: bytes
     result_type: type
@@ -45,7 +47,7 @@ class Request(NamedTuple):
 
 
 class Codec(SoapAdapter.SoapStubAdapterBase):  # type: ignore[misc]
-    """For one of vCenter's SOAP services."""
+    """A pyvmomi stub for one of vCenter's SOAP services. It turns a method call into a `Request`."""
 
     requestContext = None
 
@@ -69,7 +71,7 @@ def id_of(reference: Ref) -> str:
 
 
 class Soap:
-    """One account on one vCenter. It raises only CloudError.
+    """The SOAP client of one account on one vCenter. It raises only CloudError.
 
     It serves only the first account that it logs in to: a reference such as vm-42 is another VM on another vCenter.
     """
@@ -174,6 +176,7 @@ def selection(starts: Iterable[Ref], wanted: Wanted, through: Any = None, *, wit
 
 
 def traversal(kind: type, path: str, *, repeated: bool = False) -> Any:
+    """Return a traversal along the property `path` of each `kind`. A repeated one goes on from what it reaches."""
     again = [Collector.SelectionSpec(name=path)] if repeated else []
     return Collector.TraversalSpec(name=path, type=kind, path=path, skip=False, selectSet=again)
 

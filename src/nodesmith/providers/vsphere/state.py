@@ -16,11 +16,11 @@ from nodesmith.specs.model import text_at
 SCHEME = "vsphere://"
 POWERED_OFF = "poweredOff"
 LINK_LOCAL = ("fe80:", "169.254.")  # a guest may report these first, and they are nobody's primary address
-UUID_FIELD = "instanceUuid"  # of providerStatus, and not upstream's
+UUID_FIELD = "instanceUuid"  # a field of providerStatus that upstream does not have
 
 
 class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
-    """Its ids are vCenter's own."""
+    """What a launch resolved its spec to. The ids are vCenter's own."""
 
     datacenter: str
     folder: str  # vCenter refuses a second VM of one name in a folder, so a repeated clone must go to the same
@@ -30,6 +30,8 @@ class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Vm:
+    """The properties of a VM that the feed follows."""
+
     PATHS: ClassVar = (
         "name",
         "parent",
@@ -72,6 +74,8 @@ class Vm:
 
 @dataclass(frozen=True)
 class Task:
+    """The state of a vCenter task."""
+
     PATHS: ClassVar = ("info.state", "info.error", "info.result")
 
     running: bool
@@ -98,13 +102,14 @@ def bios_uuid(machine: Machine) -> str:
 def last_instance_uuid(machine: Machine) -> str:
     """Return the instance UUID of the VM that the Machine last had, which no copy shares.
 
-    Empty before its first sighting.
+    It is empty until the Machine's VM has first been seen.
     """
     stored = text_at(machine.provider_status(), UUID_FIELD)
     return stored if stored and bios_uuid(machine) else ""  # a copied status does not point a Machine at a VM
 
 
 def published(vm: Vm, machine: Machine, labels: Mapping[str, str]) -> Instance:
+    """Return the VM as the controller publishes it on its Machine."""
     uuid = vm.uuid or bios_uuid(machine)
     # A VM that is switched off later stays off, and so does one that was not cloned for this Machine.
     awaits_power = vm.power_state == POWERED_OFF and vm.instance_uuid == machine.uid and not machine.provisioned

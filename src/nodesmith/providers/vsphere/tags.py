@@ -72,7 +72,10 @@ class _BatchResult(msgspec.Struct):
 
 
 class Tagging:
-    """One account on one vCenter. Nothing here lists all tags. What does not exist raises MissingInput."""
+    """The tagging API's client, for one account on one vCenter.
+
+    No method lists all tags. Asking for something that does not exist raises MissingInput.
+    """
 
     def __init__(self, clock: Clock, transport: Transport, endpoint: Callable[[], Awaitable[Endpoint]]) -> None:
         self._transport = transport
@@ -94,6 +97,7 @@ class Tagging:
         return await self._call("listing a category's tags", "POST", path, list[str]) or []
 
     async def attached(self, objects: Iterable[Ref]) -> dict[Ref, list[str]]:
+        """Return the ids of the tags on each object."""
         by_id = {_object_id(each): each for each in objects}
         path = "tag-association?~action=list-attached-tags-on-objects"
         found = await self._call("reading tags", "POST", path, list[_Attached], {"object_ids": list(by_id)})
@@ -145,7 +149,9 @@ class Tagging:
         self, doing: str, method: str, path: str, kind: type[Value], body: Json | None = None
     ) -> Value | None:
         async def call(session: Session) -> Value | None:
-            return await self._send(doing, session.endpoint, method, f"tagging/{path}", _proof(session), kind, body)
+            return await self._send(
+                doing, session.endpoint, method, f"tagging/{path}", _session_header(session), kind, body
+            )
 
         without_id = re.sub("/id:[^?]*", "", path)
         async with self._limiter.call("vsphere", f"{method} {without_id}"):
@@ -157,7 +163,7 @@ class Tagging:
         return token or ""
 
     async def _log_out(self, session: Session) -> None:
-        await self._send("logging out", session.endpoint, "DELETE", "session", _proof(session), object)
+        await self._send("logging out", session.endpoint, "DELETE", "session", _session_header(session), object)
 
     async def _send(
         self,
@@ -189,7 +195,9 @@ class Tagging:
         raise Transient(f"{failed}: HTTP {reply.status}")
 
 
-class Wish(NamedTuple):
+class TagRequest(NamedTuple):
+    """The tags that one VM should bear."""
+
     vm: Ref
     cluster: str  # whose tag it is to carry, if that exists
     tag_ids: tuple[str, ...]
@@ -197,29 +205,35 @@ class Wish(NamedTuple):
 
 
 class Tags:
-    """Tags are never made or detached."""
+    """Keeps the cluster's tag, by which an installer's teardown finds VMs, and the spec's own tags on each VM.
+
+    It never creates or detaches a tag.
+    """
 
     def __init__(self, clock: Clock, tagging: Tagging) -> None:
         self._tagging = tagging
         self._cluster_tags = Cache[str, str | None](clock, CLUSTER_TAG_LIFETIME)
 
-    async def converge(self, wishes: Sequence[Wish]) -> dict[Wish, bool | CloudError]:
-        neighbours = list(dict.fromkeys(each for wish in wishes for each in wish.neighbours))
-        outcomes: dict[Wish, bool | CloudError] = dict.fromkeys(wishes, True)
-        wanted = {wish: {*wish.tag_ids, await self.cluster_tag(wish.cluster, neighbours)} for wish in wishes}
-        if not (to_tag := [wish for wish in wishes if any(wanted[wish])]):
+    async def converge(self, requests: Sequence[TagRequest]) -> dict[TagRequest, bool | CloudError]:
+        """Attach the tags that each VM lacks. Return True or the error for each request."""
+        neighbours = list(dict.fromkeys(each for request in requests for each in request.neighbours))
+        outcomes: dict[TagRequest, bool | CloudError] = dict.fromkeys(requests, True)
+        wanted = {
+            request: {*request.tag_ids, await self.cluster_tag(request.cluster, neighbours)} for request in requests
+        }
+        if not (to_tag := [request for request in requests if any(wanted[request])]):
             return outcomes
-        attached = await self._tagging.attached(wish.vm for wish in to_tag)
+        attached = await self._tagging.attached(request.vm for request in to_tag)
         lacking = defaultdict(list)
-        for wish in to_tag:
-            for tag_id in filter(None, wanted[wish].difference(attached[wish.vm])):
-                lacking[tag_id].append(wish)
+        for request in to_tag:
+            for tag_id in filter(None, wanted[request].difference(attached[request.vm])):
+                lacking[tag_id].append(request)
         for tag_id, group in sorted(lacking.items()):
             try:
-                await self._tagging.attach(tag_id, (wish.vm for wish in group))
+                await self._tagging.attach(tag_id, (request.vm for request in group))
             except CloudError as error:
                 outcomes |= dict.fromkeys(group, error)
-                if isinstance(error, MissingInput) and any(tag_id not in wish.tag_ids for wish in group):
+                if isinstance(error, MissingInput) and any(tag_id not in request.tag_ids for request in group):
                     self._cluster_tags.clear()  # it was deleted, and may have been made anew
         return outcomes
 
@@ -250,6 +264,7 @@ class Tags:
         return None
 
     async def _among(self, tag_ids: Iterable[str], cluster: str) -> str | None:
+        """Return the cluster's tag, if it is one of these."""
         for tag_id in tag_ids:
             with contextlib.suppress(MissingInput):
                 tag = await self._tagging.tag(tag_id)
@@ -277,22 +292,24 @@ class ZoneQuery(NamedTuple):
 
 
 async def read_zone_labels(
-    soap: Soap, tagging: Tagging, spots: Sequence[ZoneQuery]
+    soap: Soap, tagging: Tagging, queries: Sequence[ZoneQuery]
 ) -> dict[ZoneQuery, dict[str, str] | CloudError]:
-    ancestors = await lineage(soap, [spot.host for spot in spots])
-    chains = {spot: [spot.host, *ancestors[spot.host]] for spot in spots}
+    """Return the region and zone labels of each host, from the nearest tags on it or on what contains it."""
+    ancestors = await lineage(soap, [query.host for query in queries])
+    chains = {query: [query.host, *ancestors[query.host]] for query in queries}
     attached = await tagging.attached({entity for chain in chains.values() for entity in chain})
     answers: dict[ZoneQuery, dict[str, str] | CloudError] = {}
-    for spot, chain in chains.items():
+    for query, chain in chains.items():
         nearest: dict[str, str] = {}
         for tag_id in (tag_id for entity in chain for tag_id in attached[entity]):
             tag = await tagging.tag(tag_id)
             nearest.setdefault((await tagging.category(tag.category_id)).name, tag.name)
-        answers[spot] = zone_labels(*(nearest.get(category, "") for category in spot.categories))
+        answers[query] = zone_labels(*(nearest.get(category, "") for category in query.categories))
     return answers
 
 
 def zone_labels(region: str, zone: str) -> dict[str, str] | CloudError:
+    """Return the labels for a region and a zone, or an error if either name cannot be a label's value."""
     for name in (region, zone):
         # The API server would refuse the whole write, providerID and all.
         if not keys.LABEL_VALUE.fullmatch(name):
@@ -300,7 +317,7 @@ def zone_labels(region: str, zone: str) -> dict[str, str] | CloudError:
     return {keys.REGION_LABEL: region, keys.ZONE_LABEL: zone}
 
 
-def _proof(session: Session) -> dict[str, str]:
+def _session_header(session: Session) -> dict[str, str]:
     return {"vmware-api-session-id": session.token}
 
 

@@ -24,35 +24,39 @@ class Step:
 
 @dataclass
 class Notes:
+    """What is remembered of one Machine's VM and tasks between reconciles."""
+
     clock: Clock
     used: float = 0
     vm: Ref | None = None
     marked: Ref | None = None  # the VM that has been seen to bear this cluster's mark
     untried: bool = False  # no controller has ever sent a clone for the Machine
     clone: Ref | None = None  # the task of the latest clone
-    clone_ended: bool = False  # and that has been acted on
+    clone_ended: bool = False  # the latest clone has ended, and its end has been acted on
     step: Step | None = None
     _failures: int = 0
-    _setback: tuple[CloudError, float] | None = None
+    _last_failure: tuple[CloudError, float] | None = None
 
-    def set_back(self, error: CloudError) -> NoReturn:
+    def back_off(self, error: CloudError) -> NoReturn:
         """Raise a failed task's error, with the pause before the next task.
 
-        The controller's backoff starts anew with every task that begins, so this one is ours.
+        The controller's backoff starts anew with every task that begins, so the provider keeps one of its own.
         """
         self._failures += 1
         pause = backoff(self._failures, FIRST_PAUSE, LONGEST_PAUSE)
-        self._setback = (error, self.clock.monotonic() + pause)
+        self._last_failure = (error, self.clock.monotonic() + pause)
         raise replace(error, retry_after=pause)
 
-    def check_setback(self) -> None:
+    def check_backoff(self) -> None:
         """Raise the last task's error for as long as the next must wait."""
-        if self._setback and (left := self._setback[1] - self.clock.monotonic()) > 0:
+        if self._last_failure and (left := self._last_failure[1] - self.clock.monotonic()) > 0:
             # The attempt ended when the error was first raised.
-            raise replace(self._setback[0], retry_after=left, ends_attempt=False)
+            raise replace(self._last_failure[0], retry_after=left, ends_attempt=False)
 
 
 class TaskMemory:
+    """Holds each Machine's `Notes`, and drops those that have not been used for a while."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._notes: dict[str, Notes] = {}  # in order of use

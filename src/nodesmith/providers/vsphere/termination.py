@@ -28,14 +28,15 @@ LOOK_AGAIN = Waiting(WaitReason.DESTROYING, "the VM has just changed; looking ag
 
 
 class Termination:
-    """One pass over one Machine."""
+    """Takes one Machine's deletion a step further. Each reconcile makes a new one."""
 
     def __init__(self, scope: Scope, machine: Machine) -> None:
         self._scope = scope
         self._machine = machine
-        self._notes = scope.notebook.on(machine)
+        self._notes = scope.task_memory.on(machine)
 
     async def end_vm(self) -> Waiting:
+        """Take the next step towards destroying the VM, and return what the Machine now waits for."""
         scope, machine = self._scope, self._machine
         scope.stop_tagging(machine)
         if (vm := await scope.own_vm(machine)) is None:
@@ -92,8 +93,8 @@ class Termination:
         notes = self._notes
         if last and last.fault is not None:
             notes.step = Step(name, None, 0)
-            notes.set_back(fault_error(DOING[name], last.fault))
-        notes.check_setback()
+            notes.back_off(fault_error(DOING[name], last.fault))
+        notes.check_backoff()
 
     async def _release_addresses(self) -> None:
         claimed = has_claimed(self._machine)

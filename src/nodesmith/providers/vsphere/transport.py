@@ -33,7 +33,7 @@ REFUSAL_LIFETIME = 120.0
 
 @dataclass(frozen=True)
 class Endpoint:
-    """All that a login is made from."""
+    """A server's address, and the credentials to log in with."""
 
     server: str
     port: int
@@ -51,7 +51,7 @@ class Reply(NamedTuple):
 
 
 class Transport:
-    """What all vCenters share. Certificates are checked against the process's trust store."""
+    """The HTTPS client that all vCenters share. Certificates are checked against the process's trust store."""
 
     def __init__(self) -> None:
         self.threads = Threads("vsphere", 4)
@@ -105,9 +105,10 @@ class Transport:
 
 
 class Thumbprint(aiohttp.Fingerprint):
-    """It accepts only the certificate with this digest, before anything is sent.
+    """Trusts an ESXi host by the thumbprint that vCenter gives for it.
 
-    aiohttp's own class refuses SHA-1, which is what vCenter gives. Forging a match would take a second preimage.
+    It accepts only the certificate with this digest, before anything is sent. aiohttp's own class refuses SHA-1, which
+    is what vCenter gives. Forging a match would take a second preimage.
     """
 
     def __init__(self, text: str) -> None:
@@ -126,7 +127,10 @@ class Session(NamedTuple):
 
 
 class Login:
-    """It never asks whether a session is valid, which takes a privilege of its own: a refused call tells."""
+    """Keeps one session for as long as vCenter honours it, and then logs in again.
+
+    It never asks whether a session is valid, which takes a privilege of its own: a refused call tells.
+    """
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ from nodesmith.providers.vsphere.install.login import VSphereLogin
 from nodesmith.providers.vsphere.install.names import shared_tag
 from nodesmith.providers.vsphere.install.preflight import DomainCheck, blaming, check_addresses
 from nodesmith.providers.vsphere.install.specs import Specs
-from nodesmith.providers.vsphere.install.templates import Import, Ova, Place, Template
+from nodesmith.providers.vsphere.install.templates import Import, ImportPlace, Ova, Template
 from nodesmith.providers.vsphere.soap import Ref
 from nodesmith.providers.vsphere.state import SCHEME
 from nodesmith.specs.model import without
@@ -50,6 +50,8 @@ NODE_SETUP = NodeSetup(
 
 
 class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
+    """Plans a cluster's tags, folders and templates in each vCenter, and the specs of its Machines."""
+
     read_lag = 5.0  # reads do not lag, but a call may have been on its way
     user_data_limit = None
     platform_type = "VSphere"
@@ -59,7 +61,7 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
         self._settings = self.config.settings
         self._specs = Specs(cluster)
         self._vcenters: dict[str, ClusterTags] = {}
-        self._places: dict[str, Place | None] = {}  # by failure domain
+        self._places: dict[str, ImportPlace | None] = {}  # by failure domain
         self._ova: Ova | None = None
 
     def follow(self, manifests: Sequence[Json]) -> None:
@@ -67,8 +69,8 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
 
     async def sign_in(self) -> None:
         zonal = not self.cluster.distribution.has_infrastructure_object and len(self._specs.domains) > 1
-        sites = login.sign_in(self.env, login.accounts_in(self.config), zonal=zonal)
-        self._vcenters = {host: ClusterTags(site, host) for host, site in sites.items()}
+        scopes = login.sign_in(self.env, login.accounts_in(self.config), zonal=zonal)
+        self._vcenters = {host: ClusterTags(scope, host) for host, scope in scopes.items()}
 
     def cluster_login(self, choice: LoginChoice) -> ClusterLogin:
         return VSphereLogin(self.env, self.config, choice)
@@ -101,21 +103,27 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
     async def preflight(self, placements: Mapping[str, Sequence[Placement]]) -> None:
         check_addresses(self.cluster)
         for index, vcenter in enumerate(self._vcenters.values()):
-            if (await vcenter.site.soap.content()).about.apiType != "VirtualCenter":
+            if (await vcenter.scope.soap.content()).about.apiType != "VirtualCenter":
                 login_field(self.config, index, "server").refuse("is an ESXi host, and only a vCenter can clone")
                 return
         importing = False
         for name, domain in self._specs.domains.items():
-            site = self._vcenters[domain.host].site
-            self._places[name] = await DomainCheck(self.cluster, self._specs, site, domain).run()
+            scope = self._vcenters[domain.host].scope
+            self._places[name] = await DomainCheck(self.cluster, self._specs, scope, domain).run()
             if self._places[name] and not domain.topology.template:
-                importing |= not await self._template(domain).is_whole()
+                importing |= not await self._template(domain).is_complete()
         if importing:
             with blaming(self.config.source["clusterOSImage"]):
                 await self._read_ova()
 
     def resources(self) -> Sequence[InfraResource]:
-        return list({part.name: part for vcenter in self._vcenters.values() for part in self._parts(vcenter)}.values())
+        return list(
+            {
+                resource.name: resource
+                for vcenter in self._vcenters.values()
+                for resource in self._resources_in(vcenter)
+            }.values()
+        )
 
     def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
         return []
@@ -135,21 +143,21 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
         return [str(vip) for vip in self._settings.api_vips] if on_nodes else []
 
     async def close(self) -> None:
-        """Its sessions are the provider's."""
+        """Do nothing: the sessions are the provider's, and it closes them."""
 
-    def _parts(self, vcenter: ClusterTags) -> Iterator[InfraResource]:
+    def _resources_in(self, vcenter: ClusterTags) -> Iterator[InfraResource]:
         infra_id, folders = self.cluster.infra_id, Folders(vcenter)
         domains = [domain for domain in self._specs.domains.values() if domain.host == vcenter.host]
         named = {domain.topology.folder_path(infra_id) for domain in domains if domain.topology.folder}
-        yield (last := vcenter.category_part())
+        yield (last := vcenter.category_resource())
         # The shared tag is first, since without it a destroy takes a folder called as the cluster for the cluster's.
         for name in (shared_tag(infra_id), infra_id) if named else (infra_id,):
-            yield (last := vcenter.tag_part(name, last))
+            yield (last := vcenter.tag_resource(name, last))
         for domain in domains:
             path, root = domain.topology.folder_path(infra_id), f"/{domain.topology.datacenter}/vm"
-            yield (folder := folders.part(path, [last.name], root=root, named=path in named))
+            yield (folder := folders.resource(path, [last.name], root=root, named=path in named))
             if not domain.topology.template:
-                yield self._template(domain).part([folder.name], functools.partial(self._import, domain))
+                yield self._template(domain).resource([folder.name], functools.partial(self._import, domain))
 
     def _template(self, domain: FailureDomain) -> Template:
         folder = domain.topology.folder_path(self.cluster.infra_id)
@@ -158,8 +166,8 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
     async def _import(self, domain: FailureDomain, folder: Ref) -> Ref:
         place = self._places[domain.name]
         assert place, "preflight has passed"
-        attempt = Import(self._vcenters[domain.host].site, await self._read_ova(), place)
-        # As upstream: OKD's image asks for Secure Boot, and the system that it then becomes fails with it.
+        attempt = Import(self._vcenters[domain.host].scope, await self._read_ova(), place)
+        # Upstream turns it off too: OKD's image asks for Secure Boot, and the system that it becomes fails with it.
         secure_boot = not self.cluster.distribution.boots_coreos
         return await attempt.into(
             folder, self._specs.template(domain), self._settings.disk_type, secure_boot=secure_boot

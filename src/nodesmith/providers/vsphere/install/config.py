@@ -42,7 +42,7 @@ VCENTER_FLAG = DestroyFlag(name="--vcenter", key="vCenter", metavar="HOST")
 
 
 class Address(NamedTuple):
-    """Of a vCenter."""
+    """The host and port of a vCenter."""
 
     host: str
     port: int
@@ -98,7 +98,7 @@ class VCenter(Section):
 
     @property
     def address(self) -> Address:
-        """One that is malformed has been refused by the review."""
+        """The parsed address. Its host is empty if `server` is malformed, which `review` refuses."""
         return Address.parse(self.server, self.port) or Address("", HTTPS_PORT)
 
 
@@ -120,8 +120,8 @@ class Topology(Section):
 
     @property
     def pool_path(self) -> str:
-        own = f"{self.cluster_path}/Resources"
-        return posixpath.normpath(posixpath.join(own, self.resource_pool))
+        root_pool = f"{self.cluster_path}/Resources"
+        return posixpath.normpath(posixpath.join(root_pool, self.resource_pool))
 
     def folder_path(self, infra_id: str) -> str:
         return self._path("vm", self.folder or infra_id)
@@ -172,6 +172,7 @@ class VSphereSettings(Section):
 
     @classmethod
     def modernise(cls, section: fields.Field) -> None:
+        """Rewrite the legacy flat keys as `vcenters` and `failureDomains`, with warnings."""
         convert(section, "apiVIP", "apiVIPs", lambda vip: [vip])
         convert(section, "ingressVIP", "ingressVIPs", lambda vip: [vip])
         value = section.value
@@ -199,19 +200,20 @@ VSphereConfig = Config[VSphereSettings, VSpherePool]
 
 
 def login_field(config: VSphereConfig, index: int, key: str) -> fields.Field:
-    """Where a vCenter's value was written."""
+    """Return the field in which a vCenter's value was written, whether flat or under `vcenters`."""
     flat = not lookup(config.source.value, "vcenters")
     return config.source.at([FLAT_LOGIN[key]] if flat else ["vcenters", index, key])
 
 
 def topology_field(config: VSphereConfig, domain: FailureDomain, key: str) -> fields.Field:
-    """Where a failure domain's value was written."""
+    """Return the field in which a failure domain's value was written, whether flat or under `failureDomains`."""
     if key in FLAT_TOPOLOGY and not lookup(config.source.value, "failureDomains"):
         return config.source.at([FLAT_TOPOLOGY[key]])
     return config.source.at(["failureDomains", config.settings.failure_domains.index(domain), "topology", key])
 
 
 def review(config: VSphereConfig) -> None:
+    """Check the rules that span several fields."""
     if "." in config.name:
         config.root.at(["metadata", "name"]).refuse("may have no dots on vSphere")
     if not config.external:
@@ -233,12 +235,13 @@ SCHEMA = Schema(settings=VSphereSettings, pool=VSpherePool, review=review, metad
 
 
 def _flat_topology(section: Json, keys: Mapping[str, str]) -> Json:
-    """Takes these flat keys out of the section."""
+    """Take these flat keys out of the section, and return them as a topology."""
     topology = {key: section.pop(flat, None) for key, flat in keys.items()}
     return topology | {"networks": [topology["networks"]]} if topology.get("networks") else topology
 
 
 def _completed(domain: object, server: object, defaults: Json) -> object:
+    """Return a failure domain with the server and the topology's defaults filled in where it gives none."""
     if not isinstance(domain, dict):
         return domain
     if isinstance(topology := domain.get("topology"), dict):

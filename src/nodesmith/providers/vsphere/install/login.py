@@ -45,7 +45,10 @@ def accounts_in(config: VSphereConfig) -> list[Account]:
 
 
 def accounts_for(target: Target) -> list[Account]:
-    """Every vCenter that either file names. The environment outranks the config, and that `metadata.json`."""
+    """Return an account for every vCenter that the install config or `metadata.json` names.
+
+    A login in the environment outranks the config's, which outranks the one in `metadata.json`.
+    """
     listed = lookup(target.details, "VCenters")
     entries = listed if isinstance(listed, list) and listed else [target.details]
     known = accounts_in(target.config) if target.config else []
@@ -59,15 +62,18 @@ def accounts_for(target: Target) -> list[Account]:
 
 
 def sign_in(env: StandaloneEnvironment, accounts: Sequence[Account], *, zonal: bool = False) -> dict[str, Scope]:
-    """By host. They are the provider's own, so the machines' launches share their sessions."""
+    """Give the provider these accounts, and return its scope for each host.
+
+    The scopes are the provider's own, so the machines' launches share their sessions.
+    """
     env.private_secrets[SECRET] = secret_of(accounts)
     vcenters = {each.address.host: {"server": each.address.host, "port": each.address.port} for each in accounts}
     conf = {"vcenter": vcenters, **({"labels": ZONE_CATEGORIES._asdict()} if zonal else {})}
     env.config_maps[cloudconf.NAMESPACE, cloudconf.NAME] = {cloudconf.KEY: yaml.safe_dump(conf)}
-    return {host: site_of(env, host) for host in vcenters}
+    return {host: scope_of(env, host) for host in vcenters}
 
 
-def site_of(env: StandaloneEnvironment, host: str) -> Scope:
+def scope_of(env: StandaloneEnvironment, host: str) -> Scope:
     provider = env.provider(PLUGIN)
     assert isinstance(provider, VSphereProvider)
     return provider.scope_at(Location(host, SECRET))
@@ -106,9 +112,9 @@ class VSphereLogin:
         return (await self.obtain({}, dry_run=True)).description
 
     async def obtain(self, held: SecretData, *, dry_run: bool) -> Handover:
-        own = secret_of(self._installers)
+        installer_secret = secret_of(self._installers)
         if self._choice.copy:
-            return Handover(own, COPIED)
+            return Handover(installer_secret, COPIED)
         if path := self._choice.file:
             accounts = read_accounts(path, [each.address for each in self._installers])
             await self._try(path, accounts)
@@ -116,30 +122,30 @@ class VSphereLogin:
             return Handover(secret_of(accounts), f"the account {users}")
         if not held:
             raise ConfigurationError(NO_ACCOUNT)
-        if any(held.get(key) == value for key, value in own.items() if key.endswith(".username")):
+        if any(held.get(key) == value for key, value in installer_secret.items() if key.endswith(".username")):
             return Handover(None, COPIED, warning=NO_ACCOUNT)
         return Handover(None, HELD)
 
     async def _try(self, path: Path, accounts: Sequence[Account]) -> None:
         """Sign in to each vCenter once, since repeated failures would lock the account."""
-        async with self._signed_in(accounts) as sites:
-            for host, site in sites.items():
+        async with self._signed_in(accounts) as scopes:
+            for host, scope in scopes.items():
                 try:
-                    theirs = await site.soap.account()
-                    await self._look_around(host, site)
+                    theirs = await scope.soap.account()
+                    await self._check_visibility(host, scope)
                 except (Unauthorized, InvalidConfiguration, MissingInput) as error:
                     raise ConfigurationError(f"{path}: the account for {host}: {error.explanation}") from None
                 # vCenter spells the user, so user@domain and DOMAIN\user compare equal.
-                if theirs == await site_of(self._env, host).soap.account():
+                if theirs == await scope_of(self._env, host).soap.account():
                     raise ConfigurationError(f"{path} holds the installer's own account for {host}: {EITHER_FLAG}")
 
-    async def _look_around(self, host: str, site: Scope) -> None:
-        """See that the account has been given the places where it will make VMs. vCenter hides all others."""
+    async def _check_visibility(self, host: str, scope: Scope) -> None:
+        """Check that the account can see the places where it will make VMs. vCenter hides those it was not given."""
         for domain in self._config.settings.failure_domains:
             if domain.host == host:
-                datacenter = await site.lookups.datacenter(domain.topology.datacenter)
-                await site.lookups.datastore(datacenter, domain.topology.datastore)
-                await site.lookups.pool(datacenter, domain.topology.pool_path)
+                datacenter = await scope.lookups.datacenter(domain.topology.datacenter)
+                await scope.lookups.datastore(datacenter, domain.topology.datastore)
+                await scope.lookups.pool(datacenter, domain.topology.pool_path)
 
     @contextlib.asynccontextmanager
     async def _signed_in(self, accounts: Sequence[Account]) -> AsyncIterator[dict[str, Scope]]:
@@ -170,6 +176,7 @@ def _hosts(accounts: Sequence[Account]) -> list[str]:
 
 
 def _merged(sources: Sequence[Account]) -> Account:
+    """Combine what several sources say of one vCenter into one account."""
     address = next((each.address for each in sources if each.address.port != HTTPS_PORT), sources[0].address)
     best = next((each for each in sources if each.password), sources[0])
     user, password = os.environ.get(USER_VARIABLE) or best.user, os.environ.get(PASSWORD_VARIABLE) or best.password

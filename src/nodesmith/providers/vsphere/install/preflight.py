@@ -20,7 +20,7 @@ from nodesmith.providers.vsphere.install.folders import at_path
 from nodesmith.providers.vsphere.install.login import ZONE_CATEGORIES
 from nodesmith.providers.vsphere.install.names import LONGEST_NAME
 from nodesmith.providers.vsphere.install.specs import Specs
-from nodesmith.providers.vsphere.install.templates import Place, usable_host
+from nodesmith.providers.vsphere.install.templates import ImportPlace, usable_host
 from nodesmith.providers.vsphere.lookups import Datacenter
 from nodesmith.providers.vsphere.scope import Scope
 from nodesmith.providers.vsphere.soap import Ref
@@ -32,7 +32,7 @@ from nodesmith.specs.model import parse_spec
 
 @contextlib.contextmanager
 def blaming(field: Field) -> Iterator[None]:
-    """What the provider would say of a providerSpec is said of the config's field instead."""
+    """Report an error that the provider would raise for a providerSpec as a problem with this field of the config."""
     try:
         yield
     except (InvalidConfiguration, MissingInput, NoCapacity) as error:
@@ -49,26 +49,28 @@ def check_addresses(cluster: Cluster[VSphereSettings, VSpherePool]) -> None:
 
 
 class DomainCheck:
+    """Checks one failure domain against its vCenter, and reports each problem on the config's field."""
+
     def __init__(
-        self, cluster: Cluster[VSphereSettings, VSpherePool], specs: Specs, site: Scope, domain: FailureDomain
+        self, cluster: Cluster[VSphereSettings, VSpherePool], specs: Specs, scope: Scope, domain: FailureDomain
     ) -> None:
         self._cluster = cluster
         self._specs = specs
-        self._site = site
+        self._scope = scope
         self._domain = domain
         self._topology = domain.topology
 
-    async def run(self) -> Place | None:
-        """Gives where a template would be imported, if all of that was found."""
+    async def run(self) -> ImportPlace | None:
+        """Run the checks. Return where a template would be imported, if all of that was found."""
         datacenter = None
         with blaming(self._field("datacenter")):
-            datacenter = await self._site.lookups.datacenter(self._topology.datacenter)
+            datacenter = await self._scope.lookups.datacenter(self._topology.datacenter)
         if datacenter is None:
             return None
         await self._template(datacenter, await self._folder(datacenter))
         for index, tag_id in enumerate(self._topology.tag_ids):
             with blaming(self._field("tagIDs").at([index])):
-                await self._site.tagging.tag(tag_id)
+                await self._scope.tagging.tag(tag_id)
         return await self._place(datacenter)
 
     def _field(self, key: str) -> Field:
@@ -76,15 +78,15 @@ class DomainCheck:
 
     async def _folder(self, datacenter: Datacenter) -> Ref:
         path = self._topology.folder_path(self._cluster.infra_id)
-        found = await at_path(self._site, path)
+        found = await at_path(self._scope, path)
         if isinstance(found, vim.Folder):
-            # One of the installer's own making comes after the tag category.
-            if not (self._topology.folder or await self._site.tags.category_of(self._cluster.infra_id)):
+            # The installer makes the tag category first, so without that the folder is not of its making.
+            if not (self._topology.folder or await self._scope.tags.category_of(self._cluster.infra_id)):
                 self._field("folder").refuse(f"{path} exists already", "name it here, and a destroy will leave it")
             return found
         if found:
             self._field("folder").refuse(f"{path} is no folder")
-        elif not isinstance(await at_path(self._site, above := posixpath.dirname(path)), vim.Folder):
+        elif not isinstance(await at_path(self._scope, above := posixpath.dirname(path)), vim.Folder):
             self._field("folder").refuse(f"vCenter has no folder {above} to make it in, that this account can see")
         return datacenter.vm_folder
 
@@ -95,7 +97,7 @@ class DomainCheck:
                 self._field("template").refuse(f"would be {name}, of over {LONGEST_NAME} characters", "shorten `name`")
             return
         with blaming(self._field("template")):
-            template = await self._site.lookups.template(datacenter, folder, name)
+            template = await self._scope.lookups.template(datacenter, folder, name)
         if template is None:
             return
         for pool in config.pools:
@@ -106,12 +108,12 @@ class DomainCheck:
                     with blaming(config.origin(pool, "osDisk", "diskSizeGB")):
                         check_template(spec, template)
 
-    async def _place(self, datacenter: Datacenter) -> Place | None:
-        topology, lookups = self._topology, self._site.lookups
+    async def _place(self, datacenter: Datacenter) -> ImportPlace | None:
+        topology, lookups = self._topology, self._scope.lookups
         pool = datastore = None
         with blaming(self._field("datastore")):
             datastore = await lookups.datastore(datacenter, topology.datastore)
-        if not isinstance(cluster := await at_path(self._site, topology.cluster_path), vim.ComputeResource):
+        if not isinstance(cluster := await at_path(self._scope, topology.cluster_path), vim.ComputeResource):
             problem = f"vCenter has no cluster {topology.cluster_path} that this account can see"
             self._field("computeCluster").refuse(problem, "give its whole inventory path")
             return None
@@ -121,24 +123,27 @@ class DomainCheck:
         await self._zone(cluster)
         if not (pool and datastore and networks):
             return None
-        place = Place(pool, datastore, networks[0])
+        place = ImportPlace(pool, datastore, networks[0])
         with blaming(self._field("computeCluster")):
-            await usable_host(self._site, place)
+            await usable_host(self._scope, place)
         return place
 
     async def _networks(self, cluster: Ref) -> Sequence[Ref]:
         found = []
         for name in self._topology.networks:
             with blaming(self._field("networks")):
-                found.append((await self._site.lookups.network(cluster, name))[0])
+                found.append((await self._scope.lookups.network(cluster, name))[0])
         return found
 
     async def _zone(self, cluster: Ref) -> None:
-        """OpenShift's cloud controller initialises no Node whose host is in no region and zone."""
+        """Check that the compute cluster has a region and a zone, where it needs them.
+
+        OpenShift's cloud controller initialises no Node whose host is in no region and zone.
+        """
         if not (self._cluster.distribution.runs_cloud_controller and len(self._specs.domains) > 1):
             return
-        spot = ZoneQuery(cluster, ZONE_CATEGORIES)
-        labels = (await read_zone_labels(self._site.soap, self._site.tagging, [spot]))[spot]
+        query = ZoneQuery(cluster, ZONE_CATEGORIES)
+        labels = (await read_zone_labels(self._scope.soap, self._scope.tagging, [query]))[query]
         if isinstance(labels, Exception):
             self._field("computeCluster").refuse(str(labels))
         elif not all(labels.values()):

@@ -16,17 +16,23 @@ DEFAULT_MEMORY_MIB, DEFAULT_DISK_GIB = 16384, 120
 
 
 class Specs:
+    """Writes the providerSpec for a pool in a failure domain."""
+
     def __init__(self, cluster: Cluster[VSphereSettings, VSpherePool]) -> None:
         self._infra_id = cluster.infra_id
         self._wanted: Collection[str | None] = ()
         self.domains = {domain.name: domain for domain in cluster.config.settings.failure_domains}
 
     def follow(self, manifests: Sequence[Json]) -> None:
-        """Releases differ in what they call an imported template, and the cluster will ask for its own release's."""
+        """Note which templates the manifests name.
+
+        Releases differ in what they call an imported template, and the cluster will ask for its own release's.
+        """
         path = ("spec", "providerSpec", "value", "template")
         self._wanted = {text_at(each, *above, *path) for each in manifests for above in ((), ("spec", "template"))}
 
     def template(self, domain: FailureDomain) -> str:
+        """Return the name of a failure domain's template."""
         names = template_names(self._infra_id, domain.name, domain.region, domain.zone)
         if domain.topology.template or not self._wanted:
             return domain.topology.template or names[0]
@@ -38,7 +44,7 @@ class Specs:
         return names[0]
 
     def of(self, pool: Pool[VSpherePool], zone: str, host: Host | None = None) -> Json:
-        """A host brings its addresses, and may bring its failure domain."""
+        """Return a pool's providerSpec in a zone. A host adds its addresses, and may choose another failure domain."""
         domain, settings = self.domains[(host and host.failure_domain) or zone], pool.settings
         topology, cpus = domain.topology, settings.cpus or DEFAULT_CPUS
         devices: list[Json] = [{"networkName": name} for name in topology.networks]

@@ -20,12 +20,12 @@ POLICY_CODEC = Codec("pbm.version.version2", "/pbm")
 TASK_CODEC = Codec(VOLUME_CODEC.version, MAIN_PATH)
 
 
-async def volumes_of(site: Scope, cluster: str) -> list[Any]:
-    """A file volume that another cluster also uses is not among them."""
+async def volumes_of(scope: Scope, cluster: str) -> list[Any]:
+    """Return the cluster's volumes, except for file volumes that another cluster also uses."""
     found: dict[str, Any] = {}
     cursor = vim.cns.Cursor(offset=0, limit=PAGE)
     while True:
-        page = await site.soap.call(VOLUMES.Query(vim.cns.QueryFilter(containerClusterIds=[cluster], cursor=cursor)))
+        page = await scope.soap.call(VOLUMES.Query(vim.cns.QueryFilter(containerClusterIds=[cluster], cursor=cursor)))
         found |= {volume.volumeId.id: volume for volume in page.volumes if _clusters(volume) == {cluster}}
         # The cursor that comes back points at the next page.
         if not page.volumes or page.cursor.offset >= (page.cursor.totalRecords or 0):
@@ -33,23 +33,25 @@ async def volumes_of(site: Scope, cluster: str) -> list[Any]:
         cursor = vim.cns.Cursor(offset=page.cursor.offset, limit=PAGE)
 
 
-async def delete_volume(site: Scope, volume: Any) -> None:
-    task = await site.soap.call(VOLUMES.Delete([volume.volumeId], deleteDisk=True))
-    state = functools.partial(read, site.soap, task, "info.state", "info.error", "info.result", codec=TASK_CODEC)
+async def delete_volume(scope: Scope, volume: Any) -> None:
+    task = await scope.soap.call(VOLUMES.Delete([volume.volumeId], deleteDisk=True))
+    state = functools.partial(read, scope.soap, task, "info.state", "info.error", "info.result", codec=TASK_CODEC)
     while (info := await state())["info.state"] not in ("success", "error"):
-        await site.env.clock.sleep(TASK_POLL)
+        await scope.env.clock.sleep(TASK_POLL)
     # The task succeeds even where its one volume fails.
     faults = [info.get("info.error"), *(each.fault for each in getattr(info.get("info.result"), "volumeResults", ()))]
     _raise_first("deleting the volume", faults)
 
 
 class Policies:
-    def __init__(self, site: Scope) -> None:
-        self._soap = site.soap
+    """Finds and deletes storage policies in one vCenter."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._soap = scope.soap
         self._manager: Ref | None = None
 
     async def named(self, name: str) -> list[Any]:
-        """Their ids. Policies cannot be asked for by name, but two calls read them all."""
+        """Return the ids of the policies with this name. They cannot be asked for by name, but two calls read all."""
         manager = await self._profile_manager()
         kind = pbm.profile.ResourceType(resourceType="STORAGE")
         ids = await self._soap.call(manager.PbmQueryProfile(kind, "REQUIREMENT"))

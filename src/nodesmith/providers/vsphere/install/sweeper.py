@@ -13,7 +13,7 @@ from nodesmith.install.cluster import bootstrap_name
 from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.vsphere.install import login, storage
 from nodesmith.providers.vsphere.install.cluster_tags import ClusterTags
-from nodesmith.providers.vsphere.install.inventory import ClusterInventory, Untagged, holdings_of
+from nodesmith.providers.vsphere.install.inventory import ClusterInventory, Untagged, read_inventory
 from nodesmith.providers.vsphere.install.names import storage_policy
 from nodesmith.providers.vsphere.orphans import destroy_vm
 from nodesmith.providers.vsphere.soap import Ref, id_of, retrieve, traversal
@@ -31,13 +31,15 @@ class Order(IntEnum):
 
 
 class VSphereSweeper(Sweeper):
+    """Lists what a cluster has left in each of its vCenters."""
+
     def __init__(self, target: Target, env: StandaloneEnvironment) -> None:
         super().__init__(target, env)
         self._accounts = login.accounts_for(target)
 
     @functools.cached_property
     def _vcenters(self) -> list["_VCenter"]:
-        return [_VCenter(ClusterTags(site, host)) for host, site in login.sign_in(self.env, self._accounts).items()]
+        return [_VCenter(ClusterTags(scope, host)) for host, scope in login.sign_in(self.env, self._accounts).items()]
 
     async def cluster_leftovers(self) -> Sequence[Leftover]:
         leftovers: list[Leftover] = []
@@ -54,27 +56,29 @@ class VSphereSweeper(Sweeper):
     async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         name = bootstrap_name(self.target.infra_id)
         return [
-            each for vcenter in self._vcenters for each in vcenter.vms(await holdings_of(vcenter.cluster_tags), name)
+            each for vcenter in self._vcenters for each in vcenter.vms(await read_inventory(vcenter.cluster_tags), name)
         ]
 
     async def close(self) -> None:
-        """Its sessions are the provider's."""
+        """Do nothing: the sessions are the provider's, and it closes them."""
 
 
 class _VCenter:
+    """Lists the cluster's leftovers in one vCenter."""
+
     def __init__(self, cluster_tags: ClusterTags) -> None:
         self.cluster_tags = cluster_tags
-        self._site = cluster_tags.site
+        self._scope = cluster_tags.scope
         self._untagged = Untagged(cluster_tags)
-        self._policies = storage.Policies(self._site)
+        self._policies = storage.Policies(self._scope)
         self._policy_title = cluster_tags.title("storage policy", storage_policy(cluster_tags.infra_id))
         self._policy_ids: list[Any] = []  # as last listed
 
     async def everything(self) -> list[Leftover]:
-        cluster_tags, holdings = self.cluster_tags, await holdings_of(self.cluster_tags)
-        leftovers = self.vms(replace(holdings, vms={**holdings.vms, **await self._untagged.beside(holdings)}))
-        for folder, own in holdings.folders.items():
-            name = cluster_tags.title("folder", f"{own.get('name')} ({id_of(folder)})")
+        cluster_tags, inventory = self.cluster_tags, await read_inventory(self.cluster_tags)
+        leftovers = self.vms(replace(inventory, vms={**inventory.vms, **await self._untagged.beside(inventory)}))
+        for folder, properties in inventory.folders.items():
+            name = cluster_tags.title("folder", f"{properties.get('name')} ({id_of(folder)})")
             leftovers.append(Leftover(name=name, remove=functools.partial(self._remove, folder), order=Order.FOLDER))
         leftovers += await self._despite_faults("storage policy", Order.POLICY, self._policy)
         leftovers += await self._despite_faults("volumes", Order.VOLUME, self._volumes)
@@ -83,48 +87,48 @@ class _VCenter:
             leftovers.append(Leftover(name=title, remove=cluster_tags.delete, order=Order.CATEGORY, delete_last=True))
         return leftovers
 
-    def vms(self, holdings: ClusterInventory, only: str | None = None) -> list[Leftover]:
+    def vms(self, inventory: ClusterInventory, only: str | None = None) -> list[Leftover]:
         return [
             Leftover(
                 name=self.cluster_tags.title(
-                    "template" if own.get("config.template") else "VM", f"{own.get('name')} ({id_of(vm)})"
+                    "template" if properties.get("config.template") else "VM", f"{properties.get('name')} ({id_of(vm)})"
                 ),
-                remove=functools.partial(destroy_vm, self._site, vm, own.get("name", ""))
-                if vm in holdings.vms
+                remove=functools.partial(destroy_vm, self._scope, vm, properties.get("name", ""))
+                if vm in inventory.vms
                 else None,
                 order=Order.VM,
             )
-            for vm, own in (holdings.vms | holdings.forming).items()
-            if only in (None, own.get("name"))
+            for vm, properties in (inventory.vms | inventory.incomplete).items()
+            if only in (None, properties.get("name"))
         ]
 
     def unlisted(self, kind: str, order: Order, error: CloudError) -> Leftover:
-        """Return a remnant that stands for whatever could not be listed, so that the destroy cannot end in success."""
+        """Return a leftover that stands for whatever could not be listed, so that the destroy cannot end in success."""
         title = self.cluster_tags.title("any", f"{kind} of {self.cluster_tags.infra_id}")
         # With an id, the cluster is asked for its reclaim policies now. It may be gone by the next run.
         return Leftover(name=title, remove=functools.partial(_fail, error), order=order, ids=(title,))
 
     async def _remove(self, folder: Ref) -> None:
-        """vCenter would destroy all that is in it."""
+        """Destroy a folder, but only if it is empty: vCenter would destroy all that is in it."""
         wanted = {vim.ManagedEntity: ("name",)}
-        if inside := await retrieve(self._site.soap, [folder], wanted, traversal(vim.Folder, "childEntity")):
-            names = sorted(own.get("name", id_of(each)) for each, own in inside.items())
+        if inside := await retrieve(self._scope.soap, [folder], wanted, traversal(vim.Folder, "childEntity")):
+            names = sorted(properties.get("name", id_of(each)) for each, properties in inside.items())
             raise Transient(f"it still holds {', '.join(names[:NAMES_SHOWN])}: move what is not the cluster's")
-        await self._site.run("destroying the folder", folder.Destroy_Task())
+        await self._scope.run("destroying the folder", folder.Destroy_Task())
 
     async def _volumes(self) -> list[Leftover]:
         policy_ids = {each.uniqueId for each in self._policy_ids}
         return [
             Leftover(
                 name=self.cluster_tags.title("volume", f"{volume.name} ({volume.volumeId.id})"),
-                remove=functools.partial(storage.delete_volume, self._site, volume),
+                remove=functools.partial(storage.delete_volume, self._scope, volume),
                 order=Order.VOLUME,
                 ids=(volume.volumeId.id,),
                 provisioned=True,
                 # vCenter refuses to delete a policy that a volume has.
                 needs=(self._policy_title,) if volume.storagePolicyId in policy_ids else (),
             )
-            for volume in await storage.volumes_of(self._site, self.cluster_tags.infra_id)
+            for volume in await storage.volumes_of(self._scope, self.cluster_tags.infra_id)
         ]
 
     async def _policy(self) -> list[Leftover]:
@@ -135,7 +139,10 @@ class _VCenter:
     async def _despite_faults(
         self, kind: str, order: Order, listing: Callable[[], Awaitable[list[Leftover]]]
     ) -> list[Leftover]:
-        """A storage service that refuses keeps no VM running. Its fault stands for whatever it may hold."""
+        """Return the listing or, if it fails, a leftover that stands for whatever it may hold.
+
+        A storage service that refuses must not keep any VM running.
+        """
         try:
             return await listing()
         except Throttled:

@@ -44,7 +44,10 @@ Importer = Callable[[Ref], Awaitable[Ref]]  # given the folder
 
 @dataclass(frozen=True)
 class Ova:
-    """Nothing is unpacked: each disk is sent from where it stands in the archive."""
+    """An OVA file: a tar archive of one descriptor and the disks that it names.
+
+    Nothing is unpacked: each disk is sent from where it stands in the archive.
+    """
 
     path: Path
     descriptor: str
@@ -53,7 +56,7 @@ class Ova:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """It blocks."""
+        """Read and check the archive's descriptor. This blocks."""
         try:
             with tarfile.open(path, "r:") as archive:
                 members = {posixpath.normpath(each.name): each for each in archive if each.isfile()}
@@ -82,15 +85,18 @@ class Ova:
                 yield await asyncio.to_thread(file.read, min(CHUNK, member.size - start))
 
 
-class Place(NamedTuple):
+class ImportPlace(NamedTuple):
+    """Where an OVA is imported to."""
+
     pool: Ref
     datastore: Ref
     network: Ref
 
 
-async def usable_host(site: Scope, place: Place) -> Ref:
-    cluster = await site.lookups.owner(place.pool)
-    hosts = await retrieve(site.soap, [cluster], {vim.HostSystem: HOST_STATE}, traversal(vim.ComputeResource, "host"))
+async def usable_host(scope: Scope, place: ImportPlace) -> Ref:
+    """Return a host that can take the import, or raise NoCapacity."""
+    cluster = await scope.lookups.owner(place.pool)
+    hosts = await retrieve(scope.soap, [cluster], {vim.HostSystem: HOST_STATE}, traversal(vim.ComputeResource, "host"))
     for host, state in hosts.items():
         running = state.get("runtime.connectionState") == "connected" and not state.get("runtime.inMaintenanceMode")
         distributed = isinstance(place.network, vim.dvs.DistributedVirtualPortgroup | vim.OpaqueNetwork)
@@ -101,18 +107,21 @@ async def usable_host(site: Scope, place: Place) -> Ref:
 
 
 class Import:
-    """One attempt. vCenter shows the VM from the start, and deletes it if the lease is given up or runs out."""
+    """One attempt to send an OVA to vCenter, where it becomes a VM.
 
-    def __init__(self, site: Scope, ova: Ova, place: Place) -> None:
-        self._site = site
+    vCenter shows the VM from the start, and deletes it if the lease is given up or runs out.
+    """
+
+    def __init__(self, scope: Scope, ova: Ova, place: ImportPlace) -> None:
+        self._scope = scope
         self._ova = ova
         self._place = place
         self._sent = 0
 
     async def into(self, folder: Ref, name: str, disk_type: DiskType | None, *, secure_boot: bool) -> Ref:
-        soap, host = self._site.soap, await usable_host(self._site, self._place)
+        soap, host = self._scope.soap, await usable_host(self._scope, self._place)
         result = await self._import_spec(name, disk_type)
-        _adjust(result.importSpec.configSpec, installer_mark(self._site.env.cluster_id), secure_boot=secure_boot)
+        _adjust(result.importSpec.configSpec, installer_mark(self._scope.env.cluster_id), secure_boot=secure_boot)
         lease = await soap.call(self._place.pool.ImportVApp(result.importSpec, folder, host))
         renewal = None
         try:
@@ -132,7 +141,7 @@ class Import:
         return info.entity
 
     async def _import_spec(self, name: str, disk_type: DiskType | None) -> Any:
-        soap, place = self._site.soap, self._place
+        soap, place = self._scope.soap, self._place
         parameters = vim.OvfManager.CreateImportSpecParams(
             entityName=name,
             diskProvisioning=disk_type and disk_type.value,
@@ -147,22 +156,26 @@ class Import:
         return result
 
     async def _until_ready(self, lease: Ref) -> Any:
-        while (own := await read(self._site.soap, lease, "state", "info", "error"))["state"] == "initializing":
-            await self._site.env.clock.sleep(LEASE_POLL)
-        if own["state"] == "error":
-            raise fault_error("importing the OVA", own["error"], blames_spec=True)
-        return own["info"]
+        while (properties := await read(self._scope.soap, lease, "state", "info", "error"))["state"] == "initializing":
+            await self._scope.env.clock.sleep(LEASE_POLL)
+        if properties["state"] == "error":
+            raise fault_error("importing the OVA", properties["error"], blames_spec=True)
+        return properties["info"]
 
     async def _renew(self, lease: Ref, items: Sequence[Any]) -> None:
         total = sum(self._ova.members[item.path].size for item in items) or 1
         while True:
-            await self._site.env.clock.sleep(RENEW_EVERY)
+            await self._scope.env.clock.sleep(RENEW_EVERY)
             with contextlib.suppress(CloudError):  # if the lease has ended, the upload tells
-                await self._site.soap.call(lease.HttpNfcLeaseProgress(min(100 * self._sent // total, 99)))
+                await self._scope.soap.call(lease.HttpNfcLeaseProgress(min(100 * self._sent // total, 99)))
 
     async def _upload(self, item: Any, target: Any) -> None:
-        """The URL is its own proof, so no session goes to the ESXi host. A star stands for vCenter itself."""
-        endpoint, parts = await self._site.endpoint(), urlsplit(target.url)
+        """Send one file to the URL that the lease gives for it.
+
+        The URL itself grants access, so no session goes to the ESXi host. A star for the host stands for vCenter
+        itself.
+        """
+        endpoint, parts = await self._scope.endpoint(), urlsplit(target.url)
         if parts.hostname not in ("*", None):
             host = parts.netloc.removesuffix(f":{parts.port}")
             endpoint = dataclasses.replace(endpoint, server=host, port=parts.port or HTTPS_PORT, kind="ESXi host")
@@ -173,7 +186,7 @@ class Import:
         doing, path = f"sending {item.path} to {endpoint.server}", f"{parts.path}?{parts.query}".removesuffix("?")
 
         async def send(to: Endpoint) -> Reply:
-            return await self._site.transport.send(to, method, path, headers, self._body(item), UPLOAD_TIMEOUT)
+            return await self._scope.transport.send(to, method, path, headers, self._body(item), UPLOAD_TIMEOUT)
 
         try:
             reply = await _trusting(send, endpoint, target.sslThumbprint)
@@ -189,54 +202,57 @@ class Import:
 
 
 class Template:
+    """A failure domain's imported template, as a resource that the installer finds or makes."""
+
     def __init__(self, cluster_tags: ClusterTags, folder: str, name: str) -> None:
         self._cluster_tags = cluster_tags
-        self._site = cluster_tags.site
+        self._scope = cluster_tags.scope
         self._folder = folder
         self._name = name
         self.title = cluster_tags.title("template", f"{folder}/{name}")
 
-    async def is_whole(self) -> bool:
+    async def is_complete(self) -> bool:
         return (await self._look())[1]
 
-    def part(self, needs: Sequence[str], importer: Importer) -> InfraResource:
-        site, cluster_tags = self._site, self._cluster_tags
+    def resource(self, needs: Sequence[str], importer: Importer) -> InfraResource:
+        scope, cluster_tags = self._scope, self._cluster_tags
 
         async def find() -> Presence:
-            vm, whole = await self._look()
+            vm, complete = await self._look()
             if vm is None:
                 return Presence.ABSENT
             return (
                 Presence.READY
-                if whole and cluster_tags.owned in await cluster_tags.tags_on(vm)
+                if complete and cluster_tags.owned in await cluster_tags.tags_on(vm)
                 else Presence.UNFINISHED
             )
 
         async def make() -> None:
-            vm, whole = await self._look()
-            if not whole:
+            vm, complete = await self._look()
+            if not complete:
                 if vm:  # its disks may be cut short anywhere
-                    await site.run("removing a half-finished import", vm.Destroy_Task())
-                vm = await importer(await at_path(site, self._folder))
-                await site.soap.call(vm.MarkAsTemplate())
+                    await scope.run("removing a half-finished import", vm.Destroy_Task())
+                vm = await importer(await at_path(scope, self._folder))
+                await scope.soap.call(vm.MarkAsTemplate())
             await cluster_tags.attach(cluster_tags.owned, vm)
 
         return InfraResource(name=self.title, find=find, make=make, needs=needs)
 
     async def _look(self) -> tuple[Ref, bool]:
-        site, cluster_tags = self._site, self._cluster_tags
-        folder = await at_path(site, self._folder)
-        if (vm := folder and await child(site, folder, self._name)) is None:
+        """Return the VM, if any, and whether its import was finished. Raise if it is not the installer's."""
+        scope, cluster_tags = self._scope, self._cluster_tags
+        folder = await at_path(scope, self._folder)
+        if (vm := folder and await child(scope, folder, self._name)) is None:
             return None, False
         wanted = {vim.VirtualMachine: ("config.template", "config.annotation")}
-        config = (await retrieve(site.soap, [vm], wanted)).get(vm) if isinstance(vm, vim.VirtualMachine) else None
+        config = (await retrieve(scope.soap, [vm], wanted)).get(vm) if isinstance(vm, vim.VirtualMachine) else None
         if config == {}:
             raise Transient(f"vCenter cannot read {self._name}: if its import was cut short, that will pass")
-        whole = bool(config and config.get("config.template"))
+        complete = bool(config and config.get("config.template"))
         if config and is_installed_for(config.get("config.annotation"), cluster_tags.infra_id):
-            return vm, whole
+            return vm, complete
         await cluster_tags.refresh()
-        if whole and cluster_tags.owned in await cluster_tags.tags_on(vm):
+        if complete and cluster_tags.owned in await cluster_tags.tags_on(vm):
             return vm, True
         raise InvalidConfiguration(f"{self._folder} holds a {self._name} that the installer did not make: rename it")
 
