@@ -73,12 +73,12 @@ async def memory_quotas(scope: Scope, machine: Machine, memory_mib: int) -> list
     return [
         Quota(
             name="resource pool memory limit (MiB)",
-            place=id_of(each),
+            place=id_of(limited_pool),
             limit=properties[MEMORY_LIMIT],
             used=properties.get(MEMORY_USED, 0),
             each=memory_mib,
         )
-        for each, properties in (await retrieve(scope.soap, [pool], wanted, upwards, with_starts=True)).items()
+        for limited_pool, properties in (await retrieve(scope.soap, [pool], wanted, upwards, with_starts=True)).items()
         if properties.get(MEMORY_LIMIT, -1) >= 0
     ]
 
@@ -102,7 +102,8 @@ def _verdict(privilege: str, objects: _Objects, held: Mapping[Ref, Collection[st
 
 
 async def _objects_of(spec: VSphereSpec, lookups: Lookups) -> _Objects:
-    objects, workspace, datacenter = _Objects(), spec.workspace, None
+    objects, workspace = _Objects(), spec.workspace
+    datacenter = None
     found = objects.by_scope
     with objects.looking_for("the datacenter"):
         datacenter = await lookups.datacenter(workspace.datacenter)
@@ -110,13 +111,16 @@ async def _objects_of(spec: VSphereSpec, lookups: Lookups) -> _Objects:
         return objects
     found[table.IN_SIGHT] = [datacenter.ref]
     with objects.looking_for("the VM folder or the template"):
-        found[table.FOLDER] = [folder := await lookups.folder(datacenter, workspace.folder)]
+        folder = await lookups.folder(datacenter, workspace.folder)
+        found[table.FOLDER] = [folder]
         found[table.TEMPLATE] = [(await lookups.template(datacenter, folder, spec.template)).ref]
     with objects.looking_for(table.DATASTORE):
         found[table.DATASTORE] = [await lookups.datastore(datacenter, workspace.datastore)]
     with objects.looking_for("the resource pool, its cluster, a network or its switch"):
-        found[table.POOL] = [pool := await lookups.pool(datacenter, workspace.resource_pool)]
-        owner, names = await lookups.owner(pool), [device.network_name for device in spec.network.devices]
+        pool = await lookups.pool(datacenter, workspace.resource_pool)
+        found[table.POOL] = [pool]
+        owner = await lookups.owner(pool)
+        names = [device.network_name for device in spec.network.devices]
         found[table.NETWORKS] = [(await lookups.network(owner, name))[0] for name in names]
         found[table.CLUSTER] = [owner]
         for name in names:
@@ -145,7 +149,7 @@ async def _held(soap: Soap, entities: Collection[Ref]) -> dict[Ref, set[str]]:
         raise Transient(SESSION_ENDED)
     request = content.authorizationManager.HasPrivilegeOnEntities(list(entities), session.key, sorted(SCOPES))
     held = {
-        answer.entity: {each.privId for each in answer.privAvailability if each.isGranted}
+        answer.entity: {privilege.privId for privilege in answer.privAvailability if privilege.isGranted}
         for answer in await soap.call(request)
     }
     if not any(held.values()):  # the answer for a session that has ended

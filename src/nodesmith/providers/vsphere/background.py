@@ -73,7 +73,8 @@ class BackgroundBatch(Generic[Key, Value]):
                 repeat_at = now + REPEAT_EVERY
             for keys in chunks(due, BATCH_SIZE):
                 self._settle(await self._attempt(keys))
-            next_round = min([repeat_at, *(answer.retry_at for answer in self._answers.values() if answer.retry_at)])
+            retries = [answer.retry_at for answer in self._answers.values() if answer.retry_at]
+            next_round = min([repeat_at, *retries])
             await self._clock.wait(self._nudge, next_round - self._clock.monotonic())
         self._answers.clear()
         self._running = False
@@ -103,12 +104,14 @@ class BackgroundBatch(Generic[Key, Value]):
         now, changed = self._clock.monotonic(), set()
         pauses: dict[int, float] = {}  # keys that fail together are tried again together
         for key, value in values.items():
-            old, answer = self._answers.get(key), _Answer[Value](value, 0, None)
+            old = self._answers.get(key)
+            answer = _Answer[Value](value, 0, None)
             if isinstance(value, CloudError):
                 answer.failures = old.failures + 1 if old else 1
                 pause = pauses.setdefault(answer.failures, backoff(answer.failures, FIRST_RETRY, REPEAT_EVERY))
                 # A key that has long been failing is left to the rounds that all keys share.
-                answer.retry_at = now + max(pause, value.retry_after or 0) if pause < REPEAT_EVERY else None
+                if pause < REPEAT_EVERY:
+                    answer.retry_at = now + max(pause, value.retry_after or 0)
             self._answers[key] = answer
             if old is None or str(old.value) != str(value):
                 changed.add(key)

@@ -35,9 +35,8 @@ OPENSHIFT_CATEGORIES = Categories("openshift-region", "openshift-zone")  # its s
 async def capacity_of(scope: Scope, spec: VSphereSpec) -> Capacity:
     lookups = scope.lookups
     datacenter = await lookups.datacenter(spec.workspace.datacenter)
-    template = await lookups.template(
-        datacenter, await lookups.folder(datacenter, spec.workspace.folder), spec.template
-    )
+    folder = await lookups.folder(datacenter, spec.workspace.folder)
+    template = await lookups.template(datacenter, folder, spec.template)
     inherited = await lookups.hardware(template.ref)
     cpus, memory_mib = spec.num_cpus or inherited.cpus, spec.memory_mib or inherited.memory_mib
     capacity = Capacity(cpus=cpus, memory_mib=memory_mib, architecture=ARCHITECTURE)
@@ -72,7 +71,8 @@ async def _zone_labels(scope: Scope, datacenter: Datacenter, spec: VSphereSpec) 
     labels = {}
     for level, key, category in zip(Categories._fields, (keys.REGION_LABEL, keys.ZONE_LABEL), categories, strict=True):
         if len(names := {place[key] for place in places}) == 1:
-            labels[f"topology.kubernetes.io/{level}"] = name = names.pop()
+            name = names.pop()
+            labels[f"topology.kubernetes.io/{level}"] = name
             if categories == OPENSHIFT_CATEGORIES:
                 labels[f"topology.csi.vmware.com/{category}"] = name
     return labels

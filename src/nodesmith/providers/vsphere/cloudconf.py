@@ -88,7 +88,8 @@ def _access(section: object, default: Access) -> Access:
     port = text_at(section, "port") or "0"
     if not re.fullmatch("[0-9]{1,5}", port) or int(port) >= 2**16:
         raise _faulty(f"gives the port {port!r}, which is not one")
-    return Access(int(port) or default.port, default.insecure or str(lookup(section, "insecureFlag")).lower() in TRUE)
+    insecure = default.insecure or str(lookup(section, "insecureFlag")).lower() in TRUE
+    return Access(int(port) or default.port, insecure)
 
 
 def _faulty(problem: str) -> MissingInput:

@@ -31,7 +31,8 @@ async def read_storage(soap: Soap, vms: Sequence[Ref]) -> dict[Ref, Storage | No
 
 def disks_among(devices: Iterable[Any]) -> list[Any]:
     """Return the disks among a VM's devices. The boot disk comes first."""
-    return sorted((each for each in devices if isinstance(each, vim.vm.device.VirtualDisk)), key=lambda disk: disk.key)
+    disks = [device for device in devices if isinstance(device, vim.vm.device.VirtualDisk)]
+    return sorted(disks, key=lambda disk: disk.key)
 
 
 def foreign_disks(devices: Iterable[Any], vmx_file: str, names: Iterable[str]) -> list[Any]:

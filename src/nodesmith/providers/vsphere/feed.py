@@ -148,7 +148,7 @@ class Feed:
                 self._signal_activity()
                 if self._failures == 2:  # the first is usually a session that has ended, and is mended at once
                     log.warning("cannot follow vCenter", error=str(error), exc_info=not isinstance(error, CloudError))
-                stated = error.retry_after or 0 if isinstance(error, CloudError) else 0
+                stated = (error.retry_after or 0) if isinstance(error, CloudError) else 0
                 await self._clock.sleep(max(backoff(self._failures, 1, LONGEST_RETRY), stated))
         self._running = False
 
@@ -197,7 +197,7 @@ class Feed:
         return version
 
     def _absorb(self, updates: Any) -> None:
-        for update in itertools.chain.from_iterable(each.objectSet for each in updates.filterSet):
+        for update in itertools.chain.from_iterable(filter_update.objectSet for filter_update in updates.filterSet):
             if entry := self._entries.get(update.obj):
                 entry.update_count += 1
                 changed = entry.properties | {change.name: change.val for change in update.changeSet}

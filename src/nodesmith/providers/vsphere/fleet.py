@@ -70,7 +70,8 @@ class Evidence:
             return Ownership(marked=True)
         if not vm.uuid:
             raise Transient("vCenter cannot read the VM's configuration: check its host and its datastore")
-        return Ownership(other_cluster=maker or min(tagged - {cluster}, default=installed_for(vm.annotation)))
+        other_cluster = maker or min(tagged - {cluster}, default=installed_for(vm.annotation))
+        return Ownership(other_cluster=other_cluster)
 
     async def is_tagged(self, vm: Vm) -> bool:
         return self._env.cluster_id in await self._clusters.submit(vm.ref)
@@ -185,7 +186,7 @@ class Fleet:
             return None
         index = (await self._soap.content()).searchIndex
         found = await self._soap.call(index.FindAllByUuid(None, uuid, vmSearch=True, instanceUuid=False))
-        vms = [await self._feed.vm(each, machine.name) for each in found or ()]
+        vms = [await self._feed.vm(match, machine.name) for match in found or ()]
         candidates = [vm for vm in vms if vm and await self._may_be_original(vm, machine)]
         if len(candidates) > 1:
             return original_among(candidates, machine, await self._folder_of(machine)).ref
@@ -209,7 +210,9 @@ class Fleet:
             return None
         config = await read(self._soap, found, "config.template", "config.annotation")
         # The Machine API annotates a VM with its name, so a VM annotated so was cloned for another Machine.
-        return None if config.get("config.template", True) or config.get("config.annotation") == machine.name else found
+        if config.get("config.template", True) or config.get("config.annotation") == machine.name:
+            return None
+        return found
 
     async def _folder_of(self, machine: Machine) -> Ref | None:
         if plan := LaunchPlan.of(machine):
@@ -260,14 +263,14 @@ def original_among(candidates: Sequence[Vm], machine: Machine, folder: Ref | Non
         return vm.name in names, folder is not None and vm.folder == folder, vm.power_state != POWERED_OFF
 
     best = max(map(likeness, candidates))
-    first, *others = likeliest = [vm for vm in candidates if likeness(vm) == best]
-    if others:
+    likeliest = [vm for vm in candidates if likeness(vm) == best]
+    if len(likeliest) > 1:
         listed = ", ".join(sorted(f"{vm.name} ({id_of(vm.ref)})" for vm in likeliest))
         raise Transient(
             f"several VMs have the BIOS UUID in spec.providerID, and nothing tells which is this Machine's: {listed}; "
             "move that one into workspace.folder, and its copies out"
         )
-    return first
+    return likeliest[0]
 
 
 def _instance_uuid(machine: Machine) -> str:
@@ -286,4 +289,4 @@ def _is_named(vm: Vm, machine: Machine) -> bool:
 
 
 def _known_names(machine: Machine) -> set[str]:
-    return {each.address for each in machine.status.addresses if each.type == "InternalDNS"}
+    return {entry.address for entry in machine.status.addresses if entry.type == "InternalDNS"}

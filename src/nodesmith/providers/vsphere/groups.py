@@ -32,9 +32,9 @@ async def converge(soap: Soap, feed: Feed, memberships: Sequence[Membership]) ->
     by_group = defaultdict(list)
     for membership in memberships:
         if membership.vm in found:  # one that has gone would spoil the edit for the others
-            by_group[found.get(found[membership.vm].get("runtime.host"), {}).get("parent"), membership.group].append(
-                membership
-            )
+            host = found[membership.vm].get("runtime.host")
+            cluster = found.get(host, {}).get("parent")
+            by_group[cluster, membership.group].append(membership)
     outcomes: dict[Membership, bool | CloudError] = dict.fromkeys(memberships, True)
     for (cluster, name), group in by_group.items():
         try:

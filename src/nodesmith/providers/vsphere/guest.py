@@ -60,7 +60,7 @@ def claims_condition(unbound: int) -> Condition:
 
 def has_claimed(machine: Machine) -> bool:
     conditions = machine.provider_status().get("conditions")
-    return isinstance(conditions, list) and any(text_at(each, "type") == CLAIMED for each in conditions)
+    return isinstance(conditions, list) and any(text_at(condition, "type") == CLAIMED for condition in conditions)
 
 
 def addressing(
@@ -72,15 +72,19 @@ def addressing(
     """
     cards = []
     for index, device in enumerate(devices):
-        addresses, gateways = list(device.ip_addrs), [device.gateway] if device.gateway else []
+        addresses = list(device.ip_addrs)
+        gateways = [device.gateway] if device.gateway else []
         for position in range(len(device.addresses_from_pools)):
-            assigned = bound[name := claim_name(machine_name, index, position)]
+            name = claim_name(machine_name, index, position)
+            assigned = bound[name]
             try:
                 addresses.append(parse_interface(f"{assigned.address}/{assigned.prefix}"))
-                gateways += [parse_ip(assigned.gateway)] if assigned.gateway else []
+                if assigned.gateway:
+                    gateways.append(parse_ip(assigned.gateway))
             except ValueError as error:
                 raise MissingInput(f"the IPAddressClaim {name} is bound to a faulty address: {error}") from None
-        cards.append(Addressing(tuple(addresses), {each.version: each for each in gateways}, device.nameservers))
+        by_version: dict[int, Ip] = {gateway.version: gateway for gateway in gateways}
+        cards.append(Addressing(tuple(addresses), by_version, device.nameservers))
     return cards
 
 
@@ -96,7 +100,8 @@ def guest_for(name: str, uid: str, user_data: bytes, cards: Sequence[Addressing]
     if is_for_ignition(user_data):
         arguments = kernel_arguments(cards)
         network = {"guestinfo.afterburn.initrd.network-kargs": arguments} if arguments else {}
-        return Guest(common | _encoded("guestinfo.ignition.config.data", plain.strip() and plain) | network, [])
+        config = plain if plain.strip() else b""
+        return Guest(common | _encoded("guestinfo.ignition.config.data", config) | network, [])
 
     # cloud-init knows a card by its MAC address, and vCenter would choose that only as it clones.
     static = any(card.addresses or card.nameservers for card in cards)
@@ -139,7 +144,7 @@ def _unwrapped(data: bytes) -> bytes:
         inner = base64.b64decode(b"".join(data.splitlines()), validate=True)
     except binascii.Error:
         return data.removeprefix(codecs.BOM_UTF8)
-    return inner and _unwrapped(inner)
+    return _unwrapped(inner) if inner else b""
 
 
 def _encoded(key: str, data: bytes) -> dict[str, str]:
@@ -154,11 +159,16 @@ def _mac(uid: str, index: int) -> str:
 def _ethernet(card: Addressing, mac: str) -> Json:
     """Return a card's entry in cloud-init's network config."""
     versions = {address.version for address in card.addresses}
-    lists = {
-        "addresses": [str(address) for address in card.addresses],
-        "routes": [
-            {"to": EVERYWHERE[each], "via": str(via)} for each, via in card.gateways.items() if each in versions
-        ],
-        "nameservers": card.nameservers and {"addresses": [str(nameserver) for nameserver in card.nameservers]},
-    }
-    return {"match": {"macaddress": mac}, "dhcp4": not versions, **{key: each for key, each in lists.items() if each}}
+    ethernet: Json = {"match": {"macaddress": mac}, "dhcp4": not versions}
+    if card.addresses:
+        ethernet["addresses"] = [str(address) for address in card.addresses]
+    routes = [
+        {"to": EVERYWHERE[version], "via": str(gateway)}
+        for version, gateway in card.gateways.items()
+        if version in versions
+    ]
+    if routes:
+        ethernet["routes"] = routes
+    if card.nameservers:
+        ethernet["nameservers"] = {"addresses": [str(nameserver) for nameserver in card.nameservers]}
+    return ethernet

@@ -50,7 +50,8 @@ class Launch:
         resolved = await self._resolve_spec()
         await self._user_data(resolved)  # if it is missing, wait here, with no launch in doubt
         # Every controller stores a phase before it launches. The installer stores nothing.
-        self._notes.untried |= not (self._machine.status.phase or self._installing)
+        if not (self._machine.status.phase or self._installing):
+            self._notes.untried = True
         return resolved.plan.stored()
 
     async def advance(self) -> Waiting:
@@ -107,11 +108,12 @@ class Launch:
         annotation = installer_mark(scope.env.cluster_id) if self._installing else machine.name
         settings = {**guest.settings, CLUSTER_KEY: scope.env.cluster_id}
         request = clone_spec(resolved, annotation=annotation, uid=machine.uid, guest=settings, macs=guest.macs)
-        untried, notes.untried = notes.untried, False
+        was_untried = notes.untried
+        notes.untried = False
         try:
             task = await scope.soap.call(resolved.template.ref.CloneVM_Task(resolved.folder, machine.name, request))
         except CloudError as error:
-            notes.untried = untried and not error.may_have_acted
+            notes.untried = was_untried and not error.may_have_acted
             if error.absent:
                 scope.lookups.answers.clear()
             raise

@@ -116,8 +116,8 @@ class Lookups:
 
     @_remembered
     async def hardware(self, template: Ref) -> Hardware:
-        cpus, memory, guest = paths = ("config.hardware.numCPU", "config.hardware.memoryMB", "config.guestId")
-        properties = await read(self._soap, template, *paths)
+        cpus, memory, guest = ("config.hardware.numCPU", "config.hardware.memoryMB", "config.guestId")
+        properties = await read(self._soap, template, cpus, memory, guest)
         return Hardware(properties.get(cpus, 0), properties.get(memory, 0), properties.get(guest, ""))
 
     @_remembered

@@ -45,7 +45,8 @@ class VmLister:
         return f"VMs in {self.server}"
 
     async def listing(self) -> list[CloudResource]:
-        soap, (folder, tag, template_date) = self.scope.soap, await self._scan_context()
+        soap = self.scope.soap
+        folder, tag, template_date = await self._scan_context()
         tagged = set(await self.scope.tagging.vms_with(tag)) if tag else set()
         found: dict[Ref, Properties] = {}
         # A folder that is not the cluster's own may hold any number of other people's VMs.
@@ -62,7 +63,8 @@ class VmLister:
         vm = _ref_of(resource)
         if (properties := (await retrieve(self.scope.soap, [vm], WANTED)).get(vm)) is None:
             return None
-        tags, context = (await self.scope.tagging.attached([vm]))[vm], await self._scan_context()
+        tags = (await self.scope.tagging.attached([vm]))[vm]
+        context = await self._scan_context()
         return self._resource(vm, properties, context.template_date, tagged=context.tag in tags)
 
     async def delete(self, resource: CloudResource) -> None:
@@ -71,13 +73,15 @@ class VmLister:
     async def _scan_context(self) -> _ScanContext:
         lookups = self.scope.lookups
         datacenter = await lookups.datacenter(self.datacenter)
-        neighbours, template_date = [folder := await lookups.folder(datacenter, self.folder)], None
+        folder = await lookups.folder(datacenter, self.folder)
+        neighbours = [folder]
+        template_date = None
         with contextlib.suppress(InvalidConfiguration):  # a template may be long gone
-            neighbours.append(template := (await lookups.template(datacenter, folder, self.template)).ref)
+            template = (await lookups.template(datacenter, folder, self.template)).ref
+            neighbours.append(template)
             template_date = (await retrieve(self.scope.soap, [template], WANTED)).get(template, {}).get(CREATED)
-        return _ScanContext(
-            folder, await self.scope.tags.cluster_tag(self.scope.env.cluster_id, neighbours), template_date
-        )
+        tag = await self.scope.tags.cluster_tag(self.scope.env.cluster_id, neighbours)
+        return _ScanContext(folder, tag, template_date)
 
     def _resource(
         self, found: Ref, properties: Properties, template_date: datetime | None, *, tagged: bool

@@ -51,8 +51,10 @@ class VSphereProvider:
         ownership = await scope.evidence.of(machine, vm)
         # Labels come from tags, which may be slow. They are published when they come, and `maintain` tells of errors.
         labels = await scope.labels(machine, vm) if ownership.proven and not machine.deleting else None
+        if labels is None or isinstance(labels, CloudError):
+            labels = {}
         return replace(
-            published(vm, machine, {} if labels is None or isinstance(labels, CloudError) else labels),
+            published(vm, machine, labels),
             marked=ownership.marked,
             other_cluster=ownership.other_cluster,
             account=await scope.soap.account(),
@@ -83,7 +85,9 @@ class VSphereProvider:
             await self._env.claim_addresses(machine, claims)  # a restore from backup leaves them without an owner
         if error := next((outcome for outcome in outcomes if isinstance(outcome, CloudError)), None):
             raise error.with_traceback(None)
-        return Waiting(WaitReason.CONFIGURING, "tags or the VM group are being seen to") if None in outcomes else None
+        if None in outcomes:
+            return Waiting(WaitReason.CONFIGURING, "tags or the VM group are being seen to")
+        return None
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         # No login here: a Machine that can have left nothing is deleted even with broken credentials.
@@ -107,7 +111,8 @@ class VSphereProvider:
         return await memory_quotas(await self._scope(machine), machine, (await self.capacity(machine)).memory_mib)
 
     async def resource_listers(self, machine: Machine) -> list[ResourceLister]:
-        spec, server = machine.provider_spec(), (await Location.of(machine, self._env)).server
+        spec = machine.provider_spec()
+        server = (await Location.of(machine, self._env)).server
         datacenter, folder = (text_at(spec, "workspace", field) or "" for field in ("datacenter", "folder"))
         return [VmLister(await self._scope(machine), server, datacenter, folder, text_at(spec, "template") or "")]
 
@@ -128,7 +133,8 @@ class VSphereProvider:
         except AccountChanged:
             if self._scopes.get(location) is scope:
                 await self._scopes.pop(location).close()
-            await (scope := self.scope_at(location)).soap.account()
+            scope = self.scope_at(location)
+            await scope.soap.account()
         return scope
 
     def scope_at(self, location: Location) -> Scope:

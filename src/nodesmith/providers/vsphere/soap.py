@@ -167,7 +167,8 @@ class Soap:
 
 def selection(starts: Iterable[Ref], wanted: Wanted, through: Any = None, *, with_starts: bool = False) -> Any:
     """Select the objects themselves, or those that a traversal reaches from them."""
-    steps, skip = [through] if through else [], through is not None and not with_starts
+    steps = [through] if through else []
+    skip = through is not None and not with_starts
     return Collector.FilterSpec(
         objectSet=[Collector.ObjectSpec(obj=start, skip=skip, selectSet=steps) for start in starts],
         propSet=[Collector.PropertySpec(type=kind, pathSet=list(paths)) for kind, paths in wanted.items()],
@@ -219,7 +220,7 @@ async def lineage(soap: Soap, entities: Sequence[Ref]) -> dict[Ref, dict[Ref, st
 
 def _with_session(body: bytes, cookies: str) -> bytes:
     """Add the session to a request. The services beside the main one look for the session in a SOAP header."""
-    key = "".join(each.value for name, each in SimpleCookie(cookies).items() if name == "vmware_soap_session")
+    key = "".join(cookie.value for name, cookie in SimpleCookie(cookies).items() if name == "vmware_soap_session")
     header = f"<soapenv:Header><vcSessionCookie>{escape(key)}</vcSessionCookie></soapenv:Header><soapenv:Body>"
     return body.replace(b"<soapenv:Body>", header.encode(), 1)
 
@@ -253,4 +254,4 @@ async def _contents(soap: Soap, selected: Any, codec: Codec | None = None) -> li
 
 
 def _properties(content: Any) -> Properties:
-    return {each.name: each.val for each in content.propSet}
+    return {prop.name: prop.val for prop in content.propSet}

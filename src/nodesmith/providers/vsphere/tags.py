@@ -98,21 +98,21 @@ class Tagging:
 
     async def attached(self, objects: Iterable[Ref]) -> dict[Ref, list[str]]:
         """Return the ids of the tags on each object."""
-        by_id = {_object_id(each): each for each in objects}
+        by_id = {_object_id(entity): entity for entity in objects}
         path = "tag-association?~action=list-attached-tags-on-objects"
         found = await self._call("reading tags", "POST", path, list[_Attached], {"object_ids": list(by_id)})
-        tags = {each.object_id: each.tag_ids for each in found or ()}
-        return {each: tags.get(object_id) or [] for object_id, each in by_id.items()}
+        tags = {entry.object_id: entry.tag_ids for entry in found or ()}
+        return {entity: tags.get(object_id) or [] for object_id, entity in by_id.items()}
 
     async def vms_with(self, tag_id: str) -> list[Ref]:
-        return [each for each in await self.objects_with(tag_id) if isinstance(each, vim.VirtualMachine)]
+        return [entity for entity in await self.objects_with(tag_id) if isinstance(entity, vim.VirtualMachine)]
 
     async def objects_with(self, tag_id: str) -> list[Ref]:
         """Return the VMs and folders that bear a tag."""
         path = "tag-association?~action=list-attached-objects-on-tags"
         found = await self._call("listing a tag's objects", "POST", path, list[_Tagged], {"tag_ids": [tag_id]})
-        objects = (each for entry in found or () for each in entry.object_ids or ())
-        return [ref(KINDS[each.type], each.id) for each in objects if each.type in KINDS]
+        objects = (object_id for entry in found or () for object_id in entry.object_ids or ())
+        return [ref(KINDS[object_id.type], object_id.id) for object_id in objects if object_id.type in KINDS]
 
     async def attach(self, tag_id: str, objects: Iterable[Ref]) -> None:
         """Attach a tag. Doing so twice does no harm."""
@@ -120,7 +120,8 @@ class Tagging:
         path = f"tag-association/{_segment(tag_id)}?~action=attach-tag-to-multiple-objects"
         result = await self._call(doing, "POST", path, _BatchResult, {"object_ids": list(map(_object_id, objects))})
         if result and not result.success:
-            raise Transient(f"{doing} failed: {next((m.default_message for m in result.error_messages), 'refused')}")
+            problem = result.error_messages[0].default_message if result.error_messages else "refused"
+            raise Transient(f"{doing} failed: {problem}")
 
     async def create_category(self, name: str, description: str, taggable: list[str]) -> str | None:
         spec = {"name": name, "description": description, "cardinality": "SINGLE", "associable_types": taggable}
@@ -216,7 +217,7 @@ class Tags:
 
     async def converge(self, requests: Sequence[TagRequest]) -> dict[TagRequest, bool | CloudError]:
         """Attach the tags that each VM lacks. Return True or the error for each request."""
-        neighbours = list(dict.fromkeys(each for request in requests for each in request.neighbours))
+        neighbours = list(dict.fromkeys(neighbour for request in requests for neighbour in request.neighbours))
         outcomes: dict[TagRequest, bool | CloudError] = dict.fromkeys(requests, True)
         wanted = {
             request: {*request.tag_ids, await self.cluster_tag(request.cluster, neighbours)} for request in requests
@@ -255,7 +256,7 @@ class Tags:
     async def clusters_of(self, vms: Sequence[Ref]) -> dict[Ref, list[str]]:
         """Return the clusters whose tags each VM bears. Only the tags on these VMs are read."""
         attached = await self._tagging.attached(vms)
-        return {vm: [name for each in attached[vm] if (name := await self._cluster_named_by(each))] for vm in vms}
+        return {vm: [name for tag_id in attached[vm] if (name := await self._cluster_named_by(tag_id))] for vm in vms}
 
     async def _cluster_named_by(self, tag_id: str) -> str | None:
         with contextlib.suppress(MissingInput):
@@ -275,7 +276,7 @@ class Tags:
     async def category_of(self, cluster: str) -> str | None:
         """Find a cluster's tag category. Each category is asked for its name once."""
         for batch in chunks(await self._tagging.categories(), READS_AT_ONCE):
-            verdicts = await asyncio.gather(*(self._is_category_of(each, cluster) for each in batch))
+            verdicts = await asyncio.gather(*(self._is_category_of(category_id, cluster) for category_id in batch))
             if any(verdicts):
                 return batch[verdicts.index(True)]
         return None

@@ -49,9 +49,12 @@ class Notes:
 
     def check_backoff(self) -> None:
         """Raise the last task's error for as long as the next must wait."""
-        if self._last_failure and (left := self._last_failure[1] - self.clock.monotonic()) > 0:
+        if self._last_failure is None:
+            return
+        error, retry_at = self._last_failure
+        if (left := retry_at - self.clock.monotonic()) > 0:
             # The attempt ended when the error was first raised.
-            raise replace(self._last_failure[0], retry_after=left, ends_attempt=False)
+            raise replace(error, retry_after=left, ends_attempt=False)
 
 
 class TaskMemory:

@@ -55,9 +55,8 @@ class Termination:
         # Once the VM has gone, a search by the providerID would find its copies. Powering off has usually stored this.
         if name == WaitReason.DESTROYING and bios_uuid(machine) and vm.instance_uuid not in ("", ending_uuid(machine)):
             return Waiting(WaitReason.DESTROYING, "noting which VM is to be destroyed", 0, progress=_ending(vm))
-        if (
-            name == WaitReason.DESTROYING and scope.grouped(machine, vm) is None
-        ):  # an error is no obstacle: vCenter forgets dead VMs
+        # An error from the group is no obstacle: vCenter forgets dead VMs.
+        if name == WaitReason.DESTROYING and scope.grouped(machine, vm) is None:
             return Waiting(WaitReason.LEAVING_GROUP, "removing the VM from its VM group")
         task = await scope.soap.call(request)
         scope.feed.expect(task, machine.name)

@@ -50,6 +50,23 @@ class Reply(NamedTuple):
     cookies: str  # as a Cookie header gives them back
 
 
+class Thumbprint(aiohttp.Fingerprint):
+    """Trusts an ESXi host by the thumbprint that vCenter gives for it.
+
+    It accepts only the certificate with this digest, before anything is sent. aiohttp's own class refuses SHA-1, which
+    is what vCenter gives. Forging a match would take a second preimage.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._digest = text.replace(":", "").lower()
+
+    def check(self, transport: asyncio.Transport) -> None:
+        certificate = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
+        if self._digest not in (hashlib.new(name, certificate).hexdigest() for name in ("sha1", "sha256")):
+            host, port, *_ = transport.get_extra_info("peername")
+            raise aiohttp.ServerFingerprintMismatch(self._digest.encode(), b"", host, port)
+
+
 class Transport:
     """The HTTPS client that all vCenters share. Certificates are checked against the process's trust store."""
 
@@ -75,7 +92,7 @@ class Transport:
                 f"https://{server}:{endpoint.port}{path}",
                 headers=headers,
                 data=body or None,
-                ssl=Thumbprint(endpoint.thumbprint) if endpoint.thumbprint else not endpoint.insecure and self._tls,
+                ssl=self._certificate_check(endpoint),
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT, sock_read=timeout),
             ) as response:
@@ -99,26 +116,14 @@ class Transport:
         await self._http.close()
         self.threads.close()
 
+    def _certificate_check(self, endpoint: Endpoint) -> Thumbprint | ssl.SSLContext | bool:
+        if endpoint.thumbprint:
+            return Thumbprint(endpoint.thumbprint)
+        return False if endpoint.insecure else self._tls
+
     @functools.cached_property
     def _tls(self) -> ssl.SSLContext:
         return ssl.create_default_context()
-
-
-class Thumbprint(aiohttp.Fingerprint):
-    """Trusts an ESXi host by the thumbprint that vCenter gives for it.
-
-    It accepts only the certificate with this digest, before anything is sent. aiohttp's own class refuses SHA-1, which
-    is what vCenter gives. Forging a match would take a second preimage.
-    """
-
-    def __init__(self, text: str) -> None:
-        self._digest = text.replace(":", "").lower()
-
-    def check(self, transport: asyncio.Transport) -> None:
-        certificate = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
-        if self._digest not in (hashlib.new(name, certificate).hexdigest() for name in ("sha1", "sha256")):
-            host, port, *_ = transport.get_extra_info("peername")
-            raise aiohttp.ServerFingerprintMismatch(self._digest.encode(), b"", host, port)
 
 
 class Session(NamedTuple):
@@ -171,8 +176,10 @@ class Login:
         endpoint = await self._endpoint()
         if self._session and self._session is not ended and self._session.endpoint == endpoint:
             return self._session
-        if self._refusal and self._refusal[0] == endpoint and self._clock.monotonic() < self._refusal[1]:
-            raise copy.copy(self._refusal[2])
+        if self._refusal:
+            refused_endpoint, until, error = self._refusal
+            if refused_endpoint == endpoint and self._clock.monotonic() < until:
+                raise copy.copy(error)
         if self._renewal is None or self._renewal.done():
             self._renewal = asyncio.create_task(self._renew(endpoint))
         # Shielded, or a stop could leave a session open that nobody knows of.

@@ -117,13 +117,12 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
                 await self._read_ova()
 
     def resources(self) -> Sequence[InfraResource]:
-        return list(
-            {
-                resource.name: resource
-                for vcenter in self._vcenters.values()
-                for resource in self._resources_in(vcenter)
-            }.values()
-        )
+        # Failure domains may share a folder or a template, which is then listed once.
+        by_name = {}
+        for vcenter in self._vcenters.values():
+            for resource in self._resources_in(vcenter):
+                by_name[resource.name] = resource
+        return list(by_name.values())
 
     def bootstrap_resources(self, ignition: bytes) -> Sequence[InfraResource]:
         return []
@@ -149,13 +148,17 @@ class VSphereBuilder(Builder[VSphereSettings, VSpherePool]):
         infra_id, folders = self.cluster.infra_id, Folders(vcenter)
         domains = [domain for domain in self._specs.domains.values() if domain.host == vcenter.host]
         named = {domain.topology.folder_path(infra_id) for domain in domains if domain.topology.folder}
-        yield (last := vcenter.category_resource())
+        last = vcenter.category_resource()
+        yield last
         # The shared tag is first, since without it a destroy takes a folder called as the cluster for the cluster's.
-        for name in (shared_tag(infra_id), infra_id) if named else (infra_id,):
-            yield (last := vcenter.tag_resource(name, last))
+        tag_names = (shared_tag(infra_id), infra_id) if named else (infra_id,)
+        for name in tag_names:
+            last = vcenter.tag_resource(name, last)
+            yield last
         for domain in domains:
             path, root = domain.topology.folder_path(infra_id), f"/{domain.topology.datacenter}/vm"
-            yield (folder := folders.resource(path, [last.name], root=root, named=path in named))
+            folder = folders.resource(path, [last.name], root=root, named=path in named)
+            yield folder
             if not domain.topology.template:
                 yield self._template(domain).resource([folder.name], functools.partial(self._import, domain))
 

@@ -47,7 +47,8 @@ class ClusterTags:
         self.category = self.category or await self.scope.tags.category_of(self.infra_id)
         tags = {}
         try:
-            for tag_id in await tagging.tags_in(self.category) if self.category else ():
+            tag_ids = await tagging.tags_in(self.category) if self.category else []
+            for tag_id in tag_ids:
                 with contextlib.suppress(MissingInput):
                     tags[(await tagging.tag(tag_id)).name] = tag_id
         except MissingInput:

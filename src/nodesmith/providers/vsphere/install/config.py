@@ -190,7 +190,7 @@ class VSphereSettings(Section):
             for flat in inherited.values():
                 section[flat].warn("is a legacy spelling, and is read for each failure domain that names none")
             if defaults := _flat_topology(value, inherited):
-                value["failureDomains"] = [_completed(each, server, defaults) for each in value["failureDomains"]]
+                value["failureDomains"] = [_completed(domain, server, defaults) for domain in value["failureDomains"]]
 
     def hosts_of(self, role: Role) -> list[Host]:
         return [host for host in self.hosts if host.role is role]
@@ -227,7 +227,7 @@ def review(config: VSphereConfig) -> None:
 
 
 def metadata(config: VSphereConfig, _infra_id: str, _cluster_id: str) -> Json:
-    vcenters = [{"vCenter": str(each.address), "username": each.user} for each in config.settings.vcenters]
+    vcenters = [{"vCenter": str(vcenter.address), "username": vcenter.user} for vcenter in config.settings.vcenters]
     return {**next(iter(vcenters), {}), "terraform_platform": "vsphere", "VCenters": vcenters}
 
 
@@ -237,7 +237,9 @@ SCHEMA = Schema(settings=VSphereSettings, pool=VSpherePool, review=review, metad
 def _flat_topology(section: Json, keys: Mapping[str, str]) -> Json:
     """Take these flat keys out of the section, and return them as a topology."""
     topology = {key: section.pop(flat, None) for key, flat in keys.items()}
-    return topology | {"networks": [topology["networks"]]} if topology.get("networks") else topology
+    if topology.get("networks"):  # the flat key holds a single name
+        topology["networks"] = [topology["networks"]]
+    return topology
 
 
 def _completed(domain: object, server: object, defaults: Json) -> object:
@@ -275,12 +277,12 @@ def _review_domains(config: VSphereConfig) -> None:
         for key in ("name", "region", "zone"):
             if not getattr(domain, key):
                 field[key].require()
-        if domain.name in (each.name for each in earlier):
+        if domain.name in (other.name for other in earlier):
             field["name"].refuse(f"{domain.name!r} is the name of an earlier failure domain")
-        if (domain.region, domain.zone) in ((each.region, each.zone) for each in earlier):
+        if (domain.region, domain.zone) in ((other.region, other.zone) for other in earlier):
             field["zone"].refuse(f"{domain.zone!r} is an earlier failure domain's, in the same region")
         if vcenter := vcenters.get(domain.host):
-            listed = [each.strip("/") for each in vcenter.datacenters]
+            listed = [path.strip("/") for path in vcenter.datacenters]
             if listed and (datacenter := domain.topology.datacenter) and datacenter not in listed:
                 problem = f"{datacenter!r} is not among its vCenter's datacenters, where OpenShift looks for Nodes"
                 topology_field(config, domain, "datacenter").warn(problem, nearest(datacenter, listed) or "add it")
@@ -299,8 +301,9 @@ def _review_topology(config: VSphereConfig, domain: FailureDomain) -> None:
         "datastore": topology.datastore,
         "networks": topology.networks and all(topology.networks),
     }
-    for key in (key for key, value in required.items() if not value):
-        topology_field(config, domain, key).require()
+    for key, value in required.items():
+        if not value:
+            topology_field(config, domain, key).require()
     for index, tag in enumerate(topology.tag_ids):
         if not re.fullmatch(TAG_ID, tag):
             problem = f"{tag!r} must be of the form urn:vmomi:InventoryServiceTag:UUID:GLOBAL"

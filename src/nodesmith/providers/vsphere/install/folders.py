@@ -62,10 +62,10 @@ class Folders:
             if not cluster_tags.shared:
                 await cluster_tags.attach(cluster_tags.owned, await self._scope.soap.call(parent.CreateFolder(name)))
                 return
-            if above != root and not {cluster_tags.owned, cluster_tags.shared}.intersection(
-                await cluster_tags.tags_on(parent)
-            ):
-                await cluster_tags.attach(cluster_tags.shared, parent)
+            if above != root:
+                ours = {cluster_tags.owned, cluster_tags.shared}
+                if ours.isdisjoint(await cluster_tags.tags_on(parent)):
+                    await cluster_tags.attach(cluster_tags.shared, parent)
             async with self._drafting:
                 await self._make_by_draft(parent, name)
 

@@ -42,26 +42,26 @@ async def read_inventory(cluster_tags: ClusterTags) -> ClusterInventory:
     tagged = set(await scope.tagging.objects_with(cluster_tags.owned))
     shared = set(await scope.tagging.objects_with(cluster_tags.shared)) if cluster_tags.shared else set()
     found = await _read(cluster_tags, tagged | shared | await _untagged_folders(cluster_tags, shared))
-    folders = [each for each in found if isinstance(each, vim.Folder)]
+    folders = [entity for entity in found if isinstance(entity, vim.Folder)]
     inside = await retrieve(scope.soap, folders, WANTED, traversal(vim.Folder, "childEntity")) if folders else {}
     vms = {
-        each: properties
-        for each, properties in found.items()
-        if isinstance(each, vim.VirtualMachine) and each in tagged
+        entity: properties
+        for entity, properties in found.items()
+        if isinstance(entity, vim.VirtualMachine) and entity in tagged
     }
     incomplete = {}
-    for each, properties in inside.items():
+    for entity, properties in inside.items():
         if (
-            isinstance(each, vim.VirtualMachine)
-            and each not in vms
+            isinstance(entity, vim.VirtualMachine)
+            and entity not in vms
             and is_vm_name(infra_id, properties.get("name", ""))
         ):
             annotation = properties.get("config.annotation")
             if is_machine_api_clone(properties["name"], annotation) or is_installed_for(annotation, infra_id):
-                vms[each] = properties
+                vms[entity] = properties
             elif not properties.get("config.uuid"):
-                incomplete[each] = properties
-    return ClusterInventory({each: found[each] for each in folders if each not in shared}, vms, incomplete)
+                incomplete[entity] = properties
+    return ClusterInventory({entity: found[entity] for entity in folders if entity not in shared}, vms, incomplete)
 
 
 class Untagged:

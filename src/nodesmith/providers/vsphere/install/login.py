@@ -41,7 +41,7 @@ class Account:
 
 
 def accounts_in(config: VSphereConfig) -> list[Account]:
-    return [Account(each.address, each.user, each.password) for each in config.settings.vcenters]
+    return [Account(vcenter.address, vcenter.user, vcenter.password) for vcenter in config.settings.vcenters]
 
 
 def accounts_for(target: Target) -> list[Account]:
@@ -58,7 +58,7 @@ def accounts_for(target: Target) -> list[Account]:
             if (address := Address.parse(text)) is None:
                 raise ConfigurationError("vsphere.vCenter must be HOST or HOST:PORT, and no URL")
             known.append(Account(address, text_at(entry, "username") or "", text_at(entry, "password") or ""))
-    return [_merged([each for each in known if each.address.host == host]) for host in _hosts(known)]
+    return [_merged([account for account in known if account.address.host == host]) for host in _hosts(known)]
 
 
 def sign_in(env: StandaloneEnvironment, accounts: Sequence[Account], *, zonal: bool = False) -> dict[str, Scope]:
@@ -67,8 +67,12 @@ def sign_in(env: StandaloneEnvironment, accounts: Sequence[Account], *, zonal: b
     The scopes are the provider's own, so the machines' launches share their sessions.
     """
     env.private_secrets[SECRET] = secret_of(accounts)
-    vcenters = {each.address.host: {"server": each.address.host, "port": each.address.port} for each in accounts}
-    conf = {"vcenter": vcenters, **({"labels": ZONE_CATEGORIES._asdict()} if zonal else {})}
+    vcenters = {
+        account.address.host: {"server": account.address.host, "port": account.address.port} for account in accounts
+    }
+    conf: dict[str, object] = {"vcenter": vcenters}
+    if zonal:
+        conf["labels"] = ZONE_CATEGORIES._asdict()
     env.config_maps[cloudconf.NAMESPACE, cloudconf.NAME] = {cloudconf.KEY: yaml.safe_dump(conf)}
     return {host: scope_of(env, host) for host in vcenters}
 
@@ -116,9 +120,9 @@ class VSphereLogin:
         if self._choice.copy:
             return Handover(installer_secret, COPIED)
         if path := self._choice.file:
-            accounts = read_accounts(path, [each.address for each in self._installers])
+            accounts = read_accounts(path, [account.address for account in self._installers])
             await self._try(path, accounts)
-            users = ", ".join(f"{each.user} on {each.address}" for each in accounts)
+            users = ", ".join(f"{account.user} on {account.address}" for account in accounts)
             return Handover(secret_of(accounts), f"the account {users}")
         if not held:
             raise ConfigurationError(NO_ACCOUNT)
@@ -164,7 +168,7 @@ def read_accounts(path: Path, addresses: Sequence[Address]) -> list[Account]:
         raise ConfigurationError(f"{path}: {describe_problems(error)}") from None
     accounts = []
     for address in addresses:
-        found = [each for each in entries if each.server.strip().lower().partition(":")[0] == address.host]
+        found = [entry for entry in entries if entry.server.strip().lower().partition(":")[0] == address.host]
         if len(found) != 1:
             raise ConfigurationError(f"{path}: vcenters: needs one entry for {address.host}, and has {len(found)}")
         accounts.append(Account(address, found[0].user, found[0].password))
@@ -177,9 +181,10 @@ def _hosts(accounts: Sequence[Account]) -> list[str]:
 
 def _merged(sources: Sequence[Account]) -> Account:
     """Combine what several sources say of one vCenter into one account."""
-    address = next((each.address for each in sources if each.address.port != HTTPS_PORT), sources[0].address)
-    best = next((each for each in sources if each.password), sources[0])
-    user, password = os.environ.get(USER_VARIABLE) or best.user, os.environ.get(PASSWORD_VARIABLE) or best.password
+    address = next((source.address for source in sources if source.address.port != HTTPS_PORT), sources[0].address)
+    best = next((source for source in sources if source.password), sources[0])
+    user = os.environ.get(USER_VARIABLE) or best.user
+    password = os.environ.get(PASSWORD_VARIABLE) or best.password
     if not (user and password):
         raise ConfigurationError(
             f"there is no login for vCenter {address}: put the install config back, "

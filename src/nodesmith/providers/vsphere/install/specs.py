@@ -29,7 +29,9 @@ class Specs:
         Releases differ in what they call an imported template, and the cluster will ask for its own release's.
         """
         path = ("spec", "providerSpec", "value", "template")
-        self._wanted = {text_at(each, *above, *path) for each in manifests for above in ((), ("spec", "template"))}
+        in_machines = {text_at(manifest, *path) for manifest in manifests}
+        in_sets = {text_at(manifest, "spec", "template", *path) for manifest in manifests}
+        self._wanted = in_machines | in_sets
 
     def template(self, domain: FailureDomain) -> str:
         """Return the name of a failure domain's template."""
@@ -37,8 +39,8 @@ class Specs:
         if domain.topology.template or not self._wanted:
             return domain.topology.template or names[0]
         # One release names all alike, so a failure domain that no Machine is in follows the others.
-        for each in self.domains.values():
-            for index, name in enumerate(template_names(self._infra_id, each.name, each.region, each.zone)):
+        for other in self.domains.values():
+            for index, name in enumerate(template_names(self._infra_id, other.name, other.region, other.zone)):
                 if name in self._wanted:
                     return names[index]
         return names[0]

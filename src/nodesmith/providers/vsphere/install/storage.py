@@ -39,7 +39,8 @@ async def delete_volume(scope: Scope, volume: Any) -> None:
     while (info := await state())["info.state"] not in ("success", "error"):
         await scope.env.clock.sleep(TASK_POLL)
     # The task succeeds even where its one volume fails.
-    faults = [info.get("info.error"), *(each.fault for each in getattr(info.get("info.result"), "volumeResults", ()))]
+    results = getattr(info.get("info.result"), "volumeResults", ())
+    faults = [info.get("info.error"), *(result.fault for result in results)]
     _raise_first("deleting the volume", faults)
 
 
@@ -60,7 +61,7 @@ class Policies:
 
     async def delete(self, ids: Sequence[Any]) -> None:
         outcomes = await self._soap.call((await self._profile_manager()).PbmDelete(list(ids)))
-        _raise_first("deleting the storage policy", [each.fault for each in outcomes or ()])
+        _raise_first("deleting the storage policy", [outcome.fault for outcome in outcomes or ()])
 
     async def _profile_manager(self) -> Ref:
         if self._manager is None:
@@ -71,9 +72,9 @@ class Policies:
 
 def _clusters(volume: Any) -> set[str]:
     metadata = volume.metadata
-    return (
-        {each.clusterId for each in (metadata.containerCluster, *metadata.containerClusterArray)} if metadata else set()
-    )
+    if not metadata:
+        return set()
+    return {cluster.clusterId for cluster in (metadata.containerCluster, *metadata.containerClusterArray)}
 
 
 def _raise_first(doing: str, faults: Sequence[Any]) -> None:

@@ -55,9 +55,10 @@ class VSphereSweeper(Sweeper):
 
     async def bootstrap_leftovers(self) -> Sequence[Leftover]:
         name = bootstrap_name(self.target.infra_id)
-        return [
-            each for vcenter in self._vcenters for each in vcenter.vms(await read_inventory(vcenter.cluster_tags), name)
-        ]
+        leftovers = []
+        for vcenter in self._vcenters:
+            leftovers += vcenter.vms(await read_inventory(vcenter.cluster_tags), name)
+        return leftovers
 
     async def close(self) -> None:
         """Do nothing: the sessions are the provider's, and it closes them."""
@@ -75,8 +76,10 @@ class _VCenter:
         self._policy_ids: list[Any] = []  # as last listed
 
     async def everything(self) -> list[Leftover]:
-        cluster_tags, inventory = self.cluster_tags, await read_inventory(self.cluster_tags)
-        leftovers = self.vms(replace(inventory, vms={**inventory.vms, **await self._untagged.beside(inventory)}))
+        cluster_tags = self.cluster_tags
+        inventory = await read_inventory(cluster_tags)
+        untagged = await self._untagged.beside(inventory)
+        leftovers = self.vms(replace(inventory, vms={**inventory.vms, **untagged}))
         for folder, properties in inventory.folders.items():
             name = cluster_tags.title("folder", f"{properties.get('name')} ({id_of(folder)})")
             leftovers.append(Leftover(name=name, remove=functools.partial(self._remove, folder), order=Order.FOLDER))
@@ -88,19 +91,16 @@ class _VCenter:
         return leftovers
 
     def vms(self, inventory: ClusterInventory, only: str | None = None) -> list[Leftover]:
-        return [
-            Leftover(
-                name=self.cluster_tags.title(
-                    "template" if properties.get("config.template") else "VM", f"{properties.get('name')} ({id_of(vm)})"
-                ),
-                remove=functools.partial(destroy_vm, self._scope, vm, properties.get("name", ""))
-                if vm in inventory.vms
-                else None,
-                order=Order.VM,
-            )
-            for vm, properties in (inventory.vms | inventory.incomplete).items()
-            if only in (None, properties.get("name"))
-        ]
+        leftovers = []
+        for vm, properties in (inventory.vms | inventory.incomplete).items():
+            if only not in (None, properties.get("name")):
+                continue
+            kind = "template" if properties.get("config.template") else "VM"
+            title = self.cluster_tags.title(kind, f"{properties.get('name')} ({id_of(vm)})")
+            destroy = functools.partial(destroy_vm, self._scope, vm, properties.get("name", ""))
+            # An incomplete VM is listed, but not destroyed: nothing shows yet whose it is.
+            leftovers.append(Leftover(name=title, remove=destroy if vm in inventory.vms else None, order=Order.VM))
+        return leftovers
 
     def unlisted(self, kind: str, order: Order, error: CloudError) -> Leftover:
         """Return a leftover that stands for whatever could not be listed, so that the destroy cannot end in success."""
@@ -112,12 +112,12 @@ class _VCenter:
         """Destroy a folder, but only if it is empty: vCenter would destroy all that is in it."""
         wanted = {vim.ManagedEntity: ("name",)}
         if inside := await retrieve(self._scope.soap, [folder], wanted, traversal(vim.Folder, "childEntity")):
-            names = sorted(properties.get("name", id_of(each)) for each, properties in inside.items())
+            names = sorted(properties.get("name", id_of(entity)) for entity, properties in inside.items())
             raise Transient(f"it still holds {', '.join(names[:NAMES_SHOWN])}: move what is not the cluster's")
         await self._scope.run("destroying the folder", folder.Destroy_Task())
 
     async def _volumes(self) -> list[Leftover]:
-        policy_ids = {each.uniqueId for each in self._policy_ids}
+        policy_ids = {policy_id.uniqueId for policy_id in self._policy_ids}
         return [
             Leftover(
                 name=self.cluster_tags.title("volume", f"{volume.name} ({volume.volumeId.id})"),

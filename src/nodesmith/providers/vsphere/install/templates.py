@@ -59,9 +59,10 @@ class Ova:
         """Read and check the archive's descriptor. This blocks."""
         try:
             with tarfile.open(path, "r:") as archive:
-                members = {posixpath.normpath(each.name): each for each in archive if each.isfile()}
-                first = next((each for name, each in members.items() if name.lower().endswith(".ovf")), None)
-                if (file := archive.extractfile(first) if first else None) is None:
+                members = {posixpath.normpath(member.name): member for member in archive if member.isfile()}
+                first = next((member for name, member in members.items() if name.lower().endswith(".ovf")), None)
+                file = archive.extractfile(first) if first else None
+                if file is None:
                     raise InvalidConfiguration("is no OVA: it holds no .ovf file")
                 descriptor = file.read(LARGEST_DESCRIPTOR).decode("utf-8-sig")
             envelope = ElementTree.fromstring(descriptor)
@@ -69,12 +70,12 @@ class Ova:
             raise InvalidConfiguration(f"cannot be read as an OVA: {error}") from None
         if envelope.find("{*}VirtualSystem") is None:
             raise InvalidConfiguration("must describe exactly one virtual machine")
-        for each in envelope.iterfind("{*}References/{*}File"):
-            if (name := _attribute(each, "href")) not in members:
+        for reference in envelope.iterfind("{*}References/{*}File"):
+            if (name := _attribute(reference, "href")) not in members:
                 raise InvalidConfiguration(f"lacks {name!r}, which its descriptor names")
-            if _attribute(each, "compression") not in ("", "identity"):
+            if _attribute(reference, "compression") not in ("", "identity"):
                 raise InvalidConfiguration(f"holds {name!r} compressed: export it without compression")
-        networks = tuple(_attribute(each, "name") for each in envelope.iterfind("{*}NetworkSection/{*}Network"))
+        networks = tuple(_attribute(network, "name") for network in envelope.iterfind("{*}NetworkSection/{*}Network"))
         return cls(path, descriptor, networks, members)
 
     async def content(self, name: str) -> AsyncIterator[bytes]:
@@ -119,7 +120,8 @@ class Import:
         self._sent = 0
 
     async def into(self, folder: Ref, name: str, disk_type: DiskType | None, *, secure_boot: bool) -> Ref:
-        soap, host = self._scope.soap, await usable_host(self._scope, self._place)
+        soap = self._scope.soap
+        host = await usable_host(self._scope, self._place)
         result = await self._import_spec(name, disk_type)
         _adjust(result.importSpec.configSpec, installer_mark(self._scope.env.cluster_id), secure_boot=secure_boot)
         lease = await soap.call(self._place.pool.ImportVApp(result.importSpec, folder, host))
@@ -127,7 +129,7 @@ class Import:
         try:
             info = await self._until_ready(lease)
             renewal = asyncio.create_task(self._renew(lease, result.fileItem))
-            targets = {each.importKey: each for each in info.deviceUrl}
+            targets = {url.importKey: url for url in info.deviceUrl}
             for item in result.fileItem:
                 await self._upload(item, targets[item.deviceId])
             await soap.call(lease.HttpNfcLeaseComplete())
@@ -183,7 +185,8 @@ class Import:
         if item.create:
             method, headers = "PUT", {"Overwrite": "t"}
         headers["Content-Length"] = str(self._ova.members[item.path].size)
-        doing, path = f"sending {item.path} to {endpoint.server}", f"{parts.path}?{parts.query}".removesuffix("?")
+        doing = f"sending {item.path} to {endpoint.server}"
+        path = f"{parts.path}?{parts.query}".removesuffix("?")
 
         async def send(to: Endpoint) -> Reply:
             return await self._scope.transport.send(to, method, path, headers, self._body(item), UPLOAD_TIMEOUT)
@@ -221,11 +224,9 @@ class Template:
             vm, complete = await self._look()
             if vm is None:
                 return Presence.ABSENT
-            return (
-                Presence.READY
-                if complete and cluster_tags.owned in await cluster_tags.tags_on(vm)
-                else Presence.UNFINISHED
-            )
+            if complete and cluster_tags.owned in await cluster_tags.tags_on(vm):
+                return Presence.READY
+            return Presence.UNFINISHED
 
         async def make() -> None:
             vm, complete = await self._look()
@@ -242,7 +243,8 @@ class Template:
         """Return the VM, if any, and whether its import was finished. Raise if it is not the installer's."""
         scope, cluster_tags = self._scope, self._cluster_tags
         folder = await at_path(scope, self._folder)
-        if (vm := folder and await child(scope, folder, self._name)) is None:
+        vm = folder and await child(scope, folder, self._name)
+        if vm is None:
             return None, False
         wanted = {vim.VirtualMachine: ("config.template", "config.annotation")}
         config = (await retrieve(scope.soap, [vm], wanted)).get(vm) if isinstance(vm, vim.VirtualMachine) else None
