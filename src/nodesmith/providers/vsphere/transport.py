@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import copy
 import functools
 import hashlib
 import ssl
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from typing import NamedTuple, TypeVar
 
@@ -179,7 +178,7 @@ class Login:
         if self._refusal:
             refused_endpoint, until, error = self._refusal
             if refused_endpoint == endpoint and self._clock.monotonic() < until:
-                raise copy.copy(error)
+                raise replace(error)  # a copy, so that its traceback does not grow with every refusal
         if self._renewal is None or self._renewal.done():
             self._renewal = asyncio.create_task(self._renew(endpoint))
         # Shielded, or a stop could leave a session open that nobody knows of.
