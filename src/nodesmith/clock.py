@@ -1,4 +1,4 @@
-"""Time, as something to inject: nothing else in the controllers reads a clock or sleeps."""
+"""The injectable clock, and the delays between retries. Nothing else in the controllers reads a clock or sleeps."""
 
 import asyncio
 import random
@@ -37,12 +37,12 @@ class Clock:
 
 
 def jittered(seconds: float) -> float:
-    """Up to a quarter longer and never shorter, so that a stated delay is still obeyed."""
+    """Return a delay up to a quarter longer. It is never shorter, so that a stated delay is still obeyed."""
     return seconds * random.uniform(1, 1.25)
 
 
 def backoff(failures: int, first: float, longest: float) -> float:
-    """The delay after so many failures in a row: `first`, doubling up to `longest`, with jitter."""
+    """Return the delay after so many failures in a row: `first`, doubling up to `longest`, with jitter."""
     return jittered(min(first * 2 ** min(failures - 1, 30), longest))
 
 

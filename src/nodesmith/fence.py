@@ -18,7 +18,7 @@ from nodesmith.clock import Clock
 
 
 class Term:
-    """A right to act, which lasts so many seconds from its making or its last extension. Once over, it stays so."""
+    """A leader's right to act, for so many seconds from its creation or last extension. Once over, it stays over."""
 
     def __init__(self, clock: Clock, seconds: float) -> None:
         self._clock = clock
@@ -26,7 +26,10 @@ class Term:
         self._over = False
 
     def left(self) -> float:
-        """By the clock that says less. The monotonic one stands still while the host is suspended."""
+        """Return the seconds left, by whichever of the wall and monotonic clocks says less.
+
+        The monotonic one stands still while the host is suspended.
+        """
         monotonic, wall = self._ends
         left = min(monotonic - self._clock.monotonic(), (wall - self._clock.now()).total_seconds())
         if left <= 0:
@@ -45,7 +48,10 @@ _TERMS = contextvars.ContextVar[tuple[Term, ...]]("terms", default=())
 
 
 def fenced_by(term: Term) -> contextvars.Context:
-    """For a task. The tasks and threads that it starts inherit the fence, and the webhooks beside it do not."""
+    """Return a context for a task that may send only while the term lasts.
+
+    The tasks and threads that it starts inherit the fence. The webhooks beside it do not.
+    """
     _fence_blocking_clients()
     context = contextvars.copy_context()
     context.run(_TERMS.set, (*_TERMS.get(), term))
@@ -53,13 +59,16 @@ def fenced_by(term: Term) -> contextvars.Context:
 
 
 def check_fence() -> None:
-    """Raises what every HTTP client takes for a broken connection."""
+    """Raise if the caller's term is over. Every HTTP client takes the error for a broken connection."""
     if not all(term.left() for term in _TERMS.get()):
         raise ConnectionAbortedError("not sent, since this process no longer leads")
 
 
 def fence_tracing() -> list[aiohttp.TraceConfig]:
-    """For the `trace_configs` of a session that reaches a cloud. Despite their names, these fire before the write."""
+    """Return the `trace_configs` that fence an aiohttp session which reaches a cloud.
+
+    Despite their names, these hooks fire before the write.
+    """
 
     async def check(*_: object) -> None:
         check_fence()
@@ -72,14 +81,17 @@ def fence_tracing() -> list[aiohttp.TraceConfig]:
 
 @functools.cache
 def _fence_blocking_clients() -> None:
-    """botocore and requests both write through http.client. Their own hooks run before they connect: too early."""
+    """Fence botocore and requests, by patching http.client, through which both write.
+
+    Their own hooks run before they connect, which is too early.
+    """
     unfenced = HTTPConnection.send
 
     def send(connection: HTTPConnection, data: Any) -> None:
         if _TERMS.get() and isinstance(data, bytes):
             if connection.sock is None:
                 connection.connect()
-            # Not so for TLS within a proxy's TLS, which cannot be written to without blocking.
+            # TLS within a proxy's TLS is not a socket, and cannot be written to without blocking.
             if isinstance(connection.sock, socket.socket) and not (data := _send_at_once(connection.sock, data)):
                 return
         check_fence()
@@ -89,7 +101,10 @@ def _fence_blocking_clients() -> None:
 
 
 def _send_at_once(sock: socket.socket, data: bytes) -> bytes:
-    """Returns what did not fit. A blocking write first waits for the GIL, which is where a freeze tends to find it."""
+    """Check the fence, write without blocking, and return the bytes that did not fit.
+
+    A blocking write first waits for the GIL, which is where a freeze tends to find it.
+    """
     timeout = sock.gettimeout()
     sock.setblocking(False)
     try:

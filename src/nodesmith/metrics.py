@@ -29,7 +29,7 @@ class Metric:
 
 @dataclass(frozen=True, eq=False)
 class Sampled(Metric):
-    """Read at each scrape, so a series goes when its subject does."""
+    """A metric that is read at each scrape, so a series goes when its subject does."""
 
     type: str = "gauge"
 
@@ -46,7 +46,7 @@ class Sampled(Metric):
 
 @dataclass(frozen=True, eq=False)
 class Counter(Metric):
-    """Its series last as long as the process, so its labels must have few values."""
+    """A metric that only rises. Its series last as long as the process, so its labels must have few values."""
 
     def add(self, *labels: str, amount: float = 1) -> None:
         if registry := _current.get():
@@ -68,6 +68,8 @@ class Histogram(Metric):
 
 
 class Registry:
+    """Holds the values of one manager's metrics."""
+
     def __init__(self) -> None:
         self.sources: dict[Sampled, list[Source]] = {}
         self.accumulated = prometheus.CollectorRegistry()  # any thread may collect it

@@ -30,7 +30,10 @@ LAST_CHANCE = 20  # within a pod's usual 30 s of grace
 
 
 async def handle_termination(credentials: Credentials, clock: Clock, node_name: str, metadata_url: str) -> None:
-    """Runs until it is cancelled, and then looks once more: on GCP the shutdown itself may be the first sign."""
+    """Poll for a spot notice until cancelled, and mark the Node when one comes.
+
+    After the cancellation it looks once more: on GCP the shutdown itself may be the first sign.
+    """
     async with connect(credentials, clock) as client:
         factory = await _reader_for(client, node_name)
         try:
@@ -77,7 +80,7 @@ class _Handler:
         self._complaint = ""
 
     async def look(self) -> bool:
-        """Returns whether the Node knows all that we do. The first deadline stands."""
+        """Read the notice and mark the Node. Return whether the Node is up to date. The first deadline stands."""
         if self._notice is None or self._notice.deadline is None:
             try:
                 self._notice = await self._reader.read(self._clock.now()) or self._notice

@@ -14,7 +14,7 @@ def printable(text: str) -> str:
 
 
 def print_json(document: object) -> None:
-    """In ASCII, so that no text in it can steer a terminal either."""
+    """Print a JSON document. It is in ASCII, so that no text in it can steer a terminal."""
     sys.stdout.write(json.dumps(with_short_text(document), indent=2).replace("\x7f", "\\u007f") + "\n")
 
 
@@ -36,7 +36,10 @@ class Target:
     kubeconfig: str = ""
 
     def command(self, program: str, *words: str, namespace: str | None = None) -> str:
-        """Quoted for a POSIX shell. An empty `namespace` is for a kind that has none."""
+        """Return a command line for this target, quoted for a POSIX shell.
+
+        Pass an empty `namespace` for a kind that has none.
+        """
         flags = {
             "-n": self.namespace if namespace is None else namespace,
             "--context": self.context,

@@ -122,7 +122,7 @@ async def test_a_killed_trial_expires_and_a_copy_of_its_annotation_does_not(worl
     async def killed(_self):
         pass
 
-    monkeypatch.setattr(launching._Run, "_part", killed)
+    monkeypatch.setattr(launching._Run, "_abandon", killed)
     await world.add_set("workers", 0)
     running, name = await begin(world, target)
     machine = await world.until_machine(name, lambda each: condition(each, EXPIRING))

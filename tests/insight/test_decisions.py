@@ -102,26 +102,26 @@ REMEDIES = {
 
 @pytest.mark.parametrize(("master", "reason", "commands"), REMEDIES.values(), ids=list(REMEDIES))
 def test_what_is_suggested_for_a_master(master, reason, commands):
-    survey = ClusterSnapshot(Reader(None, Clock(), Target("ns"), None))
+    snapshot = ClusterSnapshot(Reader(None, Clock(), Target("ns"), None))
     metadata = {"name": "cluster", "uid": "uid-cluster", "resourceVersion": "1"}
-    survey.control_planes.absorb(decoded(CONTROL_PLANE_SETS, metadata=metadata, spec={"state": "Active"}))
-    survey.machines.absorb(master := replace(master, metadata=replace(master.metadata, resource_version="1")))
-    blocker = for_machine(survey, master, Blocker(kind="Machine", name="x", reason=reason, message=""))
+    snapshot.control_planes.absorb(decoded(CONTROL_PLANE_SETS, metadata=metadata, spec={"state": "Active"}))
+    snapshot.machines.absorb(master := replace(master, metadata=replace(master.metadata, resource_version="1")))
+    blocker = for_machine(snapshot, master, Blocker(kind="Machine", name="x", reason=reason, message=""))
     assert [re.match(r"kubectl (\w+ \w+)", command)[1] for command in blocker.commands] == commands
 
 
 def test_a_held_member_is_removed_through_a_master_that_stays():
-    survey = ClusterSnapshot(Reader(None, Clock(), Target("ns"), None))
+    snapshot = ClusterSnapshot(Reader(None, Clock(), Target("ns"), None))
     for name, ready in {"a": "True", "b": "True", "c": "Unknown", "d": "True"}.items():
         labels = {"node-role.kubernetes.io/control-plane": ""}
-        survey.nodes.absorb(objects.node(name, status=objects.readiness(ready), labels=labels, resourceVersion="1"))
+        snapshot.nodes.absorb(objects.node(name, status=objects.readiness(ready), labels=labels, resourceVersion="1"))
     for name in "ab":
         linked = {"nodeRef": {"name": name}}
-        survey.machines.absorb(
+        snapshot.machines.absorb(
             objects.machine(name, None, linked, deletionTimestamp=objects.ago(0), resourceVersion="1")
         )
     held = Blocker(kind="Machine", name="a", reason="EtcdMember", message="")
-    health, members, drain, remove, release = for_machine(survey, survey.machines.get("a"), held).commands
+    health, members, drain, remove, release = for_machine(snapshot, snapshot.machines.get("a"), held).commands
     for command, end in ((health, "endpoint health --cluster"), (members, "list"), (remove, "remove MEMBER_ID")):
         assert re.fullmatch(f"kubectl exec etcd-d -n kube-system -- etcdctl .* {end}", command)
     assert drain.startswith("kubectl drain a ")

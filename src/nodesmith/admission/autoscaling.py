@@ -19,7 +19,7 @@ from nodesmith.api.duration import parse_duration
 from nodesmith.api.findings import Finding, error, warning
 from nodesmith.api.machineset import MACHINE_SETS, MAX_REPLICAS, excess_of
 
-# As Go reads one, less the negatives: the autoscaler is given the text as it is written.
+# A decimal as Go reads it, less the negatives: the autoscaler is given the text as it is written.
 DECIMAL = re.compile(r"\+?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 STOPS_AUTOSCALING = "until this is mended, the cluster autoscaler scales no MachineSet at all"

@@ -12,20 +12,20 @@ from nodesmith.specs.rules import Context
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
-def validate_own_fields(blueprint: MachineTemplateView, context: Context) -> None:
-    _cluster_label(blueprint, context)
-    _node_settings(blueprint.machine["spec"])
-    if blueprint.is_set:
-        _selector(blueprint)
-        if (replicas := blueprint.root["spec"]["replicas"]).number < 0:
+def validate_own_fields(template: MachineTemplateView, context: Context) -> None:
+    _cluster_label(template, context)
+    _node_settings(template.machine["spec"])
+    if template.is_set:
+        _selector(template)
+        if (replicas := template.root["spec"]["replicas"]).number < 0:
             replicas.report(Severity.UNWORKABLE, "must not be negative")
         elif excess := excess_of(replicas.number):
             replicas.refuse(excess, "lower it")
-        check_metadata(blueprint.machine["metadata"], Severity.UNWORKABLE)
-        blueprint.findings.extend(check_bounds(blueprint.root["metadata"]["annotations"].value or {}))
+        check_metadata(template.machine["metadata"], Severity.UNWORKABLE)
+        template.findings.extend(check_bounds(template.root["metadata"]["annotations"].value or {}))
     else:
         for key in keys.DELETE_ANNOTATIONS:
-            if (mark := blueprint.root["metadata"]["annotations"][key]).value == "":
+            if (mark := template.root["metadata"]["annotations"][key]).value == "":
                 mark.warn("is empty, and so does not mark the Machine", 'write "true"')
 
 
@@ -41,8 +41,8 @@ def validate_change(new: MachineTemplateView, old: MachineTemplateView) -> None:
                 hooks.refuse(f"hooks are immutable once a Machine is being deleted: {', '.join(changed)} changed")
 
 
-def _cluster_label(blueprint: MachineTemplateView, context: Context) -> None:
-    label, cluster = blueprint.cluster_label, context.cluster_id
+def _cluster_label(template: MachineTemplateView, context: Context) -> None:
+    label, cluster = template.cluster_label, context.cluster_id
     advice = f"write {cluster}" if cluster else "write the cluster's id"
     if not label.given:
         if context.offline:
@@ -55,8 +55,8 @@ def _cluster_label(blueprint: MachineTemplateView, context: Context) -> None:
         )
 
 
-def _selector(blueprint: MachineTemplateView) -> None:
-    source, labels = blueprint.root["spec"]["selector"], blueprint.labels
+def _selector(template: MachineTemplateView) -> None:
+    source, labels = template.root["spec"]["selector"], template.labels
     if (selector := read_selector(source)) is None:
         return
     if selector.empty:
@@ -66,7 +66,7 @@ def _selector(blueprint: MachineTemplateView) -> None:
     unmet = [f"{key}={value}" for key, value in selector.match_labels.items() if labels.get(key) != value]
     unmet += [str(requirement) for requirement in selector.match_expressions if not requirement.matches(labels)]
     if unmet:
-        blueprint.machine["metadata"]["labels"].refuse(
+        template.machine["metadata"]["labels"].refuse(
             "`selector` does not match template `labels`", f"they must satisfy {', '.join(unmet)}"
         )
 

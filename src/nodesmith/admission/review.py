@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from nodesmith.admission import template_view as blueprints
+from nodesmith.admission import template_view
 from nodesmith.admission.autoscaling import check_cluster_autoscaler, check_machine_autoscaler
 from nodesmith.admission.controlplane import TEMPLATE_PATH, sample_machines, validate_set, validate_set_change
 from nodesmith.admission.machines import validate_change, validate_own_fields
@@ -26,7 +26,7 @@ KIND_LIKENESS = 0.9  # other providers' kinds end as ours do
 
 
 def context_of(infrastructure: Infrastructure | None, cluster_id: str) -> Context:
-    """Infrastructure outranks the id that was given."""
+    """Return the facts of the cluster that the rules go by. Infrastructure outranks the id that was given."""
     infrastructure = infrastructure or Infrastructure()
     status = infrastructure.status
     platform = str(status.platform_status.get("type") or status.platform).lower()
@@ -41,45 +41,51 @@ def context_of(infrastructure: Infrastructure | None, cluster_id: str) -> Contex
 
 @dataclass(frozen=True)
 class Reviewer:
-    """It takes objects whose values have the types of their CRD's schema, and changes none of them."""
+    """Defaults and validates objects for one cluster.
+
+    It takes objects whose values have the types of their CRD's schema, and changes none of them.
+    """
 
     plugins: Sequence[Plugin]
     context: Context
 
-    def plugin(self, blueprint: MachineTemplateView) -> Plugin | None:
-        return blueprint.plugin(self.plugins, self.context.platform)
+    def plugin(self, template: MachineTemplateView) -> Plugin | None:
+        return template.plugin(self.plugins, self.context.platform)
 
     def default(self, body: Json) -> tuple[Json, list[Finding]]:
-        """A new Machine or MachineSet as it will be stored."""
-        blueprint = MachineTemplateView.of(body := copy.deepcopy(body))
-        context, spec = self.context, blueprint.provider_spec
-        if not (blueprint.is_set or blueprint.cluster_label.given) and context.cluster_id:
+        """Return a new Machine or MachineSet as it will be stored, with what was found on the way."""
+        template = MachineTemplateView.of(body := copy.deepcopy(body))
+        context, spec = self.context, template.provider_spec
+        if not (template.is_set or template.cluster_label.given) and context.cluster_id:
             body.setdefault("metadata", {}).setdefault("labels", {})[keys.CLUSTER_LABEL] = context.cluster_id
-        if plugin := self.plugin(blueprint):
+        if plugin := self.plugin(template):
             # With no cluster, any id serves for the defaults that are named after it.
-            context = replace(context, cluster_id=context.cluster_id or blueprint.cluster_label.text or "cluster")
-            controlled = blueprint.controlled and not blueprint.is_set
+            context = replace(context, cluster_id=context.cluster_id or template.cluster_label.text or "cluster")
+            controlled = template.controlled and not template.is_set
             if (stored := with_defaults(spec, plugin.load_rules(), context, controlled=controlled)) is not None:
-                blueprint.machine["spec"]["providerSpec"].value["value"] = stored
+                template.machine["spec"]["providerSpec"].value["value"] = stored
         elif not (spec.given or context.platform):
             report_no_spec(spec, Severity.ERROR)
-        return body, without_echoes(blueprint.findings)
+        return body, without_echoes(template.findings)
 
     def validate(self, body: Json, old: Json | None = None) -> list[Finding]:
-        """An update answers only for what it breaks, so that no stored fault can hold up a controller or a deletion."""
+        """Return an object's faults or, given `old`, those of its update.
+
+        An update answers only for what it breaks, so that no stored fault can hold up a controller or a deletion.
+        """
         findings = self._findings(body)
         if old is not None:
             inherited = set(self._findings(old) if findings else ())
             findings = [finding for finding in findings if finding not in inherited]
-            if body["kind"] in blueprints.KINDS:
+            if body["kind"] in template_view.KINDS:
                 validate_change(changed := MachineTemplateView.of(body), MachineTemplateView.of(old))
                 findings += changed.findings
             elif body["kind"] == CONTROL_PLANE_SETS.kind:
                 validate_set_change(Field(body, (), findings), Field(old, (), []))
         return without_echoes(findings)
 
-    def control_plane_blueprints(self, root: Field) -> list[MachineTemplateView]:
-        """A set's Machines as they would be stored, one for each domain. They report against its template."""
+    def control_plane_templates(self, root: Field) -> list[MachineTemplateView]:
+        """Return a set's Machines as they would be stored, one for each domain. They report against its template."""
         stored = []
         for machine in sample_machines(root, self.plugins, self.context):
             body, found = self.default(machine)
@@ -90,11 +96,11 @@ class Reviewer:
     def _findings(self, body: Json) -> list[Finding]:
         if body["kind"] == CONTROL_PLANE_SETS.kind:
             validate_set(root := Field(body, (), []), self.plugins, self.context)
-            for blueprint in self.control_plane_blueprints(root):
-                self._blueprint_findings(blueprint)
+            for template in self.control_plane_templates(root):
+                self._template_findings(template)
             return root.findings
-        if body["kind"] in blueprints.KINDS:
-            return self._blueprint_findings(MachineTemplateView.of(body))
+        if body["kind"] in template_view.KINDS:
+            return self._template_findings(MachineTemplateView.of(body))
         read = {"metadata": {"name": text_at(body, "metadata", "name") or ""}, "spec": body.get("spec", {})}
         if body["kind"] == MACHINE_AUTOSCALERS.kind:
             return list(check_machine_autoscaler(msgspec.convert(read, MachineAutoscaler)))
@@ -102,11 +108,11 @@ class Reviewer:
             return list(check_cluster_autoscaler(msgspec.convert(read, ClusterAutoscaler)))
         return []
 
-    def _blueprint_findings(self, blueprint: MachineTemplateView) -> list[Finding]:
-        validate_own_fields(blueprint, self.context)
-        spec, kinds = blueprint.provider_spec, [plugin.spec_kind for plugin in self.plugins]
-        if plugin := self.plugin(blueprint):
-            validate_spec(blueprint, plugin, self.context)
+    def _template_findings(self, template: MachineTemplateView) -> list[Finding]:
+        validate_own_fields(template, self.context)
+        spec, kinds = template.provider_spec, [plugin.spec_kind for plugin in self.plugins]
+        if plugin := self.plugin(template):
+            validate_spec(template, plugin, self.context)
         elif self.context.platform not in ("", "none", "external"):
             pass  # another program's to judge
         elif not spec:
@@ -120,4 +126,4 @@ class Reviewer:
                 spec["kind"].warn(f"{kind!r} is none of {choices}, so the spec was not checked", suggestion)
             else:
                 spec["kind"].refuse(f"{kind!r} is none of {choices}", suggestion)
-        return blueprint.findings
+        return template.findings

@@ -35,7 +35,7 @@ def check_metadata(metadata: Field, severity: Severity) -> None:
 
 
 def read_selector(source: Field) -> Selector | None:
-    """None if it is malformed, which is reported."""
+    """Return the selector. If it is malformed, report that and return None."""
     try:
         selector = msgspec.convert(source.value or {}, Selector)
     except msgspec.ValidationError:

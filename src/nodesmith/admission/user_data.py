@@ -12,7 +12,10 @@ from nodesmith.userdata import placeholders
 
 
 def misspelt_placeholder(manifest: Manifest) -> Finding | None:
-    """The finding quotes the placeholder, and nothing else of the Secret."""
+    """Return a finding if a user-data Secret has an unknown placeholder.
+
+    The finding quotes the placeholder, and nothing else of the Secret.
+    """
     if (manifest.api_version, manifest.kind) != (SECRETS.api_version, SECRETS.kind):
         return None
     secret = Field(manifest.body, (), [])

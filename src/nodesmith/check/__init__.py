@@ -29,7 +29,10 @@ PATCH_LISTS = ("patches", "patchesStrategicMerge", "patchesJson6902")
 
 
 def check_files(paths: Sequence[Path], *, cluster_id: str = "", live: bool = False) -> Report:
-    """A file that cannot be read is one more problem, and the others are still checked."""
+    """Check the files, and return the report.
+
+    A file that cannot be read is one more problem, and the others are still checked.
+    """
     report = Report()
     manifests = _read(paths, report)
     if not (manifests or report.problems or report.checked):  # as when the command before it in a pipe has failed
@@ -45,20 +48,23 @@ def check_files(paths: Sequence[Path], *, cluster_id: str = "", live: bool = Fal
         asyncio.run(ask_clouds(objects, reviewer, inputs))
     for checked in objects:
         report.add(checked)
-    slips = [(manifest, slip) for manifest in manifests if (slip := misspelt_placeholder(manifest))]
-    for manifest, slip in slips:
-        report.add(Checked(manifest, Field(manifest.body, (), [slip])))
-    report.passed_over += len(manifests) - len(objects) - len(slips)
+    misspellings = [(manifest, finding) for manifest in manifests if (finding := misspelt_placeholder(manifest))]
+    for manifest, finding in misspellings:
+        report.add(Checked(manifest, Field(manifest.body, (), [finding])))
+    report.passed_over += len(manifests) - len(objects) - len(misspellings)
     return report
 
 
 def is_kustomization(document: Document) -> bool:
-    """It needs no `kind`."""
+    """Recognise a kustomization by its file's name, since it needs no `kind`."""
     return Path(document.file).name in KUSTOMIZATIONS
 
 
 def patch_files(kustomization: Document) -> Iterator[Path]:
-    """An entry is a path, or has one. One that holds the patch itself gives a path at which nothing is."""
+    """Yield the paths of a kustomization's patches.
+
+    An entry is a path, or has one. An entry that holds the patch itself gives a path at which there is no file.
+    """
     for key in PATCH_LISTS:
         entries = lookup(kustomization.value, key)
         for entry in entries if isinstance(entries, list) else ():
@@ -66,7 +72,10 @@ def patch_files(kustomization: Document) -> Iterator[Path]:
 
 
 def is_no_object(value: object) -> bool:
-    """Such as a chart's values. An object that has lost its head, and a bare list of objects, are mistakes instead."""
+    """Tell whether a document is not meant as an object, such as a chart's values.
+
+    An object that lacks its apiVersion and kind, and a bare list of objects, are mistakes instead.
+    """
     if isinstance(value, list):
         return all(map(is_no_object, value))
     return not (isinstance(value, dict) and any(has_key(value, key) for key in ("apiVersion", "kind", "spec")))
@@ -93,7 +102,7 @@ def _read(paths: Sequence[Path], report: Report) -> list[Manifest]:
         elif is_install_config(document):
             report.add_install_config(read_config(document))
         elif lookup(document.value, "infraID"):
-            pass  # the metadata.json beside one
+            pass  # the metadata.json beside an install config
         elif real in found and is_no_object(document.value):
             report.passed_over += 1
         else:

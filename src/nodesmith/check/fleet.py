@@ -1,9 +1,12 @@
-"""What shows only across objects. These are warnings: the files may serve several clusters, or be a part of one."""
+"""Finds the mistakes that show only across objects.
+
+They are warnings: the files may serve several clusters, or be only a part of one.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from nodesmith.admission import template_view as blueprints
+from nodesmith.admission import template_view
 from nodesmith.admission.controlplane import validate_against
 from nodesmith.admission.review import Reviewer
 from nodesmith.admission.selectors import read_selector
@@ -20,17 +23,17 @@ from nodesmith.check.objects import Checked
 
 def check_together(objects: Sequence[Checked], *, cluster_id: str) -> None:
     by_namespace = defaultdict(list)
-    for checked in _without_namesakes(objects):
+    for checked in _without_duplicates(objects):
         by_namespace[checked.namespace].append(checked)
     for neighbours in by_namespace.values():
         _check_selectors(neighbours)
         _check_autoscalers(neighbours)
-    if not cluster_id:  # or each label was held against it
+    if not cluster_id:  # with an id, each label has been compared with it already
         _check_cluster_ids(objects)
 
 
 def check_control_planes(objects: Sequence[Checked], reviewer: Reviewer) -> None:
-    """A set is held against the control plane's Machines, if the files have any."""
+    """Compare each control-plane set with the control plane's Machines, if the files have any."""
     for checked in (each for each in objects if each.kind == CONTROL_PLANE_SETS.kind and each.sound):
         machines = (each for each in objects if each.kind == MACHINES.kind and each.namespace == checked.namespace)
         masters = [
@@ -46,7 +49,7 @@ def _mention(checked: Checked) -> str:
     return f"{checked.kind} {checked.name} ({checked.manifest.where()})"
 
 
-def _without_namesakes(objects: Sequence[Checked]) -> list[Checked]:
+def _without_duplicates(objects: Sequence[Checked]) -> list[Checked]:
     firsts: dict[object, Checked] = {}
     for checked in objects:
         first = firsts.setdefault((checked.kind, checked.namespace, checked.name or id(checked)), checked)
@@ -57,7 +60,7 @@ def _without_namesakes(objects: Sequence[Checked]) -> list[Checked]:
 
 def _check_cluster_ids(objects: Sequence[Checked]) -> None:
     labels = [
-        MachineTemplateView(checked.root).cluster_label for checked in objects if checked.kind in blueprints.KINDS
+        MachineTemplateView(checked.root).cluster_label for checked in objects if checked.kind in template_view.KINDS
     ]
     for usual, count in Counter(label.text for label in labels if label).most_common(1):
         for label in labels:
@@ -67,17 +70,19 @@ def _check_cluster_ids(objects: Sequence[Checked]) -> None:
 
 
 def _check_selectors(neighbours: Sequence[Checked]) -> None:
-    labelled = [(each, MachineTemplateView(each.root).labels) for each in neighbours if each.kind in blueprints.KINDS]
-    bearers = defaultdict(list)
+    labelled = [
+        (each, MachineTemplateView(each.root).labels) for each in neighbours if each.kind in template_view.KINDS
+    ]
+    by_label = defaultdict(list)
     for entry in labelled:
         for label in entry[1].items():
-            bearers[label].append(entry)
+            by_label[label].append(entry)
     for checked in neighbours:
         field = checked.root["spec"]["selector"]
         if checked.kind == POLICIES.kind or (selector := read_selector(field.apart())) is None or selector.empty:
             continue
         # Starting from the rarest label keeps a large fleet from costing every pair.
-        candidates = min((bearers[label] for label in selector.match_labels.items()), key=len, default=labelled)
+        candidates = min((by_label[label] for label in selector.match_labels.items()), key=len, default=labelled)
         selected = (other for other, labels in candidates if other is not checked and selector.matches(labels))
         if checked.kind == HEALTH_CHECKS.kind:
             if labelled and not any(selected):
@@ -93,7 +98,7 @@ def _check_selectors(neighbours: Sequence[Checked]) -> None:
 
 
 def _is_spoken_for(checked: Checked) -> bool:
-    """A set adopts no Machine that has a controller."""
+    """Tell whether a Machine has a controller already, so that no set would adopt it."""
     return checked.kind != MACHINE_SETS.kind and MachineTemplateView(checked.root).controlled
 
 

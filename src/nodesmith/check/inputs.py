@@ -11,7 +11,10 @@ from nodesmith.api.manifests import Manifest
 
 
 class Inputs:
-    """One that is malformed counts as absent: it is not `check`'s to judge, and no message may quote a Secret."""
+    """Holds the Infrastructure, Secrets and ConfigMaps found among the files.
+
+    A malformed one counts as absent: it is not `check`'s to judge, and no message may quote a Secret.
+    """
 
     def __init__(self, manifests: Iterable[Manifest], namespace: str = keys.DEFAULT_NAMESPACE) -> None:
         self._namespace = namespace

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
-from nodesmith.admission import template_view as blueprints
+from nodesmith.admission import template_view
 from nodesmith.admission.review import Reviewer
 from nodesmith.admission.specs import check_type
 from nodesmith.admission.template_view import SAMPLE_SUFFIX, MachineTemplateView
@@ -30,7 +30,7 @@ PATIENCE = 120  # seconds for one object
 
 
 class FileEnvironment(StandaloneEnvironment):
-    """What providers may know comes from the files."""
+    """An environment in which all that providers know comes from the files."""
 
     def __init__(self, inputs: Inputs, cluster_id: str) -> None:
         super().__init__(Clock(), cluster_id)
@@ -40,7 +40,10 @@ class FileEnvironment(StandaloneEnvironment):
         return self._inputs.infrastructure.status.platform_status.get(platform) or {}
 
     async def secret(self, namespace: str, name: str) -> Mapping[str, bytes] | None:
-        """Credentials were looked for beforehand, so an absent Secret is user data, which the cloud is never sent."""
+        """Return a Secret from the files, or else empty user data.
+
+        Credentials were looked for beforehand, so an absent Secret is user data, which the cloud is never sent.
+        """
         return self._inputs.secrets.get((namespace, name), {USER_DATA_KEY: b"{}"})
 
     async def config_map(self, namespace: str, name: str) -> Mapping[str, str] | None:
@@ -48,28 +51,30 @@ class FileEnvironment(StandaloneEnvironment):
 
 
 async def ask_clouds(objects: Sequence[Checked], reviewer: Reviewer, inputs: Inputs) -> None:
-    """An object that has errors already is not asked about. A cloud that cannot be asked is an error."""
+    """Ask its cloud about each object that has no error yet. A cloud that cannot be asked is an error."""
     env, turns = FileEnvironment(inputs, reviewer.context.cluster_id), asyncio.Semaphore(AT_ONCE)
 
-    async def ask(blueprint: MachineTemplateView, plugin: Plugin) -> None:
+    async def ask(template: MachineTemplateView, plugin: Plugin) -> None:
         try:
             async with turns, asyncio.timeout(PATIENCE):
-                if machine := _stand_in(blueprint, plugin, inputs):
-                    await inspect_spec(blueprint, plugin, env.provider(plugin), machine)
+                if machine := _stand_in(template, plugin, inputs):
+                    await inspect_spec(template, plugin, env.provider(plugin), machine)
         except (CloudError, MissingExtra, TimeoutError) as error:
             cause = str(error) or f"no answer in {PATIENCE} s"
-            blueprint.provider_spec.refuse(f"cannot ask {plugin.name}: {cause}")
+            template.provider_spec.refuse(f"cannot ask {plugin.name}: {cause}")
 
     sound = [
-        MachineTemplateView(checked.root) for checked in objects if checked.kind in blueprints.KINDS and checked.sound
+        MachineTemplateView(checked.root)
+        for checked in objects
+        if checked.kind in template_view.KINDS and checked.sound
     ]
     for checked in (each for each in objects if each.kind == CONTROL_PLANE_SETS.kind and each.sound):
-        sound += reviewer.control_plane_blueprints(checked.root)
+        sound += reviewer.control_plane_templates(checked.root)
     try:
-        await asyncio.gather(*(ask(blueprint, plugin) for blueprint in sound if (plugin := reviewer.plugin(blueprint))))
+        await asyncio.gather(*(ask(template, plugin) for template in sound if (plugin := reviewer.plugin(template))))
         for policy, spec, selected in with_their_sets(objects):
-            for blueprint in (MachineTemplateView(each.root) for each in selected if each.sound and spec.fallback):
-                if (plugin := reviewer.plugin(blueprint)) and (machine := _stand_in(blueprint, plugin, inputs)):
+            for template in (MachineTemplateView(each.root) for each in selected if each.sound and spec.fallback):
+                if (plugin := reviewer.plugin(template)) and (machine := _stand_in(template, plugin, inputs)):
                     await _vet_types(policy.root["spec"]["fallback"]["instanceTypes"], plugin, env, machine)
     finally:
         await env.close()
@@ -86,26 +91,27 @@ async def _vet_types(types: Field, plugin: Plugin, env: FileEnvironment, machine
             entry.refuse(f"cannot ask {plugin.name}: {str(error) or f'no answer in {PATIENCE} s'}")
 
 
-def _stand_in(blueprint: MachineTemplateView, plugin: Plugin, inputs: Inputs) -> Machine | None:
-    rules, spec = plugin.load_rules(), dict(blueprint.provider_spec.value)
-    namespace, name = blueprint.secret(rules.credentials_field)
+def _stand_in(template: MachineTemplateView, plugin: Plugin, inputs: Inputs) -> Machine | None:
+    rules, spec = plugin.load_rules(), dict(template.provider_spec.value)
+    namespace, name = template.secret(rules.credentials_field)
     if (namespace, name) not in inputs.secrets:
         if not rules.ambient_credentials:
-            blueprint.provider_spec[rules.credentials_field].refuse(
+            template.provider_spec[rules.credentials_field].refuse(
                 f"--live needs the Secret {namespace}/{name}, and the files have none that is well formed",
                 f"pipe in `kubectl get secret -n {namespace} {name} -o yaml`, and add the path -",
             )
             return None
         del spec[rules.credentials_field]
     # Another name of the same length: the Machine's own instance may exist, and would be taken for a stranger's.
-    return blueprint.stand_in(blueprint.machine_name[: -len(SAMPLE_SUFFIX)] + SAMPLE_SUFFIX, spec)
+    return template.stand_in(template.machine_name[: -len(SAMPLE_SUFFIX)] + SAMPLE_SUFFIX, spec)
 
 
-async def inspect_spec(blueprint: MachineTemplateView, plugin: Plugin, provider: Provider, machine: Machine) -> None:
+async def inspect_spec(template: MachineTemplateView, plugin: Plugin, provider: Provider, machine: Machine) -> None:
+    """Have the provider check the instance type, inspect the spec and plan a launch. Faults go to the template."""
     faults: list[CloudError] = []
     try:
         if type_field := plugin.load_rules().type_field:
-            await check_type(blueprint, type_field, provider, machine)
+            await check_type(template, type_field, provider, machine)
         if isinstance(provider, Inspector):
             try:
                 faults += await provider.inspect(machine)
@@ -115,17 +121,20 @@ async def inspect_spec(blueprint: MachineTemplateView, plugin: Plugin, provider:
     except (InvalidConfiguration, MissingInput, NoCapacity) as error:
         faults.append(error)
     finally:
-        _report(blueprint, faults)
+        _report(template, faults)
 
 
-def _report(blueprint: MachineTemplateView, faults: Sequence[CloudError]) -> None:
-    """A check that the role forbids is a warning. If a launch needs the same call, `plan` has raised."""
+def _report(template: MachineTemplateView, faults: Sequence[CloudError]) -> None:
+    """Report the provider's faults on the template.
+
+    A check that the role forbids is a warning. If a launch needs the same call, `plan` has raised.
+    """
     refused = set()
     for fault in faults:
         if isinstance(fault, Forbidden):
             refused.add(fault.permission or str(fault))
         else:
             severity = Severity.WARNING if isinstance(fault, NoCapacity) else Severity.UNWORKABLE
-            blueprint.report(severity, fault)
+            template.report(severity, fault)
     if refused:
-        blueprint.provider_spec.warn(f"some checks were skipped, as the role lacks {', '.join(sorted(refused))}")
+        template.provider_spec.warn(f"some checks were skipped, as the role lacks {', '.join(sorted(refused))}")

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
-from nodesmith.admission import template_view as blueprints
+from nodesmith.admission import template_view
 from nodesmith.admission.review import Reviewer
 from nodesmith.admission.selectors import DNS_NAME, check_metadata, read_selector
 from nodesmith.admission.typed_text import changed_text
@@ -40,6 +40,8 @@ TYPES: dict[str, tuple[type, str]] = {
 
 @dataclass(frozen=True)
 class Checked:
+    """An object from the files, with all that was found wrong in it."""
+
     manifest: Manifest
     root: Field  # the object as it would be stored, and all that was found in it
 
@@ -68,7 +70,7 @@ class _Kind:
 
 
 def check_object(manifest: Manifest, reviewer: Reviewer, stored: Json | None = None) -> Checked | None:
-    """None for a kind that is not ours. Given the `stored` object, it is judged as an update of that."""
+    """Judge an object, or return None if its kind is not ours. Given `stored`, it is judged as an update of that."""
     if (kind := _intended_kind(manifest)) is None:
         return None
     written = Field(_as_new(manifest.body), (), [])
@@ -80,7 +82,7 @@ def check_object(manifest: Manifest, reviewer: Reviewer, stored: Json | None = N
 
     findings = written.findings
     findings += changed_text(manifest, reviewer.plugins, reviewer.context.platform)
-    if kind in blueprints.KINDS and stored is None:
+    if kind in template_view.KINDS and stored is None:
         body, found = reviewer.default(body)
         findings += found
     findings += reviewer.validate(body, stored)
@@ -92,9 +94,9 @@ def check_object(manifest: Manifest, reviewer: Reviewer, stored: Json | None = N
 
 
 def conformed(field: Field, schema: Json) -> object:
-    """The value without its nulls, its unknown fields and its parts of the wrong type. All but nulls are reported.
+    """Return the value without its nulls, its unknown fields and its parts of the wrong type.
 
-    None if the value itself has the wrong type.
+    All but nulls are reported. The result is None if the value itself has the wrong type.
     """
     names = [each["type"] for each in schema.get("anyOf", [schema])]
     if not any(type(field.value) is TYPES[name][0] for name in names):
@@ -126,7 +128,10 @@ def _kinds() -> dict[str, _Kind]:
 
 
 def _intended_kind(manifest: Manifest) -> str | None:
-    """A near miss counts, or a mistyped object would pass as foreign. Cluster API's namesakes are no near miss."""
+    """Return the kind of ours that the manifest is meant to be.
+
+    A near miss counts, or a mistyped object would pass as foreign. Cluster API's kinds of the same name do not count.
+    """
     group = manifest.api_version.strip().partition("/")[0]
     candidates = [name for name, kind in _kinds().items() if nearest(group, [kind.group], KIND_LIKENESS)]
     if manifest.kind in _kinds() and (candidates or "/" not in manifest.api_version):
@@ -183,7 +188,7 @@ def _conformed_mapping(field: Field, schema: Json) -> Json:
 
 
 def _elsewhere(key: str, known: Json) -> str:
-    """For a field that was indented one level too little."""
+    """Suggest the right place for a field that was indented one level too little."""
     parent = next((name for name, inner in known.items() if key in inner.get("properties", ())), None)
     return f"did you mean `{parent}.{key}`?" if parent else ""
 

@@ -25,8 +25,8 @@ def check_policies(objects: Sequence[Checked]) -> None:
         for machine_set in selected:
             for section in spec.sections:
                 if (first := holders.setdefault((id(machine_set), section), checked)) is not checked:
-                    rival = f"MachinePolicy {first.name} ({first.manifest.where()})"
-                    message = f"{rival} also has one for MachineSet {machine_set.name}, and only the older holds"
+                    other = f"MachinePolicy {first.name} ({first.manifest.where()})"
+                    message = f"{other} also has one for MachineSet {machine_set.name}, and only the older holds"
                     field[section.value].warn(message, "narrow either selector")
 
 
@@ -38,7 +38,7 @@ def spec_of(checked: Checked) -> PolicySpec:
 
 
 def with_their_sets(objects: Sequence[Checked]) -> Iterator[tuple[Checked, PolicySpec, list[Checked]]]:
-    """Each sound policy that has a selector."""
+    """Yield each sound policy that has a selector, with its spec and the MachineSets that it selects."""
     sets = [each for each in objects if each.kind == MACHINE_SETS.kind]
     for checked in (each for each in objects if each.kind == POLICIES.kind and each.sound):
         if selector := (spec := spec_of(checked)).selector:

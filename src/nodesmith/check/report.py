@@ -15,9 +15,9 @@ from nodesmith.wording import counted
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """Its fields are those of `--output json`, and are public."""
+    """One error or warning. Its fields are those of `--output json`, and are a public interface."""
 
-    severity: Severity  # never DOOMED
+    severity: Severity  # never UNWORKABLE
     file: str
     line: int | None
     kind: str = ""
@@ -35,6 +35,8 @@ class Problem:
 
 @dataclass
 class Report:
+    """Collects the problems of all files, and prints them as text or JSON."""
+
     problems: list[Problem] = field(default_factory=list)
     checked: int = 0
     passed_over: int = 0
@@ -49,7 +51,7 @@ class Report:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
-        """What cannot be read is one more problem."""
+        """Record a file that the block cannot read as one more problem."""
         try:
             yield
         except ManifestError as error:

@@ -27,7 +27,7 @@ def check(
     from nodesmith.check import check_files
 
     if live:
-        log_errors_only()  # or providers would log into the report
+        log_errors_only()  # otherwise providers would log into the report
     report = check_files(paths, cluster_id=cluster_id, live=live)
     text = report.as_json() if output is Output.JSON else report.as_text()
     sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))

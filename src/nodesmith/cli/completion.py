@@ -39,8 +39,8 @@ def object_names(ctx: Context, incomplete: str) -> list[str]:
 
     async def read() -> list[str]:
         async with asyncio.timeout(PATIENCE), reading(target, Clock()) as reader:
-            await (survey := ClusterSnapshot(reader)).load()
-            return subject_names(survey, qualified="/" in incomplete)
+            await (snapshot := ClusterSnapshot(reader)).load()
+            return subject_names(snapshot, qualified="/" in incomplete)
 
     log_errors_only()
     with contextlib.suppress(UserError, TimeoutError):

@@ -16,7 +16,10 @@ def plugin() -> None:
 
 
 def complete() -> None:
-    """kubectl passes the words after `nodesmith`. The last is the one being typed, and may be empty."""
+    """Print the completions for kubectl, which passes the words after `nodesmith`.
+
+    The last word is the one being typed, and may be empty.
+    """
     words = sys.argv[1:] or [""]
     os.environ.update(
         _NODESMITH_COMPLETE="complete_bash", COMP_WORDS=shlex.join(["nodesmith", *words]), COMP_CWORD=str(len(words))

@@ -15,7 +15,10 @@ class LogFormat(StrEnum):
 
 
 def log_errors_only() -> None:
-    """For a command whose answer is its output. The code that it shares with the controllers logs as they do."""
+    """Log nothing but errors, for a command whose answer is its output.
+
+    The code that it shares with the controllers would otherwise log as they do.
+    """
     configure_logging(LogFormat.TEXT, logging.ERROR)
 
 
@@ -25,7 +28,7 @@ def configure_logging(log_format: LogFormat, level: int = logging.INFO) -> None:
     from structlog.typing import EventDict, Processor
 
     def escape_controls(_logger: object, _method: str, entry: EventDict) -> EventDict:
-        """Messages quote users' text, which must not steer a terminal or forge a line."""
+        """Escape control characters: messages quote users' text, which must not steer a terminal or forge a line."""
         return {k: repr(v)[1:-1] if isinstance(v, str) and not v.isprintable() else v for k, v in entry.items()}
 
     def cut_long_text(_logger: object, _method: str, entry: EventDict) -> EventDict:

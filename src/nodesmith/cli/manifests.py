@@ -61,7 +61,10 @@ def manifests(
 
 
 def _is_openshift(kubeconfig: str, context: str) -> bool:
-    """A forgotten flag must not overwrite OpenShift's CRDs. With no cluster configured, there are none to spare."""
+    """Ask the cluster whether it is OpenShift, so that a forgotten flag does not overwrite OpenShift's CRDs.
+
+    With no cluster configured, there are none to spare.
+    """
     import asyncio
 
     from nodesmith.api.core import INFRASTRUCTURES

@@ -7,12 +7,18 @@ from typing import Any
 
 
 def exit_on_sigterm() -> None:
-    """For the slow imports, while there is nothing to wind down. As PID 1 we would otherwise ignore the signal."""
+    """Exit at once on SIGTERM, during the slow imports, while there is nothing to wind down.
+
+    As PID 1 we would otherwise ignore the signal.
+    """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
 def run_until_signalled(work: Coroutine[Any, Any, None]) -> bool:
-    """A signal cancels the work, and this returns once it has wound down. True if it ended by itself."""
+    """Run the work, and return whether it ended by itself.
+
+    A signal cancels the work, and this returns once it has wound down.
+    """
     import asyncio
 
     async def supervise() -> bool:

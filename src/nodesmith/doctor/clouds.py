@@ -143,7 +143,10 @@ class CloudExamination:
             raise
 
     async def _open(self, pool: Pool, secret: Words) -> tuple[Line, Access | None]:
-        """Some providers name the account without a call, so only a read shows that the credentials work."""
+        """Check that the credentials open the Machines' account.
+
+        Some providers name the account without a call, so only a read shows that the credentials work.
+        """
         provider, stand_in = self._clouds.provider(pool.plugin), pool.stand_in()
         access = await provider.access(stand_in)
         account = self._aliases.of("account", access.account) if access.account else say("that it does not name")

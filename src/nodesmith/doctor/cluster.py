@@ -91,7 +91,7 @@ class Presence:
 
     @property
     def absent(self) -> bool:
-        """Nothing that comes with nodesmith can then be expected yet."""
+        """Tell whether there is no sign of nodesmith, in which case nothing that comes with it can be expected yet."""
         return self.deployment is None and not self.leads
 
 

@@ -78,7 +78,10 @@ async def examine(target: Target, clock: Clock) -> Report:
 
 
 def spec_lines(name: Words, checked: Checked, *, asked_cloud: bool, faulted: bool) -> list[Line]:
-    """`faulted`: another line already says that the spec is wrong, or could not be checked."""
+    """Return the lines for what was found in a set.
+
+    `faulted` means that another line already says that the spec is wrong, or could not be checked.
+    """
     lines = [_finding_line(finding) for finding in without_echoes(checked.root.findings)]
     if checked.sound and not faulted:
         if not asked_cloud:

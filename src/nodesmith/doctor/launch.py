@@ -36,7 +36,7 @@ from nodesmith.terminal import Target
 
 GRACE = timedelta(minutes=5)  # between doctor's own time limit and the expiry
 ACKNOWLEDGEMENT = 60  # seconds for the leader to show that it will keep to the expiry
-PARTING = 10  # seconds for the deletion's request, once doctor is interrupted
+ABANDONING = 10  # seconds for the deletion's request, once doctor is interrupted
 
 Tell = Callable[[str], None]
 
@@ -57,7 +57,10 @@ async def vet_launch(target: Target, clock: Clock, set_name: str, limit: timedel
 
 
 async def launch(target: Target, clock: Clock, set_name: str, limit: timedelta, tell: Tell) -> Report:
-    """`limit` is for the launch and join together, and again for the drain and deletion."""
+    """Run the trial, and return its report.
+
+    `limit` is for the launch and join together, and again for the drain and deletion.
+    """
     async with _connected(target, clock) as (reader, client):
         body = await _prepare(reader, Probes(client), set_name, limit)
         return Report(await _Run(reader, client, body, limit.total_seconds(), tell).run())
@@ -130,6 +133,8 @@ DELETION = Step(Check.DELETION, say("the Machine was removed"), lambda _machine:
 
 
 class _Run:
+    """Creates the trial Machine, watches it through each step, and deletes it, even when interrupted."""
+
     def __init__(self, reader: Reader, client: Client, body: Json, limit: float, tell: Tell) -> None:
         self._reader = reader
         self._client = client
@@ -151,15 +156,15 @@ class _Run:
         await watch.relist()
         watching = asyncio.create_task(watch.run())
         try:
-            lines = await self._rise()
+            lines = await self._launch_and_join()
         except BaseException:
-            await self._part()
+            await self._abandon()
             watching.cancel()
             raise
         try:
-            lines += await self._fall(joined=lines[-1].status is Status.PASS)
+            lines += await self._drain_and_delete(joined=lines[-1].status is Status.PASS)
         except asyncio.CancelledError:
-            await self._part()
+            await self._abandon()
             raise
         finally:
             watching.cancel()
@@ -167,7 +172,7 @@ class _Run:
             return [*lines, unchecked(Check.LEFTOVERS, say("the Machine is not gone"), say("let its deletion finish"))]
         return [*lines, *await check_leftovers(self._reader, self._machine)]
 
-    async def _rise(self) -> list[Line]:
+    async def _launch_and_join(self) -> list[Line]:
         began = self._clock.monotonic()
         created = await self._client.create(MACHINES, self._reader.target.namespace, self._body)
         if self._machine.uid != created.uid:
@@ -181,7 +186,7 @@ class _Run:
             lines.append(await self._await(JOIN, self._reached[Check.LAUNCH], began + self._limit))
         return lines
 
-    async def _fall(self, *, joined: bool) -> list[Line]:
+    async def _drain_and_delete(self, *, joined: bool) -> list[Line]:
         began = self._clock.monotonic()
         try:
             await self._delete()
@@ -193,10 +198,10 @@ class _Run:
         return [*lines, await self._await(DELETION, self._reached.get(Check.DRAIN, began), began + self._limit)]
 
     async def _await(self, step: Step, began: float, deadline: float) -> Line:
-        rising = step in (LAUNCH, JOIN)
+        launching = step in (LAUNCH, JOIN)
 
         def is_over() -> bool:
-            return step.check in self._reached or (rising and (self._machine.failed or self._machine.deleting))
+            return step.check in self._reached or (launching and (self._machine.failed or self._machine.deleting))
 
         await self._until(is_over, deadline)
         seconds = round(max(self._reached.get(step.check, self._clock.monotonic()) - began, 0), 1)
@@ -207,9 +212,9 @@ class _Run:
             why = say("the Machine went with no drain")
             return unchecked(step.check, why, say("try a set whose template does not exclude draining"))
         else:
-            message = say("not done after {} s: {}", seconds, self._obstacle(rising=rising))
+            message = say("not done after {} s: {}", seconds, self._obstacle(launching=launching))
             line = failed(step.check, message, _advice(step))
-            if not rising:
+            if not launching:
                 line = replace(line, command=self._reader.target.command("nodesmith", "why", self._name))
         return replace(line, facts={"seconds": seconds})
 
@@ -233,9 +238,9 @@ class _Run:
                 self._tell(f"Waiting: {trouble.message}")
         self._changed.set()
 
-    def _obstacle(self, *, rising: bool) -> Words:
+    def _obstacle(self, *, launching: bool) -> Words:
         machine = self._machine
-        if rising and (machine.deleting or self._gone):
+        if launching and (machine.deleting or self._gone):
             return say("something else deleted the Machine")
         if machine.failed:
             return say("the Machine failed: {}", machine.status.error_message or machine.status.error_reason)
@@ -256,10 +261,10 @@ class _Run:
                 self._machine = found
             await self._client.delete(MACHINES, self._machine)
 
-    async def _part(self) -> None:
+    async def _abandon(self) -> None:
         """Begin the deletion, which the controllers finish. If even that fails, the expiry remains."""
         try:
-            await within(self._clock, PARTING, self._delete())
+            await within(self._clock, ABANDONING, self._delete())
         except (ApiError, TimeoutError):
             self._tell(f"Machine {self._name} could not be deleted. If it exists, nodesmith deletes it as it expires.")
         else:

@@ -26,16 +26,16 @@ RETRY = 5
 
 
 @dataclass
-class Remains:
+class Leftovers:
     left: list[Words] = field(default_factory=list)
     unseen: list[Words] = field(default_factory=list)  # where the search could not look, and why
 
 
-Search = Callable[[Reader, Machine], Awaitable[Remains]]
+Search = Callable[[Reader, Machine], Awaitable[Leftovers]]
 
 
 async def check_leftovers(reader: Reader, machine: Machine) -> list[Line]:
-    """`machine` is the Machine as it was last seen."""
+    """Search the cloud, the Nodes and the bootstrap tokens. `machine` is the Machine as it was last seen."""
     places: tuple[tuple[Words, Search, Words], ...] = (
         (say("in the cloud"), _in_cloud, say("delete it in the cloud")),
         (say("among the Nodes"), _nodes, say("delete the Node")),
@@ -47,7 +47,7 @@ async def check_leftovers(reader: Reader, machine: Machine) -> list[Line]:
             while (found := await search(reader, machine)).left and reader.clock.monotonic() < deadline:
                 await reader.clock.sleep(RETRY)
         except (ApiError, *UNREACHABLE) as error:
-            found = Remains(unseen=[cause_of(error)])
+            found = Leftovers(unseen=[cause_of(error)])
         if found.left:
             lines.append(failed(Check.LEFTOVERS, say("left {}: {}", place, listed(found.left)), fix))
         if found.unseen:
@@ -58,7 +58,7 @@ async def check_leftovers(reader: Reader, machine: Machine) -> list[Line]:
     return lines
 
 
-async def _in_cloud(reader: Reader, machine: Machine) -> Remains:
+async def _in_cloud(reader: Reader, machine: Machine) -> Leftovers:
     """Look for what is left of the Machine in the cloud.
 
     Each search has providers of its own, so that nothing is answered from a cache.
@@ -67,15 +67,15 @@ async def _in_cloud(reader: Reader, machine: Machine) -> Remains:
         rules = clouds.plugin_of(machine).load_rules()
         # Without a Secret, the provider would use this computer's own credentials.
         if not text_at(machine.provider_spec(), rules.credentials_field, "name"):
-            return Remains(unseen=[say("the spec names no credentials Secret")])
-        return await within(reader.clock, PATIENCE, remains_of(clouds.provider_of(machine), machine))
+            return Leftovers(unseen=[say("the spec names no credentials Secret")])
+        return await within(reader.clock, PATIENCE, leftovers_of(clouds.provider_of(machine), machine))
 
 
-async def remains_of(provider: Provider, machine: Machine) -> Remains:
+async def leftovers_of(provider: Provider, machine: Machine) -> Leftovers:
     """Return the Machine's instance and side resources that the cloud still has."""
     if record := machine.record():  # in another account, everything would seem to be gone
         require_account(record, (await provider.access(machine)).account)
-    found = Remains()
+    found = Leftovers()
     for lister in await provider.resource_listers(machine) if isinstance(provider, OrphanSource) else ():
         try:
             for resource in await lister.listing():
@@ -98,15 +98,15 @@ def _was_made_for(resource: CloudResource, machine: Machine) -> bool:
     )
 
 
-async def _nodes(reader: Reader, machine: Machine) -> Remains:
+async def _nodes(reader: Reader, machine: Machine) -> Leftovers:
     ref, instance = machine.status.node_ref, instance_key(machine.spec.provider_id)
-    found = Remains()
+    found = Leftovers()
     for node in await reader.client.list(NODES):
         if (ref and ref.uid == node.uid) or (instance and instance_key(node.spec.provider_id) == instance):
             found.left.append(say("the Node {}", node.name))
     return found
 
 
-async def _tokens(reader: Reader, machine: Machine) -> Remains:
+async def _tokens(reader: Reader, machine: Machine) -> Leftovers:
     tokens = await reader.client.list(SECRETS, TOKEN_NAMESPACE, labelSelector=f"{UID_LABEL}={machine.uid}")
-    return Remains([say("the Secret {}", f"{TOKEN_NAMESPACE}/{token.name}") for token in tokens])
+    return Leftovers([say("the Secret {}", f"{TOKEN_NAMESPACE}/{token.name}") for token in tokens])

@@ -16,7 +16,7 @@ from nodesmith.wording import first_few
 
 UNANSWERED = Verdict(Answer.UNCHECKED)
 UNUSED = "features not in use"
-OPTIONAL = "optional features"  # those, and the extras
+OPTIONAL = "optional features"  # the features not in use, and the extras
 
 
 async def check_permissions(plugin: Plugin, provider: Provider, machine: Machine) -> list[Line]:

@@ -104,7 +104,7 @@ class FleetReader:
             if plane.active and plane.name == controlplane.NAME and (checked := self._check(name, body)):
                 surge = Surge(CONTROL_PLANE_SETS.kind, int(plane.spec.strategy.type == ROLLING_UPDATE))
                 members, sound = _owned_by(plane.uid, fleet.machines), checked.sound
-                for template in self._reviewer.control_plane_blueprints(checked.root) if sound else ():
+                for template in self._reviewer.control_plane_templates(checked.root) if sound else ():
                     self._add(name, template, members, Size(1, 1, 1, surge))
         for machine, body in machines:
             if not (machine.controller or is_paused(machine) or is_trial(machine)):

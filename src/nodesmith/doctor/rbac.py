@@ -30,7 +30,10 @@ class Purpose:
 async def check_rbac(
     reader: Reader, probes: Probes, presence: Presence, pools: Sequence[Pool], *, openshift: bool, tokens: bool
 ) -> list[Line]:
-    """`tokens` says that some user data asks for a bootstrap token."""
+    """Check the ServiceAccount's permissions, by purpose.
+
+    `tokens` says that some user data asks for a bootstrap token.
+    """
     if (deployment := presence.deployment) is None:
         if presence.hidden:
             return [unchecked(Check.RBAC, say("you may not read Deployments"), say("run doctor as someone who may"))]

@@ -48,6 +48,8 @@ STATUS_WIDTH, CHECK_WIDTH = 9, 12
 
 @dataclass(frozen=True)
 class Line:
+    """One verdict in the report, with its fix."""
+
     check: Check
     status: Status
     message: Words
@@ -78,7 +80,7 @@ def unchecked(check: Check, why: Words, fix: Words = NOTHING) -> Line:
 
 
 class Report:
-    """Lines that differ only in their subjects become one."""
+    """All of doctor's lines, in order. Lines that differ only in their subjects become one."""
 
     def __init__(self, lines: Iterable[Line]) -> None:
         merged: dict[tuple[Check, Status, Words, Words, str], Line] = {}

@@ -48,7 +48,7 @@ async def _sets(probes: Probes, namespace: str, presence: Presence) -> Line:
 
 
 async def _control_plane(reader: Reader, probes: Probes, namespace: str) -> list[Line]:
-    """This webhook is the one that refuses every write while nothing answers it."""
+    """Check the control-plane set's webhook. It is the one that refuses every write while nothing answers it."""
     try:
         await probes.try_update(CONTROL_PLANE_SETS, namespace, controlplane.NAME)
     except ApiError as error:

@@ -15,6 +15,8 @@ WITHHELD = "[withheld]"
 
 @dataclass(frozen=True)
 class Words:
+    """A sentence in full, and in the public form that withholds the user's values."""
+
     full: str = ""
     public: str = ""
 

@@ -12,12 +12,14 @@ from nodesmith.kube.meta import Json, Object, Resource, T, timestamp
 
 @dataclass(frozen=True, kw_only=True)
 class Blocker:
+    """The one thing that holds an object up, with the advice and the commands that may clear it."""
+
     kind: str
     name: str
     reason: str
     message: str
     since: datetime | None = None
-    condition: str = ""  # the type of the one that reports it, if any does
+    condition: str = ""  # the type of the condition that reports it, if any does
     stuck: bool = True  # if not, it is an ordinary wait
     advice: str = ""
     remedies: tuple[Command, ...] = ()
@@ -27,7 +29,7 @@ class Blocker:
         return tuple(remedy.text for remedy in self.remedies)
 
     def as_json(self) -> Json:
-        """Public."""
+        """Return the JSON form, whose fields are a public interface."""
         since = self.since and timestamp(self.since)
         return {"kind": self.kind, "name": self.name, "reason": self.reason, "message": self.message, "since": since}
 
@@ -56,6 +58,9 @@ def changed_at(condition: Condition) -> datetime | None:
 
 
 def ref(resource: Resource[Any], name: str) -> str:
-    """For kubectl. The group tells it from Cluster API's namesakes, and the prefix keeps a name from being a flag."""
+    """Return an object's name as kubectl takes it.
+
+    The group tells it from Cluster API's kinds of the same name, and the prefix keeps a name from being a flag.
+    """
     short = resource.kind.lower()
     return f"{short}.{resource.group}/{name}" if "." in resource.group else f"{short}/{name}"

@@ -1,4 +1,4 @@
-"""A kubelet's pending request, and whether a person could safely approve it."""
+"""Finds a kubelet's pending certificate request, and judges whether a person could safely approve it."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -34,17 +34,17 @@ UNPROVEN = (
 )
 
 
-async def pending_request(survey: ClusterSnapshot, node_names: Collection[str]) -> Blocker | None:
-    """The oldest that stands a chance, or else the oldest."""
-    found = await survey.reader.listed(CSRS, "", "no pending certificate is shown")
+async def pending_request(snapshot: ClusterSnapshot, node_names: Collection[str]) -> Blocker | None:
+    """Return a blocker for these Nodes' oldest pending request that stands a chance, or else for the oldest."""
+    found = await snapshot.reader.listed(CSRS, "", "no pending certificate is shown")
     requests = [(csr, kind) for csr in found if (kind := _asks_for(csr, node_names))]
     if not requests:
         return None
-    reserved = await _reserved(survey)
-    judged = [(csr, _judge(survey, kind, csr, reserved)) for csr, kind in requests]
+    reserved = await _reserved(snapshot)
+    judged = [(csr, _judge(snapshot, kind, csr, reserved)) for csr, kind in requests]
     csr, verdict = min(judged, key=lambda each: (isinstance(each[1], Hold), str(each[0].metadata.creation_timestamp)))
     selector = f"involvedObject.uid={csr.uid}"
-    said = await survey.reader.listed(
+    said = await snapshot.reader.listed(
         EVENTS, "default", "the approver's own reason is not shown", fieldSelector=selector
     )
     latest = max(said, key=lambda event: int(event.metadata.resource_version), default=None)
@@ -56,25 +56,25 @@ async def pending_request(survey: ClusterSnapshot, node_names: Collection[str]) 
         reason=CsrReason.CERTIFICATE_PENDING,
         message=f"the request of {csr.spec.username} is {cause}",
         since=since,
-        stuck=since is None or survey.clock.now() - since > QUIET,
+        stuck=since is None or snapshot.clock.now() - since > QUIET,
     )
-    return _advise(survey, csr, verdict, blocker)
+    return _advise(snapshot, csr, verdict, blocker)
 
 
-async def _reserved(survey: ClusterSnapshot) -> Reserved:
+async def _reserved(snapshot: ClusterSnapshot) -> Reserved:
     try:
-        reserved = await discover_reserved(survey.client)
+        reserved = await discover_reserved(snapshot.client)
     except ApiError:
         reserved = Reserved()
-    return reserved.with_control_plane(node for node in survey.nodes if node.control_plane)
+    return reserved.with_control_plane(node for node in snapshot.nodes if node.control_plane)
 
 
-def _advise(survey: ClusterSnapshot, csr: Csr, verdict: Verdict, blocker: Blocker) -> Blocker:
+def _advise(snapshot: ClusterSnapshot, csr: Csr, verdict: Verdict, blocker: Blocker) -> Blocker:
     def final(*words: str, loss: str) -> Command:
-        return irreversible(survey.target, *words, loss=loss, namespace="")
+        return irreversible(snapshot.target, *words, loss=loss, namespace="")
 
     subject = f"csr/{csr.name}"
-    describe = look(survey.target, "describe", subject, namespace="")
+    describe = look(snapshot.target, "describe", subject, namespace="")
     if isinstance(verdict, Approve):
         advice = "Its names and addresses are the Machine's. If you expect this kubelet now, approve it:"
         approve = final("certificate", "approve", subject, loss="Kubernetes cannot revoke a certificate")
@@ -98,19 +98,19 @@ def _asks_for(csr: Csr, node_names: Collection[str]) -> Kind | None:
     return decisions.kind_of(csr) if wanted else None
 
 
-def _judge(survey: ClusterSnapshot, kind: Kind, csr: Csr, reserved: Reserved) -> Verdict:
-    """By the approver's own checks, without its flags and limits."""
+def _judge(snapshot: ClusterSnapshot, kind: Kind, csr: Csr, reserved: Reserved) -> Verdict:
+    """Judge a request by the approver's own checks, without its flags and limits."""
     if not isinstance(request := decisions.examine(kind, csr), Request):
         return request
-    identity, machines = request.identity, list(survey.machines)
-    node, wanted = survey.nodes.get(identity.node_name), {*identity.dns_names, *map(str, identity.ips)}
+    identity, machines = request.identity, list(snapshot.machines)
+    node, wanted = snapshot.nodes.get(identity.node_name), {*identity.dns_names, *map(str, identity.ips)}
     namesakes = [machine for machine in machines if identity.node_name in claimed_names(machine)]
     sharers = [machine for machine in machines if wanted & addresses(machine)]
     seen = Seen(
         node=node,
         namesakes=namesakes,
         token_holder=next((machine for machine in machines if _holds_token(machine, csr)), None),
-        sharers=sharers + survey.machines_by_provider_id[node.spec.provider_id if node else None],
+        sharers=sharers + snapshot.machines_by_provider_id[node.spec.provider_id if node else None],
         reserved=reserved,
     )
     return decisions.judge(request, seen, ANY_TIME)

@@ -1,4 +1,4 @@
-"""Providers outside the controller: they get the cluster's Secrets, as far as the user may read them."""
+"""Runs providers outside the controller. They get the cluster's Secrets, as far as the user may read them."""
 
 import codecs
 import contextlib
@@ -30,7 +30,7 @@ UNREADABLE = "SecretUnreadable"
 
 
 class Clouds(FileEnvironment):
-    """Implements `cloud.provider.Environment`. What the files hold outranks the cluster."""
+    """The `cloud.provider.Environment` of commands that ask a cloud. What the files hold outranks the cluster."""
 
     def __init__(self, reader: Reader, inputs: Inputs, cluster_id: str) -> None:
         super().__init__(inputs, cluster_id)
@@ -83,7 +83,11 @@ async def _read_infrastructure(reader: Reader) -> Infrastructure:
 
 @contextlib.asynccontextmanager
 async def open_clouds(reader: Reader, machines: Iterable[Machine], inputs: Inputs) -> AsyncIterator[Clouds]:
-    """Without Infrastructure, the cluster's id is taken to be the one that most Machines carry."""
+    """Yield the providers' environment, and close it afterwards.
+
+    Without Infrastructure, the cluster's id is taken to be the one that most Machines carry. In a sandbox, this changes
+    the variables of the whole process, because the SDKs read their endpoints and proxies from there.
+    """
     if reader.sandbox is not None:
         for name in list(filter(_steers_a_client, os.environ)):
             del os.environ[name]
@@ -110,7 +114,7 @@ def _steers_a_client(variable: str) -> bool:
 def _is_host_bound(entry: tuple[str, bytes]) -> bool:
     """Tell whether a Secret's entry names a file or a service of the controller's host.
 
-    Here it would send one of the user's own to the cloud.
+    On the user's computer, such an entry would send one of the user's own to the cloud.
     """
     key, value = entry[0], entry[1].removeprefix(codecs.BOM_UTF8)
     with contextlib.suppress(ValueError):  # JSON can spell a key with escapes
@@ -120,5 +124,5 @@ def _is_host_bound(entry: tuple[str, bytes]) -> bool:
 
 
 def _segment(name: str) -> str:
-    """A spec may hold any text."""
+    """Make a name safe as one segment of a URL's path. It comes from a spec, which may hold any text."""
     return quote(name, safe="") if name.strip(".") else "-"

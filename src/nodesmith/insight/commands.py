@@ -9,7 +9,7 @@ from nodesmith.terminal import Target
 
 @dataclass(frozen=True)
 class Command:
-    """One that changes anything has an `undo`, or else a `caution` that says why it has none."""
+    """A suggested command. If it changes anything it has an `undo`, or else a `caution` that says why it has none."""
 
     text: str
     undo: str = ""
@@ -20,7 +20,7 @@ class Command:
         return bool(self.caution) and not self.undo
 
     def as_json(self) -> Json:
-        """Public."""
+        """Return the JSON form, whose fields are a public interface."""
         return {
             "command": self.text,
             "undo": self.undo or None,

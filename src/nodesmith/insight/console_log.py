@@ -1,4 +1,4 @@
-"""The end of an instance's console log. The guest writes it, and boot scripts echo their secrets."""
+"""Reads the end of an instance's console log, and redacts it: the guest writes it, and boot scripts echo secrets."""
 
 import asyncio
 import re
@@ -77,7 +77,10 @@ def boot_report(log: str) -> str:
 
 
 def _redacted(log: str) -> str:
-    """Secrets go before anything is cut, so that no part of one is left unrecognised."""
+    """Return the log without escape sequences and secrets.
+
+    Secrets go before anything is cut, so that no part of one is left unrecognised.
+    """
     if len(log.encode(errors="replace")) >= CONSOLE_BYTES:
         # The cloud may have cut it already, so its first line may begin in the middle of a secret.
         log = log[-CONSOLE_BYTES:].partition("\n")[2]
@@ -86,5 +89,8 @@ def _redacted(log: str) -> str:
 
 
 def _unless_a_path(match: re.Match[str]) -> str:
-    """Base64 has capitals in plenty. Paths and hashes, which help, have next to none."""
+    """Redact a match that looks like Base64, which has many capitals.
+
+    Paths and hashes help the reader, and have next to none.
+    """
     return REDACTED if sum(map(str.isupper, match[0])) * 8 > len(match[0]) else match[0]

@@ -1,4 +1,4 @@
-"""The one thing that holds an object up, from what the controllers have reported. Nothing here does I/O."""
+"""Finds the one thing that holds an object up, from what the controllers have reported. Nothing here does I/O."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,7 +22,7 @@ SUMMARIES = (conditions.MACHINES_UNBLOCKED, conditions.REMOVALS_UNBLOCKED, condi
 BAD_WHEN_TRUE = (controlplane.ERROR, controlplane.DEGRADED)
 
 
-def of_machine(survey: ClusterSnapshot, machine: Machine) -> Blocker | None:
+def of_machine(snapshot: ClusterSnapshot, machine: Machine) -> Blocker | None:
     def found(reason: str, message: str, *, stuck: bool = True) -> Blocker:
         return Blocker(kind=MACHINES.kind, name=machine.name, reason=reason, message=message, stuck=stuck)
 
@@ -42,21 +42,21 @@ def of_machine(survey: ClusterSnapshot, machine: Machine) -> Blocker | None:
     if machine.deleting or not (node_ref := machine.status.node_ref):
         phase = "Deleting" if machine.deleting else machine.status.phase or "new"
         return found(InferredReason.NOT_YET_SEEN, f"it is {phase}, and nodesmith has not reported on it", stuck=False)
-    if survey.is_ready(machine):
+    if snapshot.is_ready(machine):
         return None
-    if (node := survey.node_of(machine)) is None:
+    if (node := snapshot.node_of(machine)) is None:
         return found(InferredReason.NODE_MISSING, f"its Node {node_ref.name} was deleted")
     state = "has stopped reporting" if node.unreachable else "is not ready"
     since = node.readiness.last_transition_time if node.readiness else None
     # A kubelet registers its Node as not ready.
     created = node.metadata.creation_timestamp
-    starting = created is not None and survey.clock.now() - created < health.LINKING_GRACE * 2
+    starting = created is not None and snapshot.clock.now() - created < health.LINKING_GRACE * 2
     message = f"its Node {node.name} {state}"
     return replace(found(InferredReason.NODE_NOT_READY, message, stuck=not starting), since=since)
 
 
 def of_set(machine_set: MachineSet) -> Blocker | None:
-    """Its own trouble, and not what it repeats of its Machines."""
+    """Return the set's own trouble, and not what it repeats of its Machines."""
     own = (each for each in machine_set.status.conditions if each.type not in SUMMARIES and each.troubled)
     return next((from_condition(MACHINE_SETS, machine_set, condition) for condition in own), None)
 
@@ -87,27 +87,27 @@ def of_control_plane(subject: ControlPlaneSet) -> Blocker | None:
     return from_condition(CONTROL_PLANE_SETS, subject, progress, stuck=False) if progress else None
 
 
-def of_supervisors(survey: ClusterSnapshot) -> Iterator[Blocker]:
-    """Of all but Machines."""
-    yield from filter(None, map(of_control_plane, survey.control_planes))
-    yield from filter(None, map(of_policy, survey.policies))
-    yield from filter(None, map(of_check, survey.checks))
-    yield from filter(None, map(of_set, survey.machine_sets))
+def of_sets_and_policies(snapshot: ClusterSnapshot) -> Iterator[Blocker]:
+    """Yield the blockers of control-plane sets, policies, health checks and MachineSets."""
+    yield from filter(None, map(of_control_plane, snapshot.control_planes))
+    yield from filter(None, map(of_policy, snapshot.policies))
+    yield from filter(None, map(of_check, snapshot.checks))
+    yield from filter(None, map(of_set, snapshot.machine_sets))
 
 
 def drain_deadline(cluster: ClusterState, machine: Machine) -> str:
-    """Empty if its drain would wait for ever."""
+    """Return the deadline that a policy gives the Machine's drain. It is empty if the drain would wait for ever."""
     policy, node = cluster.policy_for(machine, Section.DRAIN), cluster.node_of(machine)
     return policy.spec.drain.deadline if policy and policy.spec.drain and node and limit_of(policy, node) else ""
 
 
-def checks_on(survey: ClusterSnapshot, machine: Machine) -> list[HealthCheck]:
-    return [check for check in survey.checks if check.spec.selector.matches(machine.metadata.labels)]
+def checks_on(snapshot: ClusterSnapshot, machine: Machine) -> list[HealthCheck]:
+    return [check for check in snapshot.checks if check.spec.selector.matches(machine.metadata.labels)]
 
 
-def verdict_of(survey: ClusterSnapshot, check: HealthCheck, machine: Machine) -> health.Verdict:
+def verdict_of(snapshot: ClusterSnapshot, check: HealthCheck, machine: Machine) -> health.Verdict:
     try:
         rules = health.HealthRules.of(check.spec)
     except ValueError:
         return health.Verdict()
-    return health.assess(rules, machine, survey.node_of(machine), health.LONG_AGO)
+    return health.assess(rules, machine, snapshot.node_of(machine), health.LONG_AGO)

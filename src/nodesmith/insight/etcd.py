@@ -12,9 +12,9 @@ PKI = "/etc/kubernetes/pki/etcd"
 ETCDCTL = ("etcdctl", f"--cacert={PKI}/ca.crt", f"--cert={PKI}/peer.crt", f"--key={PKI}/peer.key")
 
 
-def for_member(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker:
-    target, node = survey.target, survey.node_of(machine)
-    if (peer := _peer(survey, node)) is None:
+def for_member(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker:
+    target, node = snapshot.target, snapshot.node_of(machine)
+    if (peer := _peer(snapshot, node)) is None:
         advice = "No other master is seen to be Ready, so no member can safely be removed. Mend them first:"
         return advised(blocker, advice, look(target, "get", "nodes", "-o", "wide", namespace=""))
 
@@ -38,22 +38,22 @@ def for_member(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> B
     return advised(blocker, advice, *steps)
 
 
-def for_last_member(survey: ClusterSnapshot, blocker: Blocker) -> Blocker:
+def for_last_member(snapshot: ClusterSnapshot, blocker: Blocker) -> Blocker:
     advice = (
         "The master runs on unharmed. To replace it, join another first. To end the cluster, destroy it with its "
         "installer. See etcd's members:"
     )
-    pods = look(survey.target, "get", "pods", "-l", quorum.LABEL, "-o", "wide", namespace=quorum.NAMESPACE)
+    pods = look(snapshot.target, "get", "pods", "-l", quorum.LABEL, "-o", "wide", namespace=quorum.NAMESPACE)
     return advised(blocker, advice, pods)
 
 
-def _peer(survey: ClusterSnapshot, own: Node | None) -> Node | None:
+def _peer(snapshot: ClusterSnapshot, own: Node | None) -> Node | None:
     """Return another Ready master's Node, and if possible one that is staying."""
 
     def leaving(node: Node) -> tuple[bool, bool, str]:
-        machines = survey.machines_by_node[node.name]
+        machines = snapshot.machines_by_node[node.name]
         removed = any(MEMBER_REMOVED_ANNOTATION in machine.metadata.annotations for machine in machines)
         return removed, any(machine.deleting for machine in machines), node.name
 
-    others = [node for node in survey.nodes if node.control_plane and node.ready and node != own]
+    others = [node for node in snapshot.nodes if node.control_plane and node.ready and node != own]
     return min(others, key=leaving, default=None)

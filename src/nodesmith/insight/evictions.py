@@ -16,17 +16,19 @@ from nodesmith.terminal import Target
 
 @dataclass(frozen=True)
 class Eviction:
+    """A pod that a drain would evict, with the budgets that have a say."""
+
     pod: Pod
     budgets: Sequence[Budget]  # those that the API server would consult
 
     @property
     def holders(self) -> Sequence[Budget]:
-        """Those that refuse it now. Kubernetes evicts no pod that has several."""
+        """Return the budgets that refuse the eviction now. Kubernetes evicts no pod that has several."""
         return self.budgets if len(self.budgets) > 1 else [b for b in self.budgets if b.status.disruptions_allowed < 1]
 
 
 async def evictions_on(reader: Reader, nodes: Sequence[Node]) -> list[list[Eviction]]:
-    """For each Node in turn."""
+    """Return the evictions that a drain would make on each Node, in the Nodes' order."""
     budgets: dict[str, list[Budget]] = defaultdict(list)
     for budget in await reader.listed(BUDGETS, "", "no budget is shown") if nodes else ():
         budgets[budget.namespace].append(budget)
@@ -39,7 +41,7 @@ async def evictions_on(reader: Reader, nodes: Sequence[Node]) -> list[list[Evict
 
 
 def consulted(pod: Pod, budgets: Iterable[Budget]) -> list[Budget]:
-    """As the Eviction API decides."""
+    """Return the budgets that the Eviction API would consult for this pod."""
     if pod.deleting or pod.status.phase in ("Succeeded", "Failed", "Pending"):
         return []
     matching = [b for b in budgets if b.spec.selector is not None and b.spec.selector.matches(pod.metadata.labels)]

@@ -1,4 +1,4 @@
-"""Whether any nodesmith is acting."""
+"""Finds out whether any nodesmith is acting."""
 
 import contextlib
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from nodesmith.wording import first_few
 
 @dataclass(frozen=True)
 class Leadership:
+    """Which nodesmith leads, or why none acts."""
+
     leader: str = ""
     blocker: Blocker | None = None  # not stuck, if a process may be running without a Lease
 
@@ -32,13 +34,13 @@ async def read_leadership(reader: Reader) -> Leadership:
         reader.note("you may not get leases, so whether a nodesmith leads is unknown")
         return Leadership()
     leader = lease.spec.holder_identity if lease and is_recent(lease, now) else ""
-    if rivals := await blocking_leases(reader.client, target.namespace, now):
-        first = rivals[0]
+    if blocking := await blocking_leases(reader.client, target.namespace, now):
+        first = blocking[0]
         blocker = Blocker(
             kind=LEASES.kind,
             name=first.lease,
             reason=InferredReason.GO_CONTROLLER_LEADS,
-            message=f"nodesmith does not act while Go controllers hold Leases: {first_few([*map(str, rivals)])}",
+            message=f"nodesmith does not act while Go controllers hold Leases: {first_few([*map(str, blocking)])}",
             advice="To take over, follow the takeover guide, or OpenShift will restore them. The first to stop is:",
             remedies=(await _stop(reader, first),),
         )
@@ -59,14 +61,14 @@ async def read_leadership(reader: Reader) -> Leadership:
     return Leadership("", blocker)
 
 
-async def _stop(reader: Reader, rival: UpstreamLease) -> Command:
+async def _stop(reader: Reader, upstream: UpstreamLease) -> Command:
     """Return the command that stops a Go controller. kubectl refuses it if the undo's count would be wrong."""
     replicas = 1  # as OpenShift runs each of them
     with contextlib.suppress(Forbidden, NotFound):
-        replicas = (await reader.client.get(DEPLOYMENTS, rival.namespace, rival.deployment)).spec.replicas
+        replicas = (await reader.client.get(DEPLOYMENTS, upstream.namespace, upstream.deployment)).spec.replicas
 
     def scale(old: int, new: int) -> str:
-        words = ("scale", f"deployment/{rival.deployment}", f"--current-replicas={old}", f"--replicas={new}")
-        return reader.target.command("kubectl", *words, namespace=rival.namespace)
+        words = ("scale", f"deployment/{upstream.deployment}", f"--current-replicas={old}", f"--replicas={new}")
+        return reader.target.command("kubectl", *words, namespace=upstream.namespace)
 
     return Command(scale(replicas, 0), undo=scale(0, replicas))

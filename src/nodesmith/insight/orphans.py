@@ -26,6 +26,8 @@ from nodesmith.wording import counted
 
 @dataclass(frozen=True)
 class Listing:
+    """The result of a scan: each resource without a Machine, and what the controller would do with it."""
+
     cluster_id: str
     findings: list[Assessment]  # orphans first
     scan: Scan
@@ -134,7 +136,10 @@ async def list_orphans(reader: Reader, cluster_id: str, rules: OrphanRules | Non
 
 
 def _sole(labels: set[str]) -> str:
-    """A guess among several could call a neighbour's whole fleet orphans."""
+    """Return the one cluster id that the labels agree on, or raise UserError.
+
+    A guess among several could call a neighbour's whole fleet orphans.
+    """
     if len(found := labels - {""}) != 1:
         raise UserError(
             "no Infrastructure object gives the cluster's id, and the labels do not agree: pass --cluster-id"

@@ -20,6 +20,8 @@ from nodesmith.terminal import Target
 
 @dataclass
 class Reader:
+    """Reads a cluster for a command, and notes whatever the user's rights keep out of the answer."""
+
     client: Client
     clock: Clock
     target: Target
@@ -32,7 +34,10 @@ class Reader:
 
     @contextlib.contextmanager
     def optional(self, resource: Resource[Any], loss: str) -> Iterator[None]:
-        """A kind that is not served has no objects, and so needs no note."""
+        """Let the block go without a kind, and note the `loss` if the user may not list it.
+
+        A kind that is not served has no objects, and so needs no note.
+        """
         try:
             yield
         except NotFound:
@@ -42,6 +47,7 @@ class Reader:
 
     @contextlib.contextmanager
     def required(self, resource: Resource[Any]) -> Iterator[None]:
+        """Raise UserError if the block finds that the kind is not served, or may not be listed."""
         try:
             yield
         except NotFound:
@@ -61,7 +67,7 @@ class Reader:
         return []
 
     async def readable(self, resource: Resource[T], namespace: str, **selectors: str) -> list[T]:
-        """One malformed object does not hide the rest."""
+        """List the objects that can be decoded. A malformed one gets a note, and does not hide the rest."""
         found = []
         async for page in self.client.pages(resource, namespace, selectors):
             for item in page.items:
@@ -72,7 +78,7 @@ class Reader:
         return found
 
     async def note_other_namespace(self) -> None:
-        """For when this one turns out to be empty."""
+        """Note another namespace that has Machines. Call it when this one turns out to be empty."""
         with contextlib.suppress(ApiError):
             reply = await self.client.request("GET", MACHINES.path(), query={"limit": "1"})
             for item in msgspec.json.decode(reply)["items"]:
@@ -81,7 +87,7 @@ class Reader:
 
 @contextlib.asynccontextmanager
 async def reading(target: Target, clock: Clock) -> AsyncIterator[Reader]:
-    """Its client cannot write. A request that fails, and that nobody expected to, becomes a UserError."""
+    """Yield a Reader whose client cannot write. A failed request that nobody handles becomes a UserError."""
     if not NAMESPACE.fullmatch(target.namespace):
         raise UserError(f"--namespace: {target.namespace!r} is not a namespace's name")
     try:

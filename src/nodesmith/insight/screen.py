@@ -23,7 +23,10 @@ def styled(*parts: Part) -> Text:
 
 
 class Page:
-    """Lines that fit the width. Commands alone may be longer, since a line break would spoil them for copying."""
+    """Collects a command's output as lines that fit the terminal's width.
+
+    Commands alone may be longer, since a line break would spoil them for copying.
+    """
 
     def __init__(self, console: Console) -> None:
         self.console = console
@@ -41,7 +44,7 @@ class Page:
         self.prose(text, style=style)
 
     def prose(self, text: str, *lead: Part, style: str = "") -> None:
-        """Wrapped, with later lines indented as far as the lead. Names are never split."""
+        """Add wrapped text, with later lines indented as far as the lead. Names are never split."""
         indent = styled(*lead).cell_len
         width = max(min(self.console.width, WIDEST_PROSE) - indent, 20)
         rows = wrap(printable(text), width, break_long_words=False, break_on_hyphens=False) or [""]
@@ -67,7 +70,7 @@ class Page:
             self.prose(note, ("note: ", "yellow"))
 
     def table(self, columns: Mapping[str, Sequence[Text]], expendable: Sequence[str]) -> None:
-        """Empty columns are left out, and then the expendable ones, in order, until the rest fit."""
+        """Add a table. Empty columns are left out, and then the expendable ones, in order, until the rest fit."""
         cells = {title: [Text(title, "dim"), *column] for title, column in columns.items() if any(column)}
         widths = {title: max(cell.cell_len for cell in column) + GAP for title, column in cells.items()}
         for title in expendable:

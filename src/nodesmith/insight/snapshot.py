@@ -20,6 +20,8 @@ SHORT_NAMES = {"ms": "machineset", "no": "node", "mhc": "machinehealthcheck", "c
 
 
 class ClusterSnapshot(ClusterState):
+    """The controllers' view of the cluster, as far as the user may read it."""
+
     def __init__(self, reader: Reader) -> None:
         super().__init__(reader.client, reader.clock, reader.target.namespace, DiscardedEvents())
         self.reader = reader
@@ -43,7 +45,7 @@ class ClusterSnapshot(ClusterState):
 
     @property
     def informers(self) -> list[Informer[Any]]:
-        """Those that could be read."""
+        """Return the informers of the kinds that could be read."""
         return [informer for informer in self.all_informers if informer.synced.is_set()]
 
     async def load(self) -> None:
@@ -64,30 +66,37 @@ class ClusterSnapshot(ClusterState):
         return not self.nodes.synced.is_set() or ((node := self.node_of(machine)) is not None and node.ready)
 
 
-def resolve(survey: ClusterSnapshot, text: str) -> tuple[str, Object]:
-    """NAME or KIND/NAME, as `kubectl get -o name` prints it. Gives the kind and the object."""
+def resolve(snapshot: ClusterSnapshot, text: str) -> tuple[str, Object]:
+    """Return the kind and the object that NAME or KIND/NAME means, as `kubectl get -o name` prints it."""
     written, _, name = text.strip().lower().rpartition("/")
     kind = SHORT_NAMES.get(written, written.partition(".")[0])
-    stores = [each for each in _stores(survey) if kind in ("", each.resource.kind.lower(), each.resource.plural)]
+    stores = [each for each in _stores(snapshot) if kind in ("", each.resource.kind.lower(), each.resource.plural)]
     if not stores:
-        kinds = ", ".join(each.resource.kind.lower() for each in _stores(survey))
+        kinds = ", ".join(each.resource.kind.lower() for each in _stores(snapshot))
         raise UserError(f"{written!r} is none of {kinds}")
     for store in stores:
         if found := store.get(name):
             return store.resource.kind, found
     # Tables shorten a Node's name to its first label.
-    short = [node for node in survey.nodes if node.name.partition(".")[0] == name]
-    if len(short) == 1 and survey.nodes in stores:
-        return survey.nodes.resource.kind, short[0]
+    short = [node for node in snapshot.nodes if node.name.partition(".")[0] == name]
+    if len(short) == 1 and snapshot.nodes in stores:
+        return snapshot.nodes.resource.kind, short[0]
     what = stores[0].resource.kind if kind else "Machine, set, Node, policy or health check"
-    hint = nearest(name, (each.name for store in stores for each in store)) or "; ".join(survey.reader.notes)
-    raise UserError(f"there is no {what} {name!r} in {survey.namespace}: {hint or 'see `nodesmith status`'}")
+    hint = nearest(name, (each.name for store in stores for each in store)) or "; ".join(snapshot.reader.notes)
+    raise UserError(f"there is no {what} {name!r} in {snapshot.namespace}: {hint or 'see `nodesmith status`'}")
 
 
-def subject_names(survey: ClusterSnapshot, *, qualified: bool) -> list[str]:
-    found = ((store.resource.kind.lower(), each.name) for store in _stores(survey) for each in store)
+def subject_names(snapshot: ClusterSnapshot, *, qualified: bool) -> list[str]:
+    found = ((store.resource.kind.lower(), each.name) for store in _stores(snapshot) for each in store)
     return sorted({f"{kind}/{name}" if qualified else name for kind, name in found})
 
 
-def _stores(survey: ClusterSnapshot) -> list[Informer[Any]]:
-    return [survey.machines, survey.machine_sets, survey.nodes, survey.policies, survey.checks, survey.control_planes]
+def _stores(snapshot: ClusterSnapshot) -> list[Informer[Any]]:
+    return [
+        snapshot.machines,
+        snapshot.machine_sets,
+        snapshot.nodes,
+        snapshot.policies,
+        snapshot.checks,
+        snapshot.control_planes,
+    ]

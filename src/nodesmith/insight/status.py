@@ -76,10 +76,12 @@ class SetRow:
 
 @dataclass(frozen=True)
 class Overview:
+    """All that `nodesmith status` shows, as data."""
+
     target: Target
     now: datetime
     leader: str
-    blockers: list[Blocker]  # of all but Machines
+    blockers: list[Blocker]  # on every kind except Machine
     sets: list[SetRow]
     machines: list[MachineRow]
     notes: list[str]
@@ -90,7 +92,7 @@ class Overview:
         return [blocker for blocker in everything if blocker and blocker.stuck]
 
     def as_json(self) -> Json:
-        """Public."""
+        """Return the JSON form, whose fields are a public interface."""
         return {
             "leader": self.leader,
             "stuck": [blocker.as_json() for blocker in self.stuck],
@@ -108,7 +110,7 @@ class Overview:
 
 
 class Mark(NamedTuple):
-    """Each has a glyph of its own, so that a bar can be read without colour."""
+    """How a Machine's state is drawn. Each has a glyph of its own, so that a bar can be read without colour."""
 
     word: str
     glyph: str
@@ -124,19 +126,19 @@ MISSING = Mark("not made", "·", ".", "dim")
 MARKS = (READY, COMING, STUCK, LEAVING, MISSING)
 
 
-def overview_of(survey: ClusterSnapshot) -> Overview:
-    rows = {machine.uid: _row(survey, machine) for machine in sorted(survey.machines, key=lambda each: each.name)}
+def overview_of(snapshot: ClusterSnapshot) -> Overview:
+    rows = {machine.uid: _row(snapshot, machine) for machine in sorted(snapshot.machines, key=lambda each: each.name)}
 
     def set_row(kind: str, owner: ControlPlaneSet | MachineSet) -> SetRow:
-        return SetRow(kind, owner.name, owner.spec.replicas, [rows[each.uid] for each in survey.members[owner.uid]])
+        return SetRow(kind, owner.name, owner.spec.replicas, [rows[each.uid] for each in snapshot.members[owner.uid]])
 
-    sets = [set_row(CONTROL_PLANE_SETS.kind, each) for each in survey.control_planes]
-    sets += sorted((set_row(MACHINE_SETS.kind, each) for each in survey.machine_sets), key=lambda row: row.name)
-    leadership, notes = survey.leadership, list(survey.reader.notes)
+    sets = [set_row(CONTROL_PLANE_SETS.kind, each) for each in snapshot.control_planes]
+    sets += sorted((set_row(MACHINE_SETS.kind, each) for each in snapshot.machine_sets), key=lambda row: row.name)
+    leadership, notes = snapshot.leadership, list(snapshot.reader.notes)
     if leadership.blocker and not leadership.halt:
         notes.insert(0, leadership.blocker.message)
-    blockers = [*filter(None, [leadership.halt]), *diagnosis.of_supervisors(survey)]
-    return Overview(survey.target, survey.clock.now(), leadership.leader, blockers, sets, [*rows.values()], notes)
+    blockers = [*filter(None, [leadership.halt]), *diagnosis.of_sets_and_policies(snapshot)]
+    return Overview(snapshot.target, snapshot.clock.now(), leadership.leader, blockers, sets, [*rows.values()], notes)
 
 
 def capacity_of(machines: Iterable[MachineRow]) -> Counter[str]:
@@ -147,17 +149,17 @@ def capacity_of(machines: Iterable[MachineRow]) -> Counter[str]:
 
 
 async def overviews(target: Target, clock: Clock) -> AsyncGenerator[Overview]:
-    """The present one and then, for as long as the caller goes on, one a second."""
+    """Yield the present overview and then, for as long as the caller goes on, one a second."""
     async with reading(target, clock) as reader:
-        await (survey := ClusterSnapshot(reader)).load()
-        yield overview_of(survey)
-        watches = [asyncio.create_task(informer.run()) for informer in survey.informers]
+        await (snapshot := ClusterSnapshot(reader)).load()
+        yield overview_of(snapshot)
+        watches = [asyncio.create_task(informer.run()) for informer in snapshot.informers]
         try:
             while True:
-                fresh = await _poll(survey)
+                fresh = await _poll(snapshot)
                 for _ in range(LOOKS_A_POLL):
                     await clock.sleep(REFRESH)
-                    overview = overview_of(survey)
+                    overview = overview_of(snapshot)
                     yield overview if fresh else replace(overview, notes=[OUT_OF_DATE, *overview.notes])
         finally:
             for watch in watches:
@@ -166,7 +168,10 @@ async def overviews(target: Target, clock: Clock) -> AsyncGenerator[Overview]:
 
 
 async def show_status(target: Target, clock: Clock, console: Console, *, watch: bool, as_json: bool) -> None:
-    """A watch redraws a terminal. Anywhere else it prints again whenever something has changed."""
+    """Print the overview, once or for as long as it is watched.
+
+    A watch redraws a terminal. Anywhere else it prints again whenever something has changed.
+    """
     redraw = watch and not as_json and console.is_terminal and not console.is_dumb_terminal
     shown = None
     async with contextlib.aclosing(overviews(target, clock)) as stream:
@@ -207,7 +212,7 @@ def draw(overview: Overview, page: Page) -> None:
 
 
 def bar(counts: Counter[Mark], *, plain: bool = False) -> Text:
-    """In proportion. However few are in a state, it gets a cell."""
+    """Draw the states in proportion. However few Machines are in a state, it gets a cell."""
     total = counts.total()
     cells = {mark: max(counts[mark] * BAR_WIDTH // total, 1) for mark in MARKS if counts[mark]}
     if cells:
@@ -215,9 +220,9 @@ def bar(counts: Counter[Mark], *, plain: bool = False) -> Text:
     return styled(*(((mark.plain_glyph if plain else mark.glyph) * n, mark.style) for mark, n in cells.items()))
 
 
-def _row(survey: ClusterSnapshot, machine: Machine) -> MachineRow:
-    ready, labels, capacity = survey.is_ready(machine), machine.metadata.labels, Counter[str]()
-    if ready and isinstance(node := survey.node_of(machine), SizedNode):
+def _row(snapshot: ClusterSnapshot, machine: Machine) -> MachineRow:
+    ready, labels, capacity = snapshot.is_ready(machine), machine.metadata.labels, Counter[str]()
+    if ready and isinstance(node := snapshot.node_of(machine), SizedNode):
         for resource in RESOURCES.keys() & node.status.capacity.keys():
             with contextlib.suppress(ValueError):
                 capacity[RESOURCES[resource]] += int(parse_quantity(node.status.capacity[resource]))
@@ -231,16 +236,19 @@ def _row(survey: ClusterSnapshot, machine: Machine) -> MachineRow:
         node=machine.status.node_ref.name if machine.status.node_ref else "",
         created=machine.metadata.creation_timestamp,
         capacity=capacity,
-        blocker=diagnosis.of_machine(survey, machine),
+        blocker=diagnosis.of_machine(snapshot, machine),
     )
 
 
-async def _poll(survey: ClusterSnapshot) -> bool:
-    """For what is not watched: the Leases, and any kind that the user may list but not watch."""
-    lagging: list[Informer[Any]] = [informer for informer in survey.informers if not informer.following]
+async def _poll(snapshot: ClusterSnapshot) -> bool:
+    """Reread what is not watched, and return whether the cluster answered.
+
+    That is the Leases, and any kind that the user may list but not watch.
+    """
+    lagging: list[Informer[Any]] = [informer for informer in snapshot.informers if not informer.following]
     try:
         async with asyncio.timeout(POLL_TIMEOUT):
-            survey.leadership = await read_leadership(survey.reader)
+            snapshot.leadership = await read_leadership(snapshot.reader)
             for informer in lagging:
                 await informer.relist()
                 informer.following = False

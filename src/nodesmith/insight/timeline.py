@@ -25,7 +25,10 @@ class Entry:
 
 
 async def timeline_of(reader: Reader, subject: Object, node: Node | None = None) -> list[Entry]:
-    """Events last about an hour, so the milestones come from the objects."""
+    """Return an object's milestones and Events, oldest first.
+
+    Events last about an hour, so the milestones come from the objects.
+    """
     selector = f"involvedObject.uid={subject.uid}"
     events = await reader.listed(
         EVENTS, subject.namespace or "default", "the timeline has gaps", fieldSelector=selector
@@ -37,7 +40,10 @@ async def timeline_of(reader: Reader, subject: Object, node: Node | None = None)
 
 
 def entries_of(events: list[Event]) -> list[Entry]:
-    """The latest few. A restarted controller says things again, and those count as repeats."""
+    """Return entries for the latest few Events.
+
+    A restarted controller says things again, and those count as repeats.
+    """
     merged: dict[tuple[str, str], tuple[datetime, int, bool]] = {}
     for event in sorted(events, key=lambda event: int(event.metadata.resource_version)):
         if time := event.first_timestamp or event.metadata.creation_timestamp:

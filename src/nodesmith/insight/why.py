@@ -31,6 +31,8 @@ from nodesmith.terminal import Target
 
 @dataclass
 class Explanation:
+    """All that `nodesmith why` shows of one object."""
+
     kind: str
     name: str
     now: datetime
@@ -41,7 +43,7 @@ class Explanation:
     notes: list[str] = field(default_factory=list)
 
     def as_json(self) -> Json:
-        """Public."""
+        """Return the JSON form, whose fields are a public interface."""
         blocker = self.blocker
         return {
             "kind": self.kind,
@@ -93,84 +95,89 @@ def _with_advice(blocker: Blocker) -> Json:
 
 async def explain(target: Target, name: str, clock: Clock, *, ask_cloud: bool = True) -> Explanation:
     async with reading(target, clock) as reader:
-        await (survey := ClusterSnapshot(reader)).load()
-        kind, subject = resolve(survey, name)
+        await (snapshot := ClusterSnapshot(reader)).load()
+        kind, subject = resolve(snapshot, name)
         result = Explanation(kind, subject.name, clock.now(), notes=reader.notes)
-        if isinstance(subject, Node) and (owner := _machine_of(survey, subject)):
+        if isinstance(subject, Node) and (owner := _machine_of(snapshot, subject)):
             result.state, subject = f"of Machine {owner.name}, which is ", owner
-        node = survey.node_of(subject) if isinstance(subject, Machine) else None
-        result.state += _state(survey, subject)
+        node = snapshot.node_of(subject) if isinstance(subject, Machine) else None
+        result.state += _state(snapshot, subject)
         result.timeline = await timeline_of(reader, subject, subject if isinstance(subject, Node) else node)
-        result.blocker = blocker = _with_leadership(survey, await _blocker(survey, subject))
+        result.blocker = blocker = _with_leadership(snapshot, await _blocker(snapshot, subject))
         if (
             ask_cloud
             and blocker
             and blocker.reason == WaitReason.AWAITING_NODE
-            and (machine := survey.machines.get(blocker.name))
+            and (machine := snapshot.machines.get(blocker.name))
         ):
             console = await read_console(reader, machine)
-            result.console, result.blocker = console.lines, _with_boot(survey, machine, blocker, console)
+            result.console, result.blocker = console.lines, _with_boot(snapshot, machine, blocker, console)
         return result
 
 
-def _with_boot(survey: ClusterSnapshot, machine: Machine, blocker: Blocker, console: ConsoleLog) -> Blocker:
+def _with_boot(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker, console: ConsoleLog) -> Blocker:
     """Put what the boot last said in the blocker. Once it has given up, waiting longer will not help."""
     if not console.boot:
         return blocker
     if not console.gave_up:
         return replace(blocker, message=f"{blocker.message}. Its boot last said: {console.boot}")
-    return remedies.for_machine(survey, machine, replace(blocker, stuck=True, message=f"its boot {console.boot}"))
+    return remedies.for_machine(snapshot, machine, replace(blocker, stuck=True, message=f"its boot {console.boot}"))
 
 
-def _with_leadership(survey: ClusterSnapshot, blocker: Blocker | None) -> Blocker | None:
-    """While nobody acts, conditions are stale and no remedy takes effect."""
-    if (absence := survey.leadership.blocker) is None:
+def _with_leadership(snapshot: ClusterSnapshot, blocker: Blocker | None) -> Blocker | None:
+    """Report the lack of a leader instead of the blocker, or else as a note.
+
+    While nobody acts, conditions are stale and no remedy takes effect.
+    """
+    if (absence := snapshot.leadership.blocker) is None:
         return blocker
     if blocker and (absence.stuck or blocker.reason == InferredReason.NOT_YET_SEEN):
-        survey.reader.note(f"{blocker.kind} {blocker.name} also has {blocker.reason}: {blocker.message}")
+        snapshot.reader.note(f"{blocker.kind} {blocker.name} also has {blocker.reason}: {blocker.message}")
         return replace(absence, stuck=True)
-    survey.reader.note(absence.message)
+    snapshot.reader.note(absence.message)
     return blocker
 
 
-def _machine_of(survey: ClusterSnapshot, node: Node) -> Machine | None:
-    candidates = survey.machines_by_node[node.name] + survey.machines_by_provider_id[node.spec.provider_id]
-    return next((machine for machine in candidates if survey.node_of(machine) == node), None)
+def _machine_of(snapshot: ClusterSnapshot, node: Node) -> Machine | None:
+    candidates = snapshot.machines_by_node[node.name] + snapshot.machines_by_provider_id[node.spec.provider_id]
+    return next((machine for machine in candidates if snapshot.node_of(machine) == node), None)
 
 
-def _state(survey: ClusterSnapshot, subject: Object) -> str:
+def _state(snapshot: ClusterSnapshot, subject: Object) -> str:
     if isinstance(subject, Machine):
         fallback = record.fallback if (record := subject.record()) else None
         return (subject.status.phase or "new") + (f", falling back on {describe(fallback)}" if fallback else "")
     if isinstance(subject, MachineSet | ControlPlaneSet):
-        return f"{sum(map(survey.is_ready, survey.members[subject.uid]))} of {subject.spec.replicas} ready"
+        return f"{sum(map(snapshot.is_ready, snapshot.members[subject.uid]))} of {subject.spec.replicas} ready"
     return "has no Machine, so nodesmith leaves it alone" if isinstance(subject, Node) else ""
 
 
-async def _blocker(survey: ClusterSnapshot, subject: Object) -> Blocker | None:
+async def _blocker(snapshot: ClusterSnapshot, subject: Object) -> Blocker | None:
     match subject:
         case Machine():
-            return await _of_machine(survey, subject)
+            return await _of_machine(snapshot, subject)
         case MachineSet():
-            return await _of_set(survey, subject)
+            return await _of_set(snapshot, subject)
         case HealthCheck():
-            return (found := diagnosis.of_check(subject)) and remedies.for_check(survey, subject, found)
+            return (found := diagnosis.of_check(subject)) and remedies.for_check(snapshot, subject, found)
         case MachinePolicy():
-            machines = (m for each in survey.machine_sets if subject.selects(each) for m in survey.members[each.uid])
-            return await _of_group(survey, [diagnosis.of_policy(subject)], machines)
+            machines = (
+                m for each in snapshot.machine_sets if subject.selects(each) for m in snapshot.members[each.uid]
+            )
+            return await _of_group(snapshot, [diagnosis.of_policy(subject)], machines)
         case ControlPlaneSet():
-            return await _of_group(survey, [diagnosis.of_control_plane(subject)], survey.members[subject.uid])
+            return await _of_group(snapshot, [diagnosis.of_control_plane(subject)], snapshot.members[subject.uid])
     assert isinstance(subject, Node)
-    if (pending := await pending_request(survey, {subject.name})) or subject.ready:
+    if (pending := await pending_request(snapshot, {subject.name})) or subject.ready:
         return pending
-    describe = look(survey.target, "describe", ref(NODES, subject.name), namespace="")
+    describe = look(snapshot.target, "describe", ref(NODES, subject.name), namespace="")
     sick = Blocker(kind=NODES.kind, name=subject.name, reason=InferredReason.NODE_NOT_READY, message="it is not ready")
     return advised(sick, "See what its kubelet last said:", describe)
 
 
-async def _of_set(survey: ClusterSnapshot, machine_set: MachineSet) -> Blocker | None:
+async def _of_set(snapshot: ClusterSnapshot, machine_set: MachineSet) -> Blocker | None:
     own = [diagnosis.of_set(machine_set)]
-    policies = (diagnosis.of_policy(policy) for policy in survey.policies if policy.selects(machine_set))
+    policies = (diagnosis.of_policy(policy) for policy in snapshot.policies if policy.selects(machine_set))
     own += [found for found in policies if found and found.condition != ORPHANS_CLEARED]
     if machine_set.status.observed_generation < machine_set.metadata.generation:
         message = "nodesmith has not acted on its latest spec"
@@ -183,63 +190,69 @@ async def _of_set(survey: ClusterSnapshot, machine_set: MachineSet) -> Blocker |
                 stuck=False,
             )
         )
-    return await _of_group(survey, own, survey.members[machine_set.uid])
+    return await _of_group(snapshot, own, snapshot.members[machine_set.uid])
 
 
 async def _of_group(
-    survey: ClusterSnapshot, own: Iterable[Blocker | None], machines: Iterable[Machine]
+    snapshot: ClusterSnapshot, own: Iterable[Blocker | None], machines: Iterable[Machine]
 ) -> Blocker | None:
-    """A stuck Machine is the cause of most that a set or a policy reports, so it comes first."""
-    held = [(found, machine) for machine in machines if (found := diagnosis.of_machine(survey, machine))]
+    """Return the blocker of a set or a policy.
+
+    A stuck Machine is the cause of most that they report, so it comes first.
+    """
+    held = [(found, machine) for machine in machines if (found := diagnosis.of_machine(snapshot, machine))]
     first, machine = min(held, key=lambda each: (not each[0].stuck, str(each[0].since)), default=(None, None))
     reported = min(filter(None, own), key=lambda blocker: not blocker.stuck, default=None)
     if reported and not (first and first.stuck and reported.reason != CommonReason.INVALID_SPEC):
-        return remedies.for_spec(survey, reported)
+        return remedies.for_spec(snapshot, reported)
     if reported and first and first.message not in reported.message:
-        survey.reader.note(f"{reported.kind} {reported.name} has {reported.reason}: {reported.message}")
+        snapshot.reader.note(f"{reported.kind} {reported.name} has {reported.reason}: {reported.message}")
     if (others := sum(found.stuck for found, _ in held) - 1) > 0:
-        survey.reader.note(f"{others} more of its Machines {'is' if others == 1 else 'are'} stuck")
-    return await _of_machine(survey, machine) if machine else None
+        snapshot.reader.note(f"{others} more of its Machines {'is' if others == 1 else 'are'} stuck")
+    return await _of_machine(snapshot, machine) if machine else None
 
 
-async def _of_machine(survey: ClusterSnapshot, machine: Machine) -> Blocker | None:
-    blocker = diagnosis.of_machine(survey, machine)
+async def _of_machine(snapshot: ClusterSnapshot, machine: Machine) -> Blocker | None:
+    blocker = diagnosis.of_machine(snapshot, machine)
     joining = blocker is None or blocker.reason in (WaitReason.AWAITING_NODE, *remedies.SICK)
-    if joining and (pending := await pending_request(survey, claimed_names(machine))):
+    if joining and (pending := await pending_request(snapshot, claimed_names(machine))):
         return pending
     if blocker is None:
         return None
-    if blocker.reason == DrainReason.DRAIN_ERROR and (node := survey.node_of(machine)):
-        if deadline := diagnosis.drain_deadline(survey, machine):
-            survey.reader.note(f"a policy overrides this once the drain has lasted {deadline}")
-        return await _of_drain(survey, node, blocker)
+    if blocker.reason == DrainReason.DRAIN_ERROR and (node := snapshot.node_of(machine)):
+        if deadline := diagnosis.drain_deadline(snapshot, machine):
+            snapshot.reader.note(f"a policy overrides this once the drain has lasted {deadline}")
+        return await _of_drain(snapshot, node, blocker)
     if blocker.reason == DrainReason.AWAITING_TURN:
-        for other in survey.machines:
-            if other.deleting and has_begun(other) and (node := survey.node_of(other)) and node.control_plane:
-                ask = survey.target.command("nodesmith", "why", ref(MACHINES, other.name))
+        for other in snapshot.machines:
+            if other.deleting and has_begun(other) and (node := snapshot.node_of(other)) and node.control_plane:
+                ask = snapshot.target.command("nodesmith", "why", ref(MACHINES, other.name))
                 return advised(blocker, "See what holds that one:", Command(ask))
-    return _of_health(survey, machine, blocker) or remedies.for_machine(survey, machine, blocker)
+    return _of_health(snapshot, machine, blocker) or remedies.for_machine(snapshot, machine, blocker)
 
 
-def _of_health(survey: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    """A check that ought to have replaced the Machine. It is the blocker only if the Machine has no better story."""
-    for check in diagnosis.checks_on(survey, machine):
-        verdict = diagnosis.verdict_of(survey, check, machine)
+def _of_health(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+    """Return the blocker of a health check that ought to have replaced the Machine.
+
+    It counts only if the Machine's own blocker says no more than that its Node is missing or not ready.
+    """
+    for check in diagnosis.checks_on(snapshot, machine):
+        verdict = diagnosis.verdict_of(snapshot, check, machine)
         if verdict.due is None:
             continue
         if (held := diagnosis.of_check(check)) is None:
-            when = f"in {age(survey.clock.now(), verdict.due)}" if verdict.due > survey.clock.now() else "now"
-            survey.reader.note(f"unless it recovers, the health check {check.name} is due to remediate it {when}")
+            when = f"in {age(snapshot.clock.now(), verdict.due)}" if verdict.due > snapshot.clock.now() else "now"
+            snapshot.reader.note(f"unless it recovers, the health check {check.name} is due to remediate it {when}")
         elif blocker.reason in remedies.SICK:
             held = replace(held, stuck=True, message=f"{verdict.why}, but it is not replaced: {held.message}")
-            return remedies.for_check(survey, check, held)
+            return remedies.for_check(snapshot, check, held)
         else:
-            survey.reader.note(f"the health check {check.name} does not replace it: {held.reason}")
+            snapshot.reader.note(f"the health check {check.name} does not replace it: {held.reason}")
     return None
 
 
-async def _of_drain(survey: ClusterSnapshot, node: Node, blocker: Blocker) -> Blocker:
-    target, evictions = survey.target, (await evictions_on(survey.reader, [node]))[0]
+async def _of_drain(snapshot: ClusterSnapshot, node: Node, blocker: Blocker) -> Blocker:
+    target, evictions = snapshot.target, (await evictions_on(snapshot.reader, [node]))[0]
     if held := next((eviction for eviction in evictions if eviction.holders), None):
         return for_eviction(target, held, blocker)
     for pod in (eviction.pod for eviction in evictions if eviction.pod.deleting):

@@ -27,7 +27,8 @@ SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts", Object)
 
 # Each could send the API server, or a provider, to an address outside the sandbox.
 OUTWARD_KINDS = {DEFINITIONS.kind, "APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"}
-# After all that they may need. Machines precede sets, so that a set adopts them instead of making more.
+# These kinds are applied last, after all that they may need.
+# Machines precede sets, so that a set adopts them instead of making more.
 LAST_KINDS = {MACHINES.kind: 1, MACHINE_SETS.kind: 2, CONTROL_PLANE_SETS.kind: 2, MACHINE_AUTOSCALERS.kind: 3}
 
 API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]*/)?v[a-z0-9]+")

@@ -23,7 +23,7 @@ def write_private(path: Path, content: bytes) -> Path:
 
 
 def write_serving_files(folder: Path) -> ServingFiles:
-    """A certificate for loopback, and its authority, which can go on to sign for kubelets."""
+    """Write a certificate for loopback, and its authority, which can go on to sign for kubelets."""
     now = datetime.now(UTC)
     authority = Pair.authority("nodesmith sandbox", now)
     serving = authority.issue([LOOPBACK, "localhost"], now)

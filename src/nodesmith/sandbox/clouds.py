@@ -37,6 +37,8 @@ class Preparation:
 
 
 class Cloud(Protocol):
+    """A simulated cloud, as the sandbox drives it."""
+
     @property
     def description(self) -> str:
         """What it is and where it listens, for the user."""
@@ -59,7 +61,7 @@ class Cloud(Protocol):
 
 
 Starter = Callable[[ProcessGroup], AbstractAsyncContextManager[Cloud]]
-"""It should yield at once, so that the cloud and the control plane start side by side."""
+"""Starts a simulated cloud. It should yield at once, so that the cloud and the control plane start side by side."""
 
 
 def starter(provider: str) -> Starter:

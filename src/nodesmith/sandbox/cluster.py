@@ -102,7 +102,10 @@ async def follow_stock_outs(cloud: Cloud, client: Client, clock: Clock, namespac
 
 
 def _point_at_cloud(kubeconfig: Path, cloud: clouds.Cloud) -> None:
-    """So that `why` and `plan`, in the user's own shell, ask the simulator and never the real cloud."""
+    """Record the simulator's variables in the kubeconfig.
+
+    `why` and `plan`, in the user's own shell, then ask the simulator and never the real cloud.
+    """
     config = yaml.safe_load(kubeconfig.read_bytes())
     config["contexts"][0]["context"]["extensions"] = [{"name": SANDBOX_EXTENSION, "extension": dict(cloud.environ)}]
     kubeconfig.write_text(yaml.safe_dump(config), encoding="utf-8")

@@ -38,7 +38,9 @@ class ControlPlane:
 async def start_control_plane(
     work_dir: Path, *, workloads: bool = True, apiserver_flags: Flags | None = None, namespace: str = DEFAULT_NAMESPACE
 ) -> AsyncIterator[ControlPlane]:
-    """Yields once the API server is ready. Keys and logs go in `work_dir`; `namespace` is the kubeconfig's default.
+    """Start a control plane, and yield once the API server is ready.
+
+    Keys and logs go in `work_dir`. `namespace` is the kubeconfig's default.
 
     Without `workloads` there is no controller manager or scheduler, so nothing collects garbage or places pods. Nor
     does anything make ServiceAccounts or lift a new Node's taint, so pods and Nodes are admitted without either.

@@ -28,7 +28,7 @@ COLUMNS: dict[str, Callable[[Machine], str]] = {
 
 
 class Display:
-    """All text passes through `printable`, and none is read as markup."""
+    """Shows the sandbox's progress. All text passes through `printable`, and none is read as markup."""
 
     def __init__(self, console: Console) -> None:
         self._console = console

@@ -37,7 +37,10 @@ class _ByteCounter(rattler.InstallerReporter):
 
 
 async def install_packages(specs: Sequence[str], prefix: Path, downloads: Path, *, title: str) -> None:
-    """Packages that arrived whole stay in `downloads`, so a second try fetches only the rest."""
+    """Install the packages into `prefix`.
+
+    Those that arrived whole stay in `downloads`, so a second try fetches only the rest.
+    """
     console = Console(stderr=True)
     console.print(f"{title} into {prefix}. This happens once.", markup=False, highlight=False, soft_wrap=True)
     columns = (TextColumn("{task.description}"), BarColumn(), DownloadColumn(), TimeElapsedColumn())

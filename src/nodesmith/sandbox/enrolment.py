@@ -40,7 +40,7 @@ class Accounts:
         self._clock = clock
 
     async def bootstrapper(self, admin: Client) -> Client:
-        """Makes the account that OpenShift's user data would carry."""
+        """Create the account that OpenShift's user data would carry, and return its client."""
         namespace, metadata = names.BOOTSTRAPPER_NAMESPACE, {"name": names.BOOTSTRAPPER_NAME}
         role = {"apiGroup": BINDINGS.group, "kind": "ClusterRole", "name": "system:node-bootstrapper"}
         subject = {"kind": SERVICE_ACCOUNTS.kind, "namespace": namespace, **metadata}
@@ -88,7 +88,7 @@ class Enrolment:
         return self._client
 
     async def ask_to_serve(self, guest: Guest, client: Client) -> None:
-        """Once. Nothing is served, so the certificate is never collected."""
+        """Request a serving certificate, once. Nothing is served, so the certificate is never collected."""
         if not self._asked_to_serve:
             # Simulated instances have loopback addresses, which are never approved, so only names are asked for.
             dns_names = {guest.node_name, *(each.address for each in guest.addresses if not each.type.endswith("IP"))}

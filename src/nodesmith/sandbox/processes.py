@@ -94,7 +94,10 @@ class ProcessGroup:
 
 @contextlib.contextmanager
 def process_group(work_dir: Path) -> Iterator[ProcessGroup]:
-    """Nothing here awaits, so no cancellation can come between a child's start and its bookkeeping, or skip its end."""
+    """Yield a group of processes, and kill them all afterwards.
+
+    Nothing here awaits, so no cancellation can come between a child's start and its bookkeeping, or skip its end.
+    """
     with subprocess.Popen(LIFELINE, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0) as lifeline:
         group = ProcessGroup(work_dir.absolute(), lifeline.pid)
         try:

@@ -50,6 +50,6 @@ def read_discovery(kubeconfig: str) -> Discovery:
 
 
 def pin_of(authority: x509.Certificate) -> str:
-    """An entry of kubeadm's `caCertHashes`."""
+    """Return the authority's pin, as an entry of kubeadm's `caCertHashes`."""
     key_info = authority.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     return f"sha256:{hashlib.sha256(key_info).hexdigest()}"

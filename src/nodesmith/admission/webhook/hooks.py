@@ -60,7 +60,10 @@ HOOKS = [hook for hooks in CONFIGURATIONS.values() for hook in hooks]
 
 
 def configurations(namespace: str, url: str = "") -> list[Json]:
-    """They lead to the Service in the namespace or, if given, to the URL. None holds a caBundle yet."""
+    """Return the webhook configurations, which hold no caBundle yet.
+
+    They lead to the Service in the namespace or, if given, to the URL.
+    """
 
     def entry(hook: Hook) -> Json:
         service = {"namespace": namespace, "name": SERVICE, "port": 443, "path": hook.path}

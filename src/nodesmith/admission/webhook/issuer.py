@@ -24,7 +24,7 @@ log = structlog.get_logger()
 SECRET_NAME = "nodesmith-webhook-tls"
 AUTHORITY, AUTHORITY_KEY, FORMER_AUTHORITY = "ca.crt", "ca.key", "former-ca.crt"
 RECHECK_SECONDS = 3600
-# Whoever these ask for would undo our caBundle, again and again.
+# These annotations ask another controller for a caBundle. It would undo ours, again and again.
 INJECTORS = {
     "service.beta.openshift.io/inject-cabundle",
     "cert-manager.io/inject-ca-from",
@@ -33,7 +33,10 @@ INJECTORS = {
 
 
 def renewed(data: Mapping[str, bytes], hosts: Collection[str], now: datetime) -> dict[str, bytes]:
-    """The Secret's data as it should be now. The authority outlasts many renewals, so the caBundle seldom changes."""
+    """Return the Secret's data as it should be now.
+
+    The authority outlasts many renewals, so the caBundle seldom changes.
+    """
     wanted = dict(data)
     authority = Pair.load(data.get(AUTHORITY, b""), data.get(AUTHORITY_KEY, b""))
     if authority is None or authority.is_due(now):
@@ -49,7 +52,10 @@ def renewed(data: Mapping[str, bytes], hosts: Collection[str], now: datetime) ->
 
 
 class IssuedCertificate:
-    """Every replica runs one. Their writes are conditional, so whoever loses a race adopts the winner's pair."""
+    """Keeps the certificate's Secret and the configurations' caBundle up to date.
+
+    Every replica runs one. Their writes are conditional, so whoever loses a race adopts the winner's pair.
+    """
 
     def __init__(self, tls: ServerTls, client: Client, clock: Clock, namespace: str) -> None:
         self.ready = asyncio.Event()

@@ -37,7 +37,7 @@ class Pair:
 
     @classmethod
     def load(cls, certificate: bytes, key: bytes) -> Self | None:
-        """None unless they are a pair such as we issue."""
+        """Parse a certificate and its key. Return None unless they are a pair such as we issue."""
         try:
             public, private = x509.load_pem_x509_certificate(certificate), load_pem_private_key(key, None)
         except (ValueError, TypeError):
@@ -57,7 +57,7 @@ class Pair:
         return cls(builder.sign(key, hashes.SHA256()), key)
 
     def issue(self, hosts: Iterable[str], now: datetime) -> "Pair":
-        """A server's pair, signed by this authority."""
+        """Return a server's pair, signed by this authority."""
         key = ec.generate_private_key(ec.SECP256R1())
         builder = (
             _builder(_name("nodesmith"), self.certificate.subject, key, now, SERVING_LIFETIME)
@@ -68,7 +68,7 @@ class Pair:
         return Pair(builder.sign(self.key, hashes.SHA256()), key)
 
     def issue_client(self, user: str, group: str, now: datetime) -> "Pair":
-        """A Kubernetes user's pair, signed by this authority."""
+        """Return a Kubernetes user's pair, signed by this authority."""
         key = ec.generate_private_key(ec.SECP256R1())
         subject = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, group), *_name(user)])
         builder = _builder(subject, self.certificate.subject, key, now, SERVING_LIFETIME).add_extension(
@@ -86,7 +86,7 @@ class Pair:
         return signer == expected and set(map(_host, hosts)) <= set(names)
 
     def is_due(self, now: datetime) -> bool:
-        """Whether two thirds of its life are over."""
+        """Tell whether two thirds of the certificate's life are over."""
         start, end = self.certificate.not_valid_before_utc, self.certificate.not_valid_after_utc
         return now > start + (end - start) * 2 / 3
 

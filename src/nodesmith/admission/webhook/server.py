@@ -12,7 +12,7 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from nodesmith.admission import template_view as blueprints
+from nodesmith.admission import template_view
 from nodesmith.admission.review import Reviewer
 from nodesmith.admission.specs import NO_VALUE, NoSpec
 from nodesmith.admission.template_view import MachineTemplateView
@@ -32,10 +32,12 @@ NO_VALUE_VERDICT = f"providerSpec.value: Required value: {NO_VALUE}"
 
 
 class Surroundings(Protocol):
-    def reviewer(self) -> Reviewer:
-        """One for the cluster as it is now."""
+    """What the webhooks need from the process that hosts them."""
 
-    async def advise(self, blueprint: MachineTemplateView) -> None:
+    def reviewer(self) -> Reviewer:
+        """Return a reviewer for the cluster as it is now."""
+
+    async def advise(self, template: MachineTemplateView) -> None:
         """Add the warnings that take a look at the cluster or the cloud. It returns within seconds."""
 
     async def weigh_control_plane(self, body: Json, old: Json | None) -> list[Finding]:
@@ -89,7 +91,10 @@ async def _handle(hook: Hook, surroundings: Surroundings, http: web.Request) -> 
 
 
 async def _default(reviewer: Reviewer, body: Json, operation: str) -> Json:
-    """The API server applies the schema only after this, so the object may be of any shape."""
+    """Answer a mutating review.
+
+    The API server applies the schema only after this, so the object may be of any shape.
+    """
     if operation != "CREATE":
         return {"allowed": True}
     # In a thread, so that a huge object does not keep the leader from renewing its Lease.
@@ -104,12 +109,12 @@ async def _validate(surroundings: Surroundings, body: Json, old: Json | None) ->
     if old is not None and _judged_part(body) == _judged_part(old):
         return {"allowed": True}
     findings = await asyncio.to_thread(surroundings.reviewer().validate, body, old)
-    if body["kind"] in blueprints.KINDS and not _errors(findings):
-        blueprint = MachineTemplateView.of(body)
-        if old is None or MachineTemplateView.of(old).provider_spec.value != blueprint.provider_spec.value:
-            await surroundings.advise(blueprint)
+    if body["kind"] in template_view.KINDS and not _errors(findings):
+        template = MachineTemplateView.of(body)
+        if old is None or MachineTemplateView.of(old).provider_spec.value != template.provider_spec.value:
+            await surroundings.advise(template)
             told = {finding.path for finding in findings}
-            findings += [finding for finding in blueprint.findings if finding.path not in told]
+            findings += [finding for finding in template.findings if finding.path not in told]
     elif body["kind"] == CONTROL_PLANE_SETS.kind and not _errors(findings):
         findings += await surroundings.weigh_control_plane(body, old)
     return _verdict(findings)

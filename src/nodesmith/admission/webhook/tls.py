@@ -17,7 +17,7 @@ REREAD_SECONDS = 10
 
 
 class ServerTls:
-    """Each new connection gets the latest pair."""
+    """A TLS context whose certificate can be replaced. Each new connection gets the latest pair."""
 
     def __init__(self) -> None:
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -26,7 +26,10 @@ class ServerTls:
         self._loaded = b""
 
     def use(self, certificate: bytes, key: bytes) -> None:
-        """Raises OSError, and keeps the last pair, if these are none."""
+        """Serve this pair from now on.
+
+        Raises OSError, and keeps the last pair, if it is not a certificate and its key.
+        """
         if (pair := certificate + b"\n" + key) == self._loaded:
             return
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -41,7 +44,7 @@ class ServerTls:
 
 
 class MountedCertificate:
-    """Raises UserError if the folder holds no pair at the start."""
+    """Rereads the certificate from a mounted folder. Raises UserError if the folder holds no pair at the start."""
 
     def __init__(self, tls: ServerTls, clock: Clock, folder: Path) -> None:
         self._tls = tls

@@ -125,7 +125,7 @@ class _Rehearsal:
 
     def _blockers(self) -> list[Blocker]:
         cluster = self._cluster
-        of_supervisors = list(diagnosis.of_supervisors(cluster))
+        of_supervisors = list(diagnosis.of_sets_and_policies(cluster))
         of_machines = [diagnosis.of_machine(cluster, machine) for machine in cluster.machines]
         return [blocker for blocker in (*of_supervisors, *of_machines) if blocker]
 
