@@ -109,7 +109,7 @@ class _Handler:
         metadata: Json = {"resourceVersion": node["metadata"]["resourceVersion"]}
         if notice.deadline is not None:
             metadata["annotations"] = {keys.TERMINATION_DEADLINE_ANNOTATION: timestamp(notice.deadline)}
-        others = [each for each in present if each["type"] != condition["type"]]
+        others = [other for other in present if other["type"] != condition["type"]]
         patch = {"metadata": metadata, "status": {"conditions": [*others, condition]}}
         await self._client.request("PATCH", NODES.path(name=self._node_name, subresource="status"), patch)
         log.info("marked the Node as terminating", deadline=notice.deadline and timestamp(notice.deadline))

@@ -45,4 +45,8 @@ class Target:
             "--context": self.context,
             "--kubeconfig": self.kubeconfig,
         }
-        return shlex.join([program, *words, *(word for flag in flags.items() if flag[1] for word in flag)])
+        line = [program, *words]
+        for flag, value in flags.items():
+            if value:
+                line += [flag, value]
+        return shlex.join(line)

@@ -46,7 +46,8 @@ def validate_set(root: Field, plugins: Sequence[Plugin], context: Context) -> No
 
 def validate_set_change(new: Field, old: Field) -> None:
     state = new["spec"]["state"]
-    if new["metadata"]["deletionTimestamp"] and state.text == ACTIVE != old["spec"]["state"].text:
+    activated = state.text == ACTIVE and old["spec"]["state"].text != ACTIVE
+    if new["metadata"]["deletionTimestamp"] and activated:
         state.refuse("a set that is being deleted cannot be activated")
 
 
@@ -54,7 +55,8 @@ def sample_machines(root: Field, plugins: Sequence[Plugin], context: Context) ->
     """Return a Machine for each domain. A field has the same path in them as below the template."""
     template, placement = template_of(root), _placement(root.apart(), plugins, context)
     cluster = template["metadata"]["labels"][keys.CLUSTER_LABEL].text
-    name = f"{root['spec']['machineNamePrefix'].text or f'{cluster}-master'}-xxxxx-0"
+    prefix = root["spec"]["machineNamePrefix"].text or f"{cluster}-master"
+    name = f"{prefix}-xxxxx-0"
     metadata = {"name": name, "namespace": root["metadata"]["namespace"].text, **(template["metadata"].value or {})}
     header = {"apiVersion": MACHINES.api_version, "kind": MACHINES.kind, "metadata": metadata}
     specs = placement.specs if placement else []

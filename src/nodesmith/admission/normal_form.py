@@ -1,7 +1,6 @@
 """Whether two providerSpecs ask for the same instance. No SDK is imported, and no cloud is asked."""
 
 import copy
-import functools
 import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -72,7 +71,9 @@ def _stored(spec: Json, rules: Rules) -> tuple[Json, Json]:
     spec = copy.deepcopy(spec)
     for finding in refused:
         *above, key = finding.path
-        holder: Any = functools.reduce(lambda part, step: part[step], above, spec)  # type: ignore[index]
+        holder: Any = spec
+        for step in above:
+            holder = holder[step]
         if holder[key] == "":
             holder[key] = None
             continue

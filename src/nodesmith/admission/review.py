@@ -54,7 +54,8 @@ class Reviewer:
 
     def default(self, body: Json) -> tuple[Json, list[Finding]]:
         """Return a new Machine or MachineSet as it will be stored, with what was found on the way."""
-        template = MachineTemplateView.of(body := copy.deepcopy(body))
+        body = copy.deepcopy(body)
+        template = MachineTemplateView.of(body)
         context, spec = self.context, template.provider_spec
         if not (template.is_set or template.cluster_label.given) and context.cluster_id:
             body.setdefault("metadata", {}).setdefault("labels", {})[keys.CLUSTER_LABEL] = context.cluster_id
@@ -78,7 +79,8 @@ class Reviewer:
             inherited = set(self._findings(old) if findings else ())
             findings = [finding for finding in findings if finding not in inherited]
             if body["kind"] in template_view.KINDS:
-                validate_change(changed := MachineTemplateView.of(body), MachineTemplateView.of(old))
+                changed = MachineTemplateView.of(body)
+                validate_change(changed, MachineTemplateView.of(old))
                 findings += changed.findings
             elif body["kind"] == CONTROL_PLANE_SETS.kind:
                 validate_set_change(Field(body, (), findings), Field(old, (), []))
@@ -89,13 +91,14 @@ class Reviewer:
         stored = []
         for machine in sample_machines(root, self.plugins, self.context):
             body, found = self.default(machine)
-            root.findings.extend(replace(each, path=(*TEMPLATE_PATH, *each.path)) for each in found)
+            root.findings.extend(replace(finding, path=(*TEMPLATE_PATH, *finding.path)) for finding in found)
             stored.append(MachineTemplateView(Field(body, TEMPLATE_PATH, root.findings)))
         return stored
 
     def _findings(self, body: Json) -> list[Finding]:
         if body["kind"] == CONTROL_PLANE_SETS.kind:
-            validate_set(root := Field(body, (), []), self.plugins, self.context)
+            root = Field(body, (), [])
+            validate_set(root, self.plugins, self.context)
             for template in self.control_plane_templates(root):
                 self._template_findings(template)
             return root.findings

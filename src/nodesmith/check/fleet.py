@@ -34,12 +34,14 @@ def check_together(objects: Sequence[Checked], *, cluster_id: str) -> None:
 
 def check_control_planes(objects: Sequence[Checked], reviewer: Reviewer) -> None:
     """Compare each control-plane set with the control plane's Machines, if the files have any."""
-    for checked in (each for each in objects if each.kind == CONTROL_PLANE_SETS.kind and each.sound):
-        machines = (each for each in objects if each.kind == MACHINES.kind and each.namespace == checked.namespace)
+    for checked in objects:
+        if checked.kind != CONTROL_PLANE_SETS.kind or not checked.sound:
+            continue
+        machines = (other for other in objects if other.kind == MACHINES.kind and other.namespace == checked.namespace)
         masters = [
-            each.root.value
-            for each in machines
-            if MASTER_LABELS.items() <= MachineTemplateView(each.root).labels.items()
+            machine.root.value
+            for machine in machines
+            if MASTER_LABELS.items() <= MachineTemplateView(machine.root).labels.items()
         ]
         if masters:
             validate_against(checked.root, masters, reviewer.plugins, reviewer.context, Severity.WARNING)
@@ -71,7 +73,9 @@ def _check_cluster_ids(objects: Sequence[Checked]) -> None:
 
 def _check_selectors(neighbours: Sequence[Checked]) -> None:
     labelled = [
-        (each, MachineTemplateView(each.root).labels) for each in neighbours if each.kind in template_view.KINDS
+        (checked, MachineTemplateView(checked.root).labels)
+        for checked in neighbours
+        if checked.kind in template_view.KINDS
     ]
     by_label = defaultdict(list)
     for entry in labelled:

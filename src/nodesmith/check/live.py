@@ -68,12 +68,16 @@ async def ask_clouds(objects: Sequence[Checked], reviewer: Reviewer, inputs: Inp
         for checked in objects
         if checked.kind in template_view.KINDS and checked.sound
     ]
-    for checked in (each for each in objects if each.kind == CONTROL_PLANE_SETS.kind and each.sound):
-        sound += reviewer.control_plane_templates(checked.root)
+    for checked in objects:
+        if checked.kind == CONTROL_PLANE_SETS.kind and checked.sound:
+            sound += reviewer.control_plane_templates(checked.root)
     try:
         await asyncio.gather(*(ask(template, plugin) for template in sound if (plugin := reviewer.plugin(template))))
         for policy, spec, selected in with_their_sets(objects):
-            for template in (MachineTemplateView(each.root) for each in selected if each.sound and spec.fallback):
+            for machine_set in selected:
+                if not (machine_set.sound and spec.fallback):
+                    continue
+                template = MachineTemplateView(machine_set.root)
                 if (plugin := reviewer.plugin(template)) and (machine := _stand_in(template, plugin, inputs)):
                     await _vet_types(policy.root["spec"]["fallback"]["instanceTypes"], plugin, env, machine)
     finally:

@@ -98,7 +98,7 @@ def conformed(field: Field, schema: Json) -> object:
 
     All but nulls are reported. The result is None if the value itself has the wrong type.
     """
-    names = [each["type"] for each in schema.get("anyOf", [schema])]
+    names = [choice["type"] for choice in schema.get("anyOf", [schema])]
     if not any(type(field.value) is TYPES[name][0] for name in names):
         field.refuse(f"must be {' or '.join(TYPES[name][1] for name in names)}", _retyping(field, names[0]))
         return None

@@ -12,13 +12,15 @@ from nodesmith.check.objects import Checked
 
 
 def check_policies(objects: Sequence[Checked]) -> None:
-    for checked in (each for each in objects if each.kind == POLICIES.kind):
+    for checked in objects:
+        if checked.kind != POLICIES.kind:
+            continue
         read_selector(checked.root["spec"]["selector"])
         checked.root.findings.extend(problems(spec_of(checked)))
     holders: dict[tuple[int, str], Checked] = {}
     for checked, spec, selected in with_their_sets(objects):
         field = checked.root["spec"]
-        neighbours = any(each.kind == MACHINE_SETS.kind and each.namespace == checked.namespace for each in objects)
+        neighbours = any(other.kind == MACHINE_SETS.kind and other.namespace == checked.namespace for other in objects)
         if spec.sections and neighbours and not selected:
             advice = "it goes by a set's own labels, not its template's"
             field["selector"].warn("selects no MachineSet in these files", advice)
@@ -39,12 +41,16 @@ def spec_of(checked: Checked) -> PolicySpec:
 
 def with_their_sets(objects: Sequence[Checked]) -> Iterator[tuple[Checked, PolicySpec, list[Checked]]]:
     """Yield each sound policy that has a selector, with its spec and the MachineSets that it selects."""
-    sets = [each for each in objects if each.kind == MACHINE_SETS.kind]
-    for checked in (each for each in objects if each.kind == POLICIES.kind and each.sound):
-        if selector := (spec := spec_of(checked)).selector:
-            near = (each for each in sets if each.namespace == checked.namespace)
-            yield (
-                checked,
-                spec,
-                [each for each in near if selector.matches(each.root["metadata"]["labels"].value or {})],
-            )
+    sets = [checked for checked in objects if checked.kind == MACHINE_SETS.kind]
+    for checked in objects:
+        if checked.kind != POLICIES.kind or not checked.sound:
+            continue
+        spec = spec_of(checked)
+        if selector := spec.selector:
+            near = (machine_set for machine_set in sets if machine_set.namespace == checked.namespace)
+            selected = [
+                machine_set
+                for machine_set in near
+                if selector.matches(machine_set.root["metadata"]["labels"].value or {})
+            ]
+            yield checked, spec, selected

@@ -31,4 +31,5 @@ def check(
     report = check_files(paths, cluster_id=cluster_id, live=live)
     text = report.as_json() if output is Output.JSON else report.as_text()
     sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
-    raise Exit(int(bool(report.errors or (strict and report.warnings))))
+    failed = report.errors or (strict and report.warnings)
+    raise Exit(1 if failed else 0)

@@ -20,7 +20,7 @@ def context_names(ctx: Context, incomplete: str) -> list[str]:
 
     paths = ctx.params.get("kubeconfig") or os.environ.get("KUBECONFIG") or "~/.kube/config"
     with contextlib.suppress(ConfigException, OSError, yaml.YAMLError, TypeError, KeyError, AttributeError):
-        return _offered([each["name"] for each in KubeConfigMerger(paths).config["contexts"]], incomplete)
+        return _offered([context["name"] for context in KubeConfigMerger(paths).config["contexts"]], incomplete)
     return []
 
 
@@ -39,7 +39,8 @@ def object_names(ctx: Context, incomplete: str) -> list[str]:
 
     async def read() -> list[str]:
         async with asyncio.timeout(PATIENCE), reading(target, Clock()) as reader:
-            await (snapshot := ClusterSnapshot(reader)).load()
+            snapshot = ClusterSnapshot(reader)
+            await snapshot.load()
             return subject_names(snapshot, qualified="/" in incomplete)
 
     log_errors_only()

@@ -62,7 +62,7 @@ def doctor(
     if not run_until_signalled(work()):
         raise Exit(INTERRUPTED)
     show(reports[0], output)
-    raise Exit(int(bool(reports[0].count(Status.FAIL))))
+    raise Exit(1 if reports[0].count(Status.FAIL) else 0)
 
 
 def _ask(set_name: str) -> None:

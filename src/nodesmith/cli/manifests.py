@@ -39,7 +39,7 @@ def manifests(
     """Print all that runs nodesmith in a cluster, for `kubectl apply -f -`."""
     from nodesmith import deploy
 
-    if any("=" not in each for each in env or ()):
+    if any("=" not in setting for setting in env or ()):
         raise BadParameter("must be of the form NAME=VALUE", param_hint="--env")
     installation = deploy.Installation(
         image=image.strip(),
@@ -55,7 +55,7 @@ def manifests(
         autoscaler=autoscaler,
         secrets=tuple(secret or ()),
         image_pull_secrets=tuple(image_pull_secret or ()),
-        env=dict(each.split("=", 1) for each in env or ()),
+        env=dict(setting.split("=", 1) for setting in env or ()),
     )
     sys.stdout.write(deploy.as_yaml(deploy.manifests(installation)))
 

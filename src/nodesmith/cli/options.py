@@ -51,5 +51,6 @@ def show(answer: Answer, output: Output) -> None:
     if output is Output.JSON:
         print_json(answer.as_json())
     else:
-        answer.draw(page := Page(Console()))
+        page = Page(Console())
+        answer.draw(page)
         page.show()

@@ -30,5 +30,6 @@ def orphans(
         async with reading(Target(namespace, context, kubeconfig), Clock()) as reader:
             return await list_orphans(reader, cluster_id)
 
-    show(listing := asyncio.run(scan()), output)
-    raise Exit(int(bool(listing.scan.problems)))
+    listing = asyncio.run(scan())
+    show(listing, output)
+    raise Exit(1 if listing.scan.problems else 0)

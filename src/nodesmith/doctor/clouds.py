@@ -69,7 +69,7 @@ class CloudExamination:
             self._answers.uninspected[pool.name] += 1
         for pool, lines in zip(pools, await asyncio.gather(*map(self._examine, pools)), strict=True):
             self._answers.lines += [line.about(pool.name) for line in lines]
-        self._answers.lines += check_quotas(sorted(self._demands, key=lambda each: each.subject.full))
+        self._answers.lines += check_quotas(sorted(self._demands, key=lambda demand: demand.subject.full))
         return self._answers
 
     async def _examine(self, pool: Pool) -> list[Line]:
@@ -197,7 +197,7 @@ class CloudExamination:
     async def _quotas(self, pool: Pool, provider: Provider, machine: Machine, access: Access) -> list[Line]:
         assert pool.size
         quotas = await provider.quotas(machine) if isinstance(provider, Auditor) else []
-        self._demands += [Demand(pool.name, (pool.plugin.name, access.account), each, pool.size) for each in quotas]
+        self._demands += [Demand(pool.name, (pool.plugin.name, access.account), quota, pool.size) for quota in quotas]
         why, fix = say("{} tells no limit", ours(pool.plugin.name)), say("make sure that the cloud has room")
         return [] if quotas else [unchecked(Check.QUOTA, why, fix)]
 
@@ -218,7 +218,7 @@ def _credentials(pool: Pool) -> tuple[str, str]:
 
 async def _running_member(pool: Pool, provider: Provider, access: Access) -> Machine | None:
     """Return a Machine whose instance these credentials must show. Before a takeover, no Machine has a record."""
-    running = [each for each in pool.members if each.status.phase == Phase.RUNNING and not each.deleting]
+    running = [machine for machine in pool.members if machine.status.phase == Phase.RUNNING and not machine.deleting]
     field_name = pool.plugin.load_rules().credentials_field
     for machine in running:
         # One that names another Secret, or none, could lead to credentials that doctor must not use.

@@ -63,7 +63,10 @@ class Deployment(Object, frozen=True):
 
     def settings(self) -> Settings:
         """Return the cluster's id, and those options of `nodesmith run` that decide which permissions it needs."""
-        words = [word for each in self.spec.template.spec.containers for arg in each.args for word in arg.split("=", 1)]
+        words: list[str] = []
+        for container in self.spec.template.spec.containers:
+            for argument in container.args:
+                words += argument.split("=", 1)
         values = dict(itertools.pairwise(words))
         settings = Settings(
             namespace=self.namespace,
@@ -103,9 +106,10 @@ async def read_presence(reader: Reader) -> Presence:
         hidden = isinstance(error, Forbidden)
     with contextlib.suppress(Forbidden):
         lease = await read_lease(reader.client, namespace, LEASE_NAME)
-        # A sandbox's lone process takes no Lease.
-        leads = bool(lease.spec.holder_identity) and is_recent(lease, reader.clock.now()) if lease else False
-        leads |= lease is None and reader.sandbox is not None
+        if lease is None:
+            leads = reader.sandbox is not None  # a sandbox's lone process takes no Lease
+        else:
+            leads = bool(lease.spec.holder_identity) and is_recent(lease, reader.clock.now())
     return Presence(deployment, hidden, leads)
 
 

@@ -71,7 +71,7 @@ async def _prepare(reader: Reader, probes: Probes, set_name: str, limit: timedel
     namespace = reader.target.namespace
     with reader.required(MACHINE_SETS):
         sets = await reader.readable(MACHINE_SETS, namespace)
-    if (machine_set := next((each for each in sets if each.name == set_name), None)) is None:
+    if (machine_set := next((candidate for candidate in sets if candidate.name == set_name), None)) is None:
         raise UserError(f"--launch: {namespace} has no MachineSet {set_name!r} that can be read: name a set of workers")
     if objection := trial.objection(machine_set, has_master_node=await _has_master_node(reader, machine_set)):
         raise UserError(f"MachineSet {set_name} cannot be tried: {objection}")
@@ -102,8 +102,8 @@ async def _has_master_node(reader: Reader, machine_set: MachineSet) -> bool:
         machines = await reader.readable(MACHINES, machine_set.namespace)
     with reader.required(NODES):
         masters = {node.name for node in await reader.readable(NODES, "") if node.control_plane}
-    members = (each for each in machines if each.controller and each.controller.uid == machine_set.uid)
-    return any(each.status.node_ref and each.status.node_ref.name in masters for each in members)
+    members = (machine for machine in machines if machine.controller and machine.controller.uid == machine_set.uid)
+    return any(machine.status.node_ref and machine.status.node_ref.name in masters for machine in members)
 
 
 @dataclass(frozen=True)

@@ -43,11 +43,16 @@ def judge(cloud: str, table: PermissionTable, verdicts: Mapping[str, Verdict], s
     role = say("`nodesmith permissions {}`", ours(cloud))
     lines: list[Line] = []
     needed, extra, unused = dict[str, Verdict](), dict[str, Verdict](), dict[str, Verdict]()
-    for feature in sorted(filter(lambda each: each.used_by(spec), by_feature), key=lambda each: each.extra):
-        own = _less(by_feature[feature], needed) if feature.extra else by_feature[feature]
-        (extra if feature.extra else needed).update(own)
+    for feature in sorted(filter(lambda feature: feature.used_by(spec), by_feature), key=lambda feature: feature.extra):
+        if feature.extra:
+            own = _less(by_feature[feature], needed)
+            extra.update(own)
+        else:
+            own = by_feature[feature]
+            needed.update(own)
         if refused := _answered(own, Answer.REFUSED):
-            status, fix = Status.WARNING if feature.extra else Status.FAIL, say("grant it, as {} does", role)
+            status = Status.WARNING if feature.extra else Status.FAIL
+            fix = say("grant it, as {} does", role)
             message = say("{}: refused {}. Without it, {}", ours(feature.name), _named(refused), ours(feature.without))
             lines.append(Line(Check.PERMISSION, status, message, fix, facts=_facts(feature.name, refused)))
         if not feature.extra:
@@ -55,7 +60,7 @@ def judge(cloud: str, table: PermissionTable, verdicts: Mapping[str, Verdict], s
     for own in by_feature.values():
         unused |= _less(own, needed | extra)
     if refused := _answered(unused, Answer.REFUSED):
-        barred = ours(", ".join(each.name for each, own in by_feature.items() if own.keys() & refused.keys()))
+        barred = ours(", ".join(feature.name for feature, own in by_feature.items() if own.keys() & refused.keys()))
         message, fix = say("{}: refused {}", ours(UNUSED), _named(refused)), say("grant it before using {}", barred)
         lines.append(Line(Check.PERMISSION, Status.WARNING, message, fix, facts=_facts(UNUSED, refused)))
     return lines + _rest(OPTIONAL, extra | unused, role, unnamed=unused)

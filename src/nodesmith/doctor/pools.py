@@ -85,9 +85,9 @@ class FleetReader:
         machines = await self._list(MACHINES, Check.SPEC)
         fleet.machines = [machine for machine, _ in machines]
         sets = await self._list(MACHINE_SETS, Check.SPEC)
-        autoscalers = [each for each, _ in await self._list(MACHINE_AUTOSCALERS, Check.QUOTA)]
-        policies = [each for each, _ in await self._list(POLICIES, Check.QUOTA)]
-        sizes = sizes_of([each for each, _ in sets], fleet.machines, autoscalers, policies)
+        autoscalers = [autoscaler for autoscaler, _ in await self._list(MACHINE_AUTOSCALERS, Check.QUOTA)]
+        policies = [policy for policy, _ in await self._list(POLICIES, Check.QUOTA)]
+        sizes = sizes_of([machine_set for machine_set, _ in sets], fleet.machines, autoscalers, policies)
         for machine_set, body in sets:
             name = self._aliases.of("set", machine_set.name)
             if is_paused(machine_set):
@@ -102,10 +102,11 @@ class FleetReader:
             name = ours("control plane")
             # An inactive one launches nothing, and its masters have no owner.
             if plane.active and plane.name == controlplane.NAME and (checked := self._check(name, body)):
-                surge = Surge(CONTROL_PLANE_SETS.kind, int(plane.spec.strategy.type == ROLLING_UPDATE))
+                rolling = plane.spec.strategy.type == ROLLING_UPDATE
+                surge = Surge(CONTROL_PLANE_SETS.kind, 1 if rolling else 0)
                 members, sound = _owned_by(plane.uid, fleet.machines), checked.sound
                 for template in self._reviewer.control_plane_templates(checked.root) if sound else ():
-                    self._add(name, template, members, Size(1, 1, 1, surge))
+                    self._add(name, template, members, Size(replicas=1, most=1, launched=1, surge=surge))
         for machine, body in machines:
             if not (machine.controller or is_paused(machine) or is_trial(machine)):
                 self._add(self._aliases.of("machine", machine.name), MachineTemplateView.of(body), [machine], None)
@@ -162,13 +163,15 @@ def sizes_of(
     sizes = {}
     for machine_set in sets:
         replicas = max(machine_set.spec.replicas, 0)
-        launched = sum(each.provisioned and not each.failed for each in _owned_by(machine_set.uid, machines))
+        launched = sum(machine.provisioned and not machine.failed for machine in _owned_by(machine_set.uid, machines))
         sizes[machine_set.name] = Size(replicas, max(replicas, *_maximums(machine_set, autoscalers), 0), launched)
     for policy in policies:
         rollout = policy.spec.rollout
         if rollout is None or any(rollout_problems(rollout)):
             continue
-        rolled = [each.name for each in sets if governing(policies, each, Section.ROLLOUT) is policy]
+        rolled = [
+            machine_set.name for machine_set in sets if governing(policies, machine_set, Section.ROLLOUT) is policy
+        ]
         surge, _ = bounds(rollout, sum(sizes[name].most for name in rolled))
         for name in rolled:
             sizes[name] = replace(sizes[name], surge=Surge(policy.name, surge))

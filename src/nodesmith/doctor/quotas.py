@@ -29,14 +29,14 @@ def check_quotas(demands: Iterable[Demand]) -> list[Line]:
     for demand in demands:
         if demand.quota.each > 0:
             sharing.setdefault((demand.account, demand.quota.name, demand.quota.place), []).append(demand)
-    return [_judge(group).about(*dict.fromkeys(each.subject for each in group)) for group in sharing.values()]
+    return [_judge(group).about(*dict.fromkeys(demand.subject for demand in group)) for group in sharing.values()]
 
 
 def _judge(demands: Sequence[Demand]) -> Line:
     quota = demands[0].quota
-    used = max(each.quota.used for each in demands)
-    wanted_now = sum(each.quota.each * max(each.size.replicas - each.size.launched, 0) for each in demands)
-    wanted_at_most = sum(each.quota.each * max(each.size.most - each.size.launched, 0) for each in demands)
+    used = max(demand.quota.used for demand in demands)
+    wanted_now = sum(demand.quota.each * max(demand.size.replicas - demand.size.launched, 0) for demand in demands)
+    wanted_at_most = sum(demand.quota.each * max(demand.size.most - demand.size.launched, 0) for demand in demands)
     wanted_at_most += _surge(demands)
     name = ours(quota.name) if PLAIN_NAME.fullmatch(quota.name) else say("{}", quota.name)
     title = say("{} in {}", name, quota.place) if quota.place else name
@@ -45,7 +45,7 @@ def _judge(demands: Sequence[Demand]) -> Line:
     if wanted_now and used + wanted_now > quota.limit:
         message = say("{}, and the replicas that are wanted now need {}", state, used + wanted_now)
         line = failed(Check.QUOTA, message, say("raise the quota to {}, or lower the replicas", needed))
-    elif needed > quota.limit and any(each.size.most for each in demands):  # even a replacement would be refused
+    elif needed > quota.limit and any(demand.size.most for demand in demands):  # even a replacement would be refused
         message = say("{}, and {} at the sets' largest", state, needed)
         line = warned(Check.QUOTA, message, say("raise the quota to {}, or lower the maximums or the surge", needed))
     else:
@@ -62,7 +62,7 @@ def _surge(demands: Sequence[Demand]) -> float:
     for size in (demand.size for demand in demands):
         given[size.surge] += max(size.launched - size.most, 0)  # these are under way, and so are in `used`
     total = 0.0
-    for demand in sorted(demands, key=lambda each: -each.quota.each):
+    for demand in sorted(demands, key=lambda demand: -demand.quota.each):
         surge = demand.size.surge
         machines = max(min(surge.machines - given[surge], demand.size.most), 0)
         given[surge] += machines

@@ -55,7 +55,10 @@ async def check_rbac(
         purposes.append(Purpose(say("to issue tokens"), permissions.BOOTSTRAP_TOKEN_PERMISSIONS, "--bootstrap-tokens"))
     if await reader.listed(CLUSTER_AUTOSCALERS, "", "the permissions to deploy the autoscaler are not checked"):
         features = {Feature.AUTOSCALER, Feature.OPENSHIFT if openshift else Feature.KUBERNETES}
-        deploying = [each for needs, granted in grants(namespace) if set(needs) == features for each in granted]
+        deploying: list[Permission] = []
+        for needs, granted in grants(namespace):
+            if set(needs) == features:
+                deploying += granted
         purposes.append(Purpose(say("to deploy the autoscaler"), deploying, "--autoscaler"))
 
     lines = []
@@ -63,7 +66,8 @@ async def check_rbac(
         if lacking := await probes.account_lacks(namespace, deployment.account, purpose.permissions):
             message = say("{}, nodesmith lacks {}", purpose.name, listed(map(_named, lacking)))
             fix = say("{}, with {}", INSTALL, ours(purpose.option)) if purpose.option else INSTALL
-            lines.append((failed if purpose.vital else warned)(Check.RBAC, message, fix))
+            verdict = failed if purpose.vital else warned
+            lines.append(verdict(Check.RBAC, message, fix))
     return lines or [passed(Check.RBAC, say("nodesmith's ServiceAccount has all that it needs"))]
 
 
@@ -71,7 +75,7 @@ def _purposes_of(pools: Sequence[Pool], namespace: str) -> Iterator[Purpose]:
     secrets: set[tuple[str, str]] = set()
     for pool in pools:
         secrets |= {pool.template.secret(key) for key in (pool.plugin.load_rules().credentials_field, "userDataSecret")}
-    elsewhere = [permissions.watching("secrets", *each) for each in sorted(secrets) if each[0] != namespace]
+    elsewhere = [permissions.watching("secrets", home, name) for home, name in sorted(secrets) if home != namespace]
     yield Purpose(say("to read Secrets of other namespaces"), elsewhere, "--secret NAMESPACE/NAME")
     if any(pool.plugin.load_rules().claims_addresses(pool.template.provider_spec.value) for pool in pools):
         yield Purpose(say("to claim addresses"), permissions.ip_claim_permissions(namespace), "--ip-claims")

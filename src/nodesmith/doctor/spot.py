@@ -23,14 +23,15 @@ async def check_spot(reader: Reader, pools: Sequence[Pool]) -> list[Line]:
     if not spot:
         return []
     namespace = reader.target.namespace
-    handled = any(each.name in HANDLERS for each in await reader.client.list(DAEMON_SETS, namespace))
+    handled = any(daemon_set.name in HANDLERS for daemon_set in await reader.client.list(DAEMON_SETS, namespace))
     try:
         checks = await reader.readable(HEALTH_CHECKS, namespace)
     except NotFound:
         checks = []
-    return [
-        line.about(pool.name) for pool in spot for line in judge_spot(pool.template.labels, checks, handled=handled)
-    ]
+    lines = []
+    for pool in spot:
+        lines += [line.about(pool.name) for line in judge_spot(pool.template.labels, checks, handled=handled)]
+    return lines
 
 
 def judge_spot(labels: dict[str, str], checks: Iterable[HealthCheck], *, handled: bool) -> list[Line]:

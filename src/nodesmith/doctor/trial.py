@@ -62,8 +62,8 @@ def trial_machine(machine_set: MachineSet, sets: Sequence[MachineSet], name: str
     """
     template = machine_set.spec.template
     selecting = set()
-    for selector in (each.spec.selector for each in _selecting(sets, template.metadata.labels)):
-        selecting |= selector.match_labels.keys() | {each.key for each in selector.match_expressions}
+    for selector in (machine_set.spec.selector for machine_set in _selecting(sets, template.metadata.labels)):
+        selecting |= selector.match_labels.keys() | {requirement.key for requirement in selector.match_expressions}
     selecting.discard(keys.CLUSTER_LABEL)  # nothing is launched without it
     metadata = {
         "name": name,
@@ -99,4 +99,8 @@ def hazard(admitted: Machine, sets: Iterable[MachineSet]) -> str | None:
 
 def _selecting(sets: Iterable[MachineSet], labels: dict[str, str]) -> list[MachineSet]:
     """Return the sets that select these labels. A set with an empty selector claims nothing."""
-    return [each for each in sets if not each.spec.selector.empty and each.spec.selector.matches(labels)]
+    return [
+        machine_set
+        for machine_set in sets
+        if not machine_set.spec.selector.empty and machine_set.spec.selector.matches(labels)
+    ]

@@ -42,13 +42,18 @@ async def pending_request(snapshot: ClusterSnapshot, node_names: Collection[str]
         return None
     reserved = await _reserved(snapshot)
     judged = [(csr, _judge(snapshot, kind, csr, reserved)) for csr, kind in requests]
-    csr, verdict = min(judged, key=lambda each: (isinstance(each[1], Hold), str(each[0].metadata.creation_timestamp)))
+    csr, verdict = min(judged, key=_precedence)
     selector = f"involvedObject.uid={csr.uid}"
     said = await snapshot.reader.listed(
         EVENTS, "default", "the approver's own reason is not shown", fieldSelector=selector
     )
     latest = max(said, key=lambda event: int(event.metadata.resource_version), default=None)
-    cause = latest.message if latest else f"not approved: {verdict.message}" if isinstance(verdict, Hold) else "pending"
+    if latest:
+        cause = latest.message
+    elif isinstance(verdict, Hold):
+        cause = f"not approved: {verdict.message}"
+    else:
+        cause = "pending"
     since = csr.metadata.creation_timestamp
     blocker = Blocker(
         kind=CSRS.kind,
@@ -59,6 +64,11 @@ async def pending_request(snapshot: ClusterSnapshot, node_names: Collection[str]
         stuck=since is None or snapshot.clock.now() - since > QUIET,
     )
     return _advise(snapshot, csr, verdict, blocker)
+
+
+def _precedence(judged: tuple[Csr, Verdict]) -> tuple[bool, str]:
+    csr, verdict = judged
+    return isinstance(verdict, Hold), str(csr.metadata.creation_timestamp)
 
 
 async def _reserved(snapshot: ClusterSnapshot) -> Reserved:

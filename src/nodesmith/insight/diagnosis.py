@@ -57,19 +57,25 @@ def of_machine(snapshot: ClusterSnapshot, machine: Machine) -> Blocker | None:
 
 def of_set(machine_set: MachineSet) -> Blocker | None:
     """Return the set's own trouble, and not what it repeats of its Machines."""
-    own = (each for each in machine_set.status.conditions if each.type not in SUMMARIES and each.troubled)
-    return next((from_condition(MACHINE_SETS, machine_set, condition) for condition in own), None)
+    for condition in machine_set.status.conditions:
+        if condition.type not in SUMMARIES and condition.troubled:
+            return from_condition(MACHINE_SETS, machine_set, condition)
+    return None
 
 
 def of_check(check: HealthCheck) -> Blocker | None:
     if healthcheck.PAUSED_ANNOTATION in check.metadata.annotations:
         message = f"it has the annotation {healthcheck.PAUSED_ANNOTATION}, and replaces nothing"
         return Blocker(kind=HEALTH_CHECKS.kind, name=check.name, reason=conditions.PAUSED, message=message, stuck=False)
-    return next((from_condition(HEALTH_CHECKS, check, each) for each in check.status.conditions if each.troubled), None)
+    for condition in check.status.conditions:
+        if condition.troubled:
+            return from_condition(HEALTH_CHECKS, check, condition)
+    return None
 
 
 def of_policy(policy: MachinePolicy) -> Blocker | None:
-    unmet = sorted((each for each in policy.status.conditions if each.status != "True"), key=lambda c: not c.troubled)
+    unmet = [condition for condition in policy.status.conditions if condition.status != "True"]
+    unmet.sort(key=lambda condition: not condition.troubled)
     return from_condition(POLICIES, policy, unmet[0], stuck=unmet[0].troubled) if unmet else None
 
 

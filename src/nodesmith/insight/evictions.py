@@ -24,7 +24,9 @@ class Eviction:
     @property
     def holders(self) -> Sequence[Budget]:
         """Return the budgets that refuse the eviction now. Kubernetes evicts no pod that has several."""
-        return self.budgets if len(self.budgets) > 1 else [b for b in self.budgets if b.status.disruptions_allowed < 1]
+        if len(self.budgets) > 1:
+            return self.budgets
+        return [budget for budget in self.budgets if budget.status.disruptions_allowed < 1]
 
 
 async def evictions_on(reader: Reader, nodes: Sequence[Node]) -> list[list[Eviction]]:
@@ -44,7 +46,10 @@ def consulted(pod: Pod, budgets: Iterable[Budget]) -> list[Budget]:
     """Return the budgets that the Eviction API would consult for this pod."""
     if pod.deleting or pod.status.phase in ("Succeeded", "Failed", "Pending"):
         return []
-    matching = [b for b in budgets if b.spec.selector is not None and b.spec.selector.matches(pod.metadata.labels)]
+    labels = pod.metadata.labels
+    matching = [
+        budget for budget in budgets if budget.spec.selector is not None and budget.spec.selector.matches(labels)
+    ]
     if len(matching) == 1 and not pod.ready:
         spec, status = matching[0].spec, matching[0].status
         if spec.unhealthy_pod_eviction_policy == "AlwaysAllow" or status.current_healthy >= status.desired_healthy > 0:

@@ -36,7 +36,9 @@ class Listing:
     now: datetime
 
     def action(self, finding: Assessment) -> str:
-        return "Keep" if not finding.orphan else "Report" if self.rules.objection(finding.resource) else "Delete"
+        if not finding.orphan:
+            return "Keep"
+        return "Report" if self.rules.objection(finding.resource) else "Delete"
 
     def explanation(self, finding: Assessment) -> str:
         if not finding.orphan:
@@ -47,16 +49,16 @@ class Listing:
     def as_json(self) -> Json:
         items = [
             {
-                "kind": each.resource.kind,
-                "name": each.resource.name,
-                "id": each.resource.id,
-                "created": each.resource.created and timestamp(each.resource.created),
-                "evidence": each.resource.evidence,
-                "action": self.action(each),
-                "reason": each.reason,
-                "message": self.explanation(each),
+                "kind": finding.resource.kind,
+                "name": finding.resource.name,
+                "id": finding.resource.id,
+                "created": finding.resource.created and timestamp(finding.resource.created),
+                "evidence": finding.resource.evidence,
+                "action": self.action(finding),
+                "reason": finding.reason,
+                "message": self.explanation(finding),
             }
-            for each in self.findings
+            for finding in self.findings
         ]
         return {
             "clusterID": self.cluster_id,
@@ -67,27 +69,27 @@ class Listing:
         }
 
     def draw(self, page: Page) -> None:
-        orphans = sum(each.orphan for each in self.findings)
+        orphans = sum(finding.orphan for finding in self.findings)
         summary = f"{counted(orphans, 'orphan')} of the cluster {self.cluster_id}"
         kept = f", and {len(self.findings) - orphans} more without a Machine to keep" if self.findings[orphans:] else ""
         partly = ", in what could be read" if self.scan.problems or self.scan.unchecked else ""
         page.heading(f"{summary}{kept}{partly}")
         groups = defaultdict(list)
-        for each in self.findings:
-            groups[self.action(each), each.reason, self.explanation(each), each.resource.evidence].append(each.resource)
+        for finding in self.findings:
+            key = (self.action(finding), finding.reason, self.explanation(finding), finding.resource.evidence)
+            groups[key].append(finding.resource)
         for (action, reason, explanation, evidence), resources in groups.items():
             page.gap()
             page.prose(explanation, (f"{action} ({reason}): ", "green" if action == "Keep" else "yellow"))
             page.prose(evidence, ("Evidence: ", "dim"))
             columns = {
-                "KIND": [styled(each.kind) for each in resources],
-                "NAME": [styled(each.name) for each in resources],
-                "AGE": [styled(age(each.created, self.now) or "unknown") for each in resources],
-                "ID": [styled(each.id) for each in resources],
+                "KIND": [styled(resource.kind) for resource in resources],
+                "NAME": [styled(resource.name) for resource in resources],
+                "AGE": [styled(age(resource.created, self.now) or "unknown") for resource in resources],
+                "ID": [styled(resource.id) for resource in resources],
             }
-            page.table(
-                columns, expendable=["ID"] if all(each.id.endswith(each.name.lower()) for each in resources) else []
-            )
+            ids_repeat_names = all(resource.id.endswith(resource.name.lower()) for resource in resources)
+            page.table(columns, expendable=["ID"] if ids_repeat_names else [])
         if self.scan.scanned:
             page.gap()
             page.prose(", ".join(self.scan.scanned), ("Scanned: ", "dim"))
@@ -108,8 +110,8 @@ async def list_orphans(reader: Reader, cluster_id: str, rules: OrphanRules | Non
 
     inputs = Inputs([])
     async with open_clouds(reader, machines, inputs) as clouds:
-        labels = {each.cluster_id for each in machines}
-        labels |= {each.spec.template.metadata.labels.get(keys.CLUSTER_LABEL, "") for each in sets}
+        labels = {machine.cluster_id for machine in machines}
+        labels |= {machine_set.spec.template.metadata.labels.get(keys.CLUSTER_LABEL, "") for machine_set in sets}
         clouds.cluster_id = inputs.infrastructure.status.infrastructure_name or cluster_id or _sole(labels)
 
         async def provider_for(machine: Machine) -> Provider:
@@ -130,8 +132,9 @@ async def list_orphans(reader: Reader, cluster_id: str, rules: OrphanRules | Non
         await reader.listed(POLICIES, namespace, "deletions are not foretold"), view.machine_sets
     )
     view = replace(view, machines=[*machines, *view.machines])  # one that went during the scan left no orphan
-    findings = judge(scan.resources.values(), view, now := reader.clock.now(), rules.cap)
-    findings.sort(key=lambda each: (not each.orphan, each.reason, each.resource.name, each.resource.id))
+    now = reader.clock.now()
+    findings = judge(scan.resources.values(), view, now, rules.cap)
+    findings.sort(key=lambda finding: (not finding.orphan, finding.reason, finding.resource.name, finding.resource.id))
     return Listing(clouds.cluster_id, findings, scan, rules, reader.notes, now)
 
 

@@ -98,7 +98,7 @@ def least_max_unhealthy(written: int | str, total: int, healthy: int) -> int | s
 
 def for_spec(snapshot: ClusterSnapshot, blocker: Blocker) -> Blocker:
     """Advise on a set, check or policy, whose conditions say what to change."""
-    subject = ref(next(each for each in EDITABLE if each.kind == blocker.kind), blocker.name)
+    subject = ref(next(resource for resource in EDITABLE if resource.kind == blocker.kind), blocker.name)
     if blocker.kind == POLICIES.kind and blocker.reason == PAUSED:
         resume = set_field(snapshot.target, subject, "spec.rollout.paused", old=True, new=False)
         return advised(blocker, "Resume it. What it then replaces stays replaced:", resume)
@@ -256,15 +256,15 @@ def _replacer(snapshot: ClusterSnapshot, machine: Machine) -> str:
     """Return the set that would replace the Machine, as kubectl names it. It is empty if none would."""
     if machine_set := snapshot.set_of(machine):
         return ref(MACHINE_SETS, machine_set.name)
-    owners = (each for each in snapshot.control_planes if each.active and machine in snapshot.members[each.uid])
-    return next((ref(CONTROL_PLANE_SETS, each.name) for each in owners), "")
+    owners = (plane for plane in snapshot.control_planes if plane.active and machine in snapshot.members[plane.uid])
+    return next((ref(CONTROL_PLANE_SETS, plane.name) for plane in owners), "")
 
 
 def _is_unguarded_member(snapshot: ClusterSnapshot, machine: Machine) -> bool:
     """Say whether the Machine may hold an etcd member that nothing would move before the instance goes."""
     node, hooks = snapshot.node_of(machine), machine.spec.lifecycle_hooks.pre_drain
     master = machine.is_master or (node is not None and node.control_plane)
-    return master and machine.status.node_ref is not None and all(each.name != controlplane.ETCD_HOOK for each in hooks)
+    return master and machine.status.node_ref is not None and all(hook.name != controlplane.ETCD_HOOK for hook in hooks)
 
 
 def _for_hook(target: Target, machine: Machine, blocker: Blocker) -> Blocker:

@@ -78,8 +78,10 @@ class Page:
                 widths.pop(title, None)
         self.gap()
         for row in zip(*(cells[title] for title in widths), strict=True):
-            padded = zip(row, widths.values(), strict=True)
-            line = Text.assemble(*(part for cell, width in padded for part in (cell, " " * (width - cell.cell_len))))
+            parts: list[Text | str] = []
+            for cell, width in zip(row, widths.values(), strict=True):
+                parts += [cell, " " * (width - cell.cell_len)]
+            line = Text.assemble(*parts)
             line.rstrip()
             self.lines.append(line)
 

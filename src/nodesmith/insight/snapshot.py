@@ -51,7 +51,7 @@ class ClusterSnapshot(ClusterState):
     async def load(self) -> None:
         with self.reader.required(self.machines.resource):
             await self.machines.relist()
-        outcomes = await asyncio.gather(*(each.relist() for each in self._losses), return_exceptions=True)
+        outcomes = await asyncio.gather(*(informer.relist() for informer in self._losses), return_exceptions=True)
         for (informer, loss), outcome in zip(self._losses.items(), outcomes, strict=True):
             with self.reader.optional(informer.resource, loss):
                 if outcome is not None:
@@ -63,16 +63,19 @@ class ClusterSnapshot(ClusterState):
     def is_ready(self, machine: Machine) -> bool:
         if machine.status.phase != Phase.RUNNING or machine.deleting:
             return False
-        return not self.nodes.synced.is_set() or ((node := self.node_of(machine)) is not None and node.ready)
+        if not self.nodes.synced.is_set():
+            return True
+        node = self.node_of(machine)
+        return node is not None and node.ready
 
 
 def resolve(snapshot: ClusterSnapshot, text: str) -> tuple[str, Object]:
     """Return the kind and the object that NAME or KIND/NAME means, as `kubectl get -o name` prints it."""
     written, _, name = text.strip().lower().rpartition("/")
     kind = SHORT_NAMES.get(written, written.partition(".")[0])
-    stores = [each for each in _stores(snapshot) if kind in ("", each.resource.kind.lower(), each.resource.plural)]
+    stores = [store for store in _stores(snapshot) if kind in ("", store.resource.kind.lower(), store.resource.plural)]
     if not stores:
-        kinds = ", ".join(each.resource.kind.lower() for each in _stores(snapshot))
+        kinds = ", ".join(store.resource.kind.lower() for store in _stores(snapshot))
         raise UserError(f"{written!r} is none of {kinds}")
     for store in stores:
         if found := store.get(name):
@@ -82,12 +85,12 @@ def resolve(snapshot: ClusterSnapshot, text: str) -> tuple[str, Object]:
     if len(short) == 1 and snapshot.nodes in stores:
         return snapshot.nodes.resource.kind, short[0]
     what = stores[0].resource.kind if kind else "Machine, set, Node, policy or health check"
-    hint = nearest(name, (each.name for store in stores for each in store)) or "; ".join(snapshot.reader.notes)
+    hint = nearest(name, (subject.name for store in stores for subject in store)) or "; ".join(snapshot.reader.notes)
     raise UserError(f"there is no {what} {name!r} in {snapshot.namespace}: {hint or 'see `nodesmith status`'}")
 
 
 def subject_names(snapshot: ClusterSnapshot, *, qualified: bool) -> list[str]:
-    found = ((store.resource.kind.lower(), each.name) for store in _stores(snapshot) for each in store)
+    found = ((store.resource.kind.lower(), subject.name) for store in _stores(snapshot) for subject in store)
     return sorted({f"{kind}/{name}" if qualified else name for kind, name in found})
 
 

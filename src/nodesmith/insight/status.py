@@ -127,13 +127,18 @@ MARKS = (READY, COMING, STUCK, LEAVING, MISSING)
 
 
 def overview_of(snapshot: ClusterSnapshot) -> Overview:
-    rows = {machine.uid: _row(snapshot, machine) for machine in sorted(snapshot.machines, key=lambda each: each.name)}
+    rows = {
+        machine.uid: _row(snapshot, machine) for machine in sorted(snapshot.machines, key=lambda machine: machine.name)
+    }
 
     def set_row(kind: str, owner: ControlPlaneSet | MachineSet) -> SetRow:
-        return SetRow(kind, owner.name, owner.spec.replicas, [rows[each.uid] for each in snapshot.members[owner.uid]])
+        members = [rows[machine.uid] for machine in snapshot.members[owner.uid]]
+        return SetRow(kind, owner.name, owner.spec.replicas, members)
 
-    sets = [set_row(CONTROL_PLANE_SETS.kind, each) for each in snapshot.control_planes]
-    sets += sorted((set_row(MACHINE_SETS.kind, each) for each in snapshot.machine_sets), key=lambda row: row.name)
+    sets = [set_row(CONTROL_PLANE_SETS.kind, plane) for plane in snapshot.control_planes]
+    sets += sorted(
+        (set_row(MACHINE_SETS.kind, machine_set) for machine_set in snapshot.machine_sets), key=lambda row: row.name
+    )
     leadership, notes = snapshot.leadership, list(snapshot.reader.notes)
     if leadership.blocker and not leadership.halt:
         notes.insert(0, leadership.blocker.message)
@@ -151,7 +156,8 @@ def capacity_of(machines: Iterable[MachineRow]) -> Counter[str]:
 async def overviews(target: Target, clock: Clock) -> AsyncGenerator[Overview]:
     """Yield the present overview and then, for as long as the caller goes on, one a second."""
     async with reading(target, clock) as reader:
-        await (snapshot := ClusterSnapshot(reader)).load()
+        snapshot = ClusterSnapshot(reader)
+        await snapshot.load()
         yield overview_of(snapshot)
         watches = [asyncio.create_task(informer.run()) for informer in snapshot.informers]
         try:
@@ -178,13 +184,16 @@ async def show_status(target: Target, clock: Clock, console: Console, *, watch: 
         with Live(console=console, auto_refresh=False) if redraw else contextlib.nullcontext() as live:
             async for overview in stream:
                 if live:
-                    draw(overview, page := Page(console))
+                    page = Page(console)
+                    draw(overview, page)
                     live.update(page.text(), refresh=True)
-                elif shown != (shown := overview.as_json()):
+                elif (document := overview.as_json()) != shown:
+                    shown = document
                     if as_json:
-                        print_json(shown)
+                        print_json(document)
                     else:
-                        draw(overview, page := Page(console))
+                        page = Page(console)
+                        draw(overview, page)
                         if watch:
                             page.gap()
                         page.show()
@@ -286,7 +295,7 @@ def _draw_sets(sets: Sequence[SetRow], page: Page) -> None:
     columns = {
         "SET": [styled(row.name) for row in rows],
         "READY": [styled(f"{row.ready}/{row.replicas}") for row in rows],
-        "PHASES": [bar(each, plain=plain) for each in counts],
+        "PHASES": [bar(count, plain=plain) for count in counts],
         "ZONE": [_common((machine.zone for machine in row.machines), "zone") for row in rows],
         "TYPE": [_common((machine.type for machine in row.machines), "type") for row in rows],
         "CPU": [styled(str(size["cpu"] or "")) for size in sizes],
@@ -296,7 +305,7 @@ def _draw_sets(sets: Sequence[SetRow], page: Page) -> None:
     page.table(columns, ("MEMORY", "GPU", "TYPE", "CPU", "ZONE"))
     legend: list[Part] = []
     for mark in MARKS:
-        if any(each[mark] for each in counts):
+        if any(count[mark] for count in counts):
             legend += [(mark.plain_glyph if plain else mark.glyph, mark.style), (f" {mark.word}  ", "dim")]
     page.line(*legend)
     page.lines[-1].rstrip()
@@ -325,7 +334,11 @@ def _counts(row: SetRow) -> Counter[Mark]:
 
 
 def _mark(row: MachineRow) -> Mark:
-    return STUCK if row.stuck else READY if row.ready else LEAVING if row.phase == Phase.DELETING else COMING
+    if row.stuck:
+        return STUCK
+    if row.ready:
+        return READY
+    return LEAVING if row.phase == Phase.DELETING else COMING
 
 
 def _common(values: Iterable[str], noun: str) -> Text:

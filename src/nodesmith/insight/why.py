@@ -95,7 +95,8 @@ def _with_advice(blocker: Blocker) -> Json:
 
 async def explain(target: Target, name: str, clock: Clock, *, ask_cloud: bool = True) -> Explanation:
     async with reading(target, clock) as reader:
-        await (snapshot := ClusterSnapshot(reader)).load()
+        snapshot = ClusterSnapshot(reader)
+        await snapshot.load()
         kind, subject = resolve(snapshot, name)
         result = Explanation(kind, subject.name, clock.now(), notes=reader.notes)
         if isinstance(subject, Node) and (owner := _machine_of(snapshot, subject)):
@@ -145,7 +146,8 @@ def _machine_of(snapshot: ClusterSnapshot, node: Node) -> Machine | None:
 
 def _state(snapshot: ClusterSnapshot, subject: Object) -> str:
     if isinstance(subject, Machine):
-        fallback = record.fallback if (record := subject.record()) else None
+        record = subject.record()
+        fallback = record.fallback if record else None
         return (subject.status.phase or "new") + (f", falling back on {describe(fallback)}" if fallback else "")
     if isinstance(subject, MachineSet | ControlPlaneSet):
         return f"{sum(map(snapshot.is_ready, snapshot.members[subject.uid]))} of {subject.spec.replicas} ready"
@@ -159,11 +161,11 @@ async def _blocker(snapshot: ClusterSnapshot, subject: Object) -> Blocker | None
         case MachineSet():
             return await _of_set(snapshot, subject)
         case HealthCheck():
-            return (found := diagnosis.of_check(subject)) and remedies.for_check(snapshot, subject, found)
+            found = diagnosis.of_check(subject)
+            return remedies.for_check(snapshot, subject, found) if found else None
         case MachinePolicy():
-            machines = (
-                m for each in snapshot.machine_sets if subject.selects(each) for m in snapshot.members[each.uid]
-            )
+            selected = filter(subject.selects, snapshot.machine_sets)
+            machines = (machine for machine_set in selected for machine in snapshot.members[machine_set.uid])
             return await _of_group(snapshot, [diagnosis.of_policy(subject)], machines)
         case ControlPlaneSet():
             return await _of_group(snapshot, [diagnosis.of_control_plane(subject)], snapshot.members[subject.uid])
@@ -201,9 +203,10 @@ async def _of_group(
     A stuck Machine is the cause of most that they report, so it comes first.
     """
     held = [(found, machine) for machine in machines if (found := diagnosis.of_machine(snapshot, machine))]
-    first, machine = min(held, key=lambda each: (not each[0].stuck, str(each[0].since)), default=(None, None))
+    first, machine = min(held, key=lambda entry: (not entry[0].stuck, str(entry[0].since)), default=(None, None))
     reported = min(filter(None, own), key=lambda blocker: not blocker.stuck, default=None)
-    if reported and not (first and first.stuck and reported.reason != CommonReason.INVALID_SPEC):
+    machine_is_stuck = first is not None and first.stuck
+    if reported and (not machine_is_stuck or reported.reason == CommonReason.INVALID_SPEC):
         return remedies.for_spec(snapshot, reported)
     if reported and first and first.message not in reported.message:
         snapshot.reader.note(f"{reported.kind} {reported.name} has {reported.reason}: {reported.message}")

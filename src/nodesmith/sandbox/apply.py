@@ -126,7 +126,8 @@ class Applier:
                         self._note(str(source.error(parse_path(field), "dropped: no such field (letter case matters)")))
                 await self._write(resource, namespace, body, "Ignore")
         except ApiError as error:
-            field = invalid[1] if (invalid := INVALID_FIELD.search(str(error))) else ""
+            invalid = INVALID_FIELD.search(str(error))
+            field = invalid[1] if invalid else ""
             raise UserError(f"{source.where(*parse_path(field))}: {error}") from None
 
     async def _write(self, resource: Resource[T], namespace: str, body: Json, validation: str) -> None:

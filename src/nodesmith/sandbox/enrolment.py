@@ -91,7 +91,8 @@ class Enrolment:
         """Request a serving certificate, once. Nothing is served, so the certificate is never collected."""
         if not self._asked_to_serve:
             # Simulated instances have loopback addresses, which are never approved, so only names are asked for.
-            dns_names = {guest.node_name, *(each.address for each in guest.addresses if not each.type.endswith("IP"))}
+            hosts = [entry.address for entry in guest.addresses if not entry.type.endswith("IP")]
+            dns_names = {guest.node_name, *hosts}
             alternatives = map(x509.DNSName, sorted(dns_names))
             await self._ask(client, guest, names.SERVING_SIGNER, "server auth", list(alternatives))
             self._asked_to_serve = True

@@ -67,7 +67,8 @@ class ProcessGroup:
                 )
             except OSError as error:
                 raise UserError(f"cannot run {command[0]}: {error.strerror}") from error
-        self.children.append(child := Child(name, log, process))
+        child = Child(name, log, process)
+        self.children.append(child)
         return child
 
     def check(self) -> None:

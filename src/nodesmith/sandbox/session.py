@@ -129,7 +129,8 @@ async def _watch(cluster: SandboxCluster, display: Display, clock: Clock) -> NoR
 async def _wait_until_ready(cluster: SandboxCluster, display: Display, clock: Clock, seconds: float) -> None:
     deadline = clock.monotonic() + seconds
     while True:
-        display.show(fleet := cluster.fleet())
+        fleet = cluster.fleet()
+        display.show(fleet)
         if troubles := fleet.troubles():
             raise UserError(_first_of(troubles))
         if not (waits := fleet.waits()):

@@ -33,7 +33,8 @@ class Hook:
 
 
 def _machine_hook(resource: Resource[Any], *, mutating: bool) -> Hook:
-    kind, (role, verb) = resource.kind.lower(), ("default", "mutate") if mutating else ("validation", "validate")
+    kind = resource.kind.lower()
+    role, verb = ("default", "mutate") if mutating else ("validation", "validate")
     return Hook(f"{role}.{kind}.{resource.group}", f"/{verb}-machine-openshift-io-v1beta1-{kind}", resource, mutating)
 
 
@@ -46,14 +47,14 @@ CONTROL_PLANE_HOOK = Hook(
 )
 
 CONFIGURATIONS = {
-    (MUTATING, "machine-api"): [_machine_hook(each, mutating=True) for each in (MACHINES, MACHINE_SETS)],
+    (MUTATING, "machine-api"): [_machine_hook(resource, mutating=True) for resource in (MACHINES, MACHINE_SETS)],
     (VALIDATING, "machine-api"): [
-        *(_machine_hook(each, mutating=False) for each in (MACHINES, MACHINE_SETS)),
+        *(_machine_hook(resource, mutating=False) for resource in (MACHINES, MACHINE_SETS)),
         CONTROL_PLANE_HOOK,
     ],
     (VALIDATING, "autoscaling.openshift.io"): [
-        Hook(each.qualified_name, f"/validate-{each.plural}", each)
-        for each in (CLUSTER_AUTOSCALERS, MACHINE_AUTOSCALERS)
+        Hook(resource.qualified_name, f"/validate-{resource.plural}", resource)
+        for resource in (CLUSTER_AUTOSCALERS, MACHINE_AUTOSCALERS)
     ],
 }
 HOOKS = [hook for hooks in CONFIGURATIONS.values() for hook in hooks]
