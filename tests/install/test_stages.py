@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from nodesmith.cloud.errors import InvalidConfiguration, NoCapacity, Throttled, Transient, Unauthorized
-from nodesmith.install.assembly import Assembly, survey
+from nodesmith.install.assembly import Assembly, find_all
 from nodesmith.install.builder import InfraResource, Presence
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.install.removal import Removal, next_wave
@@ -103,7 +103,7 @@ async def test_a_failure_is_named_and_nothing_is_built_on_it(errors):
 async def test_a_survey_does_not_look_for_what_cannot_be_there():
     cloud = Cloud()
     subnet = InfraResource(name="subnet", find=None, make=None, needs=["network"])
-    assert set((await survey([subnet, cloud.part("network")], cloud.clock)).values()) == {Presence.ABSENT}
+    assert set((await find_all([subnet, cloud.part("network")], cloud.clock)).values()) == {Presence.ABSENT}
 
 
 REMNANTS = [

@@ -42,7 +42,7 @@ async def patiently(clock: Clock, read: Callable[[], Awaitable[Result]]) -> Resu
             await clock.sleep(error.retry_after or backoff(tries, 1, LONGEST_PAUSE))
 
 
-async def survey(resources: Sequence[InfraResource], clock: Clock) -> dict[str, Presence]:
+async def find_all(resources: Sequence[InfraResource], clock: Clock) -> dict[str, Presence]:
     """Find out what exists, changing nothing. A resource counts as absent if something that it needs is absent."""
     found: dict[str, Presence] = {}
     for resource in in_order(resources):
@@ -91,7 +91,7 @@ class Assembly:
         self._last_change = self._earlier_change  # to any resource
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._failures: list[str] = []
-        self._new: set[str] = set()  # the names of the resources that a survey would have called absent
+        self._new: set[str] = set()  # the names of the resources that `find_all` would have called absent
 
     async def make(self, resources: Sequence[InfraResource]) -> None:
         """Make all of the resources. After a failure nothing new is begun, and calls that are in flight end first."""
@@ -165,7 +165,7 @@ class Assembly:
         return _Next.LOOK_AGAIN if is_first_call else _Next.WAIT_FOR_CLOUD
 
     def _is_new(self, resource: InfraResource, presence: Presence) -> bool:
-        """Return whether a survey before this run would have called the resource absent."""
+        """Return whether `find_all`, before this run, would have called the resource absent."""
         if presence is Presence.ABSENT:
             return True
         needs_something_new = any(name in self._new for name in resource.needs)

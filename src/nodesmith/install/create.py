@@ -14,7 +14,7 @@ from nodesmith.cloud.inputs import USER_DATA_KEY
 from nodesmith.install import built, manifests, platforms, waiting
 from nodesmith.install.admitted import require_admitted, require_text_as_typed
 from nodesmith.install.api import NewCluster, new_cluster
-from nodesmith.install.assembly import Assembly, patiently, survey
+from nodesmith.install.assembly import Assembly, find_all, patiently
 from nodesmith.install.boot import Boot
 from nodesmith.install.boot.addons import Addons
 from nodesmith.install.boot.kubeadm import KubeadmBoot
@@ -205,7 +205,7 @@ async def _build(job: _Job) -> Revision:
     if job.addons:
         job.write(revision)
     if dry_run:
-        for name, presence in (await survey(resources, clock)).items():
+        for name, presence in (await find_all(resources, clock)).items():
             job.progress.plan(f"{PLAN_VERBS[presence]} {name}")
         return revision
 
@@ -237,7 +237,7 @@ async def _progress_of(job: _Job, earlier: Built, placements: manifests.Placemen
     masters, failed = await launched_masters(builder, job.env, earlier.masters, job.directory)
     if masters:
         return built.Progressed(has_resources=True, masters=masters, failed=failed)
-    found = await survey(_needing_no_master(builder), clock)
+    found = await find_all(_needing_no_master(builder), clock)
     has_resources = any(presence is not Presence.ABSENT for presence in found.values())
     return built.Progressed(has_resources=has_resources, masters=())
 

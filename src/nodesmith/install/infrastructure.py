@@ -61,9 +61,9 @@ async def all_resources(
     machines = [machine_resource(launch.name) for launch in (*before_masters, *masters)]
     needs = [resource.name for resource in needing_no_machine(resources, machines)]
     for launch in before_masters:
-        resources.append(launch.resource(needs, upkeep=not dry_run))
+        resources.append(launch.resource(needs, maintain=not dry_run))
         needs = [*needs, machine_resource(launch.name)]
-    return resources + [master.resource(needs, upkeep=not dry_run) for master in masters]
+    return resources + [master.resource(needs, maintain=not dry_run) for master in masters]
 
 
 async def _refuse_lost_masters(masters: Sequence[Launch], clock: Clock, directory: Directory) -> None:

@@ -80,9 +80,9 @@ class Launch:
         self._failures = self._replays = 0
         self._verdict: CloudError | None = None  # why this run has given up
 
-    def resource(self, needs: Sequence[str], *, upkeep: bool = True) -> InfraResource:
-        """Return the machine as a resource to build. A dry run has no `upkeep`, which reads and changes in one step."""
-        self._maintained = not upkeep
+    def resource(self, needs: Sequence[str], *, maintain: bool = True) -> InfraResource:
+        """Return the machine as a resource to build. A dry run must not `maintain`, which may change it."""
+        self._maintained = not maintain
         return InfraResource(
             name=machine_resource(self.name), find=self._find, make=self._make, needs=needs, exists_alone=True
         )

@@ -9,7 +9,7 @@ from nodesmith.api.autoscaling import CLUSTER_AUTOSCALER_NAME, CLUSTER_AUTOSCALE
 from nodesmith.api.findings import Severity
 from nodesmith.api.reasons import AutoscalerEvent
 from nodesmith.controllers.autoscaling.clusterautoscaler import objects
-from nodesmith.controllers.autoscaling.clusterautoscaler.host import read, survey
+from nodesmith.controllers.autoscaling.clusterautoscaler.host import read, read_host
 from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS, ManagedObject
 from nodesmith.controllers.autoscaling.clusterautoscaler.workload import NAME
 from nodesmith.controllers.state.cluster import ClusterState
@@ -79,7 +79,7 @@ class ClusterAutoscalerController:
             return Retry()
 
     async def _deploy(self, autoscaler: ClusterAutoscaler) -> Outcome:
-        host = await survey(self._cluster.client, self._settings, self._env.openshift_platform)
+        host = await read_host(self._cluster.client, self._settings, self._env.openshift_platform)
         if not host.image:
             self._warn(autoscaler, AutoscalerEvent.FAILED_CREATE, NO_IMAGE)
             return RESYNC

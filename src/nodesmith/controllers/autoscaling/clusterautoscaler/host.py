@@ -20,7 +20,7 @@ OPERATOR = "cluster-autoscaler-operator"
 GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-async def survey(client: Client, settings: Settings, openshift_platform: str | None) -> Host:
+async def read_host(client: Client, settings: Settings, openshift_platform: str | None) -> Host:
     """Describe the cluster. The image, and OpenShift's version, are empty if nothing gives them."""
     if openshift_platform is None:
         openshift, image = None, settings.autoscaler_image or await _kubernetes_image(client)
