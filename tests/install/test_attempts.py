@@ -105,7 +105,9 @@ def run(clock, tmp_path):
         env = InstallEnvironment(clock, "demo")
         env.provider = lambda _plugin: cloud
         log = AttemptLog(Directory(tmp_path).attempts, "demo")
-        part = Launch(env, manifests.machine("demo-master-0", "demo", {}), "openstack", log).resource([], upkeep=False)
+        part = Launch(env, manifests.machine("demo-master-0", "demo", {}), "openstack", log).resource(
+            [], maintain=False
+        )
         for _ in range(20):
             if await part.find() is Presence.READY:
                 return
