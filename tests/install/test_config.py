@@ -127,3 +127,8 @@ def test_no_value_in_any_place_of_a_real_config_gives_a_traceback(data):
     parent[last] = data.draw(st.sampled_from(ODD))
     reading = read_text(json.dumps(body).encode())
     assert reading.config or reading.lines(errors=True)
+
+
+def test_deprecated_subnets_that_are_no_list_are_refused_as_such():
+    found = errors(read({"platform": {"aws": {"subnets": "subnet-0123456789abcdef0"}}}))
+    assert "must be a list" in found["platform.aws.vpc.subnets"]

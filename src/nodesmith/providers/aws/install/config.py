@@ -132,7 +132,8 @@ class AwsSettings(Section):
     @classmethod
     def modernise(cls, section: Field) -> None:
         def as_vpc(ids: object) -> object:
-            return {"subnets": [{"id": subnet_id} for subnet_id in ids]} if type(ids) is list else ids
+            subnets = [{"id": subnet_id} for subnet_id in ids] if type(ids) is list else ids
+            return {"subnets": subnets}
 
         convert(section, "subnets", "vpc", as_vpc)
         convert(section, "preserveBootstrapIgnition", "bestEffortDeleteIgnition")
