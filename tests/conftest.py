@@ -51,6 +51,12 @@ def read_once(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def own_log(monkeypatch):
+    """A command that runs in this process would send every later test's log to a stream that is closed by then."""
+    monkeypatch.setattr("nodesmith.cli.logs.configure_logging", lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
 def no_real_cloud(monkeypatch):
     """Nothing in the developer's environment may lead a test to a real cloud or cluster."""
     for name in list(os.environ):

@@ -44,8 +44,7 @@ ADMITTED = {"azure-no-image.yaml": False, "ami-filter.yaml": True, "gcp-no-autod
 @pytest.mark.parametrize(
     ("name", "command", "status", "words"), [(name, *row) for name, rows in RESULTS.items() for row in rows]
 )
-def test_a_file_gets_its_result(tmp_path, monkeypatch, name, command, status, words):
-    monkeypatch.setattr("nodesmith.cli.logs.configure_logging", lambda _: None)
+def test_a_file_gets_its_result(tmp_path, name, command, status, words):
     if "DIR" in command:
         shutil.copy(INPUTS / name, tmp_path / "install-config.yaml")
     arguments = [{"FILE": str(INPUTS / name), "DIR": str(tmp_path)}.get(word, word) for word in command.split()]

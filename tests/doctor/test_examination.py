@@ -141,10 +141,7 @@ async def test_a_refused_permission_and_a_maximum_past_the_quota_are_named(world
     assert ["refused compute.instances.delete" in each for each in failures(report)] == [True]
     assert about(report, "quota", "workers") == ["warning"]
     words = ["doctor", "-o", "json", "-n", target.namespace, "--kubeconfig", target.kubeconfig]
-    with (
-        mock.patch("nodesmith.cli.logs.configure_logging"),
-        mock.patch.object(asyncio.SelectorEventLoop, "add_signal_handler"),
-    ):
+    with mock.patch.object(asyncio.SelectorEventLoop, "add_signal_handler"):
         result = await asyncio.to_thread(CliRunner().invoke, app, words)
     assert (result.exit_code, json.loads(result.stdout)) == (1, report.as_json())
 

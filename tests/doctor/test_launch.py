@@ -194,7 +194,7 @@ async def test_what_is_left_is_named(world, target, monkeypatch):
 
 
 async def test_nothing_is_launched_without_a_leader_a_set_of_workers_the_right_to_delete_or_consent(
-    world, target, monkeypatch, tmp_path
+    world, target, tmp_path
 ):
     await world.kill()
     await world.add_set("workers", 0)
@@ -213,7 +213,6 @@ async def test_nothing_is_launched_without_a_leader_a_set_of_workers_the_right_t
         await launching.launch(replace(target, kubeconfig=str(kubeconfig)), world.clock, "workers", LIMIT, print)
 
     words = ["doctor", "--launch", "workers", "-n", target.namespace, "--kubeconfig", target.kubeconfig]
-    monkeypatch.setattr("nodesmith.cli.logs.configure_logging", lambda *_: None)
     result = await asyncio.to_thread(CliRunner().invoke, app, words, input="y\n")
 
     assert "no terminal" in str(result.exception)

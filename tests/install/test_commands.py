@@ -39,16 +39,14 @@ def platform():
 
 
 @pytest.mark.parametrize("position", range(3))
-def test_the_directory_may_be_named_anywhere_among_the_verbs(tmp_path, position, monkeypatch):
-    monkeypatch.setattr("nodesmith.cli.logs.configure_logging", lambda _: None)
+def test_the_directory_may_be_named_anywhere_among_the_verbs(tmp_path, position):
     words = ["create", "manifests"]
     words[position:position] = ["--dir", str(directory_with(tmp_path).root)]
     assert CliRunner().invoke(app, ["install", *words]).exit_code == 0
     assert (tmp_path / "openshift").is_dir()
 
 
-def test_a_bad_config_and_a_directory_in_use_exit_3(tmp_path, monkeypatch):
-    monkeypatch.setattr("nodesmith.cli.logs.configure_logging", lambda _: None)
+def test_a_bad_config_and_a_directory_in_use_exit_3(tmp_path):
     directory = directory_with(tmp_path, {"baseDomain": "\x1b[2J", "publish": "no"})
     words = ["install", "create", "manifests", "--dir", str(tmp_path)]
     result = CliRunner().invoke(app, words)
