@@ -52,12 +52,12 @@ class DrivenMachine:
         self.cloud, self.name, self.spec = cloud, name, spec
         self.labels = {keys.CLUSTER_LABEL: CLUSTER_ID}
         self.provider_id, self.status, self.deleting = "", {}, False
-        self.generation = 1
+        self.generation, self.created = 1, cloud.clock.now()
 
     @property
     def object(self):
         metadata = {"name": self.name, "namespace": NAMESPACE, "uid": f"uid-{self.name}", "labels": self.labels}
-        metadata["generation"] = self.generation
+        metadata |= {"generation": self.generation, "creationTimestamp": self.created.replace(microsecond=0)}
         body = {
             "metadata": metadata | ({"deletionTimestamp": "2025-01-01T00:00:00Z"} if self.deleting else {}),
             "spec": {"providerID": self.provider_id, "providerSpec": {"value": self.spec}},

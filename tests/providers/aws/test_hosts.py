@@ -33,6 +33,22 @@ async def test_a_users_host_is_marked_shared_and_survives(cloud, backend):
     assert await backend.leftovers() == [host.id]
 
 
+@pytest.mark.parametrize("may_list_hosts", [True, False])
+async def test_a_users_host_survives_a_later_machine_that_adopts_its_instance(cloud, backend, may_list_hosts):
+    """The first Machine lost its finalizer, and was made again with a dynamic host."""
+    if not may_list_hosts:
+        backend.role = set(backend.roles["openshift-newest"])
+    host = backend.add_host({CLUSTER_TAG: "shared"})
+    backend.add_instance("worker-a", Placement={"HostId": host.id})
+    cloud.clock.advance(60)
+    machine = on_host(cloud, allocationStrategy="Dynamic")
+
+    cloud.env.vouched.add((await machine.create()).provider_id)
+    await machine.delete()
+
+    assert await backend.leftovers() == [host.id]
+
+
 async def test_a_users_host_that_cannot_be_tagged_is_used_all_the_same(cloud, backend):
     backend.refusals["CreateTags"] = Refusal("UnauthorizedOperation", "No.", 403)
 

@@ -17,6 +17,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.record import Existence
 from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, NoCapacity, Transient
+from nodesmith.cloud.orphans import moment
 from nodesmith.cloud.provider import Environment, launch_token
 from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.account import Account
@@ -67,9 +68,13 @@ def unrecorded_host(machine: Machine, instance: Ec2Instance) -> Json:
     """Return the status that upstream would have written, had it not been stopped right after the launch.
 
     Only a spec that was never edited shows that the instance's host was allocated for it, and is not the user's.
+    An instance that is older than the Machine was launched for an earlier one of that name, whose spec is unknown.
     """
     as_created = machine.metadata.generation == 1 and not machine.spec.provider_id
     if not as_created or LaunchPlan.of(machine) or _recorded_id(machine):
+        return {}
+    created, launched = machine.metadata.creation_timestamp, moment(instance.launch_time)
+    if created is None or launched is None or launched < created:
         return {}
     if instance.host_id and has_dynamic_host(machine.provider_spec()):
         return {"dedicatedHost": {"id": instance.host_id}}
