@@ -108,7 +108,8 @@ async def test_another_accounts_key_at_the_upgrade_fails_deletes_and_buys_nothin
 
 @pytest.mark.parametrize("cloud", ["aws", "azure", "gcp", "vsphere", "openstack"])
 async def test_stored_records_open_whole(cloud, clock):
-    plan = importlib.import_module(f"nodesmith.providers.{cloud}.plan")
+    module = "state" if cloud == "vsphere" else "plan"
+    plan = importlib.import_module(f"nodesmith.providers.{cloud}.{module}")
     [plugin] = [each for each in installed_plugins() if each.name == cloud]
     provider = plugin.load()(StaticEnvironment(clock, CLUSTER_ID))
     bodies = [each for each in stored.read(cloud)[0] if each["kind"] == MACHINES.kind]
