@@ -22,7 +22,7 @@ from nodesmith.kube.errors import Forbidden
 from nodesmith.sandbox.control_plane import start_control_plane
 from tests.controlplane.samples import control_plane_set
 from tests.deploy.commands import CHART, HELM, HERE, MANIFESTS
-from tests.support.backend import CLUSTER_ID
+from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
 from tests.support.clock import eventually
 from tests.support.cluster import ACCOUNT, CRDS, NAMESPACES, Admin, controller_kubeconfig, name_of, write_kubeconfig
 from tests.support.processes import nodesmith
@@ -196,7 +196,8 @@ async def test_without_the_guard_a_process_outside_finishes_the_namespaces_delet
         await shell("kubectl", "delete", GUARDS, "--all")
         await until_allowed(admin)
         await shell("kubectl", "delete", "namespace", NAMESPACE, "--wait=false")
-        await shell("kubectl", "wait", "--for=delete", "--timeout=100s", "secret", world.backend.credentials_secret)
+        for secret in (world.backend.credentials_secret, USER_DATA_SECRET):
+            await shell("kubectl", "wait", "--for=delete", "--timeout=100s", "secret", secret)
         assert len(await admin.list(SECRETS)) == 1
 
         async with nodesmith(plane.kubeconfig, "run", f"--cluster-id={CLUSTER_ID}"):

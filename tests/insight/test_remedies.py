@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import msgspec
 import pytest
 
 from nodesmith.api import keys
@@ -11,12 +12,14 @@ from nodesmith.api.healthcheck import HEALTH_CHECKS, PAUSED_ANNOTATION
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
+from nodesmith.cloud.errors import LostSecret
 from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS
 from nodesmith.controllers.health.decisions import limit
+from nodesmith.controllers.machine import reports
+from nodesmith.controllers.state.report import status_patch
 from nodesmith.controllers.uninstall.credentials import LOST
 from nodesmith.insight import evictions, remedies
 from nodesmith.kube.lease import LEASES, claim
-from nodesmith.kube.meta import timestamp
 from nodesmith.providers.gcp.simulator.wire import Refusal
 from tests.insight.samples import budget
 from tests.support.backend import USER_DATA_SECRET
@@ -182,10 +185,10 @@ async def test_a_machine_whose_secret_went_with_its_namespace_is_let_go(world, u
     await world.kill()
     await world.add_machine("m1", metadata={"finalizers": ["example.com/a", keys.FINALIZER]})
     await world.admin.delete(MACHINES, "m1")
-    message = LOST.format(namespace=world.admin.namespace, name="key")
-    held = {"type": "Settled", "status": "False", "reason": "Unauthorized", "severity": "Warning", "message": message}
-    held["lastTransitionTime"] = timestamp(world.clock.now())
-    await world.admin.patch(MACHINES, "m1", {"status": {"conditions": [held]}}, "status")
+    machine = MACHINES.decode(json.dumps(await world.admin.get(MACHINES, "m1")).encode())
+    lost = LostSecret(LOST.format(namespace=machine.namespace, name="key"), secret=(machine.namespace, "key"))
+    held = status_patch(machine, reports.obstructed("Settled", lost), world.clock.now())
+    await world.admin.patch(MACHINES, "m1", json.loads(msgspec.json.encode(held)), "status")
     [remedy] = (await user.why("m1")).blocker.remedies
     assert remedy.irreversible
     await user.run(remedy.text)
