@@ -13,6 +13,7 @@ from tests.support.environment import StaticEnvironment, machine_object
 
 
 @pytest.mark.parametrize("cloud", every_cloud(quick=["azure", "gcp"]))
+@pytest.mark.long_on("openstack")
 async def test_a_missing_permission_is_never_passed(cloud, clock, tmp_path, monkeypatch):
     plugin = next(plugin for plugin in installed_plugins() if plugin.name == cloud)
     async with importlib.import_module(f"tests.providers.{cloud}.backend").start(clock, tmp_path) as backend:

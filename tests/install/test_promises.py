@@ -48,6 +48,7 @@ async def all_text_in(admin):
 
 
 @pytest.mark.full
+@pytest.mark.long_on("openstack")
 async def test_killed_after_any_call_it_finishes_with_nothing_doubled_left_or_taken_from_a_neighbour(site):
     backend = site.backend
     ours, theirs = [site.openshift_directory(await backend.config(name, "openshift")) for name in (NAME, NEIGHBOUR)]
@@ -88,6 +89,7 @@ async def test_an_install_that_was_killed_can_be_destroyed(site):
 
 
 @pytest.mark.full
+@pytest.mark.long_on("openstack")
 async def test_a_retained_volume_outlasts_destroy_and_the_clusters_api_until_it_is_deleted_by_flag(site):
     backend = site.backend
     config = patched(await backend.config(NAME, "openshift"), {"controlPlane": {"replicas": 1}})

@@ -115,6 +115,7 @@ BINDING = {
 
 @pytest.mark.parametrize("platform", ["gcp"])
 @pytest.mark.full
+@pytest.mark.long
 async def test_what_may_change_depends_on_how_far_the_install_came(site):
     directory = await one_master(site)
     site.backend.faults.throttle_changes = True

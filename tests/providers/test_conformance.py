@@ -155,6 +155,7 @@ async def test_a_refusing_cloud_delays_machines_and_says_so(world, fault):
     assert len(await world.backend.instances()) == 2
 
 
+@pytest.mark.long_on("openstack")
 async def test_a_stated_retry_delay_is_obeyed(world):
     world.backend.faults.throttle_changes, world.backend.faults.retry_after = True, 600
     await world.add_machine("m1")
@@ -395,6 +396,7 @@ async def test_a_listing_that_omits_an_instance_proves_nothing(world):
     await assert_deletes_cleanly(world, "m1")
 
 
+@pytest.mark.long_on("openstack")
 async def test_placeholders_are_filled_the_same_way_after_a_kill(world):
     template = json.dumps({"name": "__NODESMITH_MACHINE_NAME__", "token": "__NODESMITH_BOOTSTRAP_TOKEN__"})
     await world.write_secret(USER_DATA_SECRET, {"userData": template})

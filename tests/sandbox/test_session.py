@@ -106,6 +106,7 @@ async def test_the_users_environment_reaches_no_child_and_kill_9_leaves_none(tmp
 
 
 @pytest.mark.full
+@pytest.mark.long
 async def test_a_kubelet_falls_silent_with_its_instance_and_a_dead_part_ends_the_run(tmp_path):
     async with sandbox(tmp_path) as run:
         await run.until_said("3 of 3 Machines Running")

@@ -98,6 +98,7 @@ async def test_the_cluster_has_one_narrow_credential_through_kills_reruns_and_ed
     assert [each["id"] for each in await to_thread(project.application_credentials)] == [users["id"]]
 
 
+@pytest.mark.long_on("openstack")
 async def test_an_installer_with_a_restricted_credential_must_say_which_login_the_cluster_gets(site):
     backend, project = site.backend, site.backend.project
     directory = site.directory(await backend.config("demo", "kubeadm"))

@@ -221,6 +221,7 @@ async def test_a_flavor_that_no_host_takes_gives_way_to_the_policys_next(world, 
     assert [kind for kind, _, _ in await to_thread(project.holdings)] == ["server", "port"]
 
 
+@pytest.mark.long
 async def test_a_slow_boot_delays_no_other_machine_and_m1_is_not_m10(world, project):
     edit_servers(world, lambda server: server | {"status": "BUILD"} if server["name"] == "m10" else server)
     await world.add_machine("m10", PLAIN)

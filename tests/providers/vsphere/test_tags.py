@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from nodesmith.api import keys
 from nodesmith.api.machine import MACHINES
 from tests.providers.vsphere.backend import MARKS
@@ -57,6 +59,7 @@ async def test_s1_with_nothing_tagged_nearby_the_category_is_searched_for_once(w
     assert tagging_calls() - first == {"list-attached-tags-on-objects": 1, "attach-tag-to-multiple-objects": 1}
 
 
+@pytest.mark.long
 async def test_with_tagging_delayed_by_a_minute_machines_run_first_and_are_tagged_later(world, backend, proxy):
     proxy.tagging_delay = 60
     await world.add_set("workers", 3)
