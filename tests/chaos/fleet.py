@@ -218,7 +218,7 @@ class Fleet:
         if doomed := [name for name in map(name_of, self.machines) if self.kubelets.is_doomed(name)]:
             return f"{doomed} have not been replaced"
         if problem := self.masters.unconverged(self.machines):
-            return problem
+            return f"{problem}; {await self.masters.account()}"
         workers = [each for each in self.machines if not is_master(each)]
         if (found := sorted((set_of(each), _revision(each)) for each in workers)) != wanted:
             return f"the Machines' sets and revisions are {found}, not {wanted}"

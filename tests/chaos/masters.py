@@ -34,6 +34,8 @@ class Masters:
     async def create(self):
         await EtcdPods(self._admin.client).clear()  # a seed that failed may have left some
         provider = SHARED_HOST if self._schedule.cloud == "aws" else {}
+        if self._schedule.cloud == "gcp":  # a roll keeps each master until its successor is behind this balancer
+            self._world.backend.add_api_balancer()
         for index in range(REPLICAS):
             await self._world.add_machine(f"master-{index}", provider, {"labels": LABELS})
         value = self._world.machine_spec(provider)["providerSpec"]["value"]
@@ -105,6 +107,12 @@ class Masters:
             )
             return True
         return False
+
+    async def account(self):
+        """What the set says that it is doing, for a failure's message."""
+        sets = await self._admin.list(CONTROL_PLANE_SETS)
+        conditions = [condition for each in sets for condition in each.get("status", {}).get("conditions", [])]
+        return f"the set says {[condition['message'] for condition in conditions if condition.get('message')]}"
 
     def unconverged(self, machines):
         masters = [each for each in machines if is_master(each)]

@@ -53,6 +53,9 @@ class GcpBackend(Audited):
         disks = [BOOT_DISK, {"autoDelete": True, "sizeGb": 64}]
         return self.plain_spec() | {"disks": disks, "networkInterfaces": [INTERFACE | {"publicIP": True}]}
 
+    def add_api_balancer(self):
+        self.gce.balancers.add_backend_service(f"{REGION_PATH}/backendServices/{CLUSTER_ID}-api-internal")
+
     def config_maps(self):
         return {}
 
