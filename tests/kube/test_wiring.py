@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from nodesmith.api import conditions
 from nodesmith.api.machineset import MachineSetStatus
@@ -53,6 +54,15 @@ TRIGGERS = {
 @pytest.mark.parametrize(("trigger", "wakes"), TRIGGERS.values(), ids=list(TRIGGERS))
 def test_which_changes_wake_the_queue(trigger, wakes):
     assert {name for name, (old, new) in CHANGES.items() if woken(old, new, when=trigger) == {"x"}} == wakes
+
+
+@pytest.mark.parametrize("trigger", [changed(owner_of), updated(owner_of)])
+@pytest.mark.parametrize(("version", "wakes"), [("9", {"x"}), ("11", set())])
+def test_an_object_that_a_restore_took_back_wakes_the_queue_though_its_inputs_are_the_same(trigger, version, wakes):
+    def at(version):
+        return Object(replace(thing().metadata, resource_version=version))
+
+    assert woken(at("10"), at(version), when=trigger) == wakes
 
 
 def test_an_object_that_moves_wakes_both_keys():

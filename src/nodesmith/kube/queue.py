@@ -59,6 +59,13 @@ def updated(inputs: Callable[[T], object] | None = None, *, only: Callable[[T], 
     return matters
 
 
+def was_restored(old: Object | None, new: Object | None) -> bool:
+    """Tell whether a restore of etcd took the object back. Its status may then be stale though no input has changed."""
+    if old is None or new is None:
+        return False
+    return int(new.metadata.resource_version or 0) < int(old.metadata.resource_version or 0)
+
+
 def _own_name(subject: Object) -> Iterable[str]:
     return (subject.name,)
 
@@ -103,11 +110,11 @@ class WorkQueue:
 
         `keys` says what to reconcile for an object. It is asked about the old state and the new, since the object may
         have moved from one key to another. `when` picks the changes that matter. `after` gives the seconds to wait, so
-        that many changes share one reconcile.
+        that many changes share one reconcile. An object that a restore took back counts as one that has just appeared.
         """
 
         def wake(old: T | None, new: T | None) -> None:
-            if when is not None and not when(old, new):
+            if when is not None and not when(None if was_restored(old, new) else old, new):
                 return
             for state in filter(None, (old, new)):
                 for key in keys(state):

@@ -21,7 +21,7 @@ from nodesmith.controllers.state.cluster import ClusterState, authority_patch, i
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
-from nodesmith.kube.queue import Outcome, WorkQueue
+from nodesmith.kube.queue import Outcome, WorkQueue, was_restored
 
 WORKERS = 200  # Machines in flight together share their reads, so more workers mean fewer calls
 
@@ -71,7 +71,7 @@ class MachineController:
                     self._queue.add(machine.name)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        if new is not None and (old is None or _inputs(old) != _inputs(new)):
+        if new is not None and (old is None or was_restored(old, new) or _inputs(old) != _inputs(new)):
             self._queue.add(new.name)
         elif new is None and old is not None:
             self._read_lags.forget(old)
