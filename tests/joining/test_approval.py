@@ -154,7 +154,8 @@ async def added_service_range(admin):
     ids=["the kubernetes Service", "an added Service range", "a master", "loopback"],
 )
 async def test_a_worker_gets_no_reserved_address_though_its_machine_lists_it(world, instance_ip, reported, what):
-    await world.add_node("master", "", "192.0.2.101", labels={keys.CONTROL_PLANE_LABELS[0]: ""})
+    # Without a providerID of its own, this Node would be linked to the Machine that reports its address.
+    await world.add_node("master", "aws:///us-east-1a/i-master", "192.0.2.101", {keys.CONTROL_PLANE_LABELS[0]: ""})
     instance_ip(reported)
     provider_id, name, _ = await provisioned(world, "m1")
     await world.add_node(name, provider_id)
