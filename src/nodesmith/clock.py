@@ -55,3 +55,12 @@ def stated_delay(headers: Mapping[str, str]) -> int | None:
     """Return the seconds that a reply's Retry-After header asks for. A date counts as no header."""
     stated = retry_after(headers)
     return int(stated) if stated.isdecimal() else None
+
+
+def parse_time(text: str) -> datetime | None:
+    """Parse an ISO 8601 time, which is in UTC unless it says otherwise. Return None for any other text."""
+    try:
+        parsed = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)

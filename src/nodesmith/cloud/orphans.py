@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
@@ -63,15 +63,6 @@ class OrphanSource(Protocol):
         No cloud call is made. They go by the cluster's id, and never by the Machine's label, which may name another
         cluster.
         """
-
-
-def moment(text: str) -> datetime | None:
-    """Parse a cloud's ISO 8601 time, which is in UTC unless it says otherwise."""
-    try:
-        parsed = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
 
 
 def shared_with(other_clusters: Sequence[str]) -> str:

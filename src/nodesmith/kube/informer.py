@@ -22,15 +22,11 @@ CONFLICT_TRIES = 5
 SHORTEST_HEALTHY_WATCH = 1.0
 
 
-def _version(of: Object) -> int:
-    return int(of.metadata.resource_version)
-
-
 def _contradicts(read: Object, known: Object | None, position: int) -> bool:
     """Tell whether a fresh read is impossible, given what the store held, and had followed up to, before it."""
-    if known is not None and _version(read) <= _version(known):
-        return _version(read) < _version(known) or read.uid != known.uid
-    return _version(read) <= position
+    if known is not None and read.version <= known.version:
+        return read.version < known.version or read.uid != known.uid
+    return read.version <= position
 
 
 class Informer(Store[T]):
@@ -179,7 +175,7 @@ class Informer(Store[T]):
 
     def absorb(self, reply: T) -> T:
         """Take in the server's reply, unless the watch is already past it and may have seen the object go."""
-        if _version(reply) > self._position:
+        if reply.version > self._position:
             self._offer(reply)
         return reply
 
@@ -211,28 +207,28 @@ class Informer(Store[T]):
         async for event in self._client.watch(self.resource, self._namespace, self._selectors, str(self._position)):
             self.following = True
             if event.type == "BOOKMARK":  # an empty object of the kind, with nulls where a real one has none
-                self._position = _version(msgspec.json.decode(event.object, type=Object))
+                self._position = msgspec.json.decode(event.object, type=Object).version
                 continue
             if (item := self._decode(event.object)) is None:
                 continue
-            self._position = _version(item)
+            self._position = item.version
             if event.type == "DELETED":
                 self._deleted.discard(item.uid)
                 current = self.get(item.name)
-                if current is not None and (current.uid == item.uid or _version(current) < _version(item)):
+                if current is not None and (current.uid == item.uid or current.version < item.version):
                     self._replace(item.name, None)
             else:
                 self._offer(item)
 
     def _offer(self, item: T) -> None:
         current = self.get(item.name)
-        if item.uid not in self._deleted and (current is None or _version(item) > _version(current)):
+        if item.uid not in self._deleted and (current is None or item.version > current.version):
             self._replace(item.name, item)
 
     def _keep_only(self, names: set[str], before: dict[str, T]) -> None:
         for current in self:
             untouched = before.get(current.name) is current
-            if current.name not in names and (untouched or _version(current) <= self._position):
+            if current.name not in names and (untouched or current.version <= self._position):
                 self._replace(current.name, None)
 
     def _decode(self, raw: msgspec.Raw) -> T | None:

@@ -53,6 +53,11 @@ class Object(Struct, frozen=True):
         return self.metadata.uid
 
     @property
+    def version(self) -> int:
+        """The resource version, which etcd and its stand-ins count upwards. It is 0 until the object is stored."""
+        return int(self.metadata.resource_version or 0)
+
+    @property
     def deleting(self) -> bool:
         return self.metadata.deletion_timestamp is not None
 

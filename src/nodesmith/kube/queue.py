@@ -61,9 +61,7 @@ def updated(inputs: Callable[[T], object] | None = None, *, only: Callable[[T], 
 
 def was_restored(old: Object | None, new: Object | None) -> bool:
     """Tell whether a restore of etcd took the object back. Its status may then be stale though no input has changed."""
-    if old is None or new is None:
-        return False
-    return int(new.metadata.resource_version or 0) < int(old.metadata.resource_version or 0)
+    return old is not None and new is not None and new.version < old.version
 
 
 def _own_name(subject: Object) -> Iterable[str]:

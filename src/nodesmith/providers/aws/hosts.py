@@ -15,9 +15,9 @@ import structlog
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.api.record import Existence
+from nodesmith.clock import parse_time
 from nodesmith.cloud.batch import Batcher
 from nodesmith.cloud.errors import CloudError, Forbidden, InvalidConfiguration, NoCapacity, Transient
-from nodesmith.cloud.orphans import moment
 from nodesmith.cloud.provider import Environment, launch_token
 from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.account import Account
@@ -71,12 +71,12 @@ def unrecorded_host(machine: Machine, instance: Ec2Instance) -> Json:
     An instance that is older than the Machine was launched for an earlier one of that name, whose spec is unknown.
     """
     as_created = machine.metadata.generation == 1 and not machine.spec.provider_id
-    if not as_created or LaunchPlan.of(machine) or _recorded_id(machine):
+    if not instance.host_id or not as_created or LaunchPlan.of(machine) or _recorded_id(machine):
         return {}
-    created, launched = machine.metadata.creation_timestamp, moment(instance.launch_time)
+    created, launched = machine.metadata.creation_timestamp, parse_time(instance.launch_time)
     if created is None or launched is None or launched < created:
         return {}
-    if instance.host_id and has_dynamic_host(machine.provider_spec()):
+    if has_dynamic_host(machine.provider_spec()):
         return {"dedicatedHost": {"id": instance.host_id}}
     return {}
 

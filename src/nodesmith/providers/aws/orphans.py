@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nodesmith.api.core import Json
-from nodesmith.cloud.orphans import CloudResource, Kind, moment, shared_with
+from nodesmith.clock import parse_time
+from nodesmith.cloud.orphans import CloudResource, Kind, shared_with
 from nodesmith.providers.aws import hosts, ownership
 from nodesmith.providers.aws.account import Account
 from nodesmith.providers.aws.formats import NAME, exactly, tags_of
@@ -81,7 +82,7 @@ class InstanceLister(_Region):
             owner_uid=token["uid"] if token else "",
             proven=token is not None,
             evidence=self._evidence,
-            created=moment(instance.launch_time),
+            created=parse_time(instance.launch_time),
             provider_id=instance.provider_id,
             addresses=tuple(sorted(set(filter(None, addresses)))),
             keep=self._keep(instance.tags),

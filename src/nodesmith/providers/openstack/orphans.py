@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from nodesmith.cloud.orphans import CloudResource, Kind, moment
+from nodesmith.clock import parse_time
+from nodesmith.cloud.orphans import CloudResource, Kind
 from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.location import volume_description, volume_name
 from nodesmith.providers.openstack.ownership import VOLUME_KEY, Marks
@@ -50,7 +51,7 @@ class ServerLister(_Project):
             owner=server.name,
             proven=proven,
             evidence=f"tag {self.marks.tag if self.marks.tag in server.tags else self.marks.installer_tag}",
-            created=moment(server.created),
+            created=parse_time(server.created),
             provider_id=f"openstack:///{server.id}",
             addresses=tuple(sorted(address.addr for on_network in server.addresses.values() for address in on_network)),
             keep="Nova cannot read it" if server.status == UNKNOWN else keep,
@@ -102,7 +103,7 @@ class PortLister(_Project):
             owner=port.name.rpartition("-")[0],
             proven=True,
             evidence=f"tag {self.marks.tag}" if tagged else f"description {self.marks.description}",
-            created=moment(port.created_at),
+            created=parse_time(port.created_at),
             addresses=tuple(sorted(fixed.get("ip_address", "") for fixed in port.fixed_ips)),
             user=port.device_id or port.device_owner,
             keep="its trunk has subports" if port.subport_ids else "",
@@ -151,7 +152,7 @@ class VolumeLister(_Project):
             owner_uid=volume.metadata.get(LAUNCH_KEY, "").rpartition("-")[0],
             proven=True,
             evidence=f"metadata {VOLUME_KEY}={self.marks.tag}",
-            created=moment(volume.created_at),
+            created=parse_time(volume.created_at),
             user=next((attachment.server_id or "a host" for attachment in volume.attachments), ""),
             keep=keep,
         )
