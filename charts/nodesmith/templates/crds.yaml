@@ -2040,7 +2040,7 @@ spec:
                     description: Create and delete nothing for now.
                   readyTimeout:
                     type: string
-                    description: Halt if a new Machine is not Ready by this age.
+                    description: Halt if a new Machine is unavailable at this age.
                     pattern: ^([0-9]+(\.[0-9]+)?(s|m|h))+$
                     maxLength: 32
                     default: '12m'
@@ -2062,6 +2062,53 @@ spec:
                     - Keep
                     - Replace
                     default: Keep
+                  userDataChanges:
+                    type: string
+                    description: What becomes of Machines whose user-data Secret has changed.
+                    enum:
+                    - Keep
+                    - Replace
+                    default: Keep
+                  imageChanges:
+                    type: string
+                    description: What becomes of Machines whose filter, family or `latest` has a new image.
+                    enum:
+                    - Keep
+                    - Replace
+                    default: Keep
+                  readinessGates:
+                    type: array
+                    description: What a Node needs besides Ready to be available.
+                    items:
+                      type: object
+                      description: A condition of a Node.
+                      properties:
+                        conditionType:
+                          type: string
+                          description: Its type, such as NetworkUnavailable.
+                          pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          maxLength: 317
+                        status:
+                          type: string
+                          description: The status that it must have.
+                          enum:
+                          - 'True'
+                          - 'False'
+                          default: 'True'
+                      required:
+                      - conditionType
+                    x-kubernetes-list-type: map
+                    x-kubernetes-list-map-keys:
+                    - conditionType
+                    maxItems: 32
+                  restartedAt:
+                    type: string
+                    description: Replace the Machines that were made before this. `nodesmith rollout restart` sets it.
+                    format: date-time
+                  retriedAt:
+                    type: string
+                    description: Delete the failed Machines that were made before this. `nodesmith rollout retry` sets it.
+                    format: date-time
                   windows:
                     type: array
                     description: When replacements may start. None means always.
@@ -2127,6 +2174,14 @@ spec:
                   onDemand:
                     type: boolean
                     description: Once no type is to be had as spot, try them all on demand.
+                  returnAfter:
+                    type: string
+                    description: Try to move a Machine off its fallback once it is this old.
+                    pattern: ^([0-9]+(\.[0-9]+)?(s|m|h))+$
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - rule: duration(self) > duration('0s')
+                      message: must be a duration above zero, such as 90m or 720h
                 x-kubernetes-validations:
                 - rule: (has(self.instanceTypes) && size(self.instanceTypes) > 0) || (has(self.onDemand) && self.onDemand)
                   message: 'needs instanceTypes, or onDemand: true'
@@ -2154,6 +2209,15 @@ spec:
                     description: Rounds of failed replacements after which a set freezes.
                     minimum: 1
                     default: 5
+              startupTaints:
+                type: array
+                description: The keys of taints that are applied once, and that a Node must have lost to be available.
+                items:
+                  type: string
+                  pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                  maxLength: 317
+                x-kubernetes-list-type: atomic
+                maxItems: 32
               orphans:
                 type: object
                 description: What becomes of the cluster's cloud resources that have no Machine. A selector narrows it by
@@ -2182,8 +2246,13 @@ spec:
                     minimum: 1
                     default: 5
             x-kubernetes-validations:
-            - rule: has(self.selector) || !(has(self.rollout) || has(self.fallback) || has(self.drain) || has(self.failedMachines))
+            - rule: has(self.selector) || !(has(self.rollout) || has(self.fallback) || has(self.drain) || has(self.failedMachines)
+                || has(self.startupTaints))
               message: selector is required; {} takes every MachineSet
+            - rule: '!has(self.fallback) || !has(self.fallback.returnAfter) || (has(self.rollout) && !(type(self.rollout.maxSurge)
+                == string ? self.rollout.maxSurge in [''0'', ''0%''] : self.rollout.maxSurge == 0))'
+              message: fallback.returnAfter needs a rollout section whose maxSurge is above 0, since the new Machine comes
+                first
           status:
             type: object
             description: What was last seen of the selected sets.
@@ -2207,7 +2276,23 @@ spec:
               outdated:
                 type: integer
                 format: int32
-                description: Their Machines that are still to be replaced.
+                description: Their Machines that are still to be replaced, or that differ and are kept.
+              kept:
+                type: integer
+                format: int32
+                description: Their Machines that differ, and are kept.
+              updated:
+                type: integer
+                format: int32
+                description: Their replicas whose Machine needs no replacing, and is available.
+              held:
+                type: integer
+                format: int32
+                description: Their Machines that would be replaced but for a hold.
+              onFallback:
+                type: integer
+                format: int32
+                description: Their Machines that were launched as a fallback.
               rollouts:
                 type: array
                 description: What the rollout remembers.
@@ -2251,6 +2336,71 @@ spec:
                           type: integer
                           format: int64
                           description: The policy's generation at the time.
+                        inputs:
+                          type: string
+                          description: The versions of the user data and the image at the time.
+                    started:
+                      type: string
+                      description: When the rollout that is under way began.
+                      format: date-time
+                    departures:
+                      type: array
+                      description: The deleted Machines whose pods or replacements are awaited.
+                      items:
+                        type: object
+                        description: A Machine that the rollout has deleted.
+                        properties:
+                          machine:
+                            type: string
+                            description: Its name.
+                          at:
+                            type: string
+                            description: When it was deleted.
+                            format: date-time
+                          retired:
+                            type: boolean
+                            description: It went ahead of its replacement.
+                          instanceType:
+                            type: string
+                            description: The type that it ran as.
+                          owners:
+                            type: array
+                            description: The UIDs of the controllers of its pods.
+                            items:
+                              type: string
+                            x-kubernetes-list-type: atomic
+                          unreadyDaemons:
+                            type: array
+                            description: The DaemonSets that were not Ready on it.
+                            items:
+                              type: string
+                            x-kubernetes-list-type: atomic
+                      x-kubernetes-list-type: atomic
+                    returnBackoff:
+                      type: object
+                      description: How tries at returning from a fallback have failed.
+                      properties:
+                        failures:
+                          type: integer
+                          format: int32
+                          description: The tries that failed in a row.
+                        nextTry:
+                          type: string
+                          description: When the next may start.
+                          format: date-time
+                        machine:
+                          type: string
+                          description: The Machine that failed last.
+                        message:
+                          type: string
+                          description: Why it failed.
+                    setGeneration:
+                      type: integer
+                      format: int64
+                      description: The set's generation that this describes.
+                    userDataVersion:
+                      type: string
+                      description: The user-data Secret's resource version that this describes.
                   required:
                   - name
                 x-kubernetes-list-type: map

@@ -14,6 +14,7 @@ from nodesmith.kube.meta import Object, Resource, Struct
 TEMPLATE_ANNOTATION = "nodesmith.dev/template"  # the digest of the template that it was made from
 REPLACES_ANNOTATION = "nodesmith.dev/replaces"  # the Machine that it was made to take over from
 RETIRED_ANNOTATION = "nodesmith.dev/retired"  # why a rollout deleted it ahead of its replacement
+RETURN_ANNOTATION = "nodesmith.dev/returns"  # on a successor that is made to get its replica off a fallback
 DRAIN_STARTED_ANNOTATION = "nodesmith.dev/drain-started"
 DRAIN_OVERRIDDEN = "DrainOverridden"  # a condition
 
@@ -21,6 +22,7 @@ DRAIN_OVERRIDDEN = "DrainOverridden"  # a condition
 FALLBACK_USABLE = "FallbackUsable"
 ACCEPTED = "Accepted"
 UP_TO_DATE = "UpToDate"
+FALLBACKS_RETURNED = "FallbacksReturned"
 FAILURES_REPLACED = "FailuresReplaced"
 ORPHANS_CLEARED = "OrphansCleared"
 
@@ -34,6 +36,7 @@ class Section(StrEnum):
     FALLBACK = "fallback"
     DRAIN = "drain"
     FAILED_MACHINES = "failedMachines"
+    STARTUP_TAINTS = "startupTaints"
 
 
 class Window(Struct, frozen=True):
@@ -42,6 +45,13 @@ class Window(Struct, frozen=True):
     start: str = ""
     end: str = ""  # if no later than the start, it is on the next day
     days: tuple[str, ...] = ()  # on which it starts; none means all
+
+
+class ReadinessGate(Struct, frozen=True):
+    """A condition that a Node must have before its Machine is available."""
+
+    condition_type: str = ""
+    status: str = "True"
 
 
 class Rollout(Struct, frozen=True):
@@ -53,8 +63,13 @@ class Rollout(Struct, frozen=True):
     ready_timeout: str = "12m"  # the cluster autoscaler gives a Machine up after 15
     max_age: str = ""
     existing_drift: str = "Keep"
+    user_data_changes: str = "Keep"
+    image_changes: str = "Keep"
+    readiness_gates: tuple[ReadinessGate, ...] = ()
     windows: tuple[Window, ...] = ()
     time_zone: str = "UTC"
+    restarted_at: datetime | None = None  # from then on, Machines that were made before it are outdated
+    retried_at: datetime | None = None  # new Machines that were made before it, and halt the rollout, are deleted
 
 
 class Fallback(Struct, frozen=True):
@@ -62,6 +77,7 @@ class Fallback(Struct, frozen=True):
 
     instance_types: tuple[str, ...] = ()
     on_demand: bool = False
+    return_after: str = ""
 
 
 class Drain(Struct, frozen=True):
@@ -90,6 +106,7 @@ class PolicySpec(Struct, frozen=True):
     fallback: Fallback | None = None
     drain: Drain | None = None
     failed_machines: FailedMachines | None = None
+    startup_taints: tuple[str, ...] | None = None  # keys, beyond the well-known ones
     orphans: Orphans | None = None
 
     @property
@@ -100,6 +117,7 @@ class PolicySpec(Struct, frozen=True):
             Section.FALLBACK: self.fallback,
             Section.DRAIN: self.drain,
             Section.FAILED_MACHINES: self.failed_machines,
+            Section.STARTUP_TAINTS: self.startup_taints,
         }
         return [section for section, part in parts.items() if part is not None]
 
@@ -114,6 +132,27 @@ class Halt(Struct, frozen=True):
     created: datetime | None = None  # when the Machine that failed was created
     template: str = ""
     generation: int = 0  # the policy's
+    inputs: str = ""  # the versions of the user data and the image, as far as a change to them rolls
+
+
+class Departure(Struct, frozen=True):
+    """A Machine that a rollout has deleted. It is stored before the deletion, and kept until its pods run elsewhere."""
+
+    machine: str = ""
+    at: datetime | None = None
+    retired: bool = False  # it went ahead of its replacement, and is kept until the set is whole again
+    instance_type: str = ""  # what it ran as, which may be a fallback
+    owners: tuple[str, ...] = ()  # the UIDs of the controllers of its pods
+    unready_daemons: tuple[str, ...] = ()  # the DaemonSets that were not Ready on it, as namespace/name
+
+
+class ReturnBackoff(Struct, frozen=True):
+    """How a set's tries at returning from a fallback have failed."""
+
+    failures: int = 0
+    next_try: datetime | None = None
+    machine: str = ""  # the successor that failed last
+    message: str = ""
 
 
 class SetProgress(Struct, frozen=True):
@@ -127,6 +166,12 @@ class SetProgress(Struct, frozen=True):
     canonical: str = ""
     tried: tuple[str, ...] = ()  # digests of the templates since, as written
     halt: Halt | None = None
+    started: datetime | None = None  # when the rollout that is under way began
+    departures: tuple[Departure, ...] = ()
+    return_backoff: ReturnBackoff | None = None
+    # What this status was worked out from, so that a reader can tell whether it is stale.
+    set_generation: int = 0
+    user_data_version: str = ""  # the Secret's resource version, if a change to it rolls
 
 
 class PolicyStatus(Struct, frozen=True):
@@ -134,7 +179,11 @@ class PolicyStatus(Struct, frozen=True):
     machine_sets: int | None = None
     replicas: int | None = None
     available: int | None = None
-    outdated: int | None = None
+    outdated: int | None = None  # those that are kept too
+    kept: int | None = None
+    updated: int | None = None  # replicas whose Machine needs no replacing, and is available
+    held: int | None = None  # Machines that would be replaced but for a hold
+    on_fallback: int | None = None
     rollouts: tuple[SetProgress, ...] = ()
     leaks: tuple[str, ...] = ()  # the ids of instances that outlived a Machine whose deletion was seen
     conditions: tuple[Condition, ...] = ()
@@ -166,6 +215,12 @@ def governing(policies: Iterable[MachinePolicy], machine_set: MachineSet, sectio
 
     with_section = (policy for policy in policies if not policy.deleting and section in policy.spec.sections)
     return min((policy for policy in with_section if policy.selects(machine_set)), key=seniority, default=None)
+
+
+def named_startup_taints(policies: Iterable[MachinePolicy], machine_set: MachineSet) -> tuple[str, ...]:
+    """Return the keys that the set's policy adds to the well-known startup taints."""
+    policy = governing(policies, machine_set, Section.STARTUP_TAINTS)
+    return (policy.spec.startup_taints or ()) if policy else ()
 
 
 def span(text: str) -> timedelta | None:

@@ -8,7 +8,9 @@ import zoneinfo
 from collections.abc import Iterator
 
 from nodesmith.api.findings import FieldPath, Finding, error, nearest, parse_path
-from nodesmith.api.policy import PolicySpec, Rollout, span
+from nodesmith.api.policy import Fallback, PolicySpec, Rollout, span
+
+RETURN_NEEDS_SURGE = "needs a rollout section whose maxSurge is above 0, since the new Machine comes first"
 
 _zones = functools.cache(zoneinfo.available_timezones)
 
@@ -23,8 +25,8 @@ def problems(spec: PolicySpec) -> Iterator[Finding]:
         yield error(("spec", "selector", *parse_path(field)), message)
     if spec.rollout:
         yield from rollout_problems(spec.rollout)
-    if spec.fallback and not (spec.fallback.instance_types or spec.fallback.on_demand):
-        yield error(("spec", "fallback"), "needs instanceTypes, or onDemand: true")
+    if spec.fallback:
+        yield from _fallback_problems(spec.fallback, spec.rollout)
     if spec.drain:
         yield from _duration(spec.drain.deadline, ("spec", "drain", "deadline"))
     if spec.orphans:
@@ -49,6 +51,16 @@ def rollout_problems(rollout: Rollout) -> Iterator[Finding]:
     if rollout.time_zone not in _zones():
         message = f"{rollout.time_zone!r} is not a time zone's name, such as Europe/Berlin"
         yield error((*path, "timeZone"), message, nearest(rollout.time_zone, _zones()))
+
+
+def _fallback_problems(fallback: Fallback, rollout: Rollout | None) -> Iterator[Finding]:
+    if not (fallback.instance_types or fallback.on_demand):
+        yield error(("spec", "fallback"), "needs instanceTypes, or onDemand: true")
+    if fallback.return_after:
+        path = ("spec", "fallback", "returnAfter")
+        yield from _duration(fallback.return_after, path)
+        if rollout is None or str(rollout.max_surge) in ("0", "0%"):
+            yield error(path, RETURN_NEEDS_SURGE, "" if rollout else "`rollout: {}` takes the defaults")
 
 
 def _duration(text: str, path: FieldPath) -> Iterator[Finding]:

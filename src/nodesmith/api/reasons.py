@@ -267,6 +267,17 @@ class RolloutReason(StrEnum):
     OUTSIDE_WINDOW = "OutsideWindow"
     BLOCKED = "Blocked"
     HALTED = "Halted"
+    HELD = "Held"  # all that is left to replace has a hold
+    PODS_UNSCHEDULABLE = "PodsUnschedulable"
+    AWAITING_CAPACITY = "AwaitingCapacity"
+
+
+class ReturnReason(StrEnum):
+    """Why a MachinePolicy's `FallbacksReturned` is False."""
+
+    WAITING = "Waiting"  # for `returnAfter`, a window, a hold, or the rollout
+    RETURNING = "Returning"
+    BACKING_OFF = "BackingOff"
 
 
 class SweepReason(StrEnum):

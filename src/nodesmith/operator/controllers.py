@@ -15,6 +15,7 @@ from nodesmith.controllers.csr.controller import CsrController
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.drain.controller import DrainController
 from nodesmith.controllers.health.controller import HealthController
+from nodesmith.controllers.holds.controller import HoldController
 from nodesmith.controllers.join.tokens import BootstrapTokens
 from nodesmith.controllers.join.userdata import UserDataRenderer
 from nodesmith.controllers.machine.controller import MachineController
@@ -22,7 +23,10 @@ from nodesmith.controllers.machineset.controller import MachineSetController
 from nodesmith.controllers.nodelink.controller import NodeLinkController
 from nodesmith.controllers.orphans.controller import OrphanController
 from nodesmith.controllers.policy.controller import PolicyController
+from nodesmith.controllers.policy.images import ImageSource
+from nodesmith.controllers.policy.in_place import InPlaceUpdater
 from nodesmith.controllers.policy.scale_down import ScaleDownGuard
+from nodesmith.controllers.policy.user_data import UserDataSource
 from nodesmith.controllers.policy.vetting import FallbackVetting
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
@@ -51,6 +55,8 @@ class Wiring:
         self.settings = settings
         self.disruptions = DisruptionController(cluster)
         self.sets = MachineSetController(cluster, self.disruptions)
+        self.user_data = UserDataSource(cluster, env)
+        self.images = ImageSource(cluster, env)
         self.capacity: CapacityController | None = None  # a plan has none
 
     @functools.cached_property
@@ -120,6 +126,10 @@ CONTROLLERS = (
     Controller("disruption", lambda w: w.disruptions.queue.run(), in_plan=True),
     Controller("machineset", lambda w: w.sets.queue.run(), in_plan=True),
     Controller("policy", _policy, in_plan=True),
+    Controller("user-data", lambda w: w.user_data.run(), in_plan=True),
+    Controller("images", lambda w: w.images.run(), in_plan=True),
+    Controller("in-place", lambda w: InPlaceUpdater(w.cluster, w.env).run(), in_plan=True),
+    Controller("holds", lambda w: HoldController(w.cluster, w.env).run(), in_plan=False),
     Controller("trial", lambda w: TrialController(w.cluster, w.disruptions).queue.run(), in_plan=False),
     Controller("scale-down", lambda w: ScaleDownGuard(w.cluster).queue.run(), in_plan=False),
     Controller("vetting", lambda w: FallbackVetting(w.cluster, w.env).queue.run(), in_plan=False),

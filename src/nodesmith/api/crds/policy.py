@@ -2,9 +2,24 @@
 
 from nodesmith.api.crds.common import CONDITIONS, LABEL_REQUIREMENT, label_selector
 from nodesmith.api.crds.schema import AGE, array, boolean, checked, column, definition, integer, record, string, time
-from nodesmith.api.policy import ACCEPTED, DAYS, POLICIES, UP_TO_DATE, FailedMachines, Orphans, Rollout, Section
+from nodesmith.api.policy import (
+    ACCEPTED,
+    DAYS,
+    POLICIES,
+    UP_TO_DATE,
+    FailedMachines,
+    Orphans,
+    ReadinessGate,
+    Rollout,
+    Section,
+)
+from nodesmith.api.policy_rules import RETURN_NEEDS_SURGE
 from nodesmith.kube.meta import Json
 
+QUALIFIED_NAME = {
+    "pattern": "^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$",
+    "maxLength": 317,
+}
 TIME_OF_DAY = "^([01][0-9]|2[0-3]):[0-5][0-9]$"
 
 
@@ -28,6 +43,14 @@ def _is_zero(field: str) -> str:
     return f"(type(self.{field}) == string ? self.{field} in ['0', '0%'] : self.{field} == 0)"
 
 
+def _keep_or_replace(description: str) -> Json:
+    return string(description, enum=["Keep", "Replace"], default="Keep")
+
+
+def _names(description: str) -> Json:
+    return array(description, {"type": "string"})
+
+
 SELECTOR = label_selector("The MachineSets, by their own labels. An empty selector takes all.")
 SELECTOR["properties"]["matchExpressions"] |= {
     "maxItems": 64,
@@ -48,19 +71,32 @@ WINDOW = record(
     required=("start", "end"),
 )
 
+READINESS_GATE = record(
+    "A condition of a Node.",
+    {
+        "conditionType": string("Its type, such as NetworkUnavailable.", **QUALIFIED_NAME),
+        "status": string("The status that it must have.", enum=["True", "False"], default=ReadinessGate().status),
+    },
+    required=("conditionType",),
+)
+
 ROLLOUT = record(
     "Replace Machines when their set's template changes. The selected sets share one budget.",
     {
         "maxSurge": _amount("Machines above the sets' replicas. A percentage rounds up.", Rollout().max_surge),
         "maxUnavailable": _amount("Replicas that may be missing. A percentage rounds down.", Rollout().max_unavailable),
         "paused": boolean("Create and delete nothing for now."),
-        "readyTimeout": _duration("Halt if a new Machine is not Ready by this age.", default=Rollout().ready_timeout),
+        "readyTimeout": _duration("Halt if a new Machine is unavailable at this age.", default=Rollout().ready_timeout),
         "maxAge": _duration("Also replace Machines that are older than this."),
-        "existingDrift": string(
-            "What becomes of Machines that differ from a template that has not changed under this policy.",
-            enum=["Keep", "Replace"],
-            default=Rollout().existing_drift,
+        "existingDrift": _keep_or_replace(
+            "What becomes of Machines that differ from a template that has not changed under this policy."
         ),
+        "userDataChanges": _keep_or_replace("What becomes of Machines whose user-data Secret has changed."),
+        "imageChanges": _keep_or_replace("What becomes of Machines whose filter, family or `latest` has a new image."),
+        "readinessGates": array("What a Node needs besides Ready to be available.", READINESS_GATE, key="conditionType")
+        | {"maxItems": 32},
+        "restartedAt": time("Replace the Machines that were made before this. `nodesmith rollout restart` sets it."),
+        "retriedAt": time("Delete the failed Machines that were made before this. `nodesmith rollout retry` sets it."),
         "windows": array("When replacements may start. None means always.", WINDOW) | {"maxItems": 32},
         "timeZone": checked(
             string("The windows' zone.", pattern="^[A-Z][A-Za-z0-9_+/-]*$", maxLength=64, default=Rollout().time_zone),
@@ -90,6 +126,7 @@ FALLBACK = checked(
             )
             | {"maxItems": 20, "x-kubernetes-list-type": "set"},
             "onDemand": boolean("Once no type is to be had as spot, try them all on demand."),
+            "returnAfter": _duration("Try to move a Machine off its fallback once it is this old."),
         },
     ),
     "(has(self.instanceTypes) && size(self.instanceTypes) > 0) || (has(self.onDemand) && self.onDemand)",
@@ -122,6 +159,11 @@ ORPHANS = record(
     },
 )
 
+STARTUP_TAINTS = array(
+    "The keys of taints that are applied once, and that a Node must have lost to be available.",
+    {"type": "string", **QUALIFIED_NAME},
+) | {"maxItems": 32}
+
 SPEC = checked(
     record(
         "Each section is optional, and one that is absent changes nothing.",
@@ -131,11 +173,42 @@ SPEC = checked(
             "fallback": FALLBACK,
             "drain": DRAIN,
             "failedMachines": FAILED_MACHINES,
+            "startupTaints": STARTUP_TAINTS,
             "orphans": ORPHANS,
         },
     ),
     f"has(self.selector) || !({' || '.join(f'has(self.{section})' for section in Section)})",
     "selector is required; {} takes every MachineSet",
+)
+
+SPEC["x-kubernetes-validations"].append(
+    {
+        "rule": "!has(self.fallback) || !has(self.fallback.returnAfter) || "
+        f"(has(self.rollout) && !{_is_zero('rollout.maxSurge')})",
+        "message": f"fallback.returnAfter {RETURN_NEEDS_SURGE}",
+    }
+)
+
+DEPARTURE = record(
+    "A Machine that the rollout has deleted.",
+    {
+        "machine": string("Its name."),
+        "at": time("When it was deleted."),
+        "retired": boolean("It went ahead of its replacement."),
+        "instanceType": string("The type that it ran as."),
+        "owners": _names("The UIDs of the controllers of its pods."),
+        "unreadyDaemons": _names("The DaemonSets that were not Ready on it."),
+    },
+)
+
+RETURN_BACKOFF = record(
+    "How tries at returning from a fallback have failed.",
+    {
+        "failures": integer("The tries that failed in a row."),
+        "nextTry": time("When the next may start."),
+        "machine": string("The Machine that failed last."),
+        "message": string("Why it failed."),
+    },
 )
 
 SET_PROGRESS = record(
@@ -145,7 +218,7 @@ SET_PROGRESS = record(
         "uid": string("The set's UID."),
         "written": string("A digest of the template at which the set last rested."),
         "canonical": string("A digest of that template's canonical form."),
-        "tried": array("Digests of the templates since.", {"type": "string"}),
+        "tried": _names("Digests of the templates since."),
         "halt": record(
             "Why the rollout has halted.",
             {
@@ -153,8 +226,14 @@ SET_PROGRESS = record(
                 "created": time("When that Machine was created."),
                 "template": string("A digest of the template's canonical form at the time."),
                 "generation": integer("The policy's generation at the time.", bits=64),
+                "inputs": string("The versions of the user data and the image at the time."),
             },
         ),
+        "started": time("When the rollout that is under way began."),
+        "departures": array("The deleted Machines whose pods or replacements are awaited.", DEPARTURE),
+        "returnBackoff": RETURN_BACKOFF,
+        "setGeneration": integer("The set's generation that this describes.", bits=64),
+        "userDataVersion": string("The user-data Secret's resource version that this describes."),
     },
     required=("name",),
 )
@@ -166,9 +245,13 @@ STATUS = record(
         "machineSets": integer("The sets that are selected."),
         "replicas": integer("The replicas that the sets under the rollout ask for."),
         "available": integer("Their Machines that are available."),
-        "outdated": integer("Their Machines that are still to be replaced."),
+        "outdated": integer("Their Machines that are still to be replaced, or that differ and are kept."),
+        "kept": integer("Their Machines that differ, and are kept."),
+        "updated": integer("Their replicas whose Machine needs no replacing, and is available."),
+        "held": integer("Their Machines that would be replaced but for a hold."),
+        "onFallback": integer("Their Machines that were launched as a fallback."),
         "rollouts": array("What the rollout remembers.", SET_PROGRESS, key="name"),
-        "leaks": array("The instances that outlived a Machine whose deletion was seen.", {"type": "string"}),
+        "leaks": _names("The instances that outlived a Machine whose deletion was seen."),
         "conditions": CONDITIONS,
     },
 )

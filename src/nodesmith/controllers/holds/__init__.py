@@ -1,0 +1,1 @@
+"""Shows on each Machine the holds that it or its Node bears."""
