@@ -11,7 +11,7 @@ from nodesmith.api.core import Json, Node
 from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
-from nodesmith.api.policy import MachinePolicy, Section, governing
+from nodesmith.api.policy import RETURN_ANNOTATION, MachinePolicy, Section, governing
 from nodesmith.api.reasons import CommonReason, MachineSetEvent
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
@@ -59,10 +59,10 @@ class MachineSetController:
         doubtful = machine_set.uid in self._unsure or _inputs(machine_set) in self._relabelling
         return seen and not (doubtful or decisions.problem(machine_set))
 
-    async def create_successor(self, machine_set: MachineSet, old: Machine) -> Machine:
-        """Create the Machine that is to take over from `old`."""
+    async def create_successor(self, machine_set: MachineSet, old: Machine, *, returning: bool = False) -> Machine:
+        """Create the Machine that is to take over from `old`. `returning` says that `old` is to leave a fallback."""
         try:
-            return await self._create(machine_set, replaces=old.name)
+            return await self._create(machine_set, replaces=old.name, returning=returning)
         except ApiError as error:
             if error.may_have_acted:
                 self._unsure.add(machine_set.uid)
@@ -190,8 +190,10 @@ class MachineSetController:
                 del surplus[:size]
         return total <= MOST_IN_A_PASS and _inputs(machine_set) not in self._relabelling
 
-    async def _create(self, machine_set: MachineSet, replaces: str = "") -> Machine:
+    async def _create(self, machine_set: MachineSet, replaces: str = "", *, returning: bool = False) -> Machine:
         body = decisions.new_machine(machine_set, rolled=self._is_rolled(machine_set), replaces=replaces)
+        if returning:
+            body["metadata"]["annotations"][RETURN_ANNOTATION] = "true"
         machine = await self._cluster.machines.create(body)
         if not sets.still_matches(machine_set, machine):
             self._relabelling[_inputs(machine_set)] = (
