@@ -87,6 +87,7 @@ class Rules:
     usual_credentials: str = ""  # the Secret that the provider falls back on if that field names none
     ambient_credentials: bool = False  # without that field, the provider uses the process's own
     normalizer: Normalizer = Normalizer()
+    in_place: tuple[str, ...] = ()  # the top-level fields that `Provider.maintain` applies to a running instance
     control_plane: ControlPlaneRules
 
     # These are given the spec as `encoding` stores it, so its keys and types can be relied on.

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from nodesmith.admission.normal_form import canonical_form, differences
+from nodesmith.admission.normal_form import canonical_form, differences, rules_for
 from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, MachineSpec
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import TEMPLATE_ANNOTATION
 from nodesmith.controllers.state.surge import digest, rolled_part
+from nodesmith.specs.model import without
 from nodesmith.specs.rules import Context
 
 
@@ -23,6 +24,7 @@ class Template:
 
     written: str  # the digest of the template as it is written
     canonical: str  # the digest of its normal form
+    rolling: str  # the same, without the fields that the cloud changes in place
     _provider_spec: Json
     _node_settings: Json
     _context: Context
@@ -37,8 +39,9 @@ class Template:
         spec = msgspec.json.decode(msgspec.json.encode(part), type=MachineSpec)
         provider_spec = msgspec.json.decode(spec.provider_spec.value)
         settings = _node_settings(spec)
-        canonical = digest([canonical_form(provider_spec, context), settings])
-        return cls(digest(part), canonical, provider_spec, settings, context)
+        form, rules = canonical_form(provider_spec, context), rules_for(provider_spec, context)
+        fixed = without(form, *rules.in_place) if rules else form
+        return cls(digest(part), digest([form, settings]), digest([fixed, settings]), provider_spec, settings, context)
 
     def differences(self, machine: Machine) -> list[str]:
         """Return the fields in which the Machine differs from the template."""
