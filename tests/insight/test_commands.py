@@ -22,7 +22,7 @@ SLOW_TO_IMPORT = {
 }
 
 
-@pytest.mark.parametrize("words", [[], ["status"], ["why"], ["plan"]], ids=str)
+@pytest.mark.parametrize("words", [[], ["status"], ["why"], ["plan"], ["rollout"]], ids=str)
 def test_help_imports_nothing_slow(words):
     command = [sys.executable, "-X", "importtime", "-m", "nodesmith", *words, "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -12,6 +12,7 @@ from nodesmith.cli.manifests import manifests
 from nodesmith.cli.orphans import orphans
 from nodesmith.cli.permissions import PermissionsCommand, permissions
 from nodesmith.cli.plan import plan
+from nodesmith.cli.rollout import rollout_group
 from nodesmith.cli.run import run
 from nodesmith.cli.sandbox import sandbox
 from nodesmith.cli.status import status
@@ -43,6 +44,7 @@ for command in (
     termination_handler,
 ):
     app.command(cls=PermissionsCommand if command is permissions else None)(command)
+app.add_typer(rollout_group, name="rollout")
 app.add_typer(install, name="install")
 
 

@@ -2,10 +2,15 @@
 
 import contextlib
 import re
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 from typer import Context
 
 from nodesmith.errors import UserError
+
+if TYPE_CHECKING:
+    from nodesmith.insight.reader import Reader
 
 PATIENCE = 5  # seconds
 ONE_WORD = re.compile(r"[\w./:@+-]+")  # bash splits what it is given, and globs it
@@ -25,13 +30,36 @@ def context_names(ctx: Context, incomplete: str) -> list[str]:
 
 
 def object_names(ctx: Context, incomplete: str) -> list[str]:
+    from nodesmith.insight.snapshot import ClusterSnapshot, subject_names
+
+    async def names(reader: "Reader") -> list[str]:
+        snapshot = ClusterSnapshot(reader)
+        await snapshot.load()
+        return subject_names(snapshot, qualified="/" in incomplete)
+
+    return _offered(_from_cluster(ctx, names), incomplete)
+
+
+def rollout_names(ctx: Context, incomplete: str) -> list[str]:
+    """Offer the policies that have a rollout."""
+    from nodesmith.api.policy import POLICIES
+
+    kind, slash, _ = incomplete.rpartition("/")
+
+    async def names(reader: "Reader") -> list[str]:
+        policies = await reader.readable(POLICIES, reader.target.namespace)
+        return [f"{kind}{slash}{policy.name}" for policy in policies if policy.spec.rollout]
+
+    return _offered(_from_cluster(ctx, names), incomplete)
+
+
+def _from_cluster(ctx: Context, names: Callable[["Reader"], Awaitable[list[str]]]) -> list[str]:
     import asyncio
 
     from nodesmith.api.keys import DEFAULT_NAMESPACE
     from nodesmith.cli.logs import log_errors_only
     from nodesmith.clock import Clock
     from nodesmith.insight.reader import reading
-    from nodesmith.insight.snapshot import ClusterSnapshot, subject_names
     from nodesmith.terminal import Target
 
     given = {key: ctx.params.get(key) or "" for key in ("namespace", "context", "kubeconfig")}
@@ -39,13 +67,11 @@ def object_names(ctx: Context, incomplete: str) -> list[str]:
 
     async def read() -> list[str]:
         async with asyncio.timeout(PATIENCE), reading(target, Clock()) as reader:
-            snapshot = ClusterSnapshot(reader)
-            await snapshot.load()
-            return subject_names(snapshot, qualified="/" in incomplete)
+            return await names(reader)
 
     log_errors_only()
     with contextlib.suppress(UserError, TimeoutError):
-        return _offered(asyncio.run(read()), incomplete)
+        return asyncio.run(read())
     return []
 
 

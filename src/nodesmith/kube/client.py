@@ -6,7 +6,8 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 
 import aiohttp
 import msgspec
@@ -86,6 +87,10 @@ class Client(ABC):
     async def server_certificate(self) -> bytes:
         """Return the certificate that the server presents."""
 
+    @abstractmethod
+    async def server_time(self, path: str) -> datetime:
+        """Read the path, and return the server's time as it answered, rounded down to a second."""
+
     async def get(self, resource: Resource[T], namespace: str, name: str) -> T:
         return resource.decode(await self.request("GET", resource.path(namespace, name)))
 
@@ -153,6 +158,14 @@ class HttpClient(Client):
 
     async def server_certificate(self) -> bytes:
         return await served_certificate(await self._current_access(None))
+
+    async def server_time(self, path: str) -> datetime:
+        async with self._open("GET", path, None, None, self._http) as response:
+            stated = response.headers.get("Date", "")
+        try:
+            return parsedate_to_datetime(stated).replace(tzinfo=UTC)  # HTTP's dates are always in GMT
+        except ValueError:
+            raise ApiError(502, "the reply has no Date header, so the server's time is unknown") from None
 
     async def watch(
         self, resource: Resource[T], namespace: str, selectors: Mapping[str, str], version: str

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Protocol
 
 import msgspec
@@ -72,6 +73,9 @@ class Replica(Client):
 
     async def server_certificate(self) -> bytes:
         raise ApiError(0, "a copy in memory has no certificate")
+
+    async def server_time(self, path: str) -> datetime:
+        return self._clock.now().replace(microsecond=0)
 
     async def watch(
         self, resource: Resource[T], namespace: str, selectors: Mapping[str, str], version: str

@@ -1,0 +1,185 @@
+"""`rollout status`: reads a policy again and again, until its rollout ends.
+
+It polls, as each verdict needs reads in a known order: separate watches can lag behind each other by any time.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from nodesmith.api.core import SECRETS
+from nodesmith.api.machine import MACHINES
+from nodesmith.api.machineset import MACHINE_SETS, MachineSet
+from nodesmith.api.policy import POLICIES, Rollout
+from nodesmith.clock import Clock
+from nodesmith.errors import UserError
+from nodesmith.insight.leadership import Leadership, read_leadership
+from nodesmith.insight.reader import Reader, reading
+from nodesmith.insight.rollout.subject import missing, rollout_of
+from nodesmith.insight.rollout.verdict import SecretVersion, Seen, State, Verdict, judge, remarks
+from nodesmith.kube.errors import ApiError, Forbidden, NotFound
+from nodesmith.kube.meta import timestamp
+from nodesmith.specs.model import text_at
+from nodesmith.terminal import Target
+
+POLL_SECONDS = 1
+LEADER_SECONDS = 10  # between two looks at the Leases
+REFUSAL_SECONDS = 60  # an API server that has just started refuses for a while what it will then allow
+
+
+async def follow(
+    target: Target, name: str, clock: Clock, say: Callable[[str], None], *, timeout: float = 0, watch: bool = True
+) -> None:
+    """Say each change of the rollout, and return once it is complete. Any other end raises UserError.
+
+    A `timeout` of 0 is no limit. Without `watch`, only the first look counts.
+    """
+    async with reading(target, clock) as reader:
+        follower = _Follower(reader, name, say)
+        try:
+            async with asyncio.timeout(None) as limit:
+                timer = clock.call_later(timeout, lambda: limit.reschedule(0)) if timeout else None
+                try:
+                    verdict = await follower.run(watch=watch)
+                finally:
+                    if timer:
+                        timer.cancel()
+        except TimeoutError:
+            raise UserError(f"timed out waiting for the rollout of {name}. {follower.standing}") from None
+    if verdict.state is State.FAILED:
+        raise UserError(verdict.line)
+    if verdict.state is not State.COMPLETE:
+        raise UserError(f"the rollout of {name} is not complete")
+
+
+class _Follower:
+    """Reads what a verdict needs, and says what has changed since the last read."""
+
+    def __init__(self, reader: Reader, name: str, say: Callable[[str], None]) -> None:
+        self._reader = reader
+        self._clock = reader.clock
+        self._name = name
+        self._say = say
+        self._line = ""  # the last that was said of the rollout
+        self._leaderless = ""  # likewise, of why nothing acts
+        self._notes_said = 0
+        self._leadership = Leadership()
+        self._leadership_read = -math.inf
+
+    @property
+    def standing(self) -> str:
+        """What was last known."""
+        return ". ".join(filter(None, (self._line, self._leaderless))) or "The cluster did not answer"
+
+    async def run(self, *, watch: bool) -> Verdict:
+        # A failure at the start more likely means a wrong flag or kubeconfig than an outage.
+        for resource in (POLICIES, MACHINE_SETS):
+            with self._reader.required(resource):
+                path = resource.path(self._reader.target.namespace)
+                await self._reader.client.request("GET", path, query={"limit": "1"})
+        verdict = await self._look()
+        while watch and not verdict.final:
+            verdict = await self._look_until_answered()
+        return verdict
+
+    async def _look_until_answered(self) -> Verdict:
+        refused_since = math.inf
+        while True:
+            await self._clock.sleep(POLL_SECONDS)
+            try:
+                return await self._look()
+            except ApiError as error:
+                now = self._clock.monotonic()
+                refused_since = min(refused_since, now) if error.status in (401, 403, 404) else math.inf
+                if now - refused_since > REFUSAL_SECONDS:
+                    raise
+                self._tell(f"Cannot read the cluster, and trying again: {error}")
+
+    async def _look(self) -> Verdict:
+        seen, rollout = await self._read()
+        verdict = judge(seen)
+        if verdict.final:  # the other reads can only overturn an ending
+            seen = await self._with_inputs(seen, rollout)
+            verdict = judge(seen)
+        if self._clock.monotonic() - self._leadership_read >= LEADER_SECONDS or (verdict.final and self._leaderless):
+            self._leadership = await read_leadership(self._reader)
+            self._leadership_read = self._clock.monotonic()
+        self._report(seen, verdict)
+        return verdict
+
+    async def _read(self) -> tuple[Seen, Rollout]:
+        reader, target = self._reader, self._reader.target
+        policies = await reader.readable(POLICIES, target.namespace)
+        policy = next((policy for policy in policies if policy.name == self._name), None)
+        if policy is None:
+            self._say_notes()  # it may exist, and be unreadable
+            raise missing(target, self._name, policies)
+        rollout = rollout_of(target, policy)
+        return Seen(policy, policies, await reader.readable(MACHINE_SETS, target.namespace)), rollout
+
+    async def _with_inputs(self, seen: Seen, rollout: Rollout) -> Seen:
+        user_data = await self._user_data(seen.rolled) if rollout.user_data_changes == "Replace" else {}
+        return replace(seen, user_data=user_data, unrestarted=await self._unrestarted(seen, rollout))
+
+    async def _user_data(self, machine_sets: list[MachineSet]) -> dict[str, SecretVersion]:
+        """Return the version of each set's user-data Secret, as far as the user may read them."""
+        secrets = {each.name: secret for each in machine_sets if (secret := _secret_of(each))}
+        versions = {}
+        for namespace, name in sorted(set(secrets.values())):
+            try:
+                version = (await self._reader.client.get(SECRETS, namespace, name)).metadata.resource_version
+            except NotFound:
+                version = ""
+            except Forbidden:
+                self._reader.note(
+                    f"you may not get the Secret {namespace}/{name}, so the status may predate a change to it"
+                )
+                continue
+            versions[namespace, name] = SecretVersion(name, version)
+        return {set_name: versions[secret] for set_name, secret in secrets.items() if secret in versions}
+
+    async def _unrestarted(self, seen: Seen, rollout: Rollout) -> list[str]:
+        """Return the Machines that a restart has yet to replace."""
+        reader, namespace, restart = self._reader, self._reader.target.namespace, rollout.restarted_at
+        if restart is None:
+            return []
+        if restart > await reader.client.server_time(POLICIES.path(namespace)):
+            reader.note(f"a restart is set for {timestamp(restart)}, and is not waited for")
+            return []
+        owners = {machine_set.uid for machine_set in seen.rolled}
+        older = []
+        for machine in await reader.listed(MACHINES, namespace, "the status may predate the restart"):
+            created = machine.metadata.creation_timestamp or restart
+            if created < restart and not machine.deleting and machine.controller and machine.controller.uid in owners:
+                older.append(machine.name)
+        return older
+
+    def _report(self, seen: Seen, verdict: Verdict) -> None:
+        self._say_notes()
+        # Where there has never been a Lease, a lone process may well be acting. Only a stale status casts doubt on it.
+        blocker = self._leadership.blocker if verdict.state is State.STALE else self._leadership.halt
+        leaderless = f"No leader is live: {blocker.message}" if blocker else ""
+        if leaderless and leaderless != self._leaderless:
+            self._say(leaderless)
+        self._leaderless = leaderless
+        if verdict.state is State.COMPLETE:
+            for remark in remarks(seen):
+                self._say(remark)
+        if verdict.state is not State.FAILED:
+            self._tell(verdict.line)
+
+    def _say_notes(self) -> None:
+        for note in self._reader.notes[self._notes_said :]:
+            self._say(f"note: {note}")
+        self._notes_said = len(self._reader.notes)
+
+    def _tell(self, line: str) -> None:
+        if line != self._line:
+            self._say(line)
+        self._line = line
+
+
+def _secret_of(machine_set: MachineSet) -> tuple[str, str] | None:
+    name = text_at(machine_set.spec.template.spec, "providerSpec", "value", "userDataSecret", "name")
+    return (machine_set.namespace, name) if name else None
