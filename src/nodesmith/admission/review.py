@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
 from nodesmith.admission import template_view
 from nodesmith.admission.autoscaling import check_cluster_autoscaler, check_machine_autoscaler
 from nodesmith.admission.controlplane import TEMPLATE_PATH, sample_machines, validate_set, validate_set_change
+from nodesmith.admission.holds import check_holds, check_startup_taints
 from nodesmith.admission.machines import validate_change, validate_own_fields
 from nodesmith.admission.specs import report_no_spec, validate_spec, with_defaults
 from nodesmith.admission.template_view import MachineTemplateView
@@ -17,6 +18,7 @@ from nodesmith.api.autoscaling import CLUSTER_AUTOSCALERS, MACHINE_AUTOSCALERS, 
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
 from nodesmith.api.core import Infrastructure, Json
 from nodesmith.api.findings import Finding, Severity, nearest, without_echoes
+from nodesmith.clock import Clock
 from nodesmith.plugin import Plugin
 from nodesmith.specs.fields import Field
 from nodesmith.specs.model import text_at
@@ -48,6 +50,7 @@ class Reviewer:
 
     plugins: Sequence[Plugin]
     context: Context
+    clock: Clock = field(default_factory=Clock)
 
     def plugin(self, template: MachineTemplateView) -> Plugin | None:
         return template.plugin(self.plugins, self.context.platform)
@@ -113,6 +116,8 @@ class Reviewer:
 
     def _template_findings(self, template: MachineTemplateView) -> list[Finding]:
         validate_own_fields(template, self.context)
+        check_holds(template, self.clock.now())
+        check_startup_taints(template.machine["spec"]["taints"])
         spec, kinds = template.provider_spec, [plugin.spec_kind for plugin in self.plugins]
         if plugin := self.plugin(template):
             validate_spec(template, plugin, self.context)

@@ -7,17 +7,20 @@ import asyncio
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from nodesmith.admission.review import Reviewer, context_of
 from nodesmith.admission.user_data import misspelt_placeholder
 from nodesmith.api.manifests import Document, Manifest, files_in, read_documents
+from nodesmith.check.effects import check_effects
 from nodesmith.check.fleet import check_control_planes, check_together
 from nodesmith.check.inputs import Inputs
 from nodesmith.check.live import ask_clouds
 from nodesmith.check.objects import Checked, check_object
 from nodesmith.check.policies import check_policies
 from nodesmith.check.report import Report
+from nodesmith.check.workloads import faulty_holds
 from nodesmith.install.config.reader import is_install_config, read_config
 from nodesmith.plugin import installed_plugins
 from nodesmith.specs.fields import Field
@@ -42,17 +45,28 @@ def check_files(paths: Sequence[Path], *, cluster_id: str = "", live: bool = Fal
     reviewer = Reviewer(installed_plugins(), context)
     objects = [checked for manifest in manifests if (checked := check_object(manifest, reviewer))]
     check_policies(objects)
+    check_effects(objects, reviewer, inputs)
     check_together(objects, cluster_id=context.cluster_id)
     check_control_planes(objects, reviewer)
     if live:
         asyncio.run(ask_clouds(objects, reviewer, inputs))
     for checked in objects:
         report.add(checked)
-    misspellings = [(manifest, finding) for manifest in manifests if (finding := misspelt_placeholder(manifest))]
-    for manifest, finding in misspellings:
-        report.add(Checked(manifest, Field(manifest.body, (), [finding])))
-    report.passed_over += len(manifests) - len(objects) - len(misspellings)
+    others = list(_faulty_others(manifests, reviewer.clock.now()))
+    for checked in others:
+        report.add(checked)
+    report.passed_over += len(manifests) - len(objects) - len(others)
     return report
+
+
+def _faulty_others(manifests: Sequence[Manifest], now: datetime) -> Iterator[Checked]:
+    """Yield the objects that are not of our kinds, but have a mistake in something that we read."""
+    for manifest in manifests:
+        findings = faulty_holds(manifest, now)
+        if placeholder := misspelt_placeholder(manifest):
+            findings.append(placeholder)
+        if findings:
+            yield Checked(manifest, Field(manifest.body, (), findings))
 
 
 def is_kustomization(document: Document) -> bool:

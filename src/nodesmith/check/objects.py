@@ -3,7 +3,6 @@
 import functools
 import re
 from dataclasses import dataclass
-from datetime import datetime
 
 from nodesmith.admission import template_view
 from nodesmith.admission.review import Reviewer
@@ -17,6 +16,7 @@ from nodesmith.api.duration import parse_duration
 from nodesmith.api.findings import Severity, nearest
 from nodesmith.api.healthcheck import HEALTH_CHECKS
 from nodesmith.api.manifests import Manifest
+from nodesmith.clock import parse_time
 from nodesmith.specs.fields import Field
 
 METADATA = {
@@ -29,6 +29,7 @@ METADATA = {
     },
 }
 KIND_LIKENESS = 0.9
+RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII | re.IGNORECASE)
 TYPES: dict[str, tuple[type, str]] = {
     "object": (dict, "a mapping"),
     "array": (list, "a list"),
@@ -217,8 +218,5 @@ def _check_text(field: Field, schema: Json) -> None:
         field.refuse(f"must have at most {most} characters")
     elif "pattern" in schema and not re.search(schema["pattern"], text):
         field.refuse(f"{text!r} does not match {schema['pattern']}")
-    elif schema.get("format") == "date-time":
-        try:
-            datetime.fromisoformat(text)
-        except ValueError:
-            field.refuse(f"{text!r} is not a time, such as 2030-01-31T12:00:00Z")
+    elif schema.get("format") == "date-time" and not (RFC_3339.fullmatch(text) and parse_time(text.upper())):
+        field.refuse(f"{text!r} is not a time, such as 2030-01-31T12:00:00Z")

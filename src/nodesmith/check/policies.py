@@ -5,10 +5,18 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from nodesmith.admission.selectors import read_selector
+from nodesmith.api.findings import Severity, nearest
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.api.policy import POLICIES, PolicySpec
+from nodesmith.api.policy import POLICIES, PolicySpec, ReadinessGate
 from nodesmith.api.policy_rules import problems
 from nodesmith.check.objects import Checked
+from nodesmith.specs.fields import Field
+
+# The conditions that Kubernetes itself gives a Node, as a healthy one has them.
+HEALTHY = {"Ready": "True"} | dict.fromkeys(
+    ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"), "False"
+)
+GATE_LIKENESS = 0.95  # agents' own conditions, such as NetworkAvailable, come close
 
 
 def check_policies(objects: Sequence[Checked]) -> None:
@@ -17,6 +25,8 @@ def check_policies(objects: Sequence[Checked]) -> None:
             continue
         read_selector(checked.root["spec"]["selector"])
         checked.root.findings.extend(problems(spec_of(checked)))
+        for gate in checked.root["spec"]["rollout"]["readinessGates"]:
+            _check_gate(gate)
     holders: dict[tuple[int, str], Checked] = {}
     for checked, spec, selected in with_their_sets(objects):
         field = checked.root["spec"]
@@ -30,6 +40,17 @@ def check_policies(objects: Sequence[Checked]) -> None:
                     other = f"MachinePolicy {first.name} ({first.manifest.where()})"
                     message = f"{other} also has one for MachineSet {machine_set.name}, and only the older holds"
                     field[section.value].warn(message, "narrow either selector")
+
+
+def _check_gate(gate: Field) -> None:
+    """Report a gate on one of Kubernetes' own conditions that a healthy Node would never meet."""
+    kind, status = gate["conditionType"], gate["status"].text or ReadinessGate().status
+    if kind.text not in HEALTHY:
+        if suggestion := nearest(kind.text, HEALTHY, GATE_LIKENESS):
+            kind.warn("is none of Kubernetes' own conditions of a Node", suggestion)
+    elif status != HEALTHY[kind.text]:
+        message = f"asks for {kind.text}={status}, which no healthy Node has, so every rollout would halt"
+        gate.report(Severity.UNWORKABLE, message, f'write status: "{HEALTHY[kind.text]}"')
 
 
 def spec_of(checked: Checked) -> PolicySpec:
