@@ -80,6 +80,7 @@ class PodCondition(Struct, frozen=True):
 class PodStatus(Struct, frozen=True):
     phase: str = ""
     conditions: tuple[PodCondition, ...] = ()
+    start_time: datetime | None = None
 
 
 class Toleration(Struct, frozen=True):
