@@ -12,6 +12,7 @@ from nodesmith.api.core import CONFIG_MAPS, NODES, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.openshift import CLUSTER_VERSIONS
+from nodesmith.api.policy import POLICIES
 from nodesmith.clock import Clock
 from nodesmith.controllers.autoscaling.clusterautoscaler import objects
 from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS
@@ -26,6 +27,7 @@ from tests.support.cluster import Admin, name_of
 from tests.support.openshift import (
     openshift,  # noqa: F401
 )
+from tests.support.policies import policy
 
 NAME = "cluster-autoscaler-default"
 GRANTS = Path(__file__).parents[2] / "examples/autoscaler-permissions.yaml"
@@ -103,6 +105,28 @@ async def test_edits_and_drift_are_followed_and_nothing_else_is_written(world):
     updates = {event["message"] for event in await world.admin.list(EVENTS) if event["reason"] == "SuccessfulUpdate"}
     assert updates == {f"updated Deployment {NAME}"}
     assert (await world.admin.get(DEPLOYMENTS, NAME))["metadata"]["generation"] == 4
+
+
+async def test_it_and_the_annotation_follow_the_sets_startup_taints(world):
+    async def until_listed(taints):
+        await world.until_object(
+            MACHINE_SETS,
+            "workers",
+            lambda found: found["metadata"].get("annotations", {}).get(f"{NEW}taints") == taints,
+        )
+
+    await grant(world)
+    await add(world, startupTaints=["mine"])
+    await until_passed(world, "--startup-taint=mine")
+    taints = [{"key": key, "effect": "NoSchedule"} for key in ("node.cilium.io/agent-not-ready", "cold", "gpu")]
+    await world.add_set("workers", 0, template={"spec": {"taints": taints}})
+    await until_passed(world, "--startup-taint=node.cilium.io/agent-not-ready")
+    await until_listed("cold=:NoSchedule,gpu=:NoSchedule")
+
+    await world.admin.create(POLICIES, policy(startupTaints=["cold"]))
+    arguments = (await until_passed(world, "--startup-taint=cold"))["containers"][0]["args"]
+    assert len([argument for argument in arguments if argument.startswith("--startup-taint")]) == 3
+    await until_listed("gpu=:NoSchedule")
 
 
 async def test_an_invalid_one_is_told_and_deploys_nothing(world):

@@ -1,12 +1,19 @@
 """Startup taints: those that a Node begins with, and that an agent removes once the Node can take pods."""
 
 from collections.abc import Collection
+from enum import StrEnum
 
 from nodesmith.api.core import Node
 
 WELL_KNOWN_KEYS = ("node.cloudprovider.kubernetes.io/uninitialized",)
 WELL_KNOWN_PREFIXES = ("startup-taint.cluster-autoscaler.kubernetes.io/",)
 WELL_KNOWN_SUFFIXES = ("/agent-not-ready",)
+
+
+class StartupReason(StrEnum):
+    """Why a Machine's `NodeStarted` is False although its Node has been Ready."""
+
+    STARTUP_TAINT = "StartupTaint"
 
 
 def is_startup_taint(key: str, named: Collection[str] = ()) -> bool:

@@ -13,7 +13,7 @@ from nodesmith.controllers.disruption import backoff
 from nodesmith.controllers.disruption.gate import ControlPlane, FleetState, Master, Pool
 from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
 from nodesmith.controllers.state.masters import declares_master, in_control_plane_set, stated_index
-from nodesmith.controllers.state.readiness import has_been_ready
+from nodesmith.controllers.state.readiness import has_been_ready, has_started
 from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.store import ALL, Store
 
@@ -142,7 +142,7 @@ def _owner_uid(machine: Machine) -> str:
 
 
 def _fills_a_replica(machine: Machine) -> bool:
-    return has_been_ready(machine) and not machine.deleting
+    return has_started(machine) and not machine.deleting
 
 
 def _first_to_fill(candidates: Iterable[Machine], beside: Machine) -> Machine | None:

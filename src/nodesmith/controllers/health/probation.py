@@ -13,16 +13,19 @@ from nodesmith.api.core import Node
 from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import Machine
 from nodesmith.controllers.health.decisions import LONG_AGO, RECOVERY, Verdict
-from nodesmith.controllers.state.readiness import has_been_ready
+from nodesmith.controllers.state.readiness import has_started
 
 
 class Probation:
-    """The Machines of one check that have been Ready, but are sick or have only just become Ready."""
+    """The Machines of one check that have started, but are sick or have only just become Ready.
+
+    One that has yet to lose its startup taints is left out, since the gate counts its replica as lost.
+    """
 
     def __init__(self, judged: Iterable[tuple[Machine, Node | None, Verdict]], now: datetime) -> None:
         self._created: dict[str, list[datetime]] = defaultdict(list)  # by the owner's UID, in order
         for machine, node, verdict in judged:
-            if machine.controller and has_been_ready(machine) and _is_unproven(node, verdict, now):
+            if machine.controller and has_started(machine) and _is_unproven(node, verdict, now):
                 self._created[machine.controller.uid].append(_created(machine))
         for times in self._created.values():
             times.sort()

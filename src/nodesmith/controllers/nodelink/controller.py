@@ -8,11 +8,14 @@ from functools import partial
 from nodesmith.api.conditions import NODE_LINKED, unmet
 from nodesmith.api.core import Json, Node
 from nodesmith.api.machine import MACHINES, Machine, NodeRef
+from nodesmith.api.machineset import MachineSet
+from nodesmith.api.policy import MachinePolicy, named_startup_taints
 from nodesmith.api.reasons import LinkReason, MachineEvent
 from nodesmith.controllers.nodelink import decisions
 from nodesmith.controllers.nodelink.decisions import Link, Refusal
+from nodesmith.controllers.nodelink.taints import is_starting
 from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
-from nodesmith.controllers.state.readiness import with_readiness
+from nodesmith.controllers.state.readiness import awaits_agent, with_readiness
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.queue import Outcome, Retry, WorkQueue, changed, updated
@@ -31,6 +34,22 @@ class NodeLinkController:
         self.queue = WorkQueue("nodelink", self._reconcile, cluster.clock, workers=WORKERS)
         self.queue.watch(cluster.machines, when=updated(_machine_inputs, only=lambda machine: machine.provisioned))
         self.queue.watch(cluster.nodes, keys=self._machines_that_may_match, when=changed(_node_inputs))
+        self.queue.watch(cluster.policies, keys=self._machines_with_taints, when=changed(_policy_inputs))
+        cluster.machine_sets.on_change(self._set_changed)
+
+    def _machines_with_taints(self, policy: MachinePolicy) -> list[str]:
+        """Return the Machines on which the policy's names of startup taints may bear."""
+        if not policy.spec.startup_taints:
+            return []
+        return [machine.name for machine in self._cluster.machines if machine.spec.taints or awaits_agent(machine)]
+
+    def _set_changed(self, old: MachineSet | None, new: MachineSet | None) -> None:
+        """Look again when a set's labels move it under another policy."""
+        if old and new and old.metadata.labels != new.metadata.labels:
+            for policy in self._cluster.policies:
+                if policy.selects(old) != policy.selects(new):
+                    for name in self._machines_with_taints(policy):
+                        self.queue.add(name)
 
     def _machines_that_may_match(self, node: Node) -> list[str]:
         by_provider_id = self._cluster.machines_by_provider_id[node.spec.provider_id]
@@ -81,8 +100,17 @@ class NodeLinkController:
 
     async def _link(self, machine: Machine, link: Link) -> Outcome:
         """Write the Nodes and then the Machine, so that taints are there before anyone sees the Machine Running."""
-        node = link.node
-        refusals = [await self._write(node, partial(decisions.node_patch, machine))]
+        cluster, node = self._cluster, link.node
+        machine_set = cluster.set_of(machine)
+        named = named_startup_taints(cluster.policies, machine_set) if machine_set else ()
+
+        def change(latest: Node) -> Json:
+            starting = is_starting(machine, latest, cluster.clock.now())
+            return decisions.node_patch(machine, latest, named, starting=starting)
+
+        refusals = [await self._write(node, change)]
+        if (written := cluster.nodes.get(node.name)) and written.uid == node.uid:
+            node = written  # with the taints that it was just given
         for other in link.others:
             # A Node that keeps rewriting itself must not keep the link that way. Its changes bring another try.
             with contextlib.suppress(NotFound, Conflict):
@@ -94,7 +122,7 @@ class NodeLinkController:
             node_ref=NodeRef("Node", node.name, node.uid),
             updated_since=node.readiness.last_transition_time if node.readiness else None,
         )
-        await self._cluster.report(machine, with_readiness(report, machine, node))
+        await cluster.report(machine, with_readiness(report, machine, node, named))
         return Retry() if refusal else None
 
     async def _write(self, node: Node, change: Callable[[Node], Json]) -> Refusal | None:
@@ -122,6 +150,10 @@ def _proven_in(machine: Machine) -> str | None:
 def _machine_inputs(machine: Machine) -> tuple[object, ...]:
     status = machine.status
     return machine.metadata.generation, status.addresses, status.node_ref, machine.failed, _proven_in(machine)
+
+
+def _policy_inputs(policy: MachinePolicy) -> tuple[object, ...]:
+    return policy.spec.selector, policy.spec.startup_taints, policy.deleting
 
 
 def _node_inputs(node: Node) -> tuple[object, ...]:

@@ -1,7 +1,7 @@
 """Decides which Node is a Machine's, and what the Machine gives it."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
 
@@ -12,6 +12,7 @@ from nodesmith.api.core import Address, Json, Node, Taint
 from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import LinkReason
 from nodesmith.api.record import Existence
+from nodesmith.controllers.nodelink.taints import Startup, merge_taints
 from nodesmith.controllers.state.names import Ip, node_names
 from nodesmith.wording import first_few
 
@@ -40,6 +41,7 @@ class Applied(msgspec.Struct, omit_defaults=True):
     labels: list[str] = []
     annotations: list[str] = []
     taints: list[str] = []
+    startup: list[str] = []  # the keys among them that a policy has named as startup taints
 
 
 def machine_ips(machine: Machine) -> list[str]:
@@ -197,12 +199,18 @@ def same_instance(one: str, other: str) -> bool:
     return one.lower().rpartition("/")[2] == other.lower().rpartition("/")[2]
 
 
-def node_patch(machine: Machine, node: Node) -> Json:
-    """Add what the Machine declares, and withdraw what it once declared. Everyone else's keys and taints stay."""
+def node_patch(machine: Machine, node: Node, named: Collection[str] = (), *, starting: bool = False) -> Json:
+    """Add what the Machine declares, and withdraw what it once declared. Everyone else's keys and taints stay.
+
+    Only a Node that is `starting` gets startup taints. `named` has those that a policy adds to the well-known ones.
+    """
     before, declared = _applied(node), machine.spec.metadata
     labels = _labels_for(machine, node)
-    taints, our_taints = _taints(node.spec.taints, machine.spec.taints, before.taints)
-    applied = Applied(sorted(labels), sorted(declared.annotations), our_taints)
+    # The Node remembers the policy's names, or deleting the policy would taint every working Node again.
+    startup_keys = sorted({taint.key for taint in machine.spec.taints} & {*named, *before.startup})
+    startup = Startup(startup_keys, due=starting)
+    taints, our_taints = merge_taints(node.spec.taints, machine.spec.taints, before.taints, startup)
+    applied = Applied(sorted(labels), sorted(declared.annotations), our_taints, startup_keys)
     annotations = {**declared.annotations, keys.NODE_MACHINE_ANNOTATION: _reference(machine)}
     if applied != Applied():
         annotations[keys.NODE_APPLIED_ANNOTATION] = msgspec.json.encode(applied).decode()
@@ -221,7 +229,7 @@ def withdrawal_patch(machine: Machine, node: Node) -> Json:
     # A Node can edit its own annotations, and so hide what was applied.
     labels = [*before.labels, *filter(_is_restricted, machine.spec.metadata.labels)]
     annotations = [*before.annotations, keys.NODE_APPLIED_ANNOTATION, keys.NODE_MACHINE_ANNOTATION]
-    taints, _ = _taints(node.spec.taints, (), before.taints)
+    taints, _ = merge_taints(node.spec.taints, (), before.taints, Startup())
     return _patch(
         node, _changes(node.metadata.labels, {}, labels), _changes(node.metadata.annotations, {}, annotations), taints
     )
@@ -248,21 +256,3 @@ def _applied(node: Node) -> Applied:
 def _changes(present: Mapping[str, str], wanted: Mapping[str, str], ours: Sequence[str]) -> Json:
     withdrawn = {key: None for key in ours if key in present and key not in wanted}
     return withdrawn | dict(wanted.items() - present.items())
-
-
-def _taints(
-    present: Sequence[Taint], declared: Sequence[Taint], ours: Sequence[str]
-) -> tuple[tuple[Taint, ...], list[str]]:
-    """Return the taints that the Node should have, and the identities of those among them that are ours."""
-    result = {_identity(taint): taint for taint in present}
-    wanted = {_identity(taint): taint for taint in declared}
-    for identity in set(ours) - wanted.keys():
-        result.pop(identity, None)
-    for identity, taint in wanted.items():
-        if identity not in result or (identity in ours and result[identity].value != taint.value):
-            result[identity] = taint
-    return tuple(result.values()), sorted(key for key, taint in wanted.items() if result[key].value == taint.value)
-
-
-def _identity(taint: Taint) -> str:
-    return f"{taint.key}:{taint.effect}"

@@ -4,6 +4,7 @@ from nodesmith.api import capacity as keys
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
+from nodesmith.api.policy import MachinePolicy, named_startup_taints
 from nodesmith.api.reasons import CommonReason, MachineSetEvent
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.provider import Capacity
@@ -33,9 +34,15 @@ class CapacityController:
         self._unknown: dict[str, Json] = {}  # by the set's UID, the providerSpec that the cloud made nothing of
         self.queue = WorkQueue("capacity", self._reconcile, cluster.clock, workers=WORKERS, longest_retry=LONGEST_RETRY)
         self.queue.watch(cluster.machine_sets, when=changed(_inputs))  # also for one that goes, to drop its timer
+        self.queue.watch(cluster.policies, keys=self._sets_with_named_taints, when=changed(lambda policy: policy.spec))
         cluster.machine_sets.on_change(self._forget_deleted_set)
         cluster.machines.on_change(self._machine_changed)
         env.on_input_change.append(self.queue.retry_now)
+
+    def _sets_with_named_taints(self, policy: MachinePolicy) -> list[str]:
+        if not policy.spec.startup_taints:
+            return []
+        return [machine_set.name for machine_set in self._cluster.machine_sets if policy.selects(machine_set)]
 
     def _forget_deleted_set(self, old: MachineSet | None, new: MachineSet | None) -> None:
         if old is not None and new is None:
@@ -60,7 +67,7 @@ class CapacityController:
             self._warn(machine_set, CommonReason.CATALOGUE_UNAVAILABLE, message)
             return Retry(error.retry_after or 0)
 
-        revision = decisions.decide(machine_set, capacity)
+        revision = decisions.decide(machine_set, capacity, named_startup_taints(self._cluster.policies, machine_set))
 
         def change(latest: MachineSet) -> Json | None:
             if _inputs(latest) != _inputs(machine_set):
@@ -98,4 +105,5 @@ class CapacityController:
 
 
 def _inputs(machine_set: MachineSet) -> object:
-    return machine_set.metadata.annotations, machine_set.spec.template, machine_set.status.authoritative_api
+    metadata = machine_set.metadata  # its labels decide which policy names its startup taints
+    return metadata.annotations, metadata.labels, machine_set.spec.template, machine_set.status.authoritative_api

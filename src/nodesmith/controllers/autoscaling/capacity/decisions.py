@@ -1,6 +1,6 @@
 """Decides which scale-from-zero annotations a MachineSet should have, and which of those it has are the user's."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -9,6 +9,7 @@ import msgspec
 from nodesmith.api import capacity as keys
 from nodesmith.api.capacity import parse_count, parse_quantity
 from nodesmith.api.machineset import MachineSet
+from nodesmith.api.startup_taints import is_startup_taint
 from nodesmith.cloud.provider import Capacity
 from nodesmith.controllers.state.sets import stand_in
 
@@ -50,10 +51,11 @@ def is_pinned(machine_set: MachineSet) -> bool:
     return machine_set.metadata.annotations.get(keys.PINNED, "false").strip().lower() != "false"
 
 
-def decide(machine_set: MachineSet, capacity: Capacity | None) -> Revision:
+def decide(machine_set: MachineSet, capacity: Capacity | None, named: Collection[str] = ()) -> Revision:
     """Revise the set's annotations by what the cloud says.
 
-    Without a capacity, whatever the user wrote stays, and only what follows from it is kept current.
+    Without a capacity, whatever the user wrote stays, and only what follows from it is kept current. `named` has the
+    startup taints that a policy adds to the well-known ones.
     """
     draft = _Draft(machine_set.metadata.annotations)
     known: tuple[int | None, ...] = (None, None, None)
@@ -77,7 +79,9 @@ def decide(machine_set: MachineSet, capacity: Capacity | None) -> Revision:
     elif capacity is None:
         # The architecture of the last known type stays, like its figures.
         labels[:0] = [entry for entry in draft.own_entries(keys.LABELS) if _name(entry) == keys.ARCHITECTURE_LABEL]
-    taints = [f"{taint.key}={taint.value}:{taint.effect}" for taint in spec.taints]
+    # With a startup taint listed, the autoscaler would find that no pod fits a new Node, and never add one.
+    lasting = [taint for taint in spec.taints if not is_startup_taint(taint.key, named)]
+    taints = [f"{taint.key}={taint.value}:{taint.effect}" for taint in lasting]
     draft.settle_list(keys.LABELS, labels, _name, prevail=capacity is not None)
     draft.settle_list(keys.TAINTS, taints, _name_and_effect, prevail=capacity is not None)
     return draft.revision()

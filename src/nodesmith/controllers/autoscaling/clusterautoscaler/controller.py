@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from nodesmith.admission.autoscaling import check_cluster_autoscaler
 from nodesmith.api.autoscaling import CLUSTER_AUTOSCALER_NAME, CLUSTER_AUTOSCALERS, ClusterAutoscaler
 from nodesmith.api.findings import Severity
+from nodesmith.api.machineset import MachineSet
 from nodesmith.api.reasons import AutoscalerEvent
 from nodesmith.controllers.autoscaling.clusterautoscaler import objects
 from nodesmith.controllers.autoscaling.clusterautoscaler.host import read, read_host
 from nodesmith.controllers.autoscaling.clusterautoscaler.objects import DEPLOYMENTS, ManagedObject
+from nodesmith.controllers.autoscaling.clusterautoscaler.taints import startup_taints_of
 from nodesmith.controllers.autoscaling.clusterautoscaler.workload import NAME
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
@@ -21,10 +23,10 @@ from nodesmith.kube.errors import ApiError, Conflict, Forbidden
 from nodesmith.kube.events import REMIND_AFTER
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.meta import shortfall
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, updated
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, changed, updated
 from nodesmith.wording import first_few
 
-RESYNC = Recheck(600)  # only the Deployment is watched
+RESYNC = Recheck(600)  # of what is made for it, only the Deployment is watched
 NO_IMAGE = "nothing in the cluster says which image of the autoscaler to run: pass --autoscaler-image to nodesmith run"
 NO_RELEASE = (
     "cannot tell whether the autoscaler's image is from OpenShift 4 or 5, which need different flags, so what runs is "
@@ -47,6 +49,16 @@ class ClusterAutoscalerController:
         self._queue = WorkQueue("clusterautoscaler", self._reconcile, cluster.clock, workers=1)
         self._queue.watch(self._autoscalers, when=updated())
         self._queue.watch(self._deployments, keys=lambda _deployment: [CLUSTER_AUTOSCALER_NAME])
+        self._passed_taints: list[str] | None = None  # None until there is an autoscaler to pass them to
+        self._queue.watch(cluster.machine_sets, keys=self._if_taints_differ, when=changed(_taint_inputs))
+        self._queue.watch(cluster.policies, keys=self._if_taints_differ, when=changed(lambda policy: policy.spec))
+
+    def _startup_taints(self) -> list[str]:
+        return startup_taints_of(self._cluster.machine_sets, list(self._cluster.policies))
+
+    def _if_taints_differ(self, _changed: object) -> list[str]:
+        differ = self._passed_taints is not None and self._passed_taints != self._startup_taints()
+        return [CLUSTER_AUTOSCALER_NAME] if differ else []
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -86,7 +98,10 @@ class ClusterAutoscalerController:
         if host.openshift and not host.openshift.version:
             self._warn(autoscaler, AutoscalerEvent.UNKNOWN_RELEASE, NO_RELEASE)
             return RESYNC
-        for part in (*objects.essentials(autoscaler.spec, host), *await self._monitors()):
+        self._passed_taints = self._startup_taints()
+        taints = tuple(dict.fromkeys((*autoscaler.spec.startup_taints, *self._passed_taints)))
+        spec = replace(autoscaler.spec, startup_taints=taints)
+        for part in (*objects.essentials(spec, host), *await self._monitors()):
             await self._converge(autoscaler, part)
         self._report_stall(autoscaler)
         return RESYNC
@@ -126,3 +141,7 @@ class ClusterAutoscalerController:
 
     def _warn(self, autoscaler: ClusterAutoscaler, reason: AutoscalerEvent, message: str) -> None:
         self._cluster.events.warning(CLUSTER_AUTOSCALERS, autoscaler, reason, message)
+
+
+def _taint_inputs(machine_set: MachineSet) -> tuple[object, ...]:
+    return machine_set.spec.template.spec.get("taints"), machine_set.metadata.labels
