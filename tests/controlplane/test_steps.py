@@ -35,6 +35,7 @@ TRAITS = {
     "deleting": {"deleting": True},
     "unhooked": {"hooked": False},
     "held": {"held": "the gate keeps it"},
+    "spared": {"on_hold": "it has a hold"},
     "owned": {"other_owner": "MachineSet workers"},
 }
 
@@ -91,6 +92,10 @@ ROLLING = {
     "a deletion that the gate holds says why": ("old+held ok|ok|ok", "the gate keeps it"),
     "and does not hold up the repair that it waits for": ("old+held ok|deleting|ok", "create 1"),
     "or another deletion": ("old+held ok|old+deleting old+failed|ok", "delete 1b"),
+    "one that is on hold is passed over": ("old+spared|old|old", "create 1"),
+    "and gets no successor when it is the last": ("old+spared|ok|ok", "it has a hold"),
+    "even if it is down": ("old+spared+down|old|ok", "it has a hold"),
+    "but is replaced once it is deleted": ("old+spared+deleting|ok|ok", "create 0"),
     "a repair needs no hook": ("unhooked|unhooked|", "create 2"),
     "nothing is made for a control plane that is down": ("down|unready|", "NoReadyMachines"),
     "nor for one without Machines": ("||", "NoReadyMachines"),

@@ -188,6 +188,7 @@ class CsrReason(StrEnum):
 class Veto(StrEnum):
     """Why the gate holds a deletion. Whoever asked shows it in a condition of its own."""
 
+    HELD = "Held"
     NODE_READY = "NodeReady"
     NODE_CHANGED = "NodeChanged"
     ACCOUNT_IN_DOUBT = "AccountInDoubt"

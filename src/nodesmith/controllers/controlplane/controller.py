@@ -21,6 +21,7 @@ from nodesmith.api.controlplane import (
 )
 from nodesmith.api.core import NODES, Infrastructure, Json, Node
 from nodesmith.api.disruption import Cause
+from nodesmith.api.holds import hold_values
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.reasons import CommonReason, ControlPlaneEvent
 from nodesmith.controllers.controlplane import clusteroperator, objects
@@ -89,7 +90,7 @@ class ControlPlaneController:
             self._been_ready.add(new.uid)
         elif old and not new:
             self._been_ready.discard(old.uid)
-        if old and new and (old.readiness, old.control_plane) == (new.readiness, new.control_plane):
+        if old and new and _node_inputs(old) == _node_inputs(new):
             return
         for node in filter(None, (old, new)):
             if node.control_plane or any(map(self._set_concerned, self._cluster.machines_by_node[node.name])):
@@ -258,6 +259,10 @@ def _request(machine: Machine, why: str) -> Disruption:
 def _adoption(index: int, ours: list[OwnerReference], machine: Machine) -> Json | None:
     has_other_owner = machine.controller is not None and machine.controller.kind != CONTROL_PLANE_SETS.kind
     return None if has_other_owner else objects.adoption(machine, index, ours)
+
+
+def _node_inputs(node: Node) -> tuple[object, ...]:
+    return node.readiness, node.control_plane, hold_values(node)
 
 
 def _inputs(subject: ControlPlaneSet) -> tuple[object, ...]:

@@ -31,6 +31,7 @@ class Member:
     error: str = ""  # why it is Failed
     other_owner: str = ""
     held: str = ""  # why the disruption gate would not let it go now
+    on_hold: str = ""  # how an annotation on it or its Node forbids its replacement
 
     @property
     def ready(self) -> bool:
@@ -240,16 +241,19 @@ def _wait_for_replacement(roster: Roster) -> Wait | None:
 def _start_replacement(roster: Roster) -> Step:
     """Create a successor to an outdated Machine. Every index has exactly one Machine here.
 
-    A sick one goes first, and a healthy one only while all are healthy.
+    A sick one goes first, and a healthy one only while all are healthy. One that is on hold is passed over.
     """
     only = [(group.index, group.members[0]) for group in roster.indexes]
     sick = any(member.health is not Health.READY for _, member in only)
     outdated = [(index, member) for index, member in only if member.changes]
     if outdated and (names := unguarded(roster)):
         return Wait(missing_hook_message(names))
-    for index, member in outdated:
-        if not sick or member.health is Health.DOWN:
+    due = [(index, member) for index, member in outdated if not sick or member.health is Health.DOWN]
+    for index, member in due:
+        if not member.on_hold:
             return Create(index, f"{member.name} differs in {first_few(member.changes)}")
+    if due:
+        return Wait(first_few([member.on_hold for _, member in due], "; "))
     return _wait_for_sick(roster)
 
 

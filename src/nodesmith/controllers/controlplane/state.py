@@ -19,11 +19,13 @@ from nodesmith.api.controlplane import (
     ControlPlaneSet,
 )
 from nodesmith.api.core import Json, Node
+from nodesmith.api.holds import own_holds
 from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import CommonReason
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.controllers.controlplane.decisions import Degraded, Health, MachineIndex, Member, Roster, Step, decide
 from nodesmith.controllers.state.masters import stated_index
+from nodesmith.controllers.state.readiness import awaits_agent
 from nodesmith.controllers.state.surge import digest
 
 GRACE = timedelta(minutes=20)  # for which an unready Node may only be rebooting
@@ -38,7 +40,7 @@ class ControlPlaneState:
     machines: dict[int, list[Machine]]  # by index, oldest first
     provider_specs: dict[int, Json]  # for a new Machine of each index
     placement: DomainPlacement | None  # none if the set is invalid
-    changes_at: datetime | None  # when a grace runs out
+    changes_at: datetime | None  # when a grace or a hold runs out
 
 
 def read_state(
@@ -64,6 +66,7 @@ def read_state(
     by_index = _by_index(selected, spec.replicas, placement)
     wanted = _assign_domains(by_index, placement) if placement else {}
     own_nodes = {machine.name: node_of(machine) for machine in selected}
+    holds = {machine.name: own_holds(machine, own_nodes[machine.name], now) for machine in selected}
 
     def member(machine: Machine, index: int) -> Member:
         node, owner = own_nodes[machine.name], machine.controller
@@ -83,6 +86,7 @@ def read_state(
             error=(machine.status.error_message or "no reason given") if machine.failed else "",
             other_owner=f"{owner.kind} {owner.name}" if owner and owner.kind != CONTROL_PLANE_SETS.kind else "",
             held=hold,
+            on_hold=f"{machine.name} is kept, as {holds[machine.name][0]}" if holds[machine.name] else "",
         )
 
     indexes = []
@@ -95,8 +99,9 @@ def read_state(
         indexes=tuple(indexes),
         stray_nodes=tuple(sorted(node.name for node in nodes if node.control_plane and node.name not in managed)),
     )
-    grace_ends = [_grace_end(node) for node in own_nodes.values() if node]
-    changes_at = min((end for end in grace_ends if end and end > now), default=None)
+    ends = [_grace_end(node) for node in own_nodes.values() if node]
+    ends += [hold.until for hold in itertools.chain(*holds.values())]
+    changes_at = min((end for end in ends if end and end > now), default=None)
     step = invalid or decide(roster)
     return ControlPlaneState(
         roster=roster, step=step, machines=by_index, provider_specs=wanted, placement=placement, changes_at=changes_at
@@ -195,13 +200,15 @@ def _assign_domains(by_index: dict[int, list[Machine]], placement: DomainPlaceme
 
 
 def _awaited_successor(machine: Machine, group: Sequence[Machine]) -> str:
-    """Say why the Machine is kept, if a newer one of its index is not fully configured.
+    """Say why the Machine is kept, if a newer one of its index is not fully configured, or has a startup taint.
 
     A Node can be Ready outside the API's load balancer, and a roll would then leave that with no master.
     """
     for newer in group[group.index(machine) + 1 :]:
         if not newer.deleting and (unmet := newer.condition(INSTANCE_CONFIGURED)):
             return f"{machine.name} is kept, as {newer.name} may not be behind the API's load balancer: {unmet.message}"
+        if not newer.deleting and awaits_agent(newer):
+            return f"{machine.name} is kept, as the Node of {newer.name} still has a startup taint"
     return ""
 
 

@@ -13,14 +13,17 @@ from nodesmith.api.controlplane import ETCD_HOOK
 from nodesmith.api.core import Node
 from nodesmith.api.disruption import STALE_MEMBERS_ANNOTATION, Cause
 from nodesmith.api.healthcheck import BACKOFF_ANNOTATION
+from nodesmith.api.holds import machine_hold, own_holds
 from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import ErrorReason, Veto
 from nodesmith.controllers.disruption.backoff import Backoff
-from nodesmith.controllers.state.readiness import has_been_ready
+from nodesmith.controllers.state.readiness import awaits_agent, has_been_ready
+from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.meta import timestamp
 from nodesmith.wording import first_few
 
 ALWAYS_PASS = (Cause.SCALE_DOWN, Cause.SPOT)
+REMEDIES = (Cause.FAILED, Cause.NEVER_JOINED, Cause.UNHEALTHY)
 RECHECK = 30  # seconds, for a hold whose end its asker may not be watching for
 
 
@@ -66,7 +69,7 @@ class Pool:
 
     name: str  # with its kind
     replicas: int
-    filled: int  # replicas that have a Machine which has been Ready, and is not being deleted
+    filled: int  # replicas that have a Machine whose Node has started, and is not being deleted
     given_up: int = 0  # replicas that the set has shed while its replacements fail and most of it is not Ready
     has_stand_in: bool = False  # another Machine shares its replica, and is Ready now
     backoff: Backoff | None = None
@@ -109,7 +112,8 @@ def admit(request: Disruption, fleet: FleetState, now: datetime) -> Hold | None:
     if request.cause in ALWAYS_PASS:
         return None
     return (
-        _guard_working_node(request, fleet.node)
+        guard_held(request.machine, request.cause, fleet.node, now)
+        or _guard_working_node(request, fleet.node)
         or _guard_doubtful_account(request)
         or _guard_masters(request, fleet.control_plane)
         or _guard_third_of_a_set(request, fleet)
@@ -139,6 +143,24 @@ def has_notice(node: Node) -> bool:
 def most_lost(replicas: int) -> int:
     """Return how many of a set's replicas may lack a working Machine through our doing."""
     return max(replicas // 3, 1)
+
+
+def guard_held(machine: Machine, cause: Cause, node: Node | None, now: datetime) -> Hold | None:
+    """Keep a Machine that bears a hold. One on its Node counts against a rollout alone.
+
+    A health check also asks this before a remedy that deletes nothing.
+    """
+    hold = None
+    if cause in REMEDIES:
+        hold = machine_hold(machine, now)
+    elif cause is Cause.ROLLOUT:
+        # A rollout must be able to withdraw its surge, to which the template may have given a hold.
+        unused_surge = predecessor_of(machine) and machine.status.node_ref is None and node is None
+        hold = None if unused_surge else next(iter(own_holds(machine, node, now)), None)
+    if hold is None:
+        return None
+    seconds = min((hold.until - now).total_seconds(), RECHECK) if hold.until else RECHECK
+    return Hold(Veto.HELD, f"{machine.name} is kept, as {hold}", seconds)
 
 
 def _guard_working_node(request: Disruption, node: Node | None) -> Hold | None:
@@ -232,17 +254,24 @@ def _guard_quorum(plane: ControlPlane, *, surplus: bool) -> Hold | None:
 def _guard_third_of_a_set(request: Disruption, fleet: FleetState) -> Hold | None:
     """Keep a Machine if more than a third of its set would otherwise be unfilled.
 
-    A sick Machine fills its replica, since it may only be cut off. A new one does so once it has been Ready.
+    A sick Machine fills its replica, since it may only be cut off. A new one does so once it has been Ready with no
+    startup taint.
     """
     pool = fleet.pool
     may_hold_work = has_been_ready(request.machine) or (fleet.node is not None and fleet.node.ready)
     if pool is None or pool.has_stand_in or not may_hold_work:
         return None
+    # A corrected template must be able to replace the Machines that never took pods, however many they are.
+    if request.cause is Cause.ROLLOUT and awaits_agent(request.machine):
+        return None
     size = pool.replicas + pool.given_up
     lost = size - pool.filled
     if lost + request.unproven <= most_lost(size):
         return None
-    message = f"a third of {pool.name} is missing or has yet to be Ready; more go once replacements are Ready"
+    message = (
+        f"a third of {pool.name} is missing or has yet to be Ready; "
+        "more go once replacements are Ready and have no startup taint"
+    )
     if lost <= most_lost(size):
         message = f"replacements in {pool.name} are sick too, or only just Ready; more go once they stay healthy"
     elif pool.given_up:

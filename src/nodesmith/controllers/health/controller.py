@@ -19,10 +19,10 @@ from nodesmith.api.healthcheck import (
 )
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
-from nodesmith.api.reasons import CommonReason, HealthEvent, HealthReason
+from nodesmith.api.reasons import CommonReason, HealthEvent, HealthReason, Veto
 from nodesmith.api.trial import is_trial
 from nodesmith.controllers.disruption.controller import DisruptionController
-from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold
+from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold, guard_held
 from nodesmith.controllers.health import decisions
 from nodesmith.controllers.health.decisions import RECOVERY, Verdict
 from nodesmith.controllers.health.external import converge_requests
@@ -34,6 +34,7 @@ from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.patches import status_change
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, was_restored
+from nodesmith.wording import first_few
 
 GATHER_SECONDS = 1  # many Machines' changes share one status write
 RECOVERING = Hold(
@@ -159,7 +160,7 @@ class HealthController:
     async def _act(self, check: HealthCheck, tally: Tally, allowed: Condition) -> Outcome:
         """Remediate what is due, for a check that is within its `maxUnhealthy`."""
         recovery = self._recovery_left(check)
-        candidates = self._candidates(tally)
+        candidates, held = self._candidates(tally)
         # After a partition Nodes return one by one, and the last few are overdue at the moment that the limit is met.
         if recovery:
             candidates = [candidate for candidate in candidates if candidate.verdict.cause is not Cause.UNHEALTHY]
@@ -170,6 +171,9 @@ class HealthController:
             holds = []
         if recovery:
             holds.insert(0, Hold(RECOVERING.reason, RECOVERING.message, recovery))
+        if held:
+            message = first_few([hold.message for hold in held], "; ")
+            holds.append(Hold(Veto.HELD, message, min(hold.seconds for hold in held)))
         failed = any(condition.troubled for condition in found)
         if holds:  # given twice, the condition would get a new time, and the recovery would start again
             found = [condition for condition in found if condition.type != REMEDIATION_PROMPT]
@@ -179,12 +183,18 @@ class HealthController:
             return Retry()
         return Recheck(min(hold.seconds for hold in holds)) if holds else None
 
-    def _candidates(self, tally: Tally) -> list[Candidate]:
-        candidates = []
-        for name in sorted(tally.due):
-            if machine := self._cluster.machines.get(name):
-                candidates.append(Candidate(machine, tally.due[name]))
-        return candidates
+    def _candidates(self, tally: Tally) -> tuple[list[Candidate], list[Hold]]:
+        """Return the due Machines that any remedy may touch, and why the others are held."""
+        candidates, held = [], []
+        for name, verdict in sorted(tally.due.items()):
+            if (machine := self._cluster.machines.get(name)) is None:
+                continue
+            assert verdict.cause is not None
+            if hold := guard_held(machine, verdict.cause, None, self._clock.now()):
+                held.append(hold)
+            else:
+                candidates.append(Candidate(machine, verdict))
+        return candidates, held
 
     def _recovery_left(self, check: HealthCheck) -> float:
         """Return the seconds that sick Nodes still have to come back, after too many were unhealthy.

@@ -1,22 +1,25 @@
 """Decides how many Machines a set creates, which it deletes first, and what its status says."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 
 from nodesmith.api import conditions, keys
 from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Json, Node
+from nodesmith.api.holds import machine_hold
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus, excess_of
 from nodesmith.api.policy import REPLACES_ANNOTATION, TEMPLATE_ANNOTATION
 from nodesmith.api.reasons import Relayed
+from nodesmith.api.startup_taints import startup_taints_on
 from nodesmith.controllers.state import surge
-from nodesmith.controllers.state.readiness import has_been_ready
+from nodesmith.controllers.state.readiness import awaits_agent, has_started
 from nodesmith.controllers.state.sets import Claims, NodeOf, is_being_emptied, is_marked, trouble_of, until_available
 from nodesmith.kube.meta import OwnerReference
 from nodesmith.wording import first_few
 
 LARGEST_BATCH = 64
+LONG_AGO = datetime.fromtimestamp(0, UTC)  # when no hold had ended yet
 
 
 def problem(machine_set: MachineSet) -> str | None:
@@ -63,7 +66,7 @@ def new_machine(machine_set: MachineSet, *, rolled: bool = False, replaces: str 
 
 
 def scaling(
-    machine_set: MachineSet, claimed: Claims, node_of: NodeOf, *, rolled: bool = False
+    machine_set: MachineSet, claimed: Claims, node_of: NodeOf, *, rolled: bool = False, now: datetime = LONG_AGO
 ) -> tuple[int, list[Machine]]:
     """Return how many Machines to create, and which to delete. `rolled` says that a rollout governs the set.
 
@@ -76,36 +79,45 @@ def scaling(
     if filled + retiring <= spec.replicas:
         return spec.replicas - filled - retiring, []
     excess = filled - spec.replicas
-    order = removal_order(members, spec.delete_policy, node_of)
+    order = removal_order(members, spec.delete_policy, node_of, now)
     if rolled:
-        return 0, _surplus_slots(slots, order, excess, retiring)
-    return 0, _spares_first(slots, order, node_of)[:excess]
+        return 0, _surplus_slots(slots, order, excess, retiring, now)
+    return 0, _spares_first(slots, order, node_of, now)[:excess]
 
 
-def _spares_first(slots: Sequence[surge.Slot], order: Sequence[Machine], node_of: NodeOf) -> list[Machine]:
-    """Put one Machine of each pair before all but the marked ones. A rollout whose policy has gone leaves pairs."""
+def _spares_first(
+    slots: Sequence[surge.Slot], order: Sequence[Machine], node_of: NodeOf, now: datetime
+) -> list[Machine]:
+    """Put one Machine of each pair before all but the marked ones, unless it is held.
+
+    A rollout whose policy has gone leaves pairs.
+    """
     place = _places(order)
     spares = set()
     for slot in slots:
         if slot.successor is None:
             continue
         node = node_of(slot.successor)
-        if node and node.ready:
+        if node and node.ready and not awaits_agent(slot.successor):
             spares.add(min(slot.machines, key=lambda machine: place[machine.name]).name)
         else:
             spares.add(slot.successor.name)
-    return sorted(order, key=lambda machine: (not is_marked(machine), machine.name not in spares))
+    return sorted(
+        order, key=lambda machine: (not is_marked(machine), _goes_last(machine, now), machine.name not in spares)
+    )
 
 
-def _surplus_slots(slots: Sequence[surge.Slot], order: Sequence[Machine], excess: int, retiring: int) -> list[Machine]:
+def _surplus_slots(
+    slots: Sequence[surge.Slot], order: Sequence[Machine], excess: int, retiring: int, now: datetime
+) -> list[Machine]:
     """Return all the Machines of the replicas that a scale-down takes during a rollout."""
     place = _places(order)
 
     # A pair ranks by its older Machine, since the newer is bound to be starting, unless the newer is marked.
-    def rank(slot: surge.Slot) -> int:
-        if slot.successor and is_marked(slot.successor):
-            return min(place[slot.machine.name], place[slot.successor.name])
-        return place[slot.machine.name]
+    def rank(slot: surge.Slot) -> tuple[bool, int]:
+        if any(map(is_marked, slot.machines)):
+            return False, min(place[machine.name] for machine in slot.machines if is_marked(machine))
+        return any(_goes_last(machine, now) for machine in slot.machines), place[slot.machine.name]
 
     # A replica that is being retired need not come back, unless the scale-down has named another.
     marked = [slot for slot in slots if any(map(is_marked, slot.machines))]
@@ -130,13 +142,22 @@ def has_empty_mark(machine: Machine) -> bool:
     return not is_marked(machine) and any(key in machine.metadata.annotations for key in keys.DELETE_ANNOTATIONS)
 
 
-def removal_order(members: Iterable[Machine], policy: str, node_of: NodeOf) -> list[Machine]:
+def removal_order(members: Iterable[Machine], policy: str, node_of: NodeOf, now: datetime = LONG_AGO) -> list[Machine]:
     """Sort the Machines so that those that would be missed least come first. Upstream's Random is name order."""
 
-    def rank(machine: Machine) -> tuple[int, float, str]:
-        return _usefulness(machine, node_of(machine)), _by_age(machine, policy), machine.name
+    def rank(machine: Machine) -> tuple[bool, int, float, str]:
+        usefulness = _usefulness(machine, node_of(machine))
+        return _goes_last(machine, now), usefulness, _by_age(machine, policy), machine.name
 
     return sorted(members, key=rank)
+
+
+def _goes_last(machine: Machine, now: datetime) -> bool:
+    """Tell whether a hold spares the Machine.
+
+    A mark outranks it: the autoscaler has emptied that Node, and a busy one would go in its place.
+    """
+    return not is_marked(machine) and machine_hold(machine, now) is not None
 
 
 def _usefulness(machine: Machine, node: Node | None) -> int:
@@ -146,9 +167,9 @@ def _usefulness(machine: Machine, node: Node | None) -> int:
         return 2
     if node is None:
         return 3
-    if not node.ready:
-        # In an outage every Node is unready, but only those that were once Ready hold work.
-        return 5 if has_been_ready(machine) else 4
+    if not node.ready or awaits_agent(machine):
+        # In an outage every Node is unready, but only those that once took pods hold work.
+        return 5 if has_started(machine) else 4
     return 6
 
 
@@ -162,15 +183,20 @@ def _by_age(machine: Machine, policy: str) -> float:
 
 
 def status(
-    machine_set: MachineSet, claimed: Claims, node_of: NodeOf, scalable: Condition, now: datetime
+    machine_set: MachineSet,
+    claimed: Claims,
+    node_of: NodeOf,
+    scalable: Condition,
+    now: datetime,
+    named: Collection[str] = (),
 ) -> tuple[MachineSetStatus, float | None]:
-    """Return the set's status, and in how many seconds the next ready Machine becomes available."""
+    """Return the set's status, and in how many seconds the next ready Machine becomes available.
+
+    `named` has the startup taints that a policy adds to the well-known ones.
+    """
     spec, old = machine_set.spec, machine_set.status
-    waits = [
-        until_available(node, spec.min_ready_seconds, now)
-        for node in map(node_of, claimed.members)
-        if node and node.ready
-    ]
+    ready = [node for node in map(node_of, claimed.members) if node and node.ready]
+    waits = [until_available(node, spec.min_ready_seconds, now) for node in ready if not startup_taints_on(node, named)]
     wanted = [
         scalable,
         _summary(conditions.MACHINES_UNBLOCKED, claimed.members),
@@ -183,7 +209,7 @@ def status(
     new = MachineSetStatus(
         replicas=len(claimed.members),
         fully_labeled_replicas=len(fully_labelled),
-        ready_replicas=len(waits),
+        ready_replicas=len(ready),
         available_replicas=waits.count(0),
         label_selector=str(spec.selector),
         observed_generation=machine_set.metadata.generation,
