@@ -63,6 +63,7 @@ class Waiting:
     status: Json = field(default_factory=dict)  # fields of providerStatus
     progress: Mapping[str, str] | None = None  # replaces the record's notes; None keeps them
     condition: Condition | None = None  # for providerStatus.conditions, while launching
+    preparing: bool = False  # this call of `launch` has not sent the request that carries the user data
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +74,7 @@ class Capacity:
     cpus: int
     memory_mib: int
     gpus: int | None = None
+    other_devices: int | None = 0  # passed-through devices, which may be GPUs
     architecture: str | None = None  # as in the label kubernetes.io/arch
     disk_gib: int | None = None  # the size of the disk that holds the kubelet's directory
     labels: Mapping[str, str] = field(default_factory=dict)  # the well-known ones that its Node is sure to get

@@ -86,6 +86,9 @@ class Rules:
     credentials_field: str = CREDENTIALS_FIELD
     usual_credentials: str = ""  # the Secret that the provider falls back on if that field names none
     ambient_credentials: bool = False  # without that field, the provider uses the process's own
+    usual_user_data: str = ""  # the Secret that the provider reads if `userDataSecret` names none
+    user_data_in_any_namespace: bool = False  # the provider honours the namespace in `userDataSecret`
+    user_data_switches: tuple[str, ...] = ()  # keys of that Secret whose presence changes what is sent
     normalizer: Normalizer = Normalizer()
     in_place: tuple[str, ...] = ()  # the top-level fields that `Provider.maintain` applies to a running instance
     control_plane: ControlPlaneRules

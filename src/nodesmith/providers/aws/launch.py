@@ -59,7 +59,7 @@ async def launch(env: Environment, scope: Scope, machine: Machine) -> Waiting:
         host_id, status = allocated.id, allocated.status()
         if not allocated.available:
             message = f"waiting for the dedicated host {host_id}" if host_id else "exchanging the dedicated host"
-            return Waiting(WaitReason.ALLOCATING_HOST, message, HOST_RECHECK, status)
+            return Waiting(WaitReason.ALLOCATING_HOST, message, HOST_RECHECK, status, preparing=True)
     else:
         host_id = host.user_provided_id if host else None
         if host_id:

@@ -98,9 +98,11 @@ class Launch:
         """Create the public address and the NIC. Return None once they are ready."""
         ips, nics = self._fleet.public_ips, self._fleet.nics
         if inputs.spec.public_ip and not await self._ensure(ips, inputs.public_ip, PublicIp, public_ip_request(inputs)):
-            return Waiting(WaitReason.LAUNCHING, f"waiting for the public address {inputs.public_ip.name}")
+            return Waiting(
+                WaitReason.LAUNCHING, f"waiting for the public address {inputs.public_ip.name}", preparing=True
+            )
         if not await self._ensure(nics, inputs.nic, Nic, nic_request(inputs)):
-            return Waiting(WaitReason.LAUNCHING, f"waiting for the network interface {inputs.nic.name}")
+            return Waiting(WaitReason.LAUNCHING, f"waiting for the network interface {inputs.nic.name}", preparing=True)
         return None
 
     async def _ensure(self, inventory: Inventory[str, Item], target: Target, shape: type[Item], body: Json) -> bool:
@@ -148,7 +150,8 @@ class Launch:
                     f"the disk {disk.name} exists already: delete it, or rename the Machine", field=NAME_FIELD
                 )
             await self._cache.deletions.pursue(self._scope.account, target, under_way=disk.state == DELETING)
-            wait = Waiting(WaitReason.LAUNCHING, "deleting the disks of the VM that did not start", DISK_RECHECK)
+            message = "deleting the disks of the VM that did not start"
+            wait = Waiting(WaitReason.LAUNCHING, message, DISK_RECHECK, preparing=True)
         return wait
 
     async def _create(self, inputs: RequestInputs, user_data: bytes) -> Waiting:

@@ -101,4 +101,6 @@ RULES = Rules(
     make_disposable=None,
     has_fixed_address=has_fixed_address,
     usual_credentials=USUAL_SECRET,
+    user_data_in_any_namespace=True,
+    user_data_switches=("disableTemplating",),
 )

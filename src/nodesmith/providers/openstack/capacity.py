@@ -5,6 +5,7 @@ The flavor gives the sizes. GPUs and architecture are known only if someone note
 
 import contextlib
 import re
+from collections.abc import Mapping
 
 from nodesmith.api.keys import LABEL_VALUE
 from nodesmith.api.machine import Machine
@@ -25,11 +26,13 @@ async def capacity_of(env: Environment, machine: Machine, scope: Scope) -> Capac
     image = await _image(machine, scope.lookups)
     root_size = text_at(spec, "rootVolume", "diskSize") or ""
     architecture = image and (image.hw_architecture or image.architecture)
+    gpus, other_devices = await _devices(env, machine, flavor.id, scope.lookups)
     return Capacity(
         type=flavor.name,
         cpus=flavor.vcpus,
         memory_mib=flavor.ram,
-        gpus=await _gpus(env, machine, flavor.id, scope.lookups),
+        gpus=gpus,
+        other_devices=other_devices,
         architecture=ARCHITECTURES.get((architecture or "").lower()),
         # A flavor's 0 stands for the image's own size.
         disk_gib=(int(root_size) if root_size.isdecimal() else 0) or flavor.disk or None,
@@ -49,14 +52,24 @@ def node_labels(flavor: Flavor, image: Image | None, region: str, zone: str) -> 
     return {key: value for key, value in labels.items() if value and LABEL_VALUE.fullmatch(value)}
 
 
-async def _gpus(env: Environment, machine: Machine, flavor_id: str, lookups: Lookups) -> int | None:
-    """Count the flavor's virtual GPUs. A PCI alias may stand for any device, so its count is left to the user."""
+def devices_in(extra_specs: Mapping[str, str]) -> tuple[int | None, int]:
+    """Count a flavor's virtual GPUs, and its passed-through devices.
+
+    A PCI alias may stand for any device, so it is not counted as a GPU.
+    """
+    virtual = extra_specs.get("resources:VGPU", "")
+    counts = (alias.rpartition(":")[2].strip() for alias in extra_specs.get("pci_passthrough:alias", "").split(","))
+    return int(virtual) if virtual.isdecimal() else None, sum(int(count) for count in counts if count.isdecimal())
+
+
+async def _devices(
+    env: Environment, machine: Machine, flavor_id: str, lookups: Lookups
+) -> tuple[int | None, int | None]:
     try:
-        count = (await lookups.extra_specs(flavor_id)).get("resources:VGPU", "")
+        return devices_in(await lookups.extra_specs(flavor_id))
     except Forbidden as refusal:  # a cloud's policy may hide extra specs
         env.go_without(machine, refusal, GPU_COUNTS.without)
-        return None
-    return int(count) if count.isdecimal() else None
+        return None, None
 
 
 async def _image(machine: Machine, lookups: Lookups) -> Image | None:

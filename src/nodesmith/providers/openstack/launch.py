@@ -100,7 +100,7 @@ class Launch:
         if server := await hidden_server(scope, self._claim, namesakes):
             if server.deleting or server.status == "SOFT_DELETED":  # an earlier Machine's, of the same name
                 message = f"the deleted server {server.id} still holds this Machine's ports"
-                return Waiting(WaitReason.AWAITING_PORTS, message)
+                return Waiting(WaitReason.AWAITING_PORTS, message, preparing=True)
             return await self._follow(server)
         if self._tracker.doubt and any(port.device_id for port in namesakes):
             return self._await_listing()

@@ -111,7 +111,9 @@ class Volumes:
                 advice = "`openstack volume message list` may say why"
                 raise InvalidConfiguration(f"Cinder could not make the volume {volume.name}: {advice}")
         if pending := next((volume for volume in volumes if volume.status != "available"), None):
-            return Waiting(WaitReason.CREATING_VOLUMES, f"the volume {pending.name} is {pending.status}")
+            return Waiting(
+                WaitReason.CREATING_VOLUMES, f"the volume {pending.name} is {pending.status}", preparing=True
+            )
         return [volume.id for volume in volumes]
 
     async def detached(self, machine: Machine, names: Iterable[str], servers: Collection[Server]) -> set[str]:

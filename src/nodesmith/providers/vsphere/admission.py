@@ -4,7 +4,7 @@ from nodesmith.api.core import Json
 from nodesmith.api.findings import Severity
 from nodesmith.providers.vsphere import spec as model
 from nodesmith.providers.vsphere.control_plane import CONTROL_PLANE
-from nodesmith.providers.vsphere.spec import USUAL_SECRET
+from nodesmith.providers.vsphere.spec import USUAL_SECRET, USUAL_USER_DATA
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import Always, GoEncoding, Pointer
 from nodesmith.specs.model import lookup
@@ -89,4 +89,5 @@ RULES = Rules(
     has_fixed_address=has_fixed_address,
     claims_addresses=claims_addresses,
     usual_credentials=USUAL_SECRET,
+    usual_user_data=USUAL_USER_DATA,
 )
