@@ -100,6 +100,13 @@ def test_a_tainted_node_is_ready_but_not_available():
     assert (counts(()), counts([COLD["key"]])) == ((3, 2), (3, 1))
 
 
+@pytest.mark.parametrize(("status", "available"), [({}, 0), (LINKED, 1)], ids=["not yet given", "removed"])
+def test_a_node_is_not_available_in_the_moment_before_it_is_tainted(status, available):
+    claimed, ready = Claims([machine(spec={"taints": [CILIUM]}, status=status)]), node(status=readiness("True"))
+    counted, _ = sets.status(machine_set(), claimed, lambda _: ready, conditions.met("x"), NOW)
+    assert counted.available_replicas == available
+
+
 def test_a_scale_down_takes_a_machine_that_never_started_before_one_that_works():
     members = [machine("a", status=LINKED), machine("b", status=AWAITING, annotations={REPLACES_ANNOTATION: "a"})]
     ready = node(status=readiness("True"))

@@ -11,7 +11,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus, excess_of
 from nodesmith.api.policy import REPLACES_ANNOTATION, TEMPLATE_ANNOTATION
 from nodesmith.api.reasons import Relayed
-from nodesmith.api.startup_taints import startup_taints_on
+from nodesmith.api.startup_taints import is_startup_taint
 from nodesmith.controllers.state import surge
 from nodesmith.controllers.state.readiness import awaits_agent, has_started
 from nodesmith.controllers.state.sets import Claims, NodeOf, is_being_emptied, is_marked, trouble_of, until_available
@@ -195,8 +195,9 @@ def status(
     `named` has the startup taints that a policy adds to the well-known ones.
     """
     spec, old = machine_set.spec, machine_set.status
-    ready = [node for node in map(node_of, claimed.members) if node and node.ready]
-    waits = [until_available(node, spec.min_ready_seconds, now) for node in ready if not startup_taints_on(node, named)]
+    ready = [(machine, node) for machine in claimed.members if (node := node_of(machine)) and node.ready]
+    untainted = [node for machine, node in ready if not _has_startup_taint(machine, node, named)]
+    waits = [until_available(node, spec.min_ready_seconds, now) for node in untainted]
     wanted = [
         scalable,
         _summary(conditions.MACHINES_UNBLOCKED, claimed.members),
@@ -217,6 +218,12 @@ def status(
         authoritative_api=old.authoritative_api,
     )
     return new, min(filter(None, waits), default=None)
+
+
+def _has_startup_taint(machine: Machine, node: Node, named: Collection[str]) -> bool:
+    """Tell whether the Node has a startup taint, or is about to get one as it is linked."""
+    coming = () if machine.status.node_ref else machine.spec.taints
+    return any(is_startup_taint(taint.key, named) for taint in (*node.spec.taints, *coming))
 
 
 def _summary(kind: str, machines: Sequence[Machine]) -> Condition:
