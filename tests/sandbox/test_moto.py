@@ -9,7 +9,7 @@ from nodesmith.sandbox.processes import process_group
 SPEC = {"placement": {"region": "eu-west-1"}, "instanceType": "m6g.large", "ami": {"id": "ami-0aaaaaaaaaaaaaaaa"}}
 
 
-async def test_it_honours_tokens_stays_on_loopback_and_says_what_it_cannot_make(tmp_path):
+async def test_it_honours_tokens_stays_on_loopback_publishes_images_and_says_what_it_cannot_make(tmp_path):
     with process_group(tmp_path) as processes:
         async with sandbox.start(processes) as cloud:
             assert (await cloud.prepare(SPEC)).notes == []
@@ -23,6 +23,11 @@ async def test_it_honours_tokens_stays_on_loopback_and_says_what_it_cannot_make(
             assert (guest.architecture, guest.cpus, guest.memory_mib) == ("arm64", 2, 8192)
             assert all(entry.address.startswith("127.") for entry in guest.addresses if entry.type.endswith("IP"))
             assert all(subnet["CidrBlock"].startswith("127.") for subnet in ec2.describe_subnets()["Subnets"])
+
+            for published in ({"ami-0b": "second"}, {"ami-0b": "renamed", "not an id": "third"}):
+                await cloud.publish_images(published)
+            images = {each["CreationDate"]: each["Name"] for each in ec2.describe_images(Owners=["self"])["Images"]}
+            assert [images[date] for date in sorted(images)] == ["sandbox", "second", "third"]
 
             for placement, note in (
                 ({"region": "mars-1"}, "knows no region mars-1"),

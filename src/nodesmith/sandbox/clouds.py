@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from nodesmith.api.core import Address
 from nodesmith.errors import UserError
@@ -58,6 +58,14 @@ class Cloud(Protocol):
 
     async def guests(self) -> Sequence[Guest]:
         """Return every instance that is running now."""
+
+
+@runtime_checkable
+class ImagePublisher(Protocol):
+    """A simulated cloud in which a user can publish images."""
+
+    async def publish_images(self, names: Mapping[str, str]) -> None:
+        """Make an image of each id and name, newer than all before it. An id that exists is left alone."""
 
 
 Starter = Callable[[ProcessGroup], AbstractAsyncContextManager[Cloud]]

@@ -9,24 +9,22 @@ from pathlib import Path
 
 import yaml
 
-from nodesmith.api.core import CONFIG_MAPS
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.clock import Clock
-from nodesmith.kube.client import Client, connect
+from nodesmith.kube.client import connect
 from nodesmith.kube.credentials import SANDBOX_EXTENSION, Credentials, load_credentials
 from nodesmith.kube.informer import Informer
 from nodesmith.sandbox import clouds
+from nodesmith.sandbox.agents import run_agents
 from nodesmith.sandbox.apply import Applier
-from nodesmith.sandbox.clouds import Cloud
 from nodesmith.sandbox.control_plane import start_control_plane
 from nodesmith.sandbox.fleet import Fleet
 from nodesmith.sandbox.kubelets import run_kubelets
 from nodesmith.sandbox.processes import LOOPBACK, process_group
 from nodesmith.sandbox.scenario import Scenario
+from nodesmith.sandbox.switches import follow_images, follow_stock_outs
 from nodesmith.sandbox.webhooks import admitted_spec, configure_webhooks, webhooks_answer
-
-STOCK_OUT = "sandbox-stock-out"
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,9 @@ async def start_cluster(
             machines.run(),
             machine_sets.run(),
             run_kubelets(cloud, plane, client, clock, note),
+            run_agents(client, clock, scenario.namespace, note),
             follow_stock_outs(cloud, client, clock, scenario.namespace),
+            follow_images(cloud, client, clock, scenario.namespace, note),
             processes.supervise(),
             plane.processes.supervise(),
         ):
@@ -87,18 +87,6 @@ async def start_cluster(
         await machines.synced.wait()
         await machine_sets.synced.wait()
         yield SandboxCluster(plane.kubeconfig, controller.log, cloud, machines, machine_sets)
-
-
-async def follow_stock_outs(cloud: Cloud, client: Client, clock: Clock, namespace: str) -> None:
-    """Keep the simulated cloud sold out of the instance types that the stock-out ConfigMap names."""
-    requests, changed = Informer(client, clock, CONFIG_MAPS, namespace, STOCK_OUT), asyncio.Event()
-    requests.on_change(lambda _old, _new: changed.set())
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(requests.run())
-        while await changed.wait():
-            changed.clear()
-            written = found.data.get("types", "") if (found := requests.get(STOCK_OUT)) else ""
-            await cloud.sell_out(written.lower().replace(",", " ").split())
 
 
 def _point_at_cloud(kubeconfig: Path, cloud: clouds.Cloud) -> None:

@@ -80,6 +80,8 @@ class Kubelet:
         if since is None or now - self._last_report >= STATUS_REPORT:
             self._last_report = now
             status = reports.node_status(self._guest, since=since or now, now=now, ready=ready)
+            own = {condition["type"] for condition in status["conditions"]}
+            status["conditions"] += [each for each in node.status.conditions if each.type not in own]
             await self._client.patch(NODES, "", node.name, {"status": status}, "status")
 
     async def _start(self, pod: BoundPod, now: datetime) -> None:

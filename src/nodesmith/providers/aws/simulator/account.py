@@ -5,9 +5,10 @@ It works on moto's own state, since EC2's API cannot choose ids.
 
 import contextlib
 import ipaddress
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 from unittest import mock
 
@@ -73,6 +74,11 @@ class Account:
 
     def running_instances(self) -> list[Any]:
         return [instance for region in self._regions.values() for instance in region.ec2.all_running_instances()]
+
+    def publish_images(self, names: Mapping[str, str]) -> None:
+        for region in self._regions.values():
+            for image_id, name in names.items():
+                region.publish_image(image_id, name)
 
     def furnish(self, spec: Json) -> list[str]:
         """Make whatever the spec names and the account lacks. Returns notes on what could not be made."""
@@ -164,6 +170,14 @@ class Region:
             tags=image.tags,
         )
         self.ec2.amis[made.id] = made
+
+    def publish_image(self, image_id: str, name: str) -> None:
+        """Add an image that is newer than all others, unless its id exists."""
+        if image_id not in self.ec2.amis:
+            self.add_image(Reference(image_id, {"name": name}), instance_type="")
+            # Listings give whole seconds, in which two images would tie.
+            newest = max(image.creation_date for image in self.ec2.amis.values())
+            self.ec2.amis[image_id].creation_date = newest + timedelta(seconds=1)
 
     def add_instance_profile(self, name: str) -> None:
         iam = iam_backends[DEFAULT_ACCOUNT_ID][self.ec2.partition]

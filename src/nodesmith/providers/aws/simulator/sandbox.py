@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import os
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 import aiohttp
 import msgspec
@@ -18,6 +18,7 @@ from nodesmith.specs.model import text_at
 
 GUESTS_PATH = "/sandbox/guests"
 SOLD_OUT_PATH = "/sandbox/stock"
+IMAGES_PATH = "/sandbox/images"
 FURNISH_PATH = "/sandbox/furnish"
 
 CREDENTIALS = {"aws_access_key_id": "sandbox-key", "aws_secret_access_key": "sandbox-secret"}
@@ -57,6 +58,9 @@ class Moto:
 
     async def sell_out(self, types: Sequence[str]) -> None:
         await self._call("POST", SOLD_OUT_PATH, {"types": types})
+
+    async def publish_images(self, names: Mapping[str, str]) -> None:
+        await self._call("POST", IMAGES_PATH, dict(names))
 
     async def guests(self) -> Sequence[Guest]:
         return msgspec.json.decode(await self._call("GET", GUESTS_PATH), type=list[Guest])

@@ -16,7 +16,7 @@ from werkzeug.serving import make_server
 
 from nodesmith.api.core import Address
 from nodesmith.providers.aws.simulator.account import Account
-from nodesmith.providers.aws.simulator.sandbox import FURNISH_PATH, GUESTS_PATH, SOLD_OUT_PATH
+from nodesmith.providers.aws.simulator.sandbox import FURNISH_PATH, GUESTS_PATH, IMAGES_PATH, SOLD_OUT_PATH
 from nodesmith.sandbox.clouds import Guest
 from nodesmith.sandbox.faults import Faults
 from nodesmith.sandbox.processes import LOOPBACK
@@ -55,6 +55,9 @@ class Application:
                 response = Response(msgspec.json.encode(list(self._guests())))
             elif request.path == SOLD_OUT_PATH:
                 self._faults.sold_out = frozenset(request.get_json()["types"])
+                response = Response()
+            elif request.path == IMAGES_PATH:
+                self._account.publish_images(request.get_json())
                 response = Response()
             elif request.path == FURNISH_PATH:
                 response = Response(msgspec.json.encode(self._account.furnish(request.get_json())))
