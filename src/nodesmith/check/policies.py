@@ -42,13 +42,18 @@ def check_policies(objects: Sequence[Checked]) -> None:
                     field[section.value].warn(message, "narrow either selector")
 
 
+def is_unmeetable(gate: ReadinessGate) -> bool:
+    """Tell whether the gate asks for one of Kubernetes' own conditions as no healthy Node has it."""
+    return HEALTHY.get(gate.condition_type, gate.status) != gate.status
+
+
 def _check_gate(gate: Field) -> None:
     """Report a gate on one of Kubernetes' own conditions that a healthy Node would never meet."""
     kind, status = gate["conditionType"], gate["status"].text or ReadinessGate().status
     if kind.text not in HEALTHY:
         if suggestion := nearest(kind.text, HEALTHY, GATE_LIKENESS):
             kind.warn("is none of Kubernetes' own conditions of a Node", suggestion)
-    elif status != HEALTHY[kind.text]:
+    elif is_unmeetable(ReadinessGate(kind.text, status)):
         message = f"asks for {kind.text}={status}, which no healthy Node has, so every rollout would halt"
         gate.report(Severity.UNWORKABLE, message, f'write status: "{HEALTHY[kind.text]}"')
 

@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from nodesmith.cli.logs import log_errors_only
 from nodesmith.cli.options import (
@@ -18,6 +18,8 @@ from nodesmith.cli.options import (
 )
 from nodesmith.errors import UserError
 
+FAILURE_FORESEEN = 3  # 1 is for a plan that could not be made
+
 
 def plan(
     files: Annotated[
@@ -30,7 +32,7 @@ def plan(
     no_cloud: NoCloudOption = False,
     output: OutputOption = Output.TEXT,
 ) -> None:
-    """Show what nodesmith would create, change and delete. It changes nothing."""
+    """Show what nodesmith would create, change and delete. It changes nothing. A foreseen failure exits 3."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # there is nothing to wind down, and a thread to wait for
 
     import asyncio
@@ -46,4 +48,7 @@ def plan(
     if files and not manifests:
         raise UserError(f"{', '.join(map(str, files))} holds no object")
     target = Target(namespace_for(manifests, namespace), context, kubeconfig)
-    show(asyncio.run(make_plan(target, manifests, Clock(), ask_cloud=not no_cloud)), output)
+    made = asyncio.run(make_plan(target, manifests, Clock(), ask_cloud=not no_cloud))
+    show(made, output)
+    if made.failures:
+        raise Exit(FAILURE_FORESEEN)

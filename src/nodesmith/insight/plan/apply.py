@@ -7,6 +7,7 @@ from dataclasses import replace
 import msgspec
 
 from nodesmith.admission.review import Reviewer
+from nodesmith.admission.user_data import misspelt_placeholder
 from nodesmith.api import keys
 from nodesmith.api.autoscaling import MACHINE_AUTOSCALERS
 from nodesmith.api.controlplane import CONTROL_PLANE_SETS
@@ -17,8 +18,10 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.manifests import Manifest
 from nodesmith.api.policy import POLICIES
+from nodesmith.api.reasons import CommonReason
 from nodesmith.check.objects import Checked, check_object
 from nodesmith.errors import UserError
+from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.plan.journal import Action, Journal, differences
 from nodesmith.insight.plan.replica import Replica, merged
 from nodesmith.kube.errors import NotFound
@@ -79,6 +82,7 @@ class Applier:
         self._reviewer = reviewer
         self._journal = journal
         self._note = note
+        self.failures: list[Blocker] = []  # what would be admitted, and cannot work
 
     async def apply(self, manifest: Manifest) -> None:
         """Create or update the object. Raises UserError for what the API server or the webhooks would refuse."""
@@ -107,6 +111,8 @@ class Applier:
     def _leave_out(self, manifest: Manifest) -> None:
         if checked := check_object(manifest, self._reviewer):  # such as a misspelled kind
             self._judge(checked)
+        if finding := misspelt_placeholder(manifest):
+            self._fail(manifest, f"{manifest.where(*finding.path)}: {finding}")
         if manifest.kind not in (SECRETS.kind, CONFIG_MAPS.kind):
             self._note(f"{manifest.where()}: the plan does not cover {manifest.kind} {manifest.name}")
 
@@ -135,4 +141,11 @@ class Applier:
             text = f"{checked.manifest.where(*finding.path)}: {finding}"
             if finding.severity is Severity.ERROR:
                 raise UserError(text)
-            self._note(text)
+            if finding.severity is Severity.UNWORKABLE:
+                self._fail(checked.manifest, text)
+            else:
+                self._note(text)
+
+    def _fail(self, manifest: Manifest, message: str) -> None:
+        reason = CommonReason.INVALID_SPEC
+        self.failures.append(Blocker(kind=manifest.kind, name=manifest.name, reason=reason, message=message))

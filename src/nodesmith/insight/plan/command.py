@@ -46,7 +46,7 @@ async def make_plan(target: Target, manifests: Sequence[Manifest], clock: Clock,
         if ask_cloud and outcome.orphan_rules.cap:
             outcome.changes.extend(await _orphans(reader, outcome.orphan_rules))
         outcome.changes.sort(key=lambda change: (change.step, list(Action).index(change.action), change.owner))
-        return Plan(outcome.changes, outcome.held, reader.notes)
+        return Plan(outcome.changes, outcome.held, outcome.failures, reader.notes)
 
 
 async def _add_evictions(reader: Reader, outcome: Outcome) -> None:

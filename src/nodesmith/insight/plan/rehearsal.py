@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from nodesmith.admission.review import Reviewer
+from nodesmith.api.conditions import find
 from nodesmith.api.controlplane import CLUSTER_OPERATORS
 from nodesmith.api.core import INFRASTRUCTURES, NODES, Node
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.manifests import Manifest
-from nodesmith.api.policy import Section, governing
+from nodesmith.api.policy import POLICIES, UP_TO_DATE, Section, governing
+from nodesmith.api.reasons import RolloutReason
 from nodesmith.cloud.errors import MissingInput
 from nodesmith.cloud.provider import Provider
 from nodesmith.controllers.controlplane.controller import NAMESPACES
@@ -22,11 +24,14 @@ from nodesmith.controllers.orphans.rules import OrphanRules
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.insight import diagnosis
-from nodesmith.insight.blocker import Blocker
+from nodesmith.insight.blocker import Blocker, from_condition
 from nodesmith.insight.plan.apply import Applier
+from nodesmith.insight.plan.assumptions import assumptions
+from nodesmith.insight.plan.failures import failed_machines, failures_at_end
 from nodesmith.insight.plan.instances import Instances
 from nodesmith.insight.plan.journal import WRITER, Change, Journal, Writer
 from nodesmith.insight.plan.origin import Origin
+from nodesmith.insight.plan.pods import Pods
 from nodesmith.insight.plan.replica import Replica
 from nodesmith.insight.plan.timewarp import WarpedClock, WarpedLoop
 from nodesmith.insight.plan.world import World
@@ -39,6 +44,7 @@ from nodesmith.plugin import Plugin, installed_plugins
 
 STEP_SECONDS = 10
 FIRST_STEP_SECONDS = LINKING_GRACE.total_seconds() + STEP_SECONDS  # a process that has just started holds back so long
+PATIENCE_SECONDS = 45  # longer than a rollout waits for a DaemonSet to make its pod
 FEWEST_STEPS, MOST_STEPS = 25, 400
 EFFORT = 40_000  # steps times Machines, since a step costs as much as the pool is large
 
@@ -49,6 +55,7 @@ class Outcome:
 
     changes: list[Change]
     held: list[Blocker]  # at the end
+    failures: list[Blocker]
     nodes: dict[str, Node]  # that exist now, by their Machine's UID
     deadlines: dict[str, str]  # of drains, likewise
     orphan_rules: OrphanRules
@@ -79,7 +86,8 @@ class _Rehearsal:
         self._note = origin.reader.note
         self._clock = clock = WarpedClock(now)
         self._journal = Journal()
-        self._replica = Replica(origin, clock, self._journal.note_write)
+        self._pods = Pods(origin)
+        self._replica = Replica(origin, clock, self._journal.note_write, self._pods.on)
         self._cluster = ClusterSnapshot(Reader(self._replica, clock, origin.reader.target, None))
         self._infrastructure = Informer(self._replica, clock, INFRASTRUCTURES, name="cluster")
         self._tasks: list[asyncio.Task[None]] = []
@@ -94,7 +102,7 @@ class _Rehearsal:
         for manifest in manifests:
             await applier.apply(manifest)
 
-        world = World(cluster, self._replica, self._journal, self._origin, self._instances, env.cluster_id)
+        world = World(cluster, self._replica, self._journal, self._origin, self._instances, env.cluster_id, self._pods)
         await self._load(world)
         nodes = {machine.uid: node for machine in cluster.machines if (node := cluster.node_of(machine))}
         deadlines = {machine.uid: diagnosis.drain_deadline(cluster, machine) for machine in cluster.machines}
@@ -104,7 +112,11 @@ class _Rehearsal:
         self._start_controllers(env)
         await self._run_steps(world, fleet_size=len(nodes))
         orphan_rules = OrphanRules(cluster.policies, cluster.machine_sets)
-        return Outcome(self._journal.changes, self._blockers(), nodes, deadlines, orphan_rules)
+        changes = self._journal.changes
+        failures = [*applier.failures, *failed_machines(changes), *world.unlaunchable, *failures_at_end(cluster)]
+        for assumption in assumptions(cluster, changes):
+            self._note(assumption)
+        return Outcome(changes, self._blockers(), failures, nodes, deadlines, orphan_rules)
 
     async def _run_steps(self, world: World, fleet_size: int) -> None:
         """Let the controllers and the world take turns, until the world has nothing left to finish."""
@@ -113,7 +125,7 @@ class _Rehearsal:
         affordable = EFFORT // max(fleet_size, 1)
         last = min(max(affordable, FEWEST_STEPS), MOST_STEPS)
         await self._clock.sleep(FIRST_STEP_SECONDS + gathering)
-        while await world.advance():
+        while await self._advance(world):
             if journal.step == last:
                 self._note(f"it would go on: for a fleet of this size, a plan counts only the first {last} steps")
                 break
@@ -123,9 +135,24 @@ class _Rehearsal:
             if task.done():
                 task.result()  # raises if a controller has crashed
 
+    async def _advance(self, world: World) -> bool:
+        """Let the world finish what is under way, and say whether anything was. A rollout may be biding its time."""
+        if await world.advance():
+            return True
+        progress = (find(policy.status.conditions, UP_TO_DATE) for policy in self._cluster.policies)
+        if not any(condition and condition.reason == RolloutReason.ROLLING for condition in progress):
+            return False
+        await self._clock.sleep(PATIENCE_SECONDS)
+        return await world.advance()
+
     def _blockers(self) -> list[Blocker]:
         cluster = self._cluster
         of_supervisors = list(diagnosis.of_sets_and_policies(cluster))
+        for policy in cluster.policies:  # another of its conditions must not hide kept drift or a hold
+            condition = find(policy.status.conditions, UP_TO_DATE)
+            shown = diagnosis.of_policy(policy)
+            if condition and condition.status != "True" and not (shown and shown.condition == UP_TO_DATE):
+                of_supervisors.append(from_condition(POLICIES, policy, condition, stuck=condition.troubled))
         of_machines = [diagnosis.of_machine(cluster, machine) for machine in cluster.machines]
         return [blocker for blocker in (*of_supervisors, *of_machines) if blocker]
 

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import msgspec
 
+from nodesmith.api.core import PODS
 from nodesmith.clock import Clock
 from nodesmith.kube.client import Client, WatchEvent
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
@@ -20,6 +21,7 @@ PATH = re.compile(
     r"(?:(?:/namespaces/(?P<namespace>[^/]+))?/(?P<plural>[^/]+)(?:/(?P<name>[^/]+)(?:/(?P<part>[^/]+))?)?)?"
 )
 EQUALITY = re.compile(r"(?:^|,)([\w./-]+)=([\w.-]*)")
+BY_NODE = re.compile(r"spec\.nodeName=([^,]*)")
 ALL_ALLOWED = {"allowed": True, "resourceRules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}
 FIRST_OWN_VERSION = 2**63  # above all of etcd's
 
@@ -48,9 +50,17 @@ class Replica(Client):
     """Answers requests from memory, as the API server would.
 
     It has no connection, so no write can reach the cluster. `on_write` is given each object before and after.
+    `pods_on` gives the pods of one Node, since a cluster has too many to copy.
     """
 
-    def __init__(self, origin: Origin, clock: Clock, on_write: Callable[[Json | None, Json | None], None]) -> None:
+    def __init__(
+        self,
+        origin: Origin,
+        clock: Clock,
+        on_write: Callable[[Json | None, Json | None], None],
+        pods_on: Callable[[str], list[msgspec.Raw]],
+    ) -> None:
+        self._pods_on = pods_on
         self._origin = origin
         self._clock = clock
         self._on_write = on_write
@@ -102,6 +112,8 @@ class Replica(Client):
             return self._origin.discovery(path)
         if route["version"].startswith("authorization.k8s.io/"):  # the controllers' rights are not the user's
             return msgspec.json.encode({"status": ALL_ALLOWED})
+        if path == PODS.path() and (node := BY_NODE.fullmatch((query or {}).get("fieldSelector", ""))):
+            return self._page(self._pods_on(node[1]))
         table = self._table(route["version"], route["plural"], route["namespace"] or "")
         given = msgspec.json.decode(msgspec.json.encode(body))
         if method == "POST":
@@ -131,6 +143,9 @@ class Replica(Client):
         wanted = set(EQUALITY.findall(query.get("labelSelector", "")))
         only = query.get("fieldSelector", "").partition("metadata.name=")[2]
         items = [raw for name, (labels, raw) in table.rows.items() if only in ("", name) and wanted <= labels.items()]
+        return self._page(items)
+
+    def _page(self, items: list[msgspec.Raw]) -> bytes:
         return msgspec.json.encode({"metadata": {"resourceVersion": str(self._version)}, "items": items})
 
     def _create(self, table: _Table, namespace: str, body: Json) -> bytes:

@@ -32,16 +32,22 @@ SIGNS = {
 
 @dataclass(frozen=True)
 class Plan:
-    """What nodesmith would change, what it would leave waiting, and what the plan could not take into account."""
+    """What nodesmith would change, what would wait or fail, and what the plan could not take into account."""
 
     changes: list[Change]
     held: list[Blocker]
+    failures: list[Blocker]
     notes: list[str]
 
     def as_json(self) -> Json:
         """Return the output of `-o json`, whose keys are public."""
         changes = [_change_as_json(change) for change in self.changes]
-        return {"changes": changes, "held": [blocker.as_json() for blocker in self.held], "notes": self.notes}
+        return {
+            "changes": changes,
+            "held": [blocker.as_json() for blocker in self.held],
+            "failures": [blocker.as_json() for blocker in self.failures],
+            "notes": self.notes,
+        }
 
     def draw(self, page: Page) -> None:
         by_step = itertools.groupby(self.changes, lambda change: change.step)
@@ -51,20 +57,14 @@ class Plan:
             _draw_step(page, changes)
         if len(steps) > MOST_STEPS_SHOWN:
             page.heading(f"and {counted(len(steps) - MOST_STEPS_SHOWN, 'more step')}; -o json has all", "dim")
-        self._draw_held(page)
+        failing = {(blocker.kind, blocker.name) for blocker in self.failures}
+        waiting = [blocker for blocker in self.held if (blocker.kind, blocker.name) not in failing]
+        _draw_blockers(page, "Left waiting", waiting, "yellow")
+        _draw_blockers(page, "Would fail", self.failures, "red")
         page.notes(self.notes)
         page.heading(self._summary())
-
-    def _draw_held(self, page: Page) -> None:
-        groups: dict[tuple[str, str], list[Blocker]] = defaultdict(list)
-        for blocker in self.held:
-            groups[blocker.kind, blocker.reason].append(blocker)
-        if groups:
-            page.heading("Left waiting")
-        for first, *rest in groups.values():
-            more = f" and {len(rest)} more" if rest else ""
-            page.prose(f"{first.kind} {first.name}{more}", (f"  {first.reason}: ", "yellow"))
-            page.prose(first.message, INDENT)
+        if self.failures:
+            page.prose(f"It foresees {counted(len(self.failures), 'failure')}.", style="bold red")
 
     def _summary(self) -> str:
         counts = Counter[Action](change.action for change in self.changes if change.action is not Action.APPLY)
@@ -78,6 +78,18 @@ class Plan:
         if holders := {budget.uid for eviction in evictions for budget in eviction.holders}:
             summary += f" {counted(len(holders), 'budget')} would hold it up."
         return summary
+
+
+def _draw_blockers(page: Page, heading: str, blockers: Sequence[Blocker], style: str) -> None:
+    groups: dict[tuple[str, str], list[Blocker]] = defaultdict(list)
+    for blocker in blockers:
+        groups[blocker.kind, blocker.reason].append(blocker)
+    if groups:
+        page.heading(heading)
+    for first, *rest in groups.values():
+        more = f" and {len(rest)} more" if rest else ""
+        page.prose(f"{first.kind} {first.name}{more}", (f"  {first.reason}: ", style))
+        page.prose(first.message, INDENT)
 
 
 def _draw_step(page: Page, changes: Sequence[Change]) -> None:

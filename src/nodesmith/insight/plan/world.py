@@ -1,7 +1,7 @@
 """What a rehearsal takes to happen outside the controllers: instances start, Nodes join, and drains end."""
 
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from nodesmith.api import keys
 from nodesmith.api.conditions import SETTLED, met, unmet
@@ -19,10 +19,13 @@ from nodesmith.controllers.state.cluster import ClusterState, instance_key, is_p
 from nodesmith.controllers.state.report import Report
 from nodesmith.controllers.state.sets import trouble_of
 from nodesmith.errors import UserError
+from nodesmith.insight.blocker import Blocker, from_condition
 from nodesmith.insight.diagnosis import drain_deadline
+from nodesmith.insight.plan.agents import Agents, long_enough_ago
 from nodesmith.insight.plan.instances import Found, Instances
 from nodesmith.insight.plan.journal import Action, Journal
 from nodesmith.insight.plan.origin import Origin
+from nodesmith.insight.plan.pods import Pods
 from nodesmith.insight.plan.replica import Replica
 from nodesmith.kube.meta import Json, timestamp
 
@@ -46,7 +49,10 @@ class World:
         origin: Origin,
         instances: Instances | None,
         cluster_id: str,
+        pods: Pods,
     ) -> None:
+        self._pods = pods
+        self._agents = Agents(cluster, pods, origin.reader.note)
         self._cluster = cluster
         self._replica = replica
         self._journal = journal
@@ -56,6 +62,13 @@ class World:
         self._known_ids: set[str] = set()  # the labels of Machines that have instances now
         self._stuck: set[tuple[str, bool]] = set()  # by UID, and whether it is its deletion that is stuck
         self._visits = 0
+        self._unlaunchable: dict[str, Blocker] = {}  # by UID
+
+    @property
+    def unlaunchable(self) -> list[Blocker]:
+        """The Machines that are left waiting for something that a person must supply."""
+        waiting = (machine for machine in self._cluster.machines if not machine.deleting)
+        return [self._unlaunchable[machine.uid] for machine in waiting if machine.uid in self._unlaunchable]
 
     async def begin(self) -> None:
         """Note what the Machine controller would do about the Machines that exist."""
@@ -107,20 +120,25 @@ class World:
                 if node := cluster.node_of(machine):
                     self._replica.remove(NODES, node)
                 self._replica.remove(MACHINES, machine)
-            elif machine.failed or machine.status.node_ref:
+            elif machine.failed:
                 continue
+            elif machine.status.node_ref:
+                if not await self._agents.finish(machine):
+                    continue
             elif machine.provisioned or await self._launches(machine):
                 await self.join(machine)
+                await self._agents.finish(cluster.machines.get(machine.name) or machine)
             moved = True
         return moved
 
     async def join(self, machine: Machine) -> None:
         """Give the Machine a Node that has been ready for long enough."""
         cluster = self._cluster
-        machine_set = cluster.set_of(machine)
-        since = cluster.clock.now() - timedelta(seconds=machine_set.spec.min_ready_seconds if machine_set else 0)
         provider_id = machine.spec.provider_id or f"planned:///{machine.name}"
-        node = cluster.node_of(machine) or await cluster.nodes.create(_ready_node(machine, provider_id, since))
+        if (node := cluster.node_of(machine)) is None:
+            node = await cluster.nodes.create(_ready_node(machine, provider_id, long_enough_ago(cluster, machine)))
+            if not machine.status.node_ref:  # otherwise it stands for a real Node, which the user may not read
+                self._pods.planned.add(node.name)
         spec: Json = {"providerID": provider_id}
         if machine.is_master:
             spec |= self._etcd_hook(machine)
@@ -212,6 +230,8 @@ class World:
         else:
             return True
         self._stuck.add(_stuck_key(machine))
+        if condition.reason != ErrorReason.NO_CAPACITY:
+            self._unlaunchable[machine.uid] = from_condition(MACHINES, machine, condition)
         await self._cluster.report(machine, Report(conditions=(condition,)))
         return False
 
