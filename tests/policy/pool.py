@@ -7,19 +7,33 @@ import msgspec
 from msgspec.structs import replace
 
 from nodesmith.api import keys
-from nodesmith.api.machine import MachineStatus, NodeRef
-from nodesmith.api.policy import POLICIES, RETIRED_ANNOTATION
+from nodesmith.api.conditions import SETTLED, unmet
+from nodesmith.api.core import Address
+from nodesmith.api.machine import NodeRef
+from nodesmith.api.policy import POLICIES, RETIRED_ANNOTATION, RETURN_ANNOTATION
+from nodesmith.api.reasons import ErrorReason
 from nodesmith.controllers.machineset import decisions as sets
 from nodesmith.controllers.policy import rollout
 from nodesmith.controllers.policy.drift import Template
-from nodesmith.controllers.policy.rollout import Action
+from nodesmith.controllers.policy.inputs import Input
+from nodesmith.controllers.policy.outdated import Target
+from nodesmith.controllers.policy.pods import NodePods, PodFacts, Unscheduled
 from nodesmith.controllers.policy.set_rollout import SetState
+from nodesmith.controllers.policy.steps import Action, Return
 from nodesmith.controllers.state.sets import claims
+from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.meta import timestamp
 from nodesmith.specs.rules import Context
+from tests.policy.workload import Workload
 from tests.support import objects
 
-BROKEN = "broken"  # a type whose Machines never join
+# Types that go wrong, each in its own way. User data of the first name is broken too.
+BROKEN = "broken"  # its Machines never join
+TAINTED = "tainted"  # its Nodes keep their startup taint
+CRASHING = "crashing"  # the DaemonSet's pod is never Ready on it
+TINY = "tiny"  # no pod fits
+STARTUP_TAINT = {"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}
+ON_FALLBACK = msgspec.Raw(b'{"nodesmith": {"existence": "Seen", "fallback": {"onDemand": true}}}')
 
 
 def with_metadata(obj, **changes):
@@ -31,6 +45,11 @@ class Pool:
         self.now, self.sets, self.machines, self.nodes = objects.NOW, {}, {}, {}
         self.policy = POLICIES.decode(msgspec.json.encode({"spec": {"selector": {}, "rollout": settings}}))
         self._numbers = itertools.count()
+        self.workload, self.reads, self.rounds = Workload(), [], 0
+        self.inputs = {"user data": "first", "image": "first"}  # each Machine has annotations of what it got
+        self.stock_out = False  # of the template's own type
+        self.has_fallback = True
+        self.return_after, self.startup_taints = None, ()
         self.restart()
         for index, size in enumerate(sizes):
             self.edit(f"set{index}", "a", size)
@@ -38,7 +57,7 @@ class Pool:
         self.boot_all()
 
     def restart(self):
-        self._templates, self._lost = {}, []
+        self._templates, self._lost, self._watched = {}, [], {}
 
     def edit(self, name, instance_type=None, replicas=None, **extra):
         old = self.sets.get(name)
@@ -67,8 +86,12 @@ class Pool:
     def types(self):
         return sorted(machine.provider_spec()["instanceType"] for machine in self.members())
 
+    def works(self, machine):
+        node = self.node_of(machine)
+        return bool(node and node.ready and not node.spec.taints and not machine.failed)
+
     def available(self):
-        return sum(bool((node := self.node_of(m)) and node.ready and not m.failed) for m in self.members())
+        return sum(map(self.works, self.members()))
 
     def replicas(self):
         return sum(each.spec.replicas for each in self.sets.values())
@@ -76,8 +99,10 @@ class Pool:
     def create(self, name, **details):
         body = msgspec.to_builtins(sets.new_machine(self.sets[name], **details))
         metadata = body["metadata"] | {"creationTimestamp": timestamp(self.now)}
+        metadata["annotations"] |= self.inputs
         machine = objects.machine(f"{name}-{next(self._numbers)}", body["spec"], **metadata)
         self.machines[machine.name] = machine
+        return machine.name
 
     def annotate(self, name, key, value="true"):
         machine = self.machines[name]
@@ -85,30 +110,62 @@ class Pool:
 
     def delete(self, name):
         machine = self.machines[name] = with_metadata(self.machines[name], deletion_timestamp=self.now)
-        if sets.surge.predecessor_of(machine) and not machine.status.node_ref:
+        self.workload.evict(name)
+        if predecessor_of(machine) and not machine.status.node_ref:
             self._lost.append(machine)
 
-    def set_ready(self, name, ready=True):
-        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": timestamp(self.now)}
-        self.nodes[name] = objects.node(name, status={"conditions": [condition]})
-        self.machines[name] = replace(self.machines[name], status=MachineStatus("Running", NodeRef(name=name)))
+    def set_status(self, name, **changes):
+        self.machines[name] = replace(self.machines[name], status=replace(self.machines[name].status, **changes))
+
+    def set_ready(self, name, ready=True, conditions=(), **spec):
+        readiness = {"type": "Ready", "status": str(ready), "lastTransitionTime": timestamp(self.now)}
+        self.nodes[name] = objects.node(name, spec, {"conditions": [readiness, *conditions]})
+        self.set_status(name, phase="Running", node_ref=NodeRef(name=name), conditions=())
+
+    def cordon(self, name):
+        self.nodes[name] = replace(self.nodes[name], spec=replace(self.nodes[name].spec, unschedulable=True))
 
     def fail(self, name):
-        machine = self.machines[name]
-        self.machines[name] = replace(machine, status=replace(machine.status, phase="Failed"))
+        self.set_status(name, phase="Failed")
 
     def boot(self, machine):
-        if not (machine.status.phase or machine.provider_spec()["instanceType"] == BROKEN):
-            self.set_ready(machine.name)
+        name, kind, notes = machine.name, machine.provider_spec()["instanceType"], machine.metadata.annotations
+        if machine.status.phase or BROKEN in (kind, notes["user data"]):
+            return
+        if self.stock_out and (RETURN_ANNOTATION in notes or not self.has_fallback):
+            self.set_status(name, conditions=(unmet(SETTLED, ErrorReason.NO_CAPACITY, "sold out"),))
+            return
+        if self.stock_out:
+            self.put_on_fallback(name)
+        self.set_ready(name, taints=[STARTUP_TAINT] if kind == TAINTED else [])
+        self.workload.agents[name] = kind != CRASHING
 
     def boot_all(self):
         for machine in self.members():
             self.boot(machine)
+        self.schedule()
+
+    def schedule(self):
+        roomy = [m.name for m in self.members() if self.works(m) and m.provider_spec()["instanceType"] != TINY]
+        self.workload.schedule([name for name in roomy if not self.nodes[name].spec.unschedulable])
+
+    def put_on_fallback(self, name):
+        self.set_status(name, provider_status=ON_FALLBACK, addresses=(Address("InternalIP", "127.0.0.1"),))
+
+    def on_fallback(self):
+        return [machine.name for machine in self.members() if machine.record()]
+
+    def _vacancy(self, name):
+        departures = [
+            each for progress in self.policy.status.rollouts if progress.name == name for each in progress.departures
+        ]
+        taken = {*self.machines, *map(predecessor_of, self.members())}
+        return next((each.machine for each in departures if each.retired and each.machine not in taken), "")
 
     def scale(self, name, rolled=True):
         missing, surplus = sets.scaling(self.sets[name], self.claims(name), self.node_of, rolled=rolled)
         for _ in range(missing):
-            self.create(name, rolled=rolled)
+            self.create(name, rolled=rolled, replaces=self._vacancy(name))
         for machine in surplus:
             self.delete(machine.name)
         return [machine.name for machine in surplus]
@@ -117,19 +174,52 @@ class Pool:
         self.annotate(machine.name, keys.DELETE_ANNOTATIONS[0])
         self.edit(machine.controller.name, replicas=self.sets[machine.controller.name].spec.replicas - 1)
 
+    def _input(self, key):
+        version = self.inputs[key]
+        return Input(version, lambda machine: machine.metadata.annotations[key] != version)
+
+    def _state(self, name):
+        self._templates[name] = Template.of(self.sets[name], Context(), self._templates.get(name))
+        return SetState(
+            self.sets[name],
+            self.claims(name),
+            Target(self._templates[name], self._input("user data"), self._input("image")),
+            lost=[machine for machine in self._lost if machine.controller.name == name],
+            startup_taints=self.startup_taints,
+            return_after=self.return_after,
+        )
+
+    def _read(self, facts):
+        self.reads += facts.missing
+        for node in facts.missing - {""}:
+            facts.nodes[node] = NodePods.of(
+                self.workload.pods_on(node), self.now, self._watched.setdefault(node, self.now)
+            )
+        if "" in facts.missing:
+            facts.unscheduled = Unscheduled()
+            for pod in self.workload.pods_on(""):
+                facts.unscheduled.add(pod)
+        facts.missing.clear()
+
     def decide(self):
-        states = []
-        for name, machine_set in self.sets.items():
-            self._templates[name] = Template.of(machine_set, Context(), self._templates.get(name))
-            lost = [machine for machine in self._lost if machine.controller.name == name]
-            states.append(SetState(machine_set, self.claims(name), self._templates[name], lost=lost))
-        decision, self._lost = rollout.decide(self.policy, states, self.node_of, self.now), []
-        self.policy = replace(self.policy, status=replace(self.policy.status, rollouts=decision.progress))
+        states, facts = [self._state(name) for name in self.sets], PodFacts()
+        self.rounds = 0
+        while True:
+            self.rounds += 1
+            decision = rollout.decide(self.policy, states, self.node_of, facts, self.now)
+            if not facts.missing:
+                break
+            self._read(facts)
+        self._lost = []
+        rollouts = decision.progress_with(decision.steps)
+        self.policy = replace(self.policy, status=replace(self.policy.status, rollouts=rollouts))
         return decision
 
     def take(self, step):
         if step.action is Action.SURGE:
-            self.create(step.machine_set.name, rolled=True, replaces=step.machine.name)
+            name = self.create(step.machine_set.name, rolled=True, replaces=step.machine.name)
+            if step.returns is Return.STARTS:
+                self.annotate(name, RETURN_ANNOTATION)
             return
         if step.action is Action.RETIRE:
             self.annotate(step.machine.name, RETIRED_ANNOTATION)

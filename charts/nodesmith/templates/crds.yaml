@@ -2312,6 +2312,9 @@ spec:
                     canonical:
                       type: string
                       description: A digest of that template's canonical form.
+                    rolling:
+                      type: string
+                      description: A digest of that form without what the cloud changes in place.
                     tried:
                       type: array
                       description: Digests of the templates since.
@@ -2336,12 +2339,19 @@ spec:
                           type: integer
                           format: int64
                           description: The policy's generation at the time.
-                        inputs:
+                        userData:
                           type: string
-                          description: The versions of the user data and the image at the time.
+                          description: The user data's version at the time, if a change to it rolls.
+                        image:
+                          type: string
+                          description: The image's version at the time, if a change to it rolls.
                     started:
                       type: string
                       description: When the rollout that is under way began.
+                      format: date-time
+                    lastShortage:
+                      type: string
+                      description: When a new Machine was last seen waiting for capacity.
                       format: date-time
                     departures:
                       type: array
@@ -2365,16 +2375,20 @@ spec:
                             description: The type that it ran as.
                           owners:
                             type: array
-                            description: The UIDs of the controllers of its pods.
+                            description: The controllers of its pods, each by the start of its UID.
                             items:
                               type: string
                             x-kubernetes-list-type: atomic
-                          unreadyDaemons:
-                            type: array
-                            description: The DaemonSets that were not Ready on it.
-                            items:
-                              type: string
-                            x-kubernetes-list-type: atomic
+                          unscheduledBefore:
+                            type: object
+                            description: For each of those, the pods that had no Node even then.
+                            additionalProperties:
+                              type: integer
+                          daemons:
+                            type: object
+                            description: Whether each DaemonSet was Ready on it.
+                            additionalProperties:
+                              type: boolean
                       x-kubernetes-list-type: atomic
                     returnBackoff:
                       type: object

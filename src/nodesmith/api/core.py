@@ -75,6 +75,8 @@ class Node(Object, frozen=True):
 class PodCondition(Struct, frozen=True):
     type: str
     status: str
+    reason: str = ""
+    message: str = ""
 
 
 class PodStatus(Struct, frozen=True):
@@ -98,6 +100,7 @@ class Toleration(Struct, frozen=True):
 class PodSpec(Struct, frozen=True):
     node_name: str = ""
     node_selector: dict[str, str] = {}
+    affinity: Json = {}
     tolerations: tuple[Toleration, ...] = ()
     termination_grace_period_seconds: int = 30
 
@@ -114,7 +117,20 @@ class Pod(Object, frozen=True):
 
     @property
     def ready(self) -> bool:
-        return PodCondition("Ready", "True") in self.status.conditions
+        readiness = self.condition("Ready")
+        return readiness is not None and readiness.status == "True"
+
+    @property
+    def is_daemon(self) -> bool:
+        return self.controller is not None and self.controller.kind == "DaemonSet"
+
+    @property
+    def stays_in_drain(self) -> bool:
+        """Whether `kubectl drain --ignore-daemonsets` would leave it."""
+        return keys.MIRROR_POD_ANNOTATION in self.metadata.annotations or (self.is_daemon and not self.finished)
+
+    def condition(self, kind: str) -> PodCondition | None:
+        return next((condition for condition in self.status.conditions if condition.type == kind), None)
 
 
 class Secret(Object, frozen=True):

@@ -132,7 +132,9 @@ class Halt(Struct, frozen=True):
     created: datetime | None = None  # when the Machine that failed was created
     template: str = ""
     generation: int = 0  # the policy's
-    inputs: str = ""  # the versions of the user data and the image, as far as a change to them rolls
+    # The versions of the inputs whose change rolls.
+    user_data: str = ""
+    image: str = ""
 
 
 class Departure(Struct, frozen=True):
@@ -140,10 +142,11 @@ class Departure(Struct, frozen=True):
 
     machine: str = ""
     at: datetime | None = None
-    retired: bool = False  # it went ahead of its replacement, and is kept until the set is whole again
+    retired: bool = False  # it went ahead of its replacement, and is kept until that is available
     instance_type: str = ""  # what it ran as, which may be a fallback
-    owners: tuple[str, ...] = ()  # the UIDs of the controllers of its pods
-    unready_daemons: tuple[str, ...] = ()  # the DaemonSets that were not Ready on it, as namespace/name
+    owners: tuple[str, ...] = ()  # the controllers of its pods, each by the start of its UID
+    unscheduled_before: dict[str, int] = {}  # by owner: the pods that had no Node even then
+    daemons: dict[str, bool] = {}  # if it was retired: whether each DaemonSet, as namespace/name, was Ready on it
 
 
 class ReturnBackoff(Struct, frozen=True):
@@ -164,9 +167,11 @@ class SetProgress(Struct, frozen=True):
     # changes the canonical form, and the second a respelling.
     written: str = ""
     canonical: str = ""
+    rolling: str = ""  # the canonical form without what the cloud changes in place
     tried: tuple[str, ...] = ()  # digests of the templates since, as written
     halt: Halt | None = None
     started: datetime | None = None  # when the rollout that is under way began
+    last_shortage: datetime | None = None  # when one of its new Machines was last seen waiting for capacity
     departures: tuple[Departure, ...] = ()
     return_backoff: ReturnBackoff | None = None
     # What this status was worked out from, so that a reader can tell whether it is stale.

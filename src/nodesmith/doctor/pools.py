@@ -20,7 +20,7 @@ from nodesmith.api.policy import POLICIES, MachinePolicy, Section, governing
 from nodesmith.api.policy_rules import rollout_problems
 from nodesmith.api.trial import is_trial
 from nodesmith.check.objects import Checked, check_object
-from nodesmith.controllers.policy.rollout import bounds
+from nodesmith.controllers.policy.budget import bounds
 from nodesmith.controllers.state.cluster import is_paused
 from nodesmith.doctor.report import Check, Line, failed, unchecked
 from nodesmith.doctor.words import Aliases, Words, ours, say

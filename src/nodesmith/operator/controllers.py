@@ -89,7 +89,15 @@ def _csr(wiring: Wiring) -> Work | None:
 
 
 def _policy(wiring: Wiring) -> Work:
-    return PolicyController(wiring.cluster, wiring.sets, wiring.disruptions, lambda: wiring.env.context).queue.run()
+    controller = PolicyController(
+        wiring.cluster,
+        wiring.sets,
+        wiring.disruptions,
+        lambda: wiring.env.context,
+        user_data=wiring.user_data,
+        images=wiring.images,
+    )
+    return controller.queue.run()
 
 
 def _orphans(wiring: Wiring) -> Work:

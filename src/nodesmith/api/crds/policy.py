@@ -51,6 +51,10 @@ def _names(description: str) -> Json:
     return array(description, {"type": "string"})
 
 
+def _map_of(kind: str, description: str) -> Json:
+    return {"type": "object", "description": description, "additionalProperties": {"type": kind}}
+
+
 SELECTOR = label_selector("The MachineSets, by their own labels. An empty selector takes all.")
 SELECTOR["properties"]["matchExpressions"] |= {
     "maxItems": 64,
@@ -196,8 +200,9 @@ DEPARTURE = record(
         "at": time("When it was deleted."),
         "retired": boolean("It went ahead of its replacement."),
         "instanceType": string("The type that it ran as."),
-        "owners": _names("The UIDs of the controllers of its pods."),
-        "unreadyDaemons": _names("The DaemonSets that were not Ready on it."),
+        "owners": _names("The controllers of its pods, each by the start of its UID."),
+        "unscheduledBefore": _map_of("integer", "For each of those, the pods that had no Node even then."),
+        "daemons": _map_of("boolean", "Whether each DaemonSet was Ready on it."),
     },
 )
 
@@ -218,6 +223,7 @@ SET_PROGRESS = record(
         "uid": string("The set's UID."),
         "written": string("A digest of the template at which the set last rested."),
         "canonical": string("A digest of that template's canonical form."),
+        "rolling": string("A digest of that form without what the cloud changes in place."),
         "tried": _names("Digests of the templates since."),
         "halt": record(
             "Why the rollout has halted.",
@@ -226,10 +232,12 @@ SET_PROGRESS = record(
                 "created": time("When that Machine was created."),
                 "template": string("A digest of the template's canonical form at the time."),
                 "generation": integer("The policy's generation at the time.", bits=64),
-                "inputs": string("The versions of the user data and the image at the time."),
+                "userData": string("The user data's version at the time, if a change to it rolls."),
+                "image": string("The image's version at the time, if a change to it rolls."),
             },
         ),
         "started": time("When the rollout that is under way began."),
+        "lastShortage": time("When a new Machine was last seen waiting for capacity."),
         "departures": array("The deleted Machines whose pods or replacements are awaited.", DEPARTURE),
         "returnBackoff": RETURN_BACKOFF,
         "setGeneration": integer("The set's generation that this describes.", bits=64),

@@ -54,16 +54,11 @@ def grace_period(pod: Pod, node: Node, left: float | None) -> int | None:
 
 def pods_to_move(pods: Iterable[Pod], node: Node) -> list[Pod]:
     """Return the pods that are still to be evicted, or to stop, as `kubectl drain --ignore-daemonsets` picks them."""
-    return [pod for pod in pods if not _stays(pod) and not _is_past_waiting_for(pod, node)]
+    return [pod for pod in pods if not pod.stays_in_drain and not _is_past_waiting_for(pod, node)]
 
 
 def _is_past_waiting_for(pod: Pod, node: Node) -> bool:
     return pod.deleting and (node.unreachable or pod.finished)
-
-
-def _stays(pod: Pod) -> bool:
-    daemon = pod.controller is not None and pod.controller.kind == "DaemonSet"
-    return keys.MIRROR_POD_ANNOTATION in pod.metadata.annotations or (daemon and not pod.finished)
 
 
 def record_to_resume(machine: Machine, node: Node) -> DrainRecord:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
 from typing import Protocol
 
@@ -16,12 +16,16 @@ from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import (
     FAILURES_REPLACED,
+    FALLBACKS_RETURNED,
     POLICIES,
     RETIRED_ANNOTATION,
     UP_TO_DATE,
     MachinePolicy,
     PolicyStatus,
     Section,
+    governing,
+    named_startup_taints,
+    span,
 )
 from nodesmith.api.policy_rules import rollout_problems
 from nodesmith.api.reasons import CommonReason, PolicyEvent
@@ -30,8 +34,14 @@ from nodesmith.controllers.disruption.gate import Asker, Disruption, Hold
 from nodesmith.controllers.policy import failures, rollout
 from nodesmith.controllers.policy.acceptance import acceptance, governed, selected_by
 from nodesmith.controllers.policy.drift import Template
-from nodesmith.controllers.policy.rollout import Action, Decision, Step
+from nodesmith.controllers.policy.inputs import InputSource
+from nodesmith.controllers.policy.outdated import Target
+from nodesmith.controllers.policy.pod_reader import PodReader
+from nodesmith.controllers.policy.pods import PodFacts
+from nodesmith.controllers.policy.rollout import Counts, Decision
 from nodesmith.controllers.policy.set_rollout import SetState
+from nodesmith.controllers.policy.steps import Action, Return, Step
+from nodesmith.controllers.policy.up_to_date import with_holds
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.sets import Claims
 from nodesmith.controllers.state.surge import predecessor_of
@@ -53,7 +63,7 @@ class SetKeeper(Protocol):
     def is_steady(self, machine_set: MachineSet) -> bool:
         """Say whether the set has acted on its latest spec, knows of all its Machines, and can make more."""
 
-    async def create_successor(self, machine_set: MachineSet, old: Machine) -> Machine:
+    async def create_successor(self, machine_set: MachineSet, old: Machine, *, returning: bool = False) -> Machine:
         """Create the Machine that is to take over from `old`."""
 
 
@@ -64,6 +74,7 @@ class _Work:
     selected_sets: int
     states: list[SetState]  # of the sets whose rollout the policy governs
     conditions: list[Condition]
+    pods: PodFacts
     decision: Decision | None = None  # None without a valid rollout
     steps: list[Step] = field(default_factory=list)  # those of the decision that the gate would let through
     failed: list[Disruption] = field(default_factory=list)  # the Failed Machines that the gate would let go
@@ -92,11 +103,17 @@ class PolicyController:
         sets: SetKeeper,
         disruptions: DisruptionController,
         context: Callable[[], Context],
+        *,
+        user_data: InputSource,
+        images: InputSource,
     ) -> None:
         self._cluster = cluster
         self._disruptions = disruptions
         self._sets = sets
         self._context = context
+        self._user_data = user_data
+        self._images = images
+        self._pod_readers: dict[str, PodReader] = defaultdict(lambda: PodReader(cluster.client, cluster.clock))
         self._selected: dict[str, set[str]] = {}  # by policy: the UIDs of its sets
         self._templates: dict[str, Template] = {}  # by the set's UID
         # Successors that something else deleted. They may be gone by the next pass, and must still halt the rollout.
@@ -106,6 +123,8 @@ class PolicyController:
         cluster.policies.on_change(self._forget_policy)
         cluster.machine_sets.on_change(self._set_changed)
         cluster.machines.on_change(self._machine_changed)
+        for source in (user_data, images):
+            source.on_change.append(lambda set_uid: self._wake(set_uid, at_once=True))
         # One policy's spec bears on all the others, since the oldest governs a set that several select.
         self.queue.watch(
             cluster.policies, keys=self._all_policies, when=changed(lambda policy: (policy.spec, policy.deleting))
@@ -116,7 +135,7 @@ class PolicyController:
         self.queue.watch(
             cluster.nodes,
             keys=self._policies_of_node,
-            when=changed(lambda node: (node.readiness, node.spec)),
+            when=changed(lambda node: (node.status.conditions, node.spec, node.metadata.annotations)),
             after=lambda: cluster.gather_seconds,
         )
 
@@ -124,6 +143,7 @@ class PolicyController:
         if old is not None and new is None:
             self._selected.pop(old.name, None)
             self._refusals.pop(old.name, None)
+            self._pod_readers.pop(old.name, None)
 
     def _set_changed(self, old: MachineSet | None, new: MachineSet | None) -> None:
         if old is not None and new is None:
@@ -163,7 +183,15 @@ class PolicyController:
         policy = self._cluster.policies.get(name)
         if policy is None or policy.deleting:
             return None
-        work = self._decide(policy)
+        reader = self._pod_readers[name]
+        try:
+            work = await self._decide_with_pods(policy, reader)
+        except ApiError as error:
+            await self._report_unreadable_pods(policy, error)
+            return Retry()
+        if work is None:
+            return Recheck(self._cluster.gather_seconds)
+        hold_recheck = reader.end_pass(work.pods)
         # A refusal stays on show while it is retried, or the two messages would alternate.
         earlier = self._refusals.pop(name, {})
         retried = {kind: refusal for kind, refusal in earlier.items() if work.has_requests_for(kind)}
@@ -179,19 +207,41 @@ class PolicyController:
         if refusals:
             await self._publish(policy, work, retried | refusals)
             return Retry()
-        return self._next_pass(work)
+        return self._next_pass(work, hold_recheck)
 
-    def _decide(self, policy: MachinePolicy) -> _Work:
+    async def _decide_with_pods(self, policy: MachinePolicy, reader: PodReader) -> _Work | None:
+        """Decide, and read the pods that the decision asks about until it has all. None if it is too early to."""
+        pods = await reader.begin_pass()
+        while self._cluster.policies.get(policy.name) is policy:
+            work = self._decide(policy, pods)
+            # Without an input, a replacement that it has begun would seem to be needless.
+            if any(state.target.pending for state in work.states):
+                break
+            if not pods.missing:
+                return work
+            await reader.complete(pods)
+        return None
+
+    async def _report_unreadable_pods(self, policy: MachinePolicy, error: ApiError) -> None:
+        message = f"cannot read pods, so nothing is replaced: {error} (retrying)"
+        refusal = conditions.unmet(UP_TO_DATE, CommonReason.REQUEST_FAILED, message)
+        now = self._cluster.clock.now()
+        await self._cluster.policies.update(
+            policy, lambda latest: conditions.patch(latest.status.conditions, [refusal], now), "status"
+        )
+
+    def _decide(self, policy: MachinePolicy, pods: PodFacts) -> _Work:
         cluster = self._cluster
         policies = list(cluster.policies)
         selected = selected_by(policy, cluster.machine_sets)
         self._selected[policy.name] = {machine_set.uid for machine_set in selected} if policy.spec.sections else set()
         states = [self._state(machine_set) for machine_set in governed(policy, Section.ROLLOUT, selected, policies)]
-        work = _Work(len(selected), states, [acceptance(policy, selected, policies)])
+        work = _Work(len(selected), states, [acceptance(policy, selected, policies)], pods)
         if policy.spec.rollout and not any(rollout_problems(policy.spec.rollout)):
-            work.decision = rollout.decide(policy, states, cluster.node_of, cluster.clock.now())
+            work.decision = rollout.decide(policy, states, cluster.node_of, pods, cluster.clock.now())
             work.steps, holds = self._admitted_steps(policy, work.decision.steps)
-            work.conditions.append(rollout.with_holds(work.decision.condition, holds))
+            work.conditions.append(with_holds(work.decision.condition, holds))
+            work.conditions += filter(None, [work.decision.returns])
             work.holds += holds
         if policy.spec.failed_machines:
             sets = governed(policy, Section.FAILED_MACHINES, selected, policies)
@@ -200,12 +250,14 @@ class PolicyController:
             work.holds += holds
         return work
 
-    def _next_pass(self, work: _Work) -> Recheck | None:
+    def _next_pass(self, work: _Work, hold_recheck: float | None) -> Recheck | None:
         soonest = self._cluster.gather_seconds
         if work.steps or work.failed:
             return Recheck(soonest)
         waits = [hold.seconds for hold in work.holds if hold.seconds]
-        if work.decision and work.decision.recheck:
+        if hold_recheck is not None:
+            waits.append(hold_recheck)
+        if work.decision and work.decision.recheck is not None:
             waits.append(work.decision.recheck)
         # Each Machine has moments of its own, and a pass for each would cost the square of the pool.
         return Recheck(max(min(waits), soonest)) if waits else None
@@ -238,12 +290,17 @@ class PolicyController:
     def _state(self, machine_set: MachineSet) -> SetState:
         uid = machine_set.uid
         self._templates[uid] = Template.of(machine_set, self._context(), self._templates.get(uid))
+        policies = self._cluster.policies
+        falls_back = governing(policies, machine_set, Section.FALLBACK)
+        fallback = falls_back.spec.fallback if falls_back else None
         return SetState(
             machine_set,
             self._sets.claims(machine_set),
-            self._templates[uid],
+            Target(self._templates[uid], self._user_data.current(machine_set), self._images.current(machine_set)),
             steady=self._sets.is_steady(machine_set),
             lost=list(self._lost[uid]),
+            startup_taints=named_startup_taints(policies, machine_set),
+            return_after=span(fallback.return_after) if fallback else None,
         )
 
     async def _take_steps(self, policy: MachinePolicy, work: _Work) -> str | None:
@@ -251,32 +308,37 @@ class PolicyController:
         try:
             # One first, so that a request that cannot succeed is made once.
             for batch in (work.steps[:1], work.steps[1:]):
-                if batch and self._would_decide_again(policy, work.states, batch):
+                if batch and self._would_decide_again(policy, work, batch):
                     await gather_all(self._take(policy, step) for step in batch)
         except ApiError as error:
             return f"{error} (retrying)"
         return None
 
-    def _would_decide_again(self, policy: MachinePolicy, states: Sequence[SetState], steps: Sequence[Step]) -> bool:
+    def _would_decide_again(self, policy: MachinePolicy, work: _Work, steps: Sequence[Step]) -> bool:
         """Tell whether the steps still stand, after whatever happened during our last request."""
         cluster = self._cluster
         latest = cluster.policies.get(policy.name)
         if latest is None or (latest.uid, latest.spec) != (policy.uid, policy.spec):
             return False
         fresh = []
-        for state in states:
+        for state in work.states:
             machine_set = cluster.machine_sets.get(state.machine_set.name)
             if machine_set is None or machine_set.spec != state.machine_set.spec:
                 return False
             fresh.append(self._state(machine_set))
-        again = rollout.decide(latest, fresh, cluster.node_of, cluster.clock.now())
+        assert work.decision is not None
+        # What was stored for these very steps, such as the wait that a return begins, must not count against them.
+        before = replace(latest, status=replace(latest.status, rollouts=work.decision.progress))
+        again = rollout.decide(before, fresh, cluster.node_of, work.pods, cluster.clock.now())
         still_wanted = {(step.action, step.machine.uid) for step in again.steps}
         return all((step.action, step.machine.uid) in still_wanted for step in steps)
 
     async def _take(self, policy: MachinePolicy, step: Step) -> None:
         machine = step.machine
         if step.action is Action.SURGE:
-            successor = await self._sets.create_successor(step.machine_set, machine)
+            successor = await self._sets.create_successor(
+                step.machine_set, machine, returning=step.returns is Return.STARTS
+            )
             message = f"MachinePolicy {policy.name} made Machine {successor.name} to replace it, because {step.why}"
             self._cluster.events.normal(MACHINES, machine, PolicyEvent.REPLACEMENT_CREATED, message)
             return
@@ -303,12 +365,12 @@ class PolicyController:
             if condition.troubled and (before is None or before.reason != condition.reason):
                 assert isinstance(condition.reason, StrEnum)  # this process made the condition
                 self._cluster.events.warning(POLICIES, policy, condition.reason, condition.message)
-        lapsed = {UP_TO_DATE, FAILURES_REPLACED} - {condition.type for condition in wanted}
+        lapsed = {UP_TO_DATE, FAILURES_REPLACED, FALLBACKS_RETURNED} - {condition.type for condition in wanted}
 
         def change(latest: MachinePolicy) -> Json | None:
             old = latest.status
             new = replace(
-                _with_rollout(old, policy, work.decision),
+                _with_rollout(old, policy, work),
                 observed_generation=policy.metadata.generation,
                 machine_sets=work.selected_sets,
                 conditions=conditions.merged(old.conditions, wanted, self._cluster.clock.now(), lapsed),
@@ -318,18 +380,12 @@ class PolicyController:
         await self._cluster.policies.update(policy, change, "status")
 
 
-def _with_rollout(status: PolicyStatus, policy: MachinePolicy, decision: Decision | None) -> PolicyStatus:
-    if decision is None:
+def _with_rollout(status: PolicyStatus, policy: MachinePolicy, work: _Work) -> PolicyStatus:
+    if work.decision is None:
         # A mistake in the spec must not make the rollout forget where it was.
         rollouts = status.rollouts if policy.spec.rollout else ()
-        return replace(status, replicas=None, available=None, outdated=None, rollouts=rollouts)
-    return replace(
-        status,
-        replicas=decision.replicas,
-        available=decision.available,
-        outdated=decision.outdated,
-        rollouts=decision.progress,
-    )
+        return replace(status, rollouts=rollouts, **{count.name: None for count in fields(Counts)})
+    return replace(status, rollouts=work.decision.progress_with(work.steps), **asdict(work.decision.counts))
 
 
 def _request(policy: MachinePolicy, step: Step) -> Disruption:

@@ -1,24 +1,33 @@
 """Works out, for one set in a rollout, which Machines are outdated, which are available, and what to remember."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from nodesmith.api import conditions
-from nodesmith.api.autoscaling import MAX_SIZE
+from nodesmith.api.conditions import Condition
+from nodesmith.api.core import Node
+from nodesmith.api.holds import Hold, own_holds
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
-from nodesmith.api.policy import Halt, MachinePolicy, SetProgress, span
-from nodesmith.controllers.policy.drift import Template, made_from
-from nodesmith.controllers.state.sets import Claims, NodeOf, is_being_emptied, is_marked, trouble_of, until_available
+from nodesmith.api.policy import Departure, Halt, MachinePolicy, SetProgress, span
+from nodesmith.api.reasons import ErrorReason
+from nodesmith.controllers.policy import halts
+from nodesmith.controllers.policy.availability import lacking_daemons, lacking_on_node
+from nodesmith.controllers.policy.departures import owners_short_of_nodes
+from nodesmith.controllers.policy.drift import made_from
+from nodesmith.controllers.policy.outdated import Drift, Target
+from nodesmith.controllers.policy.pods import PodFacts
+from nodesmith.controllers.policy.returns import is_on_fallback, is_returning
+from nodesmith.controllers.state.sets import Claims, NodeOf, is_being_emptied, is_marked, until_available
 from nodesmith.controllers.state.surge import Slot, predecessor_of, retiring, slots_of
-from nodesmith.text import shortened
-from nodesmith.wording import first_few
 
 MOST_TRIED = 32
-LONGEST_CAUSE = 1000
+POD_RECHECK = 10  # seconds; pods are not watched
+SHORTAGE_RECHECK = 60
+UNANSWERED_DELETION = timedelta(minutes=1)  # for which a deletion that the caches do not show may yet have happened
 
 
 @dataclass(frozen=True)
@@ -27,9 +36,11 @@ class SetState:
 
     machine_set: MachineSet
     claims: Claims
-    template: Template
+    target: Target
     steady: bool = True  # the set has acted on its latest spec, and knows of all its Machines
     lost: Sequence[Machine] = ()  # successors that were deleted since the last look, and never had a Node
+    startup_taints: Sequence[str] = ()  # those that a policy names
+    return_after: timedelta | None = None
 
 
 class SetRollout:
@@ -39,53 +50,77 @@ class SetRollout:
     that is still ahead, it notes that in `changes_in`.
     """
 
-    def __init__(self, policy: MachinePolicy, state: SetState, node_of: NodeOf, now: datetime) -> None:
+    def __init__(self, policy: MachinePolicy, state: SetState, node_of: NodeOf, pods: PodFacts, now: datetime) -> None:
         assert policy.spec.rollout is not None
         self._rollout = policy.spec.rollout
         self._generation = policy.metadata.generation
-        self._template = state.template
-        self._now = now
+        self._state = state
+        self._stored = _updated_progress(policy, state)
+        self.now = now
         self.node_of = node_of
+        self.pods = pods
         self.machine_set = state.machine_set
         self.name = state.machine_set.name
         self.replicas = max(state.machine_set.spec.replicas, 0)
-        self.autoscaled = MAX_SIZE in state.machine_set.metadata.annotations
+        self.autoscaled = halts.is_autoscaled(state.machine_set)
         self.ready_timeout = span(self._rollout.ready_timeout) or timedelta()
+        self.return_after = state.return_after
         self.changes_in: list[float] = []  # seconds until time alone changes something here
 
         self.claims = state.claims
         self.slots = slots_of(state.claims.members)
         self.retiring = retiring(state.claims.leaving)
         self.steady = state.steady and len(self.slots) <= self.replicas
+        self.on_fallback = {machine.name for machine in state.claims.members if is_on_fallback(machine)}
 
-        progress = _updated_progress(policy, state)
-        self.outdated, self.kept = self._find_outdated(progress)
+        self.outdated: dict[str, str] = {}  # why, by name
+        self.kept: dict[str, list[Drift]] = {}  # by name: the Machines that differ, and do not roll
+        self._find_outdated()
+        self.up_to_date = [machine for machine in state.claims.members if machine.name not in self.outdated]
+
+        # Each new Machine with what it takes over from: the older of its pair, or one that was retired ahead of it.
+        self._predecessors = self._find_predecessors()
+        self.lacks: dict[str, str] = {}  # by name: why a Machine whose Node is Ready is not available
         self.available = {machine.name for machine in state.claims.members if self._is_available(machine)}
-        self._up_to_date = [machine for machine in state.claims.members if machine.name not in self.outdated]
+        # A cordoned Node goes on running its pods, so replacing it takes as much from the budget as any other.
+        self.serving = self.available | {slot.machine.name for slot in self.slots if self._is_only_cordoned(slot)}
+        self.departures = [departure for departure in self._stored.departures if self._is_open(departure)]
 
-        successors = {slot.successor.name for slot in self.slots if slot.successor}
-        starting = [
-            machine for machine in self._up_to_date if self._is_starting(machine, successor=machine.name in successors)
-        ]
-        # Once the template has changed, the rollout lasts until the set is whole and every new Machine has started.
-        unfinished = bool(starting) or len(self.slots) < self.replicas or not state.steady
-        self.active = bool(self.outdated or successors or self.retiring or (progress.tried and unfinished))
+        self.returning = [slot for slot in self.slots if slot.successor and is_returning(slot.successor)]
+        tries = {slot.successor.name for slot in self.returning if slot.successor}
+        self.starting = [each for each in self.up_to_date if each.name not in tries and self._is_starting(each)]
+        self.active = self._is_active()
+        self.short = [machine for machine in self.starting if shortage_of(machine)]
+        self._last_shortage = self._note_shortage()
+        # By name: new Machines that failed, or were not available in time.
+        self.overdue = {each.name: each for each in self.starting if self.active and self.has_given_up(each)}
+        self.progress = self._progress()
 
-        self.overdue: dict[str, Machine] = {}  # by name: new Machines that failed, or were not Ready in time
-        self.progress = _at_rest(state)
-        if self.active:
-            self.overdue = {machine.name: machine for machine in starting if self.has_given_up(machine)}
-            self.progress = replace(progress, halt=self._halt(progress.halt, state.lost))
+    # Counts
 
     @property
     def left_to_replace(self) -> int:
         """The number of outdated Machines that are not being deleted yet."""
-        return len(self.claims.members) - len(self._up_to_date)
+        return len(self.claims.members) - len(self.up_to_date)
+
+    @property
+    def updated(self) -> int:
+        """The number of replicas that need no replacing, and are available."""
+        done = self.available - self.outdated.keys()
+        return len([slot for slot in self.slots if slot.machine.name in done])
 
     @property
     def unavailable(self) -> int:
-        """The number of replicas with no available Machine."""
+        """The number of replicas with no Machine that serves."""
         return max(self.replicas - self._serving_slots, 0)
+
+    @property
+    def set_aside(self) -> int:
+        """The number of replicas that do not serve, and that a person has held or cordoned so that they stay."""
+        sick = [slot.machine for slot in self.slots if not self.serves(slot)]
+        cordoned = [each for each in sick if each.name in self.outdated and self.is_cordoned(each)]
+        held = [each for each in sick if own_holds(each, self.node_of(each), self.now)]
+        return len({machine.name for machine in (*cordoned, *held)})
 
     @property
     def surge(self) -> int:
@@ -98,143 +133,277 @@ class SetRollout:
 
     @property
     def ready_pairs(self) -> int:
-        """The number of pairs in which both Machines are available."""
-        return len(self.available) - self._serving_slots
+        """The number of pairs in which both Machines serve."""
+        return len(self.serving) - self._serving_slots
 
     @property
     def _serving_slots(self) -> int:
         return len([slot for slot in self.slots if self.serves(slot)])
 
+    # Questions about one Machine
+
     def serves(self, slot: Slot) -> bool:
-        """Tell whether the replica has an available Machine."""
-        return any(machine.name in self.available for machine in slot.machines)
+        """Tell whether the replica has a Machine that runs pods."""
+        return any(machine.name in self.serving for machine in slot.machines)
+
+    def is_cordoned(self, machine: Machine) -> bool:
+        node = self.node_of(machine)
+        return node is not None and node.spec.unschedulable
+
+    def holds_on(self, machine: Machine, *, read_pods: bool) -> list[Hold]:
+        """Return what holds the Machine. Without `read_pods`, only the pods that were read anyway count."""
+        node = self.node_of(machine)
+        holds = own_holds(machine, node, self.now)
+        if node and not holds:
+            pods = self.pods.on(node) if read_pods else self.pods.if_known(node)
+            holds = list(pods.holds) if pods else []
+        self.changes_in += [(hold.until - self.now).total_seconds() for hold in holds if hold.until]
+        return holds
 
     def has_given_up(self, machine: Machine) -> bool:
-        """Tell whether a Machine that is not Ready yet is past hope: it has failed, or its `readyTimeout` is over."""
-        return machine.failed or self._is_older(machine, self.ready_timeout)
+        """Tell whether a new Machine is past hope: it has failed, or its `readyTimeout` is over.
 
-    def age(self, machine: Machine) -> timedelta:
-        return self._now - self._created(machine)
-
-    def _created(self, machine: Machine) -> datetime:
-        return machine.metadata.creation_timestamp or self._now
-
-    def _find_outdated(self, progress: SetProgress) -> tuple[dict[str, str], list[Machine]]:
-        """Return why each outdated Machine is so, by name, and the Machines that are kept although they differ.
-
-        A Machine is kept if it differs for another reason than that the template changed under this policy.
+        A wait for capacity does not count, except where the autoscaler would give the Machine up regardless.
         """
-        template_changed = progress.written != self._template.written
-        replace_any_drift = template_changed or self._rollout.existing_drift == "Replace"
-        max_age = span(self._rollout.max_age)
-        outdated: dict[str, str] = {}
-        kept: list[Machine] = []
-        for machine in (*self.claims.members, *self.claims.leaving):
-            fields = self._template.differences(machine)
-            if fields and (replace_any_drift or made_from(machine) in progress.tried):
-                outdated[machine.name] = f"it differs from the template in {first_few(fields)}"
-            elif max_age and self._is_older(machine, max_age):
-                outdated[machine.name] = f"it is older than {self._rollout.max_age}"
-            elif fields and not machine.deleting:
-                kept.append(machine)
-        return outdated, kept
+        began = self._created(machine)
+        if self._last_shortage and not self.autoscaled:
+            record = machine.record()
+            began = max(began, (record and record.seen_at) or self._last_shortage)
+        return machine.failed or self.has_passed(began + self.ready_timeout)
 
-    def _is_older(self, machine: Machine, limit: timedelta) -> bool:
-        left = (limit - self.age(machine)).total_seconds()
+    def is_retried(self, machine: Machine) -> bool:
+        """Tell whether a person has asked for another try since the Machine was made."""
+        return self._rollout.retried_at is not None and self._created(machine) < self._rollout.retried_at
+
+    def is_older(self, machine: Machine, limit: timedelta) -> bool:
+        return self.has_passed(self._created(machine) + limit)
+
+    def has_passed(self, moment: datetime) -> bool:
+        left = (moment - self.now).total_seconds()
         if left > 0:
             self.changes_in.append(left)
         return left <= 0
 
-    def _is_available(self, machine: Machine) -> bool:
+    def age(self, machine: Machine) -> timedelta:
+        return self.now - self._created(machine)
+
+    def _created(self, machine: Machine) -> datetime:
+        return machine.metadata.creation_timestamp or self.now
+
+    # What is outdated
+
+    def _find_outdated(self) -> None:
+        for machine in (*self.claims.members, *self.claims.leaving):
+            differences = list(self._state.target.differences(machine, self._rollout, self._stored))
+            rolling = [difference.why for difference in differences if difference.rolls]
+            if why := rolling[0] if rolling else self._why_too_old(machine):
+                self.outdated[machine.name] = why
+            elif differences and not machine.deleting:
+                self.kept[machine.name] = [difference.drift for difference in differences]
+
+    def _why_too_old(self, machine: Machine) -> str:
+        restarted_at, max_age = self._rollout.restarted_at, span(self._rollout.max_age)
+        if restarted_at and self._created(machine) < restarted_at and self.has_passed(restarted_at):
+            return "the pool was restarted"
+        if max_age and self.is_older(machine, max_age):
+            return f"it is older than {self._rollout.max_age}"
+        return ""
+
+    # What is available
+
+    def _find_predecessors(self) -> dict[str, Machine | Departure]:
+        retired = {departure.machine: departure for departure in self._stored.departures if departure.retired}
+        found: dict[str, Machine | Departure] = {}
+        for slot in self.slots:
+            if slot.successor:
+                found[slot.successor.name] = slot.machine
+            if departure := retired.get(predecessor_of(slot.machine)):
+                found[slot.machine.name] = departure
+        return found
+
+    def _working_node(self, machine: Machine) -> Node | None:
         node = self.node_of(machine) if machine.status.node_ref else None
-        if machine.failed or node is None or not node.ready or node.spec.unschedulable or is_being_emptied(node):
+        return node if node and node.ready and not machine.failed and not is_being_emptied(node) else None
+
+    def _is_available(self, machine: Machine) -> bool:
+        node = self._working_node(machine)
+        if node is None or node.spec.unschedulable:
             return False
-        if wait := until_available(node, self.machine_set.spec.min_ready_seconds, self._now):
+        if lack := self._lack_of(machine, node):
+            self.lacks[machine.name] = lack
+            return False
+        if wait := until_available(node, self.machine_set.spec.min_ready_seconds, self.now):
             self.changes_in.append(wait)
         return not wait
 
-    def _is_starting(self, machine: Machine, *, successor: bool) -> bool:
+    def _lack_of(self, machine: Machine, node: Node) -> str:
+        if lack := lacking_on_node(node, self._state.startup_taints, self._rollout.readiness_gates):
+            return lack
+        predecessor = self._predecessors.get(machine.name)
+        if predecessor is None:
+            return ""
+        if lack := lacking_daemons(node, self._daemons_of(predecessor), self.pods, self.now):
+            self.changes_in.append(POD_RECHECK)
+        return lack
+
+    def _daemons_of(self, predecessor: Machine | Departure) -> Mapping[str, bool]:
+        if isinstance(predecessor, Departure):
+            return predecessor.daemons
+        node = self.node_of(predecessor)
+        if node is None:
+            return {}
+        pods = self.pods.on(node)
+        unscheduled = self.pods.without_node().daemons_by_node.get(node.name, set())
+        return dict.fromkeys(unscheduled, False) | dict(pods.daemons if pods else {})
+
+    def _is_only_cordoned(self, slot: Slot) -> bool:
+        node = self._working_node(slot.machine) if slot.machine.name in self.outdated else None
+        return node is not None and node.spec.unschedulable
+
+    # What is under way
+
+    def _is_open(self, departure: Departure) -> bool:
+        """Tell whether anything of a deleted Machine is still awaited: its end, its pods or its replacement."""
+        if departure.owners:
+            self.changes_in.append(POD_RECHECK)
+        if any(machine.name == departure.machine for machine in self.claims.members):
+            return departure.at is not None and not self.has_passed(departure.at + UNANSWERED_DELETION)
+        if any(machine.name == departure.machine for machine in self.claims.leaving):
+            return True
+        if owners_short_of_nodes(departure, self.pods):
+            return True
+        replacements = [name for name, predecessor in self._predecessors.items() if predecessor is departure]
+        if replacements:
+            return replacements[0] not in self.available
+        return departure.retired and not self._is_whole
+
+    @property
+    def _is_whole(self) -> bool:
+        return len(self.slots) >= self.replicas and self._state.steady
+
+    def _is_starting(self, machine: Machine) -> bool:
         """Tell whether the Machine has yet to prove the template.
 
-        One that fell sick long after it joined says nothing about the template, unless it is still a successor.
+        One that fell sick long after it joined says nothing about the template, unless it has yet to take over.
         """
         if machine.status.node_ref is None:
             return True
+        is_new = machine.name in self._predecessors
         node = self.node_of(machine)
         if node is None or machine.failed:
-            return successor
+            return is_new
         if node.ready:
-            return False
+            return machine.name in self.lacks and (is_new or made_from(machine) in self._stored.tried)
         unready_since = node.readiness.last_transition_time if node.readiness else None
-        return successor or unready_since is None or unready_since - self._created(machine) < self.ready_timeout
+        return is_new or unready_since is None or unready_since - self._created(machine) < self.ready_timeout
 
-    def _halt(self, stored: Halt | None, lost: Sequence[Machine]) -> Halt | None:
+    def _is_active(self) -> bool:
+        """Tell whether a rollout is under way. A return from a fallback is none."""
+        pairs = len(self.claims.members) - len(self.slots)
+        if self.outdated or self.retiring or pairs > len(self.returning):
+            return True
+        # Once the template has changed, the rollout lasts until the set is whole and every new Machine has started.
+        if self._stored.tried and (self.starting or not self._is_whole):
+            return True
+        return bool(self._stored.started and self.departures)
+
+    def _note_shortage(self) -> datetime | None:
+        """Return when a new Machine was last short of capacity. It moves in steps, since each is a write."""
+        stored = self._stored.last_shortage
+        if not (self.active and self.short):
+            return stored
+        step = min(timedelta(seconds=SHORTAGE_RECHECK), self.ready_timeout / 2)
+        if stored and not self.has_passed(stored + step):
+            return stored
+        self.changes_in.append(step.total_seconds())
+        return self.now
+
+    # What to remember
+
+    def _progress(self) -> SetProgress:
+        stored, rollout = self._stored, self._rollout
+        progress = _at_rest(self._state)
+        if self.active:
+            started = stored.started or self.now.replace(microsecond=0)
+            progress = replace(stored, halt=self._halt(), started=started, last_shortage=self._last_shortage)
+        return replace(
+            progress,
+            departures=tuple(self.departures),
+            return_backoff=stored.return_backoff if self.return_after and self.on_fallback else None,
+            set_generation=self.machine_set.metadata.generation,
+            user_data_version=self._state.target.user_data.observed if rollout.user_data_changes == "Replace" else "",
+        )
+
+    def _halt(self) -> Halt | None:
         """Return why the rollout must stop, if a new Machine has gone wrong and no later one has become available."""
-        # An edit of the template or of the policy lifts a stored halt.
-        template, generation = self._template.canonical, self._generation
-        if stored and (stored.template, stored.generation) != (template, generation):
+        blank = halts.blank_halt(self._state.target, self._rollout, self._generation)
+        stored = self._stored.halt
+        if stored and halts.is_lifted(stored, blank):
             stored = None
 
-        if culprits := list(self.overdue.values()) or self._given_up(lost):
+        overdue = [machine for machine in self.overdue.values() if not self.is_due_for_retry(machine)]
+        if culprits := overdue or self._given_up():
             culprit = max(culprits, key=lambda machine: (self._created(machine), machine.name))
             created = self._created(culprit)
             already_blamed = stored is not None and stored.created == created
-            if already_blamed and not self.overdue and not self._is_written_off(culprit):
+            if already_blamed and not overdue and not halts.is_written_off(culprit, self.machine_set):
                 return stored  # it has the cause, which the deletion has since wiped
-            return Halt(message=self._blame(culprit), created=created, template=template, generation=generation)
+            lacks = self.lacks.get(culprit.name, "")
+            message = halts.blame(culprit, self.machine_set, self._rollout.ready_timeout, lacks)
+            return replace(blank, message=message, created=created)
 
         if stored is None or stored.created is None:
             return None
-        for machine in self._up_to_date:
+        for machine in self.up_to_date:
             if machine.name in self.available and self._created(machine) >= stored.created:
                 return None
         return stored
 
-    def _given_up(self, lost: Sequence[Machine]) -> list[Machine]:
+    def is_due_for_retry(self, machine: Machine) -> bool:
+        """Tell whether an overdue Machine is to make way for another try."""
+        return self.is_retried(machine) and not self.holds_on(machine, read_pods=True)
+
+    def _given_up(self) -> list[Machine]:
         """Return those of the lost successors that count against the present template.
 
         A scale-down takes both Machines of a pair, and is nobody's fault. The autoscaler also takes both when it gives
         a successor up, but it marks that one.
         """
         to_replace = {machine.name for machine in self.claims.members} & self.outdated.keys()
-        given_up = [machine for machine in lost if predecessor_of(machine) in to_replace or is_marked(machine)]
-        return [machine for machine in given_up if not self._template.differences(machine)]
+        given_up = []
+        for machine in self._state.lost:
+            if is_returning(machine) or self.is_retried(machine):
+                continue
+            differences = self._state.target.differences(machine, self._rollout, self._stored)
+            if any(difference.rolls or difference.drift is Drift.TEMPLATE for difference in differences):
+                continue
+            if predecessor_of(machine) in to_replace or is_marked(machine):
+                given_up.append(machine)
+        return given_up
 
-    def _is_written_off(self, machine: Machine) -> bool:
-        """Tell whether the cluster autoscaler has given the Machine up."""
-        return self.autoscaled and machine.deleting and is_marked(machine)
 
-    def _blame(self, machine: Machine) -> str:
-        """Say what went wrong with the Machine that halts the rollout."""
-        if self._is_written_off(machine):
-            what = (
-                f"had no Node when the autoscaler gave it up, which took a replica from MachineSet {self.name} "
-                "(scale it up again, and keep readyTimeout below the autoscaler's maxNodeProvisionTime)"
-            )
-            cause = machine.condition(conditions.VIABLE)
-        elif machine.deleting:
-            what, cause = "was deleted before it had a Node", machine.condition(conditions.VIABLE)
-        elif machine.failed:
-            what, cause = "failed", machine.condition(conditions.VIABLE) or trouble_of(machine)
-        else:
-            what = f"did not become Ready in {self._rollout.ready_timeout}"
-            cause = machine.condition(conditions.SETTLED)
-        if cause and cause.message:
-            what += f": {shortened(cause.message, LONGEST_CAUSE)}"
-        return f"Machine {machine.name} {what}"
+def shortage_of(machine: Machine) -> Condition | None:
+    """Return the condition that says that the Machine waits for capacity, if it does."""
+    settled = machine.condition(conditions.SETTLED)
+    return settled if settled and settled.reason == ErrorReason.NO_CAPACITY else None
 
 
 def _at_rest(state: SetState) -> SetProgress:
-    return SetProgress(state.machine_set.name, state.machine_set.uid, state.template.written, state.template.canonical)
+    template, machine_set = state.target.template, state.machine_set
+    return SetProgress(machine_set.name, machine_set.uid, template.written, template.canonical, template.rolling)
 
 
 def _updated_progress(policy: MachinePolicy, state: SetState) -> SetProgress:
     """Return what is stored of the set, with its present template noted. A set that is new to the policy is at rest."""
-    template = state.template
+    template = state.target.template
     stored = next((entry for entry in policy.status.rollouts if entry.uid == state.machine_set.uid), None)
     if stored is None:
         return _at_rest(state)
-    if template.written == stored.written or template.canonical == stored.canonical:
-        return replace(stored, written=template.written, canonical=template.canonical)
+    if (
+        template.written == stored.written
+        or template.canonical == stored.canonical
+        or template.rolling == stored.rolling
+    ):
+        return replace(stored, written=template.written, canonical=template.canonical, rolling=template.rolling)
     tried = [digest for digest in stored.tried if digest != template.written]
     return replace(stored, tried=(*tried, template.written)[-MOST_TRIED:])

@@ -1,0 +1,120 @@
+"""What rolls besides a template: new inputs, a restart, a retry, and capacity that is back."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.policy.pool import BROKEN, Pool
+
+HOUR = timedelta(hours=1)
+
+
+def adopted(size=3, **settings):
+    pool = Pool([size], **settings)
+    pool.decide()
+    return pool
+
+
+@pytest.mark.parametrize(("key", "setting"), [("user data", "user_data_changes"), ("image", "image_changes")])
+def test_a_new_input_is_kept_drift_until_the_policy_asks(key, setting):
+    pool = adopted()
+    first = set(pool.machines)
+    pool.inputs[key] = "second"
+    assert (pool.settle(), set(pool.machines)) == ("DriftKept", first)
+    decision = pool.decide()
+    assert (decision.counts.outdated, decision.counts.kept, key in decision.condition.message) == (3, 3, True)
+    pool.configure(**{setting: "Replace"})
+    assert (pool.settle(), first & set(pool.machines), pool.decide().counts.outdated) == ("Complete", set(), 0)
+
+
+def test_broken_user_data_halts_until_it_changes_though_the_failed_machine_is_gone():
+    pool = adopted(userDataChanges="Replace")
+    first = set(pool.machines)
+    pool.inputs["user data"] = BROKEN
+    pool.turn()
+    pool.delete("set0-3")
+    assert (pool.settle(), set(pool.machines)) == ("Halted", first)
+    pool.inputs["user data"] = "mended"
+    assert (pool.settle(), first & set(pool.machines)) == ("Complete", set())
+
+
+def test_a_restart_replaces_each_machine_once_and_is_not_complete_before_its_time():
+    pool = adopted()
+    pool.configure(restarted_at=pool.now + HOUR)
+    assert pool.settle() == "OutsideWindow"
+    pool.now += HOUR
+    assert (pool.settle(), sorted(pool.machines)) == ("Complete", ["set0-3", "set0-4", "set0-5"])
+
+
+@pytest.mark.parametrize("budget", [{}, {"maxSurge": 0, "maxUnavailable": 1}], ids=["surging", "retiring"])
+def test_a_retry_replaces_the_failed_machine_once(budget):
+    pool = adopted(**budget)
+    pool.edit("set0", BROKEN)
+    assert pool.settle(seconds=800) == "Halted"
+    pool.configure(retried_at=pool.now)
+    assert [pool.turn().condition.reason for _ in range(3)] == ["Rolling"] * 3
+    assert pool.settle(seconds=800) == "Halted"
+    assert [name for name in pool.machines if name not in pool.nodes] == ["set0-4"]
+
+
+def test_a_wait_for_capacity_halts_nothing_however_long():
+    pool = adopted()
+    pool.stock_out, pool.has_fallback = True, False
+    pool.edit("set0", "b")
+    assert (pool.settle(seconds=8000), pool.types()) == ("AwaitingCapacity", ["a", "a", "a", "b"])
+    pool.set_status("set0-3", conditions=())  # it is being launched at last
+    pool.now += timedelta(minutes=11)
+    assert pool.decide().condition.reason == "Rolling"
+    pool.now += timedelta(minutes=1)
+    assert pool.decide().condition.reason == "Halted"
+
+
+def on_fallback(**settings):
+    pool = adopted(0, **settings)
+    pool.stock_out, pool.return_after = True, HOUR
+    pool.edit("set0", replicas=3)
+    pool.settle()
+    return pool
+
+
+def test_machines_return_from_a_fallback_when_they_are_old_enough_and_new_one_first():
+    pool = on_fallback(maxSurge=2, maxUnavailable=1)
+    pool.stock_out = False
+    assert (pool.settle(), pool.decide().returns.reason, pool.decide().counts.on_fallback) == ("Complete", "Waiting", 3)
+    pool.now += HOUR
+    for _ in range(8):
+        assert pool.turn().condition.reason == "Complete"
+        assert 3 <= pool.available() <= len(pool.machines) <= 5
+    assert (pool.on_fallback(), pool.decide().returns.status) == ([], "True")
+
+
+def test_failed_returns_cost_no_machine_and_grow_rarer():
+    pool = on_fallback(maxSurge=2)
+    first, tries = set(pool.machines), []
+    pool.now += HOUR
+    for minute in range(80):
+        decision = pool.turn(60)
+        tries += [minute for step in decision.steps if step.action.name == "SURGE"]
+        assert (decision.condition.reason, first <= set(pool.machines)) == ("Complete", True)
+        pool.restart()
+    assert tries == [0, 0, 6, 17, 38, 79]
+    pool.settle()
+    assert (pool.decide().returns.reason, "sold out" in pool.decide().returns.message) == ("BackingOff", True)
+
+
+def test_a_return_that_something_else_ends_backs_off_too():
+    pool = on_fallback()
+    pool.now += HOUR
+    pool.turn()
+    pool.delete("set0-3")
+    assert [pool.turn(100).steps for _ in range(2)] == [[], []]
+    assert len(pool.turn(100).steps) == 1
+
+
+def test_a_hold_keeps_a_return_away():
+    pool = on_fallback()
+    pool.stock_out = False
+    pool.annotate("set0-1", "nodesmith.dev/do-not-disrupt")
+    pool.now += HOUR
+    pool.settle()
+    assert pool.on_fallback() == ["set0-1"]
