@@ -1,6 +1,8 @@
 import asyncio
 import io
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from rich.console import Console
@@ -45,5 +47,6 @@ class User:
 @pytest.fixture
 async def user(world, tmp_path):
     folder = (await ensure_binaries())["kubectl"].parent
-    yield User(world, {"PATH": f"{folder}{os.pathsep}{os.defpath}", "HOME": str(tmp_path)})
+    path = os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.defpath])
+    yield User(world, {"PATH": path, "HOME": str(tmp_path), "PYTHONPATH": os.environ.get("PYTHONPATH", "")})
     await world.admin.delete(PODS, gracePeriodSeconds=0)

@@ -69,7 +69,9 @@ async def test_a_user_who_may_only_list_machines_and_sets_gets_answers_and_notes
         await user.why("worker")
 
     async with contextlib.aclosing(overviews(user.target, world.clock)) as stream:
-        assert (await anext(stream)).machines
+        overview = await anext(stream)
+        assert overview.machines
+        assert "you may not list pods, so holds on pods are not shown" in overview.notes
 
 
 @given(st.lists(st.integers(0, 10_000), min_size=5, max_size=5).filter(any))

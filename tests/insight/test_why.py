@@ -64,7 +64,8 @@ async def test_a_machine_that_never_joins_shows_its_console(world, user):
     screen = user.sees(answer.draw)
     assert "  | [bold]kubeadm join --token [redacted]\n  | \\x9bdial tcp: i/o timeout\n" in screen
     assert TOKEN not in screen + json.dumps(answer.as_json())
-    assert set(answer.as_json()) == {"kind", "name", "timeline", "blocker", "console", "notes"}
+    of_the_pool = {"rollouts", "holds", "fallbacks"}
+    assert set(answer.as_json()) == {"kind", "name", "timeline", "blocker", "console", "notes", *of_the_pool}
 
     await world.write_secret(world.backend.credentials_secret, {"credentials": "web_identity_token_file = /dev/null"})
     answer = await user.why("m1")

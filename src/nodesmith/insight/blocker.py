@@ -33,6 +33,15 @@ class Blocker:
         since = self.since and timestamp(self.since)
         return {"kind": self.kind, "name": self.name, "reason": self.reason, "message": self.message, "since": since}
 
+    def with_advice_as_json(self) -> Json:
+        """Return the fuller JSON form that `why` gives."""
+        return self.as_json() | {
+            "stuck": self.stuck,
+            "advice": self.advice,
+            "commands": list(self.commands),
+            "remedies": [remedy.as_json() for remedy in self.remedies],
+        }
+
 
 def advised(blocker: Blocker, advice: str, *remedies: Command) -> Blocker:
     return replace(blocker, advice=advice, remedies=remedies)

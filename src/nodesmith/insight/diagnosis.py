@@ -9,7 +9,7 @@ from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ControlPlaneSet
 from nodesmith.api.healthcheck import HEALTH_CHECKS, HealthCheck
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
-from nodesmith.api.policy import POLICIES, MachinePolicy, Section
+from nodesmith.api.policy import FALLBACKS_RETURNED, POLICIES, MachinePolicy, Section
 from nodesmith.api.reasons import InferredReason
 from nodesmith.controllers.drain.deadline import limit_of
 from nodesmith.controllers.health import decisions as health
@@ -75,7 +75,7 @@ def of_check(check: HealthCheck) -> Blocker | None:
 
 def of_policy(policy: MachinePolicy) -> Blocker | None:
     unmet = [condition for condition in policy.status.conditions if condition.status != "True"]
-    unmet.sort(key=lambda condition: not condition.troubled)
+    unmet.sort(key=lambda condition: (not condition.troubled, condition.type == FALLBACKS_RETURNED))
     return from_condition(POLICIES, policy, unmet[0], stuck=unmet[0].troubled) if unmet else None
 
 

@@ -68,14 +68,16 @@ class Reader:
 
     async def readable(self, resource: Resource[T], namespace: str, **selectors: str) -> list[T]:
         """List the objects that can be decoded. A malformed one gets a note, and does not hide the rest."""
-        found = []
+        return [found async for found in self.each(resource, namespace, **selectors)]
+
+    async def each(self, resource: Resource[T], namespace: str, **selectors: str) -> AsyncIterator[T]:
+        """Yield what `readable` would list, with only one page in memory at a time."""
         async for page in self.client.pages(resource, namespace, selectors):
             for item in page.items:
                 try:
-                    found.append(resource.decode(item))
+                    yield resource.decode(item)
                 except msgspec.ValidationError as error:
                     self.note(f"a {resource.kind} cannot be read, and is left out: {error}")
-        return found
 
     async def note_other_namespace(self) -> None:
         """Note another namespace that has Machines. Call it when this one turns out to be empty."""

@@ -28,7 +28,8 @@ from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import CloudError, NoCapacity, Unauthorized
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.location import StoredLocation
-from nodesmith.insight import etcd
+from nodesmith.controllers.state.surge import predecessor_of
+from nodesmith.insight import etcd, rollout_remedies, startup
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.commands import Command, compact, edit, irreversible, look, set_field
 from nodesmith.insight.snapshot import ClusterSnapshot
@@ -54,7 +55,7 @@ ACCESS_ADVICE: dict[str, str] = {
 SICK = (InferredReason.NODE_NOT_READY, InferredReason.NODE_MISSING)
 UNLAUNCHABLE = (ErrorReason.INVALID_CONFIGURATION, MachineReason.INCOMPLETE)
 MENDED_IN_THE_SPEC = (*UNLAUNCHABLE, ErrorReason.MISSING_INPUT, LinkReason.NODE_UPDATE_REFUSED)
-PASSING_HOLDS = (CommonReason.REQUEST_FAILED, HealthReason.RECOVERING, Veto.AWAITING_REPLACEMENTS)
+PASSING_HOLDS = (CommonReason.REQUEST_FAILED, HealthReason.RECOVERING, Veto.AWAITING_REPLACEMENTS, Veto.HELD)
 EDITABLE: tuple[Resource[Any], ...] = (MACHINE_SETS, HEALTH_CHECKS, POLICIES, CONTROL_PLANE_SETS)
 USER_DATA_FIELD = "userDataSecret"
 
@@ -63,7 +64,8 @@ def for_machine(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -
     """Return the blocker with the first advice that fits it."""
     advisers = [_for_lost_secret, _for_access, _for_holds]
     if not machine.deleting:
-        advisers += [_for_foreign, _for_unguarded_member, _for_capacity, _for_failure, _for_node, _for_own_spec]
+        advisers += [_for_foreign, _for_unguarded_member, _for_capacity, _for_failure, _for_node]
+        advisers += [_for_startup, _for_own_spec]
     for adviser in advisers:
         if found := adviser(snapshot, machine, blocker):
             return found
@@ -99,9 +101,8 @@ def least_max_unhealthy(written: int | str, total: int, healthy: int) -> int | s
 def for_spec(snapshot: ClusterSnapshot, blocker: Blocker) -> Blocker:
     """Advise on a set, check or policy, whose conditions say what to change."""
     subject = ref(next(resource for resource in EDITABLE if resource.kind == blocker.kind), blocker.name)
-    if blocker.kind == POLICIES.kind and blocker.reason == PAUSED:
-        resume = set_field(snapshot.target, subject, "spec.rollout.paused", old=True, new=False)
-        return advised(blocker, "Resume it. What it then replaces stays replaced:", resume)
+    if blocker.kind == POLICIES.kind and (found := rollout_remedies.for_policy(snapshot.target, blocker)):
+        return found
     if blocker.condition == ORPHANS_CLEARED:
         return advised(
             blocker, "See them, with the evidence:", Command(snapshot.target.command("nodesmith", "orphans"))
@@ -204,12 +205,14 @@ def _for_capacity(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker)
     if not lacks_address and (policy := snapshot.policy_for(machine, Section.FALLBACK)):
         advice = f"Raise the quota or wait. Or give the policy {policy.name} more types to fall back on:"
         return advised(blocker, advice, edit(target, ref(POLICIES, policy.name)))
+    if _is_successor(snapshot, machine):  # deleting it would halt the rollout
+        return advised(blocker, f"{choice}, and the rollout replaces this Machine:", edit(target, owner))
     advice = f"{choice}, and have the set replace this Machine:"
-    return advised(blocker, advice, edit(target, owner), _delete(target, machine))
+    return advised(blocker, advice, edit(target, owner), _replace(snapshot, machine))
 
 
 def _for_failure(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    owner, delete = _replacer(snapshot, machine), _delete(snapshot.target, machine)
+    owner, delete = _replacer(snapshot, machine), _replace(snapshot, machine)
     if machine.failed and (node := snapshot.node_of(machine)) and node.ready:
         advice = "Its Node is still Ready, so its instance is running. See what runs there before you delete it:"
         return advised(blocker, advice, look(snapshot.target, "describe", ref(NODES, node.name), namespace=""), delete)
@@ -224,7 +227,7 @@ def _for_failure(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) 
 
 
 def _for_node(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
-    target, delete = snapshot.target, _delete(snapshot.target, machine)
+    target, delete = snapshot.target, _replace(snapshot, machine)
     if blocker.reason == WaitReason.AWAITING_NODE and blocker.stuck:
         advice = "Correct the user data, or the network path to the API server. Then replace the Machine:"
         if user_data := user_data_secret(machine):
@@ -237,6 +240,16 @@ def _for_node(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> 
     if blocker.reason in (LinkReason.PROVIDER_ID_CONFLICT, LinkReason.AMBIGUOUS_MATCH):
         return advised(blocker, "Find the stale Node, and delete it:", _list_nodes(target))
     return None
+
+
+def _for_startup(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
+    if blocker.reason not in startup.REASONS or (node := snapshot.node_of(machine)) is None:
+        return None
+    on_node = f"--field-selector=spec.nodeName={node.name}"
+    pods = look(snapshot.target, "get", "pods", "-A", on_node, namespace="")
+    describe = look(snapshot.target, "describe", ref(NODES, node.name), namespace="")
+    advice = "It is not available until an agent, such as the network's, has done its work there. See how that fares:"
+    return advised(blocker, advice, pods, describe)
 
 
 def _for_own_spec(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) -> Blocker | None:
@@ -288,6 +301,21 @@ def _remove_entry(target: Target, machine: Machine, path: str, key: str, expecte
     """Return a patch that removes a list's entry, and fails if another has taken its place."""
     patch = [{"op": "test", "path": path + key, "value": expected}, {"op": "remove", "path": path}]
     return irreversible(target, "patch", ref(MACHINES, machine.name), "--type=json", "-p", compact(patch), loss=loss)
+
+
+def _is_successor(snapshot: ClusterSnapshot, machine: Machine) -> bool:
+    old = snapshot.machines.get(predecessor_of(machine))
+    return old is not None and not old.deleting and snapshot.policy_for(machine, Section.ROLLOUT) is not None
+
+
+def _replace(snapshot: ClusterSnapshot, machine: Machine) -> Command:
+    """Return the command that has the Machine replaced. If it halts a rollout, a deletion would leave that halted."""
+    policy, owner = snapshot.policy_for(machine, Section.ROLLOUT), machine.controller
+    if policy and owner:
+        halts = (entry.halt for entry in policy.status.rollouts if entry.uid == owner.uid and entry.halt)
+        if any(halt.created == machine.metadata.creation_timestamp for halt in halts):
+            return rollout_remedies.retry(snapshot.target, policy.name)
+    return _delete(snapshot.target, machine)
 
 
 def _delete(target: Target, machine: Machine) -> Command:

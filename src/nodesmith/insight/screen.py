@@ -43,9 +43,9 @@ class Page:
         self.gap()
         self.prose(text, style=style)
 
-    def prose(self, text: str, *lead: Part, style: str = "") -> None:
-        """Add wrapped text, with later lines indented as far as the lead. Names are never split."""
-        indent = styled(*lead).cell_len
+    def prose(self, text: str, *lead: Part, style: str = "", hang: int = 0) -> None:
+        """Add wrapped text, with later lines indented as far as the lead and `hang` more. Names are never split."""
+        indent = styled(*lead).cell_len + hang
         width = max(min(self.console.width, WIDEST_PROSE) - indent, 20)
         rows = wrap(printable(text), width, break_long_words=False, break_on_hyphens=False) or [""]
         for number, row in enumerate(rows):
@@ -54,14 +54,15 @@ class Page:
     def command(self, command: str, indent: int = 2) -> None:
         self.line(" " * indent, (command, "cyan"))
 
-    def remedy(self, remedy: Command) -> None:
+    def remedy(self, remedy: Command, indent: int = 2) -> None:
         """Show a command, and below it the way back."""
-        self.command(remedy.text)
+        self.command(remedy.text, indent)
+        below = " " * (indent + 2)
         if remedy.irreversible:
-            self.prose(f"This cannot be undone: {remedy.caution}.", "    ", style="yellow")
+            self.prose(f"This cannot be undone: {remedy.caution}.", below, style="yellow")
         elif remedy.undo:
-            self.prose(f"To undo it, {remedy.caution}:" if remedy.caution else "To undo it:", "    ", style="dim")
-            self.line("    ", (remedy.undo, "dim"))
+            self.prose(f"To undo it, {remedy.caution}:" if remedy.caution else "To undo it:", below, style="dim")
+            self.line(below, (remedy.undo, "dim"))
 
     def notes(self, notes: Iterable[str]) -> None:
         for number, note in enumerate(notes):

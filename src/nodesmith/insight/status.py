@@ -19,11 +19,14 @@ from nodesmith.api.controlplane import CONTROL_PLANE_SETS, ControlPlaneSet
 from nodesmith.api.machine import Machine, Phase
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.clock import Clock
-from nodesmith.insight import diagnosis
+from nodesmith.insight import diagnosis, startup
 from nodesmith.insight.blocker import Blocker
+from nodesmith.insight.holds import HoldingPods, HoldRow, holds_on
 from nodesmith.insight.kinds import SizedNode
 from nodesmith.insight.leadership import read_leadership
+from nodesmith.insight.progress import FallbackRow, Progress, fallbacks_of, progress_of
 from nodesmith.insight.reader import reading
+from nodesmith.insight.rollout_screen import draw_fallbacks, draw_holds, draw_progress
 from nodesmith.insight.screen import Page, Part, age, styled
 from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.errors import ApiError
@@ -84,6 +87,9 @@ class Overview:
     blockers: list[Blocker]  # on every kind except Machine
     sets: list[SetRow]
     machines: list[MachineRow]
+    rollouts: list[Progress]
+    holds: list[HoldRow]
+    fallbacks: list[FallbackRow]
     notes: list[str]
 
     @property
@@ -105,6 +111,9 @@ class Overview:
                 for row in self.machines
             ],
             "capacity": {name: capacity_of(self.machines)[name] for name in ("cpu", "memory", "gpu")},
+            "rollouts": [progress.as_json() for progress in self.rollouts],
+            "holds": [row.as_json() for row in self.holds],
+            "fallbacks": [row.as_json() for row in self.fallbacks],
             "notes": self.notes,
         }
 
@@ -126,7 +135,7 @@ MISSING = Mark("not made", "·", ".", "dim")
 MARKS = (READY, COMING, STUCK, LEAVING, MISSING)
 
 
-def overview_of(snapshot: ClusterSnapshot) -> Overview:
+def overview_of(snapshot: ClusterSnapshot, pods: HoldingPods) -> Overview:
     rows = {
         machine.uid: _row(snapshot, machine) for machine in sorted(snapshot.machines, key=lambda machine: machine.name)
     }
@@ -139,11 +148,21 @@ def overview_of(snapshot: ClusterSnapshot) -> Overview:
     sets += sorted(
         (set_row(MACHINE_SETS.kind, machine_set) for machine_set in snapshot.machine_sets), key=lambda row: row.name
     )
-    leadership, notes = snapshot.leadership, list(snapshot.reader.notes)
+    leadership, notes = snapshot.leadership, [*snapshot.reader.notes, *pods.notes]
     if leadership.blocker and not leadership.halt:
         notes.insert(0, leadership.blocker.message)
-    blockers = [*filter(None, [leadership.halt]), *diagnosis.of_sets_and_policies(snapshot)]
-    return Overview(snapshot.target, snapshot.clock.now(), leadership.leader, blockers, sets, [*rows.values()], notes)
+    return Overview(
+        target=snapshot.target,
+        now=snapshot.clock.now(),
+        leader=leadership.leader,
+        blockers=[*filter(None, [leadership.halt]), *diagnosis.of_sets_and_policies(snapshot)],
+        sets=sets,
+        machines=[*rows.values()],
+        rollouts=progress_of(snapshot, snapshot.policies),
+        holds=holds_on(snapshot, snapshot.machines, pods),
+        fallbacks=fallbacks_of(snapshot.machines),
+        notes=notes,
+    )
 
 
 def capacity_of(machines: Iterable[MachineRow]) -> Counter[str]:
@@ -158,14 +177,17 @@ async def overviews(target: Target, clock: Clock) -> AsyncGenerator[Overview]:
     async with reading(target, clock) as reader:
         snapshot = ClusterSnapshot(reader)
         await snapshot.load()
-        yield overview_of(snapshot)
+        pods = HoldingPods(snapshot)
+        await pods.read(snapshot.machines)
+        yield overview_of(snapshot, pods)
         watches = [asyncio.create_task(informer.run()) for informer in snapshot.informers]
+        watches.append(asyncio.create_task(pods.follow()))
         try:
             while True:
                 fresh = await _poll(snapshot)
                 for _ in range(LOOKS_A_POLL):
                     await clock.sleep(REFRESH)
-                    overview = overview_of(snapshot)
+                    overview = overview_of(snapshot, pods)
                     yield overview if fresh else replace(overview, notes=[OUT_OF_DATE, *overview.notes])
         finally:
             for watch in watches:
@@ -211,11 +233,16 @@ def draw(overview: Overview, page: Page) -> None:
         page.prose(overview.leader, ("Leader: ", "dim"))
     if zones := _zones(machines):
         page.prose(zones, ("Ready by zone: ", "dim"))
-    _draw_causes(overview, page, overview.stuck)
-    _draw_causes(overview, page, [blocker for blocker in overview.blockers if not blocker.stuck])
+    in_full = _draw_causes(overview, page, overview.stuck)
+    of_rollouts = [wait for progress in overview.rollouts for wait in progress.waits]
+    _draw_causes(overview, page, [wait for wait in overview.blockers if not wait.stuck and wait not in of_rollouts])
+    for progress in overview.rollouts:
+        draw_progress(page, progress, overview.now, [wait for wait in progress.waits if wait not in in_full])
     if overview.sets:
         _draw_sets(overview.sets, page)
     page.notes(overview.notes)  # above the long table, whose foot a watch may cut off
+    draw_fallbacks(page, overview.fallbacks, overview.now)
+    draw_holds(page, overview.holds, overview.now)
     if machines:
         _draw_machines(overview, page)
 
@@ -245,7 +272,7 @@ def _row(snapshot: ClusterSnapshot, machine: Machine) -> MachineRow:
         node=machine.status.node_ref.name if machine.status.node_ref else "",
         created=machine.metadata.creation_timestamp,
         capacity=capacity,
-        blocker=diagnosis.of_machine(snapshot, machine),
+        blocker=diagnosis.of_machine(snapshot, machine) or startup.of_machine(snapshot, machine),
     )
 
 
@@ -266,11 +293,13 @@ async def _poll(snapshot: ClusterSnapshot) -> bool:
     return True
 
 
-def _draw_causes(overview: Overview, page: Page, blockers: Iterable[Blocker]) -> None:
+def _draw_causes(overview: Overview, page: Page, blockers: Iterable[Blocker]) -> list[Blocker]:
+    """Draw the blockers by cause, and return those whose whole message is then on the page."""
     groups: dict[tuple[str, str], list[Blocker]] = defaultdict(list)
     for blocker in blockers:
         groups[blocker.kind, blocker.reason].append(blocker)
-    for first, *rest in list(groups.values())[:MOST_CAUSES]:
+    shown = list(groups.values())[:MOST_CAUSES]
+    for first, *rest in shown:
         more = f" and {len(rest)} more" if rest else ""
         lasted = f", for {age(first.since, overview.now)}" if first.since else ""
         page.gap()
@@ -285,6 +314,7 @@ def _draw_causes(overview: Overview, page: Page, blockers: Iterable[Blocker]) ->
             page.command(overview.target.command("nodesmith", "why", name))
     if len(groups) > MOST_CAUSES:
         page.line(f"and {len(groups) - MOST_CAUSES} more causes; -o json has all")
+    return [first for first, *_ in shown if len(first.message) <= LONGEST_MESSAGE]
 
 
 def _draw_sets(sets: Sequence[SetRow], page: Page) -> None:
@@ -312,7 +342,7 @@ def _draw_sets(sets: Sequence[SetRow], page: Page) -> None:
 
 
 def _draw_machines(overview: Overview, page: Page) -> None:
-    rows = sorted(overview.machines, key=lambda row: (not row.stuck, row.ready))[:MOST_MACHINES]
+    rows = sorted(overview.machines, key=lambda row: (not row.stuck, row.ready and not row.blocker))[:MOST_MACHINES]
     columns = {
         "MACHINE": [styled(row.name) for row in rows],
         "PHASE": [styled((row.phase or "New", _mark(row).style)) for row in rows],

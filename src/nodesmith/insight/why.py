@@ -7,19 +7,22 @@ from datetime import UTC, datetime
 from nodesmith.api.controlplane import ControlPlaneSet
 from nodesmith.api.core import NODES, Node
 from nodesmith.api.healthcheck import HealthCheck
+from nodesmith.api.holds import machine_hold
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import ORPHANS_CLEARED, MachinePolicy
-from nodesmith.api.reasons import CommonReason, DrainReason, InferredReason, WaitReason
+from nodesmith.api.reasons import CommonReason, DrainReason, InferredReason, Veto, WaitReason
 from nodesmith.clock import Clock
 from nodesmith.controllers.drain.decisions import has_begun
 from nodesmith.controllers.state.names import claimed_names
-from nodesmith.insight import diagnosis, remedies
+from nodesmith.insight import diagnosis, remedies, startup
 from nodesmith.insight.blocker import Blocker, advised, ref
 from nodesmith.insight.certificates import pending_request
 from nodesmith.insight.commands import Command, look
 from nodesmith.insight.console_log import ConsoleLog, read_console
 from nodesmith.insight.evictions import evictions_on, for_eviction
+from nodesmith.insight.pool_view import PoolView, view_of
+from nodesmith.insight.progress import progress_of
 from nodesmith.insight.reader import reading
 from nodesmith.insight.screen import Page, age
 from nodesmith.insight.snapshot import ClusterSnapshot, resolve
@@ -39,6 +42,7 @@ class Explanation:
     state: str = ""
     timeline: list[Entry] = field(default_factory=list)
     blocker: Blocker | None = None
+    pool: PoolView = field(default_factory=PoolView)
     console: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -49,7 +53,8 @@ class Explanation:
             "kind": self.kind,
             "name": self.name,
             "timeline": [{"time": timestamp(e.time), "reason": e.reason, "message": e.message} for e in self.timeline],
-            "blocker": blocker and _with_advice(blocker),
+            "blocker": blocker and blocker.with_advice_as_json(),
+            **self.pool.as_json(),
             "console": self.console,
             "notes": self.notes,
         }
@@ -65,6 +70,7 @@ class Explanation:
             page.heading("The end of its console log")
             for line in self.console:
                 page.prose(line, ("  | ", "dim"))
+        self.pool.draw(page, self.now, self.blocker)
         self._draw_blocker(page)
         page.notes(self.notes)
 
@@ -84,15 +90,6 @@ class Explanation:
             page.remedy(remedy)
 
 
-def _with_advice(blocker: Blocker) -> Json:
-    return blocker.as_json() | {
-        "stuck": blocker.stuck,
-        "advice": blocker.advice,
-        "commands": list(blocker.commands),
-        "remedies": [remedy.as_json() for remedy in blocker.remedies],
-    }
-
-
 async def explain(target: Target, name: str, clock: Clock, *, ask_cloud: bool = True) -> Explanation:
     async with reading(target, clock) as reader:
         snapshot = ClusterSnapshot(reader)
@@ -104,7 +101,8 @@ async def explain(target: Target, name: str, clock: Clock, *, ask_cloud: bool = 
         node = snapshot.node_of(subject) if isinstance(subject, Machine) else None
         result.state += _state(snapshot, subject)
         result.timeline = await timeline_of(reader, subject, subject if isinstance(subject, Node) else node)
-        result.blocker = blocker = _with_leadership(snapshot, await _blocker(snapshot, subject))
+        result.pool = await view_of(snapshot, subject)
+        result.blocker = blocker = _with_leadership(snapshot, result.pool.with_holds(await _blocker(snapshot, subject)))
         if (
             ask_cloud
             and blocker
@@ -166,7 +164,7 @@ async def _blocker(snapshot: ClusterSnapshot, subject: Object) -> Blocker | None
         case MachinePolicy():
             selected = filter(subject.selects, snapshot.machine_sets)
             machines = (machine for machine_set in selected for machine in snapshot.members[machine_set.uid])
-            return await _of_group(snapshot, [diagnosis.of_policy(subject)], machines)
+            return await _of_group(snapshot, [*_unseen(snapshot, [subject]), diagnosis.of_policy(subject)], machines)
         case ControlPlaneSet():
             return await _of_group(snapshot, [diagnosis.of_control_plane(subject)], snapshot.members[subject.uid])
     assert isinstance(subject, Node)
@@ -179,8 +177,9 @@ async def _blocker(snapshot: ClusterSnapshot, subject: Object) -> Blocker | None
 
 async def _of_set(snapshot: ClusterSnapshot, machine_set: MachineSet) -> Blocker | None:
     own = [diagnosis.of_set(machine_set)]
-    policies = (diagnosis.of_policy(policy) for policy in snapshot.policies if policy.selects(machine_set))
-    own += [found for found in policies if found and found.condition != ORPHANS_CLEARED]
+    policies = [policy for policy in snapshot.policies if policy.selects(machine_set)]
+    own += _unseen(snapshot, policies)
+    own += [found for found in map(diagnosis.of_policy, policies) if found and found.condition != ORPHANS_CLEARED]
     if machine_set.status.observed_generation < machine_set.metadata.generation:
         message = "nodesmith has not acted on its latest spec"
         own.append(
@@ -195,6 +194,14 @@ async def _of_set(snapshot: ClusterSnapshot, machine_set: MachineSet) -> Blocker
     return await _of_group(snapshot, own, snapshot.members[machine_set.uid])
 
 
+def _unseen(snapshot: ClusterSnapshot, policies: Iterable[MachinePolicy]) -> list[Blocker | None]:
+    return [progress.unseen for progress in progress_of(snapshot, policies)]
+
+
+def _reported(snapshot: ClusterSnapshot, machine: Machine) -> Blocker | None:
+    return diagnosis.of_machine(snapshot, machine) or startup.of_machine(snapshot, machine)
+
+
 async def _of_group(
     snapshot: ClusterSnapshot, own: Iterable[Blocker | None], machines: Iterable[Machine]
 ) -> Blocker | None:
@@ -202,7 +209,7 @@ async def _of_group(
 
     A stuck Machine is the cause of most that they report, so it comes first.
     """
-    held = [(found, machine) for machine in machines if (found := diagnosis.of_machine(snapshot, machine))]
+    held = [(found, machine) for machine in machines if (found := _reported(snapshot, machine))]
     first, machine = min(held, key=lambda entry: (not entry[0].stuck, str(entry[0].since)), default=(None, None))
     reported = min(filter(None, own), key=lambda blocker: not blocker.stuck, default=None)
     machine_is_stuck = first is not None and first.stuck
@@ -216,8 +223,10 @@ async def _of_group(
 
 
 async def _of_machine(snapshot: ClusterSnapshot, machine: Machine) -> Blocker | None:
-    blocker = diagnosis.of_machine(snapshot, machine)
-    joining = blocker is None or blocker.reason in (WaitReason.AWAITING_NODE, *remedies.SICK)
+    blocker = _reported(snapshot, machine)
+    if blocker and blocker.reason == InferredReason.NODE_NOT_READY and (also := startup.of_machine(snapshot, machine)):
+        snapshot.reader.note(also.message)
+    joining = blocker is None or blocker.reason in (WaitReason.AWAITING_NODE, *remedies.SICK, *startup.REASONS)
     if joining and (pending := await pending_request(snapshot, claimed_names(machine))):
         return pending
     if blocker is None:
@@ -243,7 +252,12 @@ def _of_health(snapshot: ClusterSnapshot, machine: Machine, blocker: Blocker) ->
         verdict = diagnosis.verdict_of(snapshot, check, machine)
         if verdict.due is None:
             continue
-        if (held := diagnosis.of_check(check)) is None:
+        if hold := machine_hold(machine, snapshot.clock.now()):
+            if blocker.reason in remedies.SICK:
+                message = f"{blocker.message}, but the health check {check.name} leaves it alone: {hold}"
+                return replace(blocker, reason=Veto.HELD, message=message, since=None)
+            snapshot.reader.note(f"its hold keeps the health check {check.name} from replacing it")
+        elif (held := diagnosis.of_check(check)) is None or held.reason == Veto.HELD:  # by another Machine's hold
             when = f"in {age(snapshot.clock.now(), verdict.due)}" if verdict.due > snapshot.clock.now() else "now"
             snapshot.reader.note(f"unless it recovers, the health check {check.name} is due to remediate it {when}")
         elif blocker.reason in remedies.SICK:
