@@ -329,3 +329,116 @@ tests:
             exp_annotations:
               summary: 'Cloud resources of kind volume without a Machine: 2'
               description: They may be costing money. `nodesmith orphans` lists them.
+
+  - name: a halt through a change of leader, and one that is soon mended
+    interval: 1m
+    input_series:
+      - series: nodesmith_rollout_state{name="broken", namespace="ns", reason="Halted", pod="a"}
+        values: 1x2 stale
+      - series: nodesmith_rollout_state{name="broken", namespace="ns", reason="Halted", pod="b"}
+        values: _x4 1x10
+      - series: nodesmith_rollout_state{name="mended", namespace="ns", reason="Halted", pod="a"}
+        values: 1x3 0x10
+      - series: nodesmith_rollout_state{name="mended", namespace="ns", reason="Rolling", pod="a"}
+        values: 0x3 1x10
+    alert_rule_test:
+      - {alertname: NodesmithRolloutHalted, eval_time: 4m, exp_alerts: []}
+      - alertname: NodesmithRolloutHalted
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: broken, namespace: ns}
+            exp_annotations:
+              summary: The rollout of broken has halted
+              description: A new Machine failed or was late. `nodesmith why machinepolicy/broken` says which, and what to do.
+
+  - name: pods that find no Node, and pods that find one after each replacement
+    interval: 1m
+    input_series:
+      - series: nodesmith_rollout_state{name="full", namespace="ns", reason="PodsUnschedulable"}
+        values: 1x15
+      - series: nodesmith_rollout_state{name="tight", namespace="ns", reason="PodsUnschedulable"}
+        values: 1x4 0 1x4 0 1x4
+    alert_rule_test:
+      - {alertname: NodesmithRolloutPodsUnschedulable, eval_time: 9m, exp_alerts: []}
+      - alertname: NodesmithRolloutPodsUnschedulable
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: full, namespace: ns}
+            exp_annotations:
+              summary: Pods that the rollout of full evicted cannot be scheduled
+              description: No further Machine goes until they can. The policy's UpToDate condition names them.
+
+  - name: a long stock-out, and a short one
+    interval: 1m
+    input_series:
+      - series: nodesmith_rollout_state{name="long", namespace="ns", reason="AwaitingCapacity"}
+        values: 1x70
+      - series: nodesmith_rollout_state{name="short", namespace="ns", reason="AwaitingCapacity"}
+        values: 1x40 0x30
+    alert_rule_test:
+      - {alertname: NodesmithRolloutAwaitingCapacity, eval_time: 59m, exp_alerts: []}
+      - alertname: NodesmithRolloutAwaitingCapacity
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: long, namespace: ns}
+            exp_annotations:
+              summary: The rollout of long has waited an hour for capacity
+              description: Raise the quota, or give the policy a fallback type with no less CPU, memory and GPUs.
+
+  - name: a rollout that is held for a day, through a gap in the scrapes, and one that is held overnight
+    interval: 10m
+    input_series:
+      - series: nodesmith_rollout_state{name="day", namespace="ns", reason="Held"}
+        values: 1x150
+      - series: nodesmith_rollout_state{name="night", namespace="ns", reason="Held"}
+        values: 1x72 0x78
+    alert_rule_test:
+      - {alertname: NodesmithRolloutHeld, eval_time: 23h59m, exp_alerts: []}
+      - alertname: NodesmithRolloutHeld
+        eval_time: 24h1m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: day, namespace: ns}
+            exp_annotations:
+              summary: Holds have kept the rollout of day from ending for a day
+              description: "`nodesmith why machinepolicy/day` lists them, with the commands that remove them."
+
+  - name: old holds with no end, an old one with an end, and a new one
+    interval: 1m
+    input_series: # the test's clock starts at 0, and a week is 604800 s
+      - series: nodesmith_oldest_hold_timestamp_seconds{machineset="old", namespace="ns", ends="false"}
+        values: -604801x20
+      - series: nodesmith_oldest_hold_timestamp_seconds{namespace="ns", ends="false"}
+        values: -604801x20
+      - series: nodesmith_oldest_hold_timestamp_seconds{machineset="timed", namespace="ns", ends="true"}
+        values: -900000x20
+      - series: nodesmith_oldest_hold_timestamp_seconds{machineset="new", namespace="ns", ends="false"}
+        values: -518400x20
+    alert_rule_test:
+      - {alertname: NodesmithHoldForgotten, eval_time: 14m, exp_alerts: []}
+      - alertname: NodesmithHoldForgotten
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, machineset: old, namespace: ns}
+            exp_annotations:
+              summary: A Machine of old has had a hold with no end for over a week
+              description: "`nodesmith status` lists the holds. Remove it, or give it a time at which it ends."
+          - exp_labels: {severity: warning, namespace: ns}
+            exp_annotations:
+              summary: A Machine has had a hold with no end for over a week
+              description: "`nodesmith status` lists the holds. Remove it, or give it a time at which it ends."
+
+  - name: kept drift and a fallback start no alert at all
+    interval: 1m
+    input_series:
+      - {series: 'nodesmith_leader{namespace="ns"}', values: 1x10}
+      - {series: 'nodesmith_rollout_state{name="pool", namespace="ns", reason="DriftKept"}', values: 1x10}
+      - {series: 'nodesmith_rollout_state{name="pool", namespace="ns", reason="Halted"}', values: 0x10}
+      - {series: 'nodesmith_rollout_replicas{name="pool", namespace="ns"}', values: 3x10}
+      - {series: 'nodesmith_rollout_machines{name="pool", namespace="ns", state="updated"}', values: 0x10}
+      - {series: 'nodesmith_rollout_machines{name="pool", namespace="ns", state="outdated"}', values: 3x10}
+      - {series: 'nodesmith_rollout_machines{name="pool", namespace="ns", state="kept"}', values: 3x10}
+      - {series: 'nodesmith_machines_on_fallback{machineset="a", namespace="ns"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: NodesmithRolloutHalted, eval_time: 10m, exp_alerts: []}
+    promql_expr_test: # ALERTS has the pending ones too
+      - {expr: ALERTS, eval_time: 10m, exp_samples: []}

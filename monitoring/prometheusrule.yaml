@@ -142,3 +142,42 @@ spec:
           annotations:
             summary: "Cloud resources of kind {{ $labels.kind }} without a Machine: {{ $value }}"
             description: They may be costing money. `nodesmith orphans` lists them.
+        # Rollouts alert by their state, and never by the outdated Machines, which include those that are kept.
+        - alert: NodesmithRolloutHalted
+          expr: max by (name, namespace) (last_over_time(nodesmith_rollout_state{reason="Halted"}[2m])) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The rollout of {{ $labels.name }} has halted
+            description: A new Machine failed or was late. `nodesmith why machinepolicy/{{ $labels.name }}` says which, and what to do.
+        - alert: NodesmithRolloutPodsUnschedulable
+          expr: max by (name, namespace) (last_over_time(nodesmith_rollout_state{reason="PodsUnschedulable"}[2m])) == 1
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: Pods that the rollout of {{ $labels.name }} evicted cannot be scheduled
+            description: No further Machine goes until they can. The policy's UpToDate condition names them.
+        - alert: NodesmithRolloutAwaitingCapacity
+          expr: max by (name, namespace) (last_over_time(nodesmith_rollout_state{reason="AwaitingCapacity"}[2m])) == 1
+          for: 60m
+          labels: {severity: warning}
+          annotations:
+            summary: The rollout of {{ $labels.name }} has waited an hour for capacity
+            description: Raise the quota, or give the policy a fallback type with no less CPU, memory and GPUs.
+        - alert: NodesmithRolloutHeld
+          # The only sign of a hold on a pod, since pods are not read while nothing rolls.
+          expr: max by (name, namespace) (last_over_time(nodesmith_rollout_state{reason="Held"}[15m])) == 1
+          for: 24h
+          labels: {severity: warning}
+          annotations:
+            summary: Holds have kept the rollout of {{ $labels.name }} from ending for a day
+            description: "`nodesmith why machinepolicy/{{ $labels.name }}` lists them, with the commands that remove them."
+        - alert: NodesmithHoldForgotten
+          expr: |
+            time() - min by (machineset, namespace) (last_over_time(nodesmith_oldest_hold_timestamp_seconds{ends="false"}[2m]))
+            > 7 * 24 * 3600
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A Machine{{ with $labels.machineset }} of {{ . }}{{ end }} has had a hold with no end for over a week
+            description: "`nodesmith status` lists the holds. Remove it, or give it a time at which it ends."

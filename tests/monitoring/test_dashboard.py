@@ -10,12 +10,14 @@ import pytest
 import yaml
 
 from nodesmith.api.autoscaling import MAX_SIZE, MIN_SIZE
+from nodesmith.api.holds import HOLD_ANNOTATION
 from nodesmith.controllers.orphans.controller import ORPHANS
 from nodesmith.sandbox.processes import LOOPBACK, free_ports, process_group
 from nodesmith.sandbox.scenario import EXAMPLE
 from tests.monitoring.scraping import MONITORING, Endpoint
 from tests.sandbox.driver import example, sandbox, write
 from tests.support.clock import eventually
+from tests.support.policies import policy
 
 PANELS = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
 QUERIES = [target["expr"] for panel in PANELS for target in panel.get("targets", ())]
@@ -46,7 +48,11 @@ async def test_every_query_has_data_and_every_alert_its_metrics(prometheus_progr
     broken = {"apiVersion": workers["apiVersion"], "kind": "Machine", **broken}
     broken["metadata"] |= {"name": "broken", "namespace": workers["metadata"]["namespace"]}
     del broken["metadata"]["labels"]["machine.openshift.io/cluster-api-machineset"]
-    files = write(tmp_path / "fleet.yaml", workers, broken), EXAMPLE.with_name("example-healthcheck.yaml")
+    broken["metadata"]["annotations"] = {HOLD_ANNOTATION: "true"}
+    # With its Machines too old at once, and paused, it has a rollout that stays under way.
+    pool = policy(rollout={"maxAge": "1s", "paused": True}, fallback={"onDemand": True, "returnAfter": "1h"})
+    pool["metadata"]["namespace"] = workers["metadata"]["namespace"]
+    files = write(tmp_path / "fleet.yaml", workers, broken, pool), EXAMPLE.with_name("example-healthcheck.yaml")
 
     async def values(query):
         query = query.replace("$job", "nodesmith").replace("$__rate_interval", "1m")

@@ -28,6 +28,7 @@ from nodesmith.operator.egress import EgressWatcher
 from nodesmith.operator.fleet_metrics import export_fleet, export_watches
 from nodesmith.operator.monitor import LEADER, Monitor
 from nodesmith.operator.permissions import optional_permissions
+from nodesmith.operator.policy_metrics import export_policies
 from nodesmith.operator.preflight import preflight
 from nodesmith.operator.takeover import Takeover
 from nodesmith.operator.upstream_leases import LEASE_NAME
@@ -93,6 +94,7 @@ async def _control(client: Client, clock: Clock, settings: Settings, has_infrast
             tasks.create_task(cluster.policies.run())
             await _await_policies(cluster, settings)
             export_fleet(cluster.machines, cluster.machine_sets, clock)
+            export_policies(cluster)
             tasks.create_task(cluster.events.run())
             tasks.create_task(env.kept_credentials.run())
             wiring = Wiring(cluster, env, infrastructure, settings)
