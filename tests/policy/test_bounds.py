@@ -30,7 +30,7 @@ class Story:
         self.pool.workload.grow(self.random.randint(sum(sizes), ROOM * sum(sizes)))
         self.pool.schedule()
         self.cordoned = set()
-        self.returning = seed % 4 == 1  # it begins on a fallback, and is seldom edited
+        self.returning = seed % 4 == 1  # it begins on a fallback, and is not edited until the end
         for name in self.pool.machines if self.returning else ():
             self.pool.put_on_fallback(name)
         self.pool.decide()
@@ -171,8 +171,8 @@ class Story:
         moves = [self.roll, self.scale, self.boot, self.finish_deletions] * 4 + [self.edit, self.wait, self.restart]
         moves += self.random.sample([self.change_input, self.command, self.change_stock, self.hold], 2)
         if self.returning:
-            moves = [*moves, self.wait, self.change_stock] * 3
-            moves.remove(self.edit), moves.remove(self.edit)
+            moves = [*[self.roll, self.scale, self.boot, self.finish_deletions] * 4, self.wait, self.restart]
+            moves += [self.change_stock, self.hold]
         moves += [] if self.calm else [self.resize, self.scale_in, self.mishap]
         for _ in range(150):
             self.random.choice(moves)()
