@@ -11,13 +11,14 @@ from nodesmith.api.core import Json, Node
 from nodesmith.api.disruption import Cause
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
-from nodesmith.api.policy import RETURN_ANNOTATION, MachinePolicy, Section, governing
+from nodesmith.api.policy import RETURN_ANNOTATION, MachinePolicy, Section, governing, named_startup_taints
 from nodesmith.api.reasons import CommonReason, MachineSetEvent
 from nodesmith.controllers.disruption.controller import DisruptionController
 from nodesmith.controllers.disruption.gate import Asker, Disruption
 from nodesmith.controllers.machineset import decisions
 from nodesmith.controllers.state import sets
 from nodesmith.controllers.state.cluster import ClusterState, authority_patch, is_paused
+from nodesmith.controllers.state.departures import departures_of, vacancies
 from nodesmith.kube.errors import ApiError, NotFound, gather_all
 from nodesmith.kube.patches import status_change
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, updated
@@ -73,8 +74,11 @@ class MachineSetController:
         return governing(self._cluster.policies, machine_set, Section.ROLLOUT) is not None
 
     def _policy_changed(self, old: MachinePolicy | None, new: MachinePolicy | None) -> None:
-        if old and (new is None or old.metadata.generation != new.metadata.generation):
-            for machine_set in filter(old.selects, self._cluster.machine_sets):
+        if old and new and old.metadata.generation == new.metadata.generation:
+            return
+        # Of what a policy begins to ask, only its startup taints bear on a set at once.
+        for policy in filter(None, (old, new if new and new.spec.startup_taints else None)):
+            for machine_set in filter(policy.selects, self._cluster.machine_sets):
                 self.queue.add(machine_set.name)
 
     def _forget_relabelling(self, old: MachineSet | None, new: MachineSet | None) -> None:
@@ -118,8 +122,10 @@ class MachineSetController:
         return outcome if finished else Recheck(0)
 
     def _scaling(self, machine_set: MachineSet) -> tuple[int, list[Machine]]:
-        claims = self.claims(machine_set)
-        return decisions.scaling(machine_set, claims, self._cluster.node_of, rolled=self._is_rolled(machine_set))
+        claims, rolled = self.claims(machine_set), self._is_rolled(machine_set)
+        return decisions.scaling(
+            machine_set, claims, self._cluster.node_of, rolled=rolled, now=self._cluster.clock.now()
+        )
 
     def _must_choose_machines_to_delete(self, machine_set: MachineSet) -> bool:
         if not machine_set.spec.replicas:
@@ -184,11 +190,17 @@ class MachineSetController:
             if latest is None or _inputs(latest) != _inputs(machine_set) or _inputs(latest) in self._relabelling:
                 return False
             if shortfall > 0:
-                await gather_all(self._create(machine_set) for _ in range(size))
+                await gather_all(self._create(machine_set, name) for name in self._to_replace(machine_set, size))
             else:
                 await gather_all(self._delete(machine_set, machine, why) for machine in surplus[:size])
                 del surplus[:size]
         return total <= MOST_IN_A_PASS and _inputs(machine_set) not in self._relabelling
+
+    def _to_replace(self, machine_set: MachineSet, count: int) -> list[str]:
+        """Return, for each of so many new Machines, the retired one whose place it takes, or an empty name."""
+        departures = departures_of(self._cluster.policies, machine_set)
+        names = vacancies(departures, self.claims(machine_set))[:count] if departures else []
+        return names + [""] * (count - len(names))
 
     async def _create(self, machine_set: MachineSet, replaces: str = "", *, returning: bool = False) -> Machine:
         body = decisions.new_machine(machine_set, rolled=self._is_rolled(machine_set), replaces=replaces)
@@ -213,12 +225,13 @@ class MachineSetController:
         if scalable.troubled:
             cluster.events.warning(MACHINE_SETS, machine_set, CommonReason.RECONCILE_ERROR, scalable.message)
         claims, now = self.claims(machine_set), cluster.clock.now()
+        startup_taints = named_startup_taints(cluster.policies, machine_set)
         wait: float | None = None
 
         def change(latest: MachineSet) -> Json | None:
             nonlocal wait
             judged = msgspec.structs.replace(machine_set, status=latest.status)
-            status, wait = decisions.status(judged, claims, cluster.node_of, scalable, now)
+            status, wait = decisions.status(judged, claims, cluster.node_of, scalable, now, startup_taints)
             return status_change(latest.status, status)
 
         await cluster.machine_sets.update(machine_set, change, "status")
@@ -244,6 +257,6 @@ def _inputs_and_labels(machine_set: MachineSet) -> tuple[object, ...]:
 
 
 def _readiness_changed(old: Node | None, new: Node | None) -> bool:
-    before = old.readiness if old else None
-    after = new.readiness if new else None
+    before = (old.readiness, old.spec.taints) if old else None
+    after = (new.readiness, new.spec.taints) if new else None
     return before != after
