@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from nodesmith.cli import app
 from nodesmith.controllers.csr.renewal import AUTHORITIES
 from nodesmith.controllers.state.settings import Approval, Settings
+from nodesmith.controllers.state.user_data import KEY_SECRET
 from nodesmith.controllers.uninstall.decisions import COPY_NAME
 from nodesmith.controllers.uninstall.policies import standing_name
 from nodesmith.deploy import Installation, manifests
@@ -50,7 +51,7 @@ def test_the_roles_hold_what_those_settings_need_and_little_more(openshift, webh
     needed = rights_in(needed_permissions(settings, () if openshift else OPENSHIFT_ONLY))
     assert needed <= granted
     for _, _, resource, name, verb in granted - needed:
-        if name not in (COPY_NAME, standing_name(settings.namespace)):
+        if name not in (COPY_NAME, KEY_SECRET, standing_name(settings.namespace)):
             assert verb in READ or resource == "leases"
             assert resource != "secrets"
     assert {namespace for namespace, _, resource, _, _ in granted if resource == "services"} <= {"default"}

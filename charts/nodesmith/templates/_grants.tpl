@@ -59,6 +59,8 @@
   rule: {"apiGroups": ["machine.openshift.io"], "resources": ["machines"], "verbs": ["get"]}
 - namespace: {{ .Release.Namespace | quote }}
   rule: {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "create", "patch", "delete"], "resourceNames": ["nodesmith-kept-credentials"]}
+- namespace: {{ .Release.Namespace | quote }}
+  rule: {"apiGroups": [""], "resources": ["secrets"], "verbs": ["create", "patch"], "resourceNames": ["nodesmith-user-data-key"]}
 {{- if and $on.approveServing }}
 - namespace: ''
   rule: {"apiGroups": ["certificates.k8s.io"], "resources": ["certificatesigningrequests"], "verbs": ["get", "list", "watch"]}

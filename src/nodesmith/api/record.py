@@ -69,3 +69,5 @@ class Record(Struct, frozen=True):
     proof: Proof | None = None
     # The providerID of an instance that was left alone for lack of evidence. Its Node may yet join.
     unproven: str = ""
+    # A keyed digest of the user data that the launch sent. Of any other instance, of the Secret when it was first seen.
+    user_data: str = ""

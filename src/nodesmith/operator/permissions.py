@@ -16,6 +16,7 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.openshift import PROXIES, PROXY_NAME, TRUST_CONFIG_MAP
 from nodesmith.api.policy import POLICIES
 from nodesmith.controllers.state.settings import Approval, Settings
+from nodesmith.controllers.state.user_data import KEY_SECRET
 from nodesmith.controllers.uninstall.permissions import copy_permissions, guard_permissions
 from nodesmith.kube.lease import LEASES
 from nodesmith.kube.meta import Resource
@@ -110,6 +111,7 @@ def welcome_permissions(settings: Settings) -> list[Permission]:
         *(Permission(group, "machines", ("list",)) for group in (MACHINES.group, CLUSTER_API_GROUP)),
         *guard_permissions(settings.namespace),
         *copy_permissions(settings.namespace),
+        Permission("", "secrets", ("create", "patch"), settings.namespace, KEY_SECRET),
     ]
     if settings.approve_certificates is not Approval.NONE:  # no worker's certificate may have a Service's address
         welcome += [

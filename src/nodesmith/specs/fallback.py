@@ -1,5 +1,7 @@
 """What may be launched in place of a spec for which the cloud has no capacity."""
 
+from collections.abc import Callable, Sequence
+
 import msgspec
 from msgspec.structs import replace
 
@@ -7,7 +9,7 @@ from nodesmith.api.machine import Machine, ProviderSpec
 from nodesmith.api.policy import Fallback
 from nodesmith.api.record import Substitute
 from nodesmith.cloud.errors import InvalidConfiguration
-from nodesmith.cloud.provider import Provider
+from nodesmith.cloud.provider import Capacity, Provider
 from nodesmith.specs.model import text_at, without
 from nodesmith.specs.rules import Rules
 
@@ -49,6 +51,50 @@ async def vet(provider: Provider, machine: Machine, option: Option, rules: Rules
     own, other = await provider.capacity(machine), await provider.capacity(substituted(machine, option, rules))
     if own.architecture and other.architecture and own.architecture != other.architecture:
         raise InvalidConfiguration(f"{other.type} is {other.architecture}, but {own.type} is {own.architecture}")
+
+
+def _gpus(size: Capacity) -> int | None:
+    # Any device that is passed through may be a GPU. A catalogue that lists neither means that there are none.
+    return None if size.other_devices is None else (size.gpus or 0) + size.other_devices
+
+
+# Each gives None if the amount is not known.
+AMOUNTS: dict[str, Callable[[Capacity], int | None]] = {
+    "CPUs": lambda size: size.cpus or None,
+    "MiB of memory": lambda size: size.memory_mib or None,
+    "GPUs": _gpus,
+}
+
+
+def shortfall(size: Capacity, references: Sequence[Capacity]) -> str:
+    """Say how a size is below the floor, which in each amount is the least of the references. Empty if it is not.
+
+    An amount that is not known never lowers the floor, and never reaches one that is above zero.
+    """
+    lacks = []
+    for unit, amount_of in AMOUNTS.items():
+        amount = amount_of(size)
+        floor = min((each for each in map(amount_of, references) if each is not None), default=None)
+        if floor is None or (amount is None and floor > 0):
+            lacks.append(f"its {unit} cannot be compared")
+        elif (amount or 0) < floor:
+            lacks.append(f"it has {amount} of the {floor} {unit} needed")
+    return " and ".join(lacks)
+
+
+def better_than(current: Option, listed: Sequence[Option], spell: Callable[[str], str]) -> list[Option]:
+    """Return the options that come before `current`, and at least the spec as it is.
+
+    A type that the policy no longer lists comes after all others that are bought in the same way.
+    """
+    types = [spell((option or Substitute()).instance_type) for option in listed]
+
+    def rank(option: Option) -> tuple[bool, int]:
+        substitute = option or Substitute()
+        name = spell(substitute.instance_type)
+        return substitute.on_demand, types.index(name) if name in types else len(types)
+
+    return [option for option in listed if option is None or rank(option) < rank(current)]
 
 
 def describe(option: Option) -> str:

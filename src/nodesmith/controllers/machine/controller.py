@@ -17,6 +17,7 @@ from nodesmith.controllers.machine.maintainer import InstanceMaintainer
 from nodesmith.controllers.machine.provisioning import Provisioning
 from nodesmith.controllers.machine.read_lag import ReadLagTracker
 from nodesmith.controllers.machine.transitions import Fact, transition
+from nodesmith.controllers.machine.user_data import UserDataNotes
 from nodesmith.controllers.state.cluster import ClusterState, authority_patch, instance_key, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.report import Report
@@ -36,7 +37,10 @@ class MachineController:
         self._read_lags = ReadLagTracker(cluster.clock)
         self._maintainer = InstanceMaintainer(cluster, env)
         accounts = Accounts(cluster, env)
-        self._provisioning = Provisioning(cluster, env, accounts, self._read_lags, self._maintainer.request)
+        self._user_data = UserDataNotes(cluster, env)
+        self._provisioning = Provisioning(
+            cluster, env, accounts, self._read_lags, self._user_data, self._maintainer.request
+        )
         self._deletion = Deletion(cluster, env, accounts, self._read_lags, self._maintainer.queue.is_active)
         self._queue = WorkQueue("machine", self._reconcile, cluster.clock, workers=WORKERS)
         cluster.machines.on_change(self._machine_changed)
@@ -78,6 +82,12 @@ class MachineController:
             self._queue.add(old.name)  # drops its timer
 
     async def _reconcile(self, name: str) -> Outcome:
+        try:
+            return await self._reconcile_machine(name)
+        finally:
+            self._user_data.visited(name)
+
+    async def _reconcile_machine(self, name: str) -> Outcome:
         machine = self._cluster.machines.get(name)
         if machine is None or (machine.deleting and keys.FINALIZER not in machine.metadata.finalizers):
             return None

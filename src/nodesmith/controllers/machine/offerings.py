@@ -59,6 +59,12 @@ class UnavailableOfferings:
         oldest = min(result.at for result in shortages.values())
         return Wait(oldest + MEMORY - now, message)
 
+    def is_short(self, machine: Machine, option: Option) -> bool:
+        """Say whether the option is known to be short. Unlike `choose`, this makes the Machine nobody's probe."""
+        self._expire(self._clock.monotonic())
+        result = self._results.get(_offering(machine, option))
+        return result is not None and bool(result.shortage)
+
     def note(self, machine: Machine, option: Option, shortage: str = "") -> None:
         """Note how a launch ended.
 

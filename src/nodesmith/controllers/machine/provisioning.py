@@ -33,6 +33,7 @@ from nodesmith.controllers.machine.transitions import (
     Resumed,
     transition,
 )
+from nodesmith.controllers.machine.user_data import UserDataNotes
 from nodesmith.controllers.state.cluster import ClusterState, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.report import Report, status_patch
@@ -78,6 +79,7 @@ class Provisioning:
         env: ClusterEnvironment,
         accounts: Accounts,
         read_lags: ReadLagTracker,
+        user_data: UserDataNotes,
         on_started: Callable[[str], None],
     ) -> None:
         self._cluster = cluster
@@ -85,11 +87,14 @@ class Provisioning:
         self._env = env
         self._accounts = accounts
         self._read_lags = read_lags
+        self._user_data = user_data
         self._on_started = on_started
         self._fallbacks = Fallbacks(cluster, read_lags, env.wake)
 
     async def advance(self, machine: Machine, known: Record | None) -> Outcome:
         """Take the Machine's next step. `known` is None if only the cloud can tell whether it has an instance."""
+        if known and known.existence is Existence.SEEN:  # before the read, so that it is stored even if that fails
+            known = await self._user_data.for_instance(machine, known)
         record = known or transitions.unlaunched()
         _, action = transition(record, Resumed(machine.provisioned))
         if action is Action.LEAVE_ALONE:
@@ -214,7 +219,8 @@ class Provisioning:
         machine = await self._cluster.machines.update(
             current.machine, lambda latest: reports.identity_patch(latest, instance)
         )
-        report = reports.existing(machine, current.plugin, current.record, instance, self._clock.now())
+        record = await self._user_data.for_instance(machine, current.record)
+        report = reports.existing(machine, current.plugin, record, instance, self._clock.now())
         await self._cluster.report(machine, report)
         if instance.stage is not Stage.STARTED:
             return Recheck(RECHECK)
@@ -255,7 +261,9 @@ class Provisioning:
     async def _plan_next_option(self, current: _Pass) -> Recheck | None:
         """Store a plan, or return when to try again. With no fallback, the only option is the spec as it is."""
         machine, record = current.machine, current.record
-        option = record.fallback if current.instance else self._fallbacks.choose(machine, record, current.plugin)
+        option: Option | Wait = record.fallback
+        if current.instance is None:
+            option = await self._fallbacks.choose(machine, record, current.plugin, current.provider)
         if isinstance(option, Wait):
             if option.shortage:
                 error = NoCapacity(f"no option of the policy is to be had: {option.shortage}")
@@ -286,6 +294,7 @@ class Provisioning:
             option=option,
             account=current.access.account,
             credentials=current.access.credentials,
+            user_data=await self._user_data.for_plan(machine),
         )
 
     async def _store_plan(self, current: _Pass, planned: Planned) -> bool:
@@ -306,7 +315,9 @@ class Provisioning:
 
     async def _launch(self, current: _Pass) -> Outcome:
         machine = current.machine
+        self._user_data.before_launch(machine)
         answer = await self._send_launch(current)
+        current.record = self._user_data.after_launch(machine, current.record, answer)
         if isinstance(answer, CloudError):
             return await self._handle_refusal(current, answer, launching=True)
         if not current.record.account:  # an empty account may have had no way to tell its id before
@@ -355,7 +366,7 @@ class Provisioning:
             if not already_noted:
                 self._fallbacks.offerings.note(machine, before.fallback, str(error))
             self._warn(machine, error)
-            await self._cluster.report(machine, reports.refused(plugin, current.record, NoCapacity(str(error))))
+            await self._cluster.report(machine, self._fallbacks.refused(machine, current.record, plugin, str(error)))
             return Retry(error.retry_after or 0) if action is Action.RETRY_OPTION else Recheck(0)
         if launching:  # whatever else is wrong, the probe has met no shortage
             self._fallbacks.offerings.note(machine, before.fallback)

@@ -94,6 +94,7 @@ class Planned:
     option: Substitute | None = None
     account: str = ""
     credentials: str = ""
+    user_data: str = ""  # its digest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,6 +199,7 @@ def _with_plan(record: Record, planned: Planned) -> Record:
         fallback=planned.option,
         account=planned.account,
         credentials=planned.credentials,
+        user_data=planned.user_data,
     )
 
 

@@ -61,6 +61,9 @@ class ClusterEnvironment:
         self.wakers: list[Callable[[str], None]] = []
         self.on_input_change: list[Callable[[], None]] = []
         self.user_data_renderer: Callable[[Machine, bytes], Awaitable[bytes]] | None = None
+        self.on_user_data_read: list[Callable[[Machine], Awaitable[None]]] = []
+        self.user_data_noted = True  # False while Machines that have instances are being given their first digests
+        self.on_user_data_noted: list[Callable[[], None]] = []
         self._cluster = cluster
         self._tasks = tasks
         self._infrastructure = infrastructure
@@ -87,6 +90,11 @@ class ClusterEnvironment:
         return platform_of(self._status) if self._infrastructure.get("cluster") else None
 
     @property
+    def platform(self) -> str:
+        """Return the cloud of a Machine whose spec names none, if the cluster tells."""
+        return platform_of(self._status)
+
+    @property
     def context(self) -> Context:
         """Return what the webhooks would default a spec by."""
         return replace(context_of(self._infrastructure.get("cluster"), self._given_id), arm=ON_ARM)
@@ -94,13 +102,17 @@ class ClusterEnvironment:
     def platform_status(self, platform: str) -> Json:
         return self._status.platform_status.get(platform) or {}
 
+    async def secret_store(self, namespace: str, name: str) -> Store[Secret]:
+        """Return the store that follows this Secret. Raises MissingInput if it cannot be read."""
+        if namespace == self._cluster.namespace:
+            return self.secrets
+        try:
+            return await self._watch(SECRETS, namespace, name)
+        except ApiError as error:
+            raise MissingInput(f"cannot read the Secret {namespace}/{name}: {error}") from error
+
     async def secret(self, namespace: str, name: str) -> Mapping[str, bytes] | None:
-        store: Store[Secret] = self.secrets
-        if namespace != self._cluster.namespace:
-            try:
-                store = await self._watch(SECRETS, namespace, name)
-            except ApiError as error:
-                raise MissingInput(f"cannot read the Secret {namespace}/{name}: {error}") from error
+        store = await self.secret_store(namespace, name)
         if step := _STEP.get():
             step.read.add((namespace, name))
         self.require_unchanged_secrets()
@@ -147,7 +159,15 @@ class ClusterEnvironment:
         return None if found is None else found.data
 
     async def render_user_data(self, machine: Machine, template: bytes) -> bytes:
+        for note in self.on_user_data_read:  # first, while the Secret is still as the provider read it
+            await note(machine)
         return await self.user_data_renderer(machine, template) if self.user_data_renderer else template
+
+    def set_user_data_noted(self, *, noted: bool) -> None:
+        if noted != self.user_data_noted:
+            self.user_data_noted = noted
+            for notify in self.on_user_data_noted:
+                notify()
 
     async def claim_addresses(self, machine: Machine, pools: Mapping[str, Pool]) -> Mapping[str, Assignment]:
         return await self._claims.claim(machine, pools)
@@ -191,7 +211,7 @@ class ClusterEnvironment:
         self._tasks.create_task(work)
 
     async def provider_for(self, machine: Machine) -> tuple[Plugin, Provider]:
-        plugin = plugin_for(machine, self._plugins, platform_of(self._status))
+        plugin = plugin_for(machine, self._plugins, self.platform)
         if plugin.name not in self._providers:
             try:
                 # Importing an SDK takes about a second.
