@@ -196,3 +196,11 @@ async def test_a_held_master_gets_no_successor_until_its_hold_ends(world):
     assert await names(world) == set(MASTERS)
     world.clock.advance(900)
     await until_said(world, "Progressing", "-1 to become Ready")
+
+
+async def test_a_scale_down_spares_a_held_machine_and_not_one_whose_hold_has_ended(world):
+    held, ended, plain = map(name_of, await world.running_set("workers", 3))
+    await hold(world, MACHINES, held, 900)
+    await hold(world, MACHINES, ended, -1)
+    await world.scale("workers", 2)
+    assert list(map(name_of, await world.until_fleet(["Running"] * 2))) == [held, plain]

@@ -187,3 +187,19 @@ async def test_taints_that_agents_remove_stay_off_through_a_restart_and_the_poli
     await world.admin.delete(POLICIES, "pool")
     await world.restart()
     assert await taints_after_a_link("third") == []
+
+
+async def test_a_set_follows_a_taint_that_comes_and_goes_on_a_working_node(world):
+    async def until_available(count):
+        await world.until_object(
+            MACHINE_SETS, "workers", lambda found: found["status"].get("availableReplicas", 0) == count
+        )
+
+    [name] = map(name_of, await world.running_set("workers", 1))
+    await until_available(1)
+    await world.admin.patch(NODES, name, {"spec": {"taints": [CILIUM, COLD]}})
+    await until_available(0)
+    await world.admin.patch(NODES, name, {"spec": {"taints": [COLD]}})
+    await until_available(1)
+    await world.admin.create(POLICIES, policy(startupTaints=[COLD["key"]]))
+    await until_available(0)
