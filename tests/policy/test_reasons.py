@@ -118,3 +118,13 @@ def test_a_hold_keeps_a_return_away():
     pool.now += HOUR
     pool.settle()
     assert pool.on_fallback() == ["set0-1"]
+
+
+def test_a_cordon_calls_a_return_off():
+    pool = on_fallback()
+    pool.stock_out = False
+    pool.now += HOUR
+    pool.turn()
+    pool.cordon("set0-0")
+    pool.settle(seconds=600)
+    assert "set0-0" in pool.on_fallback()

@@ -257,7 +257,7 @@ class SetRollout:
         return dict.fromkeys(unscheduled, False) | dict(pods.daemons if pods else {})
 
     def _is_only_cordoned(self, slot: Slot) -> bool:
-        node = self._working_node(slot.machine) if slot.machine.name in self.outdated else None
+        node = self._working_node(slot.machine) if slot.successor or slot.machine.name in self.outdated else None
         return node is not None and node.spec.unschedulable
 
     # What is under way

@@ -215,7 +215,7 @@ class StepChooser:
             machine = slot.machine
             if self._budget.surge_left <= 0 or not group.is_older(machine, group.return_after):
                 continue
-            if not (group.holds_on(machine, read_pods=True) or group.is_cordoned(machine)):
+            if not group.holds_on(machine, read_pods=True):
                 self._budget.surge_left -= 1
                 why = _why_return(group, machine)
                 self._steps[machine.name] = Step(Action.SURGE, group.machine_set, machine, why, Return.STARTS)
@@ -259,7 +259,9 @@ def _read_ahead(waiting: Sequence[tuple[SetRollout, Slot]]) -> None:
 
 
 def _why_return(group: SetRollout, old: Machine) -> str:
-    return "it runs as a fallback" if group.return_after and old.name in group.on_fallback else ""
+    """Say why the Machine is to return, or nothing. A saving is no reason to take a Node that a person cordoned."""
+    wanted = group.return_after and old.name in group.on_fallback and not group.is_cordoned(old)
+    return "it runs as a fallback" if wanted else ""
 
 
 def _why_given_up(group: SetRollout, new: Machine) -> str:
