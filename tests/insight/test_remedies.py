@@ -122,7 +122,7 @@ async def test_a_policy_is_resumed_and_a_set_is_edited_and_both_are_put_back(wor
     await retype(world, "workers", "m5.large")
     await world.until_reason("pool", "UpToDate", "Paused", resource=POLICIES)
     await world.kill()
-    assert not (await there_and_back(user, "pool", POLICIES, "pool"))["rollout"]["paused"]
+    assert not (await there_and_back(user, "pool", POLICIES, "pool"))["rollout"].get("paused")
 
     world.start()
     await world.scale("workers", 77_777)

@@ -34,7 +34,7 @@ ROLLOUTS = {
     ),
     "a pause hides no halt": ([unmet("Paused")], {"entry": HALT}, ["Halted: Machine n failed"]),
     "a pause at rest": ([COMPLETE], {"spec": {"rollout": {"paused": True}}}, ["Complete, 1 of 3 updated, paused"]),
-    "a long stall is told in full": ([unmet("PodsUnschedulable", KEPT, severity="Warning")], {}, ["image: c"]),
+    "a long stall is told in full": ([unmet("PodsUnschedulable", KEPT, severity="Warning")], {}, [KEPT, KEPT[:20]]),
     "kept drift": ([unmet("DriftKept", KEPT)], {"outdated": 2, "kept": 2}, ["2 outdated, of which 2 kept", KEPT]),
     "a return beside a rollout": (
         [unmet("BackingOff", "no spot", "FallbacksReturned"), unmet("Rolling")],

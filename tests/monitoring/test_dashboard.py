@@ -50,7 +50,8 @@ async def test_every_query_has_data_and_every_alert_its_metrics(prometheus_progr
     del broken["metadata"]["labels"]["machine.openshift.io/cluster-api-machineset"]
     broken["metadata"]["annotations"] = {HOLD_ANNOTATION: "true"}
     # With its Machines too old at once, and paused, it has a rollout that stays under way.
-    pool = policy(rollout={"maxAge": "1s", "paused": True}, fallback={"onDemand": True, "returnAfter": "1h"})
+    rollout = {"maxAge": "2s", "readyTimeout": "1s", "paused": True}
+    pool = policy(rollout=rollout, fallback={"onDemand": True, "returnAfter": "1h"})
     pool["metadata"]["namespace"] = workers["metadata"]["namespace"]
     files = write(tmp_path / "fleet.yaml", workers, broken, pool), EXAMPLE.with_name("example-healthcheck.yaml")
 

@@ -10,6 +10,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.policy import FALLBACKS_RETURNED, POLICIES, UP_TO_DATE, MachinePolicy, ReturnBackoff
 from nodesmith.api.reasons import InferredReason
 from nodesmith.api.record import Substitute
+from nodesmith.controllers.policy.returns import is_on_fallback
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.insight.blocker import Blocker, from_condition
 from nodesmith.insight.rollout.verdict import Seen, State, judge
@@ -134,7 +135,7 @@ def fallbacks_of(machines: Iterable[Machine]) -> list[FallbackRow]:
     """Return the Machines that run on a fallback, in order of name. One that is still trying has got nothing yet."""
     rows = []
     for machine in machines:
-        record = machine.record() if machine.provisioned and not (machine.deleting or machine.failed) else None
+        record = machine.record() if not machine.deleting and is_on_fallback(machine) else None
         if record and (fallback := record.fallback):
             instance_type = fallback.instance_type or machine.metadata.labels.get(keys.INSTANCE_TYPE_LABEL, "")
             owner = machine.controller.name if machine.controller else ""

@@ -12,7 +12,7 @@ from nodesmith.wording import NAMED
 
 PASSING = (RolloutReason.ROLLING, RolloutReason.OUTSIDE_WINDOW)
 RETURN_ADVICE: dict[str, str] = {
-    ReturnReason.WAITING: "The return starts by itself. To have it sooner, shorten returnAfter or widen the windows:",
+    ReturnReason.WAITING: "The return starts by itself. To have it sooner, remove any hold, or shorten returnAfter:",
     ReturnReason.BACKING_OFF: (
         "The Machines on the fallback keep working, and nodesmith tries again. To stop the tries, remove returnAfter:"
     ),
@@ -56,7 +56,7 @@ def _for_rollout(target: Target, blocker: Blocker) -> Blocker | None:
             resume = Command(_rollout(target, "resume", name), undo=_rollout(target, "pause", name))
             return advised(blocker, "Resume it. What it then replaces stays replaced:", resume)
         case RolloutReason.HALTED:
-            advice = "Revert or correct the template, and it goes on. If the cause lay elsewhere, mend that and retry:"
+            advice = "Revert or correct the change, and it goes on. If the cause lay elsewhere, mend that and retry:"
             return advised(blocker, advice, retry(target, name), follow(target, name))
         case RolloutReason.HELD:
             return advised(blocker, "It goes on once the holds end or are removed. Follow it:", follow(target, name))

@@ -97,6 +97,10 @@ class Overview:
         everything = [*self.blockers, *(machine.blocker for machine in self.machines)]
         return [blocker for blocker in everything if blocker and blocker.stuck]
 
+    def belongs_to_rollout(self, blocker: Blocker) -> bool:
+        """Tell whether the blocker's message is drawn in full with its rollout."""
+        return any(blocker in progress.waits for progress in self.rollouts)
+
     def as_json(self) -> Json:
         """Return the JSON form, whose fields are a public interface."""
         return {
@@ -233,11 +237,11 @@ def draw(overview: Overview, page: Page) -> None:
         page.prose(overview.leader, ("Leader: ", "dim"))
     if zones := _zones(machines):
         page.prose(zones, ("Ready by zone: ", "dim"))
-    in_full = _draw_causes(overview, page, overview.stuck)
-    of_rollouts = [wait for progress in overview.rollouts for wait in progress.waits]
-    _draw_causes(overview, page, [wait for wait in overview.blockers if not wait.stuck and wait not in of_rollouts])
+    _draw_causes(overview, page, overview.stuck)
+    waits = [blocker for blocker in overview.blockers if not (blocker.stuck or overview.belongs_to_rollout(blocker))]
+    _draw_causes(overview, page, waits)
     for progress in overview.rollouts:
-        draw_progress(page, progress, overview.now, [wait for wait in progress.waits if wait not in in_full])
+        draw_progress(page, progress, overview.now, progress.waits)
     if overview.sets:
         _draw_sets(overview.sets, page)
     page.notes(overview.notes)  # above the long table, whose foot a watch may cut off
@@ -293,19 +297,18 @@ async def _poll(snapshot: ClusterSnapshot) -> bool:
     return True
 
 
-def _draw_causes(overview: Overview, page: Page, blockers: Iterable[Blocker]) -> list[Blocker]:
-    """Draw the blockers by cause, and return those whose whole message is then on the page."""
+def _draw_causes(overview: Overview, page: Page, blockers: Iterable[Blocker]) -> None:
     groups: dict[tuple[str, str], list[Blocker]] = defaultdict(list)
     for blocker in blockers:
         groups[blocker.kind, blocker.reason].append(blocker)
-    shown = list(groups.values())[:MOST_CAUSES]
-    for first, *rest in shown:
+    for first, *rest in list(groups.values())[:MOST_CAUSES]:
         more = f" and {len(rest)} more" if rest else ""
         lasted = f", for {age(first.since, overview.now)}" if first.since else ""
         page.gap()
         lead = (f"{first.reason}: ", "bold red" if first.stuck else "bold yellow")
         page.prose(f"{first.kind} {first.name}{more}{lasted}", lead)
-        page.prose(shorten(first.message, LONGEST_MESSAGE, placeholder=" ..."), "  ")
+        if not overview.belongs_to_rollout(first):
+            page.prose(shorten(first.message, LONGEST_MESSAGE, placeholder=" ..."), "  ")
         if first.kind == LEASES.kind:
             page.prose(first.advice, "  ")
             page.remedy(first.remedies[0])
@@ -314,7 +317,6 @@ def _draw_causes(overview: Overview, page: Page, blockers: Iterable[Blocker]) ->
             page.command(overview.target.command("nodesmith", "why", name))
     if len(groups) > MOST_CAUSES:
         page.line(f"and {len(groups) - MOST_CAUSES} more causes; -o json has all")
-    return [first for first, *_ in shown if len(first.message) <= LONGEST_MESSAGE]
 
 
 def _draw_sets(sets: Sequence[SetRow], page: Page) -> None:

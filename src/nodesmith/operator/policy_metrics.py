@@ -8,6 +8,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.policy import FALLBACKS_RETURNED, UP_TO_DATE, MachinePolicy
 from nodesmith.api.reasons import RolloutReason
 from nodesmith.clock import parse_time
+from nodesmith.controllers.policy.returns import is_on_fallback
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.object_metrics import NAMED
 from nodesmith.kube.store import Store
@@ -88,8 +89,7 @@ def _return_tries(policies: Store[MachinePolicy]) -> Series:
 def _on_fallback(cluster: ClusterState) -> Series:
     yield from _zeroes(cluster)
     for machine in cluster.machines:
-        record = machine.record() if machine.provisioned and not (machine.deleting or machine.failed) else None
-        if record and record.fallback:
+        if not machine.deleting and is_on_fallback(machine):
             yield _set_labels(machine), 1
 
 
