@@ -175,6 +175,14 @@ async def test_a_fallback_type_that_is_unknown_or_of_another_architecture_is_an_
     assert errors == ["spec.fallback.instanceTypes[1]", "spec.fallback.instanceTypes[2]"]
 
 
+@on("aws")
+async def test_a_fallback_type_that_no_rollout_would_take_is_a_warning(live):
+    fallback = {"instanceTypes": ["m6i.2xlarge", "m5.large"]}
+    for rollout, warned in (({}, ["spec.fallback.instanceTypes[1]"]), (None, [])):
+        await live.errors(others=[policy(fallback=fallback, rollout=rollout)])
+        assert [problem.field for problem in live.report.problems if problem.kind == "MachinePolicy"] == warned
+
+
 @pytest.mark.parametrize(
     ("cloud", "permission"),
     [

@@ -3,18 +3,17 @@
 import asyncio
 import contextlib
 from dataclasses import replace
-from datetime import timedelta
 
 import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from nodesmith.api.core import SECRETS
+from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
 from nodesmith.cli import app
-from nodesmith.clock import parse_time
+from nodesmith.clock import Clock
 from nodesmith.errors import UserError
 from nodesmith.insight.rollout.follow import REFUSAL_SECONDS, follow
 from nodesmith.insight.rollout.steer import Verb, steer
@@ -25,9 +24,10 @@ from nodesmith.kube.errors import ApiError, Forbidden
 from nodesmith.kube.lease import LEASES
 from nodesmith.operator.upstream_leases import LEASE_NAME
 from nodesmith.terminal import Target
+from tests.support.backend import USER_DATA_SECRET
 from tests.support.clock import eventually
-from tests.support.cluster import patched, until_allowed, write_account
-from tests.support.policies import policy
+from tests.support.cluster import name_of, patched, phase, until_allowed, write_account
+from tests.support.policies import policy, retype
 
 
 def status(reason="Complete", accepted="", uid="a1", **changes):
@@ -66,7 +66,6 @@ VERDICTS = {
     "the rival has gone": (seen(status(accepted="Conflict")), State.STALE, "which policies"),
     "a rival has come": (seen(status(), older=True), State.STALE, "which policies"),
     "an older controller": (seen(status(progress={"setGeneration": 0})), State.STALE, "may be older"),
-    "the restart is unseen": (seen(status(), unrestarted=["m"]), State.STALE, "restart"),
     "the same Secret": (seen(status(), user_data={"a": SecretVersion("boot", "7")}), State.COMPLETE, "complete"),
 }
 CHANGES = {
@@ -225,29 +224,14 @@ async def test_a_user_with_few_rights_is_told_what_they_lack(admin, api_server, 
         await steer(viewer, "pool", Verb.PAUSE, clock)
 
 
-async def test_restart_goes_by_the_servers_clock_and_is_awaited(admin, target, clock):
-    store = await add_pool(admin)
-    owner = {"apiVersion": MACHINE_SETS.api_version, "kind": "MachineSet", "name": "a", "controller": True}
-    owner["uid"] = (await admin.get(MACHINE_SETS, "a"))["metadata"]["uid"]
+async def test_restart_goes_by_the_servers_clock(admin, target, clock):
+    await add_pool(admin)
     clock.advance(-3600)
-    before = await admin.create(MACHINES, {"metadata": {"name": "before", "ownerReferences": [owner]}, "spec": {}})
+    before = await admin.create(MACHINES, {"metadata": {"name": "before"}, "spec": {}})
     assert await steer(target, "pool", Verb.RESTART, clock) == "machinepolicy.nodesmith.dev/pool restarted"
-    after = await admin.create(MACHINES, {"metadata": {"name": "after", "ownerReferences": [owner]}, "spec": {}})
+    after = await admin.create(MACHINES, {"metadata": {"name": "after"}, "spec": {}})
     stamp = (await admin.get(POLICIES, "pool"))["spec"]["rollout"]["restartedAt"]
     assert before["metadata"]["creationTimestamp"] < stamp <= after["metadata"]["creationTimestamp"]
-
-    await store("Complete", observedGeneration=2)  # as a controller with a slow clock would
-    async with following(target, clock) as (task, _, until):
-        await until("the time of the restart")
-        await admin.delete(MACHINES, "before")
-        await until("is complete")
-        await task
-
-    later = (parse_time(stamp) + timedelta(days=1)).isoformat()
-    await admin.patch(POLICIES, "pool", {"spec": {"rollout": {"restartedAt": later}}})
-    await store("Complete", observedGeneration=3)
-    await follow(target, "pool", clock, (lines := []).append, watch=False)
-    assert "is not waited for" in lines[0]
 
 
 async def test_a_crd_that_drops_the_field_is_reported(admin, target, clock, monkeypatch):
@@ -296,3 +280,47 @@ async def test_the_command_line(admin, target, monkeypatch):
         environ = {"_NODESMITH_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": "7"}
         result = await asyncio.to_thread(CliRunner().invoke, app, [], env=environ, prog_name="nodesmith")
         assert result.output.split() == [offered]
+
+
+@pytest.mark.full
+async def test_with_the_controllers(world, clock):
+    async def replaced(names):
+        """Let new Machines join until the command ends, which must not be before the old ones are gone."""
+        async with following(target, clock) as (task, _, _until):
+
+            async def ended():
+                for machine in await admin.list(MACHINES):
+                    if phase(machine) == "Provisioned" and not await admin.get(NODES, name_of(machine)):
+                        await world.add_node(name_of(machine), machine["spec"]["providerID"])
+                return task.done()
+
+            await world.until(ended)
+            await task
+        left = set(map(name_of, await admin.list(MACHINES)))
+        assert left
+        assert not left & names
+        return left
+
+    admin = world.admin
+    target = Target(admin.namespace, "", str(world.plane.kubeconfig))
+    names = set(map(name_of, await world.running_set("workers", 1)))
+    await admin.create(POLICIES, policy(rollout={"userDataChanges": "Replace"}))
+    await replaced(set())
+    await admin.patch(SECRETS, USER_DATA_SECRET, {"metadata": {"labels": {"team": "a"}}})
+    assert await replaced(set()) == names
+
+    await steer(target, "pool", Verb.RESTART, clock)
+    names = await replaced(names)
+    await world.write_secret(USER_DATA_SECRET, {"userData": "{}"})
+    names = await replaced(names)
+
+    await retype(world, "workers", "m6i.9xlarge")
+    for _ in range(2):
+        with pytest.raises(UserError, match="has halted"):
+            await replaced(names)
+        [culprit] = [name_of(each) for each in await admin.list(MACHINES) if phase(each) == "Failed"]
+        assert culprit not in names
+        names.add(culprit)
+        await steer(target, "pool", Verb.RETRY, Clock())
+    await retype(world, "workers", "m6i.2xlarge")
+    await replaced(names)

@@ -21,7 +21,7 @@ from nodesmith.cloud.inputs import USER_DATA_KEY
 from nodesmith.cloud.provider import Inspector, Provider
 from nodesmith.errors import MissingExtra
 from nodesmith.plugin import Plugin
-from nodesmith.specs.fallback import vet
+from nodesmith.specs.fallback import shortfall, substituted, vet
 from nodesmith.specs.fields import Field
 from nodesmith.standalone import StandaloneEnvironment
 
@@ -71,6 +71,7 @@ async def ask_clouds(objects: Sequence[Checked], reviewer: Reviewer, inputs: Inp
     for checked in objects:
         if checked.kind == CONTROL_PLANE_SETS.kind and checked.sound:
             sound += reviewer.control_plane_templates(checked.root)
+    rolled = {id(each) for _, spec, selected in with_their_sets(objects) if spec.rollout for each in selected}
     try:
         await asyncio.gather(*(ask(template, plugin) for template in sound if (plugin := reviewer.plugin(template))))
         for policy, spec, selected in with_their_sets(objects):
@@ -79,16 +80,23 @@ async def ask_clouds(objects: Sequence[Checked], reviewer: Reviewer, inputs: Inp
                     continue
                 template = MachineTemplateView(machine_set.root)
                 if (plugin := reviewer.plugin(template)) and (machine := _stand_in(template, plugin, inputs)):
-                    await _vet_types(policy.root["spec"]["fallback"]["instanceTypes"], plugin, env, machine)
+                    types = policy.root["spec"]["fallback"]["instanceTypes"]
+                    await _vet_types(types, plugin, env, machine, rolled=id(machine_set) in rolled)
     finally:
         await env.close()
 
 
-async def _vet_types(types: Field, plugin: Plugin, env: FileEnvironment, machine: Machine) -> None:
+async def _vet_types(types: Field, plugin: Plugin, env: FileEnvironment, machine: Machine, *, rolled: bool) -> None:
     for entry in types:
         try:
             async with asyncio.timeout(PATIENCE):
-                await vet(env.provider(plugin), machine, Substitute(entry.text.strip()), plugin.load_rules())
+                provider, rules, option = env.provider(plugin), plugin.load_rules(), Substitute(entry.text.strip())
+                await vet(provider, machine, option, rules)
+                if rolled and rules.type_field:
+                    own = await provider.capacity(machine)
+                    if lack := shortfall(await provider.capacity(substituted(machine, option, rules)), [own]):
+                        message = f"is smaller than {own.type}, so no rollout replaces a Machine of that type with it"
+                        entry.warn(f"{message}: {lack}", "a scale-up or a repair may still take it")
         except InvalidConfiguration as error:
             entry.report(Severity.UNWORKABLE, f"would be passed over: {error}")
         except (CloudError, TimeoutError) as error:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
@@ -98,6 +99,11 @@ class Resource(Generic[T]):
         decoded = msgspec.json.decode(data, type=self.type)
         decoded.detach()
         return decoded
+
+
+def path_segment(name: str) -> str:
+    """Make a name safe as one segment of a URL's path. One that comes from a spec may hold any text."""
+    return quote(name, safe="") if name.strip(".") else "-"
 
 
 def timestamp(moment: datetime) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from nodesmith.api.core import Node, NodeCondition
 from nodesmith.api.machine import Machine
 from nodesmith.api.policy import REPLACES_ANNOTATION, ReadinessGate, Rollout, Section, named_startup_taints, span
-from nodesmith.api.startup_taints import startup_taints_on
+from nodesmith.api.startup_taints import is_startup_taint, startup_taints_on
 from nodesmith.check.policies import is_unmeetable
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.insight.plan.pods import Pods
@@ -52,8 +52,11 @@ class Agents:
     async def _remove_taints(self, machine: Machine, node: Node) -> bool:
         cluster = self._cluster
         machine_set = cluster.set_of(machine)
-        keys = startup_taints_on(node, named_startup_taints(cluster.policies, machine_set) if machine_set else ())
-        for key in keys:
+        named = named_startup_taints(cluster.policies, machine_set) if machine_set else ()
+        keys = startup_taints_on(node, named)
+        # A planned Node that has been Ready for a long `minReadySeconds` is never given the ones that it declares.
+        declared = [taint.key for taint in machine.spec.taints if is_startup_taint(taint.key, named)]
+        for key in keys + declared if node.name in self._pods.planned else keys:
             self._note(f"an agent is taken to remove the startup taint {key} from each new Node")
         if keys:
             left = [taint for taint in node.spec.taints if taint.key not in keys]

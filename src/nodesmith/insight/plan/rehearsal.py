@@ -3,19 +3,20 @@
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from nodesmith.admission.review import Reviewer
 from nodesmith.api.conditions import find
 from nodesmith.api.controlplane import CLUSTER_OPERATORS
-from nodesmith.api.core import INFRASTRUCTURES, NODES, Node
+from nodesmith.api.core import INFRASTRUCTURES, NODES, SECRETS, Node, Secret
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.manifests import Manifest
 from nodesmith.api.policy import POLICIES, UP_TO_DATE, Section, governing
 from nodesmith.api.reasons import RolloutReason
+from nodesmith.check.inputs import Inputs
 from nodesmith.cloud.errors import MissingInput
 from nodesmith.cloud.provider import Provider
 from nodesmith.controllers.controlplane.controller import NAMESPACES
@@ -34,11 +35,13 @@ from nodesmith.insight.plan.origin import Origin
 from nodesmith.insight.plan.pods import Pods
 from nodesmith.insight.plan.replica import Replica
 from nodesmith.insight.plan.timewarp import WarpedClock, WarpedLoop
+from nodesmith.insight.plan.user_data import UserDataReader
 from nodesmith.insight.plan.world import World
 from nodesmith.insight.reader import Reader
 from nodesmith.insight.snapshot import ClusterSnapshot
 from nodesmith.kube.errors import NotFound
 from nodesmith.kube.informer import Informer
+from nodesmith.kube.store import Store
 from nodesmith.operator.controllers import CONTROLLERS, Wiring
 from nodesmith.plugin import Plugin, installed_plugins
 
@@ -62,7 +65,21 @@ class Outcome:
 
 
 class _Cloudless(ClusterEnvironment):
-    """The controllers' environment in a rehearsal. It gives them no provider."""
+    """The controllers' environment in a rehearsal. It gives them no provider, and only the Secrets it was handed."""
+
+    _supplied: Mapping[tuple[str, str], Store[Secret]] = {}
+
+    def supply(self, secrets: Iterable[Secret]) -> None:
+        stores = {}
+        for secret in secrets:
+            is_ours = secret.namespace == self._cluster.namespace
+            store = self.secrets if is_ours else Informer(self._cluster.client, self.clock, SECRETS)
+            store.absorb(secret)
+            stores[secret.namespace, secret.name] = store
+        self._supplied = stores
+
+    async def secret_store(self, namespace: str, name: str) -> Store[Secret]:
+        return self._supplied.get((namespace, name)) or Store()
 
     async def provider_for(self, machine: Machine) -> tuple[Plugin, Provider]:
         raise MissingInput("a plan does not ask the cloud this")
@@ -97,7 +114,7 @@ class _Rehearsal:
         with contextlib.suppress(NotFound):
             await self._infrastructure.relist()
         env = _Cloudless(cluster, asyncio.TaskGroup(), self._infrastructure, "")
-        reviewer = Reviewer(installed_plugins(), env.context)
+        reviewer = Reviewer(installed_plugins(), env.context, self._clock)
         applier = Applier(self._replica, cluster.namespace, reviewer, self._journal, self._note)
         for manifest in manifests:
             await applier.apply(manifest)
@@ -107,6 +124,8 @@ class _Rehearsal:
         nodes = {machine.uid: node for machine in cluster.machines if (node := cluster.node_of(machine))}
         deadlines = {machine.uid: diagnosis.drain_deadline(cluster, machine) for machine in cluster.machines}
         self._note_idle_templates()
+        user_data = UserDataReader(self._origin, self._journal, Inputs(manifests, cluster.namespace).secrets)
+        env.supply(user_data.read(cluster, env.platform, allowed=self._instances is not None))
         self._journal.step = 1
         await world.begin()
         self._start_controllers(env)

@@ -9,18 +9,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nodesmith.api.core import SECRETS
-from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.policy import POLICIES, Rollout
 from nodesmith.clock import Clock
+from nodesmith.controllers.state.sets import stand_in
+from nodesmith.controllers.state.user_data import secret_of
 from nodesmith.errors import UserError
 from nodesmith.insight.leadership import Leadership, read_leadership
 from nodesmith.insight.reader import Reader, reading
 from nodesmith.insight.rollout.subject import missing, rollout_of
 from nodesmith.insight.rollout.verdict import SecretVersion, Seen, State, Verdict, judge, remarks
 from nodesmith.kube.errors import ApiError, Forbidden, NotFound
-from nodesmith.kube.meta import timestamp
-from nodesmith.specs.model import text_at
+from nodesmith.kube.meta import path_segment
 from nodesmith.terminal import Target
 
 POLL_SECONDS = 1
@@ -99,8 +99,8 @@ class _Follower:
     async def _look(self) -> Verdict:
         seen, rollout = await self._read()
         verdict = judge(seen)
-        if verdict.final:  # the other reads can only overturn an ending
-            seen = await self._with_inputs(seen, rollout)
+        if verdict.final and rollout.user_data_changes == "Replace":  # a Secret can only overturn an ending
+            seen = replace(seen, user_data=await self._user_data(seen.rolled))
             verdict = judge(seen)
         if self._clock.monotonic() - self._leadership_read >= LEADER_SECONDS or (verdict.final and self._leaderless):
             self._leadership = await read_leadership(self._reader)
@@ -118,17 +118,14 @@ class _Follower:
         rollout = rollout_of(target, policy)
         return Seen(policy, policies, await reader.readable(MACHINE_SETS, target.namespace)), rollout
 
-    async def _with_inputs(self, seen: Seen, rollout: Rollout) -> Seen:
-        user_data = await self._user_data(seen.rolled) if rollout.user_data_changes == "Replace" else {}
-        return replace(seen, user_data=user_data, unrestarted=await self._unrestarted(seen, rollout))
-
     async def _user_data(self, machine_sets: list[MachineSet]) -> dict[str, SecretVersion]:
         """Return the version of each set's user-data Secret, as far as the user may read them."""
-        secrets = {each.name: secret for each in machine_sets if (secret := _secret_of(each))}
-        versions = {}
+        secrets = {each.name: ref for each in machine_sets if (ref := secret_of(stand_in(each)))}
+        versions: dict[tuple[str, str], SecretVersion] = {}
         for namespace, name in sorted(set(secrets.values())):
             try:
-                version = (await self._reader.client.get(SECRETS, namespace, name)).metadata.resource_version
+                secret = await self._reader.client.get(SECRETS, path_segment(namespace), path_segment(name))
+                version = secret.metadata.resource_version
             except NotFound:
                 version = ""
             except Forbidden:
@@ -137,23 +134,7 @@ class _Follower:
                 )
                 continue
             versions[namespace, name] = SecretVersion(name, version)
-        return {set_name: versions[secret] for set_name, secret in secrets.items() if secret in versions}
-
-    async def _unrestarted(self, seen: Seen, rollout: Rollout) -> list[str]:
-        """Return the Machines that a restart has yet to replace."""
-        reader, namespace, restart = self._reader, self._reader.target.namespace, rollout.restarted_at
-        if restart is None:
-            return []
-        if restart > await reader.client.server_time(POLICIES.path(namespace)):
-            reader.note(f"a restart is set for {timestamp(restart)}, and is not waited for")
-            return []
-        owners = {machine_set.uid for machine_set in seen.rolled}
-        older = []
-        for machine in await reader.listed(MACHINES, namespace, "the status may predate the restart"):
-            created = machine.metadata.creation_timestamp or restart
-            if created < restart and not machine.deleting and machine.controller and machine.controller.uid in owners:
-                older.append(machine.name)
-        return older
+        return {set_name: versions[ref] for set_name, ref in secrets.items() if ref in versions}
 
     def _report(self, seen: Seen, verdict: Verdict) -> None:
         self._say_notes()
@@ -178,8 +159,3 @@ class _Follower:
         if line != self._line:
             self._say(line)
         self._line = line
-
-
-def _secret_of(machine_set: MachineSet) -> tuple[str, str] | None:
-    name = text_at(machine_set.spec.template.spec, "providerSpec", "value", "userDataSecret", "name")
-    return (machine_set.namespace, name) if name else None

@@ -45,7 +45,6 @@ class Seen:
     policies: Sequence[MachinePolicy]
     machine_sets: Sequence[MachineSet]
     user_data: Mapping[str, SecretVersion] = field(default_factory=dict)  # by set, where a change to it rolls
-    unrestarted: Sequence[str] = ()  # the Machines that are older than a `restartedAt` that has come
 
     @property
     def selected(self) -> list[MachineSet]:
@@ -73,9 +72,6 @@ def judge(seen: Seen) -> Verdict:
     if condition.reason == RolloutReason.HALTED:
         return Verdict(State.FAILED, f"the rollout of {name} has halted: {condition.message}")
     if condition.status == "True" or condition.reason == RolloutReason.DRIFT_KEPT:
-        # The controller's clock may be behind the API server's, by which the restart was timed.
-        if seen.unrestarted:
-            return _stale("that the time of the restart has come")
         return Verdict(State.COMPLETE, f"The rollout of {name} is complete: {_counts(seen.policy)}")
     return Verdict(State.UNDER_WAY, f"{condition.reason}: {_counts(seen.policy)}; {condition.message}")
 
