@@ -12,6 +12,7 @@ from nodesmith.api import conditions
 from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Json, Node
 from nodesmith.api.disruption import Cause
+from nodesmith.api.holds import hold_values
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import (
@@ -135,7 +136,7 @@ class PolicyController:
         self.queue.watch(
             cluster.nodes,
             keys=self._policies_of_node,
-            when=changed(lambda node: (node.status.conditions, node.spec, node.metadata.annotations)),
+            when=changed(lambda node: (node.status.conditions, node.spec, hold_values(node))),
             after=lambda: cluster.gather_seconds,
         )
 
