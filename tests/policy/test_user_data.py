@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from nodesmith.api.core import SECRETS, Secret
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.policy import POLICIES
+from nodesmith.controllers.machine.user_data import UserDataNotes
 from nodesmith.controllers.policy.user_data import UserDataSource
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
@@ -179,7 +180,9 @@ async def test_the_digest_is_of_what_was_sent_though_the_secret_changes_during_t
     assert noted(machine) == await digest_of(world, instance.user_data.decode())
 
 
-async def test_a_role_that_may_not_make_the_key_launches_and_says_so_and_uses_one_that_is_given(world, monkeypatch):
+@pytest.fixture
+def older_role(monkeypatch):
+    """It does not name the key's Secret, so applying that is refused."""
     apply = Client.apply
 
     async def refuse_the_key(self, resource, namespace, body):
@@ -188,6 +191,21 @@ async def test_a_role_that_may_not_make_the_key_launches_and_says_so_and_uses_on
         return await apply(self, resource, namespace, body)
 
     monkeypatch.setattr(Client, "apply", refuse_the_key)
+
+
+@pytest.mark.usefixtures("older_role")
+async def test_a_role_that_may_create_any_secret_makes_the_key(admin, clock):
+    await admin.create(SECRETS, {"metadata": {"name": "data"}, "stringData": {"userData": "one"}})
+    cluster = ClusterState(admin.client, clock, admin.namespace)
+    env = ClusterEnvironment(cluster, asyncio.TaskGroup(), Store(), "")
+    await env.secrets.relist()
+    machine = replace(machine_on("aws", name="data"), metadata=ObjectMeta("m", admin.namespace))
+    assert await UserDataNotes(cluster, env).for_plan(machine)
+    assert (await admin.get(SECRETS, KEY_SECRET))["immutable"]
+
+
+@pytest.mark.usefixtures("older_role")
+async def test_a_role_that_may_not_make_the_key_launches_and_says_so_and_uses_one_that_is_given(world):
     assert not noted(await world.running_machine("m", provider=SHARED_HOST))
     assert KEY_SECRET in (await world.until_event("PermissionMissing"))["message"]
     await world.write_secret(KEY_SECRET, {"key": "k" * 64})
