@@ -6,12 +6,16 @@ from collections import Counter
 
 import pytest
 
+from nodesmith.admission.normal_form import rules_for
 from nodesmith.api import keys
 from nodesmith.api.core import NODES, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.missing import MISSING_KEY
+from nodesmith.api.policy import POLICIES
+from nodesmith.api.retag import RETAG_ANNOTATION
 from nodesmith.fence import Term, fenced_by
+from nodesmith.specs.rules import Context
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
 from tests.support.clouds import (
     cloud,  # noqa: F401
@@ -19,6 +23,7 @@ from tests.support.clouds import (
 )
 from tests.support.cluster import condition, name_of, phase
 from tests.support.joining import bearer, example_permissions, token_secrets
+from tests.support.policies import edit_template, policy, until_up_to_date
 from tests.support.world import USER_DATA
 
 LAG = 20  # seconds for which a lagging cloud denies a new instance
@@ -441,3 +446,72 @@ async def test_calls_at_rest_do_not_grow_with_the_fleet(world):
     few, many = await calls_at_rest(1), await calls_at_rest(13)
     # Two resyncs fit in the window, so a single call for each Machine would add 24.
     assert many - few < 20
+
+
+def require_role(backend):
+    """OpenShift's roles lack what some clouds take to retag or to follow an image. Other tests cover the refusals."""
+    if not backend.role >= backend.roles["least"]:
+        pytest.skip("this takes optional permissions")
+
+
+async def test_a_templates_tags_are_added_changed_and_removed_in_place(world):
+    backend = world.backend
+    spec = backend.provider_spec(world.admin.namespace)
+    if (field := rules_for(spec, Context()).in_place) is None:
+        pytest.skip("this cloud changes no tag in place")
+    require_role(backend)
+    kept, dropped, added, theirs = map(backend.tag_key, ("kept", "dropped", "added", "theirs"))
+    first = field.read({field.name: field.written(field.read(spec) | {kept: "one", dropped: "one"})})
+    second = field.read({field.name: field.written({kept: "two", added: "one"})})
+    [machine] = await world.running_set("workers", 1, provider={field.name: field.written(first)})
+    provider_id = machine["spec"]["providerID"]
+    await world.admin.create(POLICIES, policy(rollout={"existingDrift": "Replace"}))
+    await until_up_to_date(world, "Complete")
+
+    async def has(tags):
+        return all(tags.items() <= found.items() for found in await backend.tags_of(provider_id))
+
+    await world.until(lambda: has(first))
+    await backend.tag_by_hand(provider_id, theirs)
+    # What is not the template's to take away: somebody else's tag, and the marks, even one that the spec had listed.
+    others = [
+        {key: found[key] for key in found.keys() - {kept, dropped}} for found in await backend.tags_of(provider_id)
+    ]
+    kills = kill_after_each_change(world, times=1)
+    edited = field.written(second)
+    await edit_template(
+        world, "workers", {field.name: dict.fromkeys(first) | edited if isinstance(edited, dict) else edited}
+    )
+
+    await world.until(lambda: has(second), step=1)
+    await world.until_machine(name_of(machine), lambda m: RETAG_ANNOTATION not in m["metadata"]["annotations"], step=1)
+    assert kills
+    assert await backend.tags_of(provider_id) == [tags | second for tags in others]
+    assert [name_of(each) for each in await world.admin.list(MACHINES)] == [name_of(machine)]
+    await until_up_to_date(world, "Complete")
+
+
+async def test_a_new_image_is_kept_as_drift_and_rolls_once_when_asked(world):
+    backend = world.backend
+    if not hasattr(backend, "moving_image"):
+        pytest.skip("this cloud's images do not move")
+    require_role(backend)
+    await backend.publish_image()
+    [old] = await world.running_set("workers", 1, provider=backend.moving_image)
+    await world.admin.create(POLICIES, policy(rollout={"readyTimeout": "10h"}))
+    await until_up_to_date(world, "Complete")
+
+    image = await backend.publish_image()
+    assert "new image" in (await until_up_to_date(world, "DriftKept", step=60))["message"]
+    await assert_only_instance(world, old)
+
+    await world.admin.patch(POLICIES, "pool", {"spec": {"rollout": {"imageChanges": "Replace"}}})
+    await until_up_to_date(world, "Complete", step=2)
+    [new] = await world.admin.list(MACHINES)
+    assert await backend.image_of(new["spec"]["providerID"]) == image
+
+    # A new process knows nothing of the last, and must come to the same verdict.
+    await world.restart()
+    await world.clock.elapse(60, step=5)
+    await until_up_to_date(world, "Complete")
+    await assert_only_instance(world, new)

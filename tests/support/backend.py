@@ -71,6 +71,31 @@ class Backend(Protocol):
         """Make a running instance just as the Go controller would from `provider_spec`, and return its providerID."""
 
 
+class TaggingBackend(Backend, Protocol):
+    """The back end of a cloud that changes tags in place."""
+
+    def tag_key(self, name: str) -> str:
+        """What a spec calls the tag of this name."""
+
+    async def tags_of(self, provider_id: str) -> list[dict[str, str]]:
+        """The tags of an instance, and then those of each resource that its launch gave the spec's tags."""
+
+    async def tag_by_hand(self, provider_id: str, key: str) -> None:
+        """Tag an instance behind the controller's back."""
+
+
+class PublishingBackend(Backend, Protocol):
+    """The back end of a cloud whose images can move."""
+
+    moving_image: dict  # a merge patch that names whichever image was published last
+
+    async def publish_image(self) -> str:
+        """Put a new image behind `moving_image`, and return its id."""
+
+    async def image_of(self, provider_id: str) -> str:
+        """The id of the image that an instance was made from."""
+
+
 def marks_of(cloud):
     """A heavy back end lists its marks in `MARKS`."""
     return getattr(importlib.import_module(f"tests.providers.{cloud}.backend"), "MARKS", ())

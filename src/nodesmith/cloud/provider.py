@@ -1,6 +1,6 @@
 """The contract between the Machine controller and a cloud."""
 
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Protocol, runtime_checkable
@@ -203,6 +203,32 @@ class Inspector(Protocol):
 
     async def inspect(self, machine: Machine) -> list[CloudError]:
         """All that a valid spec names and the cloud lacks, and all that does not fit together. It changes nothing."""
+
+
+@runtime_checkable
+class Retagger(Protocol):
+    """A provider that can change the tags of a running instance. `Rules.in_place` names their field."""
+
+    async def retag(self, machine: Machine, keys: Collection[str]) -> Waiting | None:
+        """Give these tags the values that a launch would now, and remove those that it would not set. None once done.
+
+        It reaches what a launch tags with the instance. It touches no other tag and no cluster's mark, and is safe to
+        repeat. `Forbidden` has the Machine replaced.
+        """
+
+
+@runtime_checkable
+class ImageFollower(Protocol):
+    """A provider whose specs can name an image that moves. `Rules.moving_image` says which do. It changes nothing."""
+
+    async def newest_image(self, machine: Machine) -> str:
+        """The id of the image that a launch would get, read past every cache. No later plan resolves an older answer.
+
+        The Machine is a stand-in for the templates of all like sets, so a fault elsewhere in its spec must not matter.
+        """
+
+    async def images_of(self, machines: Sequence[Machine]) -> Mapping[str, str]:
+        """The ids of the images that these Machines were launched from, by UID. Any that is in doubt is left out."""
 
 
 CONSOLE_BYTES = 64 * 1024

@@ -8,6 +8,7 @@ from nodesmith.api.core import Json
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import lookup
+from nodesmith.specs.tags import TagField
 
 CREDENTIALS_FIELD = "credentialsSecret"
 USER_DATA_SECRET = "worker-user-data"
@@ -90,7 +91,7 @@ class Rules:
     user_data_in_any_namespace: bool = False  # the provider honours the namespace in `userDataSecret`
     user_data_switches: tuple[str, ...] = ()  # keys of that Secret whose presence changes what is sent
     normalizer: Normalizer = Normalizer()
-    in_place: tuple[str, ...] = ()  # the top-level fields that `Provider.maintain` applies to a running instance
+    in_place: TagField | None = None  # the tags that a rollout changes on running instances. It takes a `Retagger`
     control_plane: ControlPlaneRules
 
     # These are given the spec as `encoding` stores it, so its keys and types can be relied on.
@@ -106,12 +107,20 @@ class Rules:
     make_disposable: Callable[[Json], None] | None
     has_fixed_address: Callable[[Json], bool] | None  # one that only one Machine can hold. None if no spec can
     claims_addresses: Callable[[Json], bool] = lambda _spec: False  # through IPAddressClaims
+    # All of the spec that decides which image it gets, if that can change while the spec does not, and otherwise None.
+    # Specs that agree in it share an `ImageFollower`'s reads.
+    moving_image: Callable[[Json], object] = lambda _spec: None
 
 
 def mappings_at(parent: object, *path: str) -> list[Json]:
     """Return the mappings in one list of a spec that may be malformed anywhere."""
     found = lookup(parent, *path)
     return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
+
+
+def values_at(spec: Json, *keys: str) -> list[object]:
+    """Return the values of these top-level fields, in a spec that may be malformed anywhere."""
+    return [lookup(spec, key) for key in keys]
 
 
 def put(parent: Json, key: str, value: object) -> None:

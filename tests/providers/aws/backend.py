@@ -38,6 +38,7 @@ class AwsBackend(iam.Gate):
     type_field = "instanceType"
     malformed = ({"blockDevices": [{"ebs": {"volumeSize": "large"}}]}, "blockDevices[0].ebs.volumeSize")
     unknown_image = {"ami": {"id": "ami-0000000000000dead"}}
+    moving_image = {"ami": {"id": None, "filters": [{"name": "name", "values": ["workers-*"]}]}}
 
     def __init__(self, clock):
         super().__init__()
@@ -115,6 +116,28 @@ class AwsBackend(iam.Gate):
             return provider_id(self.add_instance(machine_name, cluster_id))
         host = self.add_host({"Name": machine_name, f"kubernetes.io/cluster/{cluster_id}": "owned"})
         return provider_id(self.add_instance(machine_name, cluster_id, Placement={"HostId": host.id}))
+
+    def instance(self, provider_id):
+        return self.ec2.instances[provider_id.rpartition("/")[2]]
+
+    def tag_key(self, name):
+        return name
+
+    async def tags_of(self, provider_id):
+        instance = self.instance(provider_id)
+        return [instance.tags, *(volume.tags for volume in instance.volumes.values())]
+
+    async def tag_by_hand(self, provider_id, key):
+        self.instance(provider_id).tags[key] = "theirs"
+
+    async def publish_image(self):
+        number = len(self.ec2.images)
+        image = {"name": f"workers-{number}", "creationDate": f"{2025 + number}-01-01T00:00:00.000Z"}
+        self.ec2.images[image_id := f"ami-{number:016x}b"] = image
+        return image_id
+
+    async def image_of(self, provider_id):
+        return self.instance(provider_id).request["ImageId"]
 
     def upstream_status(self, provider_id):
         """The providerStatus that the Go controller writes once it has launched."""

@@ -21,9 +21,20 @@ TYPES = {  # vCPUs, MiB, GPUs and architectures
     "t2.micro": (1, 1024, 0, ["i386", "x86_64"]),
     "t3.micro": (2, 1024, 0, ["x86_64"]),
 }
+ROOT_DEVICE = "/dev/xvda"
 TRANSITION = 0.5  # seconds on the clock for which an instance is pending, or shutting down
 STATE_CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopping": 64, "stopped": 80}
 NEXT_STATE = {"pending": "running", "shutting-down": "terminated"}
+
+
+@dataclass
+class Volume:
+    id: str
+    tags: dict
+    disposable: bool = True
+
+    def attachment(self):
+        return {"volumeId": self.id, "deleteOnTermination": str(self.disposable).lower()}
 
 
 @dataclass
@@ -39,6 +50,7 @@ class Instance:
     state: str = "pending"
     state_reason: str | None = None
     protected: bool = False
+    volumes: dict = field(default_factory=dict)  # by device
     secondary: list = field(default_factory=list)  # further addresses of its interface
 
     def description(self):
@@ -48,10 +60,13 @@ class Instance:
             "attachment": {"deviceIndex": 0},
             "privateIpAddressesSet": [*self.secondary, network],
         }
-        attached = {**network, "vpcId": VPC, "networkInterfaceSet": [interface]}
+        volumes = [{"deviceName": device, "ebs": volume.attachment()} for device, volume in self.volumes.items()]
+        attached = {**network, "vpcId": VPC, "networkInterfaceSet": [interface], "blockDeviceMapping": volumes}
         return {
             "instanceId": self.id,
             "instanceType": self.request["InstanceType"],
+            "imageId": self.request.get("ImageId"),
+            "rootDeviceName": ROOT_DEVICE,
             "instanceState": {"code": STATE_CODES[self.state], "name": self.state},
             "stateReason": {"message": self.state_reason},
             "instanceLifecycle": self.request.get("InstanceMarketOptions", {}).get("MarketType"),
@@ -178,6 +193,10 @@ class Ec2:
             visible_from=now + self.faults.read_lag,
             settles_at=now + TRANSITION,
         )
+        devices = {ROOT_DEVICE: {}} | {each["DeviceName"]: each["Ebs"] for each in query.get("BlockDeviceMapping", ())}
+        for index, (device, ebs) in enumerate(devices.items()):
+            disposable = ebs.get("DeleteOnTermination") != "false"
+            instance.volumes[device] = Volume(f"vol-{number:015x}{index:02x}", _tags_for("volume", query), disposable)
         self._instances[instance.id] = instance
         if not self.may_use_keys and any("KmsKeyId" in each["Ebs"] for each in query.get("BlockDeviceMapping", ())):
             instance.state, instance.state_reason = "shutting-down", "Client.InternalError: Client error on launch"
@@ -212,9 +231,21 @@ class Ec2:
         return {"instancesSet": [{"instanceId": instance.id} for instance in instances]}
 
     def create_tags(self, query):
-        for resource_id in query["ResourceId"]:
-            _one(self.instances | self.hosts, resource_id, "InvalidID").tags.update(tag_dict(query["Tag"]))
+        for resource in self._to_tag(query):
+            resource.tags.update(tag_dict(query["Tag"]))
         return {"return": "true"}
+
+    def delete_tags(self, query):
+        for resource in self._to_tag(query):
+            for tag in query["Tag"]:
+                resource.tags.pop(tag["Key"], None)
+        return {"return": "true"}
+
+    def _to_tag(self, query):
+        if any(tag["Key"].startswith("aws:") for tag in query["Tag"]):
+            raise Refusal("InvalidParameterValue", "Tag keys starting with 'aws:' are reserved for internal use")
+        volumes = {volume.id: volume for each in self.instances.values() for volume in each.volumes.values()}
+        return [_one(self.instances | self.hosts | volumes, each, "InvalidID") for each in query["ResourceId"]]
 
     def allocate_hosts(self, query):
         if not (host := _repeated(query, self.hosts.values())):
@@ -258,7 +289,7 @@ class Ec2:
         owners = {each: image.get("imageOwnerId", self.account) for each, image in named.items()}
         ids = filtered(query, list(named), lambda each: {"name": [named[each]["name"]], "owner-id": [owners[each]]})
         ids = [each for each in ids if query.get("Owner") != ["self"] or owners[each] == self.account]
-        return {"imagesSet": [{"imageId": each, "rootDeviceName": "/dev/xvda", **named[each]} for each in ids]}
+        return {"imagesSet": [{"imageId": each, "rootDeviceName": ROOT_DEVICE, **named[each]} for each in ids]}
 
     def describe_subnets(self, query):
         named = _named(self.subnets, query.get("SubnetId"), "InvalidSubnetID.NotFound")

@@ -25,6 +25,7 @@ from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET, CloudInstance
 REGION, GROUP, NETWORK_GROUP = "eastus", "Cluster-RG", "network-rg"
 SIZE = "Standard_D4s_v3"
 IMAGE = f"/resourceGroups/{GROUP}/providers/Microsoft.Compute/images/rhcos"
+DEFINITION = f"/resourceGroups/{GROUP}/providers/Microsoft.Compute/galleries/golden/images/workers"
 MARKETPLACE_IMAGE = {"publisher": "redhat", "offer": "rh-ocp-worker", "sku": "rh-ocp-worker", "version": "4.18.0"}
 SCRATCH_DISK = {"nameSuffix": "scratch", "diskSizeGB": 8, "lun": 0, "deletionPolicy": "Delete"}
 KEPT_DISK = {"nameSuffix": "kept", "diskSizeGB": 8, "lun": 1, "deletionPolicy": "Detach"}
@@ -50,6 +51,7 @@ class AzureBackend(UnderARole):
     type_field = "vmSize"
     malformed = ({"osDisk": {"diskSizeGB": "large"}}, "osDisk.diskSizeGB")
     unknown_image = {"image": {"resourceID": f"{IMAGE}-missing"}}
+    moving_image = {"image": {"resourceID": f"{DEFINITION}/versions/latest"}}
 
     def __init__(self, azure):
         super().__init__(azure, installer=False)
@@ -165,6 +167,33 @@ class AzureBackend(UnderARole):
         self._finish()
         return vm
 
+    def tag_key(self, name):
+        return name
+
+    async def tags_of(self, provider_id):
+        name = provider_id.rpartition("/")[2]
+        side = [each for each in self.store.all() if each.kind in (NICS, PUBLIC_IPS, DISKS) and name in each.name]
+        return [each.body["tags"] for each in (self.resource(VMS, name), *side)]
+
+    async def tag_by_hand(self, provider_id, key):
+        vm = self.store.get(provider_id.removeprefix("azure://"))
+        vm.body["tags"] = vm.body["tags"] | {key: "theirs"}
+
+    async def publish_image(self):
+        count = len(self.azure.compute.gallery_versions(f"/subscriptions/{SUBSCRIPTION}{DEFINITION}"))
+        return self.add_version(f"1.{9 + count}.0").name
+
+    def add_version(self, number, state="Succeeded", **profile):
+        profile = {"targetRegions": [{"name": "West US"}, {"name": "East US"}]} | profile
+        properties = {"provisioningState": state, "publishingProfile": profile, "storageProfile": {}}
+        body = {"location": REGION, "properties": properties}
+        path = f"/subscriptions/{SUBSCRIPTION}{DEFINITION}/versions/{number}"
+        return self.store.add("Microsoft.Compute/galleries/images/versions", path, body)
+
+    async def image_of(self, provider_id):
+        vm = self.store.get(provider_id.removeprefix("azure://"))
+        return vm.properties["storageProfile"]["imageReference"]["exactVersion"]
+
     def _finish(self):
         self.store.settle(everything=True)
 
@@ -180,5 +209,5 @@ class AzureBackend(UnderARole):
 async def start(clock, tmp_path):
     async with simulate(clock, tmp_path) as azure:
         yield (backend := AzureBackend(azure))
-    assert not backend.schema_faults
+    assert not backend.schema_faults, sorted(backend.schema_faults)
     assert not backend.unlisted, sorted(set(backend.unlisted))

@@ -18,6 +18,7 @@ MODELS = {
     "skus": compute.ResourceSku,
     "usages": compute.Usage,
     "images": compute.GalleryImage,
+    "versions": compute.GalleryImageVersion,
     "publishers": compute.VirtualMachineImage,
     "virtualNetworks": network.VirtualNetwork,
     "networkInterfaces": network.NetworkInterface,
@@ -34,10 +35,12 @@ OPEN_ENUMS = {compute.VirtualMachineSizeTypes}  # no longer kept up to date, by 
 def faults_in_exchange(call, answer):
     method, _, collection = call.action.partition(" ")
     faults = []
-    if answer.status < 300 and call.url.name == "permissions":
+    if answer.status < 300 and (call.url.name == "permissions" or collection == "tags"):
         return []  # neither SDK describes them
+    if "/galleries/" in call.url.path and call.url.name == "versions":
+        method, collection = "LIST", "versions"
     # What was read may be written back whole, and Azure then ignores the read-only fields.
-    if call.body is not None:
+    if call.body is not None and collection != "tags":
         faults += faults_in(call.body, MODELS[collection], "request", writing="If-Match" not in call.headers)
     if answer.status >= 300:
         faults += faults_in(answer.body["error"], compute.ApiError, "error")

@@ -12,6 +12,7 @@ PROJECT, REGION, ZONE = "test-project", "us-central1", "us-central1-a"
 ZONE_PATH, REGION_PATH = f"projects/{PROJECT}/zones/{ZONE}", f"projects/{PROJECT}/regions/{REGION}"
 OTHER_ZONE, OTHER_PROJECT = "us-central1-b", "second-project"
 IMAGE = "projects/rhcos-cloud/global/images/rhcos-9"
+FAMILY = f"projects/{PROJECT}/global/images/family/workers"
 NETWORK, SUBNETWORK = f"{CLUSTER_ID}-network", f"{CLUSTER_ID}-worker-subnet"
 BOOT_DISK = {"boot": True, "autoDelete": True, "image": IMAGE, "sizeGb": 128, "type": "pd-ssd"}
 INTERFACE = {"network": NETWORK, "subnetwork": SUBNETWORK}
@@ -23,6 +24,7 @@ class GcpBackend(Audited):
     type_field = "machineType"
     malformed = ({"disks": [BOOT_DISK | {"sizeGb": "large"}]}, "disks[0].sizeGb")
     unknown_image = {"disks": [BOOT_DISK | {"image": "no-such-image"}]}
+    moving_image = {"disks": [BOOT_DISK | {"image": FAMILY}]}
 
     def __init__(self, clock):
         super().__init__(Simulator(clock))
@@ -126,6 +128,22 @@ class GcpBackend(Audited):
     def instance(self, name):
         self.state.catch_up()
         return self.state.find(f"{ZONE_PATH}/instances/{name}")
+
+    def tag_key(self, name):
+        return name
+
+    async def tags_of(self, provider_id):
+        return [self.instance(name_of(provider_id))["labels"]]
+
+    async def tag_by_hand(self, provider_id, key):
+        self.instance(name_of(provider_id))["labels"][key] = "theirs"
+
+    async def publish_image(self):
+        self.gce.catalogue.add_image(FAMILY)
+        return self.gce.catalogue.image(FAMILY)["id"]
+
+    async def image_of(self, provider_id):
+        return self.state.require(f"{ZONE_PATH}/disks/{name_of(provider_id)}")["sourceImageId"]
 
     def inserts(self):
         return [each for each in self.exchanges if (each.method, name_of(each.path)) == ("POST", "instances")]

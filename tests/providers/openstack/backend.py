@@ -24,6 +24,7 @@ class OpenStackBackend:
     type_field = "flavor"
     malformed = ({"rootVolume": {"diskSize": "large"}}, "rootVolume.diskSize")
     unknown_image = {"rootVolume": {"sourceUUID": "no-such-image"}}
+    moving_image = {"rootVolume": {"sourceUUID": "workers"}}
     environ = {}
     roles = ROLES
 
@@ -120,6 +121,38 @@ class OpenStackBackend:
         path = f"servers/{provider_id.rpartition('/')[2]}"
         await to_thread(self.project.delete, "compute", path)
         await to_thread(until, lambda: self.project.call("GET", "compute", path, allow=(404,)) is None)
+
+    def tag_key(self, name):
+        return name
+
+    async def tags_of(self, provider_id):
+        def read():
+            server = self.project.call("GET", "compute", f"servers/{provider_id.rpartition('/')[2]}")["server"]
+            side = [each for each in self.project.ports() + self.project.trunks() if server["name"] in each["name"]]
+            return [dict.fromkeys(each["tags"], "") for each in (server, *side)]
+
+        return await to_thread(read)
+
+    async def tag_by_hand(self, provider_id, key):
+        await to_thread(self.project.call, "PUT", "compute", f"servers/{provider_id.rpartition('/')[2]}/tags/{key}")
+
+    async def publish_image(self):
+        """Glance allows two images of one name, and a launch does not, so the earlier one goes."""
+
+        def publish():
+            for earlier in self.project.list("image", "images", name="workers"):
+                self.project.delete("image", f"images/{earlier['id']}")
+            self.project.add_image("workers")
+            return self.project.list("image", "images", name="workers")[0]["id"]
+
+        return await to_thread(publish)
+
+    async def image_of(self, provider_id):
+        def is_attached(volume):
+            return any(provider_id.endswith(each["server_id"]) for each in volume["attachments"])
+
+        [root] = filter(is_attached, await to_thread(self.project.volumes))
+        return root["volume_image_metadata"]["image_id"]
 
     async def launch_as_upstream(self, machine_name, machine_uid, namespace, cluster_id):
         return await to_thread(self._launch_as_upstream, machine_name, f"{namespace}-{cluster_id}")

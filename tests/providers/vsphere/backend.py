@@ -10,6 +10,7 @@ import trustme
 from yarl import URL
 
 from tests.providers.vsphere.authority import ROLES
+from tests.providers.vsphere.demands import parse
 from tests.providers.vsphere.proxy import VCenterProxy
 from tests.providers.vsphere.vcenter import USERNAME, done, options, simulate
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET, CloudInstance
@@ -24,6 +25,7 @@ class VSphereBackend:
     type_field = None
     malformed = ({"dataDisks": [{"name": "scratch", "sizeGiB": "large"}]}, "dataDisks[0].sizeGiB")
     unknown_image = {"template": "no-such-template"}
+    moving_image = {"template": "workers"}
     roles = ROLES
 
     def __init__(self, vcenter, proxy, server, environ, start_another=None):
@@ -44,6 +46,7 @@ class VSphereBackend:
         vcenter.add_tag(self.regions, "north", vcenter.at("DC0"))
         self.zones = vcenter.add_category("openshift-zone")
         vcenter.add_tag(self.zones, "north-a", self.cluster)
+        self._published = []
         self.note_start()
 
     @property
@@ -134,11 +137,39 @@ class VSphereBackend:
         return [vm.name for vm in self.new_vms()] + files + members + elsewhere
 
     async def destroy(self, wanted):
-        vm = next(vm for vm in self.new_vms() if provider_id(vm) == wanted)
+        vm = self._vm(wanted)
         others = [member for member in self.vcenter.group(self.cluster, GROUP) if member != vm]
         self.vcenter.set_group(self.cluster, GROUP, others)
         done(vm.PowerOff())
         done(vm.Destroy())
+
+    def _vm(self, wanted):
+        return next(vm for vm in self.new_vms() if provider_id(vm) == wanted)
+
+    def tag_key(self, name):
+        return self.vcenter.add_tag(self.vcenter.add_category(f"for-{name}"), name)
+
+    async def tags_of(self, provider_id):
+        return [dict.fromkeys(self.vcenter.tags_on(self._vm(provider_id)), "")]
+
+    async def tag_by_hand(self, provider_id, key):
+        self.vcenter.set_tag(key, self._vm(provider_id))
+
+    async def publish_image(self):
+        """As an image pipeline does: the earlier template gives up its name."""
+        if self._published:
+            done(self._published[-1].Rename(f"workers-{len(self._published)}"))
+        files = set(self.vcenter.disk_files())
+        template = self.add_vm(f"build-{len(self._published)}", power_on=False)
+        done(template.Rename("workers"))
+        self._published.append(template)
+        self._vms.add(template)
+        self._files |= set(self.vcenter.disk_files()) - files
+        return template._moId
+
+    async def image_of(self, provider_id):
+        clones = (parse(call.body) for call in self.proxy.sent("CloneVM_Task"))
+        return {clone.findtext("name"): clone.findtext("_this") for clone in clones}[self._vm(provider_id).name]
 
     async def launch_as_upstream(self, machine_name, machine_uid, namespace, cluster_id):
         settings = options({"guestinfo.hostname": machine_name})

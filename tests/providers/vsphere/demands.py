@@ -50,6 +50,7 @@ REST_OPERATIONS = {
     "list-attached-tags-on-objects": "tagging.tag_association.list_attached_tags_on_objects",
     "list-attached-objects-on-tags": "tagging.tag_association.list_attached_objects_on_tags",
     "attach-tag-to-multiple-objects": "tagging.tag_association.attach_tag_to_multiple_objects",
+    "detach": "tagging.tag_association.detach",
     "upload": "NFC upload",
 }
 REST_PRIVILEGES = {
@@ -57,6 +58,7 @@ REST_PRIVILEGES = {
     "DELETE category/ID": f"{TAGGING}.DeleteCategory",
     "POST tag": f"{TAGGING}.CreateTag",
     "attach-tag-to-multiple-objects": f"{TAGGING}.AttachTag",
+    "detach": f"{TAGGING}.AttachTag",
 }
 
 
@@ -73,6 +75,8 @@ def demands_of(call, is_template):
     found = [Demand(REST_PRIVILEGES[call.action], GLOBAL)] if call.action in REST_PRIVILEGES else []
     if call.action.startswith("attach"):
         found += [Demand(f"{TAGGING}.ObjectAttachable", Entity(**each)) for each in call.json()["object_ids"]]
+    if call.action == "detach":
+        found.append(Demand(f"{TAGGING}.ObjectAttachable", Entity(**call.json()["object_id"])))
     return found
 
 

@@ -21,7 +21,7 @@ OBJECT = re.compile(r'<(?:obj|returnval) type="(\w+)">([^<]+)<')
 SOAP_PATHS = ("/sdk", "/pbm", "/vsanHealth")
 CHANGES = re.compile(
     r".*_Task|CreateFolder|ImportVApp|HttpNfcLease(Complete|Abort)|MarkAsTemplate|CnsDeleteVolume|PbmDelete"
-    r"|attach.*|(POST|DELETE) (category|tag).*"
+    r"|attach.*|detach|(POST|DELETE) (category|tag).*"
 )
 SHORTAGE = vim.fault.InsufficientResourcesFault(msg="Insufficient resources to satisfy the operation.")
 

@@ -1,22 +1,31 @@
 """Converges what surrounds a started instance: its tags and load balancers."""
 
+import contextlib
 from datetime import datetime, timedelta
 
+from nodesmith.api import retag
 from nodesmith.api.conditions import INSTANCE_CONFIGURED, unmet
+from nodesmith.api.core import Json
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.reasons import MachineEvent, MachineReason
-from nodesmith.cloud.errors import CloudError
-from nodesmith.cloud.provider import Waiting
+from nodesmith.cloud.errors import CloudError, Forbidden
+from nodesmith.cloud.provider import Provider, Retagger, Waiting
 from nodesmith.controllers.machine import reports
 from nodesmith.controllers.machine.accounts import require_account
 from nodesmith.controllers.state.cluster import ClusterState, is_paused
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.report import USUAL_WAIT_LIMIT, Report
+from nodesmith.kube.errors import ApiError
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 
 WORKERS = 64
 # A master's condition keeps its predecessor, so it has to be there before the Node is Ready, and to stay until the end.
 MASTER_WAIT_LIMIT = timedelta(minutes=2)
+ASK_ROLE_AGAIN = 600.0
+
+
+class _RetagRefused(Forbidden):
+    """The role may not change the instance's tags."""
 
 
 class InstanceMaintainer:
@@ -49,8 +58,9 @@ class InstanceMaintainer:
         except CloudError as error:
             self._cluster.events.warning(MACHINES, machine, MachineEvent.FAILED_UPDATE, f"{error.reason}: {error}")
             self._cluster.failures.update.add(machine, error.reason)
-            await self._cluster.report(machine, reports.obstructed(INSTANCE_CONFIGURED, error))
-            return Retry(error.retry_after or 0)
+            return await self._obstructed(machine, error)
+        except ApiError:
+            raise
         except Exception:
             condition = unmet(INSTANCE_CONFIGURED, MachineReason.INTERNAL_ERROR, reports.INTERNAL_ERROR)
             await self._cluster.report(machine, Report(conditions=(condition,)))
@@ -66,6 +76,17 @@ class InstanceMaintainer:
             self._env.wake(name)  # what was withheld can now be published
         return None if wait is None else Recheck(wait.recheck)
 
+    async def _obstructed(self, machine: Machine, error: CloudError) -> Retry:
+        if isinstance(error, _RetagRefused):
+            message = f"{error} (its rollout replaces the Machine, unless the permission is granted first)"
+            refused = unmet(INSTANCE_CONFIGURED, retag.RetagReason.REFUSED, message)
+            await self._cluster.report(machine, Report(conditions=(refused,)))
+            return Retry(ASK_ROLE_AGAIN)
+        # A rollout acts on the refusal, so a passing fault must not hide it.
+        if not retag.is_refused(self._cluster.machines.get(machine.name) or machine):
+            await self._cluster.report(machine, reports.obstructed(INSTANCE_CONFIGURED, error))
+        return Retry(error.retry_after or 0)
+
     def _has_waited_too_long(self, machine: Machine) -> bool:
         now = self._cluster.clock.now()
         since = self._waiting_since.setdefault(machine.name, now)
@@ -77,4 +98,31 @@ class InstanceMaintainer:
             _, provider = await self._env.provider_for(machine)
             if record := machine.record():
                 require_account(record, (await provider.access(machine)).account)
-            return await provider.maintain(machine)
+            try:
+                retagging = await self._retag(provider, machine)
+            except CloudError:
+                with contextlib.suppress(CloudError):  # a tag must not keep the instance out of its load balancers
+                    await provider.maintain(machine)
+                raise
+            return await provider.maintain(machine) or retagging
+
+    async def _retag(self, provider: Provider, machine: Machine) -> Waiting | None:
+        """Apply the tags that a rollout has changed in the spec, and then take its note off the Machine."""
+        if (note := machine.metadata.annotations.get(retag.RETAG_ANNOTATION)) is None:
+            return None
+        if isinstance(provider, Retagger):
+            try:
+                if wait := await provider.retag(machine, retag.keys_in(machine, retag.RETAG_ANNOTATION)):
+                    return wait
+            except Forbidden as refusal:
+                raise refusal.recast(_RetagRefused) from None
+
+        def done(latest: Machine) -> Json | None:
+            now = (latest.metadata.generation, latest.metadata.annotations.get(retag.RETAG_ANNOTATION))
+            if now != (machine.metadata.generation, note):
+                self.queue.add(machine.name)
+                return None
+            return {"metadata": {"annotations": {retag.RETAG_ANNOTATION: None}}}
+
+        await self._cluster.machines.update(machine, done)
+        return None

@@ -16,7 +16,7 @@ from nodesmith.providers.aws.spec import USUAL_SECRET, ConfidentialCompute, Inte
 from nodesmith.specs.failure_domains import check_union, refuse_empty, with_field, with_texts, without_fields
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding, Pointer
-from nodesmith.specs.model import lookup, without
+from nodesmith.specs.model import lookup, text_at, without
 from nodesmith.specs.rules import (
     USER_DATA_SECRET,
     Context,
@@ -29,7 +29,9 @@ from nodesmith.specs.rules import (
     fill,
     mappings_at,
     put,
+    values_at,
 )
+from nodesmith.specs.tags import Shape, TagField
 
 CONTROL_PLANE_LABELS = (keys.ROLE_LABEL, keys.TYPE_LABEL)
 MOST_HOST_TAGS = 50
@@ -230,6 +232,14 @@ CONTROL_PLANE = ControlPlaneRules(
     comparable=lambda actual, wanted: with_field(actual, ("ami",), lookup(wanted, "ami")),
 )
 
+
+def moving_image(spec: Json) -> object:
+    if text_at(spec, "ami", "id") or not lookup(spec, "ami", "filters"):
+        return None
+    region = text_at(spec, "placement", "region") or text_at(spec, *ZONE)
+    return [region, *values_at(spec, "ami", "credentialsSecret")]
+
+
 RULES = Rules(
     encoding=ENCODING,
     default=default,
@@ -238,6 +248,8 @@ RULES = Rules(
     on_demand=on_demand,
     type_field="instanceType",
     ambient_credentials=True,
+    in_place=TagField("tags", Shape.PAIRS),
+    moving_image=moving_image,
     control_plane=CONTROL_PLANE,
     make_disposable=make_disposable,
     has_fixed_address=None,

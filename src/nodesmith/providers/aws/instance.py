@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address
+from typing import NamedTuple
 
 from nodesmith.api import keys
 from nodesmith.api.core import Address, Json
@@ -13,12 +14,21 @@ STAGES = {"pending": Stage.STARTING, "terminated": Stage.GONE}
 NO_CAPACITY = ("Server.InsufficientInstanceCapacity", "Client.VolumeLimitExceeded")
 
 
+class Volume(NamedTuple):
+    id: str
+    device: str
+    disposable: bool  # it goes with the instance
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Ec2Instance:
     id: str
     state: str
     state_reason: str = ""
     type: str = ""
+    image_id: str = ""
+    root_device: str = ""
+    volumes: tuple[Volume, ...] = ()
     zone: str = ""
     host_id: str = ""  # of a dedicated host
     vpc_id: str = ""

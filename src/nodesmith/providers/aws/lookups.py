@@ -82,6 +82,9 @@ class Lookups:
 
         return await self._remembered(("image", ami), load)
 
+    def forget_image(self, ami: Reference) -> None:
+        self._answers.forget(("image", ami))
+
     async def subnet(self, subnet: Reference, zone: str | None) -> Subnet:
         """Return the first match that has a free address, or else the first."""
         matches = await self.subnets(subnet, zone)

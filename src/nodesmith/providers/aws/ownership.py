@@ -44,6 +44,11 @@ def machine_tags(
     return tags
 
 
+def is_mark(key: str) -> bool:
+    """Say whether a tag of this key tells whose resource it is."""
+    return key == NAME or key.startswith((CLUSTER_PREFIX, cluster_api_key("")))
+
+
 def is_owned(tags: Mapping[str, str], cluster: str) -> bool:
     """Say whether the tags have the cluster's own mark."""
     return tags.get(cluster_key(cluster)) == OWNED

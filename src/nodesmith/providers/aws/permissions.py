@@ -86,6 +86,12 @@ HOST_SEARCH = Feature(
     extra=True,
     used_by=has_dynamic_host,
 )
+TAG_REMOVAL = Feature(
+    name="removing tags",
+    without="a rollout replaces the Machines whose template has lost a tag",
+    extra=True,
+    used_by=lambda spec: bool(lookup(spec, "tags")),
+)
 SHARED_ZONE = Feature(name="hostedZoneRole", without="a zone in another account cannot be used", installer=True)
 
 
@@ -127,6 +133,7 @@ _CONTROLLERS = [
     *_calls(HOSTS, "ec2", "AllocateHosts ReleaseHosts"),
     *_needs(HOSTS, "ec2:AllocateHosts", "ec2:CreateTags"),
     *_calls(HOST_SEARCH, "ec2", "DescribeHosts"),
+    *_calls(TAG_REMOVAL, "ec2", "DeleteTags"),
     *_calls(ORPHANS, "ec2", "DescribeHosts ReleaseHosts"),
     *_calls(CONSOLE, "ec2", "GetConsoleOutput"),
     *_calls(LIVE_CHECKS, "ec2", "DescribeInstanceTypeOfferings"),

@@ -1,6 +1,6 @@
 """Implements the Provider protocol on EC2."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -12,6 +12,7 @@ from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.batch import together
 from nodesmith.cloud.errors import CloudError, NoInstance
+from nodesmith.cloud.images import each_image
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.providers.aws import ownership
@@ -29,8 +30,9 @@ from nodesmith.providers.aws.launch import launch, user_data_of
 from nodesmith.providers.aws.location import Location
 from nodesmith.providers.aws.orphans import HostLister, InstanceLister
 from nodesmith.providers.aws.plan import LaunchPlan, make_plan
+from nodesmith.providers.aws.retag import retag
 from nodesmith.providers.aws.scope import Scope, Scopes
-from nodesmith.providers.aws.spec import AwsSpec, LoadBalancer, Tag
+from nodesmith.providers.aws.spec import AwsSpec, ImageChoice, LoadBalancer, Tag
 from nodesmith.providers.aws.waits import READ_LAG
 from nodesmith.specs.catalogue import wanted_type
 from nodesmith.specs.model import parse_spec, valid_entries_at
@@ -109,6 +111,26 @@ class AwsProvider:
         await scope.domains.of(instance.vpc_id)
         return None
 
+    async def retag(self, machine: Machine, keys: Collection[str]) -> Waiting | None:
+        scope = await self._scope(machine)
+        if not (instances := await _own_instances(scope, machine)):
+            raise NoInstance
+        if instances[0].alive:
+            await retag(scope, machine, instances[0], self._wanted_tags(scope, machine), keys)
+        return None
+
+    async def newest_image(self, machine: Machine) -> str:
+        ami, scope = parse_spec(ImageChoice, machine.provider_spec()).ami, await self._scope(machine)
+        scope.lookups.forget_image(ami)
+        return (await scope.lookups.image(ami)).id
+
+    async def images_of(self, machines: Sequence[Machine]) -> Mapping[str, str]:
+        async def image_of(machine: Machine) -> str:
+            instances = await _own_instances(await self._scope(machine), machine)
+            return instances[0].image_id if instances else ""
+
+        return await each_image(machines, image_of)
+
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         scope = await self._scope(machine)
         if instance and instance.stage is not Stage.GONE:
@@ -156,13 +178,17 @@ class AwsProvider:
         untouched = not machine.provisioned and LaunchPlan.of(machine) is None
         return untouched and await self._scopes.region_fault(scope.location, machine) is not None
 
-    async def _restore_tags(self, scope: Scope, machine: Machine, instance: Ec2Instance) -> None:
+    def _wanted_tags(self, scope: Scope, machine: Machine) -> dict[str, str]:
         from_spec = valid_entries_at(Tag, machine.provider_spec(), "tags")
         wanted = ownership.machine_tags(
             machine.name, scope.location.cluster, from_spec, ClusterSettings.read(self._env)
         )
         if scope.location.cluster != self._env.cluster_id:  # that cluster's teardown would terminate the instance
             del wanted[ownership.cluster_key(scope.location.cluster)]
+        return wanted
+
+    async def _restore_tags(self, scope: Scope, machine: Machine, instance: Ec2Instance) -> None:
+        wanted = self._wanted_tags(scope, machine)
         if missing := {key: value for key, value in wanted.items() if instance.tags.get(key) != value}:
             await scope.account.call("ec2", "CreateTags", Resources=[instance.id], Tags=listed(missing))
             scope.fleet.expect_change(scope.claim(machine), instance, lambda now: missing.items() <= now.tags.items())

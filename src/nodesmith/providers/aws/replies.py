@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, iterparse
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.provider import Capacity
-from nodesmith.providers.aws.instance import Ec2Instance
+from nodesmith.providers.aws.instance import Ec2Instance, Volume
 
 
 def read_instances(body: bytes) -> Json:
@@ -50,6 +50,9 @@ def _instance(item: Element) -> Ec2Instance:
         state=_interned(item, "instanceState/name"),
         state_reason=_interned(item, "stateReason/message"),
         type=_interned(item, "instanceType"),
+        image_id=_interned(item, "imageId"),
+        root_device=_interned(item, "rootDeviceName"),
+        volumes=tuple(sorted(map(_volume, item.iterfind("blockDeviceMapping/item")))),
         zone=_interned(item, "placement/availabilityZone"),
         host_id=_text(item, "placement/hostId"),
         vpc_id=_interned(item, "vpcId"),
@@ -63,6 +66,12 @@ def _instance(item: Element) -> Ec2Instance:
         public_ip=_text(item, "ipAddress"),
         private_dns=_text(item, "privateDnsName"),
         public_dns=_text(item, "dnsName"),
+    )
+
+
+def _volume(item: Element) -> Volume:
+    return Volume(
+        _text(item, "ebs/volumeId"), _interned(item, "deviceName"), _text(item, "ebs/deleteOnTermination") == "true"
     )
 
 

@@ -143,8 +143,13 @@ class CpuOptions(SpecModel):
     confidential_compute: Pointer[ConfidentialCompute | None] = None
 
 
-class AwsSpec(SpecModel):
+class ImageChoice(SpecModel):
+    """All that following an image needs of a spec."""
+
     ami: Reference
+
+
+class AwsSpec(ImageChoice):
     instance_type: Always[str]
     security_groups: tuple[Reference, ...]
     subnet: Reference = Reference()

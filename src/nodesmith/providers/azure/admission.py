@@ -12,6 +12,7 @@ from nodesmith.api.findings import Severity
 from nodesmith.cloud.errors import InvalidConfiguration
 from nodesmith.providers.azure import names
 from nodesmith.providers.azure import spec as model
+from nodesmith.providers.azure.permissions import is_latest_in_gallery, is_latest_in_marketplace
 from nodesmith.providers.azure.spec import LONGEST_DISK_NAME, USUAL_SECRET, name_faults, stack_hub_faults
 from nodesmith.specs.failure_domains import with_field, with_texts, without_fields
 from nodesmith.specs.fields import Field
@@ -29,7 +30,9 @@ from nodesmith.specs.rules import (
     mappings_at,
     put,
     require_secrets,
+    values_at,
 )
+from nodesmith.specs.tags import Shape, TagField
 
 NANOS = 10**9
 SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
@@ -231,6 +234,7 @@ def _validate_control_plane(spec: Field, _has_domains: bool) -> None:
         spec["internalLoadBalancer"].refuse("is required for the control plane", "copy it from a Machine")
 
 
+TAGS = TagField("tags", Shape.MAP)
 ENCODING = GoEncoding(model.AzureSpec, {model.SpotOptions: {"maxPrice": _quantity}})
 
 
@@ -251,6 +255,12 @@ CONTROL_PLANE = ControlPlaneRules(
 )
 
 
+def moving_image(spec: Json) -> object:
+    if not (is_latest_in_gallery(spec) or is_latest_in_marketplace(spec)):
+        return None
+    return values_at(spec, "image", "location", "resourceGroup", "credentialsSecret")
+
+
 RULES = Rules(
     encoding=ENCODING,
     default=default,
@@ -259,6 +269,8 @@ RULES = Rules(
     normalizer=NORMALIZER,
     on_demand=on_demand,
     type_field="vmSize",
+    in_place=TAGS,
+    moving_image=moving_image,
     control_plane=CONTROL_PLANE,
     make_disposable=make_disposable,
     has_fixed_address=has_fixed_address,

@@ -10,7 +10,7 @@ from nodesmith.cloud.audit import Answer, Quota, Verdict
 from nodesmith.cloud.errors import Forbidden, Transient
 from nodesmith.providers.azure import permissions as table
 from nodesmith.providers.azure.catalogue import Size
-from nodesmith.providers.azure.lookups import LATEST, LOCATIONS
+from nodesmith.providers.azure.images import LATEST, LOCATIONS
 from nodesmith.providers.azure.replies import Reply
 from nodesmith.providers.azure.resources import (
     AVAILABILITY_SETS,

@@ -1,18 +1,17 @@
 """Checking that a spec's size, image and network exist and fit together."""
 
 from nodesmith.cloud.errors import CloudError
-from nodesmith.providers.azure.lookups import LATEST, read_image
+from nodesmith.providers.azure.images import LATEST, read_image
 from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.plan import region_of
 from nodesmith.providers.azure.replies import Reply
-from nodesmith.providers.azure.resources import NETWORKS, VMS, Group, Target, split_version
+from nodesmith.providers.azure.resources import GALLERIES, NETWORKS, VMS, Group, Target, split_version
 from nodesmith.providers.azure.scope import Scope
 from nodesmith.providers.azure.spec import AzureSpec, Image
 from nodesmith.specs.inspection import expect_architecture, faults_of
 from nodesmith.specs.model import invalid
 
 IMAGES = VMS._replace(collection="images")
-GALLERIES = VMS._replace(collection="galleries", version="2022-03-03")
 ARCHITECTURES = {"x64": "amd64", "arm64": "arm64"}
 
 

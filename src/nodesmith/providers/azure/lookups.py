@@ -1,4 +1,4 @@
-"""Looking up what a spec refers to by name: its resource group, its network resources and its marketplace image.
+"""Looking up what a spec refers to by name: its resource group and its network resources.
 
 A missing group or network resource is waited for, since another tool may be about to make it.
 """
@@ -17,7 +17,6 @@ from nodesmith.providers.azure.resources import (
     GROUPS,
     NETWORKS,
     SECURITY_GROUPS,
-    VMS,
     Group,
     Kind,
     Target,
@@ -30,9 +29,6 @@ Shape = TypeVar("Shape")
 
 LIFETIME = 300.0
 IPV6_SUFFIX = "-v6"
-
-LOCATIONS = VMS._replace(collection="locations")
-LATEST = "latest"  # a VM may ask for this version, but no read can
 
 
 @dataclass(frozen=True)
@@ -124,19 +120,6 @@ class Lookups:
         return found
 
 
-async def read_image(account: Account, group: Group, region: str, urn: str, shape: type[Shape]) -> Shape | None:
-    """Return the version that a VM would get. `urn` is publisher:offer:sku:version."""
-    publisher, offer, sku, version = urn.split(":", 3)
-    versions = group.across_subscription(LOCATIONS).below(
-        region, "publishers", publisher, "artifacttypes", "vmimage", "offers", offer, "skus", sku, "versions"
-    )
-    if same(version, LATEST):
-        if not (listed := await account.get(versions, list[Link])):
-            return None
-        version = max((link.name for link in listed), key=_as_numbers)  # the listing promises no order
-    return await account.get(versions.below(version), shape)
-
-
 def _nat_rule(balancer: Balancer, index: int) -> tuple[str, bool]:
     """Return the NAT rule's id, and whether it is for IPv6."""
     rules = balancer.properties.inbound_nat_rules
@@ -148,7 +131,3 @@ def _nat_rule(balancer: Balancer, index: int) -> tuple[str, bool]:
         if is_ipv6 and same(frontend.id, rule.properties.frontend.id):
             return rule.id, True
     return rule.id, False
-
-
-def _as_numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".") if part.isdecimal()]

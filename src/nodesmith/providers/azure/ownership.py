@@ -45,6 +45,11 @@ def owners(tags: Tags | None) -> list[str]:
     return [key[len(CLUSTER_PREFIX) :].lower() for key, value in (tags or {}).items() if _claims(key, value)]
 
 
+def is_mark(key: str) -> bool:
+    """Say whether a tag of this key tells whose resource it is."""
+    return key.lower().startswith((CLUSTER_PREFIX, CLUSTER_API_PREFIX))
+
+
 def is_claimed(resource: Resource) -> bool:
     """Say whether the resource has any cluster's `kubernetes.io_cluster` tag with the value `owned`."""
     return bool(owners(resource.tags))

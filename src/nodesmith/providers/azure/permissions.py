@@ -5,6 +5,7 @@ its body links to.
 """
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from nodesmith.api.core import Json
@@ -52,6 +53,16 @@ def _image_is_in(collection: str) -> Callable[[Json], bool]:
     return lambda spec: f"/microsoft.compute/{collection}/" in (text_at(spec, "image", "resourceID") or "").lower()
 
 
+def is_latest_in_gallery(spec: Json) -> bool:
+    """Say whether the spec names a gallery's image without a version, or with the version `latest`."""
+    image_id = (text_at(spec, "image", "resourceID") or "").strip().lower()
+    return re.search("/microsoft.compute/galleries/[^/]+/images/[^/]+(/versions/latest)?$", image_id) is not None
+
+
+def is_latest_in_marketplace(spec: Json) -> bool:
+    return not text_at(spec, "image", "resourceID") and (text_at(spec, "image", "version") or "").lower() == "latest"
+
+
 def _option(name: str, used_by: Callable[[Json], bool]) -> Feature:
     return Feature(name=name, without="a Machine that uses this cannot be launched", used_by=used_by)
 
@@ -77,6 +88,18 @@ OWN_DIAGNOSTICS = Feature(
     without="boot diagnostics may be unable to use your storage account",
     extra=True,
     used_by=_sets("diagnostics", "boot", "customerManaged", "storageAccountURI"),
+)
+RETAGGING = Feature(
+    name="changing tags",
+    without="a rollout replaces the Machines whose template's tags have changed",
+    extra=True,
+    used_by=_sets("tags"),
+)
+NEW_IMAGES = Feature(
+    name="new marketplace images",
+    without="a rollout does not notice a new version behind `latest`",
+    extra=True,
+    used_by=is_latest_in_marketplace,
 )
 REGISTRATION = Feature(
     name="provider registration", without="you must register resource providers yourself", installer=True, extra=True
@@ -127,6 +150,9 @@ def _options() -> Iterator[Need]:
     yield from _links(
         GALLERY_IMAGES, PUT_VM, "Compute/galleries/images/read", "Compute/galleries/images/versions/read", scope=IMAGE
     )
+    yield from _calls(GALLERY_IMAGES, "GET", "Compute/galleries/images/versions", scope=IMAGE)
+    yield from _calls(NEW_IMAGES, "GET", MARKETPLACE, scope=SUBSCRIPTION)
+    yield from _calls(RETAGGING, "PATCH", "Resources/tags")
     yield from _links(IDENTITIES, PUT_VM, "ManagedIdentity/userAssignedIdentities/assign/action", scope=IDENTITY)
     yield from _links(ENCRYPTION, PUT_VM, "Compute/diskEncryptionSets/read", scope=ENCRYPTION_SET)
     yield from _links(RESERVATIONS, PUT_VM, "Compute/capacityReservationGroups/deploy/action", scope=RESERVATION)

@@ -2,13 +2,14 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import CloudError, NoInstance, Transient, Unauthorized, WrongAccount
+from nodesmith.cloud.images import each_image
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.providers.azure import audit
@@ -16,6 +17,7 @@ from nodesmith.providers.azure.catalogue import Size, capacity_of
 from nodesmith.providers.azure.console import serial_log
 from nodesmith.providers.azure.credentials import SUBSCRIPTION, SecretValues
 from nodesmith.providers.azure.deletions import Deletions
+from nodesmith.providers.azure.images import latest_version
 from nodesmith.providers.azure.inspection import inspect
 from nodesmith.providers.azure.instance import describe, nics_of, reread
 from nodesmith.providers.azure.launch import Launch, LaunchCache, prepare
@@ -24,8 +26,9 @@ from nodesmith.providers.azure.orphans import AddressLister, DiskLister, NicList
 from nodesmith.providers.azure.plan import LaunchPlan, make_plan, region_of
 from nodesmith.providers.azure.replies import FAILED, Nic, Vm
 from nodesmith.providers.azure.resources import NICS, Target
+from nodesmith.providers.azure.retag import retag
 from nodesmith.providers.azure.scope import Location, Scope, Scopes
-from nodesmith.providers.azure.spec import AzureSpec
+from nodesmith.providers.azure.spec import AzureSpec, ImageChoice
 from nodesmith.providers.azure.termination import Termination
 from nodesmith.specs.catalogue import wanted_type
 from nodesmith.specs.model import parse_spec, text_at
@@ -104,6 +107,26 @@ class AzureProvider:
                 if (await scope.fleet.nics.peek(nic.name.lower(), machine.name) or nic).state == FAILED:
                     raise Transient(f"the network interface {nic.name} is Failed: see its activity log")
         return None
+
+    async def retag(self, machine: Machine, keys: Collection[str]) -> Waiting | None:
+        scope = await self._scopes.of(machine)
+        vm = await scope.fleet.vms.get(machine.name, machine.name, fresh=True)
+        if vm is None or not scope.owns_vm(machine, vm):
+            raise NoInstance
+        await retag(scope, machine, vm, keys)
+        return None
+
+    async def newest_image(self, machine: Machine) -> str:
+        spec, scope = parse_spec(ImageChoice, machine.provider_spec()), await self._scopes.of(machine)
+        region = region_of(spec.location, await scope.defaults())
+        return await latest_version(scope.account, scope.group, region, spec.image)
+
+    async def images_of(self, machines: Sequence[Machine]) -> Mapping[str, str]:
+        async def image_of(machine: Machine) -> str:
+            vm = await _own_vm(await self._scopes.of(machine), machine)
+            return vm.properties.storage_profile.image_reference.exact_version if vm else ""
+
+        return await each_image(machines, image_of)
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         termination = Termination(await self._scopes.of(machine), machine, self._deletions[machine.uid])

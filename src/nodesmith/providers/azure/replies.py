@@ -119,7 +119,12 @@ class AttachedDisk(Reply, frozen=True):
     delete_option: str = ""
 
 
+class ImageReference(Reply, frozen=True):
+    exact_version: str = ""  # what `latest` stood for when the VM was made
+
+
 class StorageProfile(Reply, frozen=True):
+    image_reference: ImageReference = ImageReference()
     os_disk: AttachedDisk = AttachedDisk()
     data_disks: tuple[AttachedDisk, ...] = ()
 

@@ -26,6 +26,8 @@ NETWORKS = NICS._replace(collection="virtualNetworks")
 BALANCERS = NICS._replace(collection="loadBalancers")
 SECURITY_GROUPS = NICS._replace(collection="networkSecurityGroups")
 APPLICATION_GROUPS = NICS._replace(collection="applicationSecurityGroups")
+GALLERIES = VMS._replace(collection="galleries", version="2022-03-03")
+TAGS = Kind("Microsoft.Resources", "tags", "2021-04-01", "2021-04-01")  # Stack Hub lacks it
 GROUPS = Kind("Microsoft.Resources", "resourceGroups", "2018-05-01", "2018-05-01")
 
 
@@ -72,6 +74,11 @@ class Group:
 
 def name_in(resource_id: str) -> str:
     return resource_id.rpartition("/")[2]
+
+
+def tags_of(resource_id: str) -> Target:
+    """Return the address at which single tags of any resource are merged or deleted."""
+    return Target(TAGS, f"{resource_id}/providers/Microsoft.Resources/tags/default")
 
 
 def split_version(image_id: str) -> tuple[str, str]:

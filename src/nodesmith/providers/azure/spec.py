@@ -116,6 +116,13 @@ class Image(SpecModel):
         return self
 
 
+class ImageChoice(SpecModel):
+    """All that following an image needs of a spec."""
+
+    image: Image
+    location: str | None = None
+
+
 class EncryptionSet(SpecModel):
     id: ResourceId | None = None
 

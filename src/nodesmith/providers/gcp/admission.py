@@ -42,7 +42,9 @@ from nodesmith.specs.rules import (
     mappings_at,
     put,
     require_secrets,
+    values_at,
 )
+from nodesmith.specs.tags import Shape, TagField
 
 IMAGE_STEM = "projects/rhcos-cloud/global/images/rhcos-414-92-202307070025-0-gcp"
 DISK_TYPES = ("pd-standard", "pd-ssd", "pd-balanced", "hyperdisk-balanced")
@@ -56,6 +58,7 @@ CONFIDENTIAL_SERIES: dict[str, tuple[str, ...]] = {
 # GCE takes the lower-case letters of every script.
 LABEL_KEY, LABEL_VALUE = re.compile(r"[^\W\d_][-\w]{0,62}"), re.compile(r"[-\w]{0,63}")
 
+LABELS = TagField("labels", Shape.MAP)
 ENCODING = GoEncoding(GcpSpec)
 
 
@@ -298,6 +301,14 @@ CONTROL_PLANE = ControlPlaneRules(
     validate=_validate_control_plane,
 )
 
+
+def moving_image(spec: Json) -> object:
+    boot_images = [text_at(disk, "image") or "" for disk in mappings_at(spec, "disks") if lookup(disk, "boot")]
+    if not any("family/" in image.lower() for image in boot_images):
+        return None
+    return [boot_images, *values_at(spec, "projectID", "zone", "credentialsSecret")]
+
+
 RULES = Rules(
     encoding=ENCODING,
     default=default,
@@ -306,6 +317,8 @@ RULES = Rules(
     normalizer=NORMALIZER,
     on_demand=on_demand,
     type_field="machineType",
+    in_place=LABELS,
+    moving_image=moving_image,
     control_plane=CONTROL_PLANE,
     make_disposable=make_disposable,
     has_fixed_address=None,

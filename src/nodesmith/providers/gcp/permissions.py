@@ -83,6 +83,9 @@ DISK_NAMES = Feature(
 STRAY_DISKS = Feature(
     name="disks of failed launches", without="any disk that a failed launch left behind is not deleted", extra=True
 )
+NEW_IMAGES = Feature(
+    name="new images", without="a rollout does not notice a family's new image", extra=True, used_by=_has_image_family
+)
 OPENSHIFT = Feature(name="install OpenShift", without="no OpenShift cluster can be created", installer=True)
 KUBEADM = Feature(name="install with kubeadm", without="no kubeadm cluster can be created", installer=True)
 
@@ -127,7 +130,7 @@ def _made(api: str, uses: str = "", *, scope: str = "") -> list[Need]:
 
 INSERT = "instances.insert"
 CONTROLLERS = [
-    *_calls(MACHINES, "instances.get instances.list instances.delete machineTypes.list"),
+    *_calls(MACHINES, "instances.get instances.list instances.delete instances.setLabels machineTypes.list"),
     *_calls(MACHINES, "zoneOperations.get zoneOperations.list"),
     *_call(MACHINES, INSERT, "instances.create instances.setLabels instances.setMetadata instances.setTags"),
     *_call(MACHINES, INSERT, "disks.create disks.setLabels"),
@@ -154,6 +157,8 @@ CONTROLLERS = [
     *_calls(BALANCER_ERRORS, "regionOperations.get"),
     *_calls(DISK_NAMES, "disks.get"),
     *_calls(STRAY_DISKS, "disks.list disks.delete"),
+    *_calls(NEW_IMAGES, "disks.list"),
+    *_calls(NEW_IMAGES, "images.getFromFamily", scope=ON_IMAGE),
     *_calls(ORPHANS, "disks.list disks.get disks.delete"),
     *_calls(CONSOLE, "instances.getSerialPortOutput"),
     *_calls(LIVE_CHECKS, "subnetworks.get", scope=ON_SUBNET),

@@ -1,6 +1,8 @@
 """The Provider protocol, on Compute Engine."""
 
-from collections.abc import Collection, Mapping
+import contextlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from nodesmith.api.core import Json
@@ -15,12 +17,14 @@ from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.audit import Region, inspect, quotas_for, try_permissions
 from nodesmith.providers.gcp.balancers import pools_in
 from nodesmith.providers.gcp.fleet import GceInstance, published
+from nodesmith.providers.gcp.images import boot_images, newest_in_family
 from nodesmith.providers.gcp.launch import INSERT, READ_LAG, attempts_operation, launch, plan_launch
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.orphans import DiskLister, InstanceLister
 from nodesmith.providers.gcp.ownership import owners
 from nodesmith.providers.gcp.plan import LaunchPlan
 from nodesmith.providers.gcp.request import is_windows
+from nodesmith.providers.gcp.retag import relabel
 from nodesmith.providers.gcp.scope import Scope, Scopes
 from nodesmith.providers.gcp.spec import Disk, GcpSpec, Gpu
 from nodesmith.providers.gcp.termination import clear_up, delete_instance
@@ -30,6 +34,7 @@ from nodesmith.specs.model import parse_spec, text_at, valid_entries_at
 JOINING = Waiting(
     WaitReason.JOINING_BALANCERS, "waiting for the instance to join its target pools and instance group", 2
 )
+LABELLING = Waiting(WaitReason.CONFIGURING, "Compute Engine is changing the instance's labels", 2)
 
 
 class GcpProvider:
@@ -84,6 +89,25 @@ class GcpProvider:
             steps.append(balancers.join_control_plane(machine, instance))
         # One missing pool must not keep the instance out of the others.
         return None if all(await together(steps)) else JOINING
+
+    async def retag(self, machine: Machine, keys: Collection[str]) -> Waiting | None:
+        scope = await self._scope(machine)
+        if await _own_instance(scope, machine) is None:
+            raise NoInstance
+        return None if await relabel(scope, machine, keys) else LABELLING
+
+    async def newest_image(self, machine: Machine) -> str:
+        return await newest_in_family(await self._scope(machine), machine.provider_spec())
+
+    async def images_of(self, machines: Sequence[Machine]) -> Mapping[str, str]:
+        places = defaultdict(list)
+        for machine in machines:
+            with contextlib.suppress(CloudError):  # its own conditions say why
+                places[await Location.of(machine, self._env)].append(machine)
+        images: dict[str, str] = {}
+        for location, there in places.items():
+            images |= await boot_images(self._scopes.at(location), there)
+        return images
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         scope = await self._scope(machine)

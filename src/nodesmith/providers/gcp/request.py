@@ -34,6 +34,14 @@ def disposable_mark(machine: Machine) -> str:
     return DISPOSABLE_PREFIX + machine.uid
 
 
+def disk_name(machine: Machine, plan: LaunchPlan, position: int) -> str | None:
+    """Return a disposable disk's name. None leaves it to GCE, which names disks after their instance."""
+    if not plan.disk_suffix:
+        return None
+    ending = f"-{plan.disk_suffix}-{position}"
+    return machine.name[: LONGEST_NAME - len(ending)] + ending
+
+
 def is_windows(machine: Machine) -> bool:
     return machine.metadata.labels.get(OS_LABEL, "").lower() == "windows"
 
@@ -95,7 +103,7 @@ class InsertRequest:
             boot=disk.boot,
             autoDelete=disposable,
             initializeParams=_present(
-                diskName=self._disk_name(position) if disposable else None,
+                diskName=disk_name(self.machine, self.plan, position) if disposable else None,
                 sourceImage=image.path if image else None,
                 diskSizeGb=str(disk.size_gb) if disk.size_gb else None,
                 diskType=f"{self.location.zone_path}/diskTypes/{disk.type}" if disk.type else None,
@@ -105,13 +113,6 @@ class InsertRequest:
             ),
             diskEncryptionKey=self._encryption(disk.encryption_key),
         )
-
-    def _disk_name(self, position: int) -> str | None:
-        """Return a disk's name. None leaves it to GCE, which names disks after their instance."""
-        if not self.plan.disk_suffix:
-            return None
-        ending = f"-{self.plan.disk_suffix}-{position}"
-        return self.machine.name[: LONGEST_NAME - len(ending)] + ending
 
     def _encryption(self, encryption: EncryptionKey | None) -> Json | None:
         if encryption is None or (key := encryption.kms_key) is None:

@@ -13,11 +13,12 @@ from nodesmith.api.keys import CLUSTER_LABEL, DEFAULT_NAMESPACE
 from nodesmith.providers.openstack import spec as model
 from nodesmith.providers.openstack.control_plane import CONTROL_PLANE
 from nodesmith.providers.openstack.ownership import Marks
-from nodesmith.providers.openstack.spec import USUAL_SECRET, OpenStackSpec
+from nodesmith.providers.openstack.spec import USUAL_SECRET, OpenStackSpec, image_in, is_uuid
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import GoEncoding
 from nodesmith.specs.model import text_at
-from nodesmith.specs.rules import Context, Normalizer, Rules, Subject, mappings_at
+from nodesmith.specs.rules import Context, Normalizer, Rules, Subject, mappings_at, values_at
+from nodesmith.specs.tags import Shape, TagField
 
 # Upstream accepts these keys in a filter, and reads none of them.
 IDLE_FILTER_KEYS = {
@@ -26,6 +27,7 @@ IDLE_FILTER_KEYS = {
     "limit": int,
 }
 
+TAGS = TagField("tags", Shape.NAMES)
 ENCODING = GoEncoding(
     model.OpenStackSpec,
     {
@@ -89,6 +91,13 @@ def port_problems(spec: OpenStackSpec, marks: Marks) -> Iterator[tuple[Path, str
             return
 
 
+def moving_image(spec: Json) -> object:
+    name, field = image_in(spec)
+    if not name or is_uuid(name):
+        return None
+    return [name, field, *values_at(spec, "cloudsSecret", "cloudName")]
+
+
 RULES = Rules(
     encoding=ENCODING,
     default=None,
@@ -97,6 +106,8 @@ RULES = Rules(
     normalizer=Normalizer(unordered=("tags", "portTags", "securityGroups", "allowedAddressPairs")),
     versions=("v1alpha1",),
     credentials_field="cloudsSecret",
+    in_place=TAGS,
+    moving_image=moving_image,
     control_plane=CONTROL_PLANE,
     make_disposable=None,
     has_fixed_address=has_fixed_address,

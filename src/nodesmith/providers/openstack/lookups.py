@@ -1,6 +1,5 @@
 """Resolving the names and filters of a spec to ids."""
 
-import uuid
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, TypeVar
 
@@ -11,6 +10,7 @@ from nodesmith.cloud.cache import Cache
 from nodesmith.cloud.errors import InvalidConfiguration, MissingInput, NoCapacity, UnknownType
 from nodesmith.providers.openstack.account import Account, path_of
 from nodesmith.providers.openstack.sdk import Request, Service
+from nodesmith.providers.openstack.spec import is_uuid
 from nodesmith.specs.catalogue import resolve_type
 from nodesmith.specs.model import invalid
 
@@ -106,12 +106,16 @@ class Lookups:
             raise MissingInput(f"the image {name!r} is {image.status}: waiting for its upload to end")
         return image.id
 
+    async def newest_image_id(self, name: str, field: str) -> str:
+        self._cache.forget(("image", name, field))
+        return await self.image_id(name, field)
+
     async def image(self, name: str, field: str) -> Image:
         async def load() -> Image:
             # Without an operator, Glance reads whatever precedes a colon in the name as an operator.
             images = await self._account.collect(Service.GLANCE, "images", {"name": f"eq:{name}"}, Image)
             found = [image for image in images if image.name == name]
-            if not found and _is_uuid(name):
+            if not found and is_uuid(name):
                 found = await self._account.collect(Service.GLANCE, "images", {"id": name}, Image)
             return _only(found, field, f"image named {name!r}")
 
@@ -197,10 +201,3 @@ def _only(found: list[Found], field: str, what: str) -> Found:
         candidates = ", ".join(sorted(match.id for match in found)[:MOST_CANDIDATES])
         raise invalid(field, f"there is more than one {what}: {candidates}")
     return found[0]
-
-
-def _is_uuid(text: str) -> bool:
-    try:
-        return str(uuid.UUID(text)) == text.lower()
-    except ValueError:
-        return False

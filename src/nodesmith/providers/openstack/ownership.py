@@ -40,6 +40,10 @@ class Marks:
         """Return the given tags, followed by those that a controller adds."""
         return list(dict.fromkeys([*given, PROVIDER_TAG, self.tag]))
 
+    def is_mark(self, tag: str) -> bool:
+        """Say whether a tag tells whose resource it is."""
+        return tag in (PROVIDER_TAG, self.tag) or tag.startswith(installer_tag(""))
+
     def are_on(self, tags: Collection[str], description: str = "") -> bool:
         """Say whether a resource bears these marks, be it a controller's or the installer's.
 

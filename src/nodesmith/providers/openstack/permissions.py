@@ -52,6 +52,12 @@ FLOATING_IPS = Feature(
     used_by=lambda spec: bool(text_at(spec, "floatingIP")),
 )
 GPU_COUNTS = Feature(name="GPU counts", without="a set at zero does not tell the autoscaler of its GPUs", extra=True)
+RETAGGING = Feature(
+    name="changing tags",
+    without="a rollout replaces the Machines whose template's tags have changed",
+    extra=True,
+    used_by=lambda spec: bool(lookup(spec, "tags")),
+)
 SERVICE_BALANCERS = Feature(
     name="balancers of Services, where Octavia is older than 2025.1",
     without="`destroy cluster` cannot see or remove them",
@@ -77,6 +83,7 @@ _CALLS: dict[str, tuple[str, str, Sequence[Feature]]] = {
     "Nova GET servers/detail": (f"{_NOVA}:servers:detail", READER, [MACHINES, ORPHANS, DOCTOR, DESTROY]),
     "Nova GET servers/{id}": (f"{_NOVA}:servers:show", READER, [MACHINES, ORPHANS, DESTROY]),
     "Nova POST servers": (f"{_NOVA}:servers:create", MEMBER, [MACHINES]),
+    "Nova PUT servers/{id}/tags": (f"{_NOVA}:os-server-tags:update_all", MEMBER, [RETAGGING]),
     "Nova DELETE servers/{id}": (f"{_NOVA}:servers:delete", MEMBER, [MACHINES, ORPHANS, DESTROY]),
     "Nova POST servers/{id}/action os-getConsoleOutput": (f"{_NOVA}:os-console-output", MEMBER, [CONSOLE]),
     "Nova POST servers/{id}/action unlock": (f"{_NOVA}:os-lock-server:unlock", MEMBER, [DESTROY]),

@@ -39,6 +39,11 @@ class LaunchPlan(StoredPlan, frozen=True, kw_only=True):
     group_id: str = ""
     group_name: str = ""  # of a server group that is made if it is missing
 
+    @property
+    def image_id(self) -> str:
+        """The image of the server, or of its root volume."""
+        return next((str(part["imageRef"]) for part in (self.server, *self.volumes) if "imageRef" in part), "")
+
     def request(self, port_ids: list[str], volume_ids: list[str], group_id: str, user_data: str) -> Json:
         """Return the body of the call that creates the server."""
         volumes = iter(volume_ids)

@@ -5,7 +5,7 @@ Every step starts from what Neutron holds, so any of them can be interrupted.
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -140,6 +140,12 @@ class Ports:
         if (trunk := await self._trunk_of(port)) and self._is_marked(trunk):
             await self._account.delete(Service.NEUTRON, path_of("trunks", trunk.id))
 
+    async def retag(self, port: NeutronPort, added: Set[str], dropped: Set[str]) -> None:
+        """Change the tags of a port and its trunk, if they are ours. One without any is on a Neutron that has none."""
+        for collection, resource in (("ports", port), ("trunks", await self._trunk_of(port))):
+            if resource and resource.tags and self._is_marked(resource):
+                await self._set_tags(collection, resource, (resource.tags | added) - dropped)
+
     def _is_marked(self, resource: Tagged) -> bool:
         return self._marks.are_on(resource.tags, resource.description or "")
 
@@ -184,8 +190,11 @@ class Ports:
         )
 
     async def _tag(self, collection: str, resource: Tagged, tags: list[str]) -> None:
-        if not resource.tags.issuperset(tags):
-            path, body = f"{path_of(collection, resource.id)}/tags", {"tags": sorted(resource.tags.union(tags))}
+        await self._set_tags(collection, resource, resource.tags.union(tags))
+
+    async def _set_tags(self, collection: str, resource: Tagged, tags: Set[str]) -> None:
+        if tags != resource.tags:
+            path, body = f"{path_of(collection, resource.id)}/tags", {"tags": sorted(tags)}
             await self._account.send(Request("PUT", Service.NEUTRON, path, body=body))
 
     async def _read(self, field: Field, values: Sequence[str]) -> dict[str, list[NeutronPort]]:

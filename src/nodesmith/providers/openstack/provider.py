@@ -1,13 +1,14 @@
 """The Provider protocol, on Nova, Neutron and Cinder."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration, NoInstance, Transient
+from nodesmith.cloud.images import each_image
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
 from nodesmith.providers.openstack import audit
@@ -18,10 +19,12 @@ from nodesmith.providers.openstack.launch import READ_LAG, Launch, LaunchTracker
 from nodesmith.providers.openstack.location import Location
 from nodesmith.providers.openstack.orphans import PortLister, ServerLister, VolumeLister
 from nodesmith.providers.openstack.ownership import Marks
+from nodesmith.providers.openstack.plan import LaunchPlan
 from nodesmith.providers.openstack.ports import FLOATING_IP_FIELD, associate_floating_ip
+from nodesmith.providers.openstack.retag import retag
 from nodesmith.providers.openstack.scope import Scope, Scopes
 from nodesmith.providers.openstack.server import UNKNOWN, Server, published
-from nodesmith.providers.openstack.spec import OpenStackSpec
+from nodesmith.providers.openstack.spec import OpenStackSpec, image_in
 from nodesmith.providers.openstack.termination import delete_servers, sweep
 from nodesmith.specs.model import parse_spec, text_at
 
@@ -97,6 +100,27 @@ class OpenStackProvider:
             others = ", ".join(duplicate.id for duplicate in duplicates)
             raise Transient(f"other servers have this Machine's name and tags, and will be deleted with it: {others}")
         return None
+
+    async def retag(self, machine: Machine, keys: Collection[str]) -> Waiting | None:
+        scope, location = await self._scope(machine)
+        if not (servers := await self._own_servers(scope, machine)):
+            raise NoInstance
+        await retag(scope, location, machine, servers[0].id, keys)
+        return None
+
+    async def newest_image(self, machine: Machine) -> str:
+        scope, _ = await self._scope(machine)
+        return await scope.lookups.newest_image_id(*image_in(machine.provider_spec()))
+
+    async def images_of(self, machines: Sequence[Machine]) -> Mapping[str, str]:
+        async def image_of(machine: Machine) -> str:
+            scope, _ = await self._scope(machine)
+            if not (servers := await self._own_servers(scope, machine)):
+                return ""
+            plan = LaunchPlan.of(machine)
+            return servers[0].image_id or (plan.image_id if plan else "")
+
+        return await each_image(machines, image_of)
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         scope, location = await self._scope(machine)

@@ -30,6 +30,10 @@ class _Flavor(msgspec.Struct, frozen=True):
     original_name: str = ""
 
 
+class _ImageLink(msgspec.Struct, frozen=True):
+    id: str = ""
+
+
 class _Fault(msgspec.Struct, frozen=True):
     message: str | None = None
 
@@ -50,12 +54,17 @@ class Server(msgspec.Struct, frozen=True, kw_only=True):
     created: str = ""  # ISO 8601 in UTC, so it sorts
     launched_at: str | None = msgspec.field(default=None, name="OS-SRV-USG:launched_at")
     flavor: _Flavor = _Flavor()
+    image: _ImageLink | str | None = None  # an empty string, if it boots from a volume
     tags: frozenset[str] = frozenset()
     metadata: dict[str, str] = {}
     addresses: dict[str, tuple[ServerAddress, ...]] = {}
     fault: _Fault = _Fault()
     locked: bool = False
     volumes: tuple[AttachedVolume, ...] = msgspec.field(default=(), name="os-extended-volumes:volumes_attached")
+
+    @property
+    def image_id(self) -> str:
+        return self.image.id if isinstance(self.image, _ImageLink) else ""
 
     @property
     def deleting(self) -> bool:

@@ -4,12 +4,14 @@ Fields carry the names of upstream's Go structs, which user-data templates spell
 """
 
 import ipaddress
+import uuid
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from nodesmith.api.core import Json
 from nodesmith.specs.go_encoding import Pointer
-from nodesmith.specs.model import Choice, SpecModel
+from nodesmith.specs.model import Choice, SpecModel, text_at
 
 USUAL_SECRET = "openstack-cloud-credentials"
 ROOT = "root"
@@ -184,3 +186,17 @@ class OpenStackSpec(SpecModel):
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise ValueError(f"the name {repeated!r} is used twice")
         return devices
+
+
+def is_uuid(text: str) -> bool:
+    try:
+        return str(uuid.UUID(text)) == text.lower()
+    except ValueError:
+        return False
+
+
+def image_in(spec: Json) -> tuple[str, str]:
+    """Return the name or id of the image, and the field that gives it, from a spec that may be malformed anywhere."""
+    if source := text_at(spec, "rootVolume", "sourceUUID"):
+        return source, "rootVolume.sourceUUID"
+    return text_at(spec, "image") or "", "image"

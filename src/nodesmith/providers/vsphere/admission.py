@@ -7,14 +7,24 @@ from nodesmith.providers.vsphere.control_plane import CONTROL_PLANE
 from nodesmith.providers.vsphere.spec import USUAL_SECRET, USUAL_USER_DATA
 from nodesmith.specs.fields import Field
 from nodesmith.specs.go_encoding import Always, GoEncoding, Pointer
-from nodesmith.specs.model import lookup
-from nodesmith.specs.rules import USER_DATA_SECRET, Context, Normalizer, Rules, Subject, mappings_at, require_secrets
+from nodesmith.specs.model import lookup, text_at
+from nodesmith.specs.rules import (
+    USER_DATA_SECRET,
+    Context,
+    Normalizer,
+    Rules,
+    Subject,
+    mappings_at,
+    require_secrets,
+)
+from nodesmith.specs.tags import Shape, TagField
 
 RECOMMENDED = {"numCPUs": 2, "memoryMiB": 2048, "diskGiB": 120}
 LONGEST_NAME = 80  # of a VM or a VM group
 DISK_NAME = r"[a-zA-Z0-9]([-\w]{0,78}[a-zA-Z0-9])?"
 TAG_ID = r"urn:vmomi:InventoryServiceTag:[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}:[^:]+"
 
+TAG_IDS = TagField("tagIDs", Shape.NAMES)
 ENCODING = GoEncoding(
     model.VSphereSpec,
     {
@@ -78,12 +88,21 @@ def claims_addresses(spec: Json) -> bool:
     return any(lookup(device, "addressesFromPools") for device in mappings_at(spec, "network", "devices"))
 
 
+def moving_image(spec: Json) -> object:
+    if not (template := text_at(spec, "template")):
+        return None
+    place = [text_at(spec, "workspace", key) for key in ("server", "datacenter", "folder")]
+    return [template, *place, lookup(spec, "credentialsSecret")]
+
+
 RULES = Rules(
     encoding=ENCODING,
     default=default,
     validate=validate,
     type_field=None,
     normalizer=Normalizer(unordered=("tagIDs",)),
+    in_place=TAG_IDS,
+    moving_image=moving_image,
     control_plane=CONTROL_PLANE,
     make_disposable=None,
     has_fixed_address=has_fixed_address,

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
@@ -113,6 +114,10 @@ class Lookups:
         properties = await read(self._soap, found, "config.version", "config.hardware.device", "snapshot")
         devices = tuple(properties.get("config.hardware.device", ()))
         return Template(found, properties.get("config.version", ""), devices, properties.get("snapshot"))
+
+    async def newest_template(self, datacenter: Datacenter, folder: Ref, name: str) -> Template:
+        self.answers.forget((inspect.unwrap(Lookups.template), datacenter, folder, name))
+        return await self.template(datacenter, folder, name)
 
     @_remembered
     async def hardware(self, template: Ref) -> Hardware:

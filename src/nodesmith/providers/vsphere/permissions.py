@@ -54,6 +54,7 @@ IMPORT = Feature(name="importing an OVA", without="each failure domain must name
 
 CLONE = "CloneVM_Task"
 ATTACH = "tagging.tag_association.attach_tag_to_multiple_objects"
+DETACH = "tagging.tag_association.detach"
 TAGS_ON_OBJECTS = "tagging.tag_association.list_attached_tags_on_objects"
 OBJECTS_WITH_TAGS = "tagging.tag_association.list_attached_objects_on_tags"
 CLONE_SETTINGS = (
@@ -70,9 +71,9 @@ def _for_any_login(feature: Feature, *operations: str) -> Iterator[Need]:
     return (Need(operation, "", feature) for operation in operations)
 
 
-def _tagging(feature: Feature) -> Iterator[Need]:
-    yield Need(ATTACH, ATTACH_TAG, feature, GLOBAL)
-    yield Need(ATTACH, "InventoryService.Tagging.ObjectAttachable", feature, FOLDER)
+def _tagging(feature: Feature, operation: str = ATTACH) -> Iterator[Need]:
+    yield Need(operation, ATTACH_TAG, feature, GLOBAL)
+    yield Need(operation, "InventoryService.Tagging.ObjectAttachable", feature, FOLDER)
 
 
 NEEDS = (
@@ -96,6 +97,7 @@ NEEDS = (
     Need(CLONE, CONFIGURE_VAPP, CLOUD_INIT, FOLDER),
     Need("ReconfigureComputeResource_Task", "Host.Inventory.EditCluster", VM_GROUPS, CLUSTER),
     *_tagging(TAGS),
+    *_tagging(TAGS, DETACH),
     *_for_any_login(TAGS, TAGS_ON_OBJECTS, "tagging.tag.get", "tagging.tag.list_tags_for_category"),
     *_for_any_login(TAGS, "tagging.category.get", "tagging.category.list"),
     *_for_any_login(ZONES, TAGS_ON_OBJECTS, "tagging.tag.get", "tagging.category.get"),

@@ -1,16 +1,17 @@
 """The Provider protocol, on vCenter."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.audit import Quota, Verdict
-from nodesmith.cloud.errors import CloudError, Forbidden
+from nodesmith.cloud.errors import CloudError, Forbidden, NoInstance
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Waiting
+from nodesmith.providers.vsphere.admission import TAG_IDS
 from nodesmith.providers.vsphere.audit import memory_quotas, try_privileges
 from nodesmith.providers.vsphere.capacity import ARCHITECTURE, LASTING_FAULTS, capacity_of
 from nodesmith.providers.vsphere.errors import AccountChanged
@@ -19,8 +20,9 @@ from nodesmith.providers.vsphere.launch import READ_LAG, Launch
 from nodesmith.providers.vsphere.orphans import VmLister
 from nodesmith.providers.vsphere.permissions import TAGS, ZONES
 from nodesmith.providers.vsphere.scope import Location, Scope
+from nodesmith.providers.vsphere.soap import id_of
 from nodesmith.providers.vsphere.spec import Sizing, VSphereSpec
-from nodesmith.providers.vsphere.state import published
+from nodesmith.providers.vsphere.state import LaunchPlan, published
 from nodesmith.providers.vsphere.termination import Termination
 from nodesmith.providers.vsphere.transport import Transport
 from nodesmith.specs.model import parse_spec, text_at
@@ -88,6 +90,27 @@ class VSphereProvider:
         if None in outcomes:
             return Waiting(WaitReason.CONFIGURING, "tags or the VM group are being seen to")
         return None
+
+    async def retag(self, machine: Machine, keys: Collection[str]) -> Waiting | None:
+        scope = await self._scope(machine)
+        if (vm := await scope.own_vm(machine)) is None:
+            raise NoInstance
+        # `maintain` attaches tags. Once it has answered for the new list, no earlier round can put one back.
+        if scope.tagged(machine, vm) is None:
+            return Waiting(WaitReason.CONFIGURING, "tags are being seen to")
+        if dropped := set(keys) - TAG_IDS.require(machine.provider_spec()).keys():
+            await scope.tags.drop(vm.ref, dropped)
+        return None
+
+    async def newest_image(self, machine: Machine) -> str:
+        spec, lookups = machine.provider_spec(), (await self._scope(machine)).lookups
+        datacenter = await lookups.datacenter(text_at(spec, "workspace", "datacenter") or "")
+        folder = await lookups.folder(datacenter, text_at(spec, "workspace", "folder") or "")
+        return id_of((await lookups.newest_template(datacenter, folder, text_at(spec, "template") or "")).ref)
+
+    async def images_of(self, machines: Sequence[Machine]) -> Mapping[str, str]:
+        """Answer from the launch plans, since a VM does not show what it was cloned from."""
+        return {machine.uid: plan.template for machine in machines if (plan := LaunchPlan.of(machine))}
 
     async def terminate(self, machine: Machine, instance: Instance | None) -> Waiting | None:
         # No login here: a Machine that can have left nothing is deleted even with broken credentials.

@@ -8,7 +8,7 @@ import base64
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence, Set
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
@@ -123,6 +123,10 @@ class Tagging:
             problem = result.error_messages[0].default_message if result.error_messages else "refused"
             raise Transient(f"{doing} failed: {problem}")
 
+    async def detach(self, tag_id: str, entity: Ref) -> None:
+        path = f"tag-association/{_segment(tag_id)}?~action=detach"
+        await self._call(f"detaching the tag {tag_id}", "POST", path, object, {"object_id": _object_id(entity)})
+
     async def create_category(self, name: str, description: str, taggable: list[str]) -> str | None:
         spec = {"name": name, "description": description, "cardinality": "SINGLE", "associable_types": taggable}
         return await self._call(f"creating the tag category {name}", "POST", "category", str, {"create_spec": spec})
@@ -208,7 +212,7 @@ class TagRequest(NamedTuple):
 class Tags:
     """Keeps the cluster's tag, by which an installer's teardown finds VMs, and the spec's own tags on each VM.
 
-    It never creates or detaches a tag.
+    It never creates a tag, and detaches only what `drop` is given.
     """
 
     def __init__(self, clock: Clock, tagging: Tagging) -> None:
@@ -237,6 +241,12 @@ class Tags:
                 if isinstance(error, MissingInput) and any(tag_id not in request.tag_ids for request in group):
                     self._cluster_tags.clear()  # it was deleted, and may have been made anew
         return outcomes
+
+    async def drop(self, vm: Ref, tag_ids: Set[str]) -> None:
+        """Detach those of these tags that the VM bears. A cluster's tag stays, even if a spec had listed it."""
+        for tag_id in (await self._tagging.attached([vm]))[vm]:
+            if tag_id in tag_ids and not await self._cluster_named_by(tag_id):
+                await self._tagging.detach(tag_id, vm)
 
     async def cluster_tag(self, cluster: str, neighbours: Sequence[Ref]) -> str | None:
         """Return the cluster's tag, or None on a cluster that no installer made."""

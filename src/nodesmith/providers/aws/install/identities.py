@@ -58,10 +58,11 @@ def for_cloud_controller(role: str) -> Json:
 def for_nodesmith(infra_id: str, roles: Sequence[str]) -> Json:
     """Return the policy that gives the controllers their permissions.
 
-    It is limited to this cluster's instances, hosts and balancers, and to passing its own roles.
+    It is limited to this cluster's instances, volumes, hosts and balancers, and to passing its own roles.
     """
     key, partition = ownership.cluster_key(infra_id), roles[0].split(":")[1]
     instances = f"arn:{partition}:ec2:*:*:instance/*"
+    tagged = {"Resource": [instances, f"arn:{partition}:ec2:*:*:volume/*"]}
     ours, as_ours = (_where(f"aws:{source}Tag/{key}", ownership.OWNED) for source in ("Resource", "Request"))
 
     def scopes(permission: str) -> list[Json]:
@@ -72,7 +73,9 @@ def for_nodesmith(infra_id: str, roles: Sequence[str]) -> Json:
             case "ec2:AllocateHosts":
                 return [as_ours]
             case "ec2:CreateTags":
-                return [_where("ec2:CreateAction", ["RunInstances", "AllocateHosts"]), ours | {"Resource": instances}]
+                return [_where("ec2:CreateAction", ["RunInstances", "AllocateHosts"]), ours | tagged]
+            case "ec2:DeleteTags":
+                return [ours | tagged]
             case "iam:PassRole":
                 return [{"Resource": list(roles)}]
         if condition := condition_of(permission):  # KMS is granted on every key, as any may be the account's default

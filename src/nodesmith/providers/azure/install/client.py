@@ -14,8 +14,8 @@ from nodesmith.install.directory import read_mapping
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.providers.azure import credentials
 from nodesmith.providers.azure.account import Account, Transports
-from nodesmith.providers.azure.install.kinds import ASSIGNMENTS, RESOURCES, TAGS
-from nodesmith.providers.azure.resources import GROUPS, NETWORKS, Group, Kind, Target
+from nodesmith.providers.azure.install.kinds import ASSIGNMENTS, RESOURCES
+from nodesmith.providers.azure.resources import GROUPS, NETWORKS, Group, Kind, Target, tags_of
 from nodesmith.providers.azure.spec import USUAL_SECRET
 from nodesmith.specs.model import text_at
 from nodesmith.standalone import StandaloneEnvironment
@@ -106,7 +106,7 @@ class Client:
 
     async def retag(self, resource_id: str, operation: str, tags: Mapping[str, str]) -> None:
         """Merge or Delete tags, as `operation` says. Either leaves the other tags, and the resource itself, alone."""
-        target = Target(TAGS, f"{resource_id}/providers/Microsoft.Resources/tags/default")
+        target = tags_of(resource_id)
         await self.account.write("PATCH", target, {"operation": operation, "properties": {"tags": dict(tags)}})
 
     async def close(self) -> None:

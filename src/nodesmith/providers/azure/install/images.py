@@ -8,11 +8,11 @@ from nodesmith.api import keys
 from nodesmith.api.core import Json
 from nodesmith.install.builder import InfraResource
 from nodesmith.install.config.model import MASTER, WORKER, Pool
+from nodesmith.providers.azure.images import LATEST
 from nodesmith.providers.azure.install.config import AzurePool, PurchasePlan
 from nodesmith.providers.azure.install.context import BuildContext
 from nodesmith.providers.azure.install.kinds import GALLERIES
 from nodesmith.providers.azure.install.storage import Storage
-from nodesmith.providers.azure.lookups import LATEST
 from nodesmith.providers.azure.resources import Target
 from nodesmith.providers.azure.spec import ImageType
 from nodesmith.specs.model import lookup, text_at

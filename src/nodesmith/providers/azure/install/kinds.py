@@ -9,7 +9,6 @@ def kind(provider: str, collection: str, version: str) -> Kind:
 
 RESOURCES = kind("Microsoft.Resources", "resources", "2021-04-01")
 PROVIDERS = kind("Microsoft.Resources", "providers", "2021-04-01")
-TAGS = kind("Microsoft.Resources", "tags", "2021-04-01")
 NAT_GATEWAYS = kind(NETWORK, "natGateways", "2021-02-01")
 PUBLIC_ZONES = kind(NETWORK, "dnsZones", "2018-05-01")
 PRIVATE_ZONES = kind(NETWORK, "privateDnsZones", "2020-06-01")

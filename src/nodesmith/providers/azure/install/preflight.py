@@ -13,6 +13,7 @@ from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Unauthorized
 from nodesmith.install.builder import InfraResource, Placement, Presence
 from nodesmith.install.config.model import Pool
 from nodesmith.providers.azure.catalogue import Catalogue, Offer, Size
+from nodesmith.providers.azure.images import read_image
 from nodesmith.providers.azure.install.config import AzurePool, Cloud, Networking, encryption_sets, type_of
 from nodesmith.providers.azure.install.context import BuildContext, encryption_set
 from nodesmith.providers.azure.install.dns import LINKS, public_zone
@@ -27,7 +28,6 @@ from nodesmith.providers.azure.install.images import (
 )
 from nodesmith.providers.azure.install.kinds import IDENTITIES, PRIVATE_ZONES, PROVIDERS, STORAGE
 from nodesmith.providers.azure.install.names import owners_of, properties_of
-from nodesmith.providers.azure.lookups import read_image
 from nodesmith.providers.azure.names import canonical_region
 from nodesmith.providers.azure.resources import COMPUTE, NETWORK, Target, same
 from nodesmith.providers.azure.spec import AzureSpec, ImageType

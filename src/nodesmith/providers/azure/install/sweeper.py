@@ -51,7 +51,7 @@ WAVES = (
     (resources.NETWORKS,),
     (resources.SECURITY_GROUPS, kinds.NAT_GATEWAYS),
     (PUBLIC_IPS,),
-    (GROUPS, kinds.TAGS),
+    (GROUPS, resources.TAGS),
 )
 WAVE_OF = {kind: index for index, wave in enumerate(WAVES) for kind in wave}
 KNOWN = {f"{kind.provider}/{kind.collection}".lower(): kind for kind in WAVE_OF}
@@ -324,7 +324,7 @@ class AzureSweeper(Sweeper):
         return Leftover(
             name=title(resource_id),
             remove=functools.partial(self._client.retag, resource_id, "Delete", {self._names.tag: claim}),
-            order=WAVE_OF[kinds.TAGS] * DEEPEST,
+            order=WAVE_OF[resources.TAGS] * DEEPEST,
             verb="untag",
             delete_last=True,
         )
@@ -350,7 +350,7 @@ def _beyond_reach(listed: Json) -> Leftover:
     error = InvalidConfiguration(f"Azure names no API version for {listed['type']}: delete it by hand")
     # Only the removal of tags waits for it, so that the next run still finds its group.
     name = f"{title(listed['id'])} in {_group_of(listed['id'])}"
-    return Leftover(name=name, remove=functools.partial(_refuse, error), order=WAVE_OF[kinds.TAGS] * DEEPEST - 1)
+    return Leftover(name=name, remove=functools.partial(_refuse, error), order=WAVE_OF[resources.TAGS] * DEEPEST - 1)
 
 
 def _depth(target: Target) -> int:

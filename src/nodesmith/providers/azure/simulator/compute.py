@@ -174,7 +174,7 @@ class Compute:
         if len(properties["osProfile"].get("customData", "")) > LARGEST_CUSTOM_DATA:
             problem = f"Custom data in OSProfile must have a maximum length of {LARGEST_CUSTOM_DATA} characters."
             raise Refusal(400, "InvalidParameter", problem)
-        self._check_image(properties["storageProfile"]["imageReference"])
+        self._resolve_image(properties["storageProfile"]["imageReference"], body["location"])
         if link := properties.get("availabilitySet"):
             if self._store.get(link["id"]) is None:
                 raise Refusal(404, "NotFound", f"The Resource '{link['id']}' was not found.")
@@ -189,14 +189,25 @@ class Compute:
         if self._store.faults.no_capacity:
             raise Refusal(409, "OperationNotAllowed", NO_QUOTA)
 
-    def _check_image(self, image: Json) -> None:
+    def gallery_versions(self, definition: str) -> list[Resource]:
+        prefix = f"{definition}/versions/".lower()
+        return [resource for resource in self._store.all() if resource.id.lower().startswith(prefix)]
+
+    def _resolve_image(self, image: Json, region: str) -> None:
+        """Refuse an image that does not exist, and note the version that the VM gets."""
         if "id" in image:
-            if self._store.get(image["id"]) is None:
+            definition, _, version = image["id"].lower().partition("/versions/")
+            offered = [each.name for each in self.gallery_versions(definition) if _may_be_latest(each, region)]
+            if version in ("", "latest") and offered:
+                image["exactVersion"] = max(offered, key=_as_numbers)
+            elif self._store.get(image["id"]) is None:
                 raise Refusal(404, "NotFound", f"The Image '{image['id']}' cannot be found.")
             return
-        urn = ":".join(image[part] for part in ("publisher", "offer", "sku", "version"))
-        if urn.lower() not in self.marketplace:
-            raise Refusal(404, "PlatformImageNotFound", f"The platform image '{urn}' is not available.")
+        line, version = ":".join(image[part] for part in ("publisher", "offer", "sku")), image["version"]
+        offered = [urn.rpartition(":")[2] for urn in self.marketplace if urn.startswith(f"{line.lower()}:")]
+        image["exactVersion"] = max(offered, key=_as_numbers) if offered and version.lower() == "latest" else version
+        if image["exactVersion"].lower() not in offered:
+            raise Refusal(404, "PlatformImageNotFound", f"The platform image '{line}:{version}' is not available.")
 
     def _make_disk(self, vm: Resource, entry: Json) -> None:
         disk = self.add_disk(vm.group, entry["name"], vm.body["location"], vm.body.get("tags"), vm.subscription)
@@ -231,6 +242,17 @@ def is_running(vm: Resource) -> bool:
 def provider_id(vm: Resource) -> str:
     """Return the providerID, as the cloud controller manager spells it on the VM's Node."""
     return f"azure://{resource_id(vm.group.lower(), VMS, vm.name, vm.subscription)}"
+
+
+def _may_be_latest(version: Resource, region: str) -> bool:
+    profile = version.properties.get("publishingProfile", {})
+    here = [each for each in profile.get("targetRegions", ()) if each["name"].replace(" ", "").lower() == region]
+    excluded = any(each.get("excludeFromLatest", profile.get("excludeFromLatest")) for each in here)
+    return bool(here) and not excluded and version.state in ("Succeeded", "Updating")
+
+
+def _as_numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdecimal()]
 
 
 def _bind(vm: Resource, entry: Json, disk: Resource) -> None:

@@ -39,6 +39,7 @@ POLLING = re.compile(
 MARKETPLACE = re.compile(r"/locations/(.+)/publishers/(.+)/artifacttypes/vmimage/offers/(.+)/skus/(.+)/versions/(.+)")
 LOCATION_FILTER = re.compile(r"location eq '((?:[^']|'')*)'")
 BOOT_DIAGNOSTICS, SERIAL_LOG = "POST retrieveBootDiagnosticsData", "/bootdiagnostics/serialconsole.log"
+TAGS = "/providers/Microsoft.Resources/tags/default"
 STATUS, RESULT = "Azure-AsyncOperation", "Location"
 BY_BODY = ("operations", "DiskOperations", "privateDnsOperationStatuses")
 STACK_HUB_REGION = "local"
@@ -69,6 +70,8 @@ class Call:
         """The call's name, such as "PUT virtualMachines". A listing is a LIST, and that of power states a SURVEY."""
         if self.polling:
             return "GET operations"
+        if self.url.path.endswith(TAGS):
+            return f"{self.method} tags"
         if not (path := PATH.fullmatch(self.url.path)):
             return f"{self.method} {self.url.path}"
         name = path["name"] or ""
@@ -116,15 +119,24 @@ class ResourceManager:
         if call.polling:
             return self._poll(call)
         path = self._admit(call)
-        group, name, kind = path["group"], path["name"], f"{path['provider']}/{path['collection']}"
+        name, kind = path["name"], f"{path['provider']}/{path['collection']}"
         if call.method == "PUT" and name and kind in self._writers:
             return self._put(call, kind)
         if call.method == "DELETE" and name and kind in self._deleters:
             return self._delete(call, kind)
         if call.action == BOOT_DIAGNOSTICS:
             return self._boot_diagnostics(call)
+        if call.action == "PATCH tags":
+            return self._retag(call.url.path.removesuffix(TAGS), call.body or {})
         if call.method != "GET":
             raise Refusal(405, "MethodNotAllowed", f"The simulator does not serve {call.action}.")
+        return self._look_up(call, path)
+
+    def _look_up(self, call: Call, path: re.Match[str]) -> Answer:
+        group, name, kind = path["group"], path["name"], f"{path['provider']}/{path['collection']}"
+        if path["collection"] == "galleries" and call.url.name == "versions":
+            versions = self._compute.gallery_versions(call.url.parent.path)
+            return self._page(call, {version.id.lower(): version.body for version in versions})
         if group and not path["provider"]:
             return Answer(200, {"id": group_id(group, path["subscription"]), "name": group})
         if path["collection"] == "skus":
@@ -179,6 +191,14 @@ class ResourceManager:
         if call.url.query.get("$expand") == "instanceView":
             return Answer(200, found.body | {"properties": found.properties | {"instanceView": found.view}})
         return Answer(200, found.body)
+
+    def _retag(self, resource_id: str, patch: Json) -> Answer:
+        if (resource := self._store.get(resource_id)) is None or not self._store.visible(resource):
+            raise Refusal(404, "ResourceNotFound", f"The resource '{resource_id}' was not found.")
+        tags, given = resource.body.get("tags", {}), patch["properties"]["tags"]
+        kept = {key: value for key, value in tags.items() if given.get(key) != value}
+        resource.body["tags"] = {"Merge": tags | given, "Delete": kept, "Replace": given}[patch["operation"]]
+        return Answer(200, {"properties": {"tags": resource.body["tags"]}})
 
     def _boot_diagnostics(self, call: Call) -> Answer:
         if (vm := self._store.get(call.url.parent.path)) is None:

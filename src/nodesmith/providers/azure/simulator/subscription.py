@@ -48,7 +48,6 @@ from nodesmith.providers.azure.simulator.store import (
 
 ROOT = f"/subscriptions/{SUBSCRIPTION}"
 RESULTS = f"{ROOT}/operationresults/"
-TAGS = "/providers/Microsoft.Resources/tags/default"
 ENTRIES = (f"{SECURITY_GROUPS}/securityRules", f"{BALANCERS}/inboundNatRules")  # addressable, and kept in the parent
 CONDITION = re.compile(r"(tagName|tagValue|resourceType|name|principalId) eq '((?:[^']|'')*)'(?: and |$)")
 ABSENCE = {ASSIGNMENTS: "RoleAssignmentNotFound", CONTAINERS: "ContainerNotFound"}
@@ -92,8 +91,6 @@ class SubscriptionManager(ResourceManager):
             return self._register(call.url.parent.name)
         if call.method == "POST" and kind.startswith("Microsoft.Storage"):
             return self._ask_storage(call)
-        if call.method == "PATCH" and path.endswith(TAGS):
-            return self._retag(self._existing(path.removesuffix(TAGS)), call.body or {})
         if call.method == "PATCH" and kind == VMS:
             return self._update_vm(self._existing(path), call.body or {})
         if kind in ENTRIES:
@@ -198,12 +195,6 @@ class SubscriptionManager(ResourceManager):
         if call.method == "PUT":
             return Answer(201, parent.properties[collection][-1], self._tracking(call, parent))
         return Answer(202, None, self._tracking(call, parent))
-
-    def _retag(self, resource: Resource, patch: Json) -> Answer:
-        tags, given = resource.body.get("tags", {}), patch["properties"]["tags"]
-        kept = {key: value for key, value in tags.items() if given.get(key) != value}
-        resource.body["tags"] = {"Merge": tags | given, "Delete": kept, "Replace": given}[patch["operation"]]
-        return Answer(200, {"properties": {"tags": resource.body["tags"]}})
 
     def _update_vm(self, vm: Resource, patch: Json) -> Answer:
         """Apply a PATCH to a VM. Identities are merged, and a list of disks is replaced."""

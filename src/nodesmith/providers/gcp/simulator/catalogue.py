@@ -71,10 +71,11 @@ class Catalogue:
         self._state = state
 
     def add_image(self, path: str, *, uefi: bool = True) -> None:
-        """Add an image. Given the path of a family, add an image to that family."""
+        """Add an image. Given the path of a family, add a newer image to that family."""
         collection, is_family, family = path.partition("/family/")
         features = [{"type": "VIRTIO_SCSI_MULTIQUEUE"}, *([{"type": "UEFI_COMPATIBLE"}] if uefi else [])]
-        image = self._state.add(f"{collection}/{family}-v1" if is_family else path, guestOsFeatures=features)
+        version = 1 + sum(image.get("family") == family for image in self._state.within(collection))
+        image = self._state.add(f"{collection}/{family}-v{version}" if is_family else path, guestOsFeatures=features)
         image.update({"status": "READY"} | ({"family": family} if is_family else {}))
 
     def image(self, path: str) -> Json:

@@ -1,5 +1,7 @@
 """Instances, their disks, and the regional quotas that they count against."""
 
+import base64
+import hashlib
 import ipaddress
 import re
 from collections import Counter
@@ -92,7 +94,7 @@ class Instances:
     def get(self, request: Request) -> Json:
         if not self._is_visible(instance := self._state.require(request.path)):
             raise not_found(request.path)
-        return instance
+        return instance | {"labelFingerprint": _fingerprint(instance)}
 
     def serial_port(self, request: Request) -> Json:
         self._state.require(request.path.removesuffix("/serialPort"))
@@ -154,6 +156,13 @@ class Instances:
         instance, wanted = self._state.require(request.parent), request.query.get("deletionProtection") != "false"
         change = partial(instance.update, deletionProtection=wanted)
         return self._state.operate(request, "setDeletionProtection", request.parent, 0, change)
+
+    def set_labels(self, request: Request) -> Json:
+        instance, labels = self._state.require(request.parent), request.body.get("labels", {})
+        _check_labels(labels)
+        if request.body.get("labelFingerprint") != _fingerprint(instance):
+            raise Refusal(412, "conditionNotMet", "Labels fingerprint either invalid or resource labels have changed")
+        return self._state.operate(request, "setLabels", request.parent, 0, partial(instance.update, labels=labels))
 
     def set_auto_delete(self, request: Request) -> Json:
         device = request.query["deviceName"]
@@ -243,7 +252,8 @@ class Instances:
         fields |= {"creationTimestamp": self._now(), "type": link(f"{scope_of(path)}/diskTypes/{name_of(kind)}")}
         if source := given.get("sourceImage"):
             try:
-                fields["sourceImage"] = self._catalogue.image(path_of(source, project_of(path)))["selfLink"]
+                image = self._catalogue.image(path_of(source, project_of(path)))
+                fields |= {"sourceImage": image["selfLink"], "sourceImageId": image["id"]}
             except Refusal:
                 raise invalid(
                     f"{field}.sourceImage", source, "The referenced image resource cannot be found."
@@ -256,6 +266,17 @@ def _region_of(resource: Json) -> str:
     return f"{project_of(scope)}/regions/{name_of(scope).rpartition('-')[0]}" if "/zones/" in scope else scope
 
 
+def _fingerprint(instance: Json) -> str:
+    labels = repr(sorted(instance.get("labels", {}).items()))
+    return base64.b64encode(hashlib.sha256(labels.encode()).digest()[:8]).decode()
+
+
+def _check_labels(labels: Json) -> None:
+    for key, value in labels.items():
+        if not (LABEL_KEY.fullmatch(key) and LABEL_VALUE.fullmatch(value)):
+            raise invalid("resource.labels", "", f"Label '{key}: {value}' violates format constraints.")
+
+
 def _check(body: Json) -> None:
     for field in ("name", "machineType", "disks", "networkInterfaces"):
         if not body.get(field):
@@ -264,9 +285,7 @@ def _check(body: Json) -> None:
     for field, name in names:
         if not NAME.fullmatch(name):
             raise invalid(f"resource.{field}", name, f"Must be a match of regex '{NAME.pattern}'")
-    for key, value in body.get("labels", {}).items():
-        if not (LABEL_KEY.fullmatch(key) and LABEL_VALUE.fullmatch(value)):
-            raise invalid("resource.labels", "", f"Label '{key}: {value}' violates format constraints.")
+    _check_labels(body.get("labels", {}))
     if not body["disks"][0].get("boot"):
         raise invalid("resource.disks[0].boot", "false", "The first disk must be the boot disk.")
     scheduling = body.get("scheduling", {})

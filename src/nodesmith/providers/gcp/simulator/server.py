@@ -214,12 +214,14 @@ class Simulator:
     def _make_routes(self) -> list[Route]:
         state, instances, balancers = self.state, self.instances, self.balancers
         group, pool = f"{ZONE}/instanceGroups/*", f"{REGION}/targetPools/*"
+        family = f"{COMPUTE_ROOT}projects/*/global/images/family/*"
         return [
             Route("instances.get", "GET", f"{ZONE}/instances/*", instances.get),
             Route("instances.getSerialPortOutput", "GET", f"{ZONE}/instances/*/serialPort", instances.serial_port),
             Route("instances.list", "GET", f"{ZONE}/instances", instances.listing),
             Route("instances.insert", "POST", f"{ZONE}/instances", instances.insert),
             Route("instances.delete", "DELETE", f"{ZONE}/instances/*", instances.delete),
+            Route("instances.setLabels", "POST", f"{ZONE}/instances/*/setLabels", instances.set_labels),
             Route("disks.get", "GET", f"{ZONE}/disks/*", state.get),
             Route("disks.list", "GET", f"{ZONE}/disks", state.listing),
             Route("disks.delete", "DELETE", f"{ZONE}/disks/*", instances.delete_disk),
@@ -228,6 +230,7 @@ class Simulator:
             Route("regionOperations.get", "GET", f"{REGION}/operations/*", state.get),
             Route("machineTypes.list", "GET", f"{ZONE}/machineTypes", self.catalogue.list_types),
             Route("images.get", "GET", f"{COMPUTE_ROOT}projects/*/global/images/*", state.get),
+            Route("images.getFromFamily", "GET", family, lambda request: self.catalogue.image(request.path)),
             Route("imageFamilyViews.get", "GET", f"{ZONE}/imageFamilyViews/*", self.catalogue.family_view),
             Route("subnetworks.get", "GET", f"{REGION}/subnetworks/*", state.get),
             Route("targetPools.get", "GET", pool, state.get),

@@ -1,0 +1,41 @@
+"""How a change to a template's tags reaches running instances. Both annotations hold a JSON list of tags' keys."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+import msgspec
+
+from nodesmith.api.conditions import INSTANCE_CONFIGURED
+from nodesmith.api.machine import Machine
+from nodesmith.kube.meta import Object
+
+# On a MachineSet: the tags that its template has, or had, under a rollout. No others are ever taken from a Machine.
+TEMPLATE_TAGS_ANNOTATION = "nodesmith.dev/template-tags"
+# On a Machine: the tags that have changed in its spec, and not yet on its instance.
+RETAG_ANNOTATION = "nodesmith.dev/retag"
+
+
+class RetagReason(StrEnum):
+    """A reason of a Machine's condition `InstanceConfigured`."""
+
+    REFUSED = "RetagRefused"  # the role may not change the tags in place, so a rollout replaces the Machine
+
+
+def keys_in(bearer: Object, annotation: str) -> list[str]:
+    """Return the keys that an annotation lists. One that is absent or damaged lists none."""
+    try:
+        return msgspec.json.decode(bearer.metadata.annotations.get(annotation, "[]"), type=list[str])
+    except msgspec.DecodeError:
+        return []
+
+
+def listing(keys: Iterable[str]) -> str:
+    return msgspec.json.encode(list(keys)).decode()
+
+
+def is_refused(machine: Machine) -> bool:
+    """Say whether the Machine has a change of tags that the cloud's role may not make."""
+    if RETAG_ANNOTATION not in machine.metadata.annotations:
+        return False
+    condition = machine.condition(INSTANCE_CONFIGURED)
+    return condition is not None and condition.reason == RetagReason.REFUSED

@@ -1,0 +1,179 @@
+"""A change of tags reaches running instances, and rolls only what the cloud's role may not retag."""
+
+import pytest
+
+from nodesmith.api import retag
+from nodesmith.api.machine import MACHINES
+from nodesmith.api.policy import POLICIES, TEMPLATE_ANNOTATION
+from nodesmith.controllers.policy.drift import Template
+from nodesmith.controllers.policy.template_tags import MOST_FORMER, TemplateTags
+from nodesmith.specs.rules import Context
+from tests.admission.samples import spec
+from tests.providers.aws.ec2 import Volume
+from tests.support import objects
+from tests.support.cluster import condition, name_of, patched
+from tests.support.policies import edit_template, policy, until_up_to_date
+
+FIELDS = {"aws": "tags", "azure": "tags", "gcp": "labels", "openstack": "tags", "vsphere": "tagIDs"}
+REFUSED = {"conditions": [{"type": "InstanceConfigured", "status": "False", "reason": "RetagRefused"}]}
+
+
+def pairs(**tags):
+    return [{"name": key, "value": value} for key, value in tags.items()]
+
+
+def tagged(cloud, **tags):
+    return {FIELDS[cloud]: {"aws": pairs(**tags), "azure": tags, "gcp": tags}.get(cloud, list(tags))}
+
+
+def set_of(cloud, patch, former=()):
+    template = {"spec": {"providerSpec": {"value": spec(cloud, patch)}}}
+    annotations = {retag.TEMPLATE_TAGS_ANNOTATION: retag.listing(former)}
+    return objects.machine_set(spec={"template": template}, annotations=annotations)
+
+
+def machine_of(cloud, patch, **details):
+    return objects.machine(spec={"providerSpec": {"value": spec(cloud, patch)}}, **details)
+
+
+def template_of(*arguments):
+    return Template.of(set_of(*arguments), Context())
+
+
+@pytest.mark.parametrize("cloud", FIELDS)
+def test_an_edit_of_tags_alone_changes_no_rolling_digest_and_is_no_drift(cloud):
+    before, after = tagged(cloud, a="1", b="1"), tagged(cloud, a="2", c="1")
+    old, new = template_of(cloud, before), template_of(cloud, after, "ab")
+
+    assert old.rolling == new.rolling == template_of(cloud, {}).rolling
+    assert old.canonical != new.canonical
+    assert new.differences(machine_of(cloud, before)) == []
+
+
+DRIFT = {
+    "a tag that no template gave": (tagged("aws", a="1"), tagged("aws", a="1", mine="1"), ["tags.mine"]),
+    "a rolling field beside the tags": (tagged("aws", a="2") | {"keyName": "k"}, tagged("aws", a="1"), ["keyName"]),
+    "load balancers, which are never left": (
+        {},
+        {"loadBalancers": [{"name": "lb", "type": "network"}]},
+        ["loadBalancers"],
+    ),
+    "a Machine's malformed tags": ({}, {"tags": "a"}, ["tags"]),
+    "a template's malformed tags": ({"tags": "a"}, {}, ["tags"]),
+}
+
+
+@pytest.mark.parametrize(("template", "machine", "fields"), DRIFT.values(), ids=list(DRIFT))
+def test_what_is_not_applied_in_place_is_drift(template, machine, fields):
+    assert template_of("aws", template).differences(machine_of("aws", machine)) == fields
+
+
+def test_malformed_tags_roll_and_are_never_copied():
+    assert template_of("aws", {"tags": [{"value": "1"}]}).rolling != template_of("aws", {}).rolling
+    assert TemplateTags.of(set_of("gcp", {"labels": {"a": ["1"]}}), Context()) is None
+
+
+def test_a_refused_change_is_drift_even_after_a_revert_but_not_once_it_is_made():
+    template = template_of("aws", {})
+    made = {TEMPLATE_ANNOTATION: template.written}
+    waiting = machine_of("aws", {}, status=REFUSED, annotations=made | {retag.RETAG_ANNOTATION: '["a"]'})
+
+    assert template.refused(waiting) == template.differences(waiting) == ["tags"]
+    assert template.differences(machine_of("aws", {}, status=REFUSED, annotations=made)) == []
+
+
+COPIES = {
+    "added and changed": ({"a": "2", "b": "1"}, "", {"labels": {"a": "1"}}, {"a": "2", "b": "1"}, ["a", "b"]),
+    "dropped": ({}, "a", {"labels": {"a": "1"}}, None, ["a"]),
+    "never the template's": ({"a": "1"}, "", {"labels": {"mine": "1"}}, {"a": "1", "mine": "1"}, ["a"]),
+    "another spelling of the field": ({"a": "2"}, "", {"Labels": {"a": "1"}}, {"a": "2"}, ["a"]),
+    "a null, which is an empty value": ({"a": ""}, "", {"labels": {"a": "1"}}, {"a": ""}, ["a"]),
+}
+
+
+@pytest.mark.parametrize(("wanted", "former", "present", "result", "changed"), COPIES.values(), ids=list(COPIES))
+def test_copying(wanted, former, present, result, changed):
+    tags = TemplateTags.of(set_of("gcp", {"labels": wanted}, former), Context())
+    machine = machine_of("gcp", present, annotations={retag.RETAG_ANNOTATION: '["unfinished"]'})
+
+    patch = tags.machine_patch(machine)
+
+    value = patched(machine.provider_spec(), patch["spec"]["providerSpec"]["value"])
+    assert value == spec("gcp", {"labels": result})
+    assert patch["metadata"]["annotations"] == {retag.RETAG_ANNOTATION: retag.listing([*changed, "unfinished"])}
+    assert tags.machine_patch(machine_of("gcp", {"labels": result})) is None
+
+
+def test_a_set_is_written_only_for_a_new_key_and_remembers_the_latest_of_its_former_ones():
+    for machine_set in (set_of("aws", {}), set_of("aws", tagged("aws", a="1"), "ab")):
+        assert TemplateTags.of(machine_set, Context()).set_patch(machine_set) is None
+    former = [f"k{number}" for number in range(100)]
+    machine_set = set_of("aws", tagged("aws", new="1"), former)
+
+    stored = TemplateTags.of(machine_set, Context()).set_patch(machine_set)["metadata"]["annotations"]
+    assert stored == {retag.TEMPLATE_TAGS_ANNOTATION: retag.listing([*former[-MOST_FORMER:], "new"])}
+
+
+@pytest.mark.parametrize("damaged", ["", "a", '{"a": 1}', "[1]"])
+def test_a_damaged_list_of_keys_is_empty(damaged):
+    assert retag.keys_in(objects.machine(annotations={retag.RETAG_ANNOTATION: damaged}), retag.RETAG_ANNOTATION) == []
+
+
+async def one_machine_under(world, rollout, provider):
+    [machine] = await world.running_set("a", 1, provider=provider)
+    await world.admin.create(POLICIES, policy(rollout={"readyTimeout": "10h", **rollout}))
+    await until_up_to_date(world, "Complete")
+    return name_of(machine), machine["spec"]["providerID"]
+
+
+async def until_retagged(world, name, tags):
+    def is_done(machine):
+        has_them = machine["spec"]["providerSpec"]["value"].get("tags") == tags
+        return has_them and retag.RETAG_ANNOTATION not in machine["metadata"]["annotations"]
+
+    machine = await world.until_machine(name, is_done, step=1)
+    await world.until_machine(name, lambda machine: not condition(machine, "InstanceConfigured"), step=1)
+    return machine
+
+
+async def test_tags_wait_out_a_pause_spare_kept_drift_and_volumes_and_go_back_with_a_revert(world):
+    kept_disk = {"deviceName": "/dev/sdb", "ebs": {"volumeSize": 1, "deleteOnTermination": False}}
+    name, provider_id = await one_machine_under(world, {"paused": True}, {"blockDevices": [kept_disk]})
+    instance = world.backend.instance(provider_id)
+    instance.volumes["/dev/xvdaa"] = Volume("vol-of-a-pod", {}, disposable=False)
+    await world.admin.patch(MACHINES, name, {"spec": {"providerSpec": {"value": {"keyName": "mine"}}}})
+    await edit_template(world, "a", {"tags": pairs(team="a")})
+    await world.clock.elapse(200, step=20)
+    assert not world.backend.sent("CreateTags")
+
+    await world.admin.patch(POLICIES, "pool", {"spec": {"rollout": {"paused": False}}})
+    await until_retagged(world, name, pairs(team="a"))
+    await world.until(lambda: "team" in instance.tags)
+    assert [device for device, volume in instance.volumes.items() if "team" in volume.tags] == ["/dev/xvda", "/dev/sdb"]
+    await until_up_to_date(world, "DriftKept")
+    assert len(world.backend.sent("RunInstances")) == 1
+
+    await world.admin.patch(MACHINES, name, {"spec": {"providerSpec": {"value": {"keyName": None}}}})
+    await edit_template(world, "a", {"tags": pairs(team="a", size="s"), "instanceType": "x9.unknown"})
+    await until_up_to_date(world, "Halted")
+    await world.until(lambda: "size" in instance.tags)
+    await edit_template(world, "a", {"tags": pairs(team="a"), "instanceType": "m6i.xlarge"})
+    await until_retagged(world, name, pairs(team="a"))
+    await until_up_to_date(world, "Complete")
+    assert "size" not in instance.tags
+    assert [name_of(machine) for machine in await world.admin.list(MACHINES)] == [name]
+
+
+async def test_without_the_permission_a_removal_rolls_but_taking_back_a_bad_tag_does_not(world):
+    world.backend.role.remove("ec2:DeleteTags")
+    name, _ = await one_machine_under(world, {}, {"tags": pairs(team="a")})
+
+    await edit_template(world, "a", {"tags": pairs(team="a", **{"aws:reserved": "1", "fine": "1"})})
+    assert "reserved" in (await world.until_reason(name, "InstanceConfigured", "Transient"))["message"]
+    await edit_template(world, "a", {"tags": pairs(team="a")})
+    await until_retagged(world, name, pairs(team="a"))
+    assert len(world.backend.sent("RunInstances")) == 1
+
+    await edit_template(world, "a", {"tags": None})
+    assert "DeleteTags" in (await world.until_reason(name, "InstanceConfigured", "RetagRefused"))["message"]
+    await world.until_object(POLICIES, "pool", lambda found: found["status"].get("outdated") == 1)
