@@ -5,7 +5,7 @@ import pytest
 from nodesmith.api.findings import Severity
 from nodesmith.api.holds import HOLD_ANNOTATION as HOLD
 from nodesmith.api.holds import KARPENTER_ANNOTATION
-from tests.admission.samples import machine, machine_set, said
+from tests.admission.samples import machine, machine_set, said, spec
 from tests.check.driver import AWS, check, problems
 from tests.support.policies import policy
 
@@ -33,6 +33,8 @@ def gated(kind, **status):
 
 
 USER_DATA = other("Secret", metadata={"name": "worker-user-data"}, stringData={"userData": "taints: example.com/cold"})
+NEW_IMAGES = policy(rollout={"imageChanges": "Replace"})
+FAMILY = {"disks": [{"boot": True, "sizeGb": 128, "type": "pd-ssd", "image": "projects/a/global/images/family/b"}]}
 # The files, and how the one problem's severity, field and suggestion begin.
 MISTAKES = {
     "a value that is not understood": ([machine(AWS, **annotated("yes"))], "warning", "metadata.ann", 'write "true"'),
@@ -67,6 +69,7 @@ MISTAKES = {
         "spec.startupTaints[0]",
         "did you mean `example.com/colder`",
     ),
+    "a fixed image": ([NEW_IMAGES, machine_set(AWS)], "warning", "spec.rollout.imageChanges", "name the image"),
     "a gate no Node meets": ([gated("NetworkUnavailable")], "error", "spec.rollout.readinessGates[0]", "write status"),
     "a misspelt gate": ([gated("diskPressure", status="False")], "warning", "spec.rollout", "did you mean"),
     "a misspelt field": ([policy(rollout={"userdataChanges": "Replace"})], "warning", "spec.rollout", "did you mean"),
@@ -95,6 +98,7 @@ SOUND = {
     "Cilium's taint": [tainted("node.cilium.io/agent-not-ready")],
     "a named taint": [policy(startupTaints=["example.com/cold"]), tainted("example.com/cold")],
     "a kubelet's taint": [policy(startupTaints=["example.com/cold"]), machine_set(AWS), USER_DATA],
+    "one image that moves": [NEW_IMAGES, machine_set(AWS), machine_set(spec("gcp", FAMILY), "others")],
     "an agent's gate": [gated("NetworkAvailable")],
     "a gate": [gated("NetworkUnavailable", status="False")],
     "a return": [policy(fallback={"onDemand": True, "returnAfter": "1h"}, rollout={"restartedAt": PAST})],

@@ -127,3 +127,24 @@ async def test_each_machine_returns_from_its_fallback_once(world, user, pool):
     plan = await user.plan(files(returning), ask_cloud=False)
     assert (deleted(plan), len(named(plan, "create")), plan.held) == ([pool[0]], 1, [])
     assert noted(plan, "is taken to find capacity")
+
+
+async def test_a_change_of_tags_replaces_nothing(world, user, pool):
+    plan = await user.plan(files(set_body(world, "workers", 2, {"tags": [{"name": "team", "value": "a"}]})))
+    assert (named(plan, "update"), named(plan, "create", "delete"), plan.held) == (pool, [], [])
+    assert noted(plan, "tags are taken to change in place")
+
+
+async def test_a_new_image_is_shown_whether_it_is_kept_or_rolls(world, user):
+    await world.backend.publish_image()
+    [old] = map(name_of, await world.running_set("workers", 1, provider=world.backend.moving_image))
+    await world.kill()
+    keeping, replacing = (files(policy(rollout={"imageChanges": choice})) for choice in ("Keep", "Replace"))
+    assert deleted(await user.plan(replacing)) == []
+
+    await world.backend.publish_image()
+    kept, rolled = await user.plan(keeping), await user.plan(replacing)
+    assert (deleted(kept), waits(kept)) == ([], [("MachinePolicy", "DriftKept")])
+    assert (deleted(rolled), len(named(rolled, "create")), rolled.held) == ([old], 1, [])
+    blind = await user.plan(replacing, ask_cloud=False)
+    assert (deleted(blind), noted(blind, "any new image")) == ([], True)

@@ -17,6 +17,18 @@ def check_effects(objects: Sequence[Checked], reviewer: Reviewer, inputs: Inputs
     for policy, _, selected in with_their_sets(objects):
         templates = [MachineTemplateView(machine_set.root) for machine_set in selected]
         _check_startup_taints(policy.root["spec"]["startupTaints"], templates, inputs)
+        _check_image_changes(policy.root["spec"]["rollout"]["imageChanges"], templates, reviewer)
+
+
+def _check_image_changes(setting: Field, templates: Sequence[MachineTemplateView], reviewer: Reviewer) -> None:
+    if setting.text == "Replace" and templates and all(_has_fixed_image(each, reviewer) for each in templates):
+        advice = "name the image by a filter, a family or `latest`, or remove this; an edited template rolls anyway"
+        setting.warn("has no effect, as every selected set names one fixed image", advice)
+
+
+def _has_fixed_image(template: MachineTemplateView, reviewer: Reviewer) -> bool:
+    plugin, spec = reviewer.plugin(template), template.provider_spec.value
+    return plugin is not None and isinstance(spec, dict) and plugin.load_rules().moving_image(spec) is None
 
 
 def _check_startup_taints(named: Field, templates: Sequence[MachineTemplateView], inputs: Inputs) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from nodesmith.api.conditions import find
 from nodesmith.api.policy import REPLACES_ANNOTATION, RETURN_ANNOTATION, UP_TO_DATE
 from nodesmith.api.reasons import RolloutReason
+from nodesmith.api.retag import RETAG_ANNOTATION
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.insight.plan.journal import Action, Change
 from nodesmith.wording import counted
@@ -20,6 +21,9 @@ def assumptions(cluster: ClusterState, changes: Sequence[Change]) -> Iterator[st
         )
     if any(RETURN_ANNOTATION in annotations for annotations in made):
         yield "each return from a fallback is taken to find capacity. One that does not keeps the old Machine"
+    updated = (change.subject for change in changes if change.action is Action.UPDATE)
+    if any(RETAG_ANNOTATION in subject.metadata.annotations for subject in updated):
+        yield "tags are taken to change in place. If the cloud's role may not do that, those Machines are replaced"
     for policy in cluster.policies:
         condition = find(policy.status.conditions, UP_TO_DATE)
         if policy.status.kept and not (condition and condition.reason == RolloutReason.DRIFT_KEPT):

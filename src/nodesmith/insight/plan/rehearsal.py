@@ -29,6 +29,7 @@ from nodesmith.insight.blocker import Blocker, from_condition
 from nodesmith.insight.plan.apply import Applier
 from nodesmith.insight.plan.assumptions import assumptions
 from nodesmith.insight.plan.failures import failed_machines, failures_at_end
+from nodesmith.insight.plan.images import PlannedImages
 from nodesmith.insight.plan.instances import Instances
 from nodesmith.insight.plan.journal import WRITER, Change, Journal, Writer
 from nodesmith.insight.plan.origin import Origin
@@ -205,6 +206,7 @@ class _Rehearsal:
     def _start_controllers(self, env: ClusterEnvironment) -> None:
         settings = Settings(namespace=self._cluster.namespace, cluster_id=env.cluster_id)
         wiring = Wiring(self._cluster, env, self._infrastructure, settings)
+        wiring.images.follower_for = PlannedImages(self._origin, self._instances).follower_for
         wiring.disruptions.on_deleted.append(self._journal.note_disruption)
         for controller in CONTROLLERS:
             if controller.in_plan and (work := controller.build(wiring)):
