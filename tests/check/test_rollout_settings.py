@@ -34,7 +34,8 @@ def gated(kind, **status):
 
 USER_DATA = other("Secret", metadata={"name": "worker-user-data"}, stringData={"userData": "taints: example.com/cold"})
 NEW_IMAGES = policy(rollout={"imageChanges": "Replace"})
-FAMILY = {"disks": [{"boot": True, "sizeGb": 128, "type": "pd-ssd", "image": "projects/a/global/images/family/b"}]}
+BOOT_DISK = {"boot": True, "autoDelete": True, "sizeGb": 128, "type": "pd-ssd"}
+FAMILY = {"disks": [BOOT_DISK | {"image": "projects/a/global/images/family/b"}]}
 # The files, and how the one problem's severity, field and suggestion begin.
 MISTAKES = {
     "a value that is not understood": ([machine(AWS, **annotated("yes"))], "warning", "metadata.ann", 'write "true"'),

@@ -176,4 +176,7 @@ async def test_without_the_permission_a_removal_rolls_but_taking_back_a_bad_tag_
 
     await edit_template(world, "a", {"tags": None})
     assert "DeleteTags" in (await world.until_reason(name, "InstanceConfigured", "RetagRefused"))["message"]
-    await world.until_object(POLICIES, "pool", lambda found: found["status"].get("outdated") == 1)
+    await until_up_to_date(world, "Rolling")
+    await until_up_to_date(world, "Complete", step=2)
+    [instance] = await world.backend.instances()
+    assert "team" not in world.backend.instance(instance.provider_id).tags

@@ -25,6 +25,7 @@ from nodesmith.api.reasons import (
     WaitReason,
 )
 from nodesmith.api.record import Existence
+from nodesmith.api.retag import RetagReason
 from nodesmith.cloud.errors import CloudError, NoCapacity, Unauthorized
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.location import StoredLocation
@@ -43,6 +44,7 @@ ACCESS_ADVICE: dict[str, str] = {
     Unauthorized.reason: (
         "Give the credentials the permission that the message names, or replace them. The retry is immediate:"
     ),
+    RetagReason.REFUSED: "To keep this Machine, give the credentials the permission that the message names:",
     ErrorReason.WRONG_ACCOUNT: (
         "The Secret seems to hold another account's key. Nothing fails, goes or is launched meanwhile, "
         "so do not delete the Machine. Put the right key back:"

@@ -42,11 +42,13 @@ class Target:
         """Yield each way in which the Machine differs.
 
         One that is unlike the template rolls only if the template changed under this policy, unless the policy asks.
+        A change that could not be made in place is such a change.
         """
         if fields := self.template.differences(machine):
             changed = progress.written != self.template.written or made_from(machine) in progress.tried
+            refused = bool(self.template.refused(machine))
             why = f"it differs from the template in {first_few(fields)}"
-            yield Difference(Drift.TEMPLATE, why, changed or rollout.existing_drift == "Replace")
+            yield Difference(Drift.TEMPLATE, why, changed or refused or rollout.existing_drift == "Replace")
         if self.user_data.differs(machine):
             yield Difference(Drift.USER_DATA, "its user data has changed", rollout.user_data_changes == "Replace")
         if self.image.differs(machine):
