@@ -7,11 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from nodesmith.api import keys
-from nodesmith.api.conditions import SETTLED, unmet
+from nodesmith.api.conditions import SETTLED, Severity, unmet
 from nodesmith.api.core import Address
 from nodesmith.api.machine import NodeRef
 from nodesmith.api.policy import POLICIES, RETIRED_ANNOTATION, RETURN_ANNOTATION
 from nodesmith.api.reasons import ErrorReason
+from nodesmith.api.startup_taints import StartupReason
 from nodesmith.controllers.machineset import decisions as sets
 from nodesmith.controllers.policy import rollout
 from nodesmith.controllers.policy.drift import Template
@@ -20,6 +21,7 @@ from nodesmith.controllers.policy.outdated import Target
 from nodesmith.controllers.policy.pods import NodePods, PodFacts, Unscheduled
 from nodesmith.controllers.policy.set_rollout import SetState
 from nodesmith.controllers.policy.steps import Action, Return
+from nodesmith.controllers.state.readiness import NODE_STARTED
 from nodesmith.controllers.state.sets import claims
 from nodesmith.controllers.state.surge import predecessor_of
 from nodesmith.kube.meta import timestamp
@@ -32,6 +34,7 @@ BROKEN = "broken"  # its Machines never join
 TAINTED = "tainted"  # its Nodes keep their startup taint
 CRASHING = "crashing"  # the DaemonSet's pod is never Ready on it
 TINY = "tiny"  # no pod fits
+SMALL = "small"  # only one does
 STARTUP_TAINT = {"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}
 ON_FALLBACK = msgspec.Raw(b'{"nodesmith": {"existence": "Seen", "fallback": {"onDemand": true}}}')
 
@@ -47,6 +50,7 @@ class Pool:
         self._numbers = itertools.count()
         self.workload, self.reads, self.rounds = Workload(), [], 0
         self.inputs = {"user data": "first", "image": "first"}  # each Machine has annotations of what it got
+        self.unread = set()  # the sets whose inputs are still being read
         self.stock_out = False  # of the template's own type
         self.has_fallback = True
         self.return_after, self.startup_taints = None, ()
@@ -138,6 +142,10 @@ class Pool:
         if self.stock_out:
             self.put_on_fallback(name)
         self.set_ready(name, taints=[STARTUP_TAINT] if kind == TAINTED else [])
+        if kind == TAINTED:
+            self.set_status(name, conditions=(unmet(NODE_STARTED, StartupReason.STARTUP_TAINT, "", Severity.INFO),))
+        if kind == SMALL:
+            self.workload.room[name] = 1
         self.workload.agents[name] = kind != CRASHING
 
     def boot_all(self):
@@ -174,7 +182,9 @@ class Pool:
         self.annotate(machine.name, keys.DELETE_ANNOTATIONS[0])
         self.edit(machine.controller.name, replicas=self.sets[machine.controller.name].spec.replicas - 1)
 
-    def _input(self, key):
+    def _input(self, set_name, key):
+        if set_name in self.unread:
+            return Input(pending=True)
         version = self.inputs[key]
         return Input(version, lambda machine: machine.metadata.annotations[key] != version)
 
@@ -183,7 +193,7 @@ class Pool:
         return SetState(
             self.sets[name],
             self.claims(name),
-            Target(self._templates[name], self._input("user data"), self._input("image")),
+            Target(self._templates[name], self._input(name, "user data"), self._input(name, "image")),
             lost=[machine for machine in self._lost if machine.controller.name == name],
             startup_taints=self.startup_taints,
             return_after=self.return_after,

@@ -11,7 +11,7 @@ from nodesmith.api.holds import HOLD_ANNOTATION
 from nodesmith.api.policy import RETIRED_ANNOTATION, RETURN_ANNOTATION
 from nodesmith.controllers.policy.steps import Action, Return
 from nodesmith.controllers.state.surge import predecessor_of
-from tests.policy.pool import BROKEN, CRASHING, TAINTED, TINY, Pool, with_metadata
+from tests.policy.pool import BROKEN, CRASHING, SMALL, TAINTED, TINY, Pool, with_metadata
 from tests.policy.workload import ROOM
 
 BUDGETS = [(1, 0), (0, 1), (2, 1), (3, 0), (0, 2), ("25%", "25%"), ("50%", 0), (0, "10%")]
@@ -81,6 +81,17 @@ class Story:
         sick = [machine.name for machine in self.pool.members() if not self.pool.works(machine)]
         return sum(self.is_held(name) or name in self.cordoned for name in sick)
 
+    def is_superseded(self, machine):
+        """Tell whether the set would now make another Machine than this, or this one takes no pods."""
+        pool, restarted = self.pool, self.pool.policy.spec.rollout.restarted_at
+        wanted = pool.sets[machine.controller.name].spec.template.spec["providerSpec"]["value"]["instanceType"]
+        return (
+            machine.provider_spec()["instanceType"].lower() != wanted.lower()
+            or not pool.inputs.items() <= machine.metadata.annotations.items()
+            or (restarted and machine.metadata.creation_timestamp < restarted)
+            or not (pool.works(machine) and pool.workload.agents[machine.name])
+        )
+
     def judge(self, step):
         """Check what a step does to holds and to the workload."""
         pool, name = self.pool, step.machine.name
@@ -88,8 +99,10 @@ class Story:
         assert step.returns is None or step.action is not Action.RETIRE, "a return gives up a Machine first"
         if step.action is Action.SURGE:
             return
-        if self.calm and pool.workload.on(name):  # so every pod without a Node was evicted by the rollout
-            assert not pool.workload.on(""), "pods are evicted while others have nowhere to go"
+        # In a calm story, every pod without a Node was evicted by the rollout.
+        if self.calm and pool.workload.on(name) and pool.workload.on(""):
+            assert predecessor_of(step.machine), "pods are evicted while others have nowhere to go"
+            assert self.is_superseded(step.machine), "a sound new Machine goes in a stall"
         successor = next((machine for machine in pool.members() if predecessor_of(machine) == name), None)
         if successor and step.action is Action.DELETE and pool.works(step.machine):
             assert pool.works(successor), "a working Machine gives way to one that takes no pods"
@@ -110,7 +123,7 @@ class Story:
         self.pool.machines = {name: m for name, m in machines.items() if not m.deleting or self.random.random() < 0.4}
 
     def edit(self):
-        self.pool.edit(self.some_set(), self.random.choice(["a", "A", "b", "c", BROKEN, TAINTED, CRASHING, TINY]))
+        self.pool.edit(self.some_set(), self.random.choice(["a", "A", "b", SMALL, BROKEN, TAINTED, CRASHING, TINY]))
 
     def change_input(self):
         key, versions = self.random.choice([("user data", ["first", "second", BROKEN]), ("image", ["first", "second"])])

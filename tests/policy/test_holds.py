@@ -3,10 +3,12 @@
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
+from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.holds import HOLD_ANNOTATION, KARPENTER_ANNOTATION
 from nodesmith.kube.meta import timestamp
-from tests.policy.pool import Pool, with_metadata
+from tests.policy.pool import BROKEN, CRASHING, Pool, with_metadata
 
 
 def busy(size=3, **settings):
@@ -36,6 +38,7 @@ def test_a_held_machine_is_passed_over_until_its_hold_ends(hold, budget):
     hold(pool, "set0-0", timestamp(pool.now + timedelta(hours=1)))
     pool.edit("set0", "b")
     assert (pool.settle(), pool.types()) == ("Held", ["a", "b", "b"])
+    pool.turn(600)  # the evicted pods are followed no longer
     decision = pool.decide()
     assert ("set0-0" in decision.condition.message, decision.counts.held, decision.counts.updated) == (True, 1, 2)
     pool.now += timedelta(seconds=decision.recheck)
@@ -83,3 +86,51 @@ def test_a_cordoned_node_goes_last(ready, budget):
     pool.edit("set0", "b")
     order = [step.machine.name for _ in range(12) for step in pool.turn().steps]
     assert (list(dict.fromkeys(order)), pool.types()) == (["set0-1", "set0-2", "set0-0"], ["b"] * 3)
+
+
+@pytest.mark.parametrize("budget", [{}, {"maxSurge": 0, "maxUnavailable": 1}], ids=["surging", "retiring"])
+def test_a_new_machine_that_never_joined_and_is_held_for_examination_outlasts_a_revert(budget):
+    pool = busy(**budget)
+    pool.edit("set0", BROKEN)
+    pool.settle()
+    assert pool.settle(seconds=800) == "Halted"
+    hold_machine(pool, "set0-3", "true")
+    pool.edit("set0", "a")
+    assert (pool.settle(), "set0-3" in pool.machines) == ("Held", True)
+    hold_machine(pool, "set0-3", "false")
+    assert (pool.settle(), pool.types()) == ("Complete", ["a"] * 3)
+
+
+@pytest.mark.parametrize("cause", ["its template holds it", "the autoscaler would take a replica"])
+def test_a_held_successor_that_never_joined_is_withdrawn_if(cause):
+    pool = busy()
+    pool.edit("set0", BROKEN)
+    pool.turn()
+    hold_machine(pool, "set0-3", "true")
+    pool.edit("set0", "a")
+    edited = pool.sets["set0"]
+    if "template" in cause:
+        template = with_metadata(edited.spec.template, annotations={HOLD_ANNOTATION: "true"})
+        pool.sets["set0"] = replace(edited, spec=replace(edited.spec, template=template))
+    else:
+        pool.sets["set0"] = with_metadata(edited, annotations={MAX_SIZE: "9"})
+    assert (pool.settle(), pool.types()) == ("Complete", ["a"] * 3)
+
+
+@pytest.mark.parametrize("kind", ["b", CRASHING])
+def test_deleting_the_policy_takes_the_successor_and_not_the_machine_that_works(kind):
+    pool = busy()
+    pool.edit("set0", kind)
+    pool.turn()
+    hold_pod(pool, "set0-0", "true")
+    pool.settle()
+    assert pool.scale("set0", rolled=False) == ["set0-3"]
+
+
+def test_deleting_the_policy_keeps_a_successor_that_alone_works():
+    pool = busy()
+    pool.set_ready("set0-1", False)
+    pool.edit("set0", "b")
+    pool.turn()
+    pool.boot_all()
+    assert pool.scale("set0", rolled=False) == ["set0-1"]

@@ -128,3 +128,43 @@ def test_a_cordon_calls_a_return_off():
     pool.cordon("set0-0")
     pool.settle(seconds=600)
     assert "set0-0" in pool.on_fallback()
+
+
+def test_no_return_begins_that_could_not_end_and_a_cordoned_machine_stops_no_other():
+    pool = on_fallback()
+    pool.stock_out = False
+    pool.now += HOUR
+    pool.set_ready("set0-0", False)
+    pool.settle()
+    assert (len(pool.machines), pool.decide().returns.reason) == (3, "Waiting")
+    pool.set_ready("set0-0", unschedulable=True)
+    pool.settle()
+    assert (len(pool.machines), pool.on_fallback()) == (3, ["set0-0"])
+
+
+def test_a_retry_that_is_dated_ahead_buys_nothing_until_then():
+    pool = adopted()
+    pool.configure(retried_at=pool.now + HOUR)
+    pool.edit("set0", BROKEN)
+    pool.turn()
+    pool.fail("set0-3")
+    assert (pool.turn().steps, pool.decide().condition.reason) == ([], "Halted")
+    assert [step.machine.name for step in pool.turn(3600).steps] == ["set0-3"]
+
+
+@pytest.mark.parametrize(("setting", "reason", "rolled"), [("Replace", "Rolling", 3), ("Keep", "Complete", 6)])
+def test_an_input_that_is_never_read_holds_up_only_a_set_that_rolls_for_it(setting, reason, rolled):
+    pool = Pool([3, 3], imageChanges=setting)
+    pool.decide()
+    pool.unread = {"set0"}
+    pool.edit("set0", "b"), pool.edit("set1", "b")
+    assert (pool.settle(), pool.types().count("b")) == (reason, rolled)
+    assert ("has yet to be read: set0" in pool.decide().condition.message) == (setting == "Replace")
+
+
+def test_an_unread_input_neither_lifts_a_halt_nor_calls_a_replacement_off():
+    pool = adopted(userDataChanges="Replace")
+    pool.inputs["user data"] = BROKEN
+    assert pool.settle(seconds=800) == "Halted"
+    pool.unread = {"set0"}
+    assert (pool.settle(), len(pool.machines)) == ("Halted", 4)

@@ -1,19 +1,22 @@
 """A rollout counts only on Nodes that take pods, and stops when the workload suffers."""
 
+from datetime import timedelta
+
 import pytest
 
 from nodesmith.api.policy import ReadinessGate
 from nodesmith.controllers.policy.availability import lacking_daemons
 from nodesmith.controllers.policy.pods import NodePods, PodFacts, Unscheduled
-from tests.policy.pool import CRASHING, TAINTED, TINY, Pool
+from nodesmith.kube.meta import timestamp
+from tests.policy.pool import CRASHING, SMALL, STARTUP_TAINT, TAINTED, TINY, Pool
 from tests.support import objects
 
 BUDGETS = {"surging": {}, "retiring": {"maxSurge": 0, "maxUnavailable": 1}}
 each_budget = pytest.mark.parametrize("budget", BUDGETS.values(), ids=list(BUDGETS))
 
 
-def busy(pods=6, **settings):
-    pool = Pool([3], **settings)
+def busy(pods=6, sizes=(3,), **settings):
+    pool = Pool(sizes, **settings)
     pool.workload.grow(pods)
     pool.schedule()
     pool.decide()
@@ -102,11 +105,82 @@ def test_the_rollout_goes_on_once_the_pods_have_a_node_and_is_not_complete_while
     assert pool.settle() == "Complete"
 
 
-def test_pods_that_had_no_node_before_stop_nothing():
-    pool = busy(pods=11, **BUDGETS["retiring"])
+@each_budget
+@pytest.mark.parametrize("mended", ["a", "b"], ids=["reverted", "corrected"])
+def test_a_mended_template_ends_a_stall_although_the_small_machines_run_some_pods(budget, mended):
+    pool = busy(12, [6], **budget)
+    pool.edit("set0", SMALL)
+    assert (pool.settle(), pool.types().count("a") >= 4) == ("PodsUnschedulable", True)
+    pool.edit("set0", mended)
+    assert (pool.settle(), pool.types(), pool.workload.on("")) == ("Complete", [mended] * 6, [])
+
+
+@pytest.mark.parametrize("backlog", [1, 5])
+@pytest.mark.parametrize("budget", [*BUDGETS.values(), {"maxSurge": 3}], ids=str)
+def test_pods_that_had_no_node_before_stop_nothing_even_if_the_surge_took_them_for_a_while(budget, backlog):
+    pool = busy(8 + backlog, [2, 2], **budget)
+    pool.edit("set0", "b"), pool.edit("set1", "b")
+    assert (pool.settle(), pool.types(), len(pool.workload.on(""))) == ("Complete", ["b"] * 4, backlog)
+
+
+@pytest.mark.parametrize("surge", [1, 2])
+def test_a_backlog_that_has_cleared_excuses_no_evicted_pods(surge):
+    pool = busy(24 + 50, [12], maxSurge=surge)
+    pool.edit("set0", SMALL)
+    pool.turn()
+    pool.workload.places = {pod: node for pod, node in pool.workload.places.items() if node}
+    assert (pool.settle(), pool.types().count("a")) == ("PodsUnschedulable", 12 - 2 * surge)
+
+
+def test_pods_that_are_made_again_only_after_their_machine_is_gone_stop_the_rollout_too():
+    pool = busy()
+    pool.edit("set0", TINY)
+    pool.turn(), pool.turn()
+    pool.workload.places = {pod: node for pod, node in pool.workload.places.items() if node}  # a Job backs off
+    pool.turn()
+    pool.workload.grow(2)
+    assert (pool.settle(), pool.types().count("a")) == ("PodsUnschedulable", 2)
+
+
+def half_rolled(**settings):
+    """Return a pool in which set0-3 has taken over, and has worked for an hour."""
+    pool = busy(**settings)
     pool.edit("set0", "b")
-    assert (pool.settle(), pool.types()) == ("Complete", ["b"] * 3)
-    assert len(pool.workload.on("")) == 5
+    pool.turn(), pool.turn()
+    pool.configure(paused=True)
+    pool.turn(), pool.turn(3600)
+    pool.configure(paused=False)
+    return pool
+
+
+@pytest.mark.parametrize("lapse", ["taint", "gate"])
+def test_a_machine_that_lapses_long_after_it_took_over_halts_nothing(lapse):
+    pool = half_rolled()
+    if lapse == "taint":
+        pool.set_ready("set0-3", taints=[STARTUP_TAINT])
+    else:
+        pool.configure(readiness_gates=(ReadinessGate("GpuReady"),))
+        pool.set_ready(
+            "set0-3", conditions=[{"type": "GpuReady", "status": "False", "lastTransitionTime": timestamp(pool.now)}]
+        )
+    assert pool.turn().condition.reason == "Rolling"
+
+
+def test_a_retry_takes_no_machine_that_has_taken_over_and_runs_pods():
+    pool = half_rolled()
+    pool.configure(readiness_gates=(ReadinessGate("Misspelt"),))
+    assert pool.settle(seconds=800) == "Halted"
+    pool.configure(retried_at=pool.now - timedelta(seconds=1))
+    assert (pool.settle(seconds=800), "set0-3" in pool.machines) == ("Halted", True)
+
+
+def test_a_successor_that_a_person_cordoned_is_named_as_such():
+    pool = busy()
+    pool.edit("set0", "b")
+    pool.turn()
+    pool.boot_all()
+    pool.cordon("set0-3")
+    assert "set0-3 (its Node is cordoned)" in pool.turn(800).condition.message
 
 
 def test_pods_are_read_only_during_a_rollout_and_only_on_the_nodes_that_it_touches():

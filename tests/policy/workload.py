@@ -13,6 +13,7 @@ class Workload:
         self.places = {}  # by the name of each of the Deployment's pods: its Node, or ""
         self.agents = {}  # by Node: whether the DaemonSet's pod is Ready
         self.holds = {}  # by pod: the annotation's value
+        self.room = {}  # by Node, if it takes fewer pods than the others
         self._numbers = itertools.count()
 
     def grow(self, count=1):
@@ -28,9 +29,8 @@ class Workload:
 
     def schedule(self, nodes):
         for name in self.on(""):
-            emptiest = min(nodes, key=lambda node: len(self.on(node)), default=None)
-            if emptiest and len(self.on(emptiest)) < ROOM:
-                self.places[name] = emptiest
+            if free := [node for node in nodes if len(self.on(node)) < self.room.get(node, ROOM)]:
+                self.places[name] = min(free, key=lambda node: len(self.on(node)))
 
     def pods_on(self, node):
         refused = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no room"}

@@ -2390,6 +2390,11 @@ spec:
                             additionalProperties:
                               type: boolean
                       x-kubernetes-list-type: atomic
+                    backlog:
+                      type: object
+                      description: By controller, the pods that had no Node before the latest successor was made.
+                      additionalProperties:
+                        type: integer
                     returnBackoff:
                       type: object
                       description: How tries at returning from a fallback have failed.

@@ -173,6 +173,7 @@ class SetProgress(Struct, frozen=True):
     started: datetime | None = None  # when the rollout that is under way began
     last_shortage: datetime | None = None  # when one of its new Machines was last seen waiting for capacity
     departures: tuple[Departure, ...] = ()
+    backlog: dict[str, int] = {}  # by owner: the pods that had no Node before the latest successor was made
     return_backoff: ReturnBackoff | None = None
     # What this status was worked out from, so that a reader can tell whether it is stale.
     set_generation: int = 0

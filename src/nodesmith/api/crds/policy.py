@@ -239,6 +239,7 @@ SET_PROGRESS = record(
         "started": time("When the rollout that is under way began."),
         "lastShortage": time("When a new Machine was last seen waiting for capacity."),
         "departures": array("The deleted Machines whose pods or replacements are awaited.", DEPARTURE),
+        "backlog": _map_of("integer", "By controller, the pods that had no Node before the latest successor was made."),
         "returnBackoff": RETURN_BACKOFF,
         "setGeneration": integer("The set's generation that this describes.", bits=64),
         "userDataVersion": string("The user-data Secret's resource version that this describes."),

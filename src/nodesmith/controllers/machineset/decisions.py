@@ -19,6 +19,7 @@ from nodesmith.kube.meta import OwnerReference
 from nodesmith.wording import first_few
 
 LARGEST_BATCH = 64
+WORKING = 6  # the most useful that a Machine can be
 LONG_AGO = datetime.fromtimestamp(0, UTC)  # when no hold had ended yet
 
 
@@ -90,18 +91,17 @@ def _spares_first(
 ) -> list[Machine]:
     """Put one Machine of each pair before all but the marked ones, unless it is held.
 
-    A rollout whose policy has gone leaves pairs.
+    A rollout whose policy has gone leaves pairs. It may have had reason to keep the old Machine, such as a pod's hold
+    or an agent that crashes on the new one, so the successor is the spare unless it is of more use or is held itself.
     """
-    place = _places(order)
     spares = set()
     for slot in slots:
-        if slot.successor is None:
+        old, new = slot.machine, slot.successor
+        if new is None:
             continue
-        node = node_of(slot.successor)
-        if node and node.ready and not awaits_agent(slot.successor):
-            spares.add(min(slot.machines, key=lambda machine: place[machine.name]).name)
-        else:
-            spares.add(slot.successor.name)
+        new_works = _usefulness(new, node_of(new)) == WORKING
+        old_goes = new_works and (_usefulness(old, node_of(old)) < WORKING or _goes_last(new, now))
+        spares.add(old.name if old_goes else new.name)
     return sorted(
         order, key=lambda machine: (not is_marked(machine), _goes_last(machine, now), machine.name not in spares)
     )
@@ -170,7 +170,7 @@ def _usefulness(machine: Machine, node: Node | None) -> int:
     if not node.ready or awaits_agent(machine):
         # In an outage every Node is unready, but only those that once took pods hold work.
         return 5 if has_started(machine) else 4
-    return 6
+    return WORKING
 
 
 def _by_age(machine: Machine, policy: str) -> float:

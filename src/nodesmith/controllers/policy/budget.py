@@ -30,6 +30,11 @@ class Budget:
             set_aside=sum(group.set_aside for group in pool),
         )
 
+    @property
+    def is_overdrawn(self) -> bool:
+        """Whether more replicas are unavailable than may be, besides those that are set aside."""
+        return self.unavailable_left + self.set_aside < 0
+
     def may_retire(self, *, serving: bool) -> bool:
         """Tell whether one more Machine may go ahead of its replacement."""
         return (self.unavailable_left if serving else self.sick_left) > 0

@@ -53,6 +53,7 @@ from nodesmith.specs.rules import Context
 from nodesmith.text import shortened
 
 MOST_AT_ONCE = 64
+FIRST_READS = 30  # seconds for which a policy waits until all its sets' inputs are read
 
 
 class SetKeeper(Protocol):
@@ -120,6 +121,7 @@ class PolicyController:
         # Successors that something else deleted. They may be gone by the next pass, and must still halt the rollout.
         self._lost: dict[str, list[Machine]] = defaultdict(list)
         self._refusals: dict[str, dict[str, Condition]] = {}  # by policy and type: the request that last failed
+        self._reading_since: dict[str, float] = {}  # by policy: since when an input of one of its sets is pending
         self.queue = WorkQueue("policy", self._reconcile, cluster.clock, workers=4)
         cluster.policies.on_change(self._forget_policy)
         cluster.machine_sets.on_change(self._set_changed)
@@ -145,6 +147,7 @@ class PolicyController:
             self._selected.pop(old.name, None)
             self._refusals.pop(old.name, None)
             self._pod_readers.pop(old.name, None)
+            self._reading_since.pop(old.name, None)
 
     def _set_changed(self, old: MachineSet | None, new: MachineSet | None) -> None:
         if old is not None and new is None:
@@ -215,13 +218,20 @@ class PolicyController:
         pods = await reader.begin_pass()
         while self._cluster.policies.get(policy.name) is policy:
             work = self._decide(policy, pods)
-            # Without an input, a replacement that it has begun would seem to be needless.
-            if any(state.target.pending for state in work.states):
+            if self._awaits_inputs(policy, work):
                 break
             if not pods.missing:
                 return work
             await reader.complete(pods)
         return None
+
+    def _awaits_inputs(self, policy: MachinePolicy, work: _Work) -> bool:
+        """Wait briefly for first reads, so that the status does not flicker after a restart. Then go on without."""
+        if not any(state.target.pending for state in work.states):
+            self._reading_since.pop(policy.name, None)
+            return False
+        now = self._cluster.clock.monotonic()
+        return now - self._reading_since.setdefault(policy.name, now) < FIRST_READS
 
     async def _report_unreadable_pods(self, policy: MachinePolicy, error: ApiError) -> None:
         message = f"cannot read pods, so nothing is replaced: {error} (retrying)"

@@ -23,18 +23,17 @@ class Stall:
 
 
 def departure_of(
-    machine: Machine, on_node: NodePods | None, pods: PodFacts, now: datetime, *, retired: bool
+    machine: Machine, on_node: NodePods | None, backlog: dict[str, int], now: datetime, *, retired: bool
 ) -> Departure:
     """Return what to remember of a Machine that is about to be deleted."""
-    owners = sorted(on_node.owners - {""}) if on_node else []
-    waiting = {owner: pods.without_node().count(owner) for owner in owners}
+    owners = sorted(filter(None, on_node.owners)) if on_node else []
     return Departure(
         machine=machine.name,
         at=now.replace(microsecond=0),
         retired=retired,
         instance_type=machine.metadata.labels.get(keys.INSTANCE_TYPE_LABEL, ""),
         owners=tuple(owners),
-        unscheduled_before={owner: count for owner, count in waiting.items() if count},
+        unscheduled_before=backlog,
         daemons=dict(on_node.daemons) if on_node and retired else {},
     )
 

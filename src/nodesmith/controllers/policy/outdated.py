@@ -38,6 +38,11 @@ class Target:
     def pending(self) -> bool:
         return self.user_data.pending or self.image.pending
 
+    def is_unread(self, rollout: Rollout) -> bool:
+        """Tell whether an input whose change rolls is still being read for the first time."""
+        settings = ((self.user_data, rollout.user_data_changes), (self.image, rollout.image_changes))
+        return any(each.pending and setting == "Replace" for each, setting in settings)
+
     def differences(self, machine: Machine, rollout: Rollout, progress: SetProgress) -> Iterator[Difference]:
         """Yield each way in which the Machine differs.
 

@@ -1,6 +1,6 @@
 """What a rollout knows of the cluster's pods. It is a summary of a few Nodes, and of the pods that have no Node."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -27,21 +27,21 @@ class NodePods:
 
     daemons: Mapping[str, bool]  # whether each DaemonSet is Ready here
     holds: tuple[Hold, ...]
-    owners: frozenset[str]  # of the pods that a drain would evict; an empty key stands for a pod without one
+    owners: Counter[str]  # the pods that a drain would evict, by owner; the empty key has those without one
     watched_since: datetime  # when the rollout first read them
 
     @classmethod
     def of(cls, pods: Iterable[Pod], now: datetime, watched_since: datetime) -> "NodePods":
         daemons: dict[str, bool] = {}
-        holds, owners = [], set()
+        holds, owners = [], Counter[str]()
         for pod in pods:
             if name := daemon_set_of(pod):
                 daemons[name] = daemons.get(name, False) or pod.ready
             elif not (pod.stays_in_drain or pod.finished or pod.deleting):
-                owners.add(owner_key(pod))
+                owners[owner_key(pod)] += 1
             if hold := pod_hold(pod, now):
                 holds.append(hold)
-        return cls(daemons, tuple(holds), frozenset(owners), watched_since)
+        return cls(daemons, tuple(holds), owners, watched_since)
 
 
 @dataclass

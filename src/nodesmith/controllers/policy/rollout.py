@@ -105,6 +105,8 @@ def _with_step(progress: SetProgress, step: Step, now: datetime) -> SetProgress:
     if step.departure:
         others = [departure for departure in progress.departures if departure.machine != step.machine.name]
         progress = replace(progress, departures=(*others, step.departure))
+    if step.backlog is not None:
+        progress = replace(progress, backlog=step.backlog)
     if step.returns is Return.SUCCEEDS:
         return replace(progress, return_backoff=None)
     if step.returns is Return.FAILS:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from nodesmith.api import conditions
 from nodesmith.api.conditions import Condition
-from nodesmith.api.core import Node
+from nodesmith.api.core import Node, NodeCondition
 from nodesmith.api.holds import Hold, own_holds
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
@@ -21,6 +21,7 @@ from nodesmith.controllers.policy.drift import made_from
 from nodesmith.controllers.policy.outdated import Drift, Target
 from nodesmith.controllers.policy.pods import PodFacts
 from nodesmith.controllers.policy.returns import is_on_fallback, is_returning
+from nodesmith.controllers.state.readiness import has_started
 from nodesmith.controllers.state.sets import Claims, NodeOf, is_being_emptied, is_marked, until_available
 from nodesmith.controllers.state.surge import Slot, predecessor_of, retiring, slots_of
 
@@ -28,6 +29,8 @@ MOST_TRIED = 32
 POD_RECHECK = 10  # seconds; pods are not watched
 SHORTAGE_RECHECK = 60
 UNANSWERED_DELETION = timedelta(minutes=1)  # for which a deletion that the caches do not show may yet have happened
+LATE_PODS = timedelta(minutes=10)  # the longest that a Job waits before it replaces a pod
+CLOCK_SKEW = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,9 @@ class SetRollout:
         self.claims = state.claims
         self.slots = slots_of(state.claims.members)
         self.retiring = retiring(state.claims.leaving)
-        self.steady = state.steady and len(self.slots) <= self.replicas
+        # Without an input that rolls, a replacement that it has begun would seem to be needless.
+        self.unread = state.target.is_unread(self._rollout)
+        self.steady = state.steady and not self.unread and len(self.slots) <= self.replicas
         self.on_fallback = {machine.name for machine in state.claims.members if is_on_fallback(machine)}
 
         self.outdated: dict[str, str] = {}  # why, by name
@@ -118,7 +123,8 @@ class SetRollout:
     def set_aside(self) -> int:
         """The number of replicas that do not serve, and that a person has held or cordoned so that they stay."""
         sick = [slot.machine for slot in self.slots if not self.serves(slot)]
-        cordoned = [each for each in sick if each.name in self.outdated and self.is_cordoned(each)]
+        to_replace = self.outdated.keys() | (self.on_fallback if self.return_after else set())
+        cordoned = [each for each in sick if each.name in to_replace and self.is_cordoned(each)]
         held = [each for each in sick if own_holds(each, self.node_of(each), self.now)]
         return len({machine.name for machine in (*cordoned, *held)})
 
@@ -150,6 +156,12 @@ class SetRollout:
         node = self.node_of(machine)
         return node is not None and node.spec.unschedulable
 
+    def runs_pods(self, machine: Machine) -> bool:
+        """Tell whether a drain of the Machine would evict anything."""
+        node = self.node_of(machine)
+        pods = self.pods.on(node) if node else None
+        return pods is not None and bool(pods.owners)
+
     def holds_on(self, machine: Machine, *, read_pods: bool) -> list[Hold]:
         """Return what holds the Machine. Without `read_pods`, only the pods that were read anyway count."""
         node = self.node_of(machine)
@@ -173,7 +185,11 @@ class SetRollout:
 
     def is_retried(self, machine: Machine) -> bool:
         """Tell whether a person has asked for another try since the Machine was made."""
-        return self._rollout.retried_at is not None and self._created(machine) < self._rollout.retried_at
+        retried_at = self._rollout.retried_at
+        # Until a time that is still ahead, every try would be followed by another.
+        return (
+            retried_at is not None and self._created(machine) < retried_at and self.has_passed(retried_at - CLOCK_SKEW)
+        )
 
     def is_older(self, machine: Machine, limit: timedelta) -> bool:
         return self.has_passed(self._created(machine) + limit)
@@ -270,12 +286,23 @@ class SetRollout:
             return departure.at is not None and not self.has_passed(departure.at + UNANSWERED_DELETION)
         if any(machine.name == departure.machine for machine in self.claims.leaving):
             return True
-        if owners_short_of_nodes(departure, self.pods):
+        if owners_short_of_nodes(departure, self.pods) or self._may_have_late_pods(departure):
             return True
         replacements = [name for name, predecessor in self._predecessors.items() if predecessor is departure]
         if replacements:
             return replacements[0] not in self.available
         return departure.retired and not self._is_whole
+
+    def _may_have_late_pods(self, departure: Departure) -> bool:
+        """Tell whether the departure is to be followed until the next, in case its pods have yet to be made again.
+
+        A Job backs off first, and the pods of a Node that was not drained outlive it. Otherwise the next departure
+        would take them for a backlog. A retired Machine is followed until it is replaced, which takes as long.
+        """
+        if departure.retired or departure.at is None or not self.left_to_replace:
+            return False
+        is_latest = not any(other.at and other.at > departure.at for other in self._stored.departures)
+        return is_latest and not self.has_passed(departure.at + LATE_PODS)
 
     @property
     def _is_whole(self) -> bool:
@@ -293,14 +320,27 @@ class SetRollout:
         if node is None or machine.failed:
             return is_new
         if node.ready:
-            return machine.name in self.lacks and (is_new or made_from(machine) in self._stored.tried)
-        unready_since = node.readiness.last_transition_time if node.readiness else None
-        return is_new or unready_since is None or unready_since - self._created(machine) < self.ready_timeout
+            is_of_rollout = made_from(machine) in self._stored.tried
+            return machine.name in self.lacks and (is_new or (is_of_rollout and self._has_always_lacked(machine, node)))
+        return is_new or self._is_from_start(node.readiness, machine)
+
+    def _has_always_lacked(self, machine: Machine, node: Node) -> bool:
+        """Tell whether a Ready Node has never been without its startup taints, or has never met a readiness gate."""
+        present = {condition.type: condition for condition in node.status.conditions}
+        for gate in self._rollout.readiness_gates:
+            found = present.get(gate.condition_type)
+            if (found is None or found.status != gate.status) and self._is_from_start(found, machine):
+                return True
+        return not has_started(machine)
+
+    def _is_from_start(self, condition: NodeCondition | None, machine: Machine) -> bool:
+        since = condition.last_transition_time if condition else None
+        return since is None or since - self._created(machine) < self.ready_timeout
 
     def _is_active(self) -> bool:
         """Tell whether a rollout is under way. A return from a fallback is none."""
         pairs = len(self.claims.members) - len(self.slots)
-        if self.outdated or self.retiring or pairs > len(self.returning):
+        if self.unread or self.outdated or self.retiring or pairs > len(self.returning):
             return True
         # Once the template has changed, the rollout lasts until the set is whole and every new Machine has started.
         if self._stored.tried and (self.starting or not self._is_whole):
@@ -329,6 +369,7 @@ class SetRollout:
         return replace(
             progress,
             departures=tuple(self.departures),
+            backlog=stored.backlog if self.departures or len(self.claims.members) > len(self.slots) else {},
             return_backoff=stored.return_backoff if self.return_after and self.on_fallback else None,
             set_generation=self.machine_set.metadata.generation,
             user_data_version=self._state.target.user_data.observed if rollout.user_data_changes == "Replace" else "",
@@ -360,8 +401,14 @@ class SetRollout:
         return stored
 
     def is_due_for_retry(self, machine: Machine) -> bool:
-        """Tell whether an overdue Machine is to make way for another try."""
-        return self.is_retried(machine) and not self.holds_on(machine, read_pods=True)
+        """Tell whether an overdue Machine is to make way for another try.
+
+        It goes outside the budget, so one that is at work stays, though it lacks a readiness gate.
+        """
+        if not self.is_retried(machine) or self.holds_on(machine, read_pods=True):
+            return False
+        has_taken_over = machine.name in self.lacks and machine.name not in self._predecessors and has_started(machine)
+        return not (has_taken_over and self.runs_pods(machine))
 
     def _given_up(self) -> list[Machine]:
         """Return those of the lost successors that count against the present template.

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
 
+from nodesmith.api.holds import hold_values
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import Departure, Rollout
+from nodesmith.controllers.policy.backlog import Backlog
 from nodesmith.controllers.policy.budget import Budget
 from nodesmith.controllers.policy.departures import departure_of
 from nodesmith.controllers.policy.returns import is_returning
@@ -44,6 +46,7 @@ class Step:
     why: str
     returns: Return | None = None
     departure: Departure | None = None  # to be stored before the step is taken
+    backlog: dict[str, int] | None = None  # likewise
 
 
 class StepChooser:
@@ -57,6 +60,7 @@ class StepChooser:
         self._in_window = in_window
         self._stalled = stalled  # evicted pods have no Node
         self._budget = Budget.of(rollout, pool)
+        self._backlog = Backlog(pool)
         self._departures = {departure.machine for group in pool for departure in group.departures}
         self._steps: dict[str, Step] = {}  # by the Machine's name
 
@@ -82,25 +86,28 @@ class StepChooser:
     def _may_delete(self, group: SetRollout, machine: Machine) -> bool:
         """Tell whether neither a hold nor the workload keeps the Machine."""
         node = group.node_of(machine)
-        if node is None and predecessor_of(machine):  # it may have a hold from its template, and runs nothing
+        # A Machine that never joined goes despite a hold that nobody chose for it, or that the autoscaler would ignore.
+        inherited = hold_values(machine).items() <= group.machine_set.spec.template.metadata.annotations.items()
+        if node is None and predecessor_of(machine) and (inherited or group.autoscaled):
             return True
         if len(self._departures) >= MOST_DEPARTURES and machine.name not in self._departures:
             return False
         if not self._stalled or node is None:
             return not group.holds_on(machine, read_pods=True)
-        # The way out of a stall is to revert, and then the Machines that would not take the pods must be able to go.
+        # The way out of a stall is to mend the template. The Machines that fell short must then be able to go, even
+        # with the few pods that they took, since they have the budget that better ones need.
         is_newcomer = predecessor_of(machine) in self._departures or any(s.successor is machine for s in group.slots)
         if not is_newcomer or group.holds_on(machine, read_pods=True):
             return False
-        pods = group.pods.on(node)
-        return pods is None or not pods.owners
+        return machine.name in group.outdated or machine.name in group.overdue or not group.runs_pods(machine)
 
     def _delete(
         self, action: Action, group: SetRollout, machine: Machine, why: str, returns: Return | None = None
     ) -> None:
         node = group.node_of(machine)
         retired = action is Action.RETIRE
-        departure = departure_of(machine, group.pods.on(node) if node else None, group.pods, group.now, retired=retired)
+        on_node = group.pods.on(node) if node else None
+        departure = departure_of(machine, on_node, self._backlog.of(group, machine), group.now, retired=retired)
         awaited = retired or bool(departure.owners)
         if awaited:
             self._departures.add(machine.name)
@@ -197,16 +204,21 @@ class StepChooser:
         why = group.outdated[machine.name]
         if budget.surge_left > 0:
             if not group.holds_on(machine, read_pods=True):
-                budget.surge_left -= 1
-                self._steps[machine.name] = Step(Action.SURGE, group.machine_set, machine, why)
+                self._surge(group, machine, why)
         elif budget.may_retire(serving=group.serves(slot)) and self._may_delete(group, machine):
             budget.retire(serving=group.serves(slot))
             self._delete(Action.RETIRE, group, machine, why)
 
+    def _surge(self, group: SetRollout, machine: Machine, why: str, returns: Return | None = None) -> None:
+        self._budget.surge_left -= 1
+        backlog = self._backlog.to_remember(group, machine)
+        self._steps[machine.name] = Step(Action.SURGE, group.machine_set, machine, why, returns, backlog=backlog)
+
     def _start_returns(self, group: SetRollout) -> None:
         """Try to move Machines off their fallback, with the surge that is left. After a failure, try one at a time."""
         backoff = group.progress.return_backoff
-        if group.return_after is None or self._stalled:
+        # While the pool is short of Machines the old one could not go, and both would be paid for.
+        if group.return_after is None or self._stalled or self._budget.is_overdrawn:
             return
         if backoff and (group.returning or (backoff.next_try and not group.has_passed(backoff.next_try))):
             return
@@ -216,9 +228,7 @@ class StepChooser:
             if self._budget.surge_left <= 0 or not group.is_older(machine, group.return_after):
                 continue
             if not group.holds_on(machine, read_pods=True):
-                self._budget.surge_left -= 1
-                why = _why_return(group, machine)
-                self._steps[machine.name] = Step(Action.SURGE, group.machine_set, machine, why, Return.STARTS)
+                self._surge(group, machine, _why_return(group, machine), Return.STARTS)
                 if backoff:
                     return
 

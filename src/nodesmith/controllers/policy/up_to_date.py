@@ -120,14 +120,16 @@ def _awaited(pool: Sequence[SetRollout]) -> list[str]:
     unavailable: list[str] = []
     leaving: list[str] = []
     for group in pool:
-        for name in (machine.name for machine in group.claims.members if machine.name not in group.serving):
-            unavailable.append(f"{name} ({group.lacks[name]})" if name in group.lacks else name)
+        for machine in (machine for machine in group.claims.members if machine.name not in group.serving):
+            why = "its Node is cordoned" if group.is_cordoned(machine) else group.lacks.get(machine.name)
+            unavailable.append(f"{machine.name} ({why})" if why else machine.name)
         leaving += [machine.name for machine in group.claims.leaving]
-    unsteady = [group.name for group in pool if group.active and not group.steady]
+    unsteady = [group.name for group in pool if group.active and not (group.steady or group.unread)]
     awaited = {
         "not available yet": sorted(unavailable),
         "being deleted": sorted(leaving),
         "sets that are not Scalable or are scaling": unsteady,
+        "sets whose user data or image has yet to be read": [group.name for group in pool if group.unread],
     }
     return [f"{what}: {first_few(names)}" for what, names in awaited.items() if names]
 
@@ -147,5 +149,6 @@ def fallbacks_returned(pool: Sequence[SetRollout]) -> Condition | None:
             cause = f". Machine {backoff.machine} was withdrawn, because {backoff.message}" if backoff.machine else ""
             message = f"{left}; the next try is at {timestamp(backoff.next_try)}{cause}"
             return unmet(FALLBACKS_RETURNED, ReturnReason.BACKING_OFF, message, Severity.INFO)
-    message = f"{left}; each is tried once it is older than returnAfter, has no hold, and the rollout has room"
+    message = f"{left}; each is tried once it is older than returnAfter, is neither held nor cordoned, and "
+    message += "the pool is within maxSurge and maxUnavailable"
     return unmet(FALLBACKS_RETURNED, ReturnReason.WAITING, message, Severity.INFO)
