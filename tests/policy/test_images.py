@@ -4,8 +4,10 @@ import pytest
 
 from nodesmith.admission.normal_form import rules_for
 from nodesmith.api.policy import POLICIES
+from nodesmith.cloud.errors import Throttled
 from nodesmith.controllers.policy.image_drift import Answers, Sighting
 from nodesmith.kube.events import EVENTS
+from nodesmith.providers.aws.provider import AwsProvider
 from nodesmith.specs.rules import Context
 from tests.admission.samples import spec
 from tests.support import objects
@@ -103,6 +105,7 @@ async def test_like_sets_share_a_read_every_ten_minutes_and_a_refusal_is_told_on
     backend.role.remove("ec2:DescribeImages")
     await until_up_to_date(world, "Complete", step=60)
     await world.admin.patch(POLICIES, "pool", {"spec": {"rollout": {"imageChanges": "Replace"}}})
+    assert "DescribeImages" in (await until_up_to_date(world, "InputUnknown"))["message"]
     assert await reads_in(800)
     told = [event for event in await world.admin.list(EVENTS) if event["reason"] == "ImageUnknown"]
     assert sorted((event["involvedObject"]["name"], event["count"]) for event in told) == [("a", 1), ("b", 1)]
@@ -120,10 +123,50 @@ async def test_a_rollout_ends_when_its_launches_get_another_image_than_was_read(
     monkeypatch.setattr("nodesmith.providers.aws.provider.AwsProvider.newest_image", never_launched)
     await world.admin.create(POLICIES, policy(rollout={"imageChanges": "Replace", "readyTimeout": "10h"}))
     await world.until(lambda: len(backend.sent("RunInstances")) > 3)
-    await until_up_to_date(world, "Complete", step=2)
+    await until_up_to_date(world, "InputUnknown", step=2)
     await world.until_fleet(["Running"] * 3, step=1)
     await world.clock.elapse(1600, step=80)
 
     assert len(backend.sent("RunInstances")) == 4
     assert "ami-that-no-launch-gets" in str(await world.until_event("ImageUnknown"))
-    assert condition(await world.admin.get(POLICIES, "pool"), "UpToDate")["reason"] == "Complete"
+    assert condition(await world.admin.get(POLICIES, "pool"), "UpToDate")["reason"] == "InputUnknown"
+
+
+@pytest.mark.parametrize("failing", ["provider.AwsProvider.newest_image", "provider._own_instances"])
+async def test_a_pool_is_not_complete_until_its_images_have_been_read(world, monkeypatch, failing):
+    await world.backend.publish_image()
+    await world.running_set("a", 1, provider=world.backend.moving_image)
+    await world.backend.publish_image()
+
+    async def throttled(*_arguments):
+        raise Throttled("too many requests")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(f"nodesmith.providers.aws.{failing}", throttled)
+        await world.admin.create(POLICIES, policy(rollout={"imageChanges": "Replace", "paused": True}))
+        assert (await first_verdict(world, 1))["reason"] == "InputUnknown"
+    await until_up_to_date(world, "Paused", step=5)
+
+
+async def test_a_policy_that_starts_to_roll_images_asks_the_cloud_before_it_answers(world, monkeypatch):
+    await world.backend.publish_image()
+    await world.running_set("a", 1, provider=world.backend.moving_image)
+    await world.admin.create(POLICIES, policy(rollout={"paused": True}))
+    await until_up_to_date(world, "Complete")
+    await world.backend.publish_image()
+    newest_image = AwsProvider.newest_image
+
+    async def slowly(provider, machine):
+        await world.clock.sleep(5)
+        return await newest_image(provider, machine)
+
+    monkeypatch.setattr(AwsProvider, "newest_image", slowly)
+    await world.admin.patch(POLICIES, "pool", {"spec": {"rollout": {"imageChanges": "Replace"}}})
+    assert (await first_verdict(world, 2))["reason"] == "Paused"
+
+
+async def first_verdict(world, generation):
+    def is_current(found):
+        return found.get("status", {}).get("observedGeneration") == generation
+
+    return condition(await world.until_object(POLICIES, "pool", is_current, step=1), "UpToDate")

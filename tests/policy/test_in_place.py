@@ -4,7 +4,7 @@ import pytest
 
 from nodesmith.api import retag
 from nodesmith.api.machine import MACHINES
-from nodesmith.api.policy import POLICIES, TEMPLATE_ANNOTATION
+from nodesmith.api.policy import POLICIES, TEMPLATE_ANNOTATION, Rollout, SetProgress
 from nodesmith.controllers.policy.drift import Template
 from nodesmith.controllers.policy.template_tags import MOST_FORMER, TemplateTags
 from nodesmith.specs.rules import Context
@@ -26,10 +26,9 @@ def tagged(cloud, **tags):
     return {FIELDS[cloud]: {"aws": pairs(**tags), "azure": tags, "gcp": tags}.get(cloud, list(tags))}
 
 
-def set_of(cloud, patch, former=()):
+def set_of(cloud, patch):
     template = {"spec": {"providerSpec": {"value": spec(cloud, patch)}}}
-    annotations = {retag.TEMPLATE_TAGS_ANNOTATION: retag.listing(former)}
-    return objects.machine_set(spec={"template": template}, annotations=annotations)
+    return objects.machine_set(spec={"template": template})
 
 
 def machine_of(cloud, patch, **details):
@@ -43,11 +42,25 @@ def template_of(*arguments):
 @pytest.mark.parametrize("cloud", FIELDS)
 def test_an_edit_of_tags_alone_changes_no_rolling_digest_and_is_no_drift(cloud):
     before, after = tagged(cloud, a="1", b="1"), tagged(cloud, a="2", c="1")
-    old, new = template_of(cloud, before), template_of(cloud, after, "ab")
+    old, new = template_of(cloud, before), template_of(cloud, after)
 
     assert old.rolling == new.rolling == template_of(cloud, {}).rolling
     assert old.canonical != new.canonical
-    assert new.differences(machine_of(cloud, before)) == []
+    copied = new.keys_to_copy(Rollout(), new.noted_in(old.noted_in(SetProgress())))
+    assert new.differences(machine_of(cloud, before), copied) == []
+    assert new.awaits_tags(machine_of(cloud, before), copied)
+    assert not new.awaits_tags(machine_of(cloud, after), copied)
+
+
+@pytest.mark.parametrize("cloud", FIELDS)
+@pytest.mark.parametrize(("existing_drift", "copies"), [("Keep", False), ("Replace", True)])
+def test_tags_that_differed_before_the_policy_are_drift_unless_it_asks(cloud, existing_drift, copies):
+    template, machine = template_of(cloud, tagged(cloud, a="1", b="1")), machine_of(cloud, tagged(cloud, a="2"))
+
+    copied = template.keys_to_copy(Rollout(existing_drift=existing_drift), template.noted_in(SetProgress()))
+
+    assert template.awaits_tags(machine, copied) is copies
+    assert bool(template.differences(machine, copied)) is not copies
 
 
 DRIFT = {
@@ -65,7 +78,7 @@ DRIFT = {
 
 @pytest.mark.parametrize(("template", "machine", "fields"), DRIFT.values(), ids=list(DRIFT))
 def test_what_is_not_applied_in_place_is_drift(template, machine, fields):
-    assert template_of("aws", template).differences(machine_of("aws", machine)) == fields
+    assert template_of("aws", template).differences(machine_of("aws", machine), frozenset("a")) == fields
 
 
 def test_malformed_tags_roll_and_are_never_copied():
@@ -78,8 +91,8 @@ def test_a_refused_change_is_drift_even_after_a_revert_but_not_once_it_is_made()
     made = {TEMPLATE_ANNOTATION: template.written}
     waiting = machine_of("aws", {}, status=REFUSED, annotations=made | {retag.RETAG_ANNOTATION: '["a"]'})
 
-    assert template.refused(waiting) == template.differences(waiting) == ["tags"]
-    assert template.differences(machine_of("aws", {}, status=REFUSED, annotations=made)) == []
+    assert template.refused(waiting) == template.differences(waiting, frozenset()) == ["tags"]
+    assert template.differences(machine_of("aws", {}, status=REFUSED, annotations=made), frozenset()) == []
 
 
 COPIES = {
@@ -93,25 +106,25 @@ COPIES = {
 
 @pytest.mark.parametrize(("wanted", "former", "present", "result", "changed"), COPIES.values(), ids=list(COPIES))
 def test_copying(wanted, former, present, result, changed):
-    tags = TemplateTags.of(set_of("gcp", {"labels": wanted}, former), Context())
+    tags = TemplateTags.of(set_of("gcp", {"labels": wanted}), Context())
     machine = machine_of("gcp", present, annotations={retag.RETAG_ANNOTATION: '["unfinished"]'})
 
-    patch = tags.machine_patch(machine)
+    patch = tags.machine_patch(machine, {*wanted, *former})
 
     value = patched(machine.provider_spec(), patch["spec"]["providerSpec"]["value"])
     assert value == spec("gcp", {"labels": result})
     assert patch["metadata"]["annotations"] == {retag.RETAG_ANNOTATION: retag.listing([*changed, "unfinished"])}
-    assert tags.machine_patch(machine_of("gcp", {"labels": result})) is None
+    assert tags.machine_patch(machine_of("gcp", {"labels": result}), {*wanted, *former}) is None
 
 
-def test_a_set_is_written_only_for_a_new_key_and_remembers_the_latest_of_its_former_ones():
-    for machine_set in (set_of("aws", {}), set_of("aws", tagged("aws", a="1"), "ab")):
-        assert TemplateTags.of(machine_set, Context()).set_patch(machine_set) is None
+def test_a_policy_remembers_the_keys_that_changed_and_the_latest_of_the_former_ones():
     former = [f"k{number}" for number in range(100)]
-    machine_set = set_of("aws", tagged("aws", new="1"), former)
+    progress = SetProgress(tags={"same": "1", "changed": "1"}, retagged=("changed", *former))
+    template = template_of("aws", tagged("aws", same="1", changed="2", new="1"))
 
-    stored = TemplateTags.of(machine_set, Context()).set_patch(machine_set)["metadata"]["annotations"]
-    assert stored == {retag.TEMPLATE_TAGS_ANNOTATION: retag.listing([*former[-MOST_FORMER:], "new"])}
+    noted = template.noted_in(progress)
+    assert noted.retagged == ("changed", *former[-MOST_FORMER:], "new")
+    assert template.noted_in(noted) == noted
 
 
 @pytest.mark.parametrize("damaged", ["", "a", '{"a": 1}', "[1]"])
@@ -145,6 +158,7 @@ async def test_tags_wait_out_a_pause_spare_kept_drift_and_volumes_and_go_back_wi
     await edit_template(world, "a", {"tags": pairs(team="a")})
     await world.clock.elapse(200, step=20)
     assert not world.backend.sent("CreateTags")
+    assert "tags are still to change" in (await until_up_to_date(world, "Paused"))["message"]
 
     await world.admin.patch(POLICIES, "pool", {"spec": {"rollout": {"paused": False}}})
     await until_retagged(world, name, pairs(team="a"))
@@ -170,6 +184,7 @@ async def test_without_the_permission_a_removal_rolls_but_taking_back_a_bad_tag_
 
     await edit_template(world, "a", {"tags": pairs(team="a", **{"aws:reserved": "1", "fine": "1"})})
     assert "reserved" in (await world.until_reason(name, "InstanceConfigured", "Transient"))["message"]
+    assert "reserved" in (await until_up_to_date(world, "Blocked"))["message"]
     await edit_template(world, "a", {"tags": pairs(team="a")})
     await until_retagged(world, name, pairs(team="a"))
     assert len(world.backend.sent("RunInstances")) == 1
@@ -180,3 +195,20 @@ async def test_without_the_permission_a_removal_rolls_but_taking_back_a_bad_tag_
     await until_up_to_date(world, "Complete", step=2)
     [instance] = await world.backend.instances()
     assert "team" not in world.backend.instance(instance.provider_id).tags
+
+
+async def test_a_first_policy_leaves_tags_alone_and_an_edit_changes_only_its_own(world):
+    [machine] = await world.running_set("a", 1, provider={"tags": pairs(owner="ann")})
+    instance = world.backend.instance(machine["spec"]["providerID"])
+    await edit_template(world, "a", {"tags": pairs(owner="bob")})
+    await world.admin.create(POLICIES, policy(rollout={}))
+    await until_up_to_date(world, "DriftKept")
+
+    await edit_template(world, "a", {"tags": pairs(owner="bob", team="a")})
+    await until_retagged(world, name_of(machine), pairs(owner="ann", team="a"))
+    assert (instance.tags["owner"], instance.tags["team"]) == ("ann", "a")
+
+    await world.admin.patch(POLICIES, "pool", {"spec": {"rollout": {"existingDrift": "Replace"}}})
+    await until_up_to_date(world, "Complete")
+    assert instance.tags["owner"] == "bob"
+    assert len(world.backend.sent("RunInstances")) == 1

@@ -126,6 +126,7 @@ async def test_a_later_policy_sees_a_change_and_only_a_change(world):
     await until_judged(world, 1)
     await world.admin.delete(SECRETS, USER_DATA_SECRET)
     await until_judged(world, 0)
+    await world.until_reason("pool", "UpToDate", "InputUnknown", resource=POLICIES)
     await write(world, USER_DATA)
     await until_judged(world, 0)
     await world.admin.patch(SECRETS, USER_DATA_SECRET, {"metadata": {"labels": {"a": "b"}}})

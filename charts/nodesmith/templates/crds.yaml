@@ -2321,6 +2321,17 @@ spec:
                       items:
                         type: string
                       x-kubernetes-list-type: atomic
+                    tags:
+                      type: object
+                      description: The template's tags, where the cloud changes them in place.
+                      additionalProperties:
+                        type: string
+                    retagged:
+                      type: array
+                      description: The keys of the tags that have changed under this policy.
+                      items:
+                        type: string
+                      x-kubernetes-list-type: atomic
                     halt:
                       type: object
                       description: Why the rollout has halted.

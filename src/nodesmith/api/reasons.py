@@ -271,6 +271,7 @@ class RolloutReason(StrEnum):
     HELD = "Held"  # all that is left to replace has a hold
     PODS_UNSCHEDULABLE = "PodsUnschedulable"
     AWAITING_CAPACITY = "AwaitingCapacity"
+    INPUT_UNKNOWN = "InputUnknown"  # the user data or image, whose change is to roll, cannot be read
 
 
 class ReturnReason(StrEnum):

@@ -1,4 +1,4 @@
-"""How a change to a template's tags reaches running instances. Both annotations hold a JSON list of tags' keys."""
+"""How a change to a template's tags reaches running instances."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -7,12 +7,11 @@ import msgspec
 
 from nodesmith.api.conditions import INSTANCE_CONFIGURED
 from nodesmith.api.machine import Machine
-from nodesmith.kube.meta import Object
+from nodesmith.kube.meta import Json, Object
 
-# On a MachineSet: the tags that its template has, or had, under a rollout. No others are ever taken from a Machine.
-TEMPLATE_TAGS_ANNOTATION = "nodesmith.dev/template-tags"
-# On a Machine: the tags that have changed in its spec, and not yet on its instance.
+# On a Machine: a JSON list of the keys of the tags that have changed in its spec, and not yet on its instance.
 RETAG_ANNOTATION = "nodesmith.dev/retag"
+RETAGGED: Json = {"metadata": {"annotations": {RETAG_ANNOTATION: None}}}  # the patch that takes it off
 
 
 class RetagReason(StrEnum):

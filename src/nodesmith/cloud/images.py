@@ -8,16 +8,15 @@ from nodesmith.cloud.errors import CloudError
 
 
 async def each_image(machines: Sequence[Machine], image_of: Callable[[Machine], Awaitable[str]]) -> dict[str, str]:
-    """Return the images that are known, by the Machine's UID.
+    """Answer `ImageFollower.images_of`, given a function that returns a Machine's image, or nothing if none shows."""
+    images = {}
 
-    A Machine whose instance cannot be read is left out. Its own conditions say why.
-    """
-
-    async def ask(machine: Machine) -> str:
+    async def ask(machine: Machine) -> None:
         try:
-            return await image_of(machine)
-        except CloudError:
-            return ""
+            if image := await image_of(machine):
+                images[machine.uid] = image
+        except CloudError:  # the Machine's own conditions say why
+            images[machine.uid] = ""
 
-    images = await asyncio.gather(*map(ask, machines))
-    return {machine.uid: image for machine, image in zip(machines, images, strict=True) if image}
+    await asyncio.gather(*map(ask, machines))
+    return images

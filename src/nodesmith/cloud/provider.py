@@ -228,7 +228,10 @@ class ImageFollower(Protocol):
         """
 
     async def images_of(self, machines: Sequence[Machine]) -> Mapping[str, str]:
-        """The ids of the images that these Machines were launched from, by UID. Any that is in doubt is left out."""
+        """The ids of the images that these Machines were launched from, by UID. Any that is in doubt is left out.
+
+        One whose instance cannot be read just now has an empty id, and is asked about again soon.
+        """
 
 
 CONSOLE_BYTES = 64 * 1024

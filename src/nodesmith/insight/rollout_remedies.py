@@ -73,6 +73,9 @@ def _for_rollout(target: Target, blocker: Blocker) -> Blocker | None:
                 "with no less CPU, memory and GPUs:"
             )
             return advised(blocker, advice, edit(target, ref(POLICIES, name)), follow(target, name))
+        case RolloutReason.INPUT_UNKNOWN:
+            advice = "Mend what the message names. To do without, set imageChanges or userDataChanges to Keep:"
+            return advised(blocker, advice, edit(target, ref(POLICIES, name)), follow(target, name))
         case RolloutReason.DRIFT_KEPT:
             advice = "To replace these Machines, change the setting that the message names. Or replace all, once:"
             restart = Command(_rollout(target, "restart", name), caution="every Machine of the pool is replaced")

@@ -1,7 +1,19 @@
 """The definition of MachinePolicy."""
 
 from nodesmith.api.crds.common import CONDITIONS, LABEL_REQUIREMENT, label_selector
-from nodesmith.api.crds.schema import AGE, array, boolean, checked, column, definition, integer, record, string, time
+from nodesmith.api.crds.schema import (
+    AGE,
+    array,
+    boolean,
+    checked,
+    column,
+    definition,
+    integer,
+    record,
+    string,
+    string_map,
+    time,
+)
 from nodesmith.api.policy import (
     ACCEPTED,
     DAYS,
@@ -225,6 +237,8 @@ SET_PROGRESS = record(
         "canonical": string("A digest of that template's canonical form."),
         "rolling": string("A digest of that form without what the cloud changes in place."),
         "tried": _names("Digests of the templates since."),
+        "tags": string_map("The template's tags, where the cloud changes them in place."),
+        "retagged": _names("The keys of the tags that have changed under this policy."),
         "halt": record(
             "Why the rollout has halted.",
             {

@@ -122,7 +122,7 @@ class InstanceMaintainer:
             if now != (machine.metadata.generation, note):
                 self.queue.add(machine.name)
                 return None
-            return {"metadata": {"annotations": {retag.RETAG_ANNOTATION: None}}}
+            return retag.RETAGGED
 
         await self._cluster.machines.update(machine, done)
         return None

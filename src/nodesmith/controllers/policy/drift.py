@@ -1,7 +1,8 @@
 """Compares a Machine with what its set's template asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,11 +11,16 @@ from nodesmith.api import keys, retag
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine, MachineSpec
 from nodesmith.api.machineset import MachineSet
-from nodesmith.api.policy import TEMPLATE_ANNOTATION
+from nodesmith.api.policy import TEMPLATE_ANNOTATION, Rollout, SetProgress
 from nodesmith.controllers.policy.template_tags import TemplateTags
 from nodesmith.controllers.state.surge import digest, rolled_part
 from nodesmith.specs.model import without
 from nodesmith.specs.rules import Context
+
+
+class _Comparison(NamedTuple):
+    fields: list[str]  # those that would differ even with the tags copied
+    lacks_tags: bool
 
 
 @dataclass
@@ -31,14 +37,15 @@ class Template:
     _node_settings: Json
     _context: Context
     _tags: TemplateTags | None
-    _compared: dict[tuple[bytes, str | None], list[str]] = field(default_factory=dict)
+    _compared: dict[tuple[bytes, str | None, frozenset[str]], _Comparison] = field(default_factory=dict)
 
     @classmethod
     def of(cls, machine_set: MachineSet, context: Context, known: "Template | None" = None) -> "Template":
         """Read the set's template, or return `known` if neither the template nor the context has changed."""
-        part, tags = rolled_part(machine_set), TemplateTags.of(machine_set, context)
-        if known and (known.written, known._context, known._tags) == (digest(part), context, tags):
+        part = rolled_part(machine_set)
+        if known and (known.written, known._context) == (digest(part), context):
             return known
+        tags = TemplateTags.of(machine_set, context)
         spec = msgspec.json.decode(msgspec.json.encode(part), type=MachineSpec)
         provider_spec = msgspec.json.decode(spec.provider_spec.value)
         settings = _node_settings(spec)
@@ -46,26 +53,43 @@ class Template:
         rolling = digest([canonical_form(_untagged(provider_spec, tags), context), settings])
         return cls(digest(part), canonical, rolling, provider_spec, settings, context, tags)
 
-    def differences(self, machine: Machine) -> list[str]:
-        """Return the fields in which the Machine differs from the template, other than by what is applied in place."""
+    def noted_in(self, progress: SetProgress) -> SetProgress:
+        """Return the set's progress with the template's tags noted."""
+        return self._tags.noted_in(progress) if self._tags else progress
+
+    def keys_to_copy(self, rollout: Rollout, progress: SetProgress) -> frozenset[str]:
+        """Return the keys of the tags that are applied in place."""
+        return self._tags.keys_to_copy(rollout, progress) if self._tags else frozenset()
+
+    def differences(self, machine: Machine, copied: frozenset[str]) -> list[str]:
+        """Return the fields in which the Machine differs from the template, other than by the tags that are copied."""
         if made_from(machine) == self.written:
             return self.refused(machine)
-        labels = machine.metadata.labels
-        key = bytes(machine.spec.provider_spec.value), labels.get(keys.ROLE_LABEL)
-        if key not in self._compared:
-            self._compared[key] = self._compare(machine.provider_spec(), labels)
         settings = _node_settings(machine.spec)
         of_node = [name for name, wanted in self._node_settings.items() if settings[name] != wanted]
-        return list(dict.fromkeys([*self._compared[key], *self.refused(machine), *of_node]))
+        return list(dict.fromkeys([*self._comparison(machine, copied).fields, *self.refused(machine), *of_node]))
+
+    def awaits_tags(self, machine: Machine, copied: frozenset[str]) -> bool:
+        """Say whether a tag that is copied has yet to reach the Machine's spec, or its instance."""
+        if machine.deleting or machine.failed:
+            return False
+        is_noted = retag.RETAG_ANNOTATION in machine.metadata.annotations
+        return is_noted or (bool(copied) and self._comparison(machine, copied).lacks_tags)
 
     def refused(self, machine: Machine) -> list[str]:
         """Return the fields that the cloud's role may not change in place. Only a new Machine can get them."""
         return [self._tags.field.name] if self._tags and retag.is_refused(machine) else []
 
-    def _compare(self, spec: Json, labels: Mapping[str, str]) -> list[str]:
-        # A tag that no template gave is never removed, so it is drift like any other.
-        tags = self._tags if self._tags and self._tags.can_match(spec) else None
-        return differences(_untagged(self._provider_spec, tags), _untagged(spec, tags), self._context, labels)
+    def _comparison(self, machine: Machine, copied: frozenset[str]) -> _Comparison:
+        labels = machine.metadata.labels
+        key = bytes(machine.spec.provider_spec.value), labels.get(keys.ROLE_LABEL), copied
+        if key not in self._compared:
+            self._compared[key] = self._compare(machine.provider_spec(), labels, copied)
+        return self._compared[key]
+
+    def _compare(self, spec: Json, labels: Mapping[str, str], copied: Set[str]) -> _Comparison:
+        retagged = self._tags.copied_into(spec, copied) if self._tags else spec
+        return _Comparison(differences(self._provider_spec, retagged, self._context, labels), retagged is not spec)
 
 
 def _untagged(spec: Json, tags: TemplateTags | None) -> Json:

@@ -21,6 +21,7 @@ from nodesmith.controllers.state.sets import stand_in
 from nodesmith.controllers.state.surge import digest
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 from nodesmith.specs.model import lookup
+from nodesmith.wording import first_few
 
 READ_EVERY, FIRST_RETRY = 600.0, 30.0
 # After these a launch would fail, or the image cannot be known, so what was found earlier must roll nothing more.
@@ -33,11 +34,22 @@ class _Set:
 
     machine_set: MachineSet
     name: str  # the digest of how its template names the image, which like sets share
-    pending: bool = True
+    asked: int = 1  # how often it has wanted a read that begins afterwards
+    answered: int = 0
     sighting: Sighting = field(default_factory=Sighting)
     running: dict[str, str] = field(default_factory=dict)  # its Machines' images, by UID
     outdated: frozenset[str] = frozenset()
+    unknown: str = ""  # why others may be outdated too
     warned: bool = False
+
+    @property
+    def pending(self) -> bool:
+        return self.answered < self.asked
+
+    @property
+    def shown(self) -> object:
+        """All that a policy learns of it."""
+        return self.pending, self.sighting.image, self.outdated, self.unknown
 
 
 @dataclass
@@ -73,7 +85,8 @@ class ImageSource:
             followed = self._sets[machine_set.uid] = _Set(machine_set, name)
             self._read_soon(name)
         followed.machine_set, outdated = machine_set, followed.outdated
-        return Input(followed.sighting.image, lambda machine: machine.uid in outdated, pending=followed.pending)
+        image, pending, unknown = followed.sighting.image, followed.pending, followed.unknown
+        return Input(image, lambda machine: machine.uid in outdated, pending=pending, unknown=unknown)
 
     async def run(self) -> None:
         await self._queue.run()
@@ -101,6 +114,8 @@ class ImageSource:
             for followed in self._sets.values():
                 if new.selects(followed.machine_set):
                     followed.sighting.launched = ""  # a person may try again what launches have disputed
+                    if new.spec.rollout and new.spec.rollout.image_changes == "Replace":
+                        followed.asked += 1  # or the last answer would pass for this generation's
                     self._read_soon(followed.name)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
@@ -132,31 +147,34 @@ class ImageSource:
         reading = clock.monotonic() >= state.due or any(followed.pending for followed in sets)
         if reading:
             state.due = clock.monotonic() + jittered(READ_EVERY)
-        before = [(followed.pending, followed.sighting.image, followed.outdated) for followed in sets]
+        before = [(followed.asked, followed.shown) for followed in sets]
         try:
-            await self._look(sets, state.answers if reading else None)
+            if not await self._look(sets, state.answers if reading else None):
+                state.due = -math.inf
+                return Retry()
         except CloudError as error:
             self._note_failure(sets, error)
             if not isinstance(error, Forbidden):
                 state.due = -math.inf
                 return Retry(error.retry_after or 0)
         finally:
-            for followed, was in zip(sets, before, strict=True):
-                followed.pending = False
-                if was != (False, followed.sighting.image, followed.outdated):
+            for followed, (asked, shown) in zip(sets, before, strict=True):
+                followed.answered = asked
+                if shown != followed.shown:
                     for notify in self.on_change:
                         notify(followed.machine_set.uid)
         return Recheck(max(state.due - clock.monotonic(), 1))
 
-    async def _look(self, sets: Sequence[_Set], answers: Answers | None) -> None:
+    async def _look(self, sets: Sequence[_Set], answers: Answers | None) -> bool:
         """Learn the Machines' images and then, if `answers` are given, what the name means now.
 
         In that order, no Machine's image is newer than the answer. So only a read can add to the outdated ones.
+        Return False if an instance could not be read.
         """
         template = stand_in(sets[0].machine_set)
         if (follower := await self.follower_for(template)) is None:
-            return
-        await self._learn_images(follower, sets)
+            return True
+        unread = await self._learn_images(follower, sets)
         believed = True
         if answers:
             believed = answers.note(await follower.newest_image(template), self._cluster.clock.monotonic())
@@ -169,14 +187,20 @@ class ImageSource:
             found = sighting.outdated(followed.running) if believed else set()
             followed.outdated = frozenset(found) if answers else followed.outdated & found
             if sighting.is_disputed(followed.running):
-                self._warn(
-                    followed, f"the cloud names the image {sighting.image}, but a launch got {sighting.launched}"
-                )
+                followed.unknown = f"the cloud names the image {sighting.image}, but a launch got {sighting.launched}"
+                self._warn(followed, followed.unknown)
+            elif names := sorted(machine.name for machine in machines if machine.uid in unread):
+                followed.unknown = f"the cloud could not be asked about {first_few(names)}"
             elif answers:
+                followed.unknown = "" if believed else f"the name has gone to and fro, and now means {answers.latest}"
                 followed.warned = False
+        return not unread
 
-    async def _learn_images(self, follower: ImageFollower, sets: Sequence[_Set]) -> None:
-        """Ask about each Machine that has an instance, until its image is known. That never changes."""
+    async def _learn_images(self, follower: ImageFollower, sets: Sequence[_Set]) -> set[str]:
+        """Ask about each Machine that has an instance, until its image is known. That never changes.
+
+        Return the UIDs of those whose instances could not be read.
+        """
         launched = [[machine for machine in self._machines_of(followed) if machine.provisioned] for followed in sets]
         unknown = [
             machine
@@ -187,7 +211,8 @@ class ImageSource:
         learnt = await follower.images_of(unknown) if unknown else {}
         for followed, machines in zip(sets, launched, strict=True):
             known = {**followed.running, **learnt}
-            followed.running = {machine.uid: known[machine.uid] for machine in machines if machine.uid in known}
+            followed.running = {machine.uid: known[machine.uid] for machine in machines if known.get(machine.uid)}
+        return {uid for uid, image in learnt.items() if not image}
 
     def _machines_of(self, followed: _Set) -> list[Machine]:
         uid = followed.machine_set.uid
@@ -197,6 +222,8 @@ class ImageSource:
         for followed in sets:
             if isinstance(error, LASTING_FAULTS):
                 followed.outdated = frozenset()
+            if isinstance(error, LASTING_FAULTS) or followed.pending:  # otherwise the last answer stands for now
+                followed.unknown = str(error)
             self._warn(followed, str(error))
 
     def _warn(self, followed: _Set, cause: str) -> None:

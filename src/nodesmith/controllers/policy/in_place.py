@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from nodesmith.api.core import Json
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import MachinePolicy, Section, governing
 from nodesmith.api.policy_rules import rollout_problems
 from nodesmith.api.reasons import MachineEvent
-from nodesmith.api.retag import TEMPLATE_TAGS_ANNOTATION
 from nodesmith.cloud.batch import chunks
 from nodesmith.controllers.policy.template_tags import TemplateTags
 from nodesmith.controllers.state.cluster import ClusterState, is_paused
@@ -20,8 +21,18 @@ from nodesmith.kube.queue import Outcome, WorkQueue, changed, updated
 MOST_AT_ONCE = 16
 
 
+class _Copy(NamedTuple):
+    """A template's tags, and which of them its Machines take."""
+
+    tags: TemplateTags
+    keys: frozenset[str]
+
+    def machine_patch(self, machine: Machine) -> Json | None:
+        return self.tags.machine_patch(machine, self.keys)
+
+
 class InPlaceUpdater:
-    """Copies the tags of each set under a rollout into its Machines' specs. Their upkeep then retags the instances.
+    """Copies the tags that changed under a rollout into the Machines' specs. Their upkeep then retags the instances.
 
     Outdated and held Machines get them too, since nothing is disrupted, and a revert takes them back the same way.
     """
@@ -30,10 +41,10 @@ class InPlaceUpdater:
         self._cluster = cluster
         self._env = env
         # By the Machine's UID: the tags that a webhook undid. Writing them again would never end.
-        self._undone: dict[str, TemplateTags] = {}
+        self._undone: dict[str, _Copy] = {}
         self._queue = WorkQueue("in-place", self._reconcile, cluster.clock, workers=2)
-        self._queue.watch(cluster.policies, keys=self._all_sets, when=changed(lambda it: (it.spec, it.deleting)))
-        self._queue.watch(cluster.machine_sets, when=updated(_inputs))
+        self._queue.watch(cluster.policies, keys=self._all_sets, when=changed(_policy_inputs))
+        self._queue.watch(cluster.machine_sets, when=updated(_set_inputs))
         self._queue.watch(
             cluster.machines,
             keys=self._set_if_behind,
@@ -58,35 +69,37 @@ class InPlaceUpdater:
         if machine_set and (tags := self._to_copy(machine_set)) and tags.machine_patch(machine):
             yield machine_set.name
 
-    def _to_copy(self, machine_set: MachineSet) -> TemplateTags | None:
+    def _to_copy(self, machine_set: MachineSet) -> _Copy | None:
         policy = governing(self._cluster.policies, machine_set, Section.ROLLOUT)
         rollout = policy.spec.rollout if policy else None
-        if rollout is None or rollout.paused or any(rollout_problems(rollout)):
+        if policy is None or rollout is None or rollout.paused or any(rollout_problems(rollout)):
             return None
-        return TemplateTags.of(machine_set, self._env.context)
+        tags = TemplateTags.of(machine_set, self._env.context)
+        progress = next((entry for entry in policy.status.rollouts if entry.uid == machine_set.uid), None)
+        # The policy stores which keys have changed first, so that a revert finds them even after a restart.
+        if tags is None or progress is None or progress.tags != tags.wanted:
+            return None
+        keys = tags.keys_to_copy(rollout, progress)
+        return _Copy(tags, keys) if keys else None
 
     async def _reconcile(self, name: str) -> Outcome:
         cluster = self._cluster
         machine_set = cluster.machine_sets.get(name)
         if machine_set is None or machine_set.deleting or is_paused(machine_set):
             return None
-        if not governing(cluster.policies, machine_set, Section.ROLLOUT):
+        if (tags := self._to_copy(machine_set)) is None:
             return None
-        # The keys are stored first, and in a pause too, as the set still makes Machines that have them.
-        if recorded := TemplateTags.of(machine_set, self._env.context):
-            machine_set = await cluster.machine_sets.update(machine_set, recorded.set_patch)
         refusals: list[ApiError | None] = []
         for batch in chunks(claims(machine_set, cluster.machines).members, MOST_AT_ONCE):
             latest = cluster.machine_sets.get(name)
-            tags = self._to_copy(latest) if latest else None
-            if tags is None or tags != recorded:
+            if latest is None or self._to_copy(latest) != tags:
                 return None  # whatever has changed has asked for another pass
             refusals += await asyncio.gather(*(self._copy(tags, machine) for machine in batch))
         if refusal := next(filter(None, refusals), None):
             raise refusal
         return None
 
-    async def _copy(self, tags: TemplateTags, machine: Machine) -> ApiError | None:
+    async def _copy(self, tags: _Copy, machine: Machine) -> ApiError | None:
         """Give the Machine the tags. A refusal is returned, so that it keeps them from no other."""
         if not _takes_tags(machine) or self._undone.get(machine.uid) == tags:
             return None
@@ -103,10 +116,12 @@ class InPlaceUpdater:
         return None
 
 
-def _inputs(machine_set: MachineSet) -> object:
-    metadata = machine_set.metadata
-    recorded = metadata.annotations.get(TEMPLATE_TAGS_ANNOTATION)
-    return machine_set.spec.template, metadata.labels, recorded, is_paused(machine_set)
+def _policy_inputs(policy: MachinePolicy) -> object:
+    return policy.spec, policy.deleting, [(entry.uid, entry.tags, entry.retagged) for entry in policy.status.rollouts]
+
+
+def _set_inputs(machine_set: MachineSet) -> object:
+    return machine_set.spec.template, machine_set.metadata.labels, is_paused(machine_set)
 
 
 def _takes_tags(machine: Machine) -> bool:

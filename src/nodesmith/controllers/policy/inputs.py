@@ -16,6 +16,7 @@ class Input:
     differs: Callable[[Machine], bool] = lambda _machine: False  # True only if the Machine surely got another
     observed: str = ""  # the resource version of the object that it was read from, if there is one
     pending: bool = False  # the first read is still under way, so the pool cannot be called up to date yet
+    unknown: str = ""  # why Machines may differ unnoticed, if they may
 
 
 class InputSource(Protocol):

@@ -49,7 +49,7 @@ class Target:
         One that is unlike the template rolls only if the template changed under this policy, unless the policy asks.
         A change that could not be made in place is such a change.
         """
-        if fields := self.template.differences(machine):
+        if fields := self.template.differences(machine, self.template.keys_to_copy(rollout, progress)):
             changed = progress.written != self.template.written or made_from(machine) in progress.tried
             refused = bool(self.template.refused(machine))
             why = f"it differs from the template in {first_few(fields)}"

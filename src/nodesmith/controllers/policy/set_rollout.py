@@ -58,7 +58,8 @@ class SetRollout:
         self._rollout = policy.spec.rollout
         self._generation = policy.metadata.generation
         self._state = state
-        self._stored = _updated_progress(policy, state)
+        self._stored = state.target.template.noted_in(_updated_progress(policy, state))
+        self.target = state.target
         self.now = now
         self.node_of = node_of
         self.pods = pods
@@ -368,6 +369,8 @@ class SetRollout:
             progress = replace(stored, halt=self._halt(), started=started, last_shortage=self._last_shortage)
         return replace(
             progress,
+            tags=stored.tags,
+            retagged=stored.retagged,
             departures=tuple(self.departures),
             backlog=stored.backlog if self.departures or len(self.claims.members) > len(self.slots) else {},
             return_backoff=stored.return_backoff if self.return_after and self.on_fallback else None,

@@ -1,14 +1,17 @@
 """Decides how a Machine's tags follow its set's template."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Self
+
+from msgspec.structs import replace
 
 from nodesmith.admission.normal_form import rules_for
 from nodesmith.api import retag
 from nodesmith.api.core import Json
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
+from nodesmith.api.policy import Rollout, SetProgress
 from nodesmith.kube.meta import merge_patch
 from nodesmith.specs.model import lookup
 from nodesmith.specs.rules import Context, put
@@ -23,8 +26,6 @@ class TemplateTags:
 
     field: TagField
     wanted: Mapping[str, str]
-    # The keys that the template has or had. They are kept, since a Machine may be launching as one is dropped.
-    own: tuple[str, ...]
 
     @classmethod
     def of(cls, machine_set: MachineSet, context: Context) -> Self | None:
@@ -32,34 +33,47 @@ class TemplateTags:
         spec = lookup(machine_set.spec.template.spec, "providerSpec", "value")
         if not isinstance(spec, dict) or not (rules := rules_for(spec, context)) or not rules.in_place:
             return None
-        if (wanted := rules.in_place.read(spec)) is None:
-            return None
-        former = [key for key in retag.keys_in(machine_set, retag.TEMPLATE_TAGS_ANNOTATION) if key not in wanted]
-        return cls(rules.in_place, wanted, (*former[-MOST_FORMER:], *sorted(wanted)))
+        wanted = rules.in_place.read(spec)
+        return None if wanted is None else cls(rules.in_place, wanted)
 
-    def set_patch(self, machine_set: MachineSet) -> Json | None:
-        """Return the patch by which the set remembers the keys, unless it does already."""
-        if self.wanted.keys() <= set(retag.keys_in(machine_set, retag.TEMPLATE_TAGS_ANNOTATION)):
-            return None
-        return {"metadata": {"annotations": {retag.TEMPLATE_TAGS_ANNOTATION: retag.listing(self.own)}}}
+    def noted_in(self, progress: SetProgress) -> SetProgress:
+        """Return the progress with these tags, and with the keys in which they differ from those it had.
 
-    def machine_patch(self, machine: Machine) -> Json | None:
-        """Return the patch that gives the Machine the template's tags, and notes which have changed."""
-        spec = machine.provider_spec()
-        if not spec or (present := self.field.read(spec)) is None:
-            return None
-        tags = {key: value for key, value in present.items() if key not in self.own} | dict(self.wanted)
-        if not (changed := {key for key, _ in tags.items() ^ present.items()}):
-            return None
+        A key stays after its change is made, since a Machine may be launching meanwhile.
+        """
+        before = self.wanted if progress.tags is None else progress.tags
+        keys = list(dict.fromkeys([*progress.retagged, *sorted(_differing(before, self.wanted))]))
+        forgotten = [key for key in keys if key not in self.wanted][:-MOST_FORMER]
+        return replace(progress, tags=dict(self.wanted), retagged=tuple(key for key in keys if key not in forgotten))
+
+    def keys_to_copy(self, rollout: Rollout, progress: SetProgress) -> frozenset[str]:
+        """Return the keys that Machines take from the template. A difference in any other is drift."""
+        return frozenset([*progress.retagged, *(self.wanted if rollout.existing_drift == "Replace" else ())])
+
+    def copied_into(self, spec: Json, keys: Set[str]) -> Json:
+        """Return a Machine's spec with the template's tags of these keys, or the same object if nothing changes."""
+        if not keys or not spec or (present := self.field.read(spec)) is None:
+            return spec
+        tags = {key: value for key, value in present.items() if key in self.wanted or key not in keys}
+        tags |= {key: value for key, value in self.wanted.items() if key in keys}
+        if tags == present:
+            return spec
         edited = dict(spec)
         put(edited, self.field.name, self.field.written(tags))
+        return edited
+
+    def machine_patch(self, machine: Machine, keys: Set[str]) -> Json | None:
+        """Return the patch that gives the Machine the template's tags of these keys, and notes which have changed."""
+        spec = machine.provider_spec()
+        if (edited := self.copied_into(spec, keys)) is spec:
+            return None
+        changed = _differing(self.field.require(spec), self.field.require(edited))
         pending = retag.listing(sorted(changed.union(retag.keys_in(machine, retag.RETAG_ANNOTATION))))
         return {
             "metadata": {"annotations": {retag.RETAG_ANNOTATION: pending}},
             "spec": {"providerSpec": {"value": merge_patch(spec, edited)}},
         }
 
-    def can_match(self, spec: Json) -> bool:
-        """Say whether `machine_patch` leaves a Machine's spec with just the template's tags."""
-        present = self.field.read(spec)
-        return present is not None and present.keys() <= set(self.own)
+
+def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> set[str]:
+    return {key for key, _ in one.items() ^ other.items()}

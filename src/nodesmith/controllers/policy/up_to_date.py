@@ -10,6 +10,7 @@ from nodesmith.controllers.disruption.gate import Hold
 from nodesmith.controllers.policy.departures import Stall
 from nodesmith.controllers.policy.outdated import Drift
 from nodesmith.controllers.policy.set_rollout import SetRollout, shortage_of
+from nodesmith.controllers.policy.unfinished import unfinished
 from nodesmith.controllers.state.sets import trouble_of
 from nodesmith.kube.meta import timestamp
 from nodesmith.wording import counted, first_few
@@ -46,7 +47,7 @@ def up_to_date(
     assert rollout is not None
     active = [group for group in pool if group.active]
     if not active and not (stall and stall.refused):
-        return _at_rest(rollout, pool)
+        return unfinished(rollout, pool) or _at_rest(rollout, pool)
     outdated = sum(group.left_to_replace for group in pool)
     left = f"{counted(outdated, 'Machine')} left to replace"
     if rollout.paused:

@@ -6,7 +6,7 @@ from nodesmith.api.core import Secret
 from nodesmith.api.machine import Machine
 from nodesmith.api.machineset import MachineSet
 from nodesmith.cloud.errors import MissingInput
-from nodesmith.cloud.inputs import SecretRef
+from nodesmith.cloud.inputs import USER_DATA_KEY, SecretRef
 from nodesmith.controllers.policy.inputs import Input
 from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.controllers.state.environment import ClusterEnvironment
@@ -39,8 +39,9 @@ class UserDataSource:
             self._queue.add(machine_set.uid)
             return Input(pending=True)
         store = self._env.secrets if ref.namespace == self._namespace else self._elsewhere[ref]
-        secret = store.get(ref.name) if store else None
-        return self._input(user_data, secret) if secret else Input()
+        if secret := store.get(ref.name) if store else None:
+            return self._input(user_data, secret)
+        return Input(unknown=f"the Secret {ref.namespace}/{ref.name} {'is missing' if store else 'cannot be read'}")
 
     async def run(self) -> None:
         await self._queue.run()
@@ -48,8 +49,10 @@ class UserDataSource:
     def _input(self, user_data: UserData, secret: Secret) -> Input:
         observed, pending = secret.metadata.resource_version, not self._env.user_data_noted
         key = DigestKey.held_in(self._env.secrets.get(KEY_SECRET))
-        if key is None or not (digest := key.digest(user_data, secret)):
-            return Input(observed=observed, pending=pending)
+        if key is None:
+            return Input(observed=observed, pending=pending, unknown=f"there is no key in the Secret {KEY_SECRET}")
+        if not (digest := key.digest(user_data, secret)):
+            return Input(observed=observed, pending=pending, unknown=f"the Secret {secret.name} has no {USER_DATA_KEY}")
 
         def differs(machine: Machine) -> bool:
             # A Machine that names another Secret differs from the template, and that has its own setting.

@@ -174,7 +174,9 @@ class _Rehearsal:
             if condition and condition.status != "True" and not (shown and shown.condition == UP_TO_DATE):
                 of_supervisors.append(from_condition(POLICIES, policy, condition, stuck=condition.troubled))
         of_machines = [diagnosis.of_machine(cluster, machine) for machine in cluster.machines]
-        return [blocker for blocker in (*of_supervisors, *of_machines) if blocker]
+        blockers = filter(None, (*of_supervisors, *of_machines))
+        # What the plan itself could not read is in its notes, and need not hold the controllers up.
+        return [blocker for blocker in blockers if blocker.reason != RolloutReason.INPUT_UNKNOWN]
 
     async def _load(self, world: World) -> None:
         """Fill the caches from the copy, and keep them current."""

@@ -4,12 +4,13 @@ from collections import Counter
 from datetime import datetime
 
 from nodesmith.api import keys
-from nodesmith.api.conditions import SETTLED, met, unmet
+from nodesmith.api.conditions import INSTANCE_CONFIGURED, SETTLED, met, unmet
 from nodesmith.api.controlplane import ETCD_HOOK
 from nodesmith.api.core import NODES
 from nodesmith.api.machine import MACHINES, Machine, NodeRef, Phase
 from nodesmith.api.machineset import MAX_REPLICAS
 from nodesmith.api.reasons import DrainReason, ErrorReason, MachineReason
+from nodesmith.api.retag import RETAG_ANNOTATION, RETAGGED
 from nodesmith.cloud.errors import CloudError, InvalidConfiguration
 from nodesmith.cloud.provider import Instance
 from nodesmith.controllers.machine import decisions, ownership, reports, transitions
@@ -123,7 +124,9 @@ class World:
             elif machine.failed:
                 continue
             elif machine.status.node_ref:
-                if not await self._agents.finish(machine):
+                if RETAG_ANNOTATION in machine.metadata.annotations and not machine.condition(INSTANCE_CONFIGURED):
+                    await cluster.machines.update(machine, lambda _: RETAGGED)
+                elif not await self._agents.finish(machine):
                     continue
             elif machine.provisioned or await self._launches(machine):
                 await self.join(machine)

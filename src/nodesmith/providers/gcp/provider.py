@@ -1,6 +1,5 @@
 """The Provider protocol, on Compute Engine."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -101,10 +100,12 @@ class GcpProvider:
 
     async def images_of(self, machines: Sequence[Machine]) -> Mapping[str, str]:
         places = defaultdict(list)
+        images = {}
         for machine in machines:
-            with contextlib.suppress(CloudError):  # its own conditions say why
+            try:
                 places[await Location.of(machine, self._env)].append(machine)
-        images: dict[str, str] = {}
+            except CloudError:  # its own conditions say why
+                images[machine.uid] = ""
         for location, there in places.items():
             images |= await boot_images(self._scopes.at(location), there)
         return images
