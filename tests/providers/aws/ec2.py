@@ -101,6 +101,7 @@ class Ec2:
     """Each action is the method of its name, in snake case."""
 
     def __init__(self, clock, faults, account=ACCOUNT, first_number=1):
+        self.may_tag_volumes = True  # a role can limit its tagging to instances
         self.clock, self.faults, self.account = clock, faults, account
         self.page_limit = 1000
         self.regions = [REGION]
@@ -231,8 +232,11 @@ class Ec2:
         return {"instancesSet": [{"instanceId": instance.id} for instance in instances]}
 
     def create_tags(self, query):
-        for resource in self._to_tag(query):
-            resource.tags.update(tag_dict(query["Tag"]))
+        resources, tags = self._to_tag(query), tag_dict(query["Tag"])
+        if any(len(resource.tags | tags) > 50 for resource in resources):
+            raise Refusal("TagLimitExceeded", "The maximum number of Tags for a resource has been reached.")
+        for resource in resources:
+            resource.tags.update(tags)
         return {"return": "true"}
 
     def delete_tags(self, query):
@@ -245,6 +249,8 @@ class Ec2:
         if any(tag["Key"].startswith("aws:") for tag in query["Tag"]):
             raise Refusal("InvalidParameterValue", "Tag keys starting with 'aws:' are reserved for internal use")
         volumes = {volume.id: volume for each in self.instances.values() for volume in each.volumes.values()}
+        if not self.may_tag_volumes and volumes.keys() & set(query["ResourceId"]):
+            raise Refusal("UnauthorizedOperation", "You are not authorized to perform this operation.", 403)
         return [_one(self.instances | self.hosts | volumes, each, "InvalidID") for each in query["ResourceId"]]
 
     def allocate_hosts(self, query):

@@ -1,5 +1,6 @@
 """The faults of a vCenter, in front of vcsim: passwords, privileges, paging, and tasks that take time or fail."""
 
+import json
 import re
 import uuid
 from base64 import b64decode
@@ -193,6 +194,11 @@ class VCenterProxy(FaultProxy):
             return Reply(401)
         if call.action == "DELETE session":
             self.rest_sessions.remove(session)
+        if call.action == "attach-tag-to-multiple-objects":
+            tag = call.url.name.removeprefix("id:")
+            if any(self.vcenter.violates_cardinality(tag, each) for each in json.loads(call.body)["object_ids"]):
+                errors = [{"default_message": "Tagging cardinality violation"}]
+                return Reply.of_json(200, {"value": {"success": False, "error_messages": errors}})
         return await self.forward(call)
 
     async def _log_in(self, call):

@@ -6,9 +6,12 @@ import pytest
 
 from nodesmith.api import keys
 from nodesmith.api.machine import MACHINES
+from nodesmith.api.machineset import MACHINE_SETS
+from nodesmith.api.policy import POLICIES
 from tests.providers.vsphere.backend import MARKS
 from tests.providers.vsphere.steps import delete_cleanly, until_configured
 from tests.support.cluster import condition, name_of
+from tests.support.policies import edit_template, policy, until_up_to_date
 
 pytestmark = MARKS
 
@@ -87,6 +90,29 @@ async def test_the_specs_tags_are_attached_and_restored_and_an_unknown_one_only_
 
     vcenter.set_tag(backend.tag, vm, "detach")
     await world.until(lambda: vcenter.tags_on(vm) == {backend.tag, extra}, step=15)
+
+
+async def test_a_rollout_exchanges_a_categorys_only_tag_and_is_not_complete_with_an_unknown_one(world, vcenter):
+    stages = vcenter.add_category("stage", "SINGLE")
+    test, live = (vcenter.add_tag(stages, name) for name in ("test", "live"))
+    [machine] = await world.running_set("workers", 1, provider={"tagIDs": [test]})
+    vm = vcenter.vm_of(machine)
+    await world.admin.create(POLICIES, policy(rollout={}))
+    await until_up_to_date(world, "Complete")
+    await world.until(lambda: test in vcenter.tags_on(vm), step=1)
+
+    await edit_template(world, "workers", {"tagIDs": [UNKNOWN_TAG]})
+    assert "it does not exist" in (await until_up_to_date(world, "Blocked"))["message"]
+    for tag, other in ((test, live), (live, test)):
+        await edit_template(world, "workers", {"tagIDs": [tag]})
+        await world.until(lambda: has_seen_templates(world), step=1)
+        await until_up_to_date(world, "Complete")
+        assert vcenter.tags_on(vm) & {tag, other} == {tag}
+
+
+async def has_seen_templates(world):
+    [progress] = (await world.admin.get(POLICIES, "pool"))["status"]["rollouts"]
+    return progress["setGeneration"] == (await world.admin.get(MACHINE_SETS, "workers"))["metadata"]["generation"]
 
 
 async def test_a_cluster_that_no_installer_made_has_no_tag_and_no_complaint(world, backend, vcenter, proxy):

@@ -24,6 +24,7 @@ class VCenter:
         self.port, self._state = port, state
         self.tls = ssl.create_default_context(cafile=state / "ca.pem")
         self._stubs = []
+        self._single_categories = set()
         self._service = vim.ServiceInstance("ServiceInstance", self.stub("vim.version.v7_0", "/sdk"))
         self.content = self._service.RetrieveContent()
         self.content.sessionManager.Login(USERNAME, PASSWORD)
@@ -132,9 +133,23 @@ class VCenter:
         assert reply.status == 200, content
         return json.loads(content or "{}").get("value")
 
-    def add_category(self, name):
-        spec = {"name": name, "description": "", "cardinality": "MULTIPLE", "associable_types": []}
-        return self.rest("POST", "tagging/category", {"create_spec": spec})
+    def add_category(self, name, cardinality="MULTIPLE"):
+        spec = {"name": name, "description": "", "cardinality": cardinality, "associable_types": []}
+        category = self.rest("POST", "tagging/category", {"create_spec": spec})
+        if cardinality == "SINGLE":
+            self._single_categories.add(category)
+        return category
+
+    def violates_cardinality(self, tag, object_id):
+        """Whether the object has another tag of a category that allows it only one. vcsim does not check that."""
+        for category in self._single_categories:
+            rivals = set(self.rest("POST", f"tagging/tag/id:{category}?~action=list-tags-for-category"))
+            if tag in rivals:
+                borne = self.rest(
+                    "POST", "tagging/tag-association?~action=list-attached-tags", {"object_id": object_id}
+                )
+                return not (rivals - {tag}).isdisjoint(borne or ())
+        return False
 
     def add_tag(self, category, name, *objects):
         tag = self.rest("POST", "tagging/tag", {"create_spec": {"name": name, "category_id": category}})

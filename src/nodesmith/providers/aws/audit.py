@@ -20,6 +20,7 @@ from nodesmith.specs.model import parse_spec
 
 WOULD_SUCCEED = "DryRunOperation"
 NO_SUCH_INSTANCE = "i-00000000000000000"
+NO_SUCH_TAG = "nodesmith.dev/dry-run"  # so that an endpoint that ignores DryRun deletes nothing
 GRANTED, REFUSED = Verdict(Answer.GRANTED), Verdict(Answer.REFUSED)
 LAUNCH_PERMISSIONS = ("ec2:RunInstances", "ec2:CreateTags", "iam:PassRole")
 
@@ -71,7 +72,7 @@ class Audit:
             return await self._try(service, action, **parameters)
         if permission.startswith("ec2:Describe"):
             return await self._try("ec2", action, DryRun=True)
-        if permission in ("ec2:TerminateInstances", "ec2:GetConsoleOutput"):
+        if permission in ("ec2:TerminateInstances", "ec2:GetConsoleOutput", "ec2:DeleteTags"):
             return await self._on_an_instance(action)
         if permission == f"{ELB}:DescribeTargetHealth":
             return await self._target_health()
@@ -159,6 +160,8 @@ class Audit:
             return _unchecked("the cluster has no instance to try it on")
         if action == "TerminateInstances":
             return await self._try("ec2", action, InstanceIds=[found[0].id], DryRun=True)
+        if action == "DeleteTags":
+            return await self._try("ec2", action, Resources=[found[0].id], Tags=[{"Key": NO_SUCH_TAG}], DryRun=True)
         return await self._try("ec2", action, InstanceId=found[0].id, DryRun=True)
 
     async def _target_health(self) -> Verdict:

@@ -30,6 +30,7 @@ CATALOGUE_LIFETIME = 3600.0
 OWNER_FILTERS = {"owner-id", "owner-alias", "image-id"}
 
 DOMAINS_LIFETIME = 1800.0
+AVAILABLE = "available"
 NO_OPTIONS = "default"  # the id that a VPC without an option set reports
 
 
@@ -38,6 +39,7 @@ class Image(NamedTuple):
     root_device: str
     root_gib: int | None
     windows: bool
+    state: str
 
 
 class Subnet(NamedTuple):
@@ -71,14 +73,13 @@ class Lookups:
                 among, hint = " among the account's own", "for another's, add an owner-id filter"
             if not (images := await self._describe("ami", "DescribeImages", "Images", query)):
                 raise _no_match("ami", f"no image matches {_wording(ami)}{among}", hint)
-            # An image is also listed while it is being made, and after making it has failed.
-            newest = max(images, key=lambda image: (image.get("State") == "available", image.get("CreationDate", "")))
+            newest = max(images, key=_preference)
             root = newest.get("RootDeviceName", "")
             volumes = {
                 device.get("DeviceName"): device.get("Ebs", {}) for device in newest.get("BlockDeviceMappings", ())
             }
             windows = newest.get("Platform", "").lower() == "windows"
-            return Image(newest["ImageId"], root, volumes.get(root, {}).get("VolumeSize"), windows)
+            return Image(newest["ImageId"], root, volumes.get(root, {}).get("VolumeSize"), windows, _state(newest))
 
         return await self._remembered(("image", ami), load)
 
@@ -227,3 +228,12 @@ def _subnet(described: Json) -> Subnet:
 def _wording(reference: Reference) -> str:
     filters = " and ".join(f"{entry.name}={','.join(entry.values)}" for entry in reference.filters)
     return reference.id or filters or "a reference without id or filters"
+
+
+def _state(image: Json) -> str:
+    return str(image.get("State", AVAILABLE))
+
+
+def _preference(image: Json) -> tuple[bool, str, str]:
+    """An image is also listed while it is being made, and after making it has failed. No listing promises an order."""
+    return _state(image) == AVAILABLE, image.get("CreationDate", ""), image["ImageId"]

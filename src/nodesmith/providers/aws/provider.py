@@ -11,7 +11,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.audit import Quota, Verdict
 from nodesmith.cloud.batch import together
-from nodesmith.cloud.errors import CloudError, NoInstance
+from nodesmith.cloud.errors import CloudError, MissingInput, NoInstance
 from nodesmith.cloud.images import each_image
 from nodesmith.cloud.orphans import ResourceLister
 from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting
@@ -28,6 +28,7 @@ from nodesmith.providers.aws.inspection import inspect
 from nodesmith.providers.aws.instance import Ec2Instance, published
 from nodesmith.providers.aws.launch import launch, user_data_of
 from nodesmith.providers.aws.location import Location
+from nodesmith.providers.aws.lookups import AVAILABLE
 from nodesmith.providers.aws.orphans import HostLister, InstanceLister
 from nodesmith.providers.aws.plan import LaunchPlan, make_plan
 from nodesmith.providers.aws.retag import retag
@@ -116,13 +117,16 @@ class AwsProvider:
         if not (instances := await _own_instances(scope, machine)):
             raise NoInstance
         if instances[0].alive:
-            await retag(scope, machine, instances[0], self._wanted_tags(scope, machine), keys)
+            await retag(self._env, scope, machine, instances[0], self._wanted_tags(scope, machine), keys)
         return None
 
     async def newest_image(self, machine: Machine) -> str:
         ami, scope = parse_spec(ImageChoice, machine.provider_spec()).ami, await self._scope(machine)
         scope.lookups.forget_image(ami)
-        return (await scope.lookups.image(ami)).id
+        image = await scope.lookups.image(ami)
+        if image.state != AVAILABLE:
+            raise MissingInput(f"no matching image is available: {image.id} is {image.state}")
+        return image.id
 
     async def images_of(self, machines: Sequence[Machine]) -> Mapping[str, str]:
         async def image_of(machine: Machine) -> str:

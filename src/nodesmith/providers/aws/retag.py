@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError, Forbidden
+from nodesmith.cloud.provider import Environment
 from nodesmith.providers.aws import ownership
 from nodesmith.providers.aws.formats import listed
 from nodesmith.providers.aws.instance import Ec2Instance
@@ -15,16 +16,29 @@ RESERVED_PREFIX = "aws:"  # EC2 refuses to set such a tag, and to delete one
 
 
 async def retag(
-    scope: Scope, machine: Machine, instance: Ec2Instance, wanted: Mapping[str, str], keys: Collection[str]
+    env: Environment,
+    scope: Scope,
+    machine: Machine,
+    instance: Ec2Instance,
+    wanted: Mapping[str, str],
+    keys: Collection[str],
 ) -> None:
-    """Remove the tags that are not wanted, and set the others on the volumes. `maintain` sets them on the instance."""
+    """Remove the tags that are not wanted, and set the others."""
     keys = [key for key in keys if not ownership.is_mark(key)]
     volumes = _launch_volumes(machine, instance)
     # Removal comes first, since a resource takes only 50 tags.
     if dropped := [key for key in keys if key not in wanted and not key.lower().startswith(RESERVED_PREFIX)]:
         await _remove(scope, machine, instance, volumes, dropped)
-    if volumes and (changed := {key: wanted[key] for key in keys if key in wanted}):
-        await scope.account.call("ec2", "CreateTags", Resources=volumes, Tags=listed(changed))
+    if not (changed := {key: wanted[key] for key in keys if key in wanted}):
+        return
+    try:
+        await scope.account.call("ec2", "CreateTags", Resources=[instance.id, *volumes], Tags=listed(changed))
+    except Forbidden as refusal:
+        # A role may be limited to tagging instances. The volumes alone are not worth a Machine.
+        if not changed.items() <= instance.tags.items():
+            await scope.account.call("ec2", "CreateTags", Resources=[instance.id], Tags=listed(changed))
+        env.go_without(machine, refusal, "the volumes of running instances keep the tags that they have")
+    scope.fleet.expect_change(scope.claim(machine), instance, lambda now: changed.items() <= now.tags.items())
 
 
 async def _remove(scope: Scope, machine: Machine, instance: Ec2Instance, volumes: list[str], keys: list[str]) -> None:

@@ -96,10 +96,13 @@ class VSphereProvider:
         if (vm := await scope.own_vm(machine)) is None:
             raise NoInstance
         # `maintain` attaches tags. Once it has answered for the new list, no earlier round can put one back.
-        if scope.tagged(machine, vm) is None:
+        if (attached := scope.tagged(machine, vm)) is None:
             return Waiting(WaitReason.CONFIGURING, "tags are being seen to")
         if dropped := set(keys) - TAG_IDS.require(machine.provider_spec()).keys():
             await scope.tags.drop(vm.ref, dropped)
+        # This comes last, since a category may allow only one tag. A new VM could no more get a forbidden one.
+        if isinstance(attached, CloudError) and not isinstance(attached, Forbidden):
+            raise attached.with_traceback(None)
         return None
 
     async def newest_image(self, machine: Machine) -> str:
