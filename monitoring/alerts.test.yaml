@@ -385,6 +385,23 @@ tests:
               summary: The rollout of long has waited an hour for capacity
               description: Raise the quota, or give the policy a fallback type with no less CPU, memory and GPUs.
 
+  - name: an image that cannot be read for long, and a short block
+    interval: 1m
+    input_series:
+      - series: nodesmith_rollout_state{name="long", namespace="ns", reason="InputUnknown"}
+        values: 1x70
+      - series: nodesmith_rollout_state{name="short", namespace="ns", reason="Blocked"}
+        values: 1x40 0x30
+    alert_rule_test:
+      - {alertname: NodesmithRolloutStuck, eval_time: 59m, exp_alerts: []}
+      - alertname: NodesmithRolloutStuck
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, name: long, namespace: ns, reason: InputUnknown}
+            exp_annotations:
+              summary: The rollout of long has said InputUnknown for an hour
+              description: A deletion or a change of tags keeps failing, or its user data or image cannot be read. The policy's UpToDate condition says which.
+
   - name: a rollout that is held for a day, through a gap in the scrapes, and one that is held overnight
     interval: 10m
     input_series:

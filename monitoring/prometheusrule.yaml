@@ -164,6 +164,13 @@ spec:
           annotations:
             summary: The rollout of {{ $labels.name }} has waited an hour for capacity
             description: Raise the quota, or give the policy a fallback type with no less CPU, memory and GPUs.
+        - alert: NodesmithRolloutStuck
+          expr: max by (name, namespace, reason) (last_over_time(nodesmith_rollout_state{reason=~"Blocked|InputUnknown"}[2m])) == 1
+          for: 60m
+          labels: {severity: warning}
+          annotations:
+            summary: The rollout of {{ $labels.name }} has said {{ $labels.reason }} for an hour
+            description: A deletion or a change of tags keeps failing, or its user data or image cannot be read. The policy's UpToDate condition says which.
         - alert: NodesmithRolloutHeld
           # The only sign of a hold on a pod, since pods are not read while nothing rolls.
           expr: max by (name, namespace) (last_over_time(nodesmith_rollout_state{reason="Held"}[15m])) == 1

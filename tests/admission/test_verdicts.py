@@ -50,6 +50,7 @@ CASES = {
         ({"apiVersion": "awsproviderconfig.openshift.io/v1"}, None, None),
         ({"apiVersion": "machine.openshift.io/v2"}, WARNING, "apiVersion"),
         ({"tags": [{"name": "a"}, {"name": "a"}]}, WARNING, "tags"),
+        ({"tags": [{"name": "aws:team"}]}, UNWORKABLE, "tags[0].name"),
         ({"networkInterfaceType": "efa"}, ERROR, "networkInterfaceType"),
         (
             {"metadataServiceOptions": {"httpPutResponseHopLimit": 65}},

@@ -197,6 +197,7 @@ REMEDIES = {
     RolloutReason.HELD: [FOLLOW],
     RolloutReason.PODS_UNSCHEDULABLE: ["kubectl get events -A --field-selector=reason=FailedScheduling", FOLLOW],
     RolloutReason.AWAITING_CAPACITY: [EDIT, FOLLOW],
+    RolloutReason.INPUT_UNKNOWN: [EDIT, FOLLOW],
     ReturnReason.WAITING: [EDIT],
     ReturnReason.RETURNING: ["nodesmith status --watch"],
     ReturnReason.BACKING_OFF: [EDIT],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodesmith.cloud.errors import Forbidden, InvalidConfiguration
+from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Transient
 from nodesmith.providers.azure.simulator.store import VMS
 from tests.providers.azure.backend import DEFINITION, GROUP, REGION
 from tests.support.backend import CLUSTER_ID
@@ -68,3 +68,14 @@ async def test_openshifts_role_may_not_retag_but_may_take_the_change_back(rig, b
         await rig.provider.retag(machine.object, ["team"])
     machine.edit(tags={"team": "a"})
     assert await rig.provider.retag(machine.object, ["team"]) is None
+
+
+async def test_a_key_that_azure_refuses_costs_no_machine_and_can_be_taken_back(rig):
+    machine = rig.machine()
+    await machine.create()
+
+    machine.edit(tags={"example.com/team": "a"})
+    with pytest.raises(Transient, match="InvalidTagNameCharacters"):
+        await rig.provider.retag(machine.object, ["example.com/team"])
+    machine.edit(tags=None)
+    assert await rig.provider.retag(machine.object, ["example.com/team"]) is None

@@ -123,13 +123,14 @@ async def test_look_ups_are_shared_and_the_catalogue_is_whole_and_expires(rig, b
 
 
 async def test_the_catalogue_knows_each_sizes_capacity(rig):
-    names = ("standard_ds1_v2", "Standard_D8ps_V5", "Standard_NC4as_T4_v3")
+    names = ("standard_ds1_v2", "Standard_D8ps_V5", "Standard_NC4as_T4_v3", "Standard_E8-2s_v3")
     sizes = [await rig.provider.capacity(rig.machine(vmSize=name).object) for name in names]
 
     assert [(size.cpus, size.memory_mib, size.gpus, size.architecture) for size in sizes] == [
         (1, 3584, 0, "amd64"),
         (8, 32768, 0, "arm64"),
         (4, 28672, 1, "amd64"),
+        (2, 65536, 0, "amd64"),
     ]
 
 

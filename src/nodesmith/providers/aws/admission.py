@@ -35,6 +35,7 @@ from nodesmith.specs.tags import Shape, TagField
 
 CONTROL_PLANE_LABELS = (keys.ROLE_LABEL, keys.TYPE_LABEL)
 MOST_HOST_TAGS = 50
+RESERVED_PREFIX = "aws:"  # EC2 refuses to set such a tag, and to delete one
 
 ENCODING = GoEncoding(model.AwsSpec, {model.BlockDevice: {"noDevice": Pointer[str], "virtualName": Pointer[str]}})
 
@@ -66,6 +67,9 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
     names = Counter(tag["name"].text for tag in spec["tags"])
     if repeated := [name for name, count in names.items() if count > 1]:
         spec["tags"].warn(f"only the first value of {', '.join(repeated)} will be used", "give each name once")
+    for tag in spec["tags"]:
+        if tag["name"].text.lower().startswith(RESERVED_PREFIX):
+            tag["name"].report(Severity.UNWORKABLE, f"may not begin with {RESERVED_PREFIX}, which AWS reserves")
     for device in spec["blockDevices"]:
         _throughput(device["ebs"])
     _references(spec, context)

@@ -20,7 +20,7 @@ from nodesmith.specs.model import parse_spec
 
 WOULD_SUCCEED = "DryRunOperation"
 NO_SUCH_INSTANCE = "i-00000000000000000"
-NO_SUCH_TAG = "nodesmith.dev/dry-run"  # so that an endpoint that ignores DryRun deletes nothing
+NO_SUCH_TAG = "nodesmith-dry-run"  # so that an endpoint that ignores DryRun deletes nothing
 GRANTED, REFUSED = Verdict(Answer.GRANTED), Verdict(Answer.REFUSED)
 LAUNCH_PERMISSIONS = ("ec2:RunInstances", "ec2:CreateTags", "iam:PassRole")
 

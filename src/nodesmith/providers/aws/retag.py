@@ -6,13 +6,12 @@ from nodesmith.api.machine import Machine
 from nodesmith.cloud.errors import CloudError, Forbidden
 from nodesmith.cloud.provider import Environment
 from nodesmith.providers.aws import ownership
+from nodesmith.providers.aws.admission import RESERVED_PREFIX
 from nodesmith.providers.aws.formats import listed
 from nodesmith.providers.aws.instance import Ec2Instance
 from nodesmith.providers.aws.scope import Scope
 from nodesmith.providers.aws.spec import BlockDevice
 from nodesmith.specs.model import valid_entries_at
-
-RESERVED_PREFIX = "aws:"  # EC2 refuses to set such a tag, and to delete one
 
 
 async def retag(

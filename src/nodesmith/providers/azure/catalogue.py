@@ -28,7 +28,8 @@ class Size:
 
     name: str
     family: str  # the name of its quota
-    vcpus: int
+    vcpus: int  # as quotas count them
+    usable_vcpus: int  # fewer in a constrained size, such as Standard_E8-2s_v3
     memory_mib: int
     gpus: int
     architecture: str  # as Go spells it
@@ -46,6 +47,7 @@ class Size:
             name=sku.name,
             family=sku.family,
             vcpus=int(_number(sku, "vCPUs")),
+            usable_vcpus=int(_number(sku, "vCPUsAvailable") or _number(sku, "vCPUs")),
             memory_mib=round(_number(sku, "MemoryGB") * 1024),
             gpus=int(_number(sku, "GPUs")),
             architecture="arm64" if _capability(sku, "CpuArchitectureType") == "arm64" else "amd64",
@@ -117,7 +119,7 @@ def capacity_of(spec: Json, region: str, size: Size) -> Capacity:
     disk = text_at(spec, "osDisk", "diskSizeGB") or ""
     return Capacity(
         type=size.name,
-        cpus=size.vcpus,
+        cpus=size.usable_vcpus,
         memory_mib=size.memory_mib,
         gpus=size.gpus,
         architecture=size.architecture,

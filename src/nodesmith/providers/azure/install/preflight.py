@@ -103,7 +103,7 @@ class Preflight:
         cpus, memory_mib = distribution.minimum_sizes[pool.role]
         if size.architecture != pool.architecture:
             config.origin(pool, "type").refuse(f"{size.name} is {size.architecture}, and the pool {pool.architecture}")
-        if distribution.publishes_sizes and (size.vcpus < cpus or size.memory_mib < memory_mib):
+        if distribution.publishes_sizes and (size.usable_vcpus < cpus or size.memory_mib < memory_mib):
             config.origin(pool, "type").refuse(
                 f"{size.name} is too small: a {pool.role} needs {cpus} vCPUs and {memory_mib // 1024} GiB"
             )

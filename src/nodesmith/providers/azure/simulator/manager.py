@@ -40,6 +40,7 @@ MARKETPLACE = re.compile(r"/locations/(.+)/publishers/(.+)/artifacttypes/vmimage
 LOCATION_FILTER = re.compile(r"location eq '((?:[^']|'')*)'")
 BOOT_DIAGNOSTICS, SERIAL_LOG = "POST retrieveBootDiagnosticsData", "/bootdiagnostics/serialconsole.log"
 TAGS = "/providers/Microsoft.Resources/tags/default"
+MOST_TAGS = 50
 STATUS, RESULT = "Azure-AsyncOperation", "Location"
 BY_BODY = ("operations", "DiskOperations", "privateDnsOperationStatuses")
 STACK_HUB_REGION = "local"
@@ -197,7 +198,12 @@ class ResourceManager:
             raise Refusal(404, "ResourceNotFound", f"The resource '{resource_id}' was not found.")
         tags, given = resource.body.get("tags", {}), patch["properties"]["tags"]
         kept = {key: value for key, value in tags.items() if given.get(key) != value}
-        resource.body["tags"] = {"Merge": tags | given, "Delete": kept, "Replace": given}[patch["operation"]]
+        result = {"Merge": tags | given, "Delete": kept, "Replace": given}[patch["operation"]]
+        if unfit := next((key for key in given if set(key) & set("<>%&\\?/")), None):
+            raise Refusal(400, "InvalidTagNameCharacters", f"The tag name '{unfit}' has reserved characters.")
+        if len(result) > MOST_TAGS:
+            raise Refusal(400, "InvalidTagCount", f"A resource can have at most {MOST_TAGS} tags.")
+        resource.body["tags"] = result
         return Answer(200, {"properties": {"tags": resource.body["tags"]}})
 
     def _boot_diagnostics(self, call: Call) -> Answer:

@@ -22,11 +22,12 @@ class Size(NamedTuple):
     architecture: str = "x64"
     gpus: int = 0
     accelerated_networking: bool = True
+    constrained_to: int = 0  # the vCPUs that the guest gets, if they are fewer
 
     @property
     def family(self) -> str:
         """The family as quotas name it, such as standardDSv3Family."""
-        series, _, version = re.sub(r"^Standard_([A-Z]+)\d+", r"\1", self.name).partition("_")
+        series, _, version = re.sub(r"^Standard_([A-Z]+)[\d-]+", r"\1", self.name).partition("_")
         return f"standard{series.upper()}{version}Family"
 
 
@@ -52,6 +53,7 @@ SIZES = {
         ),
         Size("Standard_B2s", 2, 4, accelerated_networking=False),
         Size("Standard_DS1_v2", 1, 3.5),
+        Size("Standard_E8-2s_v3", 8, 64, constrained_to=2),
         Size("Standard_NC4as_T4_v3", 4, 28, gpus=1),
     )
 }
@@ -88,6 +90,7 @@ def skus(region: str, barred: Mapping[str, list[str]]) -> list[Json]:
     def capabilities(size: Size) -> dict[str, object]:
         return {
             "vCPUs": size.cpus,
+            "vCPUsAvailable": size.constrained_to or "",
             "MemoryGB": size.memory_gib,
             "GPUs": size.gpus or "",
             "CpuArchitectureType": size.architecture,
