@@ -1,7 +1,8 @@
 """A control plane's life, against a real API server. The tests play the kubelets and etcd's operator."""
 
 from nodesmith.api.controlplane import CLUSTER_OPERATORS, CONTROL_PLANE_SETS, FINALIZER, MACHINE_TYPE, OPERATOR_NAME
-from nodesmith.api.core import Infrastructure, InfrastructureStatus
+from nodesmith.api.core import PODS, Infrastructure, InfrastructureStatus
+from nodesmith.api.holds import HOLD_ANNOTATION
 from nodesmith.api.machine import MACHINES
 from nodesmith.controllers.controlplane.controller import ControlPlaneController
 from nodesmith.controllers.disruption.controller import DisruptionController
@@ -10,6 +11,7 @@ from tests.controlplane.masters import MASTERS, ROLE, add_masters, names, set_ho
 from tests.controlplane.samples import HOOKS, control_plane_set, template_edit
 from tests.support.backend import CLUSTER_ID
 from tests.support.cluster import CRDS, condition, free_form_definition, patched
+from tests.support.draining import add_pod
 
 
 async def until_said(world, kind, text):
@@ -103,6 +105,23 @@ async def test_a_stale_cache_neither_creates_nor_deletes(world):
     await world.set_readiness(new, "True")
     await first.step()
     assert "deletionTimestamp" in (await admin.get(MACHINES, "master-0"))["metadata"]
+
+
+async def test_a_pods_hold_keeps_a_master_before_and_after_its_replacement_is_made(world):
+    admin, value = world.admin, await add_masters(world, lifecycleHooks=HOOKS)
+    try:
+        await add_pod(world, "first", "master-0", annotations={HOLD_ANNOTATION: "true"})
+        await admin.create(CONTROL_PLANE_SETS, control_plane_set(value | {"instanceType": "m5.large"}, state="Active"))
+        await until_said(world, "Progressing", "-1 to become Ready")
+        [new] = await names(world) - set(MASTERS)
+        await add_pod(world, "second", "master-1", annotations={HOLD_ANNOTATION: "true"})
+        await set_hooks(world, new, HOOKS)
+        await world.join(new, ROLE)
+        await until_said(world, "Progressing", f"master-1 is kept, as Pod {admin.namespace}/second")
+        assert "deletionTimestamp" not in (await admin.get(MACHINES, "master-1"))["metadata"]
+    finally:
+        await admin.delete(PODS, gracePeriodSeconds=0)
+    await world.until_object(MACHINES, "master-1", lambda found: "deletionTimestamp" in found["metadata"], 1)
 
 
 async def test_a_machine_that_a_webhook_alters_is_not_replaced_for_that(world):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -19,9 +20,9 @@ from nodesmith.api.controlplane import (
     ControlPlaneSet,
     ControlPlaneStatus,
 )
-from nodesmith.api.core import NODES, Infrastructure, Json, Node
+from nodesmith.api.core import NODES, PODS, Infrastructure, Json, Node
 from nodesmith.api.disruption import Cause
-from nodesmith.api.holds import hold_values
+from nodesmith.api.holds import Hold, hold_values, pod_hold
 from nodesmith.api.machine import MACHINES, Machine
 from nodesmith.api.reasons import CommonReason, ControlPlaneEvent
 from nodesmith.controllers.controlplane import clusteroperator, objects
@@ -42,6 +43,9 @@ log = structlog.get_logger()
 
 NAMESPACES = Resource("v1", "Namespace", "namespaces", Object)
 GATHER_SECONDS = 0.5
+POD_HOLD_RECHECK = 30
+
+PodHolds = dict[str, list[Hold]]  # by the Machine's name
 
 
 class ControlPlaneController:
@@ -136,15 +140,23 @@ class ControlPlaneController:
     async def _converge(self, subject: ControlPlaneSet) -> tuple[Json, Outcome]:
         """Store the set's status and take its next step. Return that status, and when to look again."""
         cluster = self._cluster
-        state = self._read_state(subject, list(cluster.machines), list(cluster.nodes), cluster.node_of)
+        read = functools.partial(
+            self._read_state, subject, list(cluster.machines), list(cluster.nodes), cluster.node_of
+        )
+        state = read({})
+        pod_holds = await self._pod_holds(state) if subject.active else {}
+        if pod_holds:
+            state = read(pod_holds)
         status = await self._publish(subject, state)  # so the differences show before anything is done about them
         outcome = Recheck((state.changes_at - cluster.clock.now()).total_seconds() + 1) if state.changes_at else None
+        if pod_holds:
+            outcome = Recheck(POD_HOLD_RECHECK)
         try:
             subject = await self._sets.add_finalizer(subject, FINALIZER)
             if subject.active and not isinstance(state.step, Degraded):
                 await self._adopt(subject, state)
                 if not isinstance(state.step, Wait):
-                    await self._act(subject, state)
+                    await self._act(subject, state, pod_holds)
                     outcome = Recheck(GATHER_SECONDS)
         except ApiError as error:
             self._error_repeats = self._error_repeats + 1 if str(error) == self._last_error else 1
@@ -156,6 +168,19 @@ class ControlPlaneController:
             outcome = Recheck(0)  # to take the error out of the status
         return status, outcome
 
+    async def _pod_holds(self, state: ControlPlaneState) -> PodHolds:
+        """Read the holds of the masters' pods, if there is a step that they could change. Pods are not watched."""
+        cluster = self._cluster
+        found: PodHolds = {}
+        if not isinstance(state.step, Create | Delete):
+            return found
+        for machine in itertools.chain(*state.machines.values()):
+            if node := cluster.node_of(machine):
+                pods = await cluster.client.list(PODS, fieldSelector=f"spec.nodeName={node.name}")
+                if holds := [hold for pod in pods if (hold := pod_hold(pod, cluster.clock.now()))]:
+                    found[machine.name] = holds
+        return found
+
     def _reviewer(self) -> Reviewer:
         context = context_of(self._infrastructure.get("cluster"), self._cluster_id)
         return Reviewer(self._plugins, replace(context, arm=ON_ARM))
@@ -166,13 +191,14 @@ class ControlPlaneController:
         machines: Sequence[Machine],
         nodes: Sequence[Node],
         node_of: Callable[[Machine], Node | None],
+        pod_holds: PodHolds,
     ) -> ControlPlaneState:
         def held(machine: Machine) -> str:
             hold = self._disruptions.hold_on(_request(machine, "it would be replaced"))
             return hold.message if hold else ""
 
         now = self._cluster.clock.now()
-        return read_state(subject, machines, nodes, node_of, self._reviewer(), now, self._been_ready, held)
+        return read_state(subject, machines, nodes, node_of, self._reviewer(), now, self._been_ready, held, pod_holds)
 
     async def _publish(self, subject: ControlPlaneSet, state: ControlPlaneState) -> Json:
         cluster = self._cluster
@@ -200,7 +226,7 @@ class ControlPlaneController:
                 with contextlib.suppress(NotFound):
                     await self._cluster.machines.update(machine, functools.partial(_adoption, index, ours))
 
-    async def _act(self, subject: ControlPlaneSet, cached: ControlPlaneState) -> None:
+    async def _act(self, subject: ControlPlaneSet, cached: ControlPlaneState, pod_holds: PodHolds) -> None:
         """Take the step, but only if reading past every cache gives the same one."""
         cluster, step = self._cluster, cached.step
         machines = await cluster.client.list(MACHINES, cluster.namespace, labelSelector=str(subject.spec.selector))
@@ -208,7 +234,7 @@ class ControlPlaneController:
         live = await self._sets.refresh(subject.name)
         if live is None or live.deleting or live.uid != subject.uid:
             return
-        state = self._read_state(live, machines, [], lambda machine: nodes.get(machine.name))
+        state = self._read_state(live, machines, [], lambda machine: nodes.get(machine.name), pod_holds)
         if state.step != step:
             return
         if isinstance(step, Create):

@@ -31,7 +31,7 @@ class Member:
     error: str = ""  # why it is Failed
     other_owner: str = ""
     held: str = ""  # why the disruption gate would not let it go now
-    on_hold: str = ""  # how an annotation on it or its Node forbids its replacement
+    on_hold: str = ""  # how an annotation on it, its Node or a pod there forbids its replacement
 
     @property
     def ready(self) -> bool:

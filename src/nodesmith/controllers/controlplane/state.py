@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -19,7 +19,7 @@ from nodesmith.api.controlplane import (
     ControlPlaneSet,
 )
 from nodesmith.api.core import Json, Node
-from nodesmith.api.holds import own_holds
+from nodesmith.api.holds import Hold, own_holds
 from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import CommonReason
 from nodesmith.cloud.errors import InvalidConfiguration
@@ -52,10 +52,12 @@ def read_state(
     now: datetime,
     been_ready: Collection[str] = (),
     held: Callable[[Machine], str] = lambda _machine: "",
+    pod_holds: Mapping[str, Sequence[Hold]] | None = None,
 ) -> ControlPlaneState:
     """Work out the state of the set's control plane. `machines` and `nodes` may hold others too.
 
     `been_ready` has the UIDs of Nodes that were once seen Ready. `held` says why the gate would keep a Machine.
+    `pod_holds` is by the Machine's name.
     """
     spec = subject.spec
     selected = sorted(
@@ -67,13 +69,16 @@ def read_state(
     wanted = _assign_domains(by_index, placement) if placement else {}
     own_nodes = {machine.name: node_of(machine) for machine in selected}
     holds = {machine.name: own_holds(machine, own_nodes[machine.name], now) for machine in selected}
+    for name, found in holds.items():
+        found.extend((pod_holds or {}).get(name, ()))
 
     def member(machine: Machine, index: int) -> Member:
         node, owner = own_nodes[machine.name], machine.controller
         admitted = machine.metadata.annotations.get(ADMITTED_ANNOTATION, "").split()
         differing = departures(machine, wanted[index], placement) if placement else {}
         health = _health(machine, node, now, been_ready)
-        hold = held(machine)
+        on_hold = f"{machine.name} is kept, as {holds[machine.name][0]}" if holds[machine.name] else ""
+        hold = held(machine) or (on_hold if node else "")  # the gate reads no pods
         if not hold and health is not Health.DOWN:
             hold = _awaited_successor(machine, by_index[index])
         return Member(
@@ -86,7 +91,7 @@ def read_state(
             error=(machine.status.error_message or "no reason given") if machine.failed else "",
             other_owner=f"{owner.kind} {owner.name}" if owner and owner.kind != CONTROL_PLANE_SETS.kind else "",
             held=hold,
-            on_hold=f"{machine.name} is kept, as {holds[machine.name][0]}" if holds[machine.name] else "",
+            on_hold=on_hold,
         )
 
     indexes = []
