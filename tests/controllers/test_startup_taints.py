@@ -41,8 +41,8 @@ RELEASED = SEEN | {keys.NODE_APPLIED_ANNOTATION: '{"taints":["node.cilium.io/age
 FIRST_LINKS = {
     "a Node that has just registered": ({}, node(), True),
     "one that has long waited to be Ready": ({}, node(status=readiness("False", 3600)), True),
-    "one that is only just Ready": ({}, node(status=readiness("True", 59)), True),
-    "one that went to work while we were down": ({}, node(status=readiness("True", 60)), False),
+    "one that is only just Ready": ({}, node(status=readiness("True", 9)), True),
+    "one whose agents may have started while the leader changed": ({}, node(status=readiness("True", 10)), False),
     "one that has stopped reporting": ({}, node(status=readiness("Unknown")), False),
     "one that the Go controllers linked": (LINKED, node(annotations=SEEN), False),
     "one that an earlier release tainted": (LINKED, node(annotations=RELEASED), False),

@@ -1,4 +1,4 @@
-"""A rollout reads pods from a real API server."""
+"""A rollout reads pods from a real API server, and goes on without a read that never ends."""
 
 import pytest
 
@@ -6,6 +6,8 @@ from nodesmith.api.core import PODS
 from nodesmith.api.holds import KARPENTER_ANNOTATION
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.policy import POLICIES
+from nodesmith.controllers.policy.images import ImageSource
+from nodesmith.controllers.policy.inputs import Input
 from tests.support import objects
 from tests.support.cluster import condition, name_of
 from tests.support.draining import DAEMON, add_pod, until_evicted
@@ -84,3 +86,13 @@ async def test_a_pods_hold_a_daemon_set_and_an_unschedulable_pod_each_stop_a_rol
     assert [held["status"][count] for count in ("held", "outdated", "updated")] == [1, 1, 1]
     await world.admin.delete(PODS, "job", gracePeriodSeconds=0)
     await until_said(world, "Complete", "")
+
+
+async def test_a_set_whose_image_is_never_read_is_named_and_holds_up_no_other(world, monkeypatch):
+    monkeypatch.setattr(ImageSource, "current", lambda _self, machine_set: Input(pending=machine_set.name == "stuck"))
+    await world.running_set("stuck", 0)
+    await world.running_set("a", 1)
+    await world.admin.create(POLICIES, policy(rollout={"imageChanges": "Replace", "readyTimeout": "100h"}))
+    await until_said(world, "Rolling", "has yet to be read: stuck")
+    await retype(world, "a", "t3.micro")
+    await world.until_fleet(["Running", "Provisioned"])

@@ -13,8 +13,9 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.startup_taints import is_startup_taint
 from nodesmith.controllers.state.readiness import has_started, predates
 
-# For so long after a Node became Ready, its agents are taken to be still starting.
-AGENTS_START = timedelta(minutes=1)
+# For so long after a Node became Ready, its agents are taken to be still starting. It is short, since a taint that
+# comes too late can cost the Node, and one that is left out only what protection remained.
+AGENTS_START = timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
