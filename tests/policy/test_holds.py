@@ -134,3 +134,17 @@ def test_deleting_the_policy_keeps_a_successor_that_alone_works():
     pool.turn()
     pool.boot_all()
     assert pool.scale("set0", rolled=False) == ["set0-1"]
+
+
+def test_an_agent_that_restarts_on_a_waiting_successor_costs_an_autoscaled_set_nothing():
+    pool = busy()
+    pool.sets["set0"] = with_metadata(pool.sets["set0"], annotations={MAX_SIZE: "9"})
+    pool.edit("set0", "b")
+    pool.turn()
+    hold_pod(pool, "set0-0", "true")
+    pool.settle(seconds=3600)
+    pool.workload.agents["set0-3"] = False
+    assert pool.turn().steps == []
+    pool.workload.agents["set0-3"] = True
+    pool.workload.holds.clear()
+    assert (pool.settle(), pool.types()) == ("Complete", ["b"] * 3)

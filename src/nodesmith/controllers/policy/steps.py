@@ -14,6 +14,7 @@ from nodesmith.controllers.policy.budget import Budget
 from nodesmith.controllers.policy.departures import departure_of
 from nodesmith.controllers.policy.returns import is_returning
 from nodesmith.controllers.policy.set_rollout import SetRollout, shortage_of
+from nodesmith.controllers.state.readiness import has_started
 from nodesmith.controllers.state.sets import is_being_emptied, is_marked, trouble_of
 from nodesmith.controllers.state.surge import Slot, predecessor_of
 
@@ -167,9 +168,11 @@ class StepChooser:
             booted = new.name not in group.lacks and (node := group.node_of(new)) is not None and node.ready
             if new.failed or shortage_of(new) or (not booted and group.has_given_up(new)):
                 self._delete_of_pair(group, new, _why_given_up(group, new), Return.FAILS)
-        # The autoscaler would in time remove its unready Node, and lower the replicas.
-        elif new.name in group.overdue and (group.autoscaled or group.is_due_for_retry(new)):
-            self._delete_of_pair(group, new, _why_given_up(group, new))
+        elif new.name in group.overdue:
+            # The autoscaler would in time remove a Node that is unready or has yet to start, and lower the replicas.
+            has_started_and_is_ready = new.name in group.lacks and has_started(new)
+            if (group.autoscaled and not has_started_and_is_ready) or group.is_due_for_retry(new):
+                self._delete_of_pair(group, new, _why_given_up(group, new))
 
     def _retire_if_hopeless(self, group: SetRollout, machine: Machine) -> None:
         """Retire a Machine that never came to serve, if it is outdated or is to be tried again."""
