@@ -40,13 +40,14 @@ def status(reason="Complete", accepted="", uid="a1", **changes):
     return {"observedGeneration": 1, "conditions": conditions, "rollouts": [progress], **counts, **changes}
 
 
-def seen(stored, generation=1, sets=(("a", "a1", 1),), older=False, **rest):
+def seen(stored, generation=1, sets=(("a", "a1", 1),), older=False, ready=1, **rest):
     def decoded(resource, body):
         return resource.decode(msgspec.json.encode(body))
 
     ours = decoded(POLICIES, patched(policy(rollout={}), {"metadata": {"generation": generation}, "status": stored}))
     rival = decoded(POLICIES, policy("older", rollout={}))
-    found = [decoded(MACHINE_SETS, {"metadata": {"name": n, "uid": u, "generation": g}}) for n, u, g in sets]
+    size = {"spec": {"replicas": 2}, "status": {"availableReplicas": ready}}
+    found = [decoded(MACHINE_SETS, {"metadata": {"name": n, "uid": u, "generation": g}} | size) for n, u, g in sets]
     return Seen(ours, [rival, ours] if older else [ours], found, **rest)
 
 
@@ -54,6 +55,9 @@ VERDICTS = {
     "complete": (seen(status()), State.COMPLETE, "2 of 2 replicas updated"),
     "kept drift is complete": (seen(status("DriftKept")), State.COMPLETE, "is complete"),
     "rolling": (seen(status("Rolling", updated=1)), State.UNDER_WAY, "Rolling: 1 of 2 replicas updated"),
+    "a new pool": (seen(status(updated=0, available=0)), State.UNDER_WAY, "Waiting for a first available Machine"),
+    "a new set": (seen(status(updated=1, available=1), ready=0), State.UNDER_WAY, "available Machine in a:"),
+    "a set that has lost or added a Machine": (seen(status(updated=1, available=1)), State.COMPLETE, "1 of 2"),
     "paused": (seen(status("Paused")), State.UNDER_WAY, "Paused"),
     "held": (seen(status("Held")), State.UNDER_WAY, "Held"),
     "halted": (seen(status("Halted")), State.FAILED, "has halted: details"),

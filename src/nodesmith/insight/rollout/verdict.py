@@ -72,6 +72,9 @@ def judge(seen: Seen) -> Verdict:
     if condition.reason == RolloutReason.HALTED:
         return Verdict(State.FAILED, f"the rollout of {name} has halted: {condition.message}")
     if condition.status == "True" or condition.reason == RolloutReason.DRIFT_KEPT:
+        if unproven := _unproven_sets(seen):
+            line = f"Waiting for a first available Machine in {first_few(unproven)}: {_counts(seen.policy)}"
+            return Verdict(State.UNDER_WAY, line)
         return Verdict(State.COMPLETE, f"The rollout of {name} is complete: {_counts(seen.policy)}")
     return Verdict(State.UNDER_WAY, f"{condition.reason}: {_counts(seen.policy)}; {condition.message}")
 
@@ -86,6 +89,18 @@ def remarks(seen: Seen) -> list[str]:
     if passed_over := [machine_set.name for machine_set in seen.selected if machine_set.uid not in rolled]:
         found.append(f"Not rolled, as they are being deleted or are Cluster API's: {first_few(passed_over)}")
     return found
+
+
+def _unproven_sets(seen: Seen) -> list[str]:
+    """Return the sets that want Machines and have none available, so that nothing shows their template to work.
+
+    To wait for every replica might never end in a large pool, where some Machine is always coming or going.
+    """
+    status = seen.policy.status
+    if (status.updated or 0) >= (status.replicas or 0):
+        return []
+    wanted = [machine_set for machine_set in seen.rolled if machine_set.spec.replicas > 0]
+    return sorted(each.name for each in wanted if not (status.available and each.status.available_replicas))
 
 
 def _stale(unseen: str) -> Verdict:
