@@ -1,11 +1,9 @@
 """The life of a cluster on AWS, with every machine booted and nodesmith running in it from the built image."""
 
 import base64
-import contextlib
 import functools
 import gzip
 import re
-import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -14,22 +12,19 @@ import yaml
 
 from nodesmith.api.core import NODES, PODS, SECRETS
 from nodesmith.api.healthcheck import HEALTH_CHECKS
-from nodesmith.api.keys import DEFAULT_NAMESPACE
+from nodesmith.api.keys import DEFAULT_NAMESPACE, ROLE_LABEL
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
-from nodesmith.clock import Clock
-from nodesmith.kube.client import connect
-from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.lease import LEASES
 from nodesmith.operator.manager import LEASE_NAME
 from testbeds.lab.build.containerfile import IMAGE
 from testbeds.lab.clouds.aws import aws_cluster
 from testbeds.lab.waiting import until
+from tests.lab.administration import administering, chapter, is_ready, running, say
 from tests.support.cluster import Admin, name_of
 
 pytestmark = pytest.mark.full
 
-ROLE = "machine.openshift.io/cluster-api-machine-role"
 TOKEN = re.compile(r"\b([a-z0-9]{6})\.[a-z0-9]{16}\b")
 PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----")
 
@@ -104,7 +99,7 @@ async def no_request_fails_while_the_set_scales(cluster, admin):
 
 async def a_powered_off_worker_is_replaced(cluster, admin):
     conditions = [{"type": "Ready", "status": "Unknown", "timeout": "5s"}]
-    spec = {"selector": {"matchLabels": {ROLE: "worker"}}, "unhealthyConditions": conditions}
+    spec = {"selector": {"matchLabels": {ROLE_LABEL: "worker"}}, "unhealthyConditions": conditions}
     await admin.create(HEALTH_CHECKS, {"metadata": {"name": "workers"}, "spec": spec})
     (dead,) = await running(admin, "worker")
 
@@ -151,25 +146,6 @@ def unpacked(user_data):
     return b"\n".join([user_data, *(gzip.decompress(base64.b64decode(each)) for each in files)]).decode()
 
 
-@contextlib.asynccontextmanager
-async def administering(cluster, address=None):
-    kubeconfig = cluster.directory.with_name(f"kubeconfig-{address}")
-    await cluster.forward_kubeconfig(kubeconfig, address)
-    async with connect(load_credentials(kubeconfig), Clock()) as client:
-        yield Admin(client, DEFAULT_NAMESPACE)
-
-
-async def running(admin, role):
-    """The names of the role's Machines that are Running with a Ready Node. A Node has its Machine's name."""
-    ready = {name_of(node) for node in await admin.list(NODES) if is_ready(node)}
-    machines = [each for each in await admin.list(MACHINES) if each["metadata"]["labels"][ROLE] == role]
-    return [
-        name_of(each)
-        for each in machines
-        if each.get("status", {}).get("phase") == "Running" and name_of(each) in ready
-    ]
-
-
 async def worker_besides(admin, known):
     return next((name for name in await running(admin, "worker") if name != known), None)
 
@@ -184,19 +160,3 @@ async def shop_on(admin, node):
     pods = [pod for pod in await Admin(admin.client, "default").list(PODS) if name_of(pod).startswith("shop-")]
     names = [name_of(pod) for pod in pods if is_ready(pod) and pod["spec"]["nodeName"] == node]
     return names if len(names) == 2 else None
-
-
-def is_ready(body):
-    conditions = {each["type"]: each["status"] for each in body["status"].get("conditions", ())}
-    return conditions.get("Ready") == "True" and "deletionTimestamp" not in body["metadata"]
-
-
-@contextlib.contextmanager
-def chapter(title):
-    began = time.monotonic()
-    yield
-    say(f"{title}: {time.monotonic() - began:.0f} s")
-
-
-def say(line):
-    print(line, flush=True)  # noqa: T201
