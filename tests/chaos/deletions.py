@@ -1,7 +1,7 @@
 """The invariants of the Machines that the controllers delete and the Nodes that they drain.
 
 Each request is judged as it passes the gateway, by what the harness did and by what the API server then holds.
-Nothing here reads the controllers' annotations or conditions, or calls their code.
+Nothing here reads the controllers' conditions or their account of a deletion, or calls their code.
 """
 
 import asyncio
@@ -14,9 +14,10 @@ from tests.support.cluster import name_of
 
 
 class Deletions:
-    def __init__(self, admin, fleet, breaches, happened):
+    def __init__(self, admin, fleet, replacements, breaches, happened):
         self._admin, self._fleet, self._breaches, self._happened = admin, fleet, breaches, happened
         self._kubelets, self._masters = fleet.kubelets, fleet.masters
+        self._agents, self._replacements = fleet.agents, replacements
         self._in_turn = asyncio.Lock()
         self.lost = Counter()  # by set: the working Machines that the controllers took, and that nothing replaces yet
 
@@ -27,11 +28,12 @@ class Deletions:
             machine = next((each for each in staying(before) if name_of(each) == name), None)
             if machine is None:
                 return await send()
+            tainted = await self._agents.read_tainted()
             was_ready = self._kubelets.was_ready_before_this_tick(name)
             self._fleet.condemned.add(name)  # at once, as a watch may outrun the reply
             reply = await send()
             if reply.status < 300:
-                self._judge(machine, before, was_ready)
+                self._judge(machine, before, was_ready, tainted)
             else:
                 self._fleet.condemned.discard(name)
             return reply
@@ -46,17 +48,23 @@ class Deletions:
         for name in self.lost:
             self.lost[name] = min(self.lost[name], self._shortfall(name, machines))
 
-    def _judge(self, machine, before, was_ready):
+    def _judge(self, machine, before, was_ready, tainted):
         name, fleet = name_of(machine), self._fleet
         if name in self._kubelets.given_notice:
             self._happened.add("a Machine removed on a spot notice")
             return
-        if was_ready and not (fleet.is_outdated(machine) or fleet.spend_scale_down(set_of(machine))):
+        is_shrinking = set_of(machine) in fleet.scaling_down
+        is_called_for = fleet.is_outdated(machine) or self._replacements.calls_for(machine, before, tainted)
+        if was_ready and not (is_called_for or fleet.spend_scale_down(set_of(machine))):
             self._breaches.append(f"drained: {name} was Ready, and no scale-down, spot notice or rollout called for it")
         if is_master(machine):
             self._judge_master(name, before)
-        elif set_of(machine) and set_of(machine) not in fleet.scaling_down and name in self._kubelets.been_ready:
-            self._judge_worker(machine, before)
+        elif set_of(machine) and not is_shrinking:
+            self._replacements.judge_hold(name, was_ready)
+            if was_ready:
+                self._replacements.judge_taking(machine, before, tainted)
+            if self._agents.has_started(name):
+                self._judge_worker(machine, before)
 
     def _judge_master(self, name, before):
         members = self._masters.members
@@ -81,6 +89,6 @@ class Deletions:
 
     def _shortfall(self, pool, machines):
         proven = [
-            each for each in staying(machines) if set_of(each) == pool and name_of(each) in self._kubelets.been_ready
+            each for each in staying(machines) if set_of(each) == pool and self._agents.has_started(name_of(each))
         ]
         return max(self._fleet.replicas[pool] - len(proven), 0)

@@ -9,16 +9,20 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import POLICIES
 from nodesmith.kube.errors import NotFound
-from tests.chaos.kubelets import Kubelets
-from tests.chaos.machines import is_deleting, is_master, pick, set_of, staying
+from tests.chaos.agents import Agents
+from tests.chaos.changes import PATIENT, SMALLER, Changes
+from tests.chaos.deployment import Deployment
+from tests.chaos.holds import Holds
+from tests.chaos.kubelets import GATE, Kubelets
+from tests.chaos.machines import FLAW, REVISION, flaw_of, is_deleting, is_master, pick, revision_of, set_of, staying
 from tests.chaos.masters import Masters
 from tests.chaos.neighbour import Neighbour
+from tests.chaos.schedule import NAMED_TAINT
 from tests.support.cluster import BUDGETS, condition, name_of, phase
 from tests.support.draining import add_pod, add_strict_budget
 from tests.support.policies import CLOUDS as FALLBACKS
 from tests.support.policies import SHARED_HOST
 
-REVISION = "example.com/revision"  # a Node label, which rolls a set on any cloud
 PROTECTED_PODS = 2
 HEALTH_CHECK = {
     "selector": {},
@@ -32,14 +36,20 @@ HEALTH_CHECK = {
 
 
 class Fleet:
-    def __init__(self, world, schedule, happened):
+    def __init__(self, world, schedule, gateway, breaches, happened):
         self._world, self._admin, self._schedule, self._happened = world, world.admin, schedule, happened
         self.kubelets = Kubelets(world, happened)
         self.masters = Masters(world, schedule, self.kubelets, happened)
         self.neighbour = Neighbour(world, schedule.cloud, happened)
+        self.agents = Agents(world, schedule.pool, self.kubelets, breaches, happened)
+        self.deployment = Deployment(world, happened)
+        self.holds = Holds(world, gateway, happened)
+        self.changes = Changes(world, schedule, happened)
         self.replicas = dict(schedule.replicas)
+        self.replicas_ever = sum(self.replicas.values())  # with every scale-up
         self.scaling_down = {}  # by set, until it has done so: how many more Machines that may cost
         self._revisions = dict.fromkeys(self.replicas, 0)
+        self._flaws = {}  # of the templates that have one, by set
         self.machines = []  # as last read
         self.condemned = set()  # the Machines that anybody has deleted
         self.destroyed = set()  # those whose instance was removed from outside
@@ -54,17 +64,12 @@ class Fleet:
     async def create(self):
         await self.neighbour.create()
         await add_strict_budget(self._world)
-        rollout = self._schedule.rollout | {"readyTimeout": "100h", "existingDrift": "Replace"}
-        policy = {"selector": {}, "rollout": rollout}
         # While reads lag, the wait for a dedicated host would put every launch after the storm.
         provider = SHARED_HOST if self._schedule.cloud == "aws" and self._schedule.seed % 4 < 2 else {}
+        provider = provider | await self.changes.create()
         if self._schedule.sells_out:
-            own, _, other, _ = FALLBACKS[self._schedule.cloud]
-            policy["fallback"] = {"instanceTypes": [other]}
-            provider = provider | {self._world.backend.type_field: own}
-        if self._schedule.health and self._schedule.seed % 4 in (1, 2):
-            policy["failedMachines"] = {}
-        await self._admin.create(POLICIES, {"metadata": {"name": "pool"}, "spec": policy})
+            provider[self._world.backend.type_field] = self.changes.own_type
+        await self._admin.create(POLICIES, {"metadata": {"name": "pool"}, "spec": self._policy()})
         for name, replicas in self.replicas.items():
             await self._world.add_set(name, replicas, provider, template=self._template(name))
         if self._schedule.masters:
@@ -73,16 +78,39 @@ class Fleet:
             await self._admin.create(HEALTH_CHECKS, {"metadata": {"name": "all"}, "spec": HEALTH_CHECK})
             self._happened.add("a health check")
 
+    def _policy(self):
+        schedule, pool = self._schedule, self._schedule.pool
+        rollout = schedule.rollout | {"readyTimeout": PATIENT, "existingDrift": "Replace"}
+        policy = {"selector": {}, "rollout": rollout}
+        if pool.gate:
+            rollout["readinessGates"] = [{"conditionType": GATE}]
+        if pool.startup_taint == NAMED_TAINT:
+            policy["startupTaints"] = [NAMED_TAINT]
+        if schedule.sells_out:
+            _, _, other, _ = FALLBACKS[schedule.cloud]
+            policy["fallback"] = {"instanceTypes": [SMALLER[schedule.cloud] if pool.smaller_fallback else other]}
+        if pool.returns:
+            policy["fallback"]["returnAfter"] = "30s"
+        if schedule.health and schedule.seed % 4 in (1, 2):
+            policy["failedMachines"] = {}
+        return policy
+
     def _template(self, name):
-        return {"spec": {"metadata": {"labels": {REVISION: str(self._revisions[name])}}}}
+        spec = {"metadata": {"labels": {REVISION: str(self._revisions[name]), FLAW: self._flaws.get(name)}}}
+        if key := self._schedule.pool.startup_taint:
+            spec["taints"] = [{"key": key, "effect": "NoSchedule"}]
+        return {"spec": spec}
 
     def is_outdated(self, machine):
         if is_master(machine):
             return self.masters.is_outdated(machine)
-        return set_of(machine) is not None and _revision(machine) != self._revisions[set_of(machine)]
+        if set_of(machine) is None:
+            return False
+        return revision_of(machine) != self._revisions[set_of(machine)] or self.changes.calls_for_replacing(machine)
 
     async def scale(self, name, replicas):
         self._allow_scale_down(name, self.replicas[name] - replicas)
+        self.replicas_ever += max(replicas - self.replicas[name], 0)
         self.replicas[name] = replicas
         await self._world.scale(name, replicas)
 
@@ -118,9 +146,24 @@ class Fleet:
                 MACHINE_SETS, name, {"spec": {"replicas": replicas, "template": self._template(name)}}
             )
 
-    async def edit_template(self, name):
+    async def edit_template(self, name, flaw=None):
+        """The `flaw` is an "agent", "daemon" or "gate" that never starts, or makes Nodes "unfit" for the Deployment."""
         self._revisions[name] += 1
+        self._flaws[name] = flaw
         await self._admin.patch(MACHINE_SETS, name, {"spec": {"template": self._template(name)}})
+
+    @property
+    def needs_mending(self):
+        return any(self._flaws.values()) or self.holds.need_lifting or self.changes.short_of_stock
+
+    async def mend(self):
+        """Correct the templates, lift the holds, cordons and pause, and end the shortage."""
+        if reason := condition(await self._admin.get(POLICIES, "pool"), "UpToDate").get("reason"):
+            self._happened.add(f"a rollout that said {reason} until the operator stepped in")
+        for name in [name for name, flaw in self._flaws.items() if flaw]:
+            await self.edit_template(name)
+        await self.holds.lift()
+        await self.changes.restock()
 
     async def delete_machine(self, which):
         if machine := pick([each for each in staying(self.machines) if not is_master(each)], which):
@@ -177,6 +220,11 @@ class Fleet:
         await self._end_scale_downs()
         await self.kubelets.register(self.machines)
         await self.masters.look(self.machines, running)
+        await self.agents.look()
+        await self.changes.look(self.machines)
+        if self._schedule.pool.deployment:
+            fitting = {name_of(each) for each in staying(self.machines) if self._fits_deployment(each)}
+            await self.deployment.look(sum(self.replicas.values()), set(map(name_of, self.machines)), fitting)
         for machine in staying(self.machines):
             name = name_of(machine)
             fit = phase(machine) == "Running" and self.kubelets.is_ready(name) and not self.kubelets.is_doomed(name)
@@ -185,7 +233,13 @@ class Fleet:
 
     def _takes_pods(self, machine):
         """A revived Machine's instance may already be ending."""
-        return not is_master(machine) and name_of(machine) not in self.revived
+        name = name_of(machine)
+        is_closed = flaw_of(machine) or name in self.agents.tainted or name in self.holds.cordoned
+        return not (is_master(machine) or is_closed or name in self.revived)
+
+    def _fits_deployment(self, machine):
+        works = phase(machine) == "Running" and self.kubelets.is_ready(name_of(machine))
+        return works and set_of(machine) and self._takes_pods(machine)
 
     async def _place_pod(self, node, provider_id):
         if node in self.pods:
@@ -220,11 +274,11 @@ class Fleet:
         if problem := self.masters.unconverged(self.machines):
             return f"{problem}; {await self.masters.account()}"
         workers = [each for each in self.machines if not is_master(each)]
-        if (found := sorted((set_of(each), _revision(each)) for each in workers)) != wanted:
+        if (found := sorted((set_of(each), revision_of(each)) for each in workers)) != wanted:
             return f"the Machines' sets and revisions are {found}, not {wanted}"
         if (nodes := sorted(map(name_of, await self._admin.list(NODES)))) != sorted(map(name_of, self.machines)):
             return f"the Nodes are {nodes}, and the Machines {list(map(name_of, self.machines))}"
-        return await self._untrue_status()
+        return await self.changes.unconverged(self.machines) or await self._untrue_status()
 
     async def _untrue_status(self):
         for each in await self._admin.list(MACHINE_SETS):
@@ -232,9 +286,12 @@ class Fleet:
             counts = {status.get(key, 0) for key in ("replicas", "readyReplicas", "availableReplicas")}
             if counts != {replicas} or any(c.get("severity") in ("Warning", "Error") for c in status["conditions"]):
                 return f"the set {name_of(each)} of {replicas} says {status}"
-        if (rolled := condition(await self._admin.get(POLICIES, "pool"), "UpToDate")).get("status") != "True":
-            return f"the policy says {rolled}"
-        return ""
+        rolled = condition(await self._admin.get(POLICIES, "pool"), "UpToDate")
+        must_keep, may_keep = self.changes.keeps_drift(self.machines)
+        is_true = (rolled.get("status") == "True" and not must_keep) or (
+            rolled.get("reason") == "DriftKept" and may_keep
+        )
+        return "" if is_true else f"the policy says {rolled}"
 
 
 def _is_settled(machine):
@@ -246,7 +303,3 @@ def _is_settled(machine):
 def _describe(machine):
     unmet = [c for c in machine.get("status", {}).get("conditions", []) if c["status"] == "False" and c.get("message")]
     return f"{name_of(machine)} is {phase(machine)} {[(c['type'], c['message']) for c in unmet]}"
-
-
-def _revision(machine):
-    return int(machine["spec"]["metadata"]["labels"][REVISION])

@@ -29,6 +29,7 @@ class Gateway:
         self.judge = None  # the `Deletions` that sees each write
         self.written = []  # the path and body of each write that took effect, Leases apart
         self.leader = None  # the last process to have written a Lease
+        self.awaited = set()  # pairs of a plural and a word that no list or watch of it has passed on yet
         self.in_flight = 0
         self._flowing = {}  # by plural: cleared while its events are held back
         self._watches = {}  # the process of each handler
@@ -43,6 +44,11 @@ class Gateway:
             self._flowing[plural] = asyncio.Event()
             self._flowing[plural].set()
         return self._flowing[plural]
+
+    @property
+    def is_clear(self):
+        """Tell whether requests get through, so that none is waiting to be sent again."""
+        return not (self.refusing or self.down or self.isolated)
 
     def cut_watches(self, process=None):
         for handler, owner in list(self._watches.items()):
@@ -109,6 +115,7 @@ class Gateway:
         ok = reply.status < 400
         if ok and request.method == "GET" and "limit" in request.query:
             self._expired.discard((process, path))
+            self._note_passed(path, reply.body)
         elif ok and request.method != "GET" and "/leases" in path:
             self.leader = process
         elif ok and request.method != "GET" and not path.endswith("reviews"):
@@ -116,6 +123,9 @@ class Gateway:
             if self.after_write(process, request.method, path):
                 return _dropped(request)
         return reply
+
+    def _note_passed(self, path, content):
+        self.awaited -= {each for each in self.awaited if path.endswith(f"/{each[0]}") and each[1].encode() in content}
 
     async def _watch(self, request, process, path):
         if (process, path) in self._expired:
@@ -129,6 +139,7 @@ class Gateway:
                 async for chunk in reply.content.iter_any():
                     await self.flow_of(path.rpartition("/")[2]).wait()
                     await stream.write(chunk)
+                    self._note_passed(path, chunk)
                 return stream
         finally:
             del self._watches[handler]

@@ -10,6 +10,7 @@ from tests.chaos.machines import is_deleting, is_master
 from tests.support.cluster import condition, name_of, phase
 
 NODE_MONITOR_GRACE = 40  # seconds for which a silent kubelet's Node keeps its last status
+GATE = "example.com/NetworkReady"
 
 
 class Kubelets:
@@ -19,6 +20,7 @@ class Kubelets:
         self._admin, self._clock, self._happened = world.admin, world.clock, happened
         self.statuses = {}  # of each Node's Ready condition
         self.joined, self.been_ready, self.given_notice = set(), set(), set()
+        self.through_gate = set()
         self.outage = None  # the status that every Node has meanwhile
         self.sick = {}  # the status of each Node that has trouble of its own
         self._dead = {}  # when each Node whose kubelet has stopped turns Unknown
@@ -77,6 +79,11 @@ class Kubelets:
         self.given_notice.add(name)
         await self._post(name, self.statuses[name])
 
+    async def pass_gate(self, name):
+        self.through_gate.add(name)
+        await self._post(name, self.statuses[name])
+        self._happened.add("a readiness gate that was met")
+
     async def reread(self, been_ready):
         """Take in a restore, which keeps no trace of what happened since the backup."""
         nodes = await self._admin.list(NODES)
@@ -102,6 +109,7 @@ class Kubelets:
 
     def _status(self, name, ready):
         statuses = {"Ready": ready} | ({keys.TERMINATING_CONDITION: "True"} if name in self.given_notice else {})
+        statuses |= {GATE: "True"} if name in self.through_gate else {}
         now = timestamp(self._clock.now())
         return {
             "conditions": [{"type": kind, "status": each, "lastTransitionTime": now} for kind, each in statuses.items()]

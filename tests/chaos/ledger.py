@@ -36,6 +36,7 @@ class Ledger:
         for provider_id in self._alive.keys() - ours.keys():
             self._note_end(self._alive[provider_id])
         self._alive = ours
+        self._fleet.changes.instances |= {each.machine_name: each for each in instances if each.provider_id in ours}
         if lost := [pod for pod, provider_id in pods.items() if provider_id not in ours and pod in self._fleet.pods]:
             self._breaches.append(f"eviction: the instances beneath the pods {lost} are gone")
         if not self._fleet.masters.has_quorum(self.running):

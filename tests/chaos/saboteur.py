@@ -123,9 +123,10 @@ class Saboteur:
     async def sell_out(self, count):
         """The spec's own type, and then the policy's other one."""
         own, _, other, _ = FALLBACKS[self._cloud]
-        self._faults.sold_out = frozenset([own.lower(), other.lower()][:count])
+        types = frozenset([own.lower(), other.lower()][:count]) - self._faults.sold_out
+        self._faults.sold_out |= types
         yield
-        self._faults.sold_out = frozenset()
+        self._faults.sold_out -= types
 
     async def outage(self):
         self._faults.outage = True

@@ -1,7 +1,7 @@
 """What a seed stands for: a cloud, and a list of operations and faults with their times."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 SIMULATORS = ("aws", "azure", "gcp")
 CLOUDS = (*SIMULATORS, "vsphere", "openstack")
@@ -10,19 +10,35 @@ REAL_RESTART_EVERY = 40  # seeds; starting kube-apiserver costs as much as two o
 RESTORE_EVERY = 13  # seeds, on the simulators; it restarts etcd too
 LONGEST_FAULT = 30  # seconds, but for outages of Nodes and another account's credentials
 STOCK_OUT_EVERY = 2  # seeds, on the simulators, which alone can run out
+ROLLOUT_SHARE = 0.8  # of the seeds on the simulators that have no masters and no restore
+WELL_KNOWN_TAINT, NAMED_TAINT = "node.cilium.io/agent-not-ready", "example.com/warming-up"
 WATCHED = ("machines", "machinesets", "machinepolicies", "nodes", "secrets")
 
 
 @dataclass(frozen=True)
 class Step:
     at: int
-    name: str  # a method of Fleet, Masters, Neighbour, Casualties, Saboteur or Backups
+    name: str  # a method of Fleet, Masters, Neighbour, Holds, Changes, Casualties, Saboteur or Backups
     arguments: tuple = ()
     lasts: int = 0
 
     def __str__(self):
         duration = f" for {self.lasts} s" if self.lasts else ""
         return f"{self.at:4} s  {self.name}({', '.join(map(repr, self.arguments))}){duration}"
+
+
+@dataclass(frozen=True)
+class Pool:
+    """What runs on the workers, and what their templates and policy have from the start."""
+
+    startup_taint: str = ""  # its key
+    daemon_sets: int = 0
+    gate: bool = False
+    delays: tuple[int, int, int] = (0, 0, 0)  # from Ready until the agent, the daemon and the gate each do their part
+    deployment: bool = False
+    moving_image: bool = False
+    smaller_fallback: bool = False
+    returns: bool = False  # the template's type is sold out from the start, and the policy has `returnAfter`
 
 
 @dataclass(frozen=True)
@@ -37,10 +53,11 @@ class Schedule:
     health: bool = False  # a health check covers every Machine
     masters: str = ""  # a control-plane set: "hooked" by etcd's operator, with etcd in "kubeadm"'s pods, or "bare"
     orphans: str = ""  # "early" or "late": a policy deletes orphans, from the start or from after the storm
+    pool: Pool = Pool()
 
     @property
     def sells_out(self):
-        return any(step.name == "sell_out" for step in self.steps)
+        return self.pool.returns or any(step.name in ("sell_out", "run_short") for step in self.steps)
 
     def __str__(self):
         processes = "two electors" if self.elected else "one process"
@@ -48,9 +65,8 @@ class Schedule:
         extras = (
             f"established {self.established}, health {self.health}, masters {self.masters!r}, orphans {self.orphans!r}"
         )
-        return "\n".join(
-            [head, extras, *map(str, self.steps), f"repeat it: make chaos SEEDS={self.seed} CLOUD={self.cloud}"]
-        )
+        command = f"repeat it: make chaos SEEDS={self.seed} CLOUD={self.cloud}"
+        return "\n".join([head, extras, str(self.pool), *map(str, self.steps), command])
 
 
 def seeds_in(text):
@@ -101,7 +117,104 @@ def schedule_of(seed, cloud):
         steps.append(Step(moments[0], "delete_masters"))
     ordered = tuple(sorted(steps + disasters, key=lambda step: step.at))
     health = established or dice.random() < 0.2
-    return Schedule(seed, cloud, elected, replicas, rollout, ordered, established, health, masters, orphans)
+    schedule = Schedule(seed, cloud, elected, replicas, rollout, ordered, established, health, masters, orphans)
+    return _with_rollout(schedule) if simulated and not masters and not restores else schedule
+
+
+def _with_rollout(schedule):
+    """Add a rollout's story, with dice of its own, so that what it draws changes no other step of the seed."""
+    dice = random.Random(f"rollout {schedule.seed}")
+    if dice.random() >= ROLLOUT_SHARE:
+        return schedule
+    at = dice.randrange(10, 40) if schedule.established else dice.randrange(40, STORM)
+    stories = [_broken_node, _held_roll, _new_input] * 2 + [_unfit_template, _shortage, _paused_roll, _cordoned_roll]
+    if schedule.rollout["maxSurge"]:
+        stories += [_return, _return, _unfit_template]
+    traits, steps = dice.choice(stories)(dice, at, schedule)
+    pool = Pool(
+        startup_taint=dice.choice(["", "", "", WELL_KNOWN_TAINT, NAMED_TAINT]),
+        daemon_sets=dice.choice([0, 0, 0, 1, 2]),
+        gate=dice.random() < 0.15,
+        delays=tuple(dice.choice([0, 6, 25]) for _ in range(3)),
+        deployment=dice.random() < 0.3,
+    )
+    if dice.random() < 0.2:
+        steps.append(Step(dice.randrange(STORM), "edit_tags", ("a",)))
+    steps.append(_fault(dice, at + dice.randint(-4, 12), schedule.elected))
+    ordered = tuple(sorted([*schedule.steps, *steps], key=lambda step: step.at))
+    return replace(schedule, steps=ordered, pool=replace(pool, **traits))
+
+
+# Each story returns what it needs of the Pool, and its steps.
+
+
+def _broken_node(dice, at, _schedule):
+    needs = {
+        "agent": {"startup_taint": dice.choice([WELL_KNOWN_TAINT, NAMED_TAINT])},
+        "daemon": {"daemon_sets": dice.randint(1, 2)},
+        "gate": {"gate": True},
+    }
+    flaw = dice.choice(list(needs))
+    steps = [Step(at, "edit_template", ("a", flaw))]
+    if dice.random() < 0.5:
+        steps += [Step(at + 12, "lose_patience", (), 30), Step(at + dice.randint(15, 30), "retry")]
+    return needs[flaw], steps
+
+
+def _unfit_template(_dice, at, schedule):
+    """A further Machine can only go where there is one."""
+    steps = [Step(at, "edit_template", (name, "unfit")) for name in schedule.replicas]
+    if sum(schedule.replicas.values()) < 2:
+        steps.append(Step(0, "scale", ("a", 2)))
+    return {"deployment": True}, steps
+
+
+def _held_roll(dice, at, schedule):
+    """The hold comes just before the roll, or while a successor starts."""
+    bearer, whose = dice.choice(["Machine", "Node", "pod"]), dice.choice(["ours", "ours", "Karpenter's"])
+    held_at, seconds = at + dice.choice([-6, -3, 0, 3, 6]), dice.choice([0, 0, 40, 200])
+    steps = [Step(held_at, "hold", (bearer, "oldest", whose, seconds)), _roll(dice, at)]
+    if schedule.health and bearer == "Machine":
+        steps.append(Step(held_at + 3, "sicken", ("worker", "oldest", _unready(dice)), 40))
+    if dice.random() < 0.4:
+        steps.append(Step(at + dice.randint(-6, 12), "cordon", (_which(dice),)))
+    return {}, steps
+
+
+def _cordoned_roll(dice, at, schedule):
+    """The oldest Machine would otherwise go first."""
+    steps = [Step(0, "scale", ("a", 2))] if schedule.replicas["a"] < 2 else []
+    return {}, [*steps, Step(at - 6, "cordon", ("oldest",)), _roll(dice, at)]
+
+
+def _paused_roll(dice, at, _schedule):
+    """The pause comes before the roll or in its midst. Without a step that ends it, it lasts into the calm."""
+    paused_at = at + dice.choice([-6, 0, 3, 6, 9])
+    ending = [Step(paused_at + dice.randint(9, 40), "resume")] if dice.random() < 0.5 else []
+    return {}, [_roll(dice, at), Step(paused_at, "pause"), *ending]
+
+
+def _new_input(dice, at, _schedule):
+    """The policy keeps it, or is told to replace, before the change or after."""
+    change, setting = dice.choice([("edit_user_data", "userDataChanges"), ("publish_image", "imageChanges")])
+    steps = [Step(at, change)]
+    if dice.random() < 0.6:
+        steps.append(Step(dice.choice([0, at + 3]), "replace_on", (setting,)))
+    return {"moving_image": change == "publish_image"}, steps
+
+
+def _shortage(dice, at, _schedule):
+    return {"smaller_fallback": True}, [Step(at - 3, "run_short"), _roll(dice, at)]
+
+
+def _return(dice, at, _schedule):
+    keeps = [Step(at, "hold", ("Node", "oldest", "ours", 0)), Step(at, "cordon", ("oldest",))]
+    steps = dice.choice([[], [Step(at, "restock")], [dice.choice(keeps), Step(at + 6, "restock")]])
+    return {"returns": True, "smaller_fallback": dice.random() < 0.5}, steps
+
+
+def _roll(dice, at):
+    return dice.choice([Step(at, "edit_template", ("a",)), Step(at, "restart")])
 
 
 def _replicas(dice, small, outage):

@@ -15,6 +15,7 @@ from tests.chaos.fleet import Fleet
 from tests.chaos.gateway import Gateway
 from tests.chaos.ledger import Ledger
 from tests.chaos.processes import Processes
+from tests.chaos.replacements import Replacements
 from tests.chaos.saboteur import Saboteur
 from tests.chaos.schedule import LONGEST_FAULT
 from tests.support.clock import PATIENCE
@@ -24,6 +25,7 @@ from tests.support.orphans import add_policy, set_ids_apart
 STORM_STEP = 3  # seconds on the clock
 LEADERS_STEP, LONE_STEP = 4, 10  # in the calm; a longer step would cost a leader its Lease
 BUDGET_HOLDS = 20  # seconds into the calm
+QUIET, LONGEST_WAIT = 40, 200  # seconds for which the operator watches a rollout stand still, and watches at most
 CONVERGES_WITHIN = 3000  # seconds on the clock: a rollout's rounds may each wait out a backoff and a lagging read
 ORPHAN_STEP = 150
 ORPHANS_GO_WITHIN = 2700  # seconds on the clock: the first scan, a grace period, and the scan after it
@@ -36,13 +38,15 @@ class Storm:
         self._world, self._clock, self._schedule, self._gateway = world, world.clock, schedule, gateway
         self._processes = Processes(world, gateway, schedule.elected)
         self._happened, breaches = happened, []
-        self._fleet = fleet = Fleet(world, schedule, happened)
+        self._fleet = fleet = Fleet(world, schedule, gateway, breaches, happened)
         self._ledger = Ledger(world, schedule, fleet, breaches)
-        self._deletions = gateway.judge = Deletions(world.admin, fleet, breaches, happened)
+        self._replacements = Replacements(world.clock, schedule, fleet, breaches, happened)
+        self._deletions = gateway.judge = Deletions(world.admin, fleet, self._replacements, breaches, happened)
         self._saboteur = Saboteur(world, schedule.cloud, gateway, self._processes, happened)
         self._backups = Backups(world, gateway, fleet, self._ledger, self._deletions, happened)
         casualties = Casualties(world, fleet, self._ledger, happened)
-        self._actors = fleet, fleet.masters, fleet.neighbour, casualties, self._saboteur, self._backups
+        operators = fleet, fleet.masters, fleet.neighbour, fleet.holds, fleet.changes
+        self._actors = *operators, casualties, self._saboteur, self._backups
         self._calm_step = LEADERS_STEP if schedule.elected else LONE_STEP
         self._writes_seen = self._cloud_calls = 0
         if proxy := getattr(world.backend, "proxy", None):
@@ -91,8 +95,38 @@ class Storm:
             await self._tick(self._calm_step)
         await self._watch_pods()
         await self._fleet.relax_budget()
+        if self._fleet.needs_mending:
+            await self._until_quiet()
+            self._processes.kill(self._processes.leader)  # what holds a rollout back must outlast the process
+            await self._until_quiet()
+            if any(step.name == "retry" for step in self._schedule.steps):
+                await self._retry()
+            await self._fleet.mend()
         await self._converge()
         await self._ledger.check_at_rest()
+        self._fleet.changes.note_outcome()
+
+    async def _retry(self):
+        """Halt the rollout on its broken successors and retry it. With no fault in the way, they must go."""
+        changes = self._fleet.changes
+        await self._fleet.holds.resume()
+        async with contextlib.asynccontextmanager(changes.lose_patience)():
+            await self._until_quiet()
+            broken = self._replacements.broken_successors()
+            await changes.retry()
+            await self._until_quiet()
+            left = broken & self._replacements.broken_successors()
+            assert not left, f"retry: {sorted(left)} outlived the retry"
+        if broken:
+            self._happened.add("a halted rollout that was retried")
+
+    async def _until_quiet(self):
+        """Let a rollout go as far as it will, now that no fault or budget is in its way."""
+        quiet = 0
+        for _ in range(LONGEST_WAIT // self._calm_step):
+            quiet = 0 if await self._tick(self._calm_step) else quiet + self._calm_step
+            if quiet >= QUIET:
+                return
 
     async def _collect_orphans(self):
         """What a restore lost must stay. Where there is no such instance, a leak is made, and that must go."""
@@ -170,9 +204,10 @@ class Storm:
         assert not problem, f"stuck: {problem}"
 
     async def _tick(self, seconds):
-        """Returns whether the controllers or the kubelets wrote anything."""
+        """Returns whether the controllers or the Nodes wrote anything."""
         self._processes.supervise()
         reported = await self._fleet.kubelets.report()
+        reported |= await self._fleet.agents.act(self._fleet.machines)
         self._clock.advance(seconds)
         await self._until_idle()
         for _ in range(4):  # waits that only gather work should not each take a whole tick
@@ -190,6 +225,7 @@ class Storm:
             await self._look()
         if any("/pods/" in path for path, _ in news):
             await self._watch_pods()
+        self._fleet.holds.end_tick()
         self._ledger.check()
         return bool(news or reported)
 
@@ -198,6 +234,7 @@ class Storm:
             await self._observe()  # an instance may end some time after the call that asked for it
         await self._fleet.look(self._ledger.running)
         self._deletions.count_replacements(self._fleet.machines)
+        self._replacements.look(self._fleet.machines)
 
     async def _watch_pods(self):
         for pod in await self._fleet.evicted_pods():
