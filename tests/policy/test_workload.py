@@ -193,3 +193,12 @@ def test_pods_are_read_only_during_a_rollout_and_only_on_the_nodes_that_it_touch
     pool.settle()
     pool.reads.clear()
     assert (pool.settle(), pool.reads) == ("Complete", [])
+
+
+@pytest.mark.parametrize(("restarts", "running_for", "ready"), [(0, 2, True), (3, 2, False), (3, 40, True)])
+def test_a_daemon_between_two_crashes_is_not_ready(restarts, running_for, ready):
+    container = {"restartCount": restarts, "state": {"running": {"startedAt": objects.ago(running_for)}}}
+    status = objects.readiness("True") | {"containerStatuses": [container]}
+    pod = objects.pod("agent", status=status, ownerReferences=objects.controlled_by("DaemonSet", "agent"))
+
+    assert NodePods.of([pod], objects.NOW, objects.NOW).daemons == {"ns/agent": ready}

@@ -79,9 +79,23 @@ class PodCondition(Struct, frozen=True):
     message: str = ""
 
 
+class RunningContainer(Struct, frozen=True):
+    started_at: datetime | None = None
+
+
+class ContainerState(Struct, frozen=True):
+    running: RunningContainer | None = None
+
+
+class ContainerStatus(Struct, frozen=True):
+    restart_count: int = 0
+    state: ContainerState = ContainerState()
+
+
 class PodStatus(Struct, frozen=True):
     phase: str = ""
     conditions: tuple[PodCondition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
     start_time: datetime | None = None
 
 

@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from nodesmith.api.core import Node, Pod
 from nodesmith.api.holds import Hold, pod_hold
 
 OWNER_KEY_LENGTH = 8  # of a UID, to keep the status small. Two owners that share one can only lengthen a wait
+STEADY_AFTER = timedelta(seconds=30)
 
 
 def owner_key(pod: Pod) -> str:
@@ -19,6 +20,12 @@ def daemon_set_of(pod: Pod) -> str:
     """Return the namespace and name of the pod's DaemonSet, or nothing if it has none."""
     owner = pod.controller
     return f"{pod.namespace}/{owner.name}" if owner and pod.is_daemon else ""
+
+
+def is_steadily_ready(pod: Pod, now: datetime) -> bool:
+    """Say whether the pod is Ready, and not just between two crashes, as one without a probe is."""
+    restarted = [container.state.running for container in pod.status.container_statuses if container.restart_count]
+    return pod.ready and not any(run and run.started_at and now - run.started_at < STEADY_AFTER for run in restarted)
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class NodePods:
         holds, owners = [], Counter[str]()
         for pod in pods:
             if name := daemon_set_of(pod):
-                daemons[name] = daemons.get(name, False) or pod.ready
+                daemons[name] = daemons.get(name, False) or is_steadily_ready(pod, now)
             elif not (pod.stays_in_drain or pod.finished or pod.deleting):
                 owners[owner_key(pod)] += 1
             if hold := pod_hold(pod, now):
