@@ -280,6 +280,10 @@ class Fleet:
             return f"the Nodes are {nodes}, and the Machines {list(map(name_of, self.machines))}"
         return await self.changes.unconverged(self.machines) or await self._untrue_status()
 
+    async def account(self):
+        """Return what the policy says, to explain a breach that was found without it."""
+        return condition(await self._admin.get(POLICIES, "pool"), "UpToDate")
+
     async def _untrue_status(self):
         for each in await self._admin.list(MACHINE_SETS):
             status, replicas = each.get("status", {}), self.replicas[name_of(each)]

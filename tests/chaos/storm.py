@@ -201,7 +201,7 @@ class Storm:
                     return
         await self._look()
         problem = await self._fleet.unconverged()
-        assert not problem, f"stuck: {problem}"
+        assert not problem, f"stuck: {problem}; the policy says {await self._fleet.account()}"
 
     async def _tick(self, seconds):
         """Returns whether the controllers or the Nodes wrote anything."""
