@@ -51,6 +51,17 @@ def test_a_halt_outlasts_its_machine_and_a_restart_and_ends_with_a_revert():
     assert (pool.settle(), pool.types()) == ("Complete", ["a", "a", "b", "b"])
 
 
+def test_a_successor_that_a_restart_withdraws_before_it_has_a_node_halts_nothing():
+    pool = adopted()
+    pool.edit("set0", "b")
+    pool.turn()
+    pool.now += timedelta(seconds=5)
+    pool.configure(restarted_at=pool.now)
+    (withdrawal,) = pool.decide().steps
+    pool.take(withdrawal)
+    assert (pool.settle(), pool.types()) == ("Complete", ["b"] * 3)
+
+
 def test_a_successor_that_a_health_check_deletes_halts_the_rollout():
     pool = adopted()
     pool.edit("set0", BROKEN)

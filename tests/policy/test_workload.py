@@ -115,6 +115,18 @@ def test_a_mended_template_ends_a_stall_although_the_small_machines_run_some_pod
     assert (pool.settle(), pool.types(), pool.workload.on("")) == ("Complete", [mended] * 6, [])
 
 
+@each_budget
+def test_a_mended_template_ends_a_stall_although_a_scale_up_made_more_unfit_machines(budget):
+    pool = busy(**budget)
+    pool.edit("set0", TINY)
+    pool.settle()
+    pool.edit("set0", replicas=7)
+    pool.workload.grow(8)
+    assert (pool.settle(), pool.types().count("a")) == ("PodsUnschedulable", 2)
+    pool.edit("set0", "b")
+    assert (pool.settle(), pool.types(), pool.workload.on("")) == ("Complete", ["b"] * 7, [])
+
+
 @pytest.mark.parametrize("backlog", [1, 5])
 @pytest.mark.parametrize("budget", [*BUDGETS.values(), {"maxSurge": 3}], ids=str)
 def test_pods_that_had_no_node_before_stop_nothing_even_if_the_surge_took_them_for_a_while(budget, backlog):

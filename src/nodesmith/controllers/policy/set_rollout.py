@@ -192,6 +192,10 @@ class SetRollout:
             retried_at is not None and self._created(machine) < retried_at and self.has_passed(retried_at - CLOCK_SKEW)
         )
 
+    def is_superseded(self, machine: Machine) -> bool:
+        """Tell whether the Machine was made from a template that this rollout tried, and is outdated again."""
+        return machine.name in self.outdated and made_from(machine) in self._stored.tried
+
     def is_older(self, machine: Machine, limit: timedelta) -> bool:
         return self.has_passed(self._created(machine) + limit)
 
@@ -219,12 +223,16 @@ class SetRollout:
                 self.kept[machine.name] = [difference.drift for difference in differences]
 
     def _why_too_old(self, machine: Machine) -> str:
-        restarted_at, max_age = self._rollout.restarted_at, span(self._rollout.max_age)
-        if restarted_at and self._created(machine) < restarted_at and self.has_passed(restarted_at):
+        max_age = span(self._rollout.max_age)
+        if self._is_restarted(machine):
             return "the pool was restarted"
         if max_age and self.is_older(machine, max_age):
             return f"it is older than {self._rollout.max_age}"
         return ""
+
+    def _is_restarted(self, machine: Machine) -> bool:
+        restarted_at = self._rollout.restarted_at
+        return restarted_at is not None and self._created(machine) < restarted_at and self.has_passed(restarted_at)
 
     # What is available
 
@@ -422,7 +430,7 @@ class SetRollout:
         to_replace = {machine.name for machine in self.claims.members} & self.outdated.keys()
         given_up = []
         for machine in self._state.lost:
-            if is_returning(machine) or self.is_retried(machine):
+            if is_returning(machine) or self.is_retried(machine) or self._is_restarted(machine):
                 continue
             differences = self._state.target.differences(machine, self._rollout, self._stored)
             if any(difference.rolls or difference.drift is Drift.TEMPLATE for difference in differences):

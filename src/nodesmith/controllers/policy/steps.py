@@ -98,7 +98,11 @@ class StepChooser:
         # The way out of a stall is to mend the template. The Machines that fell short must then be able to go, even
         # with the few pods that they took, since they have the budget that better ones need.
         is_newcomer = predecessor_of(machine) in self._departures or any(s.successor is machine for s in group.slots)
-        if not is_newcomer or group.holds_on(machine, read_pods=True):
+        if not is_newcomer:
+            # A scale-up or a repair may have made more like them. Their places are needed too, if that evicts nothing.
+            is_idle = group.is_superseded(machine) and not group.runs_pods(machine)
+            return is_idle and not group.holds_on(machine, read_pods=True)
+        if group.holds_on(machine, read_pods=True):
             return False
         return machine.name in group.outdated or machine.name in group.overdue or not group.runs_pods(machine)
 
@@ -194,6 +198,8 @@ class StepChooser:
         budget = self._budget
         waiting = [(group, slot) for group in self._steady for slot in self._single(group, group.outdated.keys())]
         waiting.sort(key=lambda entry: _urgency(*entry))
+        if self._stalled:  # a successor to a Machine that cannot go yet would keep the surge from those that can
+            waiting.sort(key=lambda entry: _urgency_in_stall(*entry))
         # Deleting a sick Machine takes nothing away, so its replica is given back to the budget. But it may only be cut
         # off, so these too go a budget at a time.
         sick = [slot for group, slot in waiting if not group.serves(slot)]
@@ -255,6 +261,11 @@ def _urgency(group: SetRollout, slot: Slot) -> tuple[bool, bool, bool, timedelta
     machine = slot.machine
     marked = is_marked(machine)
     return group.is_cordoned(machine) and not marked, group.serves(slot), not marked, -group.age(machine), machine.name
+
+
+def _urgency_in_stall(group: SetRollout, slot: Slot) -> tuple[bool, bool]:
+    """Sort the Machines of a template that fell short first. Cordoned ones still go last."""
+    return group.is_cordoned(slot.machine), not group.is_superseded(slot.machine)
 
 
 def _read_ahead(waiting: Sequence[tuple[SetRollout, Slot]]) -> None:
