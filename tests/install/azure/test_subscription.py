@@ -140,7 +140,8 @@ async def test_every_field_reaches_the_vm_and_a_rerun_keeps_what_the_cluster_add
 
     vm = backend.named(VMS, f"{infra_id}-master-0")
     disks = vm.properties["storageProfile"]
-    assert (disks["imageReference"], disks["osDisk"]["diskSizeGB"], len(disks["dataDisks"])) == (RHCOS, 200, 1)
+    image = RHCOS | {"exactVersion": RHCOS["version"]}
+    assert (disks["imageReference"], disks["osDisk"]["diskSizeGB"], len(disks["dataDisks"])) == (image, 200, 1)
     assert (vm.body["tags"]["cost"], vm.properties["securityProfile"]) == ("42", {"encryptionAtHost": True})
     assert not list(backend.store.all(GALLERIES))
     subnets = backend.named(NETWORKS, f"{infra_id}-vnet").properties["subnets"]
