@@ -127,6 +127,20 @@ def test_a_mended_template_ends_a_stall_although_a_scale_up_made_more_unfit_mach
     assert (pool.settle(), pool.types(), pool.workload.on("")) == ("Complete", ["b"] * 7, [])
 
 
+@each_budget
+def test_a_mended_template_ends_a_stall_although_a_set_that_was_empty_made_the_unfit_machines(budget):
+    pool = busy(sizes=(3, 0), **budget)
+    for name in ("set1", "set0"):
+        pool.edit(name, TINY)
+        pool.settle()
+    pool.edit("set1", replicas=4)
+    pool.workload.grow(8)
+    assert (pool.settle(), pool.types().count("a")) == ("PodsUnschedulable", 2)
+    for name in ("set0", "set1"):
+        pool.edit(name, "b")
+    assert (pool.settle(), pool.types(), pool.workload.on("")) == ("Complete", ["b"] * 7, [])
+
+
 @pytest.mark.parametrize("backlog", [1, 5])
 @pytest.mark.parametrize("budget", [*BUDGETS.values(), {"maxSurge": 3}], ids=str)
 def test_pods_that_had_no_node_before_stop_nothing_even_if_the_surge_took_them_for_a_while(budget, backlog):

@@ -20,6 +20,7 @@ class Stall:
 
     refused: bool  # the scheduler has tried and found none
     message: str
+    since: datetime | None  # when the first of their Machines was deleted
 
 
 def departure_of(
@@ -50,20 +51,21 @@ def owners_short_of_nodes(departure: Departure, pods: PodFacts) -> list[str]:
 
 def stall_of(departures: Iterable[Departure], pods: PodFacts) -> Stall | None:
     """Say which evicted pods have no Node, if any."""
-    machines: list[str] = []
+    stalled: list[Departure] = []
     owners: set[str] = set()
     for departure in departures:
         if short := owners_short_of_nodes(departure, pods):
-            machines.append(departure.machine)
+            stalled.append(departure)
             owners.update(short)
-    if not machines:
+    if not stalled:
         return None
-    evicted = f"pods that were evicted from Machine {first_few(machines)}"
+    since = min((departure.at for departure in stalled if departure.at), default=None)
+    evicted = f"pods that were evicted from Machine {first_few([departure.machine for departure in stalled])}"
     waiting = [pods.without_node().by_owner[owner] for owner in sorted(owners)]
     refused = sorted(name for each in waiting for name in each.refused)
     if not refused:
-        return Stall(False, f"{evicted} are being scheduled")
+        return Stall(False, f"{evicted} are being scheduled", since)
     message = f"{evicted} cannot be scheduled, and no further Machine goes until they can: {first_few(refused)}"
     if cause := next((each.cause for each in waiting if each.cause), ""):
         message += f". The scheduler says: {shortened(cause, LONGEST_CAUSE)}"
-    return Stall(True, message)
+    return Stall(True, message, since)

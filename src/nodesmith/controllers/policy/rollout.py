@@ -70,7 +70,7 @@ def decide(policy: MachinePolicy, sets: Sequence[SetState], node_of: NodeOf, pod
     pool = [SetRollout(policy, state, node_of, pods, now) for state in by_name]
     opening = windows.next_opening(rollout.windows, rollout.time_zone, now)
     stall = stall_of((departure for group in pool for departure in group.departures), pods)
-    steps = StepChooser(rollout, pool, in_window=opening is None, stalled=stall is not None).choose()
+    steps = StepChooser(rollout, pool, in_window=opening is None, stall=stall).choose()
     held = held_machines(pool)
     condition, returned = up_to_date(policy, pool, held, stall, opening), fallbacks_returned(pool)
     # This comes last, since all of the above note deadlines.

@@ -192,10 +192,6 @@ class SetRollout:
             retried_at is not None and self._created(machine) < retried_at and self.has_passed(retried_at - CLOCK_SKEW)
         )
 
-    def is_superseded(self, machine: Machine) -> bool:
-        """Tell whether the Machine was made from a template that this rollout tried, and is outdated again."""
-        return machine.name in self.outdated and made_from(machine) in self._stored.tried
-
     def is_older(self, machine: Machine, limit: timedelta) -> bool:
         return self.has_passed(self._created(machine) + limit)
 
@@ -233,6 +229,19 @@ class SetRollout:
     def _is_restarted(self, machine: Machine) -> bool:
         restarted_at = self._rollout.restarted_at
         return restarted_at is not None and self._created(machine) < restarted_at and self.has_passed(restarted_at)
+
+    def possibly_unfit(self, stalled_since: datetime | None) -> list[str]:
+        """Return the outdated Machines whose template may be why evicted pods have had no Node since that time.
+
+        Those are of a template that this rollout tried. A set that was empty or at rest remembers none, so if it was
+        edited during the stall, its youngest Machine is suspect too: one at a time, as each costs a read of its pods.
+        """
+        outdated = [machine for machine in self.claims.members if machine.name in self.outdated]
+        unfit = [machine for machine in outdated if made_from(machine) in self._stored.tried]
+        started = self.progress.started
+        if outdated and started and stalled_since and started > stalled_since:
+            unfit.append(max(outdated, key=lambda machine: (self._created(machine), machine.name)))
+        return [machine.name for machine in unfit]
 
     # What is available
 

@@ -11,7 +11,7 @@ from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import Departure, Rollout
 from nodesmith.controllers.policy.backlog import Backlog
 from nodesmith.controllers.policy.budget import Budget
-from nodesmith.controllers.policy.departures import departure_of
+from nodesmith.controllers.policy.departures import Stall, departure_of
 from nodesmith.controllers.policy.returns import is_returning
 from nodesmith.controllers.policy.set_rollout import SetRollout, shortage_of
 from nodesmith.controllers.state.readiness import has_started
@@ -53,13 +53,14 @@ class Step:
 class StepChooser:
     """Chooses one decision's steps. Replacements that are under way have the first claim on the budget."""
 
-    def __init__(self, rollout: Rollout, pool: Sequence[SetRollout], *, in_window: bool, stalled: bool) -> None:
+    def __init__(self, rollout: Rollout, pool: Sequence[SetRollout], *, in_window: bool, stall: Stall | None) -> None:
         self._pool = pool
         self._steady = [group for group in pool if group.steady]
         self._paused = rollout.paused
         self._halted = any(group.progress.halt for group in pool)
         self._in_window = in_window
-        self._stalled = stalled  # evicted pods have no Node
+        self._stalled = stall is not None  # evicted pods have no Node
+        self._unfit = {name for group in pool for name in group.possibly_unfit(stall.since)} if stall else set()
         self._budget = Budget.of(rollout, pool)
         self._backlog = Backlog(pool)
         self._departures = {departure.machine for group in pool for departure in group.departures}
@@ -100,7 +101,7 @@ class StepChooser:
         is_newcomer = predecessor_of(machine) in self._departures or any(s.successor is machine for s in group.slots)
         if not is_newcomer:
             # A scale-up or a repair may have made more like them. Their places are needed too, if that evicts nothing.
-            is_idle = group.is_superseded(machine) and not group.runs_pods(machine)
+            is_idle = machine.name in self._unfit and not group.runs_pods(machine)
             return is_idle and not group.holds_on(machine, read_pods=True)
         if group.holds_on(machine, read_pods=True):
             return False
@@ -199,7 +200,7 @@ class StepChooser:
         waiting = [(group, slot) for group in self._steady for slot in self._single(group, group.outdated.keys())]
         waiting.sort(key=lambda entry: _urgency(*entry))
         if self._stalled:  # a successor to a Machine that cannot go yet would keep the surge from those that can
-            waiting.sort(key=lambda entry: _urgency_in_stall(*entry))
+            waiting.sort(key=lambda entry: self._urgency_in_stall(*entry))
         # Deleting a sick Machine takes nothing away, so its replica is given back to the budget. But it may only be cut
         # off, so these too go a budget at a time.
         sick = [slot for group, slot in waiting if not group.serves(slot)]
@@ -207,6 +208,10 @@ class StepChooser:
         for group, slot in waiting:
             self._start_replacement(group, slot)
         _read_ahead(waiting)
+
+    def _urgency_in_stall(self, group: SetRollout, slot: Slot) -> tuple[bool, bool]:
+        """Sort the Machines of a template that fell short first. Cordoned ones still go last."""
+        return group.is_cordoned(slot.machine), slot.machine.name not in self._unfit
 
     def _start_replacement(self, group: SetRollout, slot: Slot) -> None:
         budget, machine = self._budget, slot.machine
@@ -261,11 +266,6 @@ def _urgency(group: SetRollout, slot: Slot) -> tuple[bool, bool, bool, timedelta
     machine = slot.machine
     marked = is_marked(machine)
     return group.is_cordoned(machine) and not marked, group.serves(slot), not marked, -group.age(machine), machine.name
-
-
-def _urgency_in_stall(group: SetRollout, slot: Slot) -> tuple[bool, bool]:
-    """Sort the Machines of a template that fell short first. Cordoned ones still go last."""
-    return group.is_cordoned(slot.machine), not group.is_superseded(slot.machine)
 
 
 def _read_ahead(waiting: Sequence[tuple[SetRollout, Slot]]) -> None:
