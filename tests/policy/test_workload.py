@@ -141,6 +141,16 @@ def test_a_mended_template_ends_a_stall_although_a_set_that_was_empty_made_the_u
     assert (pool.settle(), pool.types(), pool.workload.on("")) == ("Complete", ["b"] * 7, [])
 
 
+@each_budget
+@pytest.mark.parametrize(("works_elsewhere", "reason"), [(False, "Complete"), (True, "Halted")])
+def test_the_pools_oldest_node_speaks_for_one_that_had_yet_to_run_a_daemon_set(budget, works_elsewhere, reason):
+    pool = busy(0, sizes=(1, 1), **budget)
+    pool.workload.agents = {"set0-0": works_elsewhere}
+    pool.edit("set1", CRASHING)
+    pool.settle()
+    assert pool.settle(seconds=800) == reason
+
+
 @pytest.mark.parametrize("backlog", [1, 5])
 @pytest.mark.parametrize("budget", [*BUDGETS.values(), {"maxSurge": 3}], ids=str)
 def test_pods_that_had_no_node_before_stop_nothing_even_if_the_surge_took_them_for_a_while(budget, backlog):

@@ -24,14 +24,26 @@ def lacking_on_node(node: Node, startup_taints: Collection[str], gates: Sequence
     return f"its Node lacks the condition {first_few(unmet)}" if unmet else ""
 
 
-def lacking_daemons(node: Node, before: Mapping[str, bool], pods: PodFacts, now: datetime) -> str:
-    """Name the DaemonSets that are not Ready on a new Node. `before` says which were Ready on the one it replaces."""
-    unscheduled = pods.without_node().daemons_by_node.get(node.name, set())
+def daemons_on(node: Node, pods: PodFacts) -> dict[str, bool]:
+    """Return whether each DaemonSet that has made a pod for the Node is Ready there."""
     found = pods.on(node)
+    unscheduled = pods.without_node().daemons_by_node.get(node.name, set())
+    return dict.fromkeys(unscheduled, False) | dict(found.daemons if found else {})
+
+
+def lacking_daemons(
+    node: Node, before: Mapping[str, bool], pods: PodFacts, now: datetime, elder: Node | None = None
+) -> str:
+    """Name the DaemonSets that are not Ready on a new Node. `before` says which were Ready on the one it replaces.
+
+    That one may have gone before a DaemonSet reached it. An `elder` Node then shows whether it is unready anyway.
+    """
+    daemons, found = daemons_on(node, pods), pods.on(node)
     if found is None:
         return "its pods have not been read"
-    daemons = dict.fromkeys(unscheduled, False) | dict(found.daemons)
     if now - found.watched_since < DAEMON_GRACE:
         daemons = dict.fromkeys(before, False) | daemons
+    if elder and any(not ready and name not in before for name, ready in daemons.items()):
+        before = daemons_on(elder, pods) | dict(before)
     unready = sorted(name for name, ready in daemons.items() if not ready and before.get(name, True))
     return f"its Node has no Ready pod of DaemonSet {first_few(unready)}" if unready else ""

@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from nodesmith.api.conditions import Condition
+from nodesmith.api.machine import Machine
 from nodesmith.api.policy import MachinePolicy, SetProgress
 from nodesmith.controllers.policy import returns, windows
 from nodesmith.controllers.policy.departures import stall_of
@@ -67,7 +68,8 @@ def decide(policy: MachinePolicy, sets: Sequence[SetState], node_of: NodeOf, pod
     rollout = policy.spec.rollout
     assert rollout is not None
     by_name = sorted(sets, key=lambda state: state.machine_set.name)
-    pool = [SetRollout(policy, state, node_of, pods, now) for state in by_name]
+    eldest = _eldest(sets, node_of, now)
+    pool = [SetRollout(policy, state, node_of, pods, now, eldest) for state in by_name]
     opening = windows.next_opening(rollout.windows, rollout.time_zone, now)
     stall = stall_of((departure for group in pool for departure in group.departures), pods)
     steps = StepChooser(rollout, pool, in_window=opening is None, stall=stall).choose()
@@ -86,6 +88,12 @@ def decide(policy: MachinePolicy, sets: Sequence[SetState], node_of: NodeOf, pod
         counts=_counts(pool, len(held)),
         recheck=min(waits, default=None),
     )
+
+
+def _eldest(sets: Sequence[SetState], node_of: NodeOf, now: datetime) -> Machine | None:
+    members = (machine for state in sets for machine in state.claims.members)
+    ready = (machine for machine in members if (node := node_of(machine)) and node.ready)
+    return min(ready, key=lambda machine: (machine.metadata.creation_timestamp or now, machine.name), default=None)
 
 
 def _counts(pool: Sequence[SetRollout], held: int) -> Counts:

@@ -15,7 +15,7 @@ from nodesmith.api.machineset import MachineSet
 from nodesmith.api.policy import Departure, Halt, MachinePolicy, SetProgress, span
 from nodesmith.api.reasons import ErrorReason
 from nodesmith.controllers.policy import halts
-from nodesmith.controllers.policy.availability import lacking_daemons, lacking_on_node
+from nodesmith.controllers.policy.availability import daemons_on, lacking_daemons, lacking_on_node
 from nodesmith.controllers.policy.departures import owners_short_of_nodes
 from nodesmith.controllers.policy.drift import made_from
 from nodesmith.controllers.policy.outdated import Drift, Target
@@ -53,11 +53,21 @@ class SetRollout:
     that is still ahead, it notes that in `changes_in`.
     """
 
-    def __init__(self, policy: MachinePolicy, state: SetState, node_of: NodeOf, pods: PodFacts, now: datetime) -> None:
+    def __init__(
+        self,
+        policy: MachinePolicy,
+        state: SetState,
+        node_of: NodeOf,
+        pods: PodFacts,
+        now: datetime,
+        eldest: Machine | None,
+    ) -> None:
+        """`eldest` is the oldest Machine with a Ready Node in the whole pool."""
         assert policy.spec.rollout is not None
         self._rollout = policy.spec.rollout
         self._generation = policy.metadata.generation
         self._state = state
+        self._eldest = eldest
         self._stored = state.target.template.noted_in(_updated_progress(policy, state))
         self.target = state.target
         self.now = now
@@ -276,7 +286,8 @@ class SetRollout:
         predecessor = self._predecessors.get(machine.name)
         if predecessor is None:
             return ""
-        if lack := lacking_daemons(node, self._daemons_of(predecessor), self.pods, self.now):
+        elder = self.node_of(self._eldest) if self._eldest and self._eldest is not machine else None
+        if lack := lacking_daemons(node, self._daemons_of(predecessor), self.pods, self.now, elder):
             self.changes_in.append(POD_RECHECK)
         return lack
 
@@ -284,11 +295,7 @@ class SetRollout:
         if isinstance(predecessor, Departure):
             return predecessor.daemons
         node = self.node_of(predecessor)
-        if node is None:
-            return {}
-        pods = self.pods.on(node)
-        unscheduled = self.pods.without_node().daemons_by_node.get(node.name, set())
-        return dict.fromkeys(unscheduled, False) | dict(pods.daemons if pods else {})
+        return daemons_on(node, self.pods) if node else {}
 
     def _is_only_cordoned(self, slot: Slot) -> bool:
         node = self._working_node(slot.machine) if slot.successor or slot.machine.name in self.outdated else None
