@@ -189,13 +189,16 @@ async def test_a_rollout_with_no_budget_of_its_own_takes_a_third_at_a_time_and_s
     names = await running(world, 3)
     for name in names:
         await world.admin.patch(MACHINES, name, {"spec": HELD})
-    await add_policy(world, rollout={"maxSurge": 0, "maxUnavailable": "100%"})
+    await add_policy(world, rollout={"maxSurge": 0, "maxUnavailable": "100%", "readyTimeout": "10h"})
     await retype(world)
-    await world.until_object(POLICIES, "pool", lambda p: "a third of" in condition(p, "UpToDate").get("message", ""), 1)
+    await world.until_object(POLICIES, "pool", lambda p: condition(p, "UpToDate").get("reason") == "Blocked", 1)
     [rolled] = set(names) - await staying(world)
     asked = await world.until_reason(rolled, "Disrupted", "Rollout")
     assert asked["message"].startswith("MachinePolicy pool deleted it, because it differs from the template")
 
+    await world.admin.patch(MACHINES, rolled, {"spec": {"lifecycleHooks": None}})
+    await until_new(world, names, 1)
+    await world.until_object(POLICIES, "pool", lambda p: "a third of" in condition(p, "UpToDate").get("message", ""), 1)
     await world.scale("workers", 0)
     for name in set(names) - {rolled}:
         assert "MachineSet workers" in (await world.until_reason(name, "Disrupted", "ScaleDown"))["message"]
