@@ -28,10 +28,10 @@ async def test_a_worker_comes_and_goes_by_the_masters_identity_and_the_installer
     backend.changers.clear()
     async with booted(site, directory, master) as admin:
         await site.create(directory, "kubeadm", wait=True)
-        held = [
-            base64.b64decode(value).decode() for each in await admin.list(SECRETS) for value in each["data"].values()
-        ]
-        assert not [secret for secret in backend.secret_values() if secret in str(held)]
+        held = b"".join(
+            base64.b64decode(value) for each in await admin.list(SECRETS) for value in each["data"].values()
+        )
+        assert not [secret for secret in backend.secret_values() if secret.encode() in held]
         [worker] = [each for each in await backend.instances() if each != master]
         assert backend.identities_of(master.machine_name).isdisjoint(backend.identities_of(worker.machine_name))
         for each in await admin.list(MACHINE_SETS):
