@@ -129,7 +129,7 @@ def test_a_policy_remembers_the_keys_that_changed_and_the_latest_of_the_former_o
 
 @pytest.mark.parametrize("damaged", ["", "a", '{"a": 1}', "[1]"])
 def test_a_damaged_list_of_keys_is_empty(damaged):
-    assert retag.keys_in(objects.machine(annotations={retag.RETAG_ANNOTATION: damaged}), retag.RETAG_ANNOTATION) == []
+    assert retag.pending_keys(objects.machine(annotations={retag.RETAG_ANNOTATION: damaged})) == []
 
 
 async def one_machine_under(world, rollout, provider):

@@ -196,6 +196,9 @@ class PolicyStatus(Struct, frozen=True):
     leaks: tuple[str, ...] = ()  # the ids of instances that outlived a Machine whose deletion was seen
     conditions: tuple[Condition, ...] = ()
 
+    def progress_of(self, set_uid: str) -> SetProgress | None:
+        return next((entry for entry in self.rollouts if entry.uid == set_uid), None)
+
 
 class MachinePolicy(Object, frozen=True):
     """Says what nodesmith may delete or buy for the selected MachineSets, beyond what the Machine API would."""

@@ -7,7 +7,7 @@ import msgspec
 
 from nodesmith.api.conditions import INSTANCE_CONFIGURED
 from nodesmith.api.machine import Machine
-from nodesmith.kube.meta import Json, Object
+from nodesmith.kube.meta import Json
 
 # On a Machine: a JSON list of the keys of the tags that have changed in its spec, and not yet on its instance.
 RETAG_ANNOTATION = "nodesmith.dev/retag"
@@ -20,10 +20,10 @@ class RetagReason(StrEnum):
     REFUSED = "RetagRefused"  # the role may not change the tags in place, so a rollout replaces the Machine
 
 
-def keys_in(bearer: Object, annotation: str) -> list[str]:
-    """Return the keys that an annotation lists. One that is absent or damaged lists none."""
+def pending_keys(machine: Machine) -> list[str]:
+    """Return the keys of the tags that have yet to reach the instance. A damaged annotation lists none."""
     try:
-        return msgspec.json.decode(bearer.metadata.annotations.get(annotation, "[]"), type=list[str])
+        return msgspec.json.decode(machine.metadata.annotations.get(RETAG_ANNOTATION, "[]"), type=list[str])
     except msgspec.DecodeError:
         return []
 

@@ -112,7 +112,7 @@ class InstanceMaintainer:
             return None
         if isinstance(provider, Retagger):
             try:
-                if wait := await provider.retag(machine, retag.keys_in(machine, retag.RETAG_ANNOTATION)):
+                if wait := await provider.retag(machine, retag.pending_keys(machine)):
                     return wait
             except Forbidden as refusal:
                 raise refusal.recast(_RetagRefused) from None

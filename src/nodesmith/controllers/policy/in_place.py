@@ -75,7 +75,7 @@ class InPlaceUpdater:
         if policy is None or rollout is None or rollout.paused or any(rollout_problems(rollout)):
             return None
         tags = TemplateTags.of(machine_set, self._env.context)
-        progress = next((entry for entry in policy.status.rollouts if entry.uid == machine_set.uid), None)
+        progress = policy.status.progress_of(machine_set.uid)
         # The policy stores which keys have changed first, so that a revert finds them even after a restart.
         if tags is None or progress is None or progress.tags != tags.wanted:
             return None

@@ -470,7 +470,7 @@ def _at_rest(state: SetState) -> SetProgress:
 def _updated_progress(policy: MachinePolicy, state: SetState) -> SetProgress:
     """Return what is stored of the set, with its present template noted. A set that is new to the policy is at rest."""
     template = state.target.template
-    stored = next((entry for entry in policy.status.rollouts if entry.uid == state.machine_set.uid), None)
+    stored = policy.status.progress_of(state.machine_set.uid)
     if stored is None:
         return _at_rest(state)
     if (

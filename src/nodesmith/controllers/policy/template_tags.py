@@ -68,7 +68,7 @@ class TemplateTags:
         if (edited := self.copied_into(spec, keys)) is spec:
             return None
         changed = _differing(self.field.require(spec), self.field.require(edited))
-        pending = retag.listing(sorted(changed.union(retag.keys_in(machine, retag.RETAG_ANNOTATION))))
+        pending = retag.listing(sorted(changed.union(retag.pending_keys(machine))))
         return {
             "metadata": {"annotations": {retag.RETAG_ANNOTATION: pending}},
             "spec": {"providerSpec": {"value": merge_patch(spec, edited)}},
