@@ -313,10 +313,9 @@ def _is_successor(snapshot: ClusterSnapshot, machine: Machine) -> bool:
 def _replace(snapshot: ClusterSnapshot, machine: Machine) -> Command:
     """Return the command that has the Machine replaced. If it halts a rollout, a deletion would leave that halted."""
     policy, owner = snapshot.policy_for(machine, Section.ROLLOUT), machine.controller
-    if policy and owner:
-        halts = (entry.halt for entry in policy.status.rollouts if entry.uid == owner.uid and entry.halt)
-        if any(halt.created == machine.metadata.creation_timestamp for halt in halts):
-            return rollout_remedies.retry(snapshot.target, policy.name)
+    progress = policy.status.progress_of(owner.uid) if policy and owner else None
+    if policy and progress and progress.halt and progress.halt.created == machine.metadata.creation_timestamp:
+        return rollout_remedies.retry(snapshot.target, policy.name)
     return _delete(snapshot.target, machine)
 
 

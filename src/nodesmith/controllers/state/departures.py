@@ -10,8 +10,8 @@ from nodesmith.controllers.state.surge import predecessor_of
 
 def departures_of(policies: Iterable[MachinePolicy], machine_set: MachineSet) -> tuple[Departure, ...]:
     policy = governing(policies, machine_set, Section.ROLLOUT)
-    rollouts = policy.status.rollouts if policy else ()
-    return next((progress.departures for progress in rollouts if progress.uid == machine_set.uid), ())
+    progress = policy.status.progress_of(machine_set.uid) if policy else None
+    return progress.departures if progress else ()
 
 
 def vacancies(departures: Iterable[Departure], claims: Claims) -> list[str]:
