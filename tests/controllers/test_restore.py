@@ -1,12 +1,14 @@
 """etcd is restored from a snapshot under live controllers, which take no Lease."""
 
+import asyncio
+
 import pytest
 
 from nodesmith.api.core import CONFIG_MAPS, NODES
 from nodesmith.api.crds import definitions
 from nodesmith.api.machine import MACHINES
 from nodesmith.clock import Clock
-from nodesmith.kube.client import connect
+from nodesmith.kube.client import HttpClient, connect
 from nodesmith.kube.credentials import load_credentials
 from nodesmith.sandbox.control_plane import start_control_plane
 from tests.guides.tasks import clean_up
@@ -54,6 +56,35 @@ async def test_a_scale_down_works_and_the_worker_that_the_backup_lacks_is_only_r
     assert len(terminated) == 1
     assert lost["status"]["providerStatus"]["instanceId"] not in terminated
     assert len(world.backend.sent("RunInstances")) == 4
+
+
+async def test_a_revived_deletion_takes_its_node_though_machines_are_listed_again_before_nodes(
+    world, tmp_path, monkeypatch
+):
+    await world.running_machine("m1", provider=PLAIN)
+    await world.kill()
+    await world.admin.delete(MACHINES, "m1")
+    await save_snapshot(world.plane, snapshot := tmp_path / "snapshot")
+    world.start()
+    await world.until_gone("m1", step=2)
+    pages, may_list_nodes = HttpClient.pages, asyncio.Event()
+
+    async def slow_for_nodes(self, resource, *arguments):
+        if resource is NODES:
+            await may_list_nodes.wait()
+        async for page in pages(self, resource, *arguments):
+            yield page
+
+    monkeypatch.setattr(HttpClient, "pages", slow_for_nodes)
+    await restore_snapshot(world.plane, snapshot)
+
+    async def has_come_to_the_node():
+        return not await world.admin.get(MACHINES, "m1") or "nodes are being listed" in await world.everything_said()
+
+    await world.until(has_come_to_the_node, step=2)
+    may_list_nodes.set()
+    await world.until_gone("m1", step=2)
+    assert await world.admin.get(NODES, "m1") is None
 
 
 @pytest.mark.long

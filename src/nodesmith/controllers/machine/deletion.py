@@ -230,6 +230,9 @@ class Deletion:
         """Delete the Machine's Nodes, unless another Machine has them too, and remove the finalizer."""
         cluster = self._cluster
         await self._look_for_node(machine)
+        # A restore of etcd may have brought the Node back, and Machines may be listed again before Nodes are.
+        if machine.status.node_ref and cluster.node_of(machine) is None:
+            await cluster.nodes.refresh(machine.status.node_ref.name)
         nodes = cluster.nodes_by_provider_id[own_provider_id(machine)]
         if (linked := cluster.node_of(machine)) and linked not in nodes:
             nodes.append(linked)
