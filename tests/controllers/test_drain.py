@@ -1,5 +1,6 @@
 """No kubelet or controller manager runs here, so the tests play both."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -8,6 +9,7 @@ from nodesmith.api import keys
 from nodesmith.api.core import NODES, PODS, SECRETS
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
+from nodesmith.kube.client import HttpClient
 from nodesmith.kube.meta import timestamp
 from tests.joining.steps import address
 from tests.support.cluster import BUDGETS, condition, name_of
@@ -21,6 +23,26 @@ UNBALANCED = "node.kubernetes.io/exclude-from-external-load-balancers"
 async def no_pods_left(world):
     yield
     await world.admin.delete(PODS, gracePeriodSeconds=0)
+
+
+class PodLists:
+    """Notes each list of the pods on Node m1, and makes the API server's cache lack the pods named in `unseen`."""
+
+    def __init__(self, monkeypatch):
+        self.made, self.unseen = [], set()
+        send = HttpClient.request
+
+        async def request(client, method, path, body=None, query=None, **options):
+            reply = await send(client, method, path, body, query, **options)
+            if (query or {}).get("fieldSelector") != "spec.nodeName=m1":
+                return reply
+            cached = query.get("resourceVersion") == "0"
+            self.made.append("cached" if cached else "current")
+            page = json.loads(reply)
+            page["items"] = [pod for pod in page["items"] if not (cached and name_of(pod) in self.unseen)]
+            return json.dumps(page).encode()
+
+        monkeypatch.setattr(HttpClient, "request", request)
 
 
 async def stop_pod(world, name):
@@ -52,6 +74,35 @@ async def test_the_instance_stays_until_evicted_pods_have_stopped(world):
     await stop_pod(world, "web")
     await world.until_gone("m1", step=1)
     assert [await is_evicted(world, name) for name in ("agent", "elsewhere")] == [False, False]
+
+
+async def test_a_drain_waits_on_cached_lists_and_ends_on_one_current_list(world, monkeypatch):
+    lists = PodLists(monkeypatch)
+    await world.running_machine("m1")
+    await add_pod(world, "web", "m1")
+    await world.admin.delete(MACHINES, "m1")
+    await world.until(lambda: lists.made.count("cached") >= 3, step=1)
+    assert "current" not in lists.made
+
+    await stop_pod(world, "web")
+    await world.until_gone("m1", step=1)
+    assert (lists.made.count("current"), lists.made[-1]) == (1, "current")
+
+
+@pytest.mark.parametrize("others", [[], ["web"]], ids=["alone", "beside another"])
+async def test_a_pod_that_the_servers_cache_lacks_still_holds_the_drain(world, monkeypatch, others):
+    PodLists(monkeypatch).unseen.add("db-0")
+    await world.running_machine("m1")
+    await add_pod(world, "db-0", "m1", labels={"app": "db"})
+    await add_strict_budget(world)
+    for name in others:
+        await add_pod(world, name, "m1")
+    await world.admin.delete(MACHINES, "m1")
+    for name in others:
+        await until_evicted(world, name)
+        await stop_pod(world, name)
+
+    await assert_held_by_the_budget(world, "m1")
 
 
 async def test_a_pod_that_lands_during_the_drain_is_awaited(world):

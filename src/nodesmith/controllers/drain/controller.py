@@ -8,7 +8,7 @@ from nodesmith.api import etcd, keys
 from nodesmith.api.conditions import DRAINED, SETTLED, Condition, Severity, met, unmet
 from nodesmith.api.controlplane import MEMBER_REMOVED_ANNOTATION
 from nodesmith.api.core import PODS, Json, Node, Pod
-from nodesmith.api.drain import DRAIN_KEY, DrainRecord, DrainStage
+from nodesmith.api.drain import DRAIN_KEY, DrainRecord, DrainStage, stored_drain
 from nodesmith.api.machine import MACHINES, Machine, Phase
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.policy import DRAIN_OVERRIDDEN, MachinePolicy, Section
@@ -20,7 +20,7 @@ from nodesmith.controllers.state import blockers
 from nodesmith.controllers.state.cluster import ClusterState, own_provider_id
 from nodesmith.controllers.state.report import Report, describe_hooks
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, changed, updated
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, updated
 
 WORKERS = 32
 POD_RECHECK = 2
@@ -46,7 +46,7 @@ class DrainController:
         )
         self.queue.watch(cluster.machines, when=updated(_inputs, only=_is_leaving))
         # A spot notice cannot wait out a backoff, and a Node that joins late needs a drain of its own.
-        self.queue.watch(cluster.nodes, keys=self._leaving_machines_of, when=changed(_node_inputs))
+        self.queue.watch(cluster.nodes, keys=self._leaving_machines_of, when=_node_matters)
 
     def _leaving_machines_of(self, node: Node) -> list[str]:
         linked = self._cluster.machines_by_node[node.name]
@@ -103,8 +103,9 @@ class DrainController:
     async def _proceed(self, machine: Machine, node: Node) -> Outcome:
         """Make one pass, report how it went, and say when to make the next."""
         cluster = self._cluster
-        cluster.events.routine(MACHINES, machine, DrainEvent.DRAIN_PROCEEDS, "Node drain proceeds")
         record = decisions.record_to_resume(machine, node)
+        if record != stored_drain(machine):  # the first pass
+            cluster.events.routine(MACHINES, machine, DrainEvent.DRAIN_PROCEEDS, "Node drain proceeds")
         try:
             condition, record = await self._drain(machine, node, record)
         except ApiError as error:
@@ -196,10 +197,14 @@ class DrainController:
         policy = cluster.policy_for(machine, Section.DRAIN)
         if deadline.limit_of(policy, node):
             machine = await cluster.machines.update(machine, lambda new: deadline.start_patch(new, cluster.clock.now()))
+        too_late = decisions.is_too_late(machine, node, cluster.clock.now())
+        overdue = (until := self._until_deadline(machine, node)) is not None and until <= 0
+        pods = await self._pods_on(node, cached=True)
         if not node.spec.unschedulable:
-            # An empty Node takes one write for both. Pods are listed again, since one may land before the cordon.
-            await self._withdraw(node, cordon=True, leave_balancers=not await self._pods_on(node))
-        pods = await self._pods_on(node)
+            await self._withdraw(node, cordon=True, leave_balancers=not pods)  # an empty Node takes one write for both
+        # That list may lack a pod, so a pass that could end the drain, or a round of it, needs a current one.
+        if too_late or overdue or not decisions.keeps_waiting(record, pods):
+            pods = await self._pods_on(node, cached=False)
         left = decisions.seconds_left(node, cluster.clock.now())
         running = [pod for pod in pods if not pod.deleting]
         answers = await asyncio.gather(*(self._move(machine, pod, node, left) for pod in running))
@@ -207,10 +212,9 @@ class DrainController:
         record = decisions.with_awaited(record, pods)
         awaited = [pod for pod in pods if pod.uid in record.awaited and not pod.finished]
 
-        too_late = (left is not None and left <= 0) or blockers.instance_is_gone(machine, node)
         if too_late or not (awaited or refused):
             condition = None
-        elif policy and (until := self._until_deadline(machine, node)) is not None and until <= 0:
+        elif policy and overdue:
             condition = await self._override(machine, policy, refused, [pod for pod in awaited if pod.deleting])
         else:
             condition = decisions.progress(machine, awaited, [why for _, why in refused], cluster.clock.now())
@@ -219,8 +223,14 @@ class DrainController:
             await self._withdraw(node, cordon=True, leave_balancers=True)
         return condition, record
 
-    async def _pods_on(self, node: Node) -> list[Pod]:
-        pods = await self._cluster.client.list(PODS, fieldSelector=f"spec.nodeName={node.name}")
+    async def _pods_on(self, node: Node, *, cached: bool) -> list[Pod]:
+        """List the pods that the drain moves.
+
+        The API server's cache has an index by Node, but may lag. For a current list, a server reads all the cluster's
+        pods from etcd, unless it is Kubernetes 1.31 or later on a recent etcd.
+        """
+        freshness = {"resourceVersion": "0"} if cached else {}
+        pods = await self._cluster.client.list(PODS, fieldSelector=f"spec.nodeName={node.name}", **freshness)
         return decisions.pods_to_move(pods, node)
 
     async def _withdraw(self, node: Node, *, cordon: bool, leave_balancers: bool) -> None:
@@ -310,5 +320,13 @@ def _inputs(machine: Machine) -> tuple[object, ...]:
     )
 
 
+def _node_matters(old: Node | None, new: Node | None) -> bool:
+    """Say whether a change of a Node calls for a pass. A cordon does not, since it is the work of the last pass."""
+    if old is None or new is None:
+        return True
+    was_uncordoned = old.spec.unschedulable and not new.spec.unschedulable
+    return was_uncordoned or _node_inputs(old) != _node_inputs(new)
+
+
 def _node_inputs(node: Node) -> tuple[object, ...]:
-    return node.uid, node.spec.provider_id, node.spec.unschedulable, node.status.conditions
+    return node.uid, node.spec.provider_id, node.status.conditions

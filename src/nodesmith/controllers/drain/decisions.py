@@ -40,6 +40,12 @@ def seconds_left(node: Node, now: datetime) -> float | None:
     return None if node.ready and left < -OUTLIVED else left
 
 
+def is_too_late(machine: Machine, node: Node, now: datetime) -> bool:
+    """Say whether the instance has ended, so that no pod is worth waiting for."""
+    left = seconds_left(node, now)
+    return (left is not None and left <= 0) or blockers.instance_is_gone(machine, node)
+
+
 def grace_period(pod: Pod, node: Node, left: float | None) -> int | None:
     """Return the seconds that the pod gets to stop, or None to leave it its own.
 
@@ -82,6 +88,11 @@ def with_awaited(record: DrainRecord, pods: Iterable[Pod]) -> DrainRecord:
     if present and present.isdisjoint(record.awaited) and record.round < ROUNDS:
         return replace(record, round=record.round + 1, awaited=tuple(sorted(present)))
     return record
+
+
+def keeps_waiting(record: DrainRecord, pods: Iterable[Pod]) -> bool:
+    """Say whether these pods begin the first round, or prolong this one. Either way, the drain goes on."""
+    return any(not pod.finished and (record.round == 0 or pod.uid in record.awaited) for pod in pods)
 
 
 def record_when_empty(record: DrainRecord, machine: Machine, node: Node) -> DrainRecord:
