@@ -166,16 +166,23 @@ def _is_agreed(
 
 
 def _tell_kept(verdict: Verdict, command: str, options: DestroyOptions, progress: Progress) -> None:
-    lines = [f"{name}: {reason}" for name, reason in sorted(verdict.kept.items())]
-    if options.delete_kept:
-        raise InfrastructureError("these are locked; remove the locks, and run the same command again", lines)
-    for line in lines:
+    lines = {name: f"{name}: {reason}" for name, reason in sorted(verdict.kept.items())}
+    marked = [line for name, line in lines.items() if name not in verdict.foreign]
+    if marked and options.delete_kept:
+        raise InfrastructureError("these are locked; remove the locks, and run the same command again", marked)
+    for line in lines.values():
         progress.warn(f"kept {line}")
-    progress.warn(f"the kept resources may still cost money; to delete them too, run: {command}")
+    if marked:
+        progress.warn(f"the kept resources may still cost money; to delete them too, run: {command} --delete-kept")
+    if verdict.foreign:
+        progress.warn(
+            "destroy never deletes resources that may be yours, or what they use;"
+            f" once you have moved or deleted yours, remove the rest with: {command}"
+        )
 
 
 def _command(scope: Scope, directory: Directory, target: Target, options: DestroyOptions) -> str:
-    """Return the command that deletes what this one keeps."""
+    """Return the command that destroys this cluster again, even after the directory has been used for another."""
     words = ["nodesmith", "install", "destroy", scope.name.lower(), "--dir", str(directory.root)]
     words += ["--infra-id", target.infra_id]
     if options.platform:
@@ -186,7 +193,7 @@ def _command(scope: Scope, directory: Directory, target: Target, options: Destro
     given = {flag_names[key]: value for key, value in options.where}
     for name, value in given.items():
         words += [name, value]
-    return shlex.join([*words, "--delete-kept"])
+    return shlex.join(words)
 
 
 def _home(directory: Directory, infra_id: str) -> Directory:

@@ -55,6 +55,7 @@ class Verdict:
     steps: list[Leftover]  # to remove, or to detach
     kept: dict[str, str]  # why, by name
     only_data: bool  # no machine, network or group is protected, so the cluster itself is gone
+    foreign: frozenset[str]  # those of `kept` that are not the cluster's, and what they need. No flag deletes them
 
 
 def decide(leftovers: Sequence[Leftover], marks: Marks, *, delete_kept: bool) -> Verdict:
@@ -64,8 +65,8 @@ def decide(leftovers: Sequence[Leftover], marks: Marks, *, delete_kept: bool) ->
         by_id |= dict.fromkeys(policy.ids, policy)
     reasons: dict[str, str] = {}
     for leftover in leftovers:
-        if leftover.locked or delete_kept:
-            reasons[leftover.name] = leftover.locked
+        if leftover.foreign or leftover.locked or delete_kept:
+            reasons[leftover.name] = leftover.foreign or leftover.locked
         else:
             reasons[leftover.name] = _reason(leftover, marks, by_id)
     marked = [leftover for leftover in leftovers if reasons[leftover.name]]
@@ -76,7 +77,8 @@ def decide(leftovers: Sequence[Leftover], marks: Marks, *, delete_kept: bool) ->
         # Removing anything before they are done could take kept data with it.
         steps = detachments + [dataclasses.replace(step, delete_last=True) for step in steps]
     protected = [leftover for leftover in marked if leftover.keep or leftover.locked]
-    return Verdict(steps, kept, only_data=all(leftover.ids for leftover in protected))
+    foreign = _with_needs({leftover.name: leftover.foreign for leftover in marked if leftover.foreign}, leftovers)
+    return Verdict(steps, kept, only_data=all(leftover.ids for leftover in protected), foreign=frozenset(foreign))
 
 
 def _detachments(marked: Sequence[Leftover], kept: Mapping[str, str], leftovers: Sequence[Leftover]) -> list[Leftover]:

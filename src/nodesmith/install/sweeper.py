@@ -61,6 +61,7 @@ class Leftover:
     outlives: bool = False  # a machine's disk that is not deleted with it. Remembered by name once the machine is gone
     keep: str = ""  # any other mark, as a reason: "it has termination protection". `remove` must lift the mark
     locked: str = ""  # the same for a mark that only the user may lift. It holds even with --delete-kept
+    foreign: str = ""  # why it is not the cluster's to delete. It is listed only to keep what it needs, and never goes
     needs: tuple[str, ...] = ()  # names of the leftovers that must stay for as long as this one does
     # Set while removing something else would take this with it. If it is kept, this is called before all else.
     detach: Callable[[], Awaitable[object]] | None = None

@@ -21,6 +21,7 @@ MODELS = {
     "/securityRules": network.SecurityRule,
     "/inboundNatRules": network.InboundNatRule,
     "/natGateways": network.NatGateway,
+    "/privateEndpoints": network.PrivateEndpoint,
     "/privateDnsZones": private.PrivateZone,
     "/virtualNetworkLinks": private.VirtualNetworkLink,
     **{f"/privateDnsZones/{kind}": private.RecordSet for kind in ("A", "ALL")},

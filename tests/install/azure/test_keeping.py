@@ -2,17 +2,20 @@
 
 import pytest
 
+from nodesmith.install.directory import Directory
 from nodesmith.install.errors import InfrastructureError
+from nodesmith.providers.azure.install.sweeper import NOT_OURS, PARTLY_SEEN
 from nodesmith.providers.azure.simulator.blobs import STORAGE
 from nodesmith.providers.azure.simulator.infra import is_tracked
 from nodesmith.providers.azure.simulator.rbac import LOCKS
-from nodesmith.providers.azure.simulator.store import DISKS, NETWORKS, VMS
+from nodesmith.providers.azure.simulator.store import BALANCERS, DISKS, NETWORKS, PRIVATE_ZONES, PUBLIC_IPS, VMS
 from tests.install.azure.backend import BY_DRIVER, REGION
 from tests.install.azure.test_subscription import ONE_MASTER
 from tests.install.site import infra_id_of, persistent_volume, snapshot_content
 from tests.support.cluster import patched
 
 SNAPSHOTS = "Microsoft.Compute/snapshots"
+ENDPOINTS = "Microsoft.Network/privateEndpoints"
 COPIED = {"properties": {"creationData": {"createOption": "Copy"}}}
 
 
@@ -65,7 +68,68 @@ async def test_data_that_is_to_be_kept_stays_with_the_group_and_all_else_goes(si
     assert not backend.azure.infra.definitions.custom
 
     await site.destroy(directory, delete_kept=True)
+    assert left_in(backend, vm.group) == {"by-hand"}
+    backend.store.remove(backend.named(SNAPSHOTS, "by-hand"))
+    await site.destroy(directory)
     assert await backend.resources() == empty
+
+
+async def test_the_users_resources_stay_with_what_they_use_even_with_the_flag(site):
+    backend, compute = site.backend, site.backend.azure.compute
+    directory, vm, empty = await installed(site, await backend.config("demo", "kubeadm"))
+    infra_id = infra_id_of(directory)
+    [subnet, _] = backend.named(NETWORKS, f"{infra_id}-vnet").properties["subnets"]
+    theirs = [
+        backend.put(vm.group, "Microsoft.Sql/servers", "orders", {}),
+        backend.put(vm.group, PUBLIC_IPS, f"{infra_id}-bastion", {}),
+        backend.put(vm.group, STORAGE, "notes", {"tags": {"created-by": "alice"}}),
+        backend.put(vm.group, ENDPOINTS, "to-orders", {"properties": {"subnet": {"id": subnet["id"]}}}),
+        compute.add_disk(vm.group, "next-door", REGION, BY_DRIVER | {"kubernetes.io_cluster.other": "owned"}),
+        compute.add_disk(vm.group, "borrowed", REGION),
+    ]
+    compute.attach(vm, theirs[-1])
+    vm.properties["storageProfile"]["dataDisks"][-1]["deleteOption"] = "Delete"
+
+    await site.destroy(directory, delete_kept=True)
+    assert left_in(backend, vm.group) == {each.name for each in theirs} | {f"{infra_id}-vnet", f"{infra_id}-nsg"}
+    said = "\n".join(site.said.lines)
+    assert f"kept server orders in {vm.group}: {NOT_OURS}" in said
+    assert "--delete-kept" not in said
+    assert not directory.metadata.exists()
+
+    for each in theirs:
+        backend.store.remove(each)
+    await site.destroy(directory)
+    assert await backend.resources() == empty
+
+
+async def test_what_the_cloud_controller_and_the_drivers_leave_untagged_is_the_clusters(site):
+    backend, group = site.backend, "demo-abcde-rg"
+    backend.azure.add_group(group, REGION, {"kubernetes.io_cluster.demo-abcde": "owned"})
+    backend.put(group, BALANCERS, "demo-abcde-internal", {"properties": {"frontendIPConfigurations": []}})
+    backend.put(group, PUBLIC_IPS, "demo-abcde-a1", {"tags": {"k8s-azure-cluster-name": "demo-abcde"}})
+    backend.put(group, STORAGE, "f1234", {"tags": {"k8s-azure-created-by": "azure"}})
+    backend.put(group, ENDPOINTS, "f1234-pvtendpoint", {})
+    network = backend.put(group, NETWORKS, "demo-abcde-vnet", {"properties": {"subnets": []}})
+    zone = backend.put(group, PRIVATE_ZONES, "privatelink.file.core.windows.net", {"location": "global"})
+    link = {"location": "global", "properties": {"virtualNetwork": {"id": network.id}}}
+    backend.azure.infra.put(f"{zone.id}/virtualNetworkLinks/demo-abcde-vnet-vnetlink", link)
+    backend.azure.compute.add_disk(group, "demo-abcde-worker-eastus1-x7k2p_OSDisk", REGION)
+    backend.put(group, PUBLIC_IPS, "mine", {})
+
+    await site.destroy(Directory(site.root / "nowhere"), infra_id="demo-abcde", platform="azure", delete_kept=True)
+    assert left_in(backend, group) == {"mine"}
+
+
+async def test_a_group_stays_if_its_listing_may_hide_the_users_resources(site):
+    backend, group, owned = site.backend, "demo-abcde-rg", {"kubernetes.io_cluster.demo-abcde": "owned"}
+    backend.azure.add_group(group, REGION, owned)
+    backend.put(group, PUBLIC_IPS, "billed", {"tags": owned})
+    backend.put(group, "Microsoft.Sql/servers", "orders", {})
+    backend.role -= {"*/read"}
+    await site.destroy(Directory(site.root / "nowhere"), infra_id="demo-abcde", platform="azure")
+    assert left_in(backend, group) == {"orders"}
+    assert [line for line in site.said.lines if PARTLY_SEEN in line]
 
 
 async def test_a_locked_vm_keeps_what_it_uses_until_its_lock_is_deleted(site):

@@ -65,7 +65,7 @@ async def test_roles_and_records_that_may_not_be_read_are_reported_and_the_rest_
     backend.put("demo-abcde-rg", IDENTITIES, "demo-abcde-identity", owned)
     backend.put("demo-abcde-rg", PRIVATE_ZONES, f"demo.{DOMAIN}", owned | {"location": "global"})
     backend.put("demo-abcde-rg", NAT_GATEWAYS, "billed", owned)
-    backend.role = {each for each in backend.role if "/role" not in each and "/dnsZones" not in each}
+    backend.role = {each for each in backend.role if "/role" not in each and "/dnsZones" not in each} - {"*/read"}
     directory = site.openshift_directory(await small(site), "demo-abcde")
     with pytest.raises(InfrastructureError) as failure:
         await site.destroy(directory, timeout=60)
@@ -162,7 +162,7 @@ async def test_nothing_is_deleted_while_the_groups_data_may_not_be_read(site, ki
     backend, directory = site.backend, await described(site)
     backend.azure.add_group("demo-abcde-rg", REGION, OWNED)
     data = backend.put("demo-abcde-rg", kind, "precious", {"tags": BY_DRIVER})
-    backend.role -= {f"{kind}/read"}
+    backend.role -= {f"{kind}/read", "*/read"}
     with pytest.raises(InfrastructureError, match=f"the role lacks {kind}/read"):
         await site.destroy(directory)
     assert backend.store.get(data.id)
@@ -172,7 +172,7 @@ async def test_disks_that_may_not_be_read_in_a_supplied_group_are_not_left_in_si
     backend, directory = site.backend, await described(site, resourceGroupName=OWN_GROUP)
     backend.azure.add_group(OWN_GROUP, REGION, dict.fromkeys(OWNED, "shared"))
     backend.azure.compute.add_disk(OWN_GROUP, "demo-abcde-master-0_OSDisk", REGION, OWNED)
-    backend.role -= {f"{DISKS}/read"}
+    backend.role -= {f"{DISKS}/read", "*/read"}
     with pytest.raises(InfrastructureError, match="disks/read"):
         await site.destroy(directory)
 

@@ -32,6 +32,7 @@ ENCRYPTION_SET, RESERVATION = "the encryption set", "the reservation group"
 DIAGNOSTICS_ACCOUNT, PUBLIC_ZONE = "the diagnostics account", "the public zone"
 
 READ_PERMISSIONS = "Microsoft.Authorization/permissions/read"
+READ_ALL = "*/read"  # without it, a listing of a group silently leaves out the types that the caller may not read
 NAMESPACES = ("Microsoft.Compute", "Microsoft.ManagedIdentity", "Microsoft.Network", "Microsoft.Storage")
 MARKETPLACE = "Compute/locations/publishers/artifacttypes/offers/skus/versions"
 PUT_VM, PUT_NIC = "PUT Compute/virtualMachines", "PUT Network/networkInterfaces"
@@ -109,6 +110,12 @@ REGISTRATION = Feature(
 )
 PREFLIGHT = Feature(
     name="preflight", without="the image and the storage account's name are not checked", installer=True, extra=True
+)
+GROUP_DELETION = Feature(
+    name="deleting the resource group",
+    without="destroy cannot see whether the group holds resources of yours, so it leaves the group",
+    installer=True,
+    extra=True,
 )
 
 
@@ -255,6 +262,8 @@ def _destroy() -> Iterator[Need]:
     yield from _links(DESTROY, "PATCH Compute/virtualMachines", "Compute/disks/write")
     yield from _calls(DESTROY, "GET", "Network/dnsZones", scope=PUBLIC_ZONE)
     yield from _calls(DESTROY, "GET DELETE", *RECORDS, scope=PUBLIC_ZONE)
+    yield from _calls(GROUP_DELETION, "GET", "Authorization/permissions")
+    yield Need("GET Microsoft.Resources/subscriptions/resourceGroups/resources", READ_ALL, GROUP_DELETION)
 
 
 def _render(needs: Sequence[Need], installer: bool) -> str:

@@ -14,7 +14,9 @@ from nodesmith.install.directory import read_mapping
 from nodesmith.install.errors import ConfigurationError
 from nodesmith.providers.azure import credentials
 from nodesmith.providers.azure.account import Account, Transports
+from nodesmith.providers.azure.audit import PERMISSIONS, Permission
 from nodesmith.providers.azure.install.kinds import ASSIGNMENTS, RESOURCES
+from nodesmith.providers.azure.permissions import READ_ALL
 from nodesmith.providers.azure.resources import GROUPS, NETWORKS, Group, Kind, Target, tags_of
 from nodesmith.providers.azure.spec import USUAL_SECRET
 from nodesmith.specs.model import text_at
@@ -103,6 +105,18 @@ class Client:
             with contextlib.suppress(Forbidden):
                 found += await listed_at(network["id"])
         return found
+
+    async def sees_all_in(self, group: str) -> bool:
+        """Say whether the caller may read every type of resource in a group, so that its listing is complete."""
+        try:
+            held = await self.account.collect(self.group(group).all(PERMISSIONS), Permission)
+        except Forbidden:
+            return False
+        return any(
+            entry.allows(READ_ALL)
+            and not any(action.lower().endswith(("read", "*")) for action in entry.not_actions or ())
+            for entry in held
+        )
 
     async def retag(self, resource_id: str, operation: str, tags: Mapping[str, str]) -> None:
         """Merge or Delete tags, as `operation` says. Either leaves the other tags, and the resource itself, alone."""

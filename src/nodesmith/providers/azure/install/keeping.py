@@ -104,6 +104,11 @@ class KeepRules:
             keep="" if provisioned or is_registrys or is_disk else NOT_MADE,
         )
 
+    def holder_of(self, disk_id: str) -> str:
+        """Return the id of the VM that a disk was last seen attached to, in lower case, or nothing."""
+        vm, _ = self._attached.get(disk_id.lower(), ({}, {}))
+        return str(vm.get("id", "")).lower()
+
     async def _set_to_detach(self, vm: Json, entry: Json) -> None:
         """Set a disk to stay when its VM goes. The list of data disks is replaced whole, so it is read afresh."""
         if not (found := await self._client.get(target := Target(VMS, vm["id"]))):

@@ -1,7 +1,7 @@
 """Finding what is left of a cluster on Azure.
 
-A group that was made for the cluster goes whole, unless something in it is kept. In any other, only what has
-the cluster's tags goes.
+A group that was made for the cluster goes whole, unless something in it is kept or is not the cluster's. In any other
+group, only what has the cluster's tags goes.
 """
 
 import contextlib
@@ -23,6 +23,7 @@ from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.install import kinds, roles
 from nodesmith.providers.azure.install.client import Client, literal
 from nodesmith.providers.azure.install.config import Cloud
+from nodesmith.providers.azure.install.contents import GroupContents
 from nodesmith.providers.azure.install.dns import public_records, zones_above
 from nodesmith.providers.azure.install.keeping import KEY_HOLDERS, KeepRules, referred_to
 from nodesmith.providers.azure.install.names import (
@@ -36,6 +37,7 @@ from nodesmith.providers.azure.install.names import (
 )
 from nodesmith.providers.azure.install.storage import container_in
 from nodesmith.providers.azure.ownership import OWNED, SHARED
+from nodesmith.providers.azure.permissions import READ_ALL
 from nodesmith.providers.azure.replies import DELETING
 from nodesmith.providers.azure.resources import GROUPS, PUBLIC_IPS, Kind, Target, same
 from nodesmith.specs.model import text_at
@@ -62,6 +64,10 @@ FOUND_THROUGH = {
     kinds.ASSIGNMENTS: (kinds.IDENTITIES, kinds.DEFINITIONS),
     kinds.PUBLIC_ZONES: (kinds.PRIVATE_ZONES, PUBLIC_IPS),
 }
+# The types whose references keep a resource. Others, such as alerts and snapshots, work on without what they name.
+USERS = ("microsoft.network/", "microsoft.compute/virtualmachine")
+NOT_OURS = "it is in the cluster's resource group, but nothing shows that the cluster made it"
+PARTLY_SEEN = f"it may hold resources of yours, which Azure does not list unless the role has {READ_ALL}"
 
 
 class AzureSweeper(Sweeper):
@@ -74,14 +80,15 @@ class AzureSweeper(Sweeper):
         self._deletions = Deletions()
         self._other_kinds = {f"{kind.provider}/{kind.collection}".lower(): kind for kind in kinds.ADDED_LATER}
         self._keep_rules = KeepRules(self._client, self._names)
+        self._contents = GroupContents(self._names)
         self._confirmed: dict[str, Json | None] = {}  # the tags of each resource that was read directly, by its id
         self._bodies: dict[str, Json] = {}
         self._known_groups: set[str] = set()  # all that were supplied or have had the cluster's tag
 
     async def cluster_leftovers(self) -> Sequence[Leftover]:
         groups = await self._groups()
-        owned = await self._owned(groups)
-        await self._keep_rules.look(groups, owned)
+        owned, foreign = await self._owned_and_foreign(groups)
+        await self._keep_rules.look(groups, [*owned, *foreign])
         ours = [group["id"] for group in groups if self._is_ours(group)]
         inside = [resource for resource in owned if any(is_within(resource["id"], group) for group in ours)]
         outside = [resource for resource in owned if not any(is_within(resource["id"], group) for group in ours)]
@@ -90,12 +97,13 @@ class AzureSweeper(Sweeper):
         targets = [Target(known, resource["id"]) for resource in confirmed if (known := _known_kind(resource))]
         unlisted, unseen = await self._unlisted(targets, groups)
         found |= {target.id: self._deleting(target) for target in unlisted}
-        found |= self._of_groups(groups)
+        found |= await self._of_groups(groups)
+        found |= {resource["id"]: await self._foreign(resource, owned) for resource in foreign}
         # A group takes all that is in it along. While something may keep it, the rest must go one by one.
         may_stay = (
             unseen
             or any(map(self._keep_rules.holds_data, inside))
-            or any(leftover.locked for leftover in found.values())
+            or any(leftover.locked or leftover.foreign for leftover in found.values())
         )
         apart = [resource for resource in inside if may_stay or _known_kind(resource) == resources.VMS]
         found |= await self._one_by_one(apart, needs_tag=False)
@@ -171,18 +179,42 @@ class AzureSweeper(Sweeper):
     def _tagged(self, claim: str) -> str:
         return f"tagName eq {literal(self._names.tag)} and tagValue eq {literal(claim)}"
 
-    async def _owned(self, groups: Sequence[Json]) -> list[Json]:
-        """Return all that is in the cluster's own group, and what has its tags elsewhere."""
+    async def _owned_and_foreign(self, groups: Sequence[Json]) -> tuple[list[Json], list[Json]]:
+        """Return the cluster's resources wherever they are, and the other resources in the cluster's own group."""
+        foreign: list[Json] = []
         owned = {resource["id"].lower(): resource for resource in await self._client.search(self._tagged(OWNED))}
         for group in groups:
             inside = Target(kinds.RESOURCES, f"{group['id']}/resources")
             listed = await self._client.account.collect(inside, Json, {"$expand": "provisioningState"})
             is_home = self._is_ours(group) or self._is_supplied(group)  # the role need not reach any other's data
             data = await self._keep_rules.data_in(group) if is_home else []
-            for resource in (*data, *listed):
-                if self._is_ours(group) or self._names.owns(resource):
-                    owned[resource["id"].lower()] = resource
-        return list(owned.values())
+            if self._is_ours(group):
+                # A service's own listing has the newer tags.
+                by_id = {resource["id"].lower(): resource for resource in (*listed, *data)}
+                ours, foreign = self._contents.split(list(by_id.values()))
+            else:
+                ours = list(filter(self._names.owns, (*data, *listed)))
+            owned |= {resource["id"].lower(): resource for resource in ours}
+        for resource in foreign:  # the search may still show a tag that was taken off
+            owned.pop(resource["id"].lower(), None)
+        # A child stays with its parent. It may have the same name as a child of the cluster's, as VM extensions do.
+        return list(owned.values()), [resource for resource in foreign if resource["type"].count("/") == 1]
+
+    async def _foreign(self, listed: Json, owned: Sequence[Json]) -> Leftover:
+        """Return the leftover for a resource of the user's. It keeps its group, and the resources that it uses."""
+        key = listed["id"]
+        if key not in self._bodies:
+            is_user = listed["type"].lower().startswith(USERS)
+            kind = (_known_kind(listed) or await self._other_kind(listed["type"])) if is_user else None
+            try:
+                self._bodies[key] = (await self._client.get(Target(kind, key)) or {}) if kind else {}
+            except (Forbidden, InvalidConfiguration):  # Azure will still refuse to delete what is in use
+                self._bodies[key] = {}
+        # Its order comes after the cluster's VMs, which nothing but a lock keeps, and before all else.
+        leftover = self._keep_rules.marked(Leftover(name=_name_of(key), remove=None, order=0), listed)
+        holder = self._keep_rules.holder_of(key)
+        is_on_our_vm = any(same(resource["id"], holder) for resource in owned)
+        return replace(leftover, foreign=NOT_OURS, detach=leftover.detach if is_on_our_vm else None)
 
     async def _one_by_one(self, listed: Sequence[Json], *, needs_tag: bool) -> dict[str, Leftover]:
         return {
@@ -191,24 +223,25 @@ class AzureSweeper(Sweeper):
             if (leftover := await self._on_its_own(resource, needs_tag=needs_tag))
         }
 
-    def _of_groups(self, groups: Sequence[Json]) -> dict[str, Leftover]:
+    async def _of_groups(self, groups: Sequence[Json]) -> dict[str, Leftover]:
         found = {}
         for group in groups:
             if self._is_ours(group):
-                found[group["id"]] = self._deleting(Target(GROUPS, group["id"]), group)
+                doubt = "" if await self._client.sees_all_in(group["name"]) else PARTLY_SEEN
+                found[group["id"]] = replace(self._deleting(Target(GROUPS, group["id"]), group), foreign=doubt)
             elif claim := self._names.claim(group):
                 found[group["id"]] = self._untagging(group["id"], claim)
         return found
 
     async def _with_needs(self, found: Mapping[str, Leftover]) -> list[Leftover]:
         """Add to each leftover the names of those that must stay if it does. `found` is keyed by id."""
-        any_locked, leftovers = any(leftover.locked for leftover in found.values()), []
+        any_held, leftovers = any(leftover.locked or leftover.foreign for leftover in found.values()), []
         names = {key.lower(): leftover.name for key, leftover in found.items()}
         key_holders = [name for key, name in names.items() if _type_of(key) in KEY_HOLDERS]
         for key, leftover in found.items():
             parents = map(str, PurePosixPath(key.lower()).parents)
             needs = [names[parent] for parent in parents if parent in names] + (key_holders if leftover.ids else [])
-            if any_locked:
+            if any_held:
                 needs += await self._used_by(key, found)
             leftovers.append(replace(leftover, needs=tuple(needs)))
         return leftovers
@@ -216,7 +249,7 @@ class AzureSweeper(Sweeper):
     async def _used_by(self, key: str, found: Mapping[str, Leftover]) -> list[str]:
         """Return the later leftovers that this one refers to, or through which the next destroy finds it."""
         later = {other: leftover.name for other, leftover in found.items() if leftover.order > found[key].order}
-        if (kind := KNOWN.get(_type_of(key))) in FOUND_THROUGH:
+        if (kind := KNOWN.get(_type_of(key))) in FOUND_THROUGH and not found[key].foreign:
             return [name for other, name in later.items() if KNOWN.get(_type_of(other)) in FOUND_THROUGH[kind]]
         if kind and key not in self._bodies:
             self._bodies[key] = await self._client.get(Target(kind, key)) or {}
@@ -311,9 +344,8 @@ class AzureSweeper(Sweeper):
 
     def _deleting(self, target: Target, found: Json | None = None) -> Leftover:
         state = (found or {}).get("provisioningState") or properties_of(found or {}).get("provisioningState")
-        place = "with all in it" if target.kind == GROUPS else f"in {_group_of(target.id)}"
         return Leftover(
-            name=f"{title(target.id)} {place}",
+            name=f"{title(target.id)} with all in it" if target.kind == GROUPS else _name_of(target.id),
             remove=functools.partial(self._deletions.pursue, self._client.account, target, under_way=state == DELETING),
             order=WAVE_OF.get(target.kind, WAVE_OF_OTHERS) * DEEPEST - _depth(target),
             delete_last=target.kind in DELETED_LAST,
@@ -349,13 +381,17 @@ def _beyond_reach(listed: Json) -> Leftover:
     """Return a leftover that we cannot delete, and that tells the user to."""
     error = InvalidConfiguration(f"Azure names no API version for {listed['type']}: delete it by hand")
     # Only the removal of tags waits for it, so that the next run still finds its group.
-    name = f"{title(listed['id'])} in {_group_of(listed['id'])}"
+    name = _name_of(listed["id"])
     return Leftover(name=name, remove=functools.partial(_refuse, error), order=WAVE_OF[resources.TAGS] * DEEPEST - 1)
 
 
 def _depth(target: Target) -> int:
     """Return 1 for a resource, and more for its children."""
     return target.id.rpartition("/providers/")[2].count("/") // 2
+
+
+def _name_of(resource_id: str) -> str:
+    return f"{title(resource_id)} in {_group_of(resource_id)}"
 
 
 def _group_of(resource_id: str) -> str:

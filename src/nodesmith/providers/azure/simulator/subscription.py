@@ -301,7 +301,7 @@ def _meets(resource: Resource, wanted: dict[str, str]) -> bool:
 
 def _summary(resource: Resource, call: Call) -> Json:
     """Return a resource as a search shows it. A search by tag leaves the tags out."""
-    keys = ["id", "name", "type", "location"]
+    keys = ["id", "name", "type", "location", "managedBy"]
     if "tagName" not in call.url.query.get("$filter", ""):
         keys.append("tags")
     state = {"provisioningState": resource.state or "Succeeded"} if "$expand" in call.url.query else {}
