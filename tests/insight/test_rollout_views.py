@@ -33,7 +33,12 @@ ROLLOUTS = {
         ["nodesmith why machinepolicy/pool", "Machine n failed", "Rollout pool: Halted"],
     ),
     "a pause hides no halt": ([unmet("Paused")], {"entry": HALT}, ["Halted: Machine n failed"]),
-    "a pause at rest": ([COMPLETE], {"spec": {"rollout": {"paused": True}}}, ["Complete, 1 of 3 updated, paused"]),
+    "a pause at rest": (
+        [COMPLETE],
+        {"spec": {"rollout": {"paused": True}}, "updated": 3},
+        ["Complete, 3 of 3 updated, paused"],
+    ),
+    "a lost Machine's replacement launches": ([COMPLETE], {"updated": 2}, ["pool: nothing outdated, 2 of 3 available"]),
     "a long stall is told in full": ([unmet("PodsUnschedulable", KEPT, severity="Warning")], {}, [KEPT, KEPT[:20]]),
     "kept drift": ([unmet("DriftKept", KEPT)], {"outdated": 2, "kept": 2}, ["2 outdated, of which 2 kept", KEPT]),
     "a return beside a rollout": (

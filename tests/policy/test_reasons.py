@@ -46,6 +46,30 @@ def test_a_restart_replaces_each_machine_once_and_is_not_complete_before_its_tim
     assert (pool.settle(), sorted(pool.machines)) == ("Complete", ["set0-3", "set0-4", "set0-5"])
 
 
+@pytest.mark.parametrize("has_successor", [True, False])
+def test_a_rollout_lasts_until_the_replacement_starts_though_somebody_else_deletes_the_last_old_machine(has_successor):
+    pool = adopted(1, imageChanges="Replace")
+    pool.inputs["image"] = "second"
+    [surge] = pool.decide().steps
+    if has_successor:
+        pool.take(surge)
+    del pool.machines["set0-0"]
+    assert pool.decide().condition.reason == "Rolling"
+    pool.scale("set0")
+    assert pool.decide().condition.reason == "Rolling"
+    assert pool.settle() == "Complete"
+
+
+def test_a_slow_read_begins_no_rollout_that_a_scale_up_would_prolong():
+    pool = adopted(1, imageChanges="Replace")
+    pool.edit("set0", replicas=2)
+    pool.scale("set0")
+    pool.unread.add("set0")
+    assert pool.decide().condition.reason == "Rolling"
+    pool.unread.clear()
+    assert pool.decide().condition.reason == "Complete"
+
+
 @pytest.mark.parametrize("budget", [{}, {"maxSurge": 0, "maxUnavailable": 1}], ids=["surging", "retiring"])
 def test_a_retry_replaces_the_failed_machine_once(budget):
     pool = adopted(**budget)

@@ -33,6 +33,13 @@ class Progress:
         return conditions.find(self.policy.status.conditions, FALLBACKS_RETURNED)
 
     @property
+    def awaits_machines(self) -> bool:
+        """Whether the rollout has nothing to do, but some replica has no available Machine."""
+        status, condition = self.policy.status, self.up_to_date
+        at_rest = not self.stale and condition is not None and condition.status == "True"
+        return at_rest and (status.updated or 0) < (status.replicas or 0)
+
+    @property
     def paused(self) -> bool:
         return self.policy.spec.rollout is not None and self.policy.spec.rollout.paused
 

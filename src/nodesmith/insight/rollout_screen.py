@@ -24,6 +24,8 @@ def draw_progress(page: Page, progress: Progress, now: datetime, waits: Iterable
     reason = condition.reason if condition else "not reported"
     if progress.stale:
         state, style = f"status out of date, last {reason}" if condition else reason, "bold yellow"
+    elif progress.awaits_machines:
+        state, style = "nothing outdated", "bold yellow"
     elif condition and condition.status == "True":
         state, style = reason, "bold green"
     else:
@@ -68,7 +70,7 @@ def draw_fallbacks(page: Page, rows: Sequence[FallbackRow], now: datetime) -> No
 def _pace(progress: Progress, now: datetime) -> list[str]:
     status, parts = progress.policy.status, []
     if status.updated is not None:
-        parts.append(f"{status.updated} of {status.replicas} updated")
+        parts.append(f"{status.updated} of {status.replicas} {'available' if progress.awaits_machines else 'updated'}")
     if progress.started:
         parts.append(f"began {age(progress.started, now)} ago")
     if progress.paused and not (progress.up_to_date and progress.up_to_date.reason == RolloutReason.PAUSED):

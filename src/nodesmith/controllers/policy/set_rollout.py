@@ -363,8 +363,8 @@ class SetRollout:
         pairs = len(self.claims.members) - len(self.slots)
         if self.unread or self.outdated or self.retiring or pairs > len(self.returning):
             return True
-        # Once the template has changed, the rollout lasts until the set is whole and every new Machine has started.
-        if self.stored.tried and (self.starting or not self._is_whole):
+        # Once it has begun, the rollout lasts until the set is whole and every new Machine has started.
+        if (self.stored.tried or self.stored.started) and (self.starting or not self._is_whole):
             return True
         return bool(self.stored.started and self.departures)
 
