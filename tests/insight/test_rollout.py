@@ -220,10 +220,11 @@ async def test_with_the_controller_down_new_user_data_times_out(admin, target, c
 
 
 async def test_a_user_with_few_rights_is_told_what_they_lack(admin, api_server, target, clock, tmp_path):
-    await add_pool(admin, userDataChanges="Replace")
+    await add_pool(admin, userDataChanges="Replace", imageChanges="Replace")
     viewer, lines = await limited(admin, api_server, target, tmp_path, "get", "list"), []
     await follow(viewer, "pool", clock, lines.append)
     assert f"note: you are not allowed to get the Secret {admin.namespace}/boot" in lines[0]
+    assert "note: you are not allowed to patch machinepolicies" in lines[1]
     with pytest.raises(UserError, match=r"refused to set spec\.rollout\.paused .* cannot patch"):
         await steer(viewer, "pool", Verb.PAUSE, clock)
 

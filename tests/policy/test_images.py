@@ -1,14 +1,18 @@
 """Following the image behind a filter, a family or a name, without ever looping."""
 
+import asyncio
+
 import pytest
 
 from nodesmith.admission.normal_form import rules_for
 from nodesmith.api.policy import POLICIES
 from nodesmith.cloud.errors import Throttled
 from nodesmith.controllers.policy.image_drift import Answers, Sighting
+from nodesmith.insight.rollout.follow import follow
 from nodesmith.kube.events import EVENTS
 from nodesmith.providers.aws.provider import AwsProvider
 from nodesmith.specs.rules import Context
+from nodesmith.terminal import Target
 from tests.admission.samples import spec
 from tests.support import objects
 from tests.support.cluster import condition
@@ -165,6 +169,25 @@ async def test_a_policy_that_starts_to_roll_images_asks_the_cloud_before_it_answ
     monkeypatch.setattr(AwsProvider, "newest_image", slowly)
     await world.admin.patch(POLICIES, "pool", {"spec": {"rollout": {"imageChanges": "Replace"}}})
     assert (await first_verdict(world, 2))["reason"] == "Paused"
+
+
+@pytest.mark.parametrize("watch", [True, False])
+async def test_rollout_status_has_the_cloud_asked_before_it_calls_a_pool_complete(world, watch):
+    async def status():
+        target, lines = Target(world.admin.namespace, "", str(world.plane.kubeconfig)), []
+        task = asyncio.create_task(follow(target, "pool", world.clock, lines.append, watch=watch))
+        await world.until(lambda: task.done() or any("Rolling" in line for line in lines))
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        return lines[-1]
+
+    await world.backend.publish_image()
+    await world.running_set("a", 1, provider=world.backend.moving_image)
+    await world.admin.create(POLICIES, policy(rollout={"imageChanges": "Replace"}))
+    await until_up_to_date(world, "Complete")
+    assert "is complete" in await status()
+    await world.backend.publish_image()
+    assert "1 Machine left to replace" in await status()
 
 
 async def first_verdict(world, generation):

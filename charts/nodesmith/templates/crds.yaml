@@ -2339,6 +2339,9 @@ spec:
                 type: integer
                 format: int32
                 description: The number of Machines that were launched with a fallback option.
+              observedImageCheck:
+                type: string
+                description: The value of the annotation nodesmith.dev/check-images that was last acted on.
               rollouts:
                 type: array
                 description: What the rollout remembers about each set.

@@ -18,6 +18,9 @@ RETURN_ANNOTATION = "nodesmith.dev/returns"  # on a successor that is made to ge
 DRAIN_STARTED_ANNOTATION = "nodesmith.dev/drain-started"
 DRAIN_OVERRIDDEN = "DrainOverridden"  # a condition
 
+# On a policy. Each new value has nodesmith ask the cloud for the images now, and is then echoed in the status.
+IMAGE_CHECK_ANNOTATION = "nodesmith.dev/check-images"
+
 # Conditions of a policy.
 FALLBACK_USABLE = "FallbackUsable"
 ACCEPTED = "Accepted"
@@ -184,6 +187,7 @@ class SetProgress(Struct, frozen=True):
 
 class PolicyStatus(Struct, frozen=True):
     observed_generation: int = 0
+    observed_image_check: str | None = None
     machine_sets: int | None = None
     replicas: int | None = None
     available: int | None = None
@@ -205,6 +209,11 @@ class MachinePolicy(Object, frozen=True):
 
     spec: PolicySpec = PolicySpec()
     status: PolicyStatus = PolicyStatus()
+
+    @property
+    def image_check(self) -> str | None:
+        """The latest request to look for new images, if there has been one."""
+        return self.metadata.annotations.get(IMAGE_CHECK_ANNOTATION) or None
 
     def selects(self, machine_set: MachineSet) -> bool:
         selector = self.spec.selector

@@ -335,6 +335,7 @@ STATUS = record(
         "updated": integer("The number of replicas whose Machine is available and does not need replacing."),
         "held": integer("The number of Machines that only a do-not-disrupt annotation keeps from being replaced."),
         "onFallback": integer("The number of Machines that were launched with a fallback option."),
+        "observedImageCheck": string("The value of the annotation nodesmith.dev/check-images that was last acted on."),
         "rollouts": array("What the rollout remembers about each set.", SET_PROGRESS, key="name"),
         "leaks": _names("The ids of instances that still exist after nodesmith saw their Machines being deleted."),
         "conditions": CONDITIONS,

@@ -132,6 +132,7 @@ class PolicyController:
         self.queue.watch(
             cluster.policies, keys=self._all_policies, when=changed(lambda policy: (policy.spec, policy.deleting))
         )
+        self.queue.watch(cluster.policies, when=changed(lambda policy: policy.image_check))
         self.queue.watch(
             cluster.machine_sets, keys=self._all_policies, when=changed(lambda machine_set: machine_set.metadata.labels)
         )
@@ -383,6 +384,7 @@ class PolicyController:
             new = replace(
                 _with_rollout(old, policy, work),
                 observed_generation=policy.metadata.generation,
+                observed_image_check=policy.image_check,
                 machine_sets=work.selected_sets,
                 conditions=conditions.merged(old.conditions, wanted, self._cluster.clock.now(), lapsed),
             )

@@ -109,13 +109,14 @@ class ImageSource:
         self._queue.add(name)
 
     def _policy_changed(self, old: MachinePolicy | None, new: MachinePolicy | None) -> None:
-        """Read again after an edit, which may be about to act on the answer."""
-        if old and new and old.spec != new.spec:
+        """Read again on request, and after an edit, which may be about to act on the answer."""
+        if old and new and (old.spec, old.image_check) != (new.spec, new.image_check):
             for followed in self._sets.values():
                 if new.selects(followed.machine_set):
-                    followed.sighting.launched = ""  # a person may try again what launches have disputed
+                    if old.spec != new.spec:
+                        followed.sighting.launched = ""  # a person may try again what launches have disputed
                     if new.spec.rollout and new.spec.rollout.image_changes == "Replace":
-                        followed.asked += 1  # or the last answer would pass for this generation's
+                        followed.asked += 1  # or the last answer would pass for this generation's, or this request's
                     self._read_soon(followed.name)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:

@@ -4,12 +4,13 @@ It polls, as each verdict needs reads in a known order: separate watches can lag
 """
 
 import math
+import uuid
 from collections.abc import Callable
 from dataclasses import replace
 
 from nodesmith.api.core import SECRETS
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
-from nodesmith.api.policy import POLICIES, Rollout
+from nodesmith.api.policy import IMAGE_CHECK_ANNOTATION, POLICIES, Rollout
 from nodesmith.clock import Clock
 from nodesmith.controllers.state.sets import stand_in
 from nodesmith.controllers.state.user_data import secret_of
@@ -18,12 +19,15 @@ from nodesmith.insight.leadership import Leadership, read_leadership
 from nodesmith.insight.reader import Reader, reading
 from nodesmith.insight.rollout.subject import missing, rollout_of
 from nodesmith.insight.rollout.verdict import SecretVersion, Seen, State, Verdict, judge, remarks
+from nodesmith.kube.client import connect
+from nodesmith.kube.credentials import load_credentials
 from nodesmith.kube.errors import ApiError, Forbidden, NotFound
 from nodesmith.kube.meta import path_segment
 from nodesmith.terminal import Target
 
 POLL_SECONDS = 1
 LEADER_SECONDS = 10  # between two looks at the Leases
+IMAGE_SECONDS = 40  # for which a single look waits for nodesmith to ask the cloud
 REFUSAL_SECONDS = 60  # an API server that has just started refuses for a while what it will then allow
 
 
@@ -60,6 +64,7 @@ class _Follower:
         self._notes_said = 0
         self._leadership = Leadership()
         self._leadership_read = -math.inf
+        self._images_asked: float | None = None  # when nodesmith was asked to look for new images
 
     @property
     def standing(self) -> str:
@@ -73,9 +78,13 @@ class _Follower:
                 path = resource.path(self._reader.target.namespace)
                 await self._reader.client.request("GET", path, query={"limit": "1"})
         verdict = await self._look()
-        while watch and not verdict.final:
+        while not verdict.final and (watch or self._expects_answer(verdict)):
             verdict = await self._look_until_answered()
         return verdict
+
+    def _expects_answer(self, verdict: Verdict) -> bool:
+        asked = self._images_asked
+        return verdict.state is State.STALE and asked is not None and self._clock.monotonic() - asked < IMAGE_SECONDS
 
     async def _look_until_answered(self) -> Verdict:
         refused_since = math.inf
@@ -96,6 +105,9 @@ class _Follower:
         if verdict.final and rollout.user_data_changes == "Replace":  # a Secret can only overturn an ending
             seen = replace(seen, user_data=await self._user_data(seen.rolled))
             verdict = judge(seen)
+        if verdict.final and rollout.image_changes == "Replace" and self._images_asked is None:
+            seen = await self._ask_for_image_check(seen)
+            verdict = judge(seen)
         if self._clock.monotonic() - self._leadership_read >= LEADER_SECONDS or (verdict.final and self._leaderless):
             self._leadership = await read_leadership(self._reader)
             self._leadership_read = self._clock.monotonic()
@@ -111,6 +123,22 @@ class _Follower:
             raise missing(target, self._name, policies)
         rollout = rollout_of(target, policy)
         return Seen(policy, policies, await reader.readable(MACHINE_SETS, target.namespace)), rollout
+
+    async def _ask_for_image_check(self, seen: Seen) -> Seen:
+        """Have nodesmith ask the cloud now, as its last answer may be minutes old. This is the command's only write."""
+        target = self._reader.target
+        patch = {"metadata": {"annotations": {IMAGE_CHECK_ANNOTATION: str(uuid.uuid4())}}}
+        try:
+            async with connect(load_credentials(target.kubeconfig, target.context), self._clock) as writer:
+                asking = await writer.patch(POLICIES, target.namespace, self._name, patch)
+            seen = replace(seen, policy=asking)
+        except Forbidden:
+            self._reader.note(
+                f"you are not allowed to patch {POLICIES.plural}, so the status may not reflect an image that was "
+                "published in the last 10 minutes"
+            )
+        self._images_asked = self._clock.monotonic()
+        return seen
 
     async def _user_data(self, machine_sets: list[MachineSet]) -> dict[str, SecretVersion]:
         """Return the version of each set's user-data Secret, as far as the user may read them."""

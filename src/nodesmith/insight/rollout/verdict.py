@@ -47,6 +47,12 @@ class Seen:
     user_data: Mapping[str, SecretVersion] = field(default_factory=dict)  # by set, where a change to it rolls
 
     @property
+    def awaits_image_check(self) -> bool:
+        """Whether somebody has asked nodesmith to look for new images, and the status predates that."""
+        policy = self.policy
+        return policy.image_check is not None and policy.image_check != policy.status.observed_image_check
+
+    @property
     def selected(self) -> list[MachineSet]:
         return selected_by(self.policy, self.machine_sets)
 
@@ -148,4 +154,4 @@ def _unseen_by_rollout(seen: Seen) -> str:
         secret = seen.user_data.get(machine_set.name)
         if secret and secret.version != progress.user_data_version:
             return f"the latest change to the Secret {secret.name}"
-    return ""
+    return "whether the cloud has a new image" if seen.awaits_image_check else ""
