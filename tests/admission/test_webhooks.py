@@ -21,6 +21,7 @@ from nodesmith.api.crds import definitions
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.clock import Clock
+from nodesmith.controllers.machineset import dropped_replicas
 from nodesmith.controllers.state.settings import Settings
 from nodesmith.errors import UserError
 from nodesmith.kube.client import connect
@@ -165,6 +166,16 @@ async def test_a_machine_is_defaulted_launched_and_deleted(world, hooks):
     assert '"validation.machine.machine.openshift.io" denied the request: ' in refusal["message"]
     await world.admin.delete(MACHINES, "worker")
     await world.until_gone("worker", step=1)
+
+
+async def test_a_scale_straight_after_an_apply_that_drops_replicas_is_not_taken_for_that_apply(world, hooks):
+    # The controller leaves a paused set alone, so the scale comes before anything that it would do.
+    tracked = {"labels": {"kustomize.toolkit.fluxcd.io/name": "fleet"}}
+    for size in (3, None):
+        body = machine_set(aws(world), metadata=tracked, spec={"replicas": size, "authoritativeAPI": "ClusterAPI"})
+        assert (await hooks.client.apply(MACHINE_SETS, world.admin.namespace, body)).spec.replicas == 3
+    await world.scale("workers", 1)
+    assert not dropped_replicas.is_confirmed(await world.admin.get(MACHINE_SETS, "workers"))
 
 
 async def test_refusals(world, hooks):

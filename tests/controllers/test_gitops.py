@@ -1,5 +1,6 @@
 """The marks against pruning. tests/deploy/test_gitops.py has the tools themselves."""
 
+import asyncio
 import json
 
 import msgspec
@@ -10,6 +11,7 @@ from nodesmith.api.keys import LAST_APPLIED_ANNOTATION, MACHINE_SET_LABEL
 from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.controllers.gitops.decisions import exposure, guard_patch
+from nodesmith.kube.client import HttpClient
 from nodesmith.kube.meta import Object
 from tests.support.cluster import name_of, patched
 
@@ -117,13 +119,14 @@ async def test_a_set_keeps_its_machines_when_an_apply_drops_replicas_and_no_webh
     await world.until_event("ReplicasKept")
 
 
+def has_settled(body):
+    status = body.get("status", {})
+    seen = status.get("observedGeneration") == body["metadata"]["generation"]
+    return seen and status.get("replicas") == body["spec"]["replicas"]
+
+
 @pytest.mark.parametrize("applied_at_two", [False, True], ids=["never named", "dropped while the webhook answered"])
 async def test_a_scale_to_one_stands_although_an_apply_left_replicas_with_no_manager(world, applied_at_two):
-    def has_settled(body):
-        status = body.get("status", {})
-        seen = status.get("observedGeneration") == body["metadata"]["generation"]
-        return seen and status.get("replicas") == body["spec"]["replicas"]
-
     def managers(body):
         return [
             each for each in body["metadata"]["managedFields"] if "f:replicas" in each["fieldsV1"].get("f:spec", ())
@@ -144,3 +147,34 @@ async def test_a_scale_to_one_stands_although_an_apply_left_replicas_with_no_man
     await world.scale("workers", 1)
     stored = await world.until_object(MACHINE_SETS, "workers", has_settled)
     assert stored["spec"]["replicas"] == 1
+
+
+@pytest.mark.parametrize("overtaken", ["GET", "PATCH"])
+async def test_a_scale_to_one_stands_although_it_overtakes_the_new_manager(world, monkeypatch, overtaken):
+    await world.kill()
+    model, labels = await world.add_set("model", 0), {MACHINE_SET_LABEL: "workers"}
+    own = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}, "replicas": None}
+    marked = {"name": "workers", "labels": FLUX, "annotations": dict([FLUX_KEEP])}
+    body = {"metadata": marked, "spec": patched(model["spec"], own)}
+    await world.admin.client.apply(MACHINE_SETS, world.admin.namespace, body)
+    await world.scale("workers", 3)
+    request, watch, scaled, may_hear = HttpClient.request, HttpClient.watch, [], asyncio.Event()
+
+    async def overtaking(client, method, path, *arguments, **options):
+        if client is not world.admin.client and method == overtaken and path.endswith("/workers") and not scaled:
+            scaled.append(await world.scale("workers", 1))
+        if path.endswith("/workers/status"):
+            may_hear.set()
+        return await request(client, method, path, *arguments, **options)
+
+    async def lagging(client, resource, *arguments):
+        if resource is MACHINE_SETS:
+            await may_hear.wait()
+        async for event in watch(client, resource, *arguments):
+            yield event
+
+    monkeypatch.setattr(HttpClient, "request", overtaking)
+    monkeypatch.setattr(HttpClient, "watch", lagging)
+    world.start()
+    await world.until(lambda: scaled)
+    assert (await world.until_object(MACHINE_SETS, "workers", has_settled))["spec"]["replicas"] == 1

@@ -5,7 +5,7 @@ import json
 from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.core import Json
-from nodesmith.api.gitops import KEEP_BY_MARK
+from nodesmith.api.gitops import KEEP_BY_MARK, REPLICAS_MANAGER
 from nodesmith.api.keys import LAST_APPLIED_ANNOTATION
 from nodesmith.api.machineset import START_AT_ZERO_ANNOTATION
 from nodesmith.specs.fields import Field
@@ -46,6 +46,17 @@ def drops_replicas(new: MachineTemplateView, old: MachineTemplateView) -> bool:
     by_client_side = earlier["replicas"].given and later.given and not later["replicas"].given
     by_server_side = _has_manager(before) and not _has_manager(after)
     return by_client_side or by_server_side
+
+
+def keeping_replicas(new: MachineTemplateView, old: MachineTemplateView) -> list[Json]:
+    """Return the JSON patch by which a set whose manifest stops naming its size keeps the size that it has."""
+    replicas, metadata = old.root["spec"]["replicas"], new.root["metadata"]
+    if not (replicas.given and drops_replicas(new, old)):
+        return []
+    patch = [{"op": "add", "path": "/spec/replicas", "value": replicas.value}]
+    if replicas.number > 1 and metadata["managedFields"] and not _has_manager(metadata):
+        patch.append({"op": "add", "path": "/metadata/managedFields/-", "value": REPLICAS_MANAGER})
+    return patch
 
 
 def _last_applied(metadata: Field) -> Field:

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+from nodesmith.api.machineset import MACHINE_SETS
+from nodesmith.kube.meta import Json
+
 # Lists the annotations that nodesmith added, so that it never removes one that came from git.
 PRUNE_GUARD_ANNOTATION = "nodesmith.dev/prune-guard"
 
@@ -17,6 +20,16 @@ KEEP_BY_MARK = {
     "app.kubernetes.io/instance": ARGO_CD_KEEP,  # Argo CD's default before 3.0
     "kustomize.toolkit.fluxcd.io/name": FLUX_KEEP,
     "helm.toolkit.fluxcd.io/name": HELM_KEEP,
+}
+
+# The entry of `managedFields` that gives a set's `replicas` a manager. The API server records who scaled a set only if
+# the field already has one. Without that record, a scale to one looks just like an apply that left the field out.
+REPLICAS_MANAGER: Json = {
+    "manager": "nodesmith-replicas",
+    "operation": "Update",
+    "apiVersion": MACHINE_SETS.api_version,
+    "fieldsType": "FieldsV1",
+    "fieldsV1": {"f:spec": {"f:replicas": {}}},
 }
 
 

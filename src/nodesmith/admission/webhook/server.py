@@ -106,12 +106,9 @@ async def _default(reviewer: Reviewer, body: Json) -> Json:
 
 
 def _keep_replicas(body: Json, old: Json) -> Json:
-    """Answer the review of an update. A set whose manifest stops naming its size keeps the size that it has."""
-    new, before = MachineTemplateView.of(body), MachineTemplateView.of(old)
-    replicas = before.root["spec"]["replicas"]
-    if not (replicas.given and gitops.drops_replicas(new, before)):
-        return {"allowed": True}
-    return {"allowed": True} | _patching([{"op": "add", "path": "/spec/replicas", "value": replicas.value}])
+    """Answer the mutating review of a set's update."""
+    patch = gitops.keeping_replicas(MachineTemplateView.of(body), MachineTemplateView.of(old))
+    return {"allowed": True} | (_patching(patch) if patch else {})
 
 
 def _patching(patch: list[Json]) -> Json:

@@ -19,7 +19,7 @@ from nodesmith.controllers.machineset import decisions, dropped_replicas, first_
 from nodesmith.controllers.state import sets, surge
 from nodesmith.controllers.state.cluster import ClusterState, authority_patch, is_paused
 from nodesmith.controllers.state.departures import departures_of, vacancies
-from nodesmith.kube.errors import ApiError, NotFound, gather_all
+from nodesmith.kube.errors import ApiError, Conflict, NotFound, gather_all
 from nodesmith.kube.patches import status_change
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, updated
 from nodesmith.wording import counted
@@ -117,9 +117,8 @@ class MachineSetController:
             await self._cluster.machine_sets.update(machine_set, self._paused_patch, "status")
             return None
         # This comes before any status is published, since that marks the edit as acted on.
-        if await self._restore_replicas(machine_set):
+        if await self._restore_replicas(machine_set) or await self._have_scales_recorded(machine_set):
             return Recheck(0)
-        await self._have_scales_recorded(machine_set)
         if problem := decisions.problem(machine_set) or self._relabelling.get(_inputs(machine_set)):
             return await self._publish(machine_set, conditions.unmet(SCALABLE, CommonReason.INVALID_SPEC, problem))
         try:
@@ -218,17 +217,27 @@ class MachineSetController:
             cluster.events.normal(MACHINE_SETS, machine_set, MachineSetEvent.REPLICAS_KEPT, message)
         return True
 
-    async def _have_scales_recorded(self, machine_set: MachineSet) -> None:
-        """Give `replicas` a field manager if it has none. A failure waits for the next reconcile, and stops nothing."""
+    async def _have_scales_recorded(self, machine_set: MachineSet) -> bool:
+        """Give `replicas` a field manager if it has none. Return whether the set has changed since it was read.
+
+        The set must not grow before that, or a scale to one would be undone. Any other failure stops nothing.
+        """
         if machine_set.uid not in self._unexamined:
-            return
+            return False
         self._unexamined.remove(machine_set.uid)
         cluster = self._cluster
         try:
-            if patch := dropped_replicas.manager_patch(await self._stored(machine_set)):
+            stored = await self._stored(machine_set)
+            if stored["metadata"]["generation"] != machine_set.metadata.generation:
+                self._unexamined.add(machine_set.uid)
+                await cluster.machine_sets.refresh(machine_set.name)
+                return True
+            if patch := dropped_replicas.manager_patch(stored):
                 await cluster.client.request("PATCH", MACHINE_SETS.path(cluster.namespace, machine_set.name), patch)
-        except ApiError:
+        except ApiError as error:
             self._unexamined.add(machine_set.uid)
+            return isinstance(error, Conflict)
+        return False
 
     async def _start(self, machine_set: MachineSet) -> MachineSet:
         if not first_size.is_due(machine_set):

@@ -6,12 +6,10 @@ The webhook prevents that, but it may be down or turned off, and OpenShift does 
 from nodesmith.api import keys
 from nodesmith.api.autoscaling import MAX_SIZE
 from nodesmith.api.core import Json
-from nodesmith.api.gitops import keep_annotations
-from nodesmith.api.machineset import MACHINE_SETS, START_AT_ZERO_ANNOTATION, MachineSet
+from nodesmith.api.gitops import REPLICAS_MANAGER, keep_annotations
+from nodesmith.api.machineset import START_AT_ZERO_ANNOTATION, MachineSet
 from nodesmith.controllers.machineset.first_size import last_applied
 from nodesmith.specs.model import lookup
-
-MANAGER = "nodesmith-replicas"
 
 
 def is_guarded(machine_set: MachineSet) -> bool:
@@ -42,22 +40,11 @@ def is_confirmed(stored: Json) -> bool:
 
 
 def manager_patch(stored: Json) -> Json | None:
-    """Return the patch that gives `replicas` a manager, if the set has several replicas and the field has no manager.
-
-    The API server records who scaled a set only if the field already has a manager. Without this patch, a scale to one
-    would look just like an apply that left the field out.
-    """
+    """Return the patch that gives `replicas` a manager, if the set has several replicas and the field has none."""
     metadata = stored["metadata"]
     if _managers(stored) or not metadata.get("managedFields") or stored["spec"].get("replicas", 1) <= 1:
         return None
-    entry = {
-        "manager": MANAGER,
-        "operation": "Update",
-        "apiVersion": MACHINE_SETS.api_version,
-        "fieldsType": "FieldsV1",
-        "fieldsV1": {"f:spec": {"f:replicas": {}}},
-    }
-    entries = [*metadata["managedFields"], entry]
+    entries = [*metadata["managedFields"], REPLICAS_MANAGER]
     return {"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": entries}}
 
 
