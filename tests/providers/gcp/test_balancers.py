@@ -11,6 +11,7 @@ from tests.support.backend import CLUSTER_ID
 
 POOL = f"{REGION_PATH}/targetPools/api"
 SERVICE = f"{REGION_PATH}/backendServices/{CLUSTER_ID}-api-internal"
+PUBLIC_SERVICE = f"{REGION_PATH.partition('/regions/')[0]}/global/backendServices/{CLUSTER_ID}-apiserver"
 GROUP = f"{ZONE_PATH}/instanceGroups/{CLUSTER_ID}-master-{ZONE}"
 
 
@@ -126,6 +127,26 @@ async def test_masters_of_two_zones_get_groups_behind_the_api_balancer(project, 
     await masters[0].delete()
     assert backend.traffic.changes["instanceGroups.removeInstances"] == 1
     assert [member["name"] for member in backend.state.within(f"{GROUP}/members")] == ["master-1"]
+
+
+async def test_masters_in_new_zones_join_the_public_balancer_like_its_other_backends(project, backend, pool):
+    backend.gce.balancers.add_backend_service(SERVICE)
+    port, other_port = {"name": "apiserver", "port": 6443}, {"name": "ignition", "port": 22623}
+    first = backend.state.add(f"{ZONE_PATH}/instanceGroups/first", namedPorts=[port])
+    like = {"balancingMode": "CONNECTION", "maxConnections": 77}
+    public = backend.gce.balancers.add_backend_service(PUBLIC_SERVICE)
+    public |= {"loadBalancingScheme": "EXTERNAL", "portName": "apiserver"}
+    public["backends"] = [{"group": first["selfLink"]} | like]
+    backend.state.add(GROUP, namedPorts=[other_port])  # as upstream's controller leaves one
+
+    zones = (ZONE, OTHER_ZONE)
+    await asyncio.gather(*(joined(project, f"master-{zone}", "master", zone=zone) for zone in zones))
+
+    groups = [first, *(backend.state.find(GROUP.replace(ZONE, zone)) for zone in zones)]
+    assert sorted(public["backends"], key=lambda each: each["group"]) == [
+        {"group": group["selfLink"]} | like for group in groups
+    ]
+    assert [group["namedPorts"] for group in groups] == [[port], [other_port, port], [port]]
 
 
 async def test_the_controllers_join_and_leave(world):

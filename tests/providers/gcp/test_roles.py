@@ -33,7 +33,8 @@ async def test_a_master_is_replaced_behind_its_load_balancers(project, backend, 
 
     await master.delete()
     assert await backend.leftovers() == []
-    assert gone_without(project) == (set() if role == "least" else {"compute.regionOperations.get"})
+    lacking = {"compute.regionOperations.get", "compute.backendServices.get"}
+    assert gone_without(project) == (set() if role == "least" else lacking)
     assert backend.traffic.changes["targetPools.addInstance"] == 1
 
 

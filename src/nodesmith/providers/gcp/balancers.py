@@ -1,4 +1,4 @@
-"""Membership of target pools, and of the control plane's instance group behind the internal API balancer."""
+"""Membership of target pools, and of the control plane's instance group behind the API's load balancers."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -14,12 +14,15 @@ from nodesmith.providers.gcp.fleet import GceInstance
 from nodesmith.providers.gcp.location import Location
 from nodesmith.providers.gcp.names import NAME, zonal_path
 from nodesmith.providers.gcp.operations import NextChange, OnRefusal, Operations
-from nodesmith.providers.gcp.permissions import BALANCER_ERRORS
+from nodesmith.providers.gcp.permissions import BALANCER_ERRORS, PUBLIC_BALANCER
 from nodesmith.specs.model import lookup
 
 LIFETIME = 300.0  # shorter than a resync, so that each one notices a lost membership
 # Another Machine's change came first, or one of our own from before a restart.
 OVERTAKEN = ALREADY_EXISTS | CONDITION_NOT_MET | {"memberAlreadyExists", "MEMBER_ALREADY_EXISTS"}
+API_PORT = 6443
+CONNECTIONS_PER_ZONE = 1000  # a proxy's target for spreading load, and no limit
+CAPACITY_FIELDS = ("maxConnections", "maxConnectionsPerInstance")
 
 
 class _Pool(Resource, frozen=True):
@@ -29,6 +32,8 @@ class _Pool(Resource, frozen=True):
 
 class _Group(Resource, frozen=True):
     self_link: str
+    fingerprint: str = ""
+    named_ports: list[Json] = []
 
 
 class _Member(Resource, frozen=True):
@@ -38,6 +43,22 @@ class _Member(Resource, frozen=True):
 class _BackendService(Resource, frozen=True):
     fingerprint: str
     backends: list[Json] = []  # kept whole, since a patch replaces the list
+    port_name: str = ""
+
+    def serves(self, group_path: str) -> bool:
+        return zonal_path(group_path) in {zonal_path(backend.get("group", "")) for backend in self.backends}
+
+    def with_backend(self, group: _Group, capacity: Json) -> Json:
+        """Return the patch that adds a group. Its fingerprint keeps us from undoing another zone's change."""
+        # A group must have the same mode in every service, and a passthrough balancer takes only this one.
+        backend = {"group": group.self_link, "balancingMode": "CONNECTION"} | capacity
+        return {"backends": [*self.backends, backend], "fingerprint": self.fingerprint}
+
+    @property
+    def capacity(self) -> Json:
+        """The capacity for a new backend of a proxy: the same as another backend has."""
+        stated = ({key: backend[key]} for backend in self.backends for key in CAPACITY_FIELDS if backend.get(key))
+        return next(stated, {"maxConnections": CONNECTIONS_PER_ZONE})
 
 
 class PoolOrGroup(NamedTuple):
@@ -73,9 +94,11 @@ class Balancers:
         group_path = f"{location.zone_path}/instanceGroups/{self._group_name}"
         self.group = PoolOrGroup(group_path, "instanceGroups.addInstances", "instanceGroups.removeInstances")
         self._service_path = f"{location.region_path}/backendServices/{location.cluster}-api-internal"
+        self._public_path = f"projects/{location.project}/global/backendServices/{location.cluster}-apiserver"
         self._members: Cache[PoolOrGroup, list[str]] = Cache(clock, LIFETIME)
         self._groups: Cache[None, _Group | None] = Cache(clock, LIFETIME)
         self._services: Cache[None, _BackendService] = Cache(clock, LIFETIME)
+        self._public_services: Cache[None, _BackendService | None] = Cache(clock, LIFETIME)
 
     def pool(self, name: str) -> PoolOrGroup:
         path = f"{self._location.region_path}/targetPools/{name}"
@@ -116,8 +139,12 @@ class Balancers:
     async def join_control_plane(self, machine: Machine, instance: GceInstance) -> bool:
         if not await self._converge(self.group, machine, lambda: self._missing_group(instance)):
             return False
-        joined = await self.join(self.group, machine, instance)
-        return joined and await self._converge(self._service_path, machine, self._missing_backend)
+        return (
+            await self.join(self.group, machine, instance)
+            and await self._converge(self._service_path, machine, self._missing_backend)
+            and await self._converge((self.group, "ports"), machine, lambda: self._missing_port(machine))
+            and await self._converge(self._public_path, machine, lambda: self._missing_public_backend(machine))
+        )
 
     def _go_without_errors(self, machine: Machine) -> OnRefusal:
         def tell(refusal: Forbidden) -> None:
@@ -163,14 +190,41 @@ class Balancers:
         """Return the call that adds the group to the API's backend service, or None if none is due."""
         call = Call("regionBackendServices.get", self._service_path)
         service = await self._services.get(None, lambda: self._account.call(call, _BackendService))
-        served = {zonal_path(backend.get("group", "")) for backend in service.backends}
-        if zonal_path(self.group.path) in served or (group := await self._read_group()) is None:
+        if service.serves(self.group.path) or (group := await self._read_group()) is None:
             return None
         self._services.clear()
-        backends = [*service.backends, {"group": group.self_link, "balancingMode": "CONNECTION"}]
-        # The fingerprint keeps us from undoing what another zone's master has just done.
-        body = {"backends": backends, "fingerprint": service.fingerprint}
-        return Call("regionBackendServices.patch", self._service_path, "PATCH", body)
+        return Call("regionBackendServices.patch", self._service_path, "PATCH", service.with_backend(group, {}))
+
+    async def _public_service_to_join(self, machine: Machine) -> _BackendService | None:
+        """Return the public backend service if it lacks the group. A private cluster has no such service."""
+
+        async def read() -> _BackendService | None:
+            try:
+                return await self._account.read(Call("backendServices.get", self._public_path), _BackendService)
+            except Forbidden as refusal:  # OpenShift's role lacks this, and must still be able to replace a master
+                self._env.go_without(machine, refusal, PUBLIC_BALANCER.without)
+                return None
+
+        service = await self._public_services.get(None, read)
+        return service if service and not service.serves(self.group.path) else None
+
+    async def _missing_port(self, machine: Machine) -> Call | None:
+        """Return the call that gives the group the named port to which the public proxy sends, if it is due."""
+        if not ((service := await self._public_service_to_join(machine)) and (group := await self._read_group())):
+            return None
+        if not service.port_name or any(port.get("name") == service.port_name for port in group.named_ports):
+            return None
+        self._groups.clear()
+        ports = [*group.named_ports, {"name": service.port_name, "port": API_PORT}]
+        body = {"namedPorts": ports, "fingerprint": group.fingerprint}
+        return Call("instanceGroups.setNamedPorts", f"{self.group.path}/setNamedPorts", "POST", body)
+
+    async def _missing_public_backend(self, machine: Machine) -> Call | None:
+        """Return the call that adds the group to the public backend service, or None if none is due."""
+        if not ((service := await self._public_service_to_join(machine)) and (group := await self._read_group())):
+            return None
+        self._public_services.clear()
+        return Call("backendServices.patch", self._public_path, "PATCH", service.with_backend(group, service.capacity))
 
 
 def _change_of_members(target: PoolOrGroup, action: str, link: str) -> Call:

@@ -40,7 +40,8 @@ class Operation(Resource, frozen=True):
 
     name: str
     status: str
-    region: str = ""  # empty for a zonal operation
+    self_link: str = ""
+    region: str = ""  # empty for a zonal or a global operation
     client_operation_id: str = ""  # its call's requestId
     end_time: datetime | None = None
     http_error_status_code: int = 0
@@ -82,7 +83,7 @@ async def run_to_end(clock: Clock, account: Account, call: Call, place: str) -> 
 
 
 class Operations:
-    """Follows the changes that were begun in one zone and its region, without ever waiting."""
+    """Follows the changes that were begun in one zone, its region and its project, without ever waiting."""
 
     def __init__(self, clock: Clock, account: Account, location: Location) -> None:
         self._clock = clock
@@ -173,6 +174,9 @@ class Operations:
         return _Progress.ENDED
 
     async def _read(self, operation: Operation) -> Operation | None:
+        if "/global/operations/" in operation.self_link:
+            everywhere = f"projects/{self._location.project}/global"
+            return await self._account.read(poll(everywhere, operation.name), Operation)
         if not operation.region:
             return await self.named(operation.name)
         return await self._account.read(poll(self._location.region_path, operation.name), Operation)

@@ -70,6 +70,12 @@ NEW_ZONES = Feature(
     extra=True,
     used_by=_looks_like_a_master,
 )
+PUBLIC_BALANCER = Feature(
+    name="the public load balancer",
+    without="the first master in a zone does not join the API's public load balancer",
+    extra=True,
+    used_by=_looks_like_a_master,
+)
 BALANCER_ERRORS = Feature(
     name="load balancer errors",
     without="the controller retries a failed change to a load balancer, but cannot show why it failed",
@@ -160,7 +166,12 @@ CONTROLLERS = [
     *_call(NEW_ZONES, "instanceGroups.insert", "instanceGroups.create"),
     *_call(NEW_ZONES, "regionBackendServices.patch", "regionBackendServices.update instanceGroups.use"),
     *_call(NEW_ZONES, "regionBackendServices.patch", "healthChecks.useReadOnly regionHealthChecks.useReadOnly"),
-    *_calls(BALANCER_ERRORS, "regionOperations.get"),
+    *_calls(PUBLIC_BALANCER, "backendServices.get"),
+    *_call(PUBLIC_BALANCER, "instanceGroups.setNamedPorts", "instanceGroups.update"),
+    *_call(
+        PUBLIC_BALANCER, "backendServices.patch", "backendServices.update instanceGroups.use healthChecks.useReadOnly"
+    ),
+    *_calls(BALANCER_ERRORS, "regionOperations.get globalOperations.get"),
     *_calls(DISK_NAMES, "disks.get"),
     *_calls(STRAY_DISKS, "disks.list disks.delete"),
     *_calls(NEW_IMAGES, "disks.list"),

@@ -16,6 +16,7 @@ from nodesmith.install.firewall import (
     Opening,
     tcp,
 )
+from nodesmith.providers.gcp.balancers import CONNECTIONS_PER_ZONE
 from nodesmith.providers.gcp.install.config import Management
 from nodesmith.providers.gcp.install.context import BuildContext, title
 from nodesmith.providers.gcp.install.dns import zone_title
@@ -28,7 +29,6 @@ FROM_THE_NETWORK = (tcp(SSH_PORT), Opening("icmp"))
 
 
 PORT_NAME = "apiserver"
-CONNECTIONS_PER_ZONE = 1000  # a proxy's target for spreading load, and no limit
 IDLE_SECONDS = 600
 
 

@@ -28,6 +28,7 @@ VERBS = {
     "listInstances": "list",
     "addInstances": "update",
     "removeInstances": "update",
+    "setNamedPorts": "update",
     "getNamespaced": "get",
 }
 

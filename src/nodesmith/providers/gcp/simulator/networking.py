@@ -89,8 +89,10 @@ class Networking:
                     raise invalid("resource.subnetwork", "", "It is for internal addresses, which need one.")
                 fields |= {"address": next(self._addresses), "status": "RESERVED"}
             case "backendServices":
-                self._check_backends(fields)
+                _check_backends(self._state, fields)
                 fields["fingerprint"] = "AAAAAAAAAAA="
+            case "instanceGroups":
+                fields["fingerprint"] = _fingerprint()
             case "forwardingRules" if "/" in fields.get("IPAddress", ""):
                 fields["IPAddress"] = self._ready(path_of(fields["IPAddress"], project_of(path)))["address"]
         return self._state.add(path, **fields)
@@ -157,19 +159,9 @@ class Networking:
             if other["network"] == subnet["network"] and wanted.overlaps(ipaddress.IPv4Network(other["ipCidrRange"])):
                 raise invalid("resource.ipCidrRange", wanted, f"It conflicts with the subnetwork '{other['name']}'.")
 
-    def _check_backends(self, service: Json) -> None:
-        passthrough = service.get("loadBalancingScheme") == "INTERNAL"
-        for backend in service.get("backends", ()):
-            if backend.get("balancingMode") != "CONNECTION" or passthrough == ("maxConnections" in backend):
-                why = "CONNECTION takes a capacity behind a proxy, and none behind a passthrough balancer."
-                raise invalid("resource.backends", name_of(backend["group"]), why)
-            group = self._state.require(path_of(backend["group"], ""))
-            if not passthrough and service.get("portName") not in (p["name"] for p in group.get("namedPorts", ())):
-                raise invalid("resource.portName", service.get("portName"), f"{group['name']} has no such port.")
-
 
 class Balancers:
-    """Changes the members of target pools, unmanaged instance groups and regional backend services."""
+    """Changes the members of target pools, unmanaged instance groups and backend services."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -200,7 +192,15 @@ class Balancers:
     def insert_group(self, request: Request) -> Json:
         if self._state.find(path := f"{request.path}/{request.body['name']}"):
             raise already_exists(path)
-        return self._change(request, "insert", path, lambda: self._state.add(path, **request.body))
+        fields = request.body | {"fingerprint": _fingerprint()}
+        return self._change(request, "insert", path, lambda: self._state.add(path, **fields))
+
+    def set_named_ports(self, request: Request) -> Json:
+        group = self._state.require(request.parent)
+        if request.body.get("fingerprint") not in (None, group.get("fingerprint", "")):
+            raise Refusal(412, "conditionNotMet", "Invalid fingerprint.")
+        changed = {"namedPorts": request.body.get("namedPorts", []), "fingerprint": _fingerprint()}
+        return self._change(request, "setNamedPorts", request.parent, lambda: group.update(changed))
 
     def list_members(self, request: Request) -> Json:
         self._state.require(request.parent)
@@ -247,6 +247,8 @@ class Balancers:
         for backend in request.body.get("backends", ()):
             self._state.require(path_of(backend["group"], project_of(request.path)))
         changed = request.body | {"fingerprint": _fingerprint()}
+        if service.get("loadBalancingScheme") == "EXTERNAL":
+            _check_backends(self._state, service | changed)
         return self._change(request, "patch", request.path, lambda: service.update(changed))
 
     def _change(self, request: Request, kind: str, target: str, finish: Callable[[], object]) -> Json:
@@ -256,6 +258,17 @@ class Balancers:
         self._busy.add(target)
         self._state.later(MEMBERSHIP_SECONDS, lambda: self._busy.discard(target))
         return self._state.operate(request, kind, target, MEMBERSHIP_SECONDS, finish)
+
+
+def _check_backends(state: State, service: Json) -> None:
+    passthrough = service.get("loadBalancingScheme") == "INTERNAL"
+    for backend in service.get("backends", ()):
+        if backend.get("balancingMode") != "CONNECTION" or passthrough == ("maxConnections" in backend):
+            why = "CONNECTION takes a capacity behind a proxy, and none behind a passthrough balancer."
+            raise invalid("resource.backends", name_of(backend["group"]), why)
+        group = state.require(path_of(backend["group"], ""))
+        if not passthrough and service.get("portName") not in (p["name"] for p in group.get("namedPorts", ())):
+            raise invalid("resource.portName", service.get("portName"), f"{group['name']} has no such port.")
 
 
 def _references(resource: Json) -> Iterator[str]:

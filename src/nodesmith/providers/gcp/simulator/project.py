@@ -84,7 +84,6 @@ class ProjectSimulator(Simulator):
             yield Route(f"{kind.api}.delete", "DELETE", f"{path}/*", networking.delete)
         for name, api in AGGREGATED.items():
             yield Route(f"{api or name}.aggregatedList", "GET", f"{PROJECT}/aggregated/{name}", networking.aggregated)
-        yield Route("globalOperations.get", "GET", f"{PROJECT}/global/operations/*", state.get)
         yield Route("regionDisks.delete", "DELETE", f"{REGION}/disks/*", self.instances.delete_disk)
         yield Route("instances.insert", "POST", f"{ZONE}/instances", self._insert_instance)
         changes = {

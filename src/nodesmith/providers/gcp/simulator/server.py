@@ -214,7 +214,8 @@ class Simulator:
     def _make_routes(self) -> list[Route]:
         state, instances, balancers = self.state, self.instances, self.balancers
         group, pool = f"{ZONE}/instanceGroups/*", f"{REGION}/targetPools/*"
-        family = f"{COMPUTE_ROOT}projects/*/global/images/family/*"
+        everywhere = f"{COMPUTE_ROOT}projects/*/global"
+        family = f"{everywhere}/images/family/*"
         return [
             Route("instances.get", "GET", f"{ZONE}/instances/*", instances.get),
             Route("instances.getSerialPortOutput", "GET", f"{ZONE}/instances/*/serialPort", instances.serial_port),
@@ -229,7 +230,7 @@ class Simulator:
             Route("zoneOperations.list", "GET", f"{ZONE}/operations", state.listing),
             Route("regionOperations.get", "GET", f"{REGION}/operations/*", state.get),
             Route("machineTypes.list", "GET", f"{ZONE}/machineTypes", self.catalogue.list_types),
-            Route("images.get", "GET", f"{COMPUTE_ROOT}projects/*/global/images/*", state.get),
+            Route("images.get", "GET", f"{everywhere}/images/*", state.get),
             Route("images.getFromFamily", "GET", family, lambda request: self.catalogue.image(request.path)),
             Route("imageFamilyViews.get", "GET", f"{ZONE}/imageFamilyViews/*", self.catalogue.family_view),
             Route("subnetworks.get", "GET", f"{REGION}/subnetworks/*", state.get),
@@ -243,6 +244,10 @@ class Simulator:
             Route("instanceGroups.removeInstances", "POST", f"{group}/removeInstances", balancers.remove_from_group),
             Route("regionBackendServices.get", "GET", f"{REGION}/backendServices/*", state.get),
             Route("regionBackendServices.patch", "PATCH", f"{REGION}/backendServices/*", balancers.patch_service),
+            Route("instanceGroups.setNamedPorts", "POST", f"{group}/setNamedPorts", balancers.set_named_ports),
+            Route("backendServices.get", "GET", f"{everywhere}/backendServices/*", state.get),
+            Route("backendServices.patch", "PATCH", f"{everywhere}/backendServices/*", balancers.patch_service),
+            Route("globalOperations.get", "GET", f"{everywhere}/operations/*", state.get),
             Route("tagValues.getNamespaced", "GET", "/v3/tagValues/namespaced", self._tag),
             Route("regions.get", "GET", REGION, self._region),
             *(
