@@ -14,6 +14,8 @@ from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.api.missing import MISSING_KEY
 from nodesmith.api.policy import POLICIES
 from nodesmith.api.retag import RETAG_ANNOTATION
+from nodesmith.cloud.provider import TERMINATING
+from nodesmith.controllers.machine.deletion import Deletion
 from nodesmith.fence import Term, fenced_by
 from nodesmith.specs.rules import Context
 from tests.support.backend import CLUSTER_ID, USER_DATA_SECRET
@@ -96,6 +98,20 @@ async def test_kills_during_a_deletion_leave_nothing(world):
 
     await assert_deletes_cleanly(world, "m1")
     assert kills
+
+
+async def test_no_status_is_written_only_to_reword_the_drains_last_message(world, monkeypatch):
+    await world.running_machine("m1")
+    waits, terminate = [], Deletion._terminate
+
+    async def noting(deletion, machine, record):
+        waits.append(await terminate(deletion, machine, record))
+        return waits[-1]
+
+    monkeypatch.setattr(Deletion, "_terminate", noting)
+    await assert_deletes_cleanly(world, "m1")
+    first = waits[0]
+    assert first.message == TERMINATING.message or first.status or first.progress
 
 
 async def test_an_unrecorded_and_still_invisible_instance_is_deleted_with_its_machine(world):

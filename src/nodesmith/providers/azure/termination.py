@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import WaitReason
 from nodesmith.cloud.errors import CloudError
-from nodesmith.cloud.provider import Waiting
+from nodesmith.cloud.provider import TERMINATING, Waiting
 from nodesmith.providers.azure import disks, names, ownership
 from nodesmith.providers.azure.deletions import Deletions
 from nodesmith.providers.azure.errors import DISK_EXISTS, failure
@@ -77,7 +77,7 @@ class Termination:
         progress = self._progress | {SENT: "true"}
         if vm.state == FAILED and vm.failure.problem.code == DISK_EXISTS:
             progress[DISK_REFUSED] = "true"
-        return Waiting(WaitReason.TERMINATING, "waiting for Azure to delete the VM", status=STATUS, progress=progress)
+        return replace(TERMINATING, status=STATUS, progress=progress)
 
     def _outliving(self, vm: Vm) -> set[str]:
         """Return the suffixes of the disks that were made to go with the VM, and are now set to outlive it.

@@ -4,7 +4,7 @@ from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import WaitReason
 from nodesmith.api.record import Existence
 from nodesmith.cloud.errors import Forbidden, InvalidConfiguration, Unauthorized
-from nodesmith.cloud.provider import Waiting
+from nodesmith.cloud.provider import TERMINATING, Waiting
 from nodesmith.providers.gcp.account import Call, Resource
 from nodesmith.providers.gcp.balancers import PoolOrGroup, pools_in
 from nodesmith.providers.gcp.launch import attempts_operation, may_yet_show
@@ -17,7 +17,6 @@ RECHECK = 2.0
 LEAVING = Waiting(
     WaitReason.LEAVING_BALANCERS, "waiting for the instance to leave its target pools and instance group", RECHECK
 )
-TERMINATING = Waiting(WaitReason.TERMINATING, "waiting for Compute Engine to delete the instance", 20)
 STILL_LAUNCHING = Waiting(
     WaitReason.LAUNCH_IN_DOUBT, "waiting for Compute Engine to finish a launch that it had accepted", 10
 )

@@ -6,7 +6,7 @@ from functools import partial
 
 from nodesmith.api.machine import Machine
 from nodesmith.api.reasons import WaitReason
-from nodesmith.cloud.provider import Waiting
+from nodesmith.cloud.provider import TERMINATING, Waiting
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.claim import SERVER_NOTE, Claim, Evidence
 from nodesmith.providers.openstack.location import Location
@@ -44,8 +44,10 @@ async def delete_servers(
     if server.status == "SOFT_DELETED":
         message = f"Nova keeps the deleted server {server.id} for a time; `openstack server delete --force` ends that"
         return Waiting(WaitReason.SOFT_DELETED, message, progress=progress)
-    trouble = f"; {server.trouble}" if server.fault.message else ""
-    return Waiting(WaitReason.TERMINATING, f"waiting for Nova to delete the server{trouble}", progress=progress)
+    message = (
+        f"waiting for Nova to delete the server; {server.trouble}" if server.fault.message else TERMINATING.message
+    )
+    return Waiting(WaitReason.TERMINATING, message, progress=progress)
 
 
 async def sweep(scope: Scope, location: Location, machine: Machine, evidence: Evidence) -> Waiting | None:
