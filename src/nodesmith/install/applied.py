@@ -11,11 +11,12 @@ from pathlib import Path
 
 from nodesmith.api.core import Json
 from nodesmith.api.keys import LAST_APPLIED_ANNOTATION
+from nodesmith.differences import fields_between
 from nodesmith.install import workers
 from nodesmith.install.api import NewCluster
 from nodesmith.install.errors import BootstrapError
 from nodesmith.install.manifests import provider_spec_of
-from nodesmith.install.merge import fields_between, merge, next_base
+from nodesmith.install.merge import merge, next_base
 from nodesmith.install.progress import Progress
 from nodesmith.install.records import Applied, identity
 from nodesmith.kube.errors import ApiError, Conflict

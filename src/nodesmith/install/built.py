@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from nodesmith.api.core import Json
+from nodesmith.differences import Difference, differences
 from nodesmith.install import manifests, platforms
 from nodesmith.install.cluster import Cluster
 from nodesmith.install.config.model import MASTER, WORKER, Config
 from nodesmith.install.directory import Directory, read_objects
 from nodesmith.install.distributions import BootMethod
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.merge import Difference, differences
 from nodesmith.install.options import CreateOptions
 from nodesmith.install.progress import Progress
 from nodesmith.install.records import Built, read_record

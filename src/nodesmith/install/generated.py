@@ -14,10 +14,11 @@ from nodesmith.api.controlplane import MACHINE_TYPE
 from nodesmith.api.core import Json
 from nodesmith.api.manifests import files_in
 from nodesmith.deploy import as_yaml
+from nodesmith.differences import fields_between
 from nodesmith.install import manifests
 from nodesmith.install.directory import CONTROL_PLANE_FILE, Directory, read_objects, write_private
 from nodesmith.install.errors import ConfigurationError
-from nodesmith.install.merge import fields_between, merge
+from nodesmith.install.merge import merge
 from nodesmith.install.progress import Progress
 from nodesmith.install.records import Generated, identity, read_record
 from nodesmith.install.written import is_kubeadms, is_unedited_format_1

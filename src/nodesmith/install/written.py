@@ -9,11 +9,11 @@ from pathlib import Path
 
 from nodesmith.api.core import Json
 from nodesmith.cloud.inputs import USER_DATA_KEY
+from nodesmith.differences import fields_between
 from nodesmith.install.cluster import user_data_secret
 from nodesmith.install.config.model import WORKER
 from nodesmith.install.directory import Directory, read_all
 from nodesmith.install.distributions import BootMethod, Distribution, booting_by
-from nodesmith.install.merge import fields_between
 from nodesmith.specs.model import text_at
 
 KUBEADM_RELEASE = re.compile(r"^\s*install_program kubeadm \S+/(v[0-9.]+)/bin/linux/", re.MULTILINE)

@@ -22,11 +22,11 @@ from nodesmith.api.policy import POLICIES
 from nodesmith.api.reasons import CommonReason
 from nodesmith.check import is_kustomization, is_no_object
 from nodesmith.check.objects import Checked, check_object
+from nodesmith.differences import fields_between
 from nodesmith.errors import UserError
 from nodesmith.insight.blocker import Blocker
 from nodesmith.insight.plan.journal import Action, Journal, differences
 from nodesmith.insight.plan.replica import Replica
-from nodesmith.install.merge import fields_between
 from nodesmith.kube.errors import NotFound
 from nodesmith.kube.meta import Json, Object, Resource, merge_patch, merged
 
