@@ -23,6 +23,7 @@ from nodesmith.kube.errors import ApiError, Conflict, NotFound
 from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, updated
 
 WORKERS = 32
+CURRENT_LISTS_AT_ONCE = 8  # where they are slow, more would take all of the client's connections
 POD_RECHECK = 2
 TURN_RECHECK = 20
 MEMBER_RECHECK = 10
@@ -40,6 +41,7 @@ class DrainController:
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._control_plane_turn = asyncio.Lock()
+        self._current_lists = asyncio.Semaphore(CURRENT_LISTS_AT_ONCE)
         self._members = MemberGuard(cluster)
         self.queue = WorkQueue(
             "drain", self._reconcile, cluster.clock, workers=WORKERS, first_retry=5, longest_retry=20
@@ -229,8 +231,12 @@ class DrainController:
         The API server's cache has an index by Node, but may lag. For a current list, a server reads all the cluster's
         pods from etcd, unless it is Kubernetes 1.31 or later on a recent etcd.
         """
-        freshness = {"resourceVersion": "0"} if cached else {}
-        pods = await self._cluster.client.list(PODS, fieldSelector=f"spec.nodeName={node.name}", **freshness)
+        client, on_node = self._cluster.client, f"spec.nodeName={node.name}"
+        if cached:
+            pods = await client.list(PODS, fieldSelector=on_node, resourceVersion="0")
+        else:
+            async with self._current_lists:
+                pods = await client.list(PODS, fieldSelector=on_node)
         return decisions.pods_to_move(pods, node)
 
     async def _withdraw(self, node: Node, *, cordon: bool, leave_balancers: bool) -> None:
