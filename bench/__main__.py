@@ -8,6 +8,7 @@ import os
 import shlex
 import signal
 import ssl
+import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -41,6 +42,11 @@ def controller_env(kubeconfig: Path, aws_url: str) -> dict[str, str]:
     }
 
 
+def etcd_version(program: Path) -> str:
+    first_line = subprocess.check_output([program, "--version"], text=True).splitlines()[0]
+    return first_line.split()[-1]
+
+
 async def run(args: argparse.Namespace, work: Path) -> Object:
     task = asyncio.current_task()
     assert task
@@ -56,7 +62,8 @@ async def run(args: argparse.Namespace, work: Path) -> Object:
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls, backlog=1024).start()
         aws_url = f"https://127.0.0.1:{runner.addresses[0][1]}"
 
-        cluster = await stack.enter_async_context(start_cluster(await ensure_binaries(STORE_PROGRAMS), work, ca))
+        binaries = {**await ensure_binaries(STORE_PROGRAMS), **({"etcd": args.etcd.absolute()} if args.etcd else {})}
+        cluster = await stack.enter_async_context(start_cluster(binaries, work, ca, spend_memory=args.rollout))
         await fixtures.install(cluster, aws_url, ca.cert_pem.bytes().decode(), args.crds)
         probe = Responsiveness(cluster, ca, work) if args.serving else None
         ours = [sys.executable, "-m", "nodesmith", "run", *(probe.flags if probe else ["--no-leader-elect"])]
@@ -85,7 +92,7 @@ async def run(args: argparse.Namespace, work: Path) -> Object:
                 chore.cancel()
     shown = ["machines", "latency", "boot", "lag", "quiet", "kills", "seed", "hard", "serving", "rounds"]
     shown += ["rollout", "cpu_limit"]
-    settings = {key: getattr(args, key) for key in shown}
+    settings = {key: getattr(args, key) for key in shown} | {"etcd": etcd_version(binaries["etcd"])}
     return {"settings": settings, "phases": bench.phases, "totals": totals}
 
 
@@ -96,7 +103,8 @@ def print_table(result: Object) -> None:
     phases, machines = result["phases"].values(), result["settings"]["machines"]
     print(" ".join(f"{key}={value}" for key, value in result["settings"].items()))
     row("", *result["phases"])
-    for key in ("seconds", "cpu_seconds", "peak_rss_mib", "kube_writes", "lease_writes", "kube_reads", "ec2_calls"):
+    costs = ["seconds", "cpu_seconds", "peak_rss_mib", "kube_writes", "lease_writes", "kube_reads", "ec2_calls"]
+    for key in (*costs, "servers_cpu_seconds", "servers_peak_rss_mib", "bench_cpu_seconds"):
         row(key, *(phase[key] for phase in phases))
     for api in ("ec2", "kube"):
         row(f"{api} calls per machine")
@@ -123,6 +131,7 @@ def parse_args() -> argparse.Namespace:
     add("--lag", type=float, default=0, help="seconds before EC2 admits that a new instance exists (0)")
     add("--quiet", type=float, default=30, help="seconds in the quiet window (30)")
     add("--timeout", type=float, default=1800, help="seconds allowed for each phase (1800)")
+    add("--etcd", type=Path, metavar="PROGRAM", help="etcd to run; a large --rollout needs 3.5.13 or later")
     add("--crds", type=Path, help="folder of CRDs to install in place of ours")
     add("--work-dir", type=Path, help="new folder in which to keep the logs (default: temporary)")
     add("--json", action="store_true", help="print JSON instead of a table")

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import aiohttp
+import msgspec
 import psutil
 import trustme
 
@@ -30,6 +31,8 @@ AUDIT_POLICY = {
     "omitStages": ["RequestReceived"],
     "rules": [{"level": "Metadata", "users": [CONTROLLER]}],
 }
+METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+RARE_COLLECTIONS = {"GOGC": "400", "GOMEMLIMIT": "8GiB"}
 
 
 class BenchError(Exception):
@@ -79,15 +82,17 @@ class Processes:
                 tail = self.log.read_bytes()[-2000:].decode(errors="replace")
                 raise BenchError(f"{child.args!r} exited with status {child.returncode}:\n{tail}")
 
-    def sample(self) -> None:
+    def sample(self, *, with_pss: bool = True) -> None:
+        """Note the CPU time and memory. PSS is slow to read from a large process, and counts as 0 if left out."""
         groups, rss, pss = {child.pid for child in self._running}, 0, 0
         for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, ProcessLookupError):
                 if os.getpgid(pid) in groups:
                     process = psutil.Process(pid)
-                    times, memory = process.cpu_times(), process.memory_full_info()
+                    times, memory = process.cpu_times(), process.memory_info()
                     self._cpu[process] = process.name(), times.user + times.system
-                    rss, pss = rss + memory.rss, pss + memory.pss
+                    rss += memory.rss
+                    pss += process.memory_full_info().pss if with_pss else 0
         self.rss, self.peak_rss, self.peak_pss = rss, max(self.peak_rss, rss), max(self.peak_pss, pss)
         self.recent_peak_rss = max(self.recent_peak_rss, rss)
 
@@ -107,6 +112,16 @@ class Cluster:
                 raise BenchError(f"{method} {path}: {await response.text()}")
             return dict(await response.json())
 
+    async def write(self, method: str, path: str, body: Object) -> None:
+        """Send a request that is made too often to have its fields checked, or its reply read."""
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Content-Type": content_type, "Accept": "application/vnd.kubernetes.protobuf"}
+        data = msgspec.json.encode(body)
+        async with self.http.request(method, f"{path}?fieldValidation=Ignore", data=data, headers=headers) as response:
+            reply = await response.read()
+            if not response.ok:
+                raise BenchError(f"{method} {path}: {reply!r}")
+
     async def wait_for(self, path: str) -> None:
         async with asyncio.timeout(180):
             while True:
@@ -117,12 +132,14 @@ class Cluster:
                             return
                 await asyncio.sleep(0.2)
 
-    async def watch(self, path: str) -> AsyncIterator[tuple[str, Object]]:
+    async def watch(self, path: str, *, metadata_only: bool = False) -> AsyncIterator[tuple[str, Object]]:
         version = (await self.send("GET", path))["metadata"]["resourceVersion"]
+        headers = {"Accept": METADATA_ONLY} if metadata_only else {}
         while True:
-            async with self.http.get(path, params={"watch": "1", "resourceVersion": version}) as response:
+            query = {"watch": "1", "resourceVersion": version}
+            async with self.http.get(path, params=query, headers=headers) as response:
                 async for line in response.content:
-                    event = json.loads(line)
+                    event = msgspec.json.decode(line)
                     if event.get("type", "ERROR") == "ERROR":
                         raise BenchError(f"watch {path}: {event}")
                     version = event["object"]["metadata"]["resourceVersion"]
@@ -134,16 +151,21 @@ class Cluster:
             log.seek(self._offset)
             lines, newline, _partial = log.read().rpartition(b"\n")
         self._offset += len(lines + newline)
-        for event in map(json.loads, lines.splitlines()):
+        for event in map(msgspec.json.decode, lines.splitlines()):
             if event["stage"] == ("ResponseStarted" if event["verb"] == "watch" else "ResponseComplete"):
                 target = event.get("objectRef", {})
                 resource = "/".join(target[key] for key in ("resource", "subresource") if key in target)
-                self._requests[f"{event['verb']} {resource or 'discovery'}"] += 1
+                cached = resource == "pods" and "resourceVersion=0" in event["requestURI"]
+                self._requests[f"{event['verb']} {resource or 'discovery'}{' (cached)' if cached else ''}"] += 1
         return self._requests.copy()
 
 
 @contextlib.asynccontextmanager
-async def start_cluster(binaries: Mapping[str, Path], work: Path, ca: trustme.CA) -> AsyncIterator[Cluster]:
+async def start_cluster(
+    binaries: Mapping[str, Path], work: Path, ca: trustme.CA, *, spend_memory: bool = False
+) -> AsyncIterator[Cluster]:
+    """Run the servers. With `spend_memory` they collect garbage less often, which saves much of their CPU."""
+
     def write(name: str, content: str | bytes) -> Path:
         (work / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return work / name
@@ -193,7 +215,7 @@ async def start_cluster(binaries: Mapping[str, Path], work: Path, ca: trustme.CA
         [str(binaries[program]), *(f"--{flag}={value}" for flag, value in flags.items())]
         for program, flags in (("etcd", etcd_flags), ("kube-apiserver", apiserver_flags))
     ]
-    servers = Processes(commands, work / "cluster.log")
+    servers = Processes(commands, work / "cluster.log", RARE_COLLECTIONS | dict(os.environ) if spend_memory else None)
     try:
         servers.start()
         async with aiohttp.ClientSession(

@@ -50,6 +50,7 @@ class Bench:
             self.cluster.servers.check()
             self.controller.check()
             self.controller.sample()
+            self.cluster.servers.sample(with_pss=False)
             await asyncio.sleep(0.5)
 
     async def until(self, condition: Callable[[], bool], interval: float = 0.05) -> None:
@@ -99,8 +100,10 @@ class Bench:
         self.controller.sample()
         start, cpu = time.monotonic(), self.controller.cpu_seconds()
         calls, requests = self.ec2.calls.copy(), self.cluster.requests()
+        servers = self.cluster.servers
+        servers_cpu, own_cpu = servers.cpu_seconds(), time.process_time()
         ends: list[float] = []
-        self.controller.recent_peak_rss = 0
+        self.controller.recent_peak_rss = servers.recent_peak_rss = 0
         try:
             async with asyncio.timeout(self.args.timeout):
                 yield ends.append
@@ -116,6 +119,9 @@ class Bench:
             "lease_writes": writes(requests, leases=True),
             "kube_reads": requests.total() - writes(requests) - writes(requests, leases=True),
             "ec2_calls": calls.total(),
+            "servers_cpu_seconds": round(servers.cpu_seconds() - servers_cpu, 1),
+            "servers_peak_rss_mib": round(servers.recent_peak_rss / 2**20),
+            "bench_cpu_seconds": round(time.process_time() - own_cpu, 1),
             "kube": dict(requests.most_common()),
             "ec2": dict(calls.most_common()),
         }

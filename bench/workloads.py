@@ -39,7 +39,7 @@ class Workloads:
 
     async def _follow_pods(self) -> None:
         stopping: set[str] = set()
-        async for change, pod in self._cluster.watch(PODS):
+        async for change, pod in self._cluster.watch(PODS, metadata_only=True):
             metadata = pod["metadata"]
             if change == "DELETED":
                 stopping.discard(metadata["name"])
@@ -55,13 +55,14 @@ class Workloads:
         status = {"phase": "Running", "conditions": [{"type": kind, "status": "True"} for kind in conditions]}
         while True:
             owner, node = await self._missing.get(), await self._places.get()
-            created = await self._cluster.send("POST", PODS, _pod(owner, node))
-            await self._cluster.send("PATCH", f"{PODS}/{created['metadata']['name']}/status", {"status": status})
+            pod = _pod(owner, node)
+            await self._cluster.write("POST", PODS, pod)
+            await self._cluster.write("PATCH", f"{PODS}/{pod['metadata']['name']}/status", {"status": status})
             self.ready += 1
 
     async def _stop_pods(self) -> None:
         while True:
-            await self._cluster.send("DELETE", f"{PODS}/{await self._stopping.get()}", {"gracePeriodSeconds": 0})
+            await self._cluster.write("DELETE", f"{PODS}/{await self._stopping.get()}", {"gracePeriodSeconds": 0})
 
 
 def _pod(owner: int, node: str) -> Object:
