@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from nodesmith.cloud.errors import Transient
+from nodesmith.cloud.provider import TERMINATING
 from nodesmith.providers.openstack.ownership import PROVIDER_TAG
 from nodesmith.providers.openstack.provider import OpenStackProvider
 from tests.providers.openstack.standin import StandIn
@@ -80,7 +81,7 @@ async def test_of_a_mislabelled_machines_servers_only_the_one_that_joined_is_del
 
     found = await provider.find(leaving)
     assert found.provider_id == f"openstack:///{TWIN}"
-    await provider.terminate(leaving, found)
+    assert (await provider.terminate(leaving, found)).message == TERMINATING.message
     assert [call.action for call in cloud.changes()] == [f"DELETE servers/{TWIN}"]
 
 
