@@ -1,12 +1,10 @@
 """A destroy that may not list some kind removes the rest, and succeeds only if nothing of the cluster can be left."""
 
 import asyncio
-import json
 
 import pytest
 
 from nodesmith.install.destroy import Scope, destroy
-from nodesmith.install.directory import Directory
 from nodesmith.install.errors import InfrastructureError
 from nodesmith.install.options import DestroyOptions
 from tests.install.openstack.test_sweeper import IMAGE, INSTALLED, OURS, PORT, VOLUME, WORKER, holding
@@ -36,13 +34,6 @@ async def cloud(tmp_path, monkeypatch):
         (clouds := tmp_path / "clouds.yaml").write_bytes(cloud.secret()["clouds.yaml"])
         monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(clouds))
         yield cloud
-
-
-@pytest.fixture
-def directory(tmp_path):
-    metadata = {"clusterName": "demo", "clusterID": "c", "infraID": "demo", "openstack": {"cloud": "openstack"}}
-    (directory := Directory(tmp_path)).metadata.write_text(json.dumps(metadata))
-    return directory
 
 
 async def run(directory, clock, scope=Scope.CLUSTER):

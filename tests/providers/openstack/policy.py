@@ -27,6 +27,10 @@ VERBS = {"GET": "get", "POST": "create", "PUT": "update", "DELETE": "delete"}
 def operation_of(call):
     """Such as "Nova DELETE servers/{id}". A path may begin with the port of its service."""
     version, *steps = call.url.raw_parts[2:] if call.url.raw_parts[1].isdecimal() else call.url.raw_parts[1:]
+    if version == "v1":  # after the account come a container, and an object whose name may have slashes
+        return f"Swift {call.method} {'/'.join('{id}' for step in steps[1:3] if step) or '{account}'}"
+    if version == "v2" and steps[0] in ("shares", "snapshots"):
+        return f"Manila {call.method} {steps[0]}/{'detail' if steps[1] == 'detail' else '{id}'}"
     service = {"auth": "Keystone", "users": "Keystone", "lbaas": "Octavia"}.get(steps[0]) or SERVICES[version]
     if service == "Cinder" and len(steps[0]) == 32:  # the project's id
         del steps[0]
@@ -40,6 +44,8 @@ def role_needed(operation):
     service, method, *_ = operation.split()
     if service == "Octavia":
         return "load-balancer_member"
+    if service == "Swift":
+        return "swiftoperator"
     if service == "Keystone" or operation in OPEN_TO_ALL:
         return None
     return "reader" if method == "GET" and operation != "Glance GET images/{id}/file" else "member"
@@ -53,6 +59,8 @@ def refusal_of(operation):
     if service == "Octavia":
         words = "Policy does not allow this request to be performed."
         return Reply.of_json(403, {"faultcode": "Client", "faultstring": words, "debuginfo": None})
+    if service == "Swift":
+        return Reply(403, b"<html><h1>Forbidden</h1><p>Access was denied to this resource.</p></html>")
     if service == "Glance":
         words = f"You are not authorized to complete {rule} action.<br /><br />\n\n\n"
         return Reply.of_json(403, {"message": words, "code": "403 Forbidden", "title": "Forbidden"})

@@ -18,6 +18,7 @@ class StandIn(FaultProxy):
         self.policy = Policy(installer=installer)
         self.documents = {}  # by action: the whole reply to a read
         self.collections = collections
+        self.endpoints = dict.fromkeys(TYPES, "")  # the path of each service in the catalogue
         self.created = {}  # the reply to a change
 
     @contextlib.asynccontextmanager
@@ -46,7 +47,10 @@ class StandIn(FaultProxy):
         if call.kind is Kind.CHANGE:
             return Reply.of_json(202, self.created)
         if call.kind is Kind.LOGIN:
-            catalogue = [{"type": each, "endpoints": [{"interface": "public", "url": self.url}]} for each in TYPES]
+            catalogue = [
+                {"type": each, "endpoints": [{"interface": "public", "url": f"{self.url}{path}"}]}
+                for each, path in self.endpoints.items()
+            ]
             project = call.json()["auth"]["scope"]["project"]
             token = {"methods": [], "expires_at": "2999-01-01T00:00:00Z", "project": project, "catalog": catalogue}
             token["user"] = {"id": "u"}

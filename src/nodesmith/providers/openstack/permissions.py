@@ -23,6 +23,7 @@ from nodesmith.cloud.permissions import (
 from nodesmith.specs.model import lookup, text_at
 
 MEMBER, READER, BALANCER_MEMBER = "member", "reader", "load-balancer_member"
+SWIFT_OPERATOR = "swiftoperator"
 ANYONE = ""
 
 
@@ -66,6 +67,12 @@ RETAGGING = Feature(
 SERVICE_BALANCERS = Feature(
     name="load balancers of Services, where Octavia is older than 2025.1",
     without="`destroy cluster` cannot see or remove them",
+    extra=True,
+    installer=True,
+)
+CONTAINERS = Feature(
+    name="Swift containers, where Swift refuses a plain member",
+    without="`destroy cluster` cannot see or remove the image registry's container",
     extra=True,
     installer=True,
 )
@@ -163,6 +170,15 @@ _CALLS: dict[str, tuple[str, str, Sequence[Feature]]] = {
     "Cinder GET types": ("volume_extension:type_get_all", READER, [INSTALL]),
     "Cinder GET os-availability-zone": ("", ANYONE, [INSTALL]),
     "Cinder GET limits": ("limits_extension:used_limits", READER, [DOCTOR]),
+    "Manila GET shares/detail": ("share:get_all", READER, [DESTROY]),
+    "Manila DELETE shares/{id}": ("share:delete", MEMBER, [DESTROY]),
+    "Manila GET snapshots/detail": ("share_snapshot:get_all_snapshots", READER, [DESTROY]),
+    "Manila DELETE snapshots/{id}": ("share:delete_snapshot", MEMBER, [DESTROY]),
+    "Swift GET {account}": ("", SWIFT_OPERATOR, [CONTAINERS]),
+    "Swift HEAD {id}": ("", SWIFT_OPERATOR, [CONTAINERS]),
+    "Swift GET {id}": ("", SWIFT_OPERATOR, [CONTAINERS]),
+    "Swift DELETE {id}": ("", SWIFT_OPERATOR, [CONTAINERS]),
+    "Swift DELETE {id}/{id}": ("", SWIFT_OPERATOR, [CONTAINERS]),
     "Octavia GET lbaas/loadbalancers": (
         "os_load-balancer_api:loadbalancer:get_all",
         BALANCER_MEMBER,
@@ -178,6 +194,7 @@ _CALLS: dict[str, tuple[str, str, Sequence[Feature]]] = {
 _REMARKS = {
     READER: "Keystone usually implies it with member, but an application credential should name both.",
     BALANCER_MEMBER: "Only where Octavia is older than 2025.1. Other clouds may have no such role.",
+    SWIFT_OPERATOR: "Only where Swift refuses a plain member. Other clouds may have no such role.",
 }
 
 
@@ -193,7 +210,7 @@ def role_for(service: str, method: str, path: str) -> str:
 def _render(needs: Sequence[Need], _installer: bool) -> str:
     """Return a shell script for the `openstack` command."""
     roles, lines = {need.permission for need in needs}, []
-    for role in (role for role in (MEMBER, READER, BALANCER_MEMBER) if role in roles):
+    for role in (role for role in (MEMBER, READER, BALANCER_MEMBER, SWIFT_OPERATOR) if role in roles):
         if role in _REMARKS:
             lines.append(f"# {_REMARKS[role]}")
         lines.append(f'openstack role add --project "${{PROJECT:?}}" --user "${{LOGIN:?}}" {role}')

@@ -32,6 +32,8 @@ TIMEOUT = 60
 NO_ENDPOINT = "NoEndpoint"
 NOVA_MICROVERSION = "2.60"
 ATTACHMENTS_MICROVERSION = "3.27"  # the first in which Cinder serves attachments
+SWIFT_ENTRIES, SWIFT_METADATA = "entries", "metadata"  # the keys under which Swift's replies are returned
+CONTAINER_HEADER = "x-container-meta-"
 
 Query = Mapping[str, str | Sequence[str]]
 
@@ -42,6 +44,8 @@ class Service(Enum):
     GLANCE = "image", "v2"
     CINDER = "block-storage", "v3"
     OCTAVIA = "load-balancer", "v2"
+    MANILA = "shared-file-system", "v2"
+    SWIFT = "object-store", "v1"
     KEYSTONE = "identity", "v3"
 
     def __init__(self, catalogue_type: str, version: str) -> None:
@@ -61,7 +65,7 @@ class Request:
 
     @property
     def action(self) -> str:
-        return f"{self.service.name.title()}: {self.method} {self.path.partition('/')[0]}"
+        return f"{self.service.name.title()}: {self.method} {self.path.partition('/')[0]}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,8 @@ class Connection:
                     raise_exc=False,
                     log=False,
                 )
+            if response.status_code < 300 and request.service is Service.SWIFT:
+                return _swift_reply(request, response)
             if response.status_code < 300:
                 # Nova answers an action or a deletion with no body.
                 return msgspec.json.decode(response.content or b"{}", type=Json)
@@ -182,6 +188,19 @@ class Connection:
     def _region(self) -> Any:
         config = {"region_name": self.cloud.region_name, "interface": self.cloud.endpoint_interface}
         return CloudRegion(session=self._session, config=config)
+
+
+def _swift_reply(request: Request, response: requests.Response) -> Json:
+    """Return Swift's reply as a mapping. Its listings are bare lists, and a container's metadata is in the headers."""
+    if request.method == "GET":
+        return {SWIFT_ENTRIES: msgspec.json.decode(response.content or b"[]", type=list)}
+    # Swift sends UTF-8, and requests reads headers as Latin-1.
+    metadata = {
+        key.lower().removeprefix(CONTAINER_HEADER): value.encode("latin-1").decode(errors="replace")
+        for key, value in response.headers.items()
+        if key.lower().startswith(CONTAINER_HEADER)
+    }
+    return {SWIFT_METADATA: metadata}
 
 
 def _version_header(request: Request) -> dict[str, str]:

@@ -18,6 +18,7 @@ from nodesmith.install.sweeper import Leftover, Sweeper, Target
 from nodesmith.providers.openstack.account import path_of
 from nodesmith.providers.openstack.install import credentials, login
 from nodesmith.providers.openstack.install.config import CLOUD_FLAG
+from nodesmith.providers.openstack.install.containers import Containers
 from nodesmith.providers.openstack.install.groups import server_groups
 from nodesmith.providers.openstack.install.images import IGNITION_IMAGE, delete_image, images
 from nodesmith.providers.openstack.install.leftovers import (
@@ -36,6 +37,7 @@ from nodesmith.providers.openstack.install.leftovers import (
 )
 from nodesmith.providers.openstack.install.preflight import zone_names
 from nodesmith.providers.openstack.install.project import CLUSTER_API_NAMESPACE, FloatingIp, Item, Project, Resource
+from nodesmith.providers.openstack.install.shares import share_leftovers
 from nodesmith.providers.openstack.install.storage import Storage
 from nodesmith.providers.openstack.ownership import INSTALLER_KEY, PROVIDER_TAG, Marks, by_a_controller
 from nodesmith.providers.openstack.ports import Tagged
@@ -60,6 +62,7 @@ class OpenStackSweeper(Sweeper):
         self._project = Project(env, target.infra_id)
         self._account = self._project.account
         self._marks = [Marks(namespace, target.infra_id) for namespace in (DEFAULT_NAMESPACE, CLUSTER_API_NAMESPACE)]
+        self._containers = Containers(self._project)
         self._began = env.clock.now()
         self._cinder_refused = False  # at the latest listing
         self._told_of_octavia = False
@@ -79,7 +82,10 @@ class OpenStackSweeper(Sweeper):
             or_unseen("floating IPs", self._floating_ips()),
             or_unseen("trunks", self._trunks(ports)),
             self._vip_ports(groups),
+            self._service_groups(),
             self._storage(servers),
+            share_leftovers(project),
+            self._containers.leftovers(),
             or_unseen("server groups", self._server_groups()),
             self._credentials(),
         )
@@ -252,6 +258,17 @@ class OpenStackSweeper(Sweeper):
                         if re.fullmatch(f"Floating IP for {signature}", address.description or ""):
                             leftovers.append(self._floating_ip(address))
         return leftovers
+
+    async def _service_groups(self) -> list[Leftover]:
+        """Return the security groups that the cloud controller manager made for Services. They have no tag."""
+        signature = rf"Security Group for \S+ Service LoadBalancer in cluster {re.escape(self.target.infra_id)}"
+        return [
+            self._deleting("security-group", group, Order.UNUSED)
+            for group in await self._project.listed("security-groups", Resource, {})
+            if group.name.startswith("lb-sg-")
+            and re.fullmatch(signature, group.description or "")
+            and not self._is_ours(group)
+        ]
 
     async def _floating_ips(self) -> list[Leftover]:
         return list(map(self._floating_ip, await self._marked("floatingips", FloatingIp)))
