@@ -95,7 +95,7 @@ async def _listed(account: Account, collection: str, query: dict[str, str], shap
     found: dict[str, Item] = {}
     while True:
         request = Request("GET", Service.MANILA, f"{collection}/detail", query | {"offset": str(len(found))})
-        page = await account.fetch(request, collection, list[shape])  # type: ignore[valid-type]
+        page: list[Item] = await account.fetch(request, collection, list[shape])  # type: ignore[valid-type]
         if not (new := {item.id: item for item in page if item.id not in found}):
             return list(found.values())
         found |= new
