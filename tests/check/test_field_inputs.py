@@ -28,8 +28,11 @@ RESULTS = {
     "ovn-join-overlap.yaml": [(CHECK, 1, "overlaps 100.64.0.0/16"), (MANIFESTS, 3, "overlaps 100.64.0.0/16")],
     "azure-name-exchange.yaml": [(CHECK, 1, "which Azure reserves"), (MANIFESTS, 3, "which Azure reserves")],
     "azure-windows-long-name.yaml": [(CHECK, 1, "a Windows VM's name has at most 15 characters")],
-    "azure-no-image.yaml": [(CHECK, 0, "image: is not given"), (STRICT, 1, "0 errors, 1 warning")],
-    "gcp-no-autodelete.yaml": [(CHECK, 0, "autoDelete: is not given: the disk goes with"), (STRICT, 1, "1 warning")],
+    "azure-no-image.yaml": [(CHECK, 0, "image: is not set"), (STRICT, 1, "0 errors, 1 warning")],
+    "gcp-no-autodelete.yaml": [
+        (CHECK, 0, "autoDelete: is not set: the disk is deleted with"),
+        (STRICT, 1, "1 warning"),
+    ],
     "ami-filter.yaml": [(CHECK, 0, " 0 errors")],
     "userdata-typo.yaml": [
         (CHECK, 1, "__NODESMITH_TOKEN__ is not a placeholder"),

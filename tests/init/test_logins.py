@@ -50,7 +50,11 @@ LACKS = {
     "no Google login": ("gcp", {}, "install gcloud and sign in"),
     "no such key file": ("gcp", {"GOOGLE_APPLICATION_CREDENTIALS": "/nowhere"}, "cannot be read"),
     "no such clouds.yaml": ("openstack", {"OS_CLIENT_CONFIG_FILE": "/nowhere"}, "OS_CLOUD chooses"),
-    "half an openrc": ("openstack", {"OS_AUTH_URL": "http://127.0.0.1:1", "OS_PASSWORD": "hunter2"}, "no whole login"),
+    "half an openrc": (
+        "openstack",
+        {"OS_AUTH_URL": "http://127.0.0.1:1", "OS_PASSWORD": "hunter2"},
+        "a complete login",
+    ),
     "no vCenter": ("vsphere", {}, "set GOVC_URL"),
     "a malformed vCenter": ("vsphere", {"GOVC_URL": "me:hunter2@[127.0.0.1"}, "set GOVC_URL"),
     "no vCenter login": ("vsphere", {"GOVC_URL": "127.0.0.1:1"}, "set GOVC_USERNAME"),

@@ -72,7 +72,7 @@ MISTAKES = {
     "externalDNS: cannot be set": on_openstack(externalDNS=["192.0.2.1"], controlPlanePort=OWN_PORT),
     "controlPlanePort.fixedIPs[0]: needs the id": on_openstack(controlPlanePort={"fixedIPs": [{"subnet": {}}]}),
     "clusterOSImage: must be the name": on_openstack(clusterOSImage="ftp://example.com/a"),
-    "machineNetwork: IPv6 needs a network of yours": machines("fd00::/64"),
+    "machineNetwork: IPv6 needs a network that you supply": machines("fd00::/64"),
     "machineNetwork: must be /27 or larger": machines("10.0.0.0/30"),
 }
 

@@ -75,7 +75,7 @@ STOPPED = [
     ("m1", {"zone": "4"}, InvalidConfiguration, "zone: .* in the zones 1, 2, 3"),
     ("m1", {"vmSize": "Standard_B2s", "acceleratedNetworking": True}, InvalidConfiguration, "acceleratedNetworking"),
     ("m1", {"natRule": 2}, InvalidConfiguration, "natRule: 2 is out of range: public has 2"),
-    ("m1", {"tags": {f"k{n}": "v" for n in range(46)}}, InvalidConfiguration, "tags: .* at most 45"),
+    ("m1", {"tags": {f"k{n}": "v" for n in range(46)}}, InvalidConfiguration, "tags: .* the limit is 45"),
     ("m1", {"resourceGroup": "a/../b"}, InvalidConfiguration, "resourceGroup"),
     ("m" * 50, {"publicIP": True}, InvalidConfiguration, "publicIP: its DNS label"),
     ("m" * 16, {"osDisk": {"osType": "Windows"}}, InvalidConfiguration, "metadata.name: .* at most 15"),

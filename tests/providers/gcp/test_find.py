@@ -91,7 +91,7 @@ async def test_a_missing_project_is_no_proof_that_an_instance_is_gone(project, b
 async def test_a_proxys_page_is_no_proof_of_absence(project, backend, status):
     headers = {"Location": f"{backend.url}/login"}
     backend.impostors["/worker-a"] = lambda: web.Response(status=status, text="<html>No</html>", headers=headers)
-    with pytest.raises(Transient, match="not Google's"):
+    with pytest.raises(Transient, match="not in Google's format"):
         await project.machine().find()
 
 

@@ -196,7 +196,7 @@ async def test_the_spec_outranks_the_cluster_and_nothing_outranks_ownership(proj
 
 MISTAKES = {
     "zone: is required": {"zone": None},
-    "zone: 'a/../b' cannot be": {"zone": "a/../b"},
+    "zone: 'a/../b' is not a valid name": {"zone": "a/../b"},
     "zone: the zone us-central1-z does not exist": {"zone": "us-central1-z"},
     "projectID: the project absent does not exist": {"projectID": "absent"},
     "region: the zone us-central1-a is not in us-east1": {"region": "us-east1"},
@@ -210,8 +210,8 @@ MISTAKES = {
     "gpus: an instance takes only one": {"gpus": [{"type": "a"}, {"type": "b"}]},
     "provisioningModel: cannot be combined": {"preemptible": True, "provisioningModel": "Spot"},
     "restartPolicy: cannot be Always": {"provisioningModel": "Spot", "restartPolicy": "Always"},
-    "labels: with the cluster's own there are 33": {"labels": {f"k{n}": "" for n in range(33)}},
-    "resourceManagerTags: with the cluster's own there are 51": {
+    "labels: add up to 33": {"labels": {f"k{n}": "" for n in range(33)}},
+    "resourceManagerTags: add up to 51": {
         "resourceManagerTags": [{"parentID": "1", "key": f"k{n}", "value": "v"} for n in range(51)]
     },
 }

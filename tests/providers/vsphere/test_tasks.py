@@ -99,7 +99,7 @@ async def test_one_slow_clone_delays_no_other_and_outlasts_its_machines_deletion
     await world.running_machine("quick")
 
     await world.admin.delete(MACHINES, "slow")
-    await until_message(world, "slow", "waiting for the clone to end")
+    await until_message(world, "slow", "waiting for the clone to finish")
     await world.clock.elapse(300, step=30)
     await proxy.finish(held)
     await world.until_gone("slow")

@@ -96,7 +96,7 @@ def check_unset(spec: Field, context: Context) -> None:
     if context.openshift or any(image.value.values()):
         return
     if context.offline:
-        image.warn("is not given, so OpenShift boots RHCOS, and any other cluster refuses it", "name the image")
+        image.warn("is not set: OpenShift then boots RHCOS, but any other cluster refuses the spec", "name the image")
     else:
         image.refuse("is required, except on OpenShift", "name the image that your Nodes boot")
 

@@ -64,7 +64,7 @@ async def latest_version(account: Account, group: Group, region: str, image: Ima
         versions = _marketplace(group, region, image.publisher or "", image.offer or "", image.sku or "")
         version = _highest(await account.get(versions, list[Link]) or ())
     if not version:
-        raise invalid("image", f"it has no version that can be the latest in {region}")
+        raise invalid("image", f"the image has no version in {region} that can be used as `latest`")
     return version
 
 

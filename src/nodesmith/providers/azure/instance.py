@@ -152,7 +152,9 @@ async def _read(
         try:
             return await scope.account.get(target, shape)
         except Forbidden as refusal:
-            scope.env.go_without(machine, refusal, "a Machine does not list its addresses in other resource groups")
+            scope.env.go_without(
+                machine, refusal, "a Machine's status leaves out addresses that are in other resource groups"
+            )
             return None
 
     found: Item | None = await scope.elsewhere.get(target, load)

@@ -186,7 +186,7 @@ class Launch:
             if f"/{name}".lower() in str(refusal).lower():
                 self._cache.sent.clear()
                 self._scope.sets.forget(name)
-                raise MissingInput(f"{name} has vanished, and will be made again")
+                raise MissingInput(f"{name} has disappeared, and will be created again")
 
     async def _follow(self, vm: Vm) -> Waiting:
         """Wait for a VM that exists. If it failed for a cause that may pass, delete it when the next try is due."""

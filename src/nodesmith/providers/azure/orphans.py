@@ -153,5 +153,5 @@ def _addressed(resource: CloudResource, vm: Vm, nics: dict[str, Nic]) -> CloudRe
     found = [nics.get(link.id.lower()) for link in vm.properties.network_profile.network_interfaces]
     configurations = (entry for nic in found if nic for entry in nic.properties.ip_configurations)
     ips = (configuration.properties.private_ip for configuration in configurations)
-    unseen = "" if all(found) else "its addresses cannot be read, so it may back a Node"
+    unseen = "" if all(found) else "its addresses cannot be read, so it may belong to a Node"
     return replace(resource, addresses=(*resource.addresses, *filter(None, ips)), keep=resource.keep or unseen)

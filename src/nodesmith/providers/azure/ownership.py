@@ -36,7 +36,7 @@ def machine_tags(cluster: str, from_cluster: Mapping[str, str], from_spec: Mappi
         if not _claims(key, value) and key.lower() != cluster_key(cluster).lower()
     }
     if len(by_key) > MOST_USER_TAGS:
-        raise invalid("tags", f"with the cluster's own there are {len(by_key)}, and at most {MOST_USER_TAGS} fit")
+        raise invalid("tags", f"add up to {len(by_key)} with the cluster's tags, but the limit is {MOST_USER_TAGS}")
     return dict(by_key.values()) | {cluster_key(cluster): OWNED}
 
 

@@ -35,7 +35,7 @@ async def _change(scope: Scope, resource_id: str, operations: Mapping[str, Mappi
         if not tags:
             continue
         if scope.settings.stack_hub:
-            raise Forbidden("Azure Stack Hub cannot change single tags")
+            raise Forbidden("Azure Stack Hub cannot change individual tags")
         with unless_absent():  # an ephemeral OS disk is no resource
             body = {"operation": operation, "properties": {"tags": tags}}
             await scope.account.write("PATCH", tags_of(resource_id), body)

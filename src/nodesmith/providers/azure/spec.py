@@ -42,7 +42,9 @@ def _price(quantity: Any) -> float:
 
 Name = Annotated[str, _matching(NAME_PATTERN, "the name of an Azure resource")]
 ResourceId = Annotated[str, _matching(r"/subscriptions/[^/]+(/[^/]+/[^/]+)+", "a resource id")]
-Suffix = Annotated[str, _matching(r"[a-z0-9]([a-z0-9_.-]*[a-z0-9])?", "letters and digits, with _ . - between")]
+Suffix = Annotated[
+    str, _matching(r"[a-z0-9]([a-z0-9_.-]*[a-z0-9])?", "letters and digits, with _ . - allowed between them")
+]
 
 
 class OsType(Choice):

@@ -69,7 +69,7 @@ class Termination:
             unnoted := (self._outliving(vm) | self._detached(vm)) - self._kept
         ):  # once the VM is gone, nothing else would tell
             progress = self._progress | {KEPT_DISKS: " ".join(sorted(self._kept | unnoted))}
-            return Waiting(WaitReason.TERMINATING, "noting the disks to keep", recheck=0, progress=progress)
+            return Waiting(WaitReason.TERMINATING, "recording which disks to keep", recheck=0, progress=progress)
         if vm.state != DELETING:
             self._report_recent_failure(vm)
             await self.scope.account.delete(self._vm)

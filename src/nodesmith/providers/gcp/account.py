@@ -106,7 +106,7 @@ class Account:
         try:
             return msgspec.json.decode(body, type=reply)
         except msgspec.DecodeError:
-            raise Transient(f"{call.action}: the reply is not Google's") from None
+            raise Transient(f"{call.action}: the reply is not in Google's format") from None
 
     async def read(self, call: Call, reply: type[Reply]) -> Reply | None:
         """Read a resource. Return None if Google says that there is no such thing."""

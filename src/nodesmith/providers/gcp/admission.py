@@ -100,7 +100,7 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
     require_secrets(spec)
     spec["zone"].require()
     if (zone := spec["zone"].text) and not zone.startswith(spec["region"].text):
-        spec["region"].refuse(f"does not hold the zone {zone}", f"did you mean `{region_of(zone)}`?")
+        spec["region"].refuse(f"does not contain the zone {zone}", f"did you mean `{region_of(zone)}`?")
     for interface in spec["networkInterfaces"]:
         interface["network"].require()
         interface["subnetwork"].require()
@@ -128,7 +128,9 @@ def check_unset(spec: Field, context: Context) -> None:
         if image or context.openshift:
             continue
         if context.offline:
-            image.warn("is not given, so OpenShift boots RHCOS, and any other cluster refuses it", "name an image")
+            image.warn(
+                "is not set: OpenShift then boots RHCOS, but any other cluster refuses the spec", "name an image"
+            )
         else:
             image.refuse("is required, except on OpenShift", "name the image that your Nodes boot")
 
@@ -151,9 +153,7 @@ def make_disposable(spec: Json) -> None:
 
 def _boot_disk_off_openshift(auto_delete: Field) -> None:
     if not auto_delete.given:
-        auto_delete.warn(
-            "is not given: the disk goes with its Machine, but on OpenShift it stays", "write true or false"
-        )
+        auto_delete.warn("is not set: the disk is deleted with its Machine, except on OpenShift", "write true or false")
     elif not auto_delete:
         auto_delete.warn("is false, so each deleted Machine leaves a boot disk that is still billed", "write true")
 
@@ -196,7 +196,7 @@ def _gpus(spec: Field) -> None:
     if len(gpus) > 1:
         gpus.refuse("must have at most one entry")
     if gpus and built_in:
-        gpus.refuse("cannot be added to an A2 type, which has its own", "remove it")
+        gpus.refuse("cannot be added to an A2 type, which already has GPUs", "remove it")
     for gpu in gpus:
         gpu["type"].require()
         if gpu["type"].text == "nvidia-tesla-a100":
@@ -279,7 +279,7 @@ def _with_wanted_images(actual: Json, wanted: Json) -> Json:
 
 def _validate_control_plane(spec: Field, _has_domains: bool) -> None:
     if not lookup(spec.value, "targetPools"):
-        spec["targetPools"].warn("is not given, which suits only a private cluster", "copy it from a Machine")
+        spec["targetPools"].warn("is not set, which works only in a private cluster", "copy it from a Machine")
 
 
 NORMALIZER = Normalizer(

@@ -35,7 +35,7 @@ SCOPES = {need.permission: need.scope for need in TABLE.needs_of(installer=False
 # Compute Engine tests a subnet or an image only for those who may list them, so its project is tested instead.
 ELSEWHERE = {
     ON_SUBNET: "the shared VPC's host project does not grant it, and a grant on the subnet alone cannot be tested",
-    ON_IMAGE: "the image is in another project; a public one needs no grant, and one on the image cannot be tested",
+    ON_IMAGE: "the image is in another project: a public image needs no grant, and an image's grants cannot be tested",
 }
 
 

@@ -72,7 +72,7 @@ def merged_labels(cluster: str, of_cluster: Mapping[str, str], own: Mapping[str,
     """Merge the cluster's labels, the spec's and the ownership label. The later ones win."""
     labels = {**of_cluster, **own, **owner_label(cluster)}
     if (count := len(labels) - 1) > MAX_USER_LABELS:
-        raise invalid(field, f"with the cluster's own there are {count}, and {MAX_USER_LABELS} is the most")
+        raise invalid(field, f"add up to {count} with the cluster's labels, but the limit is {MAX_USER_LABELS}")
     return labels
 
 
@@ -80,5 +80,5 @@ def merged_tags(of_cluster: Sequence[ResourceTag], own: Sequence[ResourceTag]) -
     """Merge the cluster's resource-manager tags with the spec's, and return their names as PARENT/KEY/VALUE."""
     values = {f"{tag.parent_id}/{tag.key}": tag.value for tag in (*of_cluster, *own)}
     if (count := len(values)) > MAX_TAGS:
-        raise invalid("resourceManagerTags", f"with the cluster's own there are {count}, and {MAX_TAGS} is the most")
+        raise invalid("resourceManagerTags", f"add up to {count} with the cluster's tags, but the limit is {MAX_TAGS}")
     return [f"{key}/{value}" for key, value in values.items()]

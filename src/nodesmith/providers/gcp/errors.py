@@ -59,7 +59,7 @@ def refusal(action: str, status: int, body: bytes) -> CloudError:
     except msgspec.DecodeError:
         # A proxy's 404 is no proof of absence, and its 400 says nothing of the spec.
         kind = Throttled if status == HTTPStatus.TOO_MANY_REQUESTS else Transient
-        return kind(f"{action}: HTTP {status}, in a reply that is not Google's")
+        return kind(f"{action}: HTTP {status}, in a reply that is not in Google's format")
     return failure(action, status, error.errors[0].reason if error.errors else error.status, error.message)
 
 

@@ -84,7 +84,7 @@ async def launch(scope: Scope, machine: Machine) -> Waiting:
             raise
         if created is None or scope.env.clock.now() - created >= ACCOUNT_LAG:
             raise
-        problem = f"{error.problem} (a new service account may take a few minutes to be known)"
+        problem = f"{error.problem} (a new service account may take a few minutes to become usable)"
         raise replace(error.recast(MissingInput), problem=problem) from None
 
 
@@ -173,7 +173,7 @@ async def _await_disk_names(scope: Scope, machine: Machine, spec: GcpSpec, plan:
             continue  # too long for any disk to have
         found = await scope.account.read(Call("disks.get", f"{scope.location.zone_path}/disks/{name}"), _Disk)
         if found and found.description != disposable_mark(machine):
-            problem = f"the disk {name} exists already in {scope.location.zone}, and would go with the instance"
+            problem = f"the disk {name} exists already in {scope.location.zone}, and would be deleted with the instance"
             raise MissingInput(f"{problem}: delete it, rename the Machine, or write `autoDelete: false` to use it")
 
 

@@ -81,5 +81,5 @@ class Location:
 def _checked(field: str, text: str, shape: re.Pattern[str]) -> str:
     """Return a project's or zone's name, refusing a malformed one: it becomes part of every URL."""
     if not shape.fullmatch(value := text.strip().lower()):
-        raise invalid(field, f"{text!r} cannot be the name of one" if text else "is required")
+        raise invalid(field, f"{text!r} is not a valid name" if text else "is required")
     return value

@@ -45,7 +45,7 @@ def resolve(wanted: str, listed: Mapping[str, MachineType]) -> MachineType:
         return listed[resolve_type(wanted.strip(), listed, "machineType")]
     series = series_of(name)
     if not (siblings := [other for other in listed.values() if series_of(other.name) == series]):
-        raise unknown_type("machineType", f"{wanted!r} is of the series {series}, which the zone lacks")
+        raise unknown_type("machineType", f"{wanted!r} is of the series {series}, which the zone does not offer")
     cpus = int(custom["cpus"]) if custom["cpus"].isdecimal() else SHARED_CORE_CPUS
     # Where a series comes with GPUs, their number follows from the vCPUs.
     nearest = min(siblings, key=lambda sibling: abs(sibling.cpus - cpus))

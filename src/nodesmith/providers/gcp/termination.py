@@ -23,9 +23,7 @@ STILL_LAUNCHING = Waiting(
 DELETING_DISKS = Waiting(
     WaitReason.DELETING_DISKS, "waiting for Compute Engine to delete the disks of a failed launch", RECHECK
 )
-WITHOUT_LEAVING = (
-    "instances are deleted without first leaving their load balancers, and a target pool goes on naming them"
-)
+WITHOUT_LEAVING = "instances are deleted without first leaving their load balancers, so target pools still list them"
 
 
 class _Disk(Resource, frozen=True):
@@ -45,7 +43,9 @@ async def delete_instance(scope: Scope, machine: Machine) -> Waiting:
         if instance.deletion_protection:
             command = f"gcloud compute instances update {machine.name} --no-deletion-protection"
             place = f"--project={scope.location.project} --zone={scope.location.zone}"
-            raise InvalidConfiguration(f"the instance is protected against deletion; to lift that: {command} {place}")
+            raise InvalidConfiguration(
+                f"the instance is protected against deletion; to remove the protection, run: {command} {place}"
+            )
         scope.fleet.expect_departure(machine.name)
         return Call("instances.delete", f"{scope.location.zone_path}/instances/{machine.name}", "DELETE")
 

@@ -79,14 +79,14 @@ def port_problems(spec: OpenStackSpec, marks: Marks) -> Iterator[tuple[Path, str
     ]
     own_tags += (port.tags for port in spec.ports)
     if not own_tags:
-        yield ("networks",), "a server needs a port: name a network or a subnet here, or add to ports"
+        yield ("networks",), "a server needs a port: name a network or a subnet here, or add an entry to ports"
     for index, port in enumerate(spec.ports):
         if not (port.network_id or any(fixed.subnet_id for fixed in port.fixed_ips)):
             yield ("ports", index, "networkID"), "is required, unless fixedIPs names a subnet"
     # Neutron is sent the tags only once the port exists, and would refuse them at every try.
     for index, tags in enumerate(marks.tags(*spec.tags, *port_tags) for port_tags in own_tags):
         if len(tags) > MOST_TAGS or any(len(tag) > LONGEST_PORT_TAG for tag in tags):
-            limits = f"{MOST_TAGS} tags, the cluster's two included, of at most {LONGEST_PORT_TAG} characters"
+            limits = f"{MOST_TAGS} tags, including the cluster's two, each of at most {LONGEST_PORT_TAG} characters"
             yield ("tags",), f"with its own tags, the server's port {index} is over Neutron's limit of {limits}"
             return
 

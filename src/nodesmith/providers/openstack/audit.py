@@ -62,7 +62,7 @@ def judge_member(roles: Collection[str]) -> Verdict:
         return Verdict(Answer.UNCHECKED, "the login has this role, but only a launch shows what the policy allows it")
     if all(role == READER or role.startswith("load-balancer_") for role in held):
         return Verdict(Answer.REFUSED, "the login has no role that may change a project under the default policies")
-    return Verdict(Answer.UNCHECKED, "the login lacks this role, and has another that the policy may take instead")
+    return Verdict(Answer.UNCHECKED, "the login lacks this role, but has another that the policy may accept instead")
 
 
 async def quotas(scope: Scope, spec: OpenStackSpec) -> list[Quota]:

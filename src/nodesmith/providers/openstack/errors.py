@@ -102,9 +102,9 @@ def connection_error(action: str, error: Exception) -> Transient:
     if isinstance(error, exceptions.SSLError):
         problem = "TLS failed: if the cloud has a CA of its own, put it in the Secret's key cacert"
     elif isinstance(error, exceptions.ConnectTimeout):
-        problem = "no reply came in time"
+        problem = "the request timed out"
     elif isinstance(error, exceptions.ConnectionError):
-        problem = "the connection failed, to the service or to Keystone"
+        problem = "the connection to the service or to Keystone failed"
     else:
         problem = "the reply could not be read"
     return Transient(f"{action}: {problem}")
@@ -119,7 +119,7 @@ def _forbidden(message: str, words: str, role: str) -> Forbidden:
     if OWNERS_FIELDS.search(words):
         return Forbidden(message, hint=OWNERS_ADVICE, code="403")
     if role and BY_POLICY.search(words):
-        return Forbidden(message, hint=f"by default this takes the role {role}", code="403", permission=role)
+        return Forbidden(message, hint=f"by default this needs the role {role}", code="403", permission=role)
     return Forbidden(message, code="403")
 
 

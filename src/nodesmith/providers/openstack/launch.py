@@ -150,7 +150,7 @@ class Launch:
 
     def _await_listing(self) -> Waiting:
         self._scope.fleet.expect_launch(self._claim)
-        message = "a server may have just been asked for; waiting for Nova to list it"
+        message = "a server may have just been requested; waiting for Nova to list it"
         return Waiting(WaitReason.LAUNCH_IN_DOUBT, message, self._tracker.doubt)
 
     async def _give_up(self, plan: LaunchPlan, refusal: InvalidConfiguration) -> CloudError:
@@ -159,7 +159,7 @@ class Launch:
         self._scope.lookups.forget()
         with contextlib.suppress(InvalidConfiguration):
             if await plan_for(self._env, self._scope, self._location, self._machine) != plan:
-                outdated = refusal.recast(MissingInput).with_hint("the next try uses what the spec names now")
+                outdated = refusal.recast(MissingInput).with_hint("the next attempt uses the current spec")
                 return replace(outdated, ends_attempt=True)
         # The Machine is about to fail, and its addresses and volumes would be held until somebody deleted it.
         with contextlib.suppress(CloudError):

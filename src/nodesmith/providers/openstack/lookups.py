@@ -103,7 +103,7 @@ class Lookups:
         image = await self.image(name, field)
         if image.status in BEING_UPLOADED:
             self._cache.forget(("image", name, field))
-            raise MissingInput(f"the image {name!r} is {image.status}: waiting for its upload to end")
+            raise MissingInput(f"the image {name!r} is {image.status}: waiting for its upload to finish")
         return image.id
 
     async def newest_image_id(self, name: str, field: str) -> str:

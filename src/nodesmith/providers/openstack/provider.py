@@ -82,7 +82,9 @@ class OpenStackProvider:
     async def launch(self, machine: Machine) -> Waiting:
         scope, location = await self._scope(machine)
         if (cluster := location.marks.cluster) != self._env.cluster_id:
-            raise InvalidConfiguration(f"its launch began in the cluster {cluster}, and this is {self._env.cluster_id}")
+            raise InvalidConfiguration(
+                f"its launch began in the cluster {cluster}, but this cluster is {self._env.cluster_id}"
+            )
         return await Launch(self._env, scope, location, machine, self._tracker(machine)).advance()
 
     async def maintain(self, machine: Machine) -> Waiting | None:

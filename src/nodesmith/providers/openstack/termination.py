@@ -42,7 +42,7 @@ async def delete_servers(
             progress = {KEPT_NOTE: ""} | _progress(machine)
     server = servers[0]
     if server.status == "SOFT_DELETED":
-        message = f"Nova keeps the deleted server {server.id} for a time; `openstack server delete --force` ends that"
+        message = f"Nova keeps the deleted server {server.id} for a while; `openstack server delete --force` purges it"
         return Waiting(WaitReason.SOFT_DELETED, message, progress=progress)
     message = (
         f"waiting for Nova to delete the server; {server.trouble}" if server.fault.message else TERMINATING.message
@@ -106,7 +106,7 @@ def _note_strays(scope: Scope, location: Location, machine: Machine, ports: list
     """
     strays = {port.id for port in ports if port.name not in location.ports and scope.ports.is_ours(port)}
     strays.update(subport for port in ports if scope.ports.is_ours(port) for subport in port.subport_ids)
-    return _note(machine, PORTS_NOTE, strays, "noting the ports to delete")
+    return _note(machine, PORTS_NOTE, strays, "recording which ports to delete")
 
 
 async def _note_kept(scope: Scope, location: Location, machine: Machine, servers: list[Server]) -> Waiting | None:
@@ -122,7 +122,7 @@ async def _note_kept(scope: Scope, location: Location, machine: Machine, servers
     kept = {volume.id for server in fresh for volume in server.volumes if not volume.delete_on_termination}
     if await scope.account.offers(Service.CINDER):
         kept |= await scope.volumes.detached(machine, location.volumes, fresh)
-    return _note(machine, KEPT_NOTE, kept, "noting the volumes to keep")
+    return _note(machine, KEPT_NOTE, kept, "recording which volumes to keep")
 
 
 def _note(machine: Machine, key: str, ids: set[str], message: str) -> Waiting | None:

@@ -172,7 +172,9 @@ class Volumes:
         if not left:
             return None
         state = "deleting" if left[0].status in IDLE else left[0].status
-        return Waiting(WaitReason.DELETING_VOLUMES, f"waiting for the volume {left[0].name} to go; it is {state}")
+        return Waiting(
+            WaitReason.DELETING_VOLUMES, f"waiting for the volume {left[0].name} to be deleted; it is {state}"
+        )
 
     async def _obtain(self, machine: Machine, wanted: Json) -> Volume:
         def serves(volume: Volume) -> bool:

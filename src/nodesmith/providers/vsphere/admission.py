@@ -54,7 +54,7 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
         tag.matches(TAG_ID, "of the form urn:vmomi:InventoryServiceTag:UUID:GLOBAL")
     for disk in spec["dataDisks"]:
         disk["name"].require()
-        disk["name"].matches(DISK_NAME, "at most 80 letters and digits, with - and _ between")
+        disk["name"].matches(DISK_NAME, "at most 80 letters and digits, with - and _ allowed between them")
         disk["sizeGiB"].between(1, 16384)
         disk["provisioningMode"].one_of(model.Provisioning)
     is_openshifts = context.openshift or spec["userDataSecret"]["name"].text == USER_DATA_SECRET
@@ -74,7 +74,7 @@ def validate(spec: Field, subject: Subject, context: Context) -> None:
 def _workspace(workspace: Field) -> None:
     workspace["server"].require()
     if not workspace["datacenter"]:
-        workspace["datacenter"].warn("is not given, which works only while the vCenter has just one", "add it")
+        workspace["datacenter"].warn("is not set, which works only while the vCenter has just one", "add it")
     folder, root = workspace["folder"], f"/{workspace['datacenter'].text}/vm/"
     if folder and not folder.text.startswith(root):
         folder.refuse(f"must be an absolute path that begins with {root}")

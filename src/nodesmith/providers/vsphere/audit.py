@@ -23,7 +23,7 @@ SCOPES = {need.permission: need.scope for need in NEEDS if need.permission}
 ON_EACH_VM = {need.permission for need in NEEDS if need.scope == table.FOLDER and need.operation != table.CLONE}
 # OpenShift's manual has a least role for the Machine API which lacks these, though upstream's clones are like ours.
 DISPUTED = tuple(f"VirtualMachine.Config.{name}" for name in ("EditDevice", "Rename", "Resource", "AddNewDisk"))
-DISPUTE = "not held: the API reference asks for it, but OpenShift's least role does without; `doctor --launch` tells"
+DISPUTE = "not held: vCenter's reference requires it, but OpenShift's role omits it; test it with `doctor --launch`"
 SESSION_ENDED = "vCenter ended the session while its privileges were being read"
 MEMORY_LIMIT, MEMORY_USED = "config.memoryAllocation.limit", "summary.quickStats.hostMemoryUsage"
 
@@ -91,7 +91,7 @@ def _verdict(privilege: str, objects: _Objects, held: Mapping[Ref, Collection[st
     if privilege == table.READ and objects.problem:
         return objects.problem
     if not (entities := objects.by_scope.get(needed_on)):
-        return Verdict(Answer.UNCHECKED, f"it is needed on {needed_on}, which the spec does not lead to")
+        return Verdict(Answer.UNCHECKED, f"it is needed on {needed_on}, which cannot be found from the spec")
     if all(privilege in held.get(entity, ()) for entity in entities):
         if privilege in ON_EACH_VM and objects.sample_vm and privilege not in held.get(objects.sample_vm, ()):
             return Verdict(Answer.REFUSED, "on a VM in the VM folder: let the folder's role propagate")

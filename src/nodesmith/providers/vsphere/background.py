@@ -96,8 +96,8 @@ class BackgroundBatch(Generic[Key, Value]):
         except CloudError as error:
             return dict.fromkeys(keys, error)
         except Exception:
-            log.exception("side work on vCenter failed; retrying")
-            return dict.fromkeys(keys, Transient("nodesmith met an error of its own; its log has the details"))
+            log.exception("a background task on vCenter failed; retrying")
+            return dict.fromkeys(keys, Transient("nodesmith had an internal error; its log has the details"))
 
     def _settle(self, values: Mapping[Key, Value | CloudError]) -> None:
         """Store the answers, schedule retries, and wake the Machines whose answer has changed."""

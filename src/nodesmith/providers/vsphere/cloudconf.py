@@ -87,7 +87,7 @@ def _from_ini(text: str) -> dict[str, object]:
 def _access(section: object, default: Access) -> Access:
     port = text_at(section, "port") or "0"
     if not re.fullmatch("[0-9]{1,5}", port) or int(port) >= 2**16:
-        raise _faulty(f"gives the port {port!r}, which is not one")
+        raise _faulty(f"gives {port!r}, which is not a valid port")
     insecure = default.insecure or str(lookup(section, "insecureFlag")).lower() in TRUE
     return Access(int(port) or default.port, insecure)
 

@@ -54,6 +54,6 @@ async def _edit(soap: Soap, feed: Feed, cluster: Ref | None, name: str, membersh
     request = cluster.ReconfigureComputeResource_Task(vim.cluster.ConfigSpecEx(groupSpec=[change]), modify=True)
     doing = f"editing the VM group {name!r}"
     if (task := await feed.outcome(await soap.call(request))) is None:
-        raise Transient(f"{doing} has no known outcome")
+        raise Transient(f"vCenter did not report the result of {doing}")
     if task.fault is not None:
         raise fault_error(doing, task.fault)

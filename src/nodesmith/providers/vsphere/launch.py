@@ -31,7 +31,7 @@ READ_LAG = 30.0  # vCenter's reads do not lag, but a request may be on its way f
 POWER_ON_PATIENCE = 120.0
 STRAY_CLONE = Waiting(
     WaitReason.CLONE_IN_DOUBT,
-    "the template is being cloned, perhaps for this Machine; waiting to see what comes of it",
+    "the template is being cloned, perhaps for this Machine; waiting for the clone to finish",
     10,
 )
 
@@ -94,7 +94,9 @@ class Launch:
         resolved = await self._resolve_spec()
         if resolved.plan != plan:
             # With no progress noted, the controller plans anew once its doubt has lapsed.
-            return Waiting(WaitReason.REPLANNING, "the spec, or what it names, has changed", READ_LAG + 1, progress={})
+            return Waiting(
+                WaitReason.REPLANNING, "the spec, or a resource that it names, has changed", READ_LAG + 1, progress={}
+            )
         await self._check_name(resolved)
         claims = wanted_claims(machine)
         bound = await scope.env.claim_addresses(machine, claims) if claims else {}
@@ -192,5 +194,7 @@ class Launch:
         # DRS starts a VM by a task that it does not name, so only time tells that this has failed.
         if step and clock.monotonic() - step.began >= POWER_ON_PATIENCE:
             notes.step = None
-            notes.back_off(Transient("vCenter took on powering the VM on, and it is still off: see the VM's tasks"))
+            notes.back_off(
+                Transient("vCenter accepted the request to power the VM on, but it is still off: see the VM's tasks")
+            )
         return step is not None

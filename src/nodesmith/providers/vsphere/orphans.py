@@ -94,7 +94,7 @@ class VmLister:
         if not tagged:
             if not (cloned and vm.name.startswith(f"{cluster}-")):
                 return None
-            keep = "it lacks the cluster's tag, and a name proves nothing"
+            keep = "it lacks the cluster's tag, and its name alone does not prove ownership"
         elif properties.get("config.managedBy"):
             keep = "an extension of vCenter manages it"
         elif not vm.uuid:
@@ -125,7 +125,7 @@ async def destroy_vm(scope: Scope, vm: Ref, name: str) -> None:
     taken = set[str]()
     while storage := await scope.storage.submit(vm):
         if not storage.devices:  # before it is powered off, too
-            raise Transient("vCenter cannot read the VM's disks, among which may be volumes")
+            raise Transient("vCenter cannot read the VM's disks, which may include persistent volumes")
         step, request = step_to_destroy(vm, storage, [name])
         if step in taken:
             raise Transient(f"{DOING[step]} had no lasting effect")

@@ -88,7 +88,7 @@ class VSphereProvider:
         if error := next((outcome for outcome in outcomes if isinstance(outcome, CloudError)), None):
             raise error.with_traceback(None)
         if None in outcomes:
-            return Waiting(WaitReason.CONFIGURING, "tags or the VM group are being seen to")
+            return Waiting(WaitReason.CONFIGURING, "updating the VM's tags or its VM group")
         return None
 
     async def retag(self, machine: Machine, keys: Collection[str]) -> Waiting | None:
@@ -97,7 +97,7 @@ class VSphereProvider:
             raise NoInstance
         # `maintain` attaches tags. Once it has answered for the new list, no earlier round can put one back.
         if (attached := scope.tagged(machine, vm)) is None:
-            return Waiting(WaitReason.CONFIGURING, "tags are being seen to")
+            return Waiting(WaitReason.CONFIGURING, "updating the VM's tags")
         if dropped := set(keys) - TAG_IDS.require(machine.provider_spec()).keys():
             await scope.tags.drop(vm.ref, dropped)
         # This comes last, since a category may allow only one tag. A new VM could no more get a forbidden one.

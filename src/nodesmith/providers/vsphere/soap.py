@@ -158,7 +158,7 @@ class Soap:
         try:
             result = await self._transport.threads.run(_read, request, reply.body)
         except UNREADABLE:
-            raise Transient(f"{doing} failed: HTTP {reply.status}, with no answer that can be read") from None
+            raise Transient(f"{doing} failed: HTTP {reply.status}, with an unreadable reply") from None
         if (fault := _fault_in(result)) is not None:
             fault.msg = redacted(fault.msg or "", (endpoint.password,))
             raise fault_error(doing, fault)

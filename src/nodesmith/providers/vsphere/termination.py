@@ -54,7 +54,7 @@ class Termination:
             self._raise_failure(name, last)
         # Once the VM has gone, a search by the providerID would find its copies. Powering off has usually stored this.
         if name == WaitReason.DESTROYING and bios_uuid(machine) and vm.instance_uuid not in ("", ending_uuid(machine)):
-            return Waiting(WaitReason.DESTROYING, "noting which VM is to be destroyed", 0, progress=_ending(vm))
+            return Waiting(WaitReason.DESTROYING, "recording which VM is to be destroyed", 0, progress=_ending(vm))
         # An error from the group is no obstacle: vCenter forgets dead VMs.
         if name == WaitReason.DESTROYING and scope.grouped(machine, vm) is None:
             return Waiting(WaitReason.LEAVING_GROUP, "removing the VM from its VM group")
@@ -70,7 +70,7 @@ class Termination:
         scope.stop_grouping(machine)
         if record and record.existence is Existence.IN_DOUBT and not self._notes.untried:
             if (clone := await scope.fleet.clone_of(machine)) and clone.running:
-                return Waiting(WaitReason.CLONING, "waiting for the clone to end, so that its VM can be destroyed")
+                return Waiting(WaitReason.CLONING, "waiting for the clone to finish, so that its VM can be destroyed")
             if clone is None and (plan := LaunchPlan.of(machine)) and await scope.fleet.has_stray_clone(plan):
                 return STRAY_CLONE
             if await scope.fleet.vm_of(machine):
@@ -112,7 +112,9 @@ def step_to_destroy(vm: Ref, storage: Storage, names: Sequence[str]) -> tuple[Wa
     if storage.power_state != POWERED_OFF:
         return WaitReason.POWERING_OFF, vm.PowerOffVM_Task()
     if not storage.devices:
-        raise Transient("vCenter cannot read the VM's disks, among which may be volumes: check its host and datastore")
+        raise Transient(
+            "vCenter cannot read the VM's disks, which may include persistent volumes: check its host and datastore"
+        )
     # vCenter deletes every disk that is attached to a VM which it destroys.
     if foreign := foreign_disks(storage.devices, storage.vmx_file, names):
         changes = [vim.vm.device.VirtualDeviceSpec(operation="remove", device=disk) for disk in foreign]

@@ -53,7 +53,9 @@ def describe(reading: Reading, namespace: str, found_by: str) -> Likeness:
     identity = _identity(vm.get("identity") or reading.scale_set.get("identity") or {}, remarks)
     os_disk, data_disks = _os_disk(storage["osDisk"]), _data_disks(storage.get("dataDisks", ()), remarks)
     if "diskSizeGB" not in os_disk:
-        os_disk["diskSizeGB"] = remarks.unknown("osDisk.diskSizeGB", "Azure tells no size while a VM is deallocated")
+        os_disk["diskSizeGB"] = remarks.unknown(
+            "osDisk.diskSizeGB", "Azure does not report the size while the VM is deallocated"
+        )
     if storage["osDisk"].get("encryptionSettings", {}).get("enabled"):
         remarks.omit("Azure Disk Encryption. For a Machine, set securityProfile.encryptionAtHost")
     spot = properties.get("priority") in ("Spot", "Low")
@@ -190,7 +192,7 @@ def _identity(identity: Json, remarks: Remarks) -> str:
     if "SystemAssigned" in identity.get("type", ""):
         remarks.omit("Its system-assigned identity, which no other VM can have")
     if others:
-        remarks.omit(f"Its further identities, as a Machine has one: {', '.join(map(name_in, others))}")
+        remarks.omit(f"Its other identities, because a Machine can have only one: {', '.join(map(name_in, others))}")
     return str(first)
 
 

@@ -288,9 +288,9 @@ def _review_network(config: AzureConfig) -> None:
 def _review_tags(config: AzureConfig) -> None:
     tags, source = config.settings.user_tags, config.source["userTags"]
     if len(tags) > MOST_TAGS:
-        source.refuse(f"has {len(tags)} entries, and {MOST_TAGS} is the most")
+        source.refuse(f"has {len(tags)} entries, but at most {MOST_TAGS} are allowed")
     if len({key.lower() for key in tags}) < len(tags):
-        source.refuse("has a key twice, in different letter case")
+        source.refuse("has two keys that differ only in letter case")
     for key, value in tags.items():
         if not TAG_KEY.fullmatch(key):
             source[key].refuse("the key must be at most 128 letters, digits and _ . -, and begin with a letter")

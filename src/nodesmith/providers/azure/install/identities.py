@@ -88,10 +88,10 @@ async def check_access(context: BuildContext) -> None:
     masters, workers = (identity_target(context, pool) for pool in config.pools)
     of_masters, of_workers = (config.origin(pool, "identity") for pool in config.pools)
     if config.masters.settings.identity.type is IdentityType.NONE:
-        of_masters["type"].refuse("with kubeadm nodesmith runs as the masters' identity", "set None in compute alone")
+        of_masters["type"].refuse("with kubeadm nodesmith runs as the masters' identity", "set None only in compute")
     elif masters and workers and same(masters.id, workers.id):
         problem = "masters and workers may not share an identity with kubeadm: any pod could manage the machines"
-        of_workers.refuse(problem, "name it in one pool alone")
+        of_workers.refuse(problem, "use it in only one pool")
         return
     if (own := supplied_identity(config.workers)) and await _may_launch(context, own):
         of_workers.refuse(f"{own.name} may write the cluster's VMs, and so could any pod", "name a weaker one")

@@ -102,7 +102,9 @@ class Preflight:
         distribution = context.cluster.distribution
         cpus, memory_mib = distribution.minimum_sizes[pool.role]
         if size.architecture != pool.architecture:
-            config.origin(pool, "type").refuse(f"{size.name} is {size.architecture}, and the pool {pool.architecture}")
+            config.origin(pool, "type").refuse(
+                f"{size.name} is {size.architecture}, but the pool is {pool.architecture}"
+            )
         if distribution.publishes_sizes and (size.usable_vcpus < cpus or size.memory_mib < memory_mib):
             config.origin(pool, "type").refuse(
                 f"{size.name} is too small: a {pool.role} needs {cpus} vCPUs and {memory_mib // 1024} GiB"
@@ -130,7 +132,7 @@ class Preflight:
         try:
             version = await read_image(self._client.account, context.group, context.settings.region, urn, Json)
         except Forbidden:
-            field.warn(f"the image {urn} was not checked: that takes a role on the whole subscription")
+            field.warn(f"the image {urn} was not checked: the check needs a role on the whole subscription")
             return
         found = version and properties_of(version)
         if found is None:
@@ -151,7 +153,9 @@ class Preflight:
         elif not found:
             field.refuse(f"the group {context.group_name} does not exist")
         elif others := [owner for owner in owners_of(found) if not same(owner, context.names.infra_id)]:
-            field.refuse(f"the cluster {others[0]} owns this group, and would be destroyed with all that is in it")
+            field.refuse(
+                f"the cluster {others[0]} owns this group, and destroying that cluster may delete the whole group"
+            )
         else:
             zone = await self._client.get(context.group.one(PRIVATE_ZONES, self._config.domain))
             if zone and not context.names.owns(zone):
@@ -207,7 +211,8 @@ class Preflight:
             raise
         if not answer["nameAvailable"]:
             self._config.source.refuse(
-                f"somebody in Azure has the storage account {name}", "make new Ignition files, for another infraID"
+                f"the storage account name {name} is already taken in Azure",
+                "generate new Ignition files to get another infraID",
             )
 
     def _name_is_taken(self, problem: str) -> None:

@@ -104,10 +104,13 @@ async def check_access(context: BuildContext) -> dict[Policy, str]:
     of_masters, of_workers = (config.origin(pool, "serviceAccount") for pool in config.pools)
     if masters == workers:
         problem = "masters and workers may not share an account with kubeadm: any pod could manage the machines"
-        of_workers.refuse(problem, "name it in one pool alone")
+        of_workers.refuse(problem, "use it in only one pool")
         return {}
     if config.workers.settings.service_account and await _may_launch(context, workers):
-        of_workers.refuse(f"{workers} may create instances, and so could any pod", "name a weaker one, or remove it")
+        of_workers.refuse(
+            f"{workers} may create instances, and so could any pod",
+            "name an account with fewer rights, or remove this field",
+        )
     await _check_launched_masters(context, masters)
     if not config.masters.settings.service_account:
         return await _grantable(context)

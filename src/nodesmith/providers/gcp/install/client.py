@@ -146,7 +146,9 @@ def sign_in(env: StandaloneEnvironment) -> Json:
         raise ConfigurationError(f"{source} is not a Google credentials file") from None
     if document.get("type") not in tuple(REQUIRED):
         kinds = " or ".join(REQUIRED)
-        raise ConfigurationError(f"the credentials in {source} must be of the type {kinds}: set {VARIABLES[0]} to such")
+        raise ConfigurationError(
+            f"the credentials in {source} must be of the type {kinds}: point {VARIABLES[0]} at such a file"
+        )
     env.private_secrets[SECRET] = {KEY: text}
     return document
 

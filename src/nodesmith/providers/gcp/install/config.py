@@ -163,7 +163,7 @@ def _review_labels_and_tags(config: GcpConfig) -> None:
         ("userTags", settings.user_tags, MAX_TAGS),
     ):
         if len(given) > most:
-            config.source[key].refuse(f"has {len(given)} entries, and {most} is the most")
+            config.source[key].refuse(f"has {len(given)} entries, but at most {most} are allowed")
     for index, label in enumerate(settings.user_labels):
         entry, rule = config.source.at(["userLabels", index]), "at most 63 lower-case letters, digits, - and _"
         if not LABEL_KEY.fullmatch(label.key):

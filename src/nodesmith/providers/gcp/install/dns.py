@@ -93,7 +93,7 @@ def _record(context: BuildContext, zone: str, host: str, address: str, needs: Se
         if not (found := await records_in(context.client, zone, name=name)):
             return Presence.ABSENT
         if not any(record.get("rrdatas") == [context.found[address].get("address")] for record in found):
-            raise InvalidConfiguration("it exists, but leads elsewhere than to this cluster")
+            raise InvalidConfiguration("it exists, but does not point to this cluster")
         return Presence.READY
 
     async def make() -> None:

@@ -197,7 +197,9 @@ class Preflight:
                 self._refuse_name(f"the DNS zone {zone['name']} serves {context.config.domain} in this network already")
 
     def _refuse_name(self, problem: str) -> None:
-        self._config.root.at(["metadata", "name"]).refuse(problem, "destroy the cluster of this name, or take another")
+        self._config.root.at(["metadata", "name"]).refuse(
+            problem, "destroy the cluster of this name, or choose another name"
+        )
 
 
 async def _check_quotas(context: BuildContext, region: Region, types: Mapping[str, MachineType]) -> None:

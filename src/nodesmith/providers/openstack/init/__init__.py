@@ -94,7 +94,7 @@ def _from_variables() -> dict[str, bytes]:
         Cloud.model_validate(cloud)
         authority = Path(path).expanduser().read_bytes() if (path := os.environ.get("OS_CACERT")) else b""
     except ValidationError as error:
-        raise UserError(f"the OS_ variables are no whole login: {describe_problems(error)}") from None
+        raise UserError(f"the OS_ variables do not make a complete login: {describe_problems(error)}") from None
     except OSError as error:
         raise UserError(f"the file of OS_CACERT cannot be read: {error.strerror}") from None
     return {CLOUDS_KEY: yaml.safe_dump({"clouds": {USUAL_CLOUD: cloud}}).encode(), CA_KEY: authority}

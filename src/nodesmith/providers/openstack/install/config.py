@@ -143,7 +143,7 @@ def review(config: OpenStackConfig) -> None:
     if not config.external:
         config.root["publish"].refuse("OpenStack has no Internal", "remove it, and name no floating IP")
     if config.workers.architecture != config.masters.architecture:
-        config.workers.refuse_architecture("must be the control plane's on OpenStack")
+        config.workers.refuse_architecture("must be the same as the control plane's on OpenStack")
     _review_image(config)
     _review_network(config)
     _review_addresses(config)
@@ -166,9 +166,9 @@ def _review_network(config: OpenStackConfig) -> None:
     settings, source, field = config.settings, config.source, config.root.at(["networking", "machineNetwork"])
     if settings.control_plane_port:
         if settings.external_dns:
-            source["externalDNS"].refuse("cannot be set on a subnet of yours", "set its DNS servers in Neutron")
+            source["externalDNS"].refuse("cannot be set when you supply the subnet", "set its DNS servers in Neutron")
     elif any(network.version == 6 for network in config.machine_networks):
-        field.refuse("IPv6 needs a network of yours", "name it in platform.openstack.controlPlanePort")
+        field.refuse("IPv6 needs a network that you supply", "name it in platform.openstack.controlPlanePort")
     elif config.machine_networks[0].prefixlen > LONGEST_PREFIX:
         field.refuse(f"must be /{LONGEST_PREFIX} or larger")
 
@@ -206,7 +206,9 @@ def _review_pool(config: OpenStackConfig, pool: Pool[OpenStackPool]) -> None:
         if any(volume.zones) and not volume.types:  # a ControlPlaneMachineSet takes no such failure domain
             origin("rootVolume").at(["types"]).refuse("is required with zones", "add it")
         if len({len(column) for column in (own.zones, volume.zones, volume.types) if len(column) > 1}) > 1:
-            origin("rootVolume").refuse("its zones and types must each be one, or as many as the pool's zones")
+            origin("rootVolume").refuse(
+                "its zones and types must each have one entry, or one for each of the pool's zones"
+            )
 
 
 def metadata(config: OpenStackConfig, infra_id: str, _cluster_id: str) -> Json:

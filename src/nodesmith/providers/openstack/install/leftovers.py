@@ -122,7 +122,7 @@ async def delete_balancer(project: Project, balancer_id: str) -> None:
 async def delete_volume(project: Project, volume: Volume, *, has_snapshots: bool) -> None:
     volume.check_deletable()
     if has_snapshots:
-        raise Transient("its snapshots must go first")
+        raise Transient("its snapshots must be deleted first")
     await drop_stale_reservations(project.account, volume)
     await project.account.delete(Service.CINDER, path_of("volumes", volume.id))
 

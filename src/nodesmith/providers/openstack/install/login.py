@@ -108,7 +108,9 @@ class OpenStackLogin:
 
     async def _earlier_credentials(self) -> list[Credential]:
         if (await self._project.account.identity()).restricted:
-            raise Unauthorized("it is a restricted application credential or a trust, which may not make another")
+            raise Unauthorized(
+                "it is a restricted application credential or a trust, which may not create another credential"
+            )
         found = await named_credentials(self._project)
         for credential in found:
             if not await is_our_credential(self._project, credential):

@@ -161,7 +161,7 @@ class Preflight:
         if not (found := await project.listed("floatingips", FloatingIp, {"floating_ip_address": address})):
             field.refuse(f"the project has no floating IP {address}", "allocate it first")
         elif self.supplied.external_network_id not in ("", found[0].floating_network_id):
-            field.refuse(f"{address} is not of externalNetwork")
+            field.refuse(f"{address} does not belong to externalNetwork")
         elif borrowed:
             if found[0].port_id != borrowed.id:
                 field.refuse(

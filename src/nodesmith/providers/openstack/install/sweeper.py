@@ -237,7 +237,9 @@ class OpenStackSweeper(Sweeper):
         except Forbidden as refusal:
             if not self._told_of_octavia:
                 self._told_of_octavia = True
-                log.warning("load balancers are looked for only by their ports", cause=str(refusal))
+                log.warning(
+                    "Octavia refuses this login, so load balancers are found only by their ports", cause=str(refusal)
+                )
             return await balancers_by_their_ports(self._project, sorted(network_ids), refusal)
 
     async def _listed_balancers(self, network_ids: Iterable[str]) -> list[Leftover]:

@@ -57,7 +57,7 @@ def describe(reading: Reading, found_by: str) -> Likeness:
         remarks.omit("The encryption of its disks, unless the template has it")
     if reading.access != cloudconf.Access():
         remarks.omit(
-            "Your vCenter's port and GOVC_INSECURE. docs/reference/clouds/vsphere.md shows how to give nodesmith those"
+            "Your vCenter's port and GOVC_INSECURE. docs/reference/clouds/vsphere.md shows how to configure them"
         )
     why = "a VM does not show what it was cloned from. Name a template with cloud-init"
     cards = sorted((device for device in devices if isinstance(device, Card)), key=lambda card: card.key)

@@ -181,7 +181,9 @@ class VSphereSettings(Section):
             value["vcenters"] = [{key: value.pop(flat, None) for key, flat in FLAT_LOGIN.items()}]
         server = lookup(next(iter(section["vcenters"]), section["vcenters"]).value, "server")
         if not section["failureDomains"] and any(value.get(key) for key in FLAT_TOPOLOGY.values()):
-            section["datacenter"].warn("is a legacy spelling, and is read with its fellows as one of failureDomains")
+            section["datacenter"].warn(
+                "is a legacy spelling, and is read with the related fields as one of failureDomains"
+            )
             topology = _flat_topology(value, FLAT_TOPOLOGY)
             value["failureDomains"] = [GENERATED_DOMAIN | {"server": server, "topology": topology}]
         elif isinstance(value.get("failureDomains"), list):
@@ -215,7 +217,7 @@ def topology_field(config: VSphereConfig, domain: FailureDomain, key: str) -> fi
 def review(config: VSphereConfig) -> None:
     """Check the rules that span several fields."""
     if "." in config.name:
-        config.root.at(["metadata", "name"]).refuse("may have no dots on vSphere")
+        config.root.at(["metadata", "name"]).refuse("cannot contain a dot on vSphere")
     if not config.external:
         config.root["publish"].refuse("must be External on vSphere, where no load balancer or DNS record is made")
     _review_vcenters(config)
@@ -262,7 +264,7 @@ def _review_vcenters(config: VSphereConfig) -> None:
                 login_field(config, index, key).require()
         server = login_field(config, index, "server")
         if vcenter.server and not Address.parse(vcenter.server):  # not quoted: a URL may hold a password
-            server.refuse("must be a host name or an IPv4 address, and no URL")
+            server.refuse("must be a host name or an IPv4 address, not a URL")
         elif vcenter.address.host in (earlier.address.host for earlier in vcenters[:index]):
             server.refuse("is listed twice", "keep one")
 
@@ -280,7 +282,7 @@ def _review_domains(config: VSphereConfig) -> None:
         if domain.name in (other.name for other in earlier):
             field["name"].refuse(f"{domain.name!r} is the name of an earlier failure domain")
         if (domain.region, domain.zone) in ((other.region, other.zone) for other in earlier):
-            field["zone"].refuse(f"{domain.zone!r} is an earlier failure domain's, in the same region")
+            field["zone"].refuse(f"{domain.zone!r} is already used by a failure domain in the same region")
         if vcenter := vcenters.get(domain.host):
             listed = [path.strip("/") for path in vcenter.datacenters]
             if listed and (datacenter := domain.topology.datacenter) and datacenter not in listed:
@@ -331,7 +333,7 @@ def _review_vips(config: VSphereConfig) -> None:
             if on_nodes and not any(vip in network for network in config.machine_networks):
                 field.warn(f"{vip} is outside networking.machineNetwork, which today's OpenShift refuses")
             if on_nodes and key == "ingressVIPs" and vip in settings.api_vips:
-                field.refuse(f"{vip} is also the API's", "choose another")
+                field.refuse(f"{vip} is also the API's address", "choose another")
     if settings.ingress_vips and not settings.api_vips:
         config.source["apiVIPs"].refuse("is required with ingressVIPs", "add it")
 
@@ -350,13 +352,15 @@ def _review_hosts(config: VSphereConfig) -> None:
             _review_zone(config, host.failure_domain, field["failureDomain"])
         for position, address in enumerate(host.network_device.ip_addrs):
             if address.ip in taken:
-                field.at(["networkDevice", "ipAddrs", position]).refuse(f"{address.ip} is another host's, or a VIP")
+                field.at(["networkDevice", "ipAddrs", position]).refuse(
+                    f"{address.ip} is already used by another host or as a VIP"
+                )
             taken.add(address.ip)
 
 
 def _review_zone(config: VSphereConfig, zone: str, field: fields.Field) -> None:
     if zone not in (known := [domain.name for domain in config.settings.failure_domains]):
-        field.refuse(f"{zone!r} is the name of none of failureDomains", nearest(zone, known))
+        field.refuse(f"{zone!r} is not the name of any entry in failureDomains", nearest(zone, known))
 
 
 def _review_pool(config: VSphereConfig, pool: Pool[VSpherePool]) -> None:
@@ -371,5 +375,5 @@ def _review_pool(config: VSphereConfig, pool: Pool[VSpherePool]) -> None:
         config.origin(pool, "memoryMB").refuse(f"{settings.memory_mb} is not a multiple of 4, as vSphere requires")
     for index, disk in enumerate(settings.data_disks):
         if not re.fullmatch(DISK_NAME, disk.name, re.ASCII):
-            problem = f"{disk.name!r} must be at most 80 letters and digits, with - and _ between"
+            problem = f"{disk.name!r} must be at most 80 letters and digits, with - and _ allowed between them"
             config.origin(pool, "dataDisks").at([index, "name"]).refuse(problem)

@@ -56,7 +56,7 @@ def accounts_for(target: Target) -> list[Account]:
         named = text_at(entry, "vCenter") or ("" if known else target.need(VCENTER_FLAG))
         for text in filter(None, named.split(",")):
             if (address := Address.parse(text)) is None:
-                raise ConfigurationError("vsphere.vCenter must be HOST or HOST:PORT, and no URL")
+                raise ConfigurationError("vsphere.vCenter must be HOST or HOST:PORT, not a URL")
             known.append(Account(address, text_at(entry, "username") or "", text_at(entry, "password") or ""))
     return [_merged([account for account in known if account.address.host == host]) for host in _hosts(known)]
 

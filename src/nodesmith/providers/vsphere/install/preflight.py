@@ -87,14 +87,16 @@ class DomainCheck:
         if found:
             self._field("folder").refuse(f"{path} is not a folder")
         elif not isinstance(await at_path(self._scope, above := posixpath.dirname(path)), vim.Folder):
-            self._field("folder").refuse(f"vCenter has no folder {above} to make it in, that this account can see")
+            self._field("folder").refuse(f"its parent folder {above} does not exist, or this account cannot see it")
         return datacenter.vm_folder
 
     async def _template(self, datacenter: Datacenter, folder: Ref) -> None:
         config, name, template = self._cluster.config, self._specs.template(self._domain), None
         if not self._topology.template:
             if len(name) > LONGEST_NAME:
-                self._field("template").refuse(f"would be {name}, of over {LONGEST_NAME} characters", "shorten `name`")
+                self._field("template").refuse(
+                    f"would be {name}, which is over {LONGEST_NAME} characters long", "shorten `name`"
+                )
             return
         with blaming(self._field("template")):
             template = await self._scope.lookups.template(datacenter, folder, name)

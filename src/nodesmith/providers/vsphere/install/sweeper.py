@@ -120,14 +120,16 @@ class _VCenter:
         """Power a VM off, since it may run the controllers that would replace the untagged VMs."""
         if (state := await self._scope.storage.submit(vm)) and state.power_state != POWERED_OFF:
             await self._scope.run("powering the VM off", vm.PowerOffVM_Task())
-        raise Transient("the untagged VMs in its folder must go first")
+        raise Transient("the untagged VMs in its folder must be deleted first")
 
     async def _remove(self, folder: Ref) -> None:
         """Destroy a folder, but only if it is empty: vCenter would destroy all that is in it."""
         wanted = {vim.ManagedEntity: ("name",)}
         if inside := await retrieve(self._scope.soap, [folder], wanted, traversal(vim.Folder, "childEntity")):
             names = sorted(properties.get("name", id_of(entity)) for entity, properties in inside.items())
-            raise Transient(f"it still holds {', '.join(names[:NAMES_SHOWN])}: move what is not the cluster's")
+            raise Transient(
+                f"it still holds {', '.join(names[:NAMES_SHOWN])}: move out anything that is not the cluster's"
+            )
         await self._scope.run("destroying the folder", folder.Destroy_Task())
 
     async def _volumes(self) -> list[Leftover]:

@@ -249,7 +249,7 @@ class Template:
         wanted = {vim.VirtualMachine: ("config.template", "config.annotation")}
         config = (await retrieve(scope.soap, [vm], wanted)).get(vm) if isinstance(vm, vim.VirtualMachine) else None
         if config == {}:
-            raise Transient(f"vCenter cannot read {self._name}: if its import was cut short, that will pass")
+            raise Transient(f"vCenter cannot read {self._name}: if its import was interrupted, this is temporary")
         complete = bool(config and config.get("config.template"))
         if config and is_installed_for(config.get("config.annotation"), cluster_tags.infra_id):
             return vm, complete
