@@ -21,6 +21,7 @@ from nodesmith.cloud.errors import CloudError
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.proxy import Proxies, parse_server
 from nodesmith.providers.aws import sdk as aws
+from nodesmith.providers.aws.launcher import Launcher
 from nodesmith.providers.azure import account as azure
 from nodesmith.providers.azure.cluster import Endpoints
 from nodesmith.providers.azure.credentials import Identity
@@ -92,6 +93,8 @@ class Site:
             return web.Response(
                 text="<GetCallerIdentityResponse><GetCallerIdentityResult/></GetCallerIdentityResponse>"
             )
+        if b"Action=RunInstances" in await request.read():
+            return web.Response(text="<RunInstancesResponse/>")
         catalogue = [{"type": "compute", "endpoints": [{"interface": "public", "url": self.url}]}]
         keystone = {"expires_at": "2999-01-01T00:00:00Z", "project": {"id": "p"}, "catalog": catalogue}
         body = {"access_token": "token", "expires_in": 3600, "token": keystone}
@@ -108,14 +111,25 @@ class Site:
         return forwarder
 
 
-def aws_client(site, _clock):
+def aws_connection(site):
     sdk, keys = aws.Sdk(), {"aws_access_key_id": b"dummy", "aws_secret_access_key": b"dummy"}
     site.stack.callback(sdk.close)
-    endpoints = {"sts": site.url}
+    endpoints = {"sts": site.url, "ec2": site.url}
     settings = aws.Settings(region="us-east-1", secret_name="keys", secret=keys, endpoints=endpoints, ca_bundle=None)
     connection = aws.Connection(sdk, settings)
     site.stack.callback(connection.close)
+    return sdk, connection
+
+
+def aws_client(site, _clock):
+    sdk, connection = aws_connection(site)
     return lambda: sdk.threads.run(connection.call, "sts", "GetCallerIdentity", {})
+
+
+def aws_launcher(site, _clock):
+    _, connection = aws_connection(site)
+    site.stack.push_async_callback((launcher := Launcher()).close)
+    return lambda: launcher.run_instances(connection.locate_ec2(), connection.keys(), {"MinCount": 1, "MaxCount": 1})
 
 
 def azure_client(site, _clock):
@@ -150,7 +164,7 @@ def vsphere_client(site, _clock):
 
 
 every_client = pytest.mark.parametrize(
-    "client", [aws_client, azure_client, gcp_client, openstack_client, vsphere_client]
+    "client", [aws_client, aws_launcher, azure_client, gcp_client, openstack_client, vsphere_client]
 )
 
 
@@ -198,7 +212,7 @@ async def test_a_client_follows_each_change_of_the_proxy_and_its_cas(client, sit
     assert not any(secret in text for secret in ("sesame", LOGIN.decode()) for text in (*failures, caplog.text))
 
 
-@pytest.mark.parametrize("client", [aws_client, gcp_client, openstack_client])
+@pytest.mark.parametrize("client", [aws_client, aws_launcher, gcp_client, openstack_client])
 async def test_a_plain_http_endpoint_is_reached_through_the_http_proxy(client, site, clock):
     await site.open("http")
     proxy = await site.proxy()

@@ -12,6 +12,7 @@ from nodesmith.cloud.provider import Environment
 from nodesmith.cloud.ratelimit import RateLimiter
 from nodesmith.providers.aws.cluster import ClusterSettings, read_ca_bundle
 from nodesmith.providers.aws.credentials import as_secret
+from nodesmith.providers.aws.launcher import Launcher
 from nodesmith.providers.aws.sdk import Connection, Sdk, Settings
 
 ASK_AGAIN = 5.0  # seconds for which all Machines share a failure to learn the account's id
@@ -39,6 +40,16 @@ class Account:
         async with self._limiters[service, action].call("aws", f"{service}:{action}"):
             connection = await self._connect()
             return await self._sdk.threads.run(connection.call, service, action, parameters)
+
+    async def run_instances(self, launcher: Launcher, parameters: Json) -> Json:
+        """Make the call as `call` would, but with a thread only for what blocks."""
+        async with self._limiters["ec2", "RunInstances"].call("aws", "ec2:RunInstances"):
+            connection, threads = await self._connect(), self._sdk.threads
+            endpoint = connection.ec2 or await threads.run(connection.locate_ec2)
+            keys = connection.fixed_keys or await threads.run(connection.keys)
+            reply = await launcher.run_instances(endpoint, keys, parameters)
+        connection.note_account("RunInstances", reply)
+        return reply
 
     async def collect(self, action: str, key: str, /, **parameters: object) -> list[Any]:
         """Return the list under `key`, from every page of an EC2 listing."""

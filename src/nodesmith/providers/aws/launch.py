@@ -70,7 +70,7 @@ async def launch(env: Environment, scope: Scope, machine: Machine) -> Waiting:
         spec, plan, settings, token=claim.token, tags=instance_tags, user_data=user_data, host_id=host_id
     )
     try:
-        reply = await scope.account.call("ec2", "RunInstances", **request)
+        reply = await scope.account.run_instances(scope.launcher, request)
     except CloudError as error:
         if error.code == TOKEN_MISMATCH:
             return await _after_mismatch(scope, machine, claim, status)

@@ -1,8 +1,11 @@
 """Works out where a Machine's instance is, or would be. Nothing here needs a valid spec."""
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import Self
+
+import msgspec
 
 from nodesmith.api import keys
 from nodesmith.api.core import Json
@@ -29,19 +32,20 @@ class Location:
 
     @classmethod
     async def of(cls, machine: Machine, env: Environment) -> Self:
-        spec, stored = machine.provider_spec(), stored_entries(machine)
-        specified = SecretRef(machine.namespace, _secret_name(spec))
+        stored = stored_entries(machine)
+        specified = SecretRef(machine.namespace, _secret_name(bytes(machine.spec.provider_spec.value)))
         if "region" in stored and CLUSTER_KEY in stored:
             # A location that names no Secret was found with the process's own credentials.
             known = SECRET_FORMAT.read(machine) or SecretRef(machine.namespace, "")
             return cls(stored["region"], stored[CLUSTER_KEY], await credentials_in_force(env, known, specified))
-        return cls(_region(machine, spec, env), machine.cluster_id or env.cluster_id, specified)
+        return cls(_region(machine, env), machine.cluster_id or env.cluster_id, specified)
 
     def stored(self) -> dict[str, str]:
         return {"region": self.region, CLUSTER_KEY: self.cluster, **SECRET_FORMAT.write(self.secret)}
 
 
-def _region(machine: Machine, spec: Json, env: Environment) -> str:
+def _region(machine: Machine, env: Environment) -> str:
+    spec = machine.provider_spec()
     provider_id = PROVIDER_ID.fullmatch(machine.spec.provider_id)
     region = (
         _region_of(provider_id["zone"] if provider_id else None)
@@ -60,7 +64,9 @@ def _region_of(zone: str | None) -> str | None:
     return match[0] if match else None
 
 
-def _secret_name(spec: Json) -> str:
+@functools.lru_cache(maxsize=64)  # every step asks, and a set's Machines have the same spec
+def _secret_name(provider_spec: bytes) -> str:
+    spec = msgspec.json.decode(provider_spec, type=Json)
     if name := text_at(spec, "credentialsSecret", "name") or text_at(spec, "credentialsSecret"):
         return name
     # Damage to a spec is no request for the process's own credentials.

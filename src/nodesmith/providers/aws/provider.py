@@ -177,7 +177,7 @@ class AwsProvider:
         return await _console_output(scope.account, instances[0].id)
 
     async def close(self) -> None:
-        self._scopes.close()
+        await self._scopes.close()
 
     async def _scope(self, machine: Machine) -> Scope:
         return self._scopes.at(await Location.of(machine, self._env))

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from xml.etree.ElementTree import Element, iterparse
 
+from botocore.parsers import ResponseParserError
+
 from nodesmith.api.core import Json
 from nodesmith.cloud.provider import Capacity
 from nodesmith.providers.aws.instance import Ec2Instance, Volume
@@ -30,6 +32,17 @@ READERS: dict[str, Callable[[bytes], Json]] = {
     "RunInstances": read_instances,
     "DescribeInstanceTypes": read_types,
 }
+
+
+def read_reply(action: str, body: bytes, reader: Callable[[bytes], Json] | None) -> Json:
+    """Check that the body is the action's reply, and return what the reader, if there is one, makes of it."""
+    # botocore would take a proxy's page for an empty list, and so for proof of absence.
+    if f"<{action}Response".encode() not in body:
+        raise ResponseParserError(action)
+    try:
+        return reader(body) if reader else {}
+    except (ValueError, LookupError):  # a number that cannot be parsed, or an unknown encoding
+        raise ResponseParserError(action) from None
 
 
 def _read(body: bytes, key: str, set_tag: str, read_item: Callable[[Element], object]) -> Json:

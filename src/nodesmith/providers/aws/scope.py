@@ -14,6 +14,7 @@ from nodesmith.providers.aws.balancers import Balancers
 from nodesmith.providers.aws.cluster import ClusterSettings
 from nodesmith.providers.aws.fleet import Claim, Fleet, Terminator
 from nodesmith.providers.aws.hosts import Hosts
+from nodesmith.providers.aws.launcher import Launcher
 from nodesmith.providers.aws.location import Location
 from nodesmith.providers.aws.lookups import Domains, Lookups
 from nodesmith.providers.aws.permissions import NEW_REGIONS
@@ -31,10 +32,11 @@ class Scope:
     Making one costs nothing: each service calls AWS only when it is asked something.
     """
 
-    def __init__(self, env: Environment, location: Location, account: Account) -> None:
+    def __init__(self, env: Environment, location: Location, account: Account, launcher: Launcher) -> None:
         self._env = env
         self.location = location
         self.account = account
+        self.launcher = launcher
         self.fleet = Fleet(env, account, location.cluster)
         self.terminator = Terminator(env, account)
         self.waits = WaitTracker(env)
@@ -53,12 +55,13 @@ class Scopes:
     def __init__(self, env: Environment) -> None:
         self._env = env
         self._sdk = Sdk()
+        self._launcher = Launcher()
         self._cache = ScopeCache[tuple[SecretRef, str], Account, Scope](lambda login: Account(env, self._sdk, *login))
         self._enabled_regions: Cache[Account, list[str]] = Cache(env.clock, REGIONS_LIFETIME)
 
     def at(self, location: Location) -> Scope:
         account = self._account(location)
-        return self._cache.scope(account, location, lambda: Scope(self._env, location, account))
+        return self._cache.scope(account, location, lambda: Scope(self._env, location, account, self._launcher))
 
     async def account_id(self, location: Location) -> str:
         """Return the id of the Secret's account. If an empty region cannot tell it, another that is in use may."""
@@ -93,10 +96,11 @@ class Scopes:
         hint = f"the nearest is {nearest[0]}" if nearest else ""
         return invalid("placement.region", f"{location.region!r} is not a region that the account has enabled", hint)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         for account in self._cache.accounts.values():
             account.close()
         self._sdk.close()
+        await self._launcher.close()
 
     def _account(self, location: Location) -> Account:
         return self._cache.account((location.secret, location.region))

@@ -18,6 +18,7 @@ from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, Credentials, ReadOnlyCredentials
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.httpsession import URLLib3Session
+from botocore.model import ServiceModel
 from botocore.parsers import ResponseParserError
 from botocore.regions import EndpointResolver
 from botocore.session import Session
@@ -30,7 +31,7 @@ from nodesmith.cloud.threads import Threads
 from nodesmith.providers.aws.credentials import assumed, from_secret
 from nodesmith.providers.aws.errors import call_error, login_error
 from nodesmith.providers.aws.models import new_loader
-from nodesmith.providers.aws.replies import READERS
+from nodesmith.providers.aws.replies import READERS, read_reply
 
 CA_VARIABLES = ("AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE")  # in botocore's order
 
@@ -177,12 +178,26 @@ class Settings:
         return bool(self.endpoint(service) or not self.endpoint("ec2"))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Ec2Endpoint:
+    """How botocore's client reaches EC2, for a sender that does without the client."""
+
+    url: str
+    region: str
+    model: ServiceModel
+    user_agent: str
+    ca_file: str | None
+    proxy: str = field(repr=False)  # from the process's variables
+
+
 class Connection:
     """Holds botocore's session and clients for one set of settings, and makes blocking calls with them."""
 
     def __init__(self, sdk: Sdk, settings: Settings) -> None:
         self.settings = settings
         self.account = ""  # the id of the account, once a reply has told it
+        self.fixed_keys: ReadOnlyCredentials | None = None  # once `keys` has found them, unless they expire
+        self.ec2: Ec2Endpoint | None = None  # once `locate_ec2` has found it
         self._sdk = sdk
         self._session: Session | None = None
         self._clients: dict[str, Any] = {}
@@ -194,15 +209,42 @@ class Connection:
             reply: Json = getattr(self._client(service), xform_name(action))(**parameters)
         except (*SDK_ERRORS, ParseError) as error:
             raise call_error(action, error, (keys.access_key, keys.secret_key, keys.token)) from None
+        self.note_account(action, reply)
+        return reply
+
+    def note_account(self, action: str, reply: Json) -> None:
         if action in ACCOUNT_FIELDS:
             self.account = reply.get(ACCOUNT_FIELDS[action]) or self.account
-        return reply
 
     def keys(self) -> ReadOnlyCredentials:
         try:
-            return self._open().get_credentials().get_frozen_credentials()
+            credentials = self._open().get_credentials()
+            keys = credentials.get_frozen_credentials()
         except (*SDK_ERRORS, OSError) as error:
             raise login_error(error) from None
+        if type(credentials) is Credentials:  # each subclass refreshes itself
+            self.fixed_keys = keys
+        return keys
+
+    def locate_ec2(self) -> Ec2Endpoint:
+        self.keys()
+        with self._sdk.building:
+            client, bundle = self._client("ec2"), self.settings.ca_bundle
+            try:
+                # This follows the rules that a call does. `meta.endpoint_url` comes from an older table.
+                url = client.generate_presigned_url("describe_regions").partition("?")[0]
+            except SDK_ERRORS as error:
+                raise call_error("RunInstances", error, ()) from None
+            configured = self._open().get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+            self.ec2 = Ec2Endpoint(
+                url=url,
+                region=client.meta.region_name,
+                model=client.meta.service_model,
+                user_agent=client.meta.config.user_agent,
+                ca_file=self._sdk.ca_file(bundle) if bundle else configured,
+                proxy=get_environ_proxies(url).get(urlsplit(url).scheme, ""),
+            )
+        return self.ec2
 
     def is_at_aws(self) -> bool:
         self.keys()
@@ -238,7 +280,7 @@ class Connection:
         session.register("before-send", self._sdk.refuse_once_closed)
         ca_file = self._sdk.ca_file(self.settings.ca_bundle) if self.settings.ca_bundle else None
         session.register("before-send", functools.partial(self._sdk.sender.send, ca_file))
-        session.register("before-call.ec2", _encode_form)
+        session.register("before-call.ec2", encode_form)
         session.register("before-parse", functools.partial(_read_reply, self._sdk.readers))
         if credentials is not None:
             session.register_component("credential_provider", CredentialResolver([_Given(credentials)]))
@@ -276,7 +318,7 @@ class _Given(CredentialProvider):  # type: ignore[misc]
         return self._credentials
 
 
-def _encode_form(params: Json, **_: object) -> None:
+def encode_form(params: Json, **_: object) -> None:
     """Encode a request's parameters once. botocore would do it to sign them, and again to send them."""
     params["body"] = urlencode(params["body"]).encode()
 
@@ -292,12 +334,6 @@ def _read_reply(
     action, body = operation_model.name, response_dict["body"]
     if response_dict["status_code"] >= 300 or operation_model.service_model.protocol not in ("ec2", "query"):
         return
-    # botocore would take a proxy's page for an empty list, and so for proof of absence.
-    if f"<{action}Response".encode() not in body:
-        raise ResponseParserError(action)
+    customized_response_dict.update(read_reply(action, body, readers.get(action)))
     if action in readers:
-        try:
-            customized_response_dict.update(readers[action](body))
-        except (ValueError, LookupError):  # a number that cannot be parsed, or an unknown encoding
-            raise ResponseParserError(action) from None
         response_dict["body"] = b"<Response/>"
