@@ -68,6 +68,8 @@ def unmet(kind: str, reason: Reason, message: str, severity: Severity = Severity
 
 def bounded(condition: Condition) -> Condition:
     """Return the condition with its message cut to the length that is stored."""
+    if not condition.message:
+        return condition
     return replace(condition, message=shortened(condition.message, MAX_MESSAGE_LENGTH))
 
 

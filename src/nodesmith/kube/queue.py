@@ -60,11 +60,6 @@ def updated(inputs: Callable[[T], object] | None = None, *, only: Callable[[T], 
     return matters
 
 
-def was_restored(old: Object | None, new: Object | None) -> bool:
-    """Tell whether a restore of etcd took the object back. Its status may then be stale though no input has changed."""
-    return old is not None and new is not None and new.version < old.version
-
-
 def _own_name(subject: Object) -> Iterable[str]:
     return (subject.name,)
 
@@ -113,7 +108,7 @@ class WorkQueue:
         """
 
         def wake(old: T | None, new: T | None) -> None:
-            if when is not None and not when(None if was_restored(old, new) else old, new):
+            if when is not None and not when(None if store.rewinding else old, new):
                 return
             for state in filter(None, (old, new)):
                 for key in keys(state):

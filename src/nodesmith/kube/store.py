@@ -56,6 +56,8 @@ class Store(Generic[T]):
     """
 
     def __init__(self) -> None:
+        # For handlers: a restore of etcd took the object back, so its status may be stale though no input has changed.
+        self.rewinding = False
         self._objects: dict[str, T] = {}
         self._indexes: list[Index[T]] = []
         self._handlers: list[Handler[T]] = []
@@ -94,5 +96,6 @@ class Store(Generic[T]):
             return
         for index in self._indexes:
             index.move(old, new)
+        self.rewinding = old is not None and new is not None and new.version < old.version
         for handler in self._handlers:
             handler(old, new)

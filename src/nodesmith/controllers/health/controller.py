@@ -33,7 +33,7 @@ from nodesmith.controllers.state.cluster import ClusterState
 from nodesmith.kube.errors import ApiError, NotFound
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.patches import status_change
-from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue, was_restored
+from nodesmith.kube.queue import Outcome, Recheck, Retry, WorkQueue
 from nodesmith.wording import first_few
 
 GATHER_SECONDS = 1  # many Machines' changes share one status write
@@ -89,7 +89,7 @@ class HealthController:
             for machine in self._cluster.machines:
                 self._assess(machine.name)
             self.queue.add(new.name)
-        elif was_restored(old, new):
+        elif self.checks.rewinding:
             self.queue.add(new.name)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:

@@ -15,6 +15,7 @@ from nodesmith.cloud.errors import NoCapacity
 from nodesmith.controllers.machine import reports, transitions
 from nodesmith.controllers.machine.accounts import Accounts
 from nodesmith.controllers.machine.deletion import Deletion
+from nodesmith.controllers.machine.launch_reports import LaunchReports
 from nodesmith.controllers.machine.maintainer import InstanceMaintainer
 from nodesmith.controllers.machine.provisioning import Provisioning
 from nodesmith.controllers.machine.read_lag import ReadLagTracker
@@ -24,7 +25,7 @@ from nodesmith.controllers.state.cluster import ClusterState, authority_patch, i
 from nodesmith.controllers.state.environment import ClusterEnvironment
 from nodesmith.controllers.state.report import Report
 from nodesmith.kube.errors import ApiError, Conflict, NotFound
-from nodesmith.kube.queue import Outcome, WorkQueue, was_restored
+from nodesmith.kube.queue import Outcome, WorkQueue
 
 WORKERS = 200  # Machines in flight together share their reads, so more workers mean fewer calls
 
@@ -40,8 +41,9 @@ class MachineController:
         self._maintainer = InstanceMaintainer(cluster, env)
         accounts = Accounts(cluster, env)
         self._user_data = UserDataNotes(cluster, env)
+        self._launch_reports = LaunchReports(cluster)
         self._provisioning = Provisioning(
-            cluster, env, accounts, self._read_lags, self._user_data, self._maintainer.request
+            cluster, env, accounts, self._read_lags, self._user_data, self._launch_reports, self._maintainer.request
         )
         self._deletion = Deletion(cluster, env, accounts, self._read_lags, self._maintainer.queue.is_active)
         self._queue = WorkQueue("machine", self._reconcile, cluster.clock, workers=WORKERS)
@@ -77,7 +79,7 @@ class MachineController:
                     self._queue.add(machine.name)
 
     def _machine_changed(self, old: Machine | None, new: Machine | None) -> None:
-        if new is not None and (old is None or was_restored(old, new) or self._has_new_inputs(old, new)):
+        if new is not None and (old is None or self._cluster.machines.rewinding or self._has_new_inputs(old, new)):
             self._queue.add(new.name)
         elif new is None and old is not None:
             self._read_lags.forget(old)
@@ -116,7 +118,7 @@ class MachineController:
         cluster = self._cluster
         machine = await cluster.machines.update(machine, authority_patch, "status")
         if machine.deleting or is_paused(machine):
-            machine = await self._provisioning.report_launch(machine)
+            machine = await self._launch_reports.store(machine)
         if not is_paused(machine):
             machine = await cluster.machines.add_finalizer(machine, keys.FINALIZER)
             record = transitions.known_record(machine, cluster.machines_by_provider_id[machine.spec.provider_id])

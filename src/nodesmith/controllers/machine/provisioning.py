@@ -1,7 +1,6 @@
 """A Machine's life until it is deleted: find its instance or launch one, and keep the record true."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +19,7 @@ from nodesmith.cloud.provider import Access, Instance, Provider, Stage, Waiting
 from nodesmith.controllers.machine import decisions, ownership, reports, transitions
 from nodesmith.controllers.machine.accounts import Accounts
 from nodesmith.controllers.machine.fallbacks import Fallbacks, can_fall_back, has_options
+from nodesmith.controllers.machine.launch_reports import LaunchReports
 from nodesmith.controllers.machine.offerings import Wait
 from nodesmith.controllers.machine.read_lag import ReadLagTracker
 from nodesmith.controllers.machine.transitions import (
@@ -81,6 +81,7 @@ class Provisioning:
         accounts: Accounts,
         read_lags: ReadLagTracker,
         user_data: UserDataNotes,
+        launch_reports: LaunchReports,
         on_started: Callable[[str], None],
     ) -> None:
         self._cluster = cluster
@@ -89,24 +90,14 @@ class Provisioning:
         self._accounts = accounts
         self._read_lags = read_lags
         self._user_data = user_data
+        self._launch_reports = launch_reports
         self._on_started = on_started
         self._fallbacks = Fallbacks(cluster, read_lags, env.wake)
-        self._unreported: dict[str, Report] = {}  # by UID: accepted launches, until the read that follows each
         self._publishing: dict[str, str] = {}  # by name: the providerID that is being written
-        cluster.machines.on_change(self._forget)
 
     def is_publishing(self, machine: Machine) -> bool:
         """Say whether the Machine's providerID is the one that the reconcile under way is writing."""
         return self._publishing.get(machine.name) == machine.spec.provider_id
-
-    async def report_launch(self, machine: Machine) -> Machine:
-        """Store the report of an accepted launch, if that was put off."""
-        report = self._unreported.pop(machine.uid, None)
-        return await self._cluster.report(machine, report) if report else machine
-
-    def _forget(self, old: Machine | None, new: Machine | None) -> None:
-        if old and not new:
-            self._unreported.pop(old.uid, None)
 
     async def advance(self, machine: Machine, known: Record | None) -> Outcome:
         """Take the Machine's next step. `known` is None if only the cloud can tell whether it has an instance."""
@@ -147,8 +138,8 @@ class Provisioning:
         doubtful = self._read_lags.remaining(machine, record, provider.read_lag) > 0
         reading = await self._accounts.read(machine, record, provider)
         if _is_starting(reading.instance):  # publishing it says all that the report of its launch would have
-            self._unreported.pop(machine.uid, None)
-        machine = await self.report_launch(machine)
+            self._launch_reports.discard(machine)
+        machine = await self._launch_reports.store(machine)
         # Until something is there, a corrected spec may still move the Machine.
         if reading.instance is not None:
             record = replace(record, provider=plugin.name, location=location)
@@ -156,7 +147,7 @@ class Provisioning:
         return _Pass(machine, record, plugin, provider, reading.access, reading.instance, doubtful)
 
     async def _report_unreadable(self, machine: Machine, record: Record | None, error: CloudError) -> Outcome:
-        machine = await self.report_launch(machine)
+        machine = await self._launch_reports.store(machine)
         provider_id = machine.spec.provider_id
         if record and provider_id and ownership.is_stray_copy(self._env, machine, record, error):
             message = ownership.stray_copy(machine, record, self._env.cluster_id, error)
@@ -350,7 +341,7 @@ class Provisioning:
         current.observe(Fact.ACCEPTED)
         report = reports.launching(machine, current.record, answer, self._clock.now())
         if answer.findable and reports.is_freshly_planned(machine, current.record):
-            self._unreported[machine.uid] = dataclasses.replace(report, record=None)
+            self._launch_reports.put_off(machine, report)
             return Recheck(answer.recheck)
         await self._cluster.report(machine, report)
         return Recheck(answer.recheck)

@@ -100,7 +100,7 @@ def _hook_condition(kind: str, operation: str, hooks: tuple[Hook, ...]) -> Condi
 
 def _provider_status_patch(machine: Machine, report: Report, now: datetime) -> Json:
     old = machine.provider_status()
-    new = old | msgspec.json.decode(msgspec.json.encode(report.provider_status))
+    new = old | (msgspec.json.decode(msgspec.json.encode(report.provider_status)) if report.provider_status else {})
     if report.record is not None and report.record != machine.record():
         new[RECORD_KEY] = msgspec.json.decode(msgspec.json.encode(report.record))
     if report.missing or MISSING_KEY in old:
