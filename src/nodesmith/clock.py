@@ -14,7 +14,7 @@ class Timer(Protocol):
 
 
 class Clock:
-    """The system's clock. A substitute overrides `now`, `monotonic` and `call_later`."""
+    """The system's clock. A substitute overrides `now`, `monotonic`, `call_later` and `block`."""
 
     def now(self) -> datetime:
         return datetime.now(UTC)
@@ -24,6 +24,10 @@ class Clock:
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
         return asyncio.get_running_loop().call_later(seconds, callback)
+
+    def block(self, seconds: float) -> None:
+        """Stop the calling thread, and with it any event loop that it runs."""
+        time.sleep(seconds)
 
     async def sleep(self, seconds: float) -> None:
         await self.wait(asyncio.Event(), seconds)

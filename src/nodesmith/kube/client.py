@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +32,7 @@ CONNECT_SECONDS = (1, 1, 2, 8)  # for each try: the next connection may well be 
 REQUEST_SECONDS = 70  # the server gives up at 60 s
 EXECUTE_SECONDS = 25
 WATCH_SECONDS = 120  # short, since only a watch's end reveals a server that hangs while its host answers
+UNANSWERED = (aiohttp.ClientError, ConnectionAbortedError, TimeoutError, msgspec.DecodeError)
 APPLY_QUERY = {"fieldManager": "nodesmith", "force": "true"}
 
 
@@ -157,6 +157,7 @@ class HttpClient(Client):
         self._credentials = credentials
         self._clock = clock
         self._slots = asyncio.Semaphore(CONCURRENT_REQUESTS)
+        self._queued = asyncio.Event()
         self._renewing = asyncio.Lock()
         self._adopt(access)
 
@@ -164,14 +165,23 @@ class HttpClient(Client):
     def sandbox(self) -> dict[str, str] | None:
         return self._access.sandbox
 
+    @property
+    def saturated(self) -> bool:
+        """Whether a new request would have to wait for its turn."""
+        return self._slots.locked()
+
+    async def until_saturated(self) -> None:
+        while not self.saturated:
+            self._queued.clear()
+            await self._queued.wait()
+
     async def server_certificate(self) -> bytes:
         return await served_certificate(await self._current_access(None))
 
     async def server_time(self, path: str) -> datetime:
-        async with self._open("GET", path, None, None, self._http) as response:
-            stated = response.headers.get("Date", "")
+        response, _ = await self._send("GET", path, None, None, self._http)
         try:
-            return parsedate_to_datetime(stated).replace(tzinfo=UTC)  # HTTP's dates are always in GMT
+            return parsedate_to_datetime(response.headers.get("Date", "")).replace(tzinfo=UTC)  # always in GMT
         except ValueError:
             raise ApiError(502, "the reply has no Date header, so the server's time is unknown") from None
 
@@ -181,12 +191,16 @@ class HttpClient(Client):
         seconds = str(int(jittered(WATCH_SECONDS)))
         query = {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": version, "timeoutSeconds": seconds}
         path = resource.path(namespace)
-        async with self._open("GET", path, None, {**selectors, **query}, self._http, watching=True) as response:
-            async for line in response.content:
-                event = msgspec.json.decode(line, type=WatchEvent)
-                if event.type == "ERROR":
-                    raise api_error(bytes(event.object))
-                yield event
+        response, _ = await self._send("GET", path, None, {**selectors, **query}, self._http, watching=True)
+        try:
+            async with response:
+                async for line in response.content:
+                    event = msgspec.json.decode(line, type=WatchEvent)
+                    if event.type == "ERROR":
+                        raise api_error(bytes(event.object))
+                    yield event
+        except UNANSWERED as cause:
+            raise _no_answer(self._access, cause) from cause
 
     async def request(
         self,
@@ -197,15 +211,15 @@ class HttpClient(Client):
         *,
         urgent: bool = False,
     ) -> bytes:
-        async def send(http: aiohttp.ClientSession) -> bytes:
-            async with self._open(method, path, body, query, http) as response:
-                return await response.read()
-
         if urgent:
-            return await first_answer(lambda: send(self.urgent_http))
+            _, reply = await first_answer(lambda: self._send(method, path, body, query, self.urgent_http))
+            return reply
+        if self.saturated:
+            self._queued.set()
         async with self._slots:
             await give_way()
-            return await send(self._http)
+            _, reply = await self._send(method, path, body, query, self._http)
+            return reply
 
     async def execute(self, path: str, container: str, command: Sequence[str]) -> Output:
         if self.read_only:
@@ -232,11 +246,10 @@ class HttpClient(Client):
                 return await read_output(socket)
         except aiohttp.WSServerHandshakeError as refusal:  # aiohttp drops the body
             raise api_error(b"", refusal.status) from refusal
-        except (aiohttp.ClientError, ConnectionAbortedError, TimeoutError, msgspec.DecodeError) as cause:
-            raise ApiError(0, f"no answer from {access.server}: {cause_of(cause)}") from cause
+        except UNANSWERED as cause:
+            raise _no_answer(access, cause) from cause
 
-    @contextlib.asynccontextmanager
-    async def _open(
+    async def _send(
         self,
         method: str,
         path: str,
@@ -245,20 +258,23 @@ class HttpClient(Client):
         http: aiohttp.ClientSession,
         *,
         watching: bool = False,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
+        """Return the response and its body. The body of a watch is left for the caller to read and to close."""
         if self.read_only and method != "GET":
             raise ApiError(405, f"this client only reads, and does not send {method} {path}")
         content_type = _content_type(method, query)
         refused: Access | None = None
         connect_seconds = list(CONNECT_SECONDS)
-        for tries in itertools.count(1):
+        tries = 0
+        while True:
+            tries += 1
             access = await self._current_access(refused)
             headers = {"Content-Type": content_type}
             if access.authorization:
                 headers["Authorization"] = access.authorization
             try:
                 check_fence()
-                async with http.request(
+                response = await http.request(
                     method,
                     access.server + path,
                     params=query,
@@ -268,16 +284,16 @@ class HttpClient(Client):
                     server_hostname=access.server_name,
                     proxy=access.proxy,
                     timeout=_timeout(connect_seconds[0], watching=watching),
-                ) as response:
-                    if response.ok:
-                        yield response
-                        return
-                    error = api_error(await response.read(), response.status)
-            except (aiohttp.ClientError, ConnectionAbortedError, TimeoutError, msgspec.DecodeError) as cause:
+                )
+                reply = b"" if watching and response.ok else await response.read()
+                if response.ok:
+                    return response, reply
+                error = api_error(reply, response.status)
+            except UNANSWERED as cause:
                 if isinstance(cause, aiohttp.ConnectionTimeoutError) and len(connect_seconds) > 1:
                     del connect_seconds[0]
                     continue
-                raise ApiError(0, f"no answer from {access.server}: {cause_of(cause)}") from cause
+                raise _no_answer(access, cause) from cause
             if error.status == 401 and refused is None:
                 refused = access
             elif error.status == 429 and "DisruptionBudget" not in error.causes and tries < THROTTLED_TRIES:
@@ -301,6 +317,10 @@ class HttpClient(Client):
         now = self._clock.now()
         self._access = access
         self._renew_at = now + (REREAD_CREDENTIALS if access.expiry is None else (access.expiry - now) * 0.8)
+
+
+def _no_answer(access: Access, cause: Exception) -> ApiError:
+    return ApiError(0, f"no answer from {access.server}: {cause_of(cause)}")
 
 
 @functools.cache

@@ -6,9 +6,11 @@ A master that loses power sends no RST, and the Service or balancer before it go
 import asyncio
 import socket
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
+
+Answer = TypeVar("Answer")
 
 LINE_BUFFER = 4 * 2**20  # a watch event is one line, and an object may be 3 MiB
 SILENCE = 10  # seconds without an acknowledgement, after which the kernel ends a connection
@@ -44,9 +46,9 @@ def _probed_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return made
 
 
-async def first_answer(send: Callable[[], Coroutine[Any, Any, bytes]]) -> bytes:
+async def first_answer(send: Callable[[], Coroutine[Any, Any, Answer]]) -> Answer:
     """Send a request again each second that it has no answer. Earlier copies go on, as the server may just be slow."""
-    copies: list[asyncio.Task[bytes]] = []
+    copies: list[asyncio.Task[Answer]] = []
     try:
         while not any(copy.done() for copy in copies):
             copies.append(asyncio.create_task(send()))

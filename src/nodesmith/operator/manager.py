@@ -17,12 +17,13 @@ from nodesmith.controllers.state.settings import Settings
 from nodesmith.controllers.uninstall.environment import EnvironmentWithKeptCredentials
 from nodesmith.errors import UserError
 from nodesmith.kube.access import missing_permissions
-from nodesmith.kube.client import Client, connect
+from nodesmith.kube.client import HttpClient, connect
 from nodesmith.kube.credentials import Credentials
 from nodesmith.kube.discovery import plural_of
 from nodesmith.kube.errors import ApiError
 from nodesmith.kube.informer import Informer
 from nodesmith.kube.lease import Elector, LeadershipLost
+from nodesmith.operator.batching import batch_while_saturated
 from nodesmith.operator.controllers import CONTROLLERS, Wiring
 from nodesmith.operator.egress import EgressWatcher
 from nodesmith.operator.fleet_metrics import export_fleet, export_watches
@@ -59,7 +60,7 @@ async def run(settings: Settings, credentials: Credentials, clock: Clock) -> Non
             await stand_by_and_lead()
 
 
-async def _lead(client: Client, clock: Clock, settings: Settings, has_infrastructure: bool) -> None:
+async def _lead(client: HttpClient, clock: Clock, settings: Settings, has_infrastructure: bool) -> None:
     """Win our own Lease, take over from upstream's controllers, and then run ours."""
     identity = f"{socket.gethostname()}_{uuid.uuid4()}"
     takeover = Takeover(client, clock, settings, identity, has_infrastructure)
@@ -76,7 +77,7 @@ async def _lead(client: Client, clock: Clock, settings: Settings, has_infrastruc
         raise UserError(f"{error}: stopping, so that two leaders never act; start again to stand by") from error
 
 
-async def _control(client: Client, clock: Clock, settings: Settings, has_infrastructure: bool) -> None:
+async def _control(client: HttpClient, clock: Clock, settings: Settings, has_infrastructure: bool) -> None:
     """Fill the caches, and then run every controller."""
     cluster = ClusterState(client, clock, settings.namespace)
     cluster.machines.decided_with = [cluster.machine_sets, cluster.policies, cluster.nodes]
@@ -99,6 +100,7 @@ async def _control(client: Client, clock: Clock, settings: Settings, has_infrast
             export_fleet(cluster.machines, cluster.machine_sets, clock)
             export_policies(cluster)
             export_masters(cluster.machines)
+            tasks.create_task(batch_while_saturated(client, clock))
             tasks.create_task(cluster.events.run())
             tasks.create_task(env.kept_credentials.run())
             wiring = Wiring(cluster, env, infrastructure, settings)
