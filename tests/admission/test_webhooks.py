@@ -178,6 +178,25 @@ async def test_a_scale_straight_after_an_apply_that_drops_replicas_is_not_taken_
     assert not dropped_replicas.is_confirmed(await world.admin.get(MACHINE_SETS, "workers"))
 
 
+async def test_a_restored_machine_loses_the_owners_that_may_be_gone(world, hooks):
+    def owner(api_version, kind):
+        return {"apiVersion": api_version, "kind": kind, "name": "old", "uid": f"old-{kind}"}
+
+    async def stored(owners, **spec):
+        body = machine(aws(world), metadata={"ownerReferences": owners}, spec=spec)
+        created, warnings = await hooks.send(MACHINES, body)
+        return created["metadata"].get("ownerReferences", []), "ownerReferences" in warnings
+
+    worker = [owner(MACHINE_SETS.api_version, MACHINE_SETS.kind)]
+    master = [owner(CONTROL_PLANE_SETS.api_version, CONTROL_PLANE_SETS.kind), owner("v1", "Namespace")]
+    others = [owner("cluster.x-k8s.io/v1beta1", "MachineSet")]
+    launched = {"providerID": "aws:///us-east-1a/i-1"}
+    assert await stored(worker, **launched) == ([], True)
+    assert await stored(master + others, **launched) == (others, True)
+    assert await stored(worker) == (worker, False)
+    assert await stored(worker, authoritativeAPI="ClusterAPI", **launched) == (worker, False)
+
+
 async def test_refusals(world, hooks):
     async def refusal(resource, body, *arguments):
         return (await hooks.send(resource, body, *arguments))[0]["message"]

@@ -17,6 +17,7 @@ from nodesmith.api.machine import MACHINES
 from nodesmith.api.machineset import MACHINE_SETS
 from nodesmith.kube.errors import Forbidden
 from nodesmith.sandbox.control_plane import start_control_plane
+from tests.admission.samples import machine
 from tests.controlplane.samples import control_plane_set
 from tests.deploy.commands import CHART, HELM, HERE, MANIFESTS
 from tests.guides import deploy, uninstall
@@ -226,3 +227,27 @@ async def test_the_guides_to_uninstalling_and_deploying_work_as_written(shell, a
         await until_allowed(admin)
     await uninstall.remove_the_rest(terminal, admin=admin, install_with_helm=install_with_helm)
     await deploy.install_either_way(terminal, admin=admin)
+
+
+async def test_with_no_webhook_to_mend_it_a_machine_cannot_be_restored_with_its_old_owner(shell, admin):
+    await shell("kubectl", "apply", "-f", "-", stdin=await shell(*COMMAND, "--no-webhooks"))
+    await shell("kubectl", "wait", "crd", "--all", "--for=condition=Established")
+    owner = {"apiVersion": MACHINE_SETS.api_version, "kind": MACHINE_SETS.kind, "name": "workers", "uid": "old"}
+    launched = {"providerID": "aws:///us-east-1a/i-1"}
+
+    async def is_refused(spec=launched, owners=(owner,), namespace=NAMESPACE):
+        body = machine(None, metadata={"ownerReferences": owners or None}, spec=spec)
+        try:
+            await admin.client.request("POST", MACHINES.path(namespace), body, {"dryRun": "All"})
+        except Forbidden as error:
+            assert "remove metadata.ownerReferences" in str(error)
+            return True
+        return False
+
+    await eventually(is_refused)
+    assert await is_refused(owners=[owner | {"apiVersion": "v1", "kind": "Namespace"}])
+    assert not await is_refused(owners=())
+    assert not await is_refused(owners=[owner | {"apiVersion": "cluster.x-k8s.io/v1beta1"}])
+    assert not await is_refused(spec={})
+    assert not await is_refused(spec=launched | {"authoritativeAPI": "ClusterAPI"})
+    assert not await is_refused(namespace="default")

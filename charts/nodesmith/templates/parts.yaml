@@ -88,6 +88,50 @@ spec:
     parameterNotFoundAction: Allow
   validationActions:
   - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodesmith-restore-guard
+  labels:
+    app.kubernetes.io/part-of: nodesmith
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - machine.openshift.io
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      resources:
+      - machines
+  matchConditions:
+  - name: in-our-namespace
+    expression: request.namespace == '{{ .Release.Namespace }}'
+  - name: not-our-own
+    expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:nodesmith'
+  - name: has-an-instance
+    expression: object.?spec.?providerID.orValue('') != ''
+  - name: no-mirror
+    expression: object.?spec.?authoritativeAPI.orValue('') != 'ClusterAPI'
+  validations:
+  - expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion + ''/'' + owner.kind in ["machine.openshift.io/v1beta1/MachineSet",
+      "machine.openshift.io/v1/ControlPlaneMachineSet", "v1/Namespace"])'
+    message: 'Kubernetes would delete this Machine, and so its instance, if its owner has been deleted or restored: remove
+      metadata.ownerReferences, and the Machine''s set will adopt it again'
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodesmith-restore-guard
+  labels:
+    app.kubernetes.io/part-of: nodesmith
+spec:
+  policyName: nodesmith-restore-guard
+  validationActions:
+  - Deny
 {{- if and $on.kubernetes }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

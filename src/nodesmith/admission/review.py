@@ -11,6 +11,7 @@ from nodesmith.admission.autoscaling import check_cluster_autoscaler, check_mach
 from nodesmith.admission.controlplane import TEMPLATE_PATH, sample_machines, validate_set, validate_set_change
 from nodesmith.admission.holds import check_holds, check_startup_taints
 from nodesmith.admission.machines import validate_change, validate_own_fields
+from nodesmith.admission.owners import drop_old_owners
 from nodesmith.admission.specs import report_no_spec, validate_spec, with_defaults
 from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api import keys
@@ -72,6 +73,7 @@ class Reviewer:
                 template.machine["spec"]["providerSpec"].value["value"] = stored
         elif not (spec.given or context.platform):
             report_no_spec(spec, Severity.ERROR)
+        drop_old_owners(template)
         return body, without_echoes(template.findings)
 
     def validate(self, body: Json, old: Json | None = None) -> list[Finding]:

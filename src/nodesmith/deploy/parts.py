@@ -1,5 +1,6 @@
 """The objects that depend on nothing but the namespace and on whether they are wanted."""
 
+from nodesmith.admission import owners
 from nodesmith.admission.webhook import hooks
 from nodesmith.api.certificates import MASTER_TOKEN_GROUP, TOKEN_GROUP
 from nodesmith.api.crds import definitions
@@ -22,6 +23,7 @@ from nodesmith.deploy.objects import (
 from nodesmith.kube.meta import Json
 from nodesmith.kube.permission import Permission
 
+RESTORE_GUARD = "nodesmith-restore-guard"
 HOST_NETWORK_SCC = "hostnetwork-v2"
 JOINERS = {"apiGroup": RBAC, "kind": "Group", "name": TOKEN_GROUP}
 JOINING_MASTERS = JOINERS | {"name": MASTER_TOKEN_GROUP}
@@ -49,6 +51,7 @@ def fixed_parts(namespace: str) -> list[tuple[Needs, list[Json]]]:
             ],
         ),
         ((), machine_guard(SHIPPED_NAME, namespace)),
+        ((), _enforced(RESTORE_GUARD, owners.refusal(namespace))),
         ((Feature.KUBERNETES,), finalizer_guards(namespace)),
         ((Feature.KUBERNETES, Feature.WEBHOOKS), [webhook_service, *hooks.configurations(namespace)]),
         ((Feature.OPENSHIFT,), [_network_policy(namespace)]),
@@ -90,6 +93,15 @@ def _network_policy(namespace: str) -> Json:
     return head("networking.k8s.io/v1", "NetworkPolicy", NAME, namespace) | {"spec": spec}
 
 
+def _enforced(name: str, policy: Json) -> list[Json]:
+    """Return a ValidatingAdmissionPolicy with this spec, and the binding that enforces it."""
+    enforcement = {"policyName": name, "validationActions": ["Deny"]}
+    return [
+        head(hooks.API_VERSION, "ValidatingAdmissionPolicy", name) | {"spec": policy},
+        head(hooks.API_VERSION, "ValidatingAdmissionPolicyBinding", name) | {"spec": enforcement},
+    ]
+
+
 def _handler_access(namespace: str) -> list[Json]:
     """Return the termination handler's account and role, and a policy that confines it to its own Node.
 
@@ -104,10 +116,8 @@ def _handler_access(namespace: str) -> list[Json]:
         "matchConditions": [{"name": "handler", "expression": is_handler}],
         "validations": [{"expression": on_own_node, "message": "a termination handler may mark only its own Node"}],
     }
-    enforcement = {"policyName": HANDLER, "validationActions": ["Deny"]}
     return [
-        head(hooks.API_VERSION, "ValidatingAdmissionPolicy", HANDLER) | {"spec": policy},
-        head(hooks.API_VERSION, "ValidatingAdmissionPolicyBinding", HANDLER) | {"spec": enforcement},
+        *_enforced(HANDLER, policy),
         head("v1", "ServiceAccount", HANDLER, namespace),
         *granting(HANDLER, permissions, account(HANDLER, namespace)),
     ]

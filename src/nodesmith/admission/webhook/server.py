@@ -139,6 +139,7 @@ def _patch(before: MachineTemplateView, after: MachineTemplateView) -> list[Json
     parts = (
         (before.provider_spec, after.provider_spec),
         (before.root["metadata"]["labels"], after.root["metadata"]["labels"]),
+        (before.root["metadata"]["ownerReferences"], after.root["metadata"]["ownerReferences"]),
     )
     return [
         {"op": "add", "path": "".join(f"/{step}" for step in new.path), "value": new.value}
