@@ -4,8 +4,9 @@ from nodesmith.admission.autoscaling import check_bounds
 from nodesmith.admission.selectors import check_metadata, label_problem, read_selector
 from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api import keys
-from nodesmith.api.findings import Severity, nearest
+from nodesmith.api.findings import Severity, nearest, parse_path
 from nodesmith.api.machineset import excess_of
+from nodesmith.api.upgrade import reversions
 from nodesmith.specs.fields import Field
 from nodesmith.specs.rules import Context
 
@@ -34,11 +35,21 @@ def validate_change(new: MachineTemplateView, old: MachineTemplateView) -> None:
     if new.is_set:
         if read_selector(spec["selector"].apart()) != read_selector(old_spec["selector"].apart()):
             spec["selector"].refuse("selector is immutable", "make a new MachineSet")
+        _upgraded_fields(new, old)
     elif new.root["metadata"]["deletionTimestamp"]:
         for stage in ("preDrain", "preTerminate"):
             hooks, before = spec["lifecycleHooks"][stage], old_spec["lifecycleHooks"][stage].value or []
             if changed := [hook["name"].text for hook in hooks if hook.value not in before]:
                 hooks.refuse(f"hooks are immutable once a Machine is being deleted: {', '.join(changed)} changed")
+
+
+def _upgraded_fields(new: MachineTemplateView, old: MachineTemplateView) -> None:
+    """Refuse to undo `nodesmith upgrade`. The old annotations count too, since `kubectl replace` drops them."""
+    before, after = (view.root["metadata"]["annotations"].value or {} for view in (old, new))
+    inherited = reversions(before, old.provider_spec.value)
+    for field, problem in reversions(before | after, new.provider_spec.value).items():
+        if field not in inherited:
+            new.provider_spec.at(parse_path(field)).refuse(problem)
 
 
 def _cluster_label(template: MachineTemplateView, context: Context) -> None:

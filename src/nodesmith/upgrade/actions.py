@@ -10,7 +10,7 @@ from nodesmith.api.controlplane import CONTROL_PLANE_SETS, MACHINE_TYPE, Control
 from nodesmith.api.core import CONFIG_MAPS, SECRETS
 from nodesmith.api.machineset import MACHINE_SETS, MachineSet
 from nodesmith.api.policy import POLICIES
-from nodesmith.api.upgrade import UPGRADING_LABEL, Upgrade, recording, upgrade_of
+from nodesmith.api.upgrade import UPGRADING_LABEL, Upgrade, noting_replaced, recording, upgrade_of
 from nodesmith.clock import Clock
 from nodesmith.cloud.inputs import USER_DATA_KEY, SecretRef
 from nodesmith.kube.client import Client
@@ -158,6 +158,9 @@ def with_secret(change: Json, name: str) -> Json:
 
 
 def template_patch(pool: Pool, change: Json) -> Json:
-    """Return the patch of a set that applies a patch of its providerSpec."""
+    """Return the patch of a set that applies a patch of its providerSpec. A MachineSet notes what that replaces."""
     template = {"spec": {"providerSpec": {"value": change}}}
-    return {"spec": {"template": template if isinstance(pool.subject, MachineSet) else {MACHINE_TYPE: template}}}
+    if not isinstance(pool.subject, MachineSet):
+        return {"spec": {"template": {MACHINE_TYPE: template}}}
+    note = noting_replaced(pool.subject.metadata.annotations, pool.spec, merged(pool.spec, change))
+    return {"metadata": {"annotations": note}, "spec": {"template": template}}

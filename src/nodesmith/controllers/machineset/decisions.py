@@ -12,10 +12,12 @@ from nodesmith.api.machineset import MACHINE_SETS, MachineSet, MachineSetStatus,
 from nodesmith.api.policy import REPLACES_ANNOTATION, TEMPLATE_ANNOTATION
 from nodesmith.api.reasons import Relayed
 from nodesmith.api.startup_taints import is_startup_taint
+from nodesmith.api.upgrade import reversions
 from nodesmith.controllers.state import surge
 from nodesmith.controllers.state.readiness import awaits_agent, has_started
 from nodesmith.controllers.state.sets import Claims, NodeOf, is_being_emptied, is_marked, trouble_of, until_available
 from nodesmith.kube.meta import OwnerReference
+from nodesmith.specs.model import lookup
 from nodesmith.wording import first_few
 
 LARGEST_BATCH = 64
@@ -38,6 +40,10 @@ def problem(machine_set: MachineSet) -> str | None:
         return (
             f"spec.template.metadata.labels: must match spec.selector ({spec.selector}), or no new Machine would count"
         )
+    provider_spec = lookup(spec.template.spec, "providerSpec", "value")
+    if reverted := reversions(machine_set.metadata.annotations, provider_spec):
+        field = min(reverted)
+        return f"spec.template.spec.providerSpec.value.{field}: {reverted[field]}"
     return None
 
 
