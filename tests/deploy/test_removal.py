@@ -240,8 +240,7 @@ async def test_with_no_webhook_to_mend_it_a_machine_cannot_be_restored_with_its_
         try:
             await admin.client.request("POST", MACHINES.path(namespace), body, {"dryRun": "All"})
         except Forbidden as error:
-            assert "remove metadata.ownerReferences" in str(error)
-            return True
+            return "remove metadata.ownerReferences" in str(error)
         return False
 
     await eventually(is_refused)
