@@ -164,7 +164,7 @@ class Cluster:
 async def start_cluster(
     binaries: Mapping[str, Path], work: Path, ca: trustme.CA, *, spend_memory: bool = False
 ) -> AsyncIterator[Cluster]:
-    """Run the servers. With `spend_memory` they collect garbage less often, which saves much of their CPU."""
+    """Run the servers. With `spend_memory` they collect garbage less often, to save CPU."""
 
     def write(name: str, content: str | bytes) -> Path:
         (work / name).write_bytes(content.encode() if isinstance(content, str) else content)
