@@ -2,6 +2,7 @@
 
 import functools
 from enum import StrEnum
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import force_setattr
@@ -10,7 +11,7 @@ from nodesmith.api import conditions, keys
 from nodesmith.api.conditions import Condition
 from nodesmith.api.core import Address, Taint
 from nodesmith.api.record import RECORD_KEY, Record
-from nodesmith.kube.meta import Json, Object, Resource, Struct
+from nodesmith.kube.meta import Json, Object, OwnerReference, Resource, Struct
 
 API_VERSION = "machine.openshift.io/v1beta1"
 EMPTY = msgspec.Raw(b"{}")
@@ -86,6 +87,20 @@ def _record_in(provider_status: bytes) -> Record | None:
         return None
 
 
+class _Alike(NamedTuple):
+    """The large parts that the Machines of one set have in common."""
+
+    provider_spec: msgspec.Raw
+    owners: tuple[OwnerReference, ...]
+    labels: dict[str, str]
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(provider_spec: bytes, owners: tuple[OwnerReference, ...], *labels: tuple[str, str]) -> _Alike:
+    """Return one copy for all Machines that have these parts."""
+    return _Alike(msgspec.Raw(provider_spec), owners, dict(labels))
+
+
 class Machine(Object, frozen=True):
     """One cloud instance, and the Node that it becomes.
 
@@ -128,7 +143,11 @@ class Machine(Object, frozen=True):
         return conditions.find(self.status.conditions, kind)
 
     def detach(self) -> None:
-        force_setattr(self.spec.provider_spec, "value", self.spec.provider_spec.value.copy())
+        metadata = self.metadata
+        alike = _shared(bytes(self.spec.provider_spec.value), metadata.owner_references, *metadata.labels.items())
+        force_setattr(self.spec.provider_spec, "value", alike.provider_spec)
+        force_setattr(metadata, "owner_references", alike.owners)
+        force_setattr(metadata, "labels", alike.labels)
         force_setattr(self.status, "provider_status", self.status.provider_status.copy())
 
 

@@ -70,7 +70,7 @@ class Object(Struct, frozen=True):
         return None
 
     def detach(self) -> None:
-        """Copy any `Raw` field, which otherwise keeps the whole response alive."""
+        """Prepare for a long stay in a cache. A `Raw` field must be copied, or it keeps the whole response alive."""
 
 
 T = TypeVar("T", bound=Object)
