@@ -78,6 +78,8 @@ class SetRollout:
         self.changes_in: list[float] = []  # seconds until time alone changes something here
 
         self.claims = state.claims
+        self._member_names = {machine.name for machine in state.claims.members}
+        self._leaving_names = {machine.name for machine in state.claims.leaving}
         self.lost = state.lost
         self.slots = slots_of(state.claims.members)
         self.retiring = retiring(state.claims.leaving)
@@ -303,9 +305,9 @@ class SetRollout:
         """Tell whether anything of a deleted Machine is still awaited: its end, its pods or its replacement."""
         if departure.owners:
             self.changes_in.append(POD_RECHECK)
-        if any(machine.name == departure.machine for machine in self.claims.members):
+        if departure.machine in self._member_names:
             return departure.at is not None and not self.has_passed(departure.at + UNANSWERED_DELETION)
-        if any(machine.name == departure.machine for machine in self.claims.leaving):
+        if departure.machine in self._leaving_names:
             return True
         if owners_short_of_nodes(departure, self.pods) or self._may_have_late_pods(departure):
             return True
