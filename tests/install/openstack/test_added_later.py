@@ -22,11 +22,14 @@ class WithSwiftAndManila(Emptying):
         self.endpoints |= {"object-store": "/v1/AUTH_p", "sharev2": "/v2"}
         self.containers = {}  # the metadata and the objects' names of each
         self.manila = {"shares": [], "snapshots": []}
+        self.down = set()
 
     async def answer(self, call):
         service = operation_of(call).partition(" ")[0]
         if service not in ("Swift", "Manila"):
             return await super().answer(call)
+        if service in self.down:
+            return Reply(503, b"<html><h1>Service Unavailable</h1></html>")
         return self.policy.judge(call) or (self._swift(call) if service == "Swift" else self._manila(call))
 
     def _swift(self, call):
@@ -136,3 +139,18 @@ async def test_shares_that_may_not_be_listed_fail_the_destroy(cloud, directory, 
     with pytest.raises(InfrastructureError) as failure:
         await run(directory, clock)
     assert failure.value.details[0].startswith("any shares of the cluster: Unauthorized")
+
+
+@pytest.mark.parametrize(("service", "kind"), [("Swift", "containers"), ("Manila", "shares")])
+async def test_a_service_that_is_down_fails_the_destroy_but_keeps_nothing_else(cloud, directory, clock, service, kind):
+    cloud.collections["networks"] = [{"id": "made", "tags": ["openshiftClusterID=demo"]}]
+    cloud.containers = {"registry": ({"Openshiftclusterid": "demo", "Name": "registry"}, set())}
+    cloud.down = {service}
+    with pytest.raises(InfrastructureError) as failure:
+        await run(directory, clock)
+    assert (cloud.left(), directory.metadata.exists()) == (set(), True)
+    assert failure.value.details[0].startswith(f"any {kind} of the cluster: Transient")
+
+    cloud.down = set()
+    await run(directory, clock)
+    assert (cloud.containers, directory.metadata.exists()) == ({}, False)

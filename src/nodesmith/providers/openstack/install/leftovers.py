@@ -65,7 +65,7 @@ def leftover(
     return Leftover(name=title(kind, resource), remove=remove, order=order, delete_last=delete_last)
 
 
-def unseen(name: str, refusal: Forbidden, order: Order = Order.UNSEEN) -> Leftover:
+def unseen(name: str, refusal: CloudError, order: Order = Order.UNSEEN) -> Leftover:
     """Return a leftover that stands for whatever a refused listing may have hidden.
 
     It cannot be removed, so the destroy fails with the refusal.

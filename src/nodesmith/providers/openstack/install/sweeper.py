@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,8 @@ import structlog
 
 from nodesmith.api.core import Json
 from nodesmith.api.keys import DEFAULT_NAMESPACE
-from nodesmith.cloud.errors import CloudError, Forbidden
+from nodesmith.cloud.errors import CloudError, Forbidden, Transient
+from nodesmith.install.assembly import patiently
 from nodesmith.install.boot.ignition import BOOTSTRAP
 from nodesmith.install.config.model import MASTER, WORKER
 from nodesmith.install.sweeper import Leftover, Sweeper, Target
@@ -66,6 +67,7 @@ class OpenStackSweeper(Sweeper):
         self._began = env.clock.now()
         self._cinder_refused = False  # at the latest listing
         self._told_of_octavia = False
+        self._down: set[str] = set()  # the kinds whose service has not answered, even after several tries
         self._accounted_for = {*target.unstarted, self._project.name(BOOTSTRAP)}  # see `Storage`
 
     async def cluster_leftovers(self) -> Sequence[Leftover]:
@@ -84,8 +86,8 @@ class OpenStackSweeper(Sweeper):
             self._vip_ports(groups),
             self._service_groups(),
             self._storage(servers),
-            share_leftovers(project),
-            self._containers.leftovers(),
+            self._unless_down("shares", partial(share_leftovers, project)),
+            self._unless_down("containers", self._containers.leftovers),
             or_unseen("server groups", self._server_groups()),
             self._credentials(),
         )
@@ -120,6 +122,16 @@ class OpenStackSweeper(Sweeper):
         if not self.env.private_secrets:
             known = text_at(self.target.details, "cloud") or os.environ.get("OS_CLOUD")
             credentials.sign_in(self.env, known or self.target.need(CLOUD_FLAG))
+
+    async def _unless_down(self, kind: str, listing: Callable[[], Awaitable[list[Leftover]]]) -> list[Leftover]:
+        """List a kind on which no other depends, so that an outage of its service leaves no server running."""
+        try:
+            return await (listing() if kind in self._down else patiently(self.env.clock, listing))
+        except Transient as error:
+            self._down.add(kind)
+            # With an id, the cluster is asked for its reclaim policies now. It will be gone by the next run.
+            name = f"any {kind} of the cluster"
+            return [replace(unseen(name, error), ids=(name,))]
 
     def _is_ours(self, resource: Tagged) -> bool:
         description = resource.description or ""
