@@ -7,7 +7,7 @@ from nodesmith.cloud.errors import Forbidden, NoCapacity, Unauthorized
 from nodesmith.providers.gcp.errors import failure
 from nodesmith.providers.gcp.simulator.wire import Refusal, link
 from tests.providers.gcp.backend import BOOT_DISK, OTHER_ZONE, ZONE_PATH
-from tests.providers.gcp.test_balancers import POOL, furnish_balancers, joined, members
+from tests.providers.gcp.test_balancers import POOL, PUBLIC_SERVICE, furnish_balancers, joined, members
 from tests.support.backend import ROLES
 
 
@@ -36,6 +36,14 @@ async def test_a_master_is_replaced_behind_its_load_balancers(project, backend, 
     lacking = {"compute.regionOperations.get", "compute.backendServices.get"}
     assert gone_without(project) == (set() if role == "least" else lacking)
     assert backend.traffic.changes["targetPools.addInstance"] == 1
+
+
+async def test_a_master_goes_without_a_public_balancer_that_it_may_read_and_not_change(project, backend):
+    backend.role -= {"compute.backendServices.update"}
+    furnish_balancers(backend)
+    backend.gce.balancers.add_backend_service(PUBLIC_SERVICE)["loadBalancingScheme"] = "EXTERNAL"
+    await joined(project, "master-0", "master")
+    assert gone_without(project) == {"compute.backendServices.update"}
 
 
 async def test_a_master_in_a_new_zone_reports_what_openshift_does_not_grant(project, backend):

@@ -142,9 +142,17 @@ class Balancers:
         return (
             await self.join(self.group, machine, instance)
             and await self._converge(self._service_path, machine, self._missing_backend)
-            and await self._converge((self.group, "ports"), machine, lambda: self._missing_port(machine))
-            and await self._converge(self._public_path, machine, lambda: self._missing_public_backend(machine))
+            and await self._join_public_service(machine)
         )
+
+    async def _join_public_service(self, machine: Machine) -> bool:
+        try:
+            if not await self._converge((self.group, "ports"), machine, lambda: self._missing_port(machine)):
+                return False
+            return await self._converge(self._public_path, machine, lambda: self._missing_public_backend(machine))
+        except Forbidden as refusal:  # a role may read the service, as a viewer's does, and not change it
+            self._env.go_without(machine, refusal, PUBLIC_BALANCER.without)
+            return True
 
     def _go_without_errors(self, machine: Machine) -> OnRefusal:
         def tell(refusal: Forbidden) -> None:
