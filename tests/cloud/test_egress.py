@@ -9,6 +9,7 @@ import contextlib
 import json
 import logging
 import os
+import socket
 import ssl
 import traceback
 
@@ -17,7 +18,7 @@ import trustme
 from aiohttp import web
 
 from nodesmith.cloud.egress import Egress
-from nodesmith.cloud.errors import CloudError
+from nodesmith.cloud.errors import CloudError, Transient
 from nodesmith.cloud.inputs import SecretRef
 from nodesmith.cloud.proxy import Proxies, parse_server
 from nodesmith.providers.aws import sdk as aws
@@ -210,6 +211,21 @@ async def test_a_client_follows_each_change_of_the_proxy_and_its_cas(client, sit
     assert {*first.asked} == {*second.asked} == {f"{HOST}:{site.port}"}
     assert not any("Proxy-Authorization" in request.headers for request in site.requests)
     assert not any(secret in text for secret in ("sesame", LOGIN.decode()) for text in (*failures, caplog.text))
+
+
+@pytest.mark.parametrize("client", [aws_launcher, azure_client, gcp_client, vsphere_client])
+async def test_a_call_ends_though_the_proxy_never_opens_the_tunnel(client, site, clock, monkeypatch):
+    await site.open()
+    async with (egress := Egress()).applied():
+        egress.proxies, egress.ca_bundle = (await site.proxy()).settings, BUNDLE
+        await (call := client(site, clock))()  # GCP signs in with another library, which has its own timeout
+
+        # The kernel accepts the connection, and nothing ever reads it.
+        silent = site.stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        egress.proxies = Proxies(https=parse_server(f"127.0.0.1:{silent.getsockname()[1]}"))
+        monkeypatch.setattr("nodesmith.tunnels.STEPS", 0.005)
+        with pytest.raises(Transient):
+            await asyncio.wait_for(call(), 20)
 
 
 @pytest.mark.parametrize("client", [aws_client, aws_launcher, gcp_client, openstack_client])

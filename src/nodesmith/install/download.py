@@ -17,6 +17,7 @@ import aiohttp
 from nodesmith.cache import cache_dir
 from nodesmith.cloud.errors import InvalidConfiguration, Transient
 from nodesmith.install.cluster import Cluster
+from nodesmith.tunnels import TunnelConnector
 
 SCHEMES = ("http", "https", "file")
 CHUNK = 4 * 2**20
@@ -86,7 +87,9 @@ async def fetched(artifact: Artifact) -> Path:
 async def _download(artifact: Artifact, path: Path) -> Path:
     try:
         async with (
-            aiohttp.ClientSession(timeout=TIMEOUT, trust_env=True, auto_decompress=False) as session,
+            aiohttp.ClientSession(
+                connector=TunnelConnector(), timeout=TIMEOUT, trust_env=True, auto_decompress=False
+            ) as session,
             session.get(artifact.url, headers={"Accept-Encoding": "identity"}) as response,
         ):
             if response.status != 200:

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import aiohttp
 
+from nodesmith.tunnels import TunnelConnector
+
 Answer = TypeVar("Answer")
 
 LINE_BUFFER = 4 * 2**20  # a watch event is one line, and an object may be 3 MiB
@@ -29,7 +31,7 @@ MOST_COPIES = 6
 def new_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         # No limit, since watches must never wait for a connection.
-        connector=aiohttp.TCPConnector(limit=0, socket_factory=_probed_socket),
+        connector=TunnelConnector(limit=0, socket_factory=_probed_socket),
         headers={"User-Agent": "nodesmith", "Accept": "application/json"},
         cookie_jar=aiohttp.DummyCookieJar(),
         read_bufsize=LINE_BUFFER,

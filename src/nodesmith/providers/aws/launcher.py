@@ -27,6 +27,7 @@ from nodesmith.providers.aws.errors import call_error
 from nodesmith.providers.aws.replies import read_instances, read_reply
 from nodesmith.providers.aws.sdk import CONFIG, Ec2Endpoint, encode_form
 from nodesmith.tls import client_context
+from nodesmith.tunnels import TunnelConnector
 
 ACTION = "RunInstances"
 
@@ -36,6 +37,7 @@ class Launcher:
 
     def __init__(self) -> None:
         self._http = aiohttp.ClientSession(
+            connector=TunnelConnector(),
             timeout=aiohttp.ClientTimeout(sock_connect=CONFIG.connect_timeout, sock_read=CONFIG.read_timeout),
             cookie_jar=aiohttp.DummyCookieJar(),
             trace_configs=fence_tracing(),

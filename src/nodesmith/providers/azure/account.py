@@ -30,6 +30,7 @@ from nodesmith.providers.azure.errors import refusal, sign_in_error
 from nodesmith.providers.azure.replies import CloudMetadata, Operation, Page, Problem
 from nodesmith.providers.azure.resources import VMS, Kind, Target
 from nodesmith.tls import client_context
+from nodesmith.tunnels import TunnelConnector
 
 CONNECT_TIMEOUT, READ_TIMEOUT = 30, 90
 MOST_CONNECTIONS = 32
@@ -56,7 +57,7 @@ class Transports:
         """
         if direct not in self._sessions:
             self._sessions[direct] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=MOST_CONNECTIONS, ssl=client_context()),
+                connector=TunnelConnector(limit=MOST_CONNECTIONS, ssl=client_context()),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 auto_decompress=False,  # the SDK does that
                 trust_env=not direct,

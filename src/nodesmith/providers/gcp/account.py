@@ -22,6 +22,7 @@ from nodesmith.fence import fence_tracing
 from nodesmith.providers.gcp.cluster import Service, base_url
 from nodesmith.providers.gcp.credentials import Identity
 from nodesmith.providers.gcp.errors import refusal
+from nodesmith.tunnels import TunnelConnector
 
 Reply = TypeVar("Reply")
 
@@ -69,6 +70,7 @@ class Transport:
     def __init__(self) -> None:
         # Google compresses its replies only for an agent that names gzip.
         self.http = aiohttp.ClientSession(
+            connector=TunnelConnector(),
             timeout=TIMEOUT,
             trust_env=True,
             headers={"User-Agent": "nodesmith (gzip)"},

@@ -19,6 +19,7 @@ from nodesmith.cloud.threads import Threads
 from nodesmith.fence import fence_tracing
 from nodesmith.providers.vsphere.errors import LoggedOut, Untrusted
 from nodesmith.tls import client_context
+from nodesmith.tunnels import TunnelConnector
 
 CONNECT_TIMEOUT = 10
 CONNECTIONS_PER_VCENTER = 32
@@ -73,7 +74,7 @@ class Transport:
     def __init__(self) -> None:
         self.threads = Threads("vsphere", 4)
         self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, limit_per_host=CONNECTIONS_PER_VCENTER),
+            connector=TunnelConnector(limit=0, limit_per_host=CONNECTIONS_PER_VCENTER),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "nodesmith"},
             trust_env=True,
