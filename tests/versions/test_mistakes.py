@@ -120,6 +120,15 @@ def test_the_webhook_and_the_set_refuse_what_an_upgrade_replaced(history, writte
     assert bool(problem(MACHINE_SETS.decode(json.dumps(applied).encode()))) == bool(refused)
 
 
+def test_the_webhook_refuses_an_export_from_between_two_upgrades_although_it_brings_its_own_note():
+    def is_refused(body, old):
+        return any(each.severity is Severity.ERROR for each in reviewer().validate(body, old))
+
+    stored = upgraded_set(FIRST, SECOND, THIRD)
+    assert is_refused(upgraded_set(FIRST, SECOND), stored)
+    assert not is_refused(upgraded_set(FIRST, SECOND, THIRD, SECOND), stored)  # the command's own write
+
+
 @pytest.mark.parametrize("damaged", ["", "{", "[]", '{"userDataSecret.name": []}', '{"userDataSecret.name": 1}'])
 def test_a_damaged_note_of_what_was_replaced_holds_nothing_up(damaged):
     assert reversions({REPLACED_ANNOTATION: damaged}, FIRST) == {}

@@ -6,7 +6,7 @@ from nodesmith.admission.template_view import MachineTemplateView
 from nodesmith.api import keys
 from nodesmith.api.findings import Severity, nearest, parse_path
 from nodesmith.api.machineset import excess_of
-from nodesmith.api.upgrade import reversions
+from nodesmith.api.upgrade import later_note, reversions
 from nodesmith.specs.fields import Field
 from nodesmith.specs.rules import Context
 
@@ -44,10 +44,10 @@ def validate_change(new: MachineTemplateView, old: MachineTemplateView) -> None:
 
 
 def _upgraded_fields(new: MachineTemplateView, old: MachineTemplateView) -> None:
-    """Refuse to undo `nodesmith upgrade`. The old annotations count too, since `kubectl replace` drops them."""
+    """Refuse to undo `nodesmith upgrade`."""
     before, after = (view.root["metadata"]["annotations"].value or {} for view in (old, new))
     inherited = reversions(before, old.provider_spec.value)
-    for field, problem in reversions(before | after, new.provider_spec.value).items():
+    for field, problem in reversions(later_note(before, after), new.provider_spec.value).items():
         if field not in inherited:
             new.provider_spec.at(parse_path(field)).refuse(problem)
 

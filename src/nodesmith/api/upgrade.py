@@ -55,6 +55,16 @@ def noting_replaced(annotations: Mapping[str, str], old: Json, new: Json) -> dic
     return {REPLACED_ANNOTATION: msgspec.json.encode(history).decode()} if history else {}
 
 
+def later_note(stored: Mapping[str, str], written: Mapping[str, str]) -> Mapping[str, str]:
+    """Return the annotations that an update is judged by.
+
+    An upgrade only adds to the note. `kubectl replace` drops it, and an export of the set brings an earlier one.
+    """
+    added = _history(written)
+    has_all = all(set(values) <= set(added.get(field, ())) for field, values in _history(stored).items())
+    return written if has_all else stored
+
+
 def reversions(annotations: Mapping[str, str], provider_spec: object) -> dict[str, str]:
     """Return what is wrong with each field that has a value which an upgrade replaced, as an old manifest would."""
     history = _history(annotations)
