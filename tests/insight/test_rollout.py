@@ -229,6 +229,19 @@ async def test_a_user_with_few_rights_is_told_what_they_lack(admin, api_server, 
         await steer(viewer, "pool", Verb.PAUSE, clock)
 
 
+@pytest.mark.parametrize("code", [400, 422])
+async def test_status_goes_on_if_admission_denies_its_request_for_images(admin, target, clock, monkeypatch, code):
+    async def denied(*_, **__):
+        raise ApiError(code, "only git may change a policy")
+
+    await add_pool(admin, imageChanges="Replace")
+    monkeypatch.setattr(HttpClient, "patch", denied)
+    lines = []
+    await follow(target, "pool", clock, lines.append)
+    assert "only git may change a policy" in lines[0]
+    assert "is complete" in lines[1]
+
+
 async def test_restart_goes_by_the_servers_clock(admin, target, clock):
     await add_pool(admin)
     clock.advance(-3600)

@@ -29,6 +29,7 @@ POLL_SECONDS = 1
 LEADER_SECONDS = 10  # between two looks at the Leases
 IMAGE_SECONDS = 40  # for which a single look waits for nodesmith to ask the cloud
 REFUSAL_SECONDS = 60  # an API server that has just started refuses for a while what it will then allow
+DENIALS = (400, 403, 422)  # the default statuses of an admission webhook, of RBAC and of an admission policy
 
 
 async def follow(
@@ -132,10 +133,12 @@ class _Follower:
             async with connect(load_credentials(target.kubeconfig, target.context), self._clock) as writer:
                 asking = await writer.patch(POLICIES, target.namespace, self._name, patch)
             seen = replace(seen, policy=asking)
-        except Forbidden:
+        except ApiError as error:
+            if error.status not in DENIALS:
+                raise
             self._reader.note(
                 f"you are not allowed to patch {POLICIES.plural}, so the status may not reflect an image that was "
-                "published in the last 10 minutes"
+                f"published in the last 10 minutes: {error}"
             )
         self._images_asked = self._clock.monotonic()
         return seen
