@@ -60,6 +60,16 @@ def test_a_rollout_lasts_until_the_replacement_starts_though_somebody_else_delet
     assert pool.settle() == "Complete"
 
 
+def test_a_slow_read_halts_nothing_for_a_machine_that_was_late_before_it():
+    pool = adopted(1, imageChanges="Replace")
+    pool.edit("set0", replicas=2)
+    pool.scale("set0")
+    pool.now += HOUR
+    assert pool.decide().condition.reason == "Complete"
+    pool.unread.add("set0")
+    assert pool.decide().condition.reason == "Rolling"
+
+
 def test_a_slow_read_begins_no_rollout_that_a_scale_up_would_prolong():
     pool = adopted(1, imageChanges="Replace")
     pool.edit("set0", replicas=2)

@@ -28,8 +28,7 @@ def next_progress(group: SetRollout, generation: int) -> SetProgress:
     stored = group.stored
     progress = _at_rest(group.machine_set, group.target.template)
     if group.active:
-        only_reads = group.unread and not group.outdated  # there may turn out to be nothing to replace
-        started = stored.started or (None if only_reads else group.now.replace(microsecond=0))
+        started = stored.started or (group.now.replace(microsecond=0) if group.under_way else None)
         progress = replace(stored, halt=halt_of(group, generation), started=started, last_shortage=group.last_shortage)
     return replace(
         progress,

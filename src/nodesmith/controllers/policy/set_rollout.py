@@ -104,11 +104,12 @@ class SetRollout:
         self.returning = [slot for slot in self.slots if slot.successor and is_returning(slot.successor)]
         tries = {slot.successor.name for slot in self.returning if slot.successor}
         self.starting = [each for each in self.up_to_date if each.name not in tries and self._is_starting(each)]
-        self.active = self._is_active()
+        self.under_way = self._is_under_way()
+        self.active = self.under_way or self.unread  # a read may yet show something to replace
         self.short = [machine for machine in self.starting if shortage_of(machine)]
         self.last_shortage = self._note_shortage()
         # By name: new Machines that failed, or were not available in time.
-        self.overdue = {each.name: each for each in self.starting if self.active and self.has_given_up(each)}
+        self.overdue = {each.name: each for each in self.starting if self.under_way and self.has_given_up(each)}
 
     # Counts
 
@@ -360,10 +361,10 @@ class SetRollout:
         since = condition.last_transition_time if condition else None
         return since is None or since - self.created(machine) < self.ready_timeout
 
-    def _is_active(self) -> bool:
+    def _is_under_way(self) -> bool:
         """Tell whether a rollout is under way. A return from a fallback is none."""
         pairs = len(self.claims.members) - len(self.slots)
-        if self.unread or self.outdated or self.retiring or pairs > len(self.returning):
+        if self.outdated or self.retiring or pairs > len(self.returning):
             return True
         # Once it has begun, the rollout lasts until the set is whole and every new Machine has started.
         if (self.stored.tried or self.stored.started) and (self.starting or not self._is_whole):
