@@ -24,7 +24,7 @@ from nodesmith.kube.meta import Json, Object, Resource, T
 from nodesmith.kube.unanswered import cause_of
 from nodesmith.pace import give_way
 
-CONCURRENT_REQUESTS = 24
+CONCURRENT_REQUESTS = 32
 PAGE_SIZE = 500
 THROTTLED_TRIES = 10
 REREAD_CREDENTIALS = timedelta(minutes=1)
