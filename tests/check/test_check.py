@@ -29,13 +29,14 @@ def health_check(**fields):
     return body | {"spec": {"selector": {}, **fields}}
 
 
-def test_every_real_manifest_passes_and_only_one_is_warned_of():
+def test_every_real_manifest_passes_and_few_are_warned_of():
     files = [path for path in shared("upstream/manifests").rglob("*") if path.suffix in (".yaml", ".json")]
     reports = {path.name: check_files([path]) for path in files}
     assert all(report.checked and not report.errors for report in reports.values())
     warned = {name: [problem.field for problem in report.problems] for name, report in reports.items()}
     assert {name: fields for name, fields in warned.items() if fields} == {
         "list-machineset-export.yaml": ["spec.template.spec.labels"],
+        "machine-running-export.json": ["metadata.ownerReferences"],  # if restored as it is, it loses that owner
         "autoscaler-min-equals-max.yaml": ["spec.scaleTargetRef.name"],  # its set is in another file
     }
     assert check(shared("upstream/manifests")).exit_code == 0

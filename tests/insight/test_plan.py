@@ -66,10 +66,10 @@ async def test_plan_writes_nothing_and_run_does_what_it_said(world, user, monkey
     world.clock.advance(301)
     grows = set_body(world, "grows", 3)
 
-    methods, send, changes = Counter(), HttpClient._open, world.backend.traffic.changes.total()
+    methods, send, changes = Counter(), HttpClient._send, world.backend.traffic.changes.total()
     with monkeypatch.context() as patch:
         patch.setattr(
-            HttpClient, "_open", lambda self, method, *rest: methods.update([method]) or send(self, method, *rest)
+            HttpClient, "_send", lambda self, method, *rest: methods.update([method]) or send(self, method, *rest)
         )
         plan = await user.plan(files(grows))
     assert set(methods) == {"GET"}
