@@ -11,7 +11,7 @@ from nodesmith.cloud.inputs import SecretRef, read_user_data
 from nodesmith.cloud.inventory import Inventory
 from nodesmith.cloud.location import SecretFormat, credentials_in_force
 from nodesmith.cloud.plan import StoredPlan
-from nodesmith.cloud.provider import Access, Capacity, Environment, Instance, Stage, Waiting, launch_token
+from nodesmith.cloud.provider import TERMINATING, Access, Capacity, Environment, Instance, Stage, Waiting, launch_token
 from nodesmith.specs.catalogue import resolve_type, wanted_type
 from nodesmith.specs.model import invalid, parse_spec, text_at
 from nodesmith.specs.rules import USER_DATA_SECRET
@@ -120,7 +120,7 @@ class ToyProvider:
         # By its id, since another server may have taken the name.
         await scope.client.call("DeleteServer", bool, id=instance.provider_id.rpartition("/")[2])
         scope.servers.expect(machine.name, machine.name, lambda server: server is None)
-        return Waiting(WaitReason.TERMINATING, "waiting for the server to go")
+        return TERMINATING
 
     async def capacity(self, machine: Machine) -> Capacity:
         sizes = (await (await self._scope(machine)).client.catalogue()).sizes

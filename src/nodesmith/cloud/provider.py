@@ -183,7 +183,8 @@ class Provider(Protocol):
         """Take the next step of deletion. None once the instance and its disposable side resources are gone.
 
         `instance` is what `find` just returned. If that is nothing or GONE, and the Machine can have no side
-        resources, no call is made: such a Machine can be deleted with broken credentials.
+        resources, no call is made: such a Machine can be deleted with broken credentials. While the instance ends,
+        return `TERMINATING`, unless there is a status or progress to store.
         """
 
     async def capacity(self, machine: Machine) -> Capacity:
